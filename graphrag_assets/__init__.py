@@ -1,0 +1,1 @@
+"""A distributed GraphRAG indexer."""

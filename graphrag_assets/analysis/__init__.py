@@ -1,0 +1,1 @@
+"""Statistics, the explorer page and exports."""

@@ -1,0 +1,1 @@
+"""The Dagster assets: one short asset for each stage."""

@@ -1,0 +1,19 @@
+"""Errors that a user can act on. Each carries the exit code of the command that it ends."""
+
+
+class GraphRAGError(Exception):
+    """The work failed, and the published index is as it was."""
+
+    exit_code = 1
+
+
+class UsageError(GraphRAGError):
+    """An argument or a setting is wrong."""
+
+    exit_code = 2
+
+
+class BudgetReached(GraphRAGError):
+    """The next call could pass the budget. Every reply so far is kept."""
+
+    exit_code = 4

@@ -1,0 +1,100 @@
+"""A model task, declared once: its prompt file, its reply type and its output cap."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from graphrag_assets.errors import UsageError
+
+PROMPTS = Path(__file__).parent.parent / "prompts"
+_PLACEHOLDER = re.compile(r"\{\{\s*([^{}\"]*?)\s*\}\}")
+# What stands above this line is the system message: the same for every job, so that servers cache it.
+_INPUT_MARK = re.compile(r"^<!-- input -->$", re.MULTILINE)
+
+ReplyT = TypeVar("ReplyT", bound=BaseModel)
+Message = dict[str, str]
+
+
+class Prose(BaseModel):
+    """The reply of a task that answers in plain text, with no schema."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Task(Generic[ReplyT]):
+    name: str
+    """The prompt is `prompts/NAME.md`."""
+    reply: type[ReplyT]
+    cap: int
+    role: str = "query"
+    """Which of the per-stage models answers: see `Settings.model_for`."""
+
+    @cached_property
+    def schema(self) -> dict[str, Any] | None:
+        return None if self.reply is Prose else _strict(self.reply.model_json_schema())
+
+    @cached_property
+    def schema_text(self) -> str:
+        return json.dumps(self.schema) if self.schema else ""
+
+
+class Prompts:
+    """Our prompt files, beneath the user's own. A bad override is refused here, before any call."""
+
+    def __init__(self, overrides: Path | None = None) -> None:
+        self.texts = {path.stem: path.read_text("utf-8") for path in PROMPTS.glob("*.md")}
+        if overrides is None:
+            return
+        if not overrides.is_dir():
+            raise UsageError(f"The prompts folder {overrides} does not exist.")
+        for path in sorted(overrides.iterdir()):
+            if path.suffix.lower() in (".md", ".txt") and not path.name.lower().startswith((".", "readme")):
+                self.texts[path.stem] = self._checked(path)
+
+    def render(self, name: str, values: Mapping[str, object]) -> list[Message]:
+        parts = _INPUT_MARK.split(self.texts[name], maxsplit=1)
+        # One pass, so that a placeholder inside a document stays text.
+        filled = [_PLACEHOLDER.sub(lambda match: str(values[match[1]]), part.strip()) for part in parts]
+        roles = ["system", "user"][-len(parts) :]
+        return [{"role": role, "content": text} for role, text in zip(roles, filled, strict=True)]
+
+    def _checked(self, path: Path) -> str:
+        if path.stem not in self.texts:
+            raise UsageError(f"{path} replaces no prompt. The prompts are: {', '.join(sorted(self.texts))}.")
+        try:
+            raw = path.read_bytes()
+            text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            raise UsageError(f"Cannot read {path}: {error}. Save it as UTF-8.") from None
+        *instructions, request = _INPUT_MARK.split(self.texts[path.stem])
+        needed = set(_PLACEHOLDER.findall(request))
+        known = needed | set(_PLACEHOLDER.findall("".join(instructions)))
+        used = set(_PLACEHOLDER.findall(text))
+        for problem, names in (("has the unknown placeholder", used - known), ("lacks", needed - used)):
+            if names:
+                offered = ", ".join("{{" + name + "}}" for name in sorted(known))
+                raise UsageError(f"{path} {problem} {{{{{min(names)}}}}}. Its placeholders are: {offered}.")
+        return text.replace("\r\n", "\n")
+
+
+def _strict(node: dict[str, Any], definitions: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """The subset of JSON Schema that strict servers take, without the titles that would only cost tokens."""
+    definitions = definitions or node.get("$defs", {})
+    if "$ref" in node:
+        return _strict(definitions[node["$ref"].rpartition("/")[2]], definitions)
+    strict = {key: node[key] for key in ("type", "enum", "maxItems") if key in node}
+    if "items" in node:
+        strict["items"] = _strict(node["items"], definitions)
+    if "anyOf" in node:
+        strict["anyOf"] = [_strict(option, definitions) for option in node["anyOf"]]
+    if "properties" in node:
+        fields = {name: _strict(field, definitions) for name, field in node["properties"].items()}
+        strict |= {"properties": fields, "required": list(fields), "additionalProperties": False}
+    return strict

@@ -1,0 +1,1 @@
+"""Reads a published index. Never imports Dagster or Ray."""

@@ -1,0 +1,263 @@
+"""Every setting of a build, as one validated model, and the order in which its sources apply."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from graphrag_assets.errors import UsageError
+
+CONFIG_FILE = "graphrag.toml"
+DEFAULT_STORE = "graphrag-store"
+_PREFIX = "GRAPHRAG_"
+_PATHS = ("source", "prompts", "overrides")
+# These steer one run, so a collection does not remember them.
+_ONE_RUN = {
+    "allow_gaps",
+    "allow_removals",
+    "max_cost",
+    "max_tokens",
+    "ray_address",
+    "recluster",
+    "retry_failed",
+    "workers",
+}
+
+
+def _split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+Levels = Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_split_commas)]
+
+
+class Price(BaseModel):
+    """US dollars for a million tokens."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+    input: float = Field(ge=0)
+    output: float = Field(0, ge=0)
+
+
+class Settings(BaseModel):
+    """The descriptions are the manual's reference page."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    source: Path | None = Field(None, description="The file or folder of documents.")
+    include: Names = Field((), description="Read only files whose relative path matches one of these globs.")
+    exclude: Names = Field((), description="Pass over files whose relative path matches one of these globs.")
+    encoding: str | None = Field(None, description="The encoding of text files. Unset: detected.")
+    text_column: str | None = Field(None, description="A table's text column. Unset: found by name.")
+    title_column: str | None = Field(None, description="A table's title column. Unset: found by name.")
+    id_column: str | None = Field(None, description="A table's id column. Unset: found by name.")
+
+    chunk_size: int | None = Field(
+        None, ge=8, description="Most tokens in a text unit. Unset: 1,200 with a model, 300 without."
+    )
+    chunk_overlap: int | None = Field(
+        None, ge=0, description="Most tokens shared by neighbours. Unset: 1/12 of the size with a model, else 0."
+    )
+
+    model: str | None = Field(None, description="The chat model. Unset: the local method.")
+    extraction_model: str | None = Field(None, description="Replaces `model` for mentions and claims.")
+    resolution_model: str | None = Field(None, description="Replaces `model` for entity resolution.")
+    summary_model: str | None = Field(None, description="Replaces `model` for descriptions.")
+    report_model: str | None = Field(None, description="Replaces `model` for community reports.")
+    reasoning_effort: str | None = Field(None, description="Sent as `reasoning_effort`, such as `low`.")
+    max_output_tokens: int | None = Field(None, ge=16, description="Replaces every task's own output cap.")
+    embedding_model: str | None = Field(None, description="The endpoint's embedding model. Unset: local MiniLM.")
+    embedding_base_url: str | None = Field(None, description="A separate endpoint for embeddings.")
+    azure_api_version: str | None = Field(
+        None, description="Use Azure OpenAI's deployment API at this version; models are deployment names."
+    )
+    prompts: Path | None = Field(None, description="A folder of prompt files that replace ours by name.")
+    language: str | None = Field(None, description="The language that the model writes. Unset: the document's.")
+
+    entity_types: Names = Field(
+        ("person", "organization", "place", "event", "work", "product", "concept"),
+        min_length=1,
+        description="What to extract, or `auto` to have the model propose types once.",
+    )
+    max_relationships: int = Field(40, ge=0, description="Most relationships from one reply about a chunk.")
+    gleanings: int = Field(1, ge=0, description="Most further passes for missed entities.")
+    gleaning: Literal["aimed", "whole"] = Field(
+        "aimed", description="Send only the sentences that hold missed names, or the whole chunk."
+    )
+    claims: bool = Field(False, description="Extract claims. Needs a model.")
+    claim_subject: str = Field(
+        "any assertion, allegation or commitment that a reader might want to verify",
+        description="Which claims are of interest.",
+    )
+    overrides: Path | None = Field(None, description="A TOML file of names to merge and to keep apart.")
+    max_community_size: int = Field(10, ge=2, description="Communities are split until no larger than this.")
+    seed: int = Field(0, ge=0, lt=2**31, description="Seeds the clustering.")
+    report_levels: Levels = Field((), description="The levels that get reports. Empty: all.")
+    context_tokens: int = Field(8000, ge=500, description="Most tokens of material for one report or summary.")
+
+    requests_per_minute: float | None = Field(
+        None, gt=0, description="Each model's request quota. Unset: learnt from the server's headers."
+    )
+    tokens_per_minute: float | None = Field(
+        None, gt=0, description="Each model's token quota. Unset: learnt from the server's headers."
+    )
+    concurrency: int | None = Field(None, ge=1, description="Most calls in flight. Unset: adapts.")
+    timeout: float = Field(300, gt=0, description="Seconds to wait for one reply.")
+    max_attempts: int = Field(12, ge=1, description="Tries of a call that meets passing faults.")
+    retry_wait: float = Field(0.25, ge=0, description="Seconds before the first retry; doubles up to 32 times this.")
+    max_failure_share: float = Field(
+        0.05, ge=0, le=1, description="Publish nothing if more of a stage's jobs fail (and more than five)."
+    )
+    max_tokens: int | None = Field(None, ge=0, description="Stop before this run passes so many tokens.")
+    max_cost: float | None = Field(None, ge=0, description="Stop before this run passes so many US dollars.")
+    prices: dict[str, Price] = Field(
+        {}, description="`input` and `output` dollars for a million tokens, by model. Unset: from genai-prices."
+    )
+
+    ray_address: str | None = Field(None, description="A Ray cluster's `host:port`. Unset: Ray starts embedded.")
+    workers: int | None = Field(None, ge=1, description="Ray actors that make calls, on each node. Unset: by its cores.")
+    recluster: bool = Field(False, description="Cluster afresh instead of keeping communities in place.")
+    retry_failed: bool = Field(False, description="Ask again for what the model has refused.")
+    allow_gaps: bool = Field(False, description="Exit with 0, not 3, when `failures` has rows.")
+    allow_removals: bool = Field(False, description="Let a run remove more than half of the documents.")
+
+    @property
+    def unit_size(self) -> int:
+        return self.chunk_size or (1200 if self.model else 300)
+
+    @property
+    def unit_overlap(self) -> int:
+        if self.chunk_overlap is not None:
+            return self.chunk_overlap
+        return self.unit_size // 12 if self.model else 0
+
+    def model_for(self, role: str) -> str | None:
+        """The chat model for `extraction`, `resolution`, `summary` or `report`; any other role gets `model`."""
+        return self.model and (getattr(self, f"{role}_model", None) or self.model)
+
+    def remembered(self) -> dict[str, Any]:
+        """What a collection keeps for its next run."""
+        return self.model_dump(mode="json", exclude=_ONE_RUN)
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.unit_overlap * 2 > self.unit_size:
+            raise ValueError(f"chunk_overlap ({self.unit_overlap}) is over half of chunk_size ({self.unit_size})")
+        if self.claims and not self.model:
+            raise ValueError("claims need a model. Pass --model, or --no-claims")
+        return self
+
+
+def check_collection_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,62}", name) or name.endswith("."):
+        raise UsageError(
+            f"{name!r} cannot name a collection. Use up to 63 letters, digits, '_', '-' and '.', "
+            "starting with a letter or digit."
+        )
+    return name
+
+
+def config_path() -> Path:
+    return Path(os.environ.get(f"{_PREFIX}CONFIG") or CONFIG_FILE)
+
+
+def declared_collections() -> dict[str, dict[str, Any]]:
+    """Each collection of `graphrag.toml`, with the file's shared settings beneath its own."""
+    shared, collections = _read_config()
+    return {name: shared | own for name, own in collections.items()}
+
+
+def resolve_settings(
+    collection: str, given: Mapping[str, Any] | None = None, last: Mapping[str, Any] | None = None
+) -> Settings:
+    """Apply the last build's settings, then the file, the environment and what was given. "" unsets."""
+    shared, collections = _read_config()
+    layers = [
+        ("the collection's last build", dict(last or {})),
+        (str(config_path()), shared | collections.get(collection, {})),
+        (f"the {_PREFIX}* variables", _from_environment()),
+        ("the command line or run config", _anchored(given or {}, Path.cwd())),
+    ]
+    values: dict[str, Any] = {}
+    origins: dict[str, str] = {}
+    for origin, layer in layers:
+        for name, value in layer.items():
+            _check_known(name, origin)
+            values[name], origins[name] = value, origin
+    if not values.get("model") and origins.get("claims") == layers[0][0]:
+        del values["claims"]
+    try:
+        return Settings(**{name: value for name, value in values.items() if value != ""})
+    except ValidationError as error:
+        raise UsageError(_explain(error, origins)) from None
+
+
+def _explain(error: ValidationError, origins: Mapping[str, str]) -> str:
+    problem = error.errors()[0]
+    message = problem["msg"].removeprefix("Value error, ")
+    if not problem["loc"]:
+        return f"The settings conflict: {message}."
+    name, origin = ".".join(map(str, problem["loc"])), origins[str(problem["loc"][0])]
+    return f"Setting {name} = {problem['input']!r}, from {origin}: {message}."
+
+
+def _check_known(name: str, origin: str) -> None:
+    if name not in Settings.model_fields:
+        close = difflib.get_close_matches(name, Settings.model_fields, n=1)
+        hint = f"Did you mean {close[0]}?" if close else "docs/configuration.md lists the settings."
+        raise UsageError(f"Unknown setting {name!r} in {origin}. {hint}")
+
+
+def _anchored(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Paths become absolute, so that they mean the same to a later run from another directory."""
+    return {
+        name: os.path.normpath(folder / Path(value).expanduser())
+        if name in _PATHS and value and isinstance(value, str | Path)
+        else value
+        for name, value in values.items()
+        if value is not None
+    }
+
+
+def _from_environment() -> dict[str, Any]:
+    # Other tools use this prefix too (GRAPHRAG_API_KEY), so only near misses of our names are refused.
+    found = {
+        name.removeprefix(_PREFIX).lower(): value
+        for name, value in os.environ.items()
+        if name.startswith(_PREFIX) and value
+    }
+    ours = {
+        name: value
+        for name, value in found.items()
+        if difflib.get_close_matches(name, Settings.model_fields, n=1, cutoff=0.9)
+    }
+    return _anchored(ours, Path.cwd())
+
+
+def _read_config() -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    path = config_path()
+    if not path.exists() and not os.environ.get(f"{_PREFIX}CONFIG"):
+        return {}, {}
+    try:
+        raw = path.read_bytes()
+        shared = tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+        raise UsageError(f"Cannot read {path}: {error}.") from None
+    collections = shared.pop("collections", {})
+    if not isinstance(collections, dict) or not all(isinstance(own, dict) for own in collections.values()):
+        raise UsageError(f"In {path}, declare each collection as a [collections.NAME] table.")
+    for table in (shared, *collections.values()):
+        for name in table:
+            _check_known(name, str(path))
+    folder = path.absolute().parent
+    return _anchored(shared, folder), {
+        check_collection_name(name): _anchored(own, folder) for name, own in collections.items()
+    }

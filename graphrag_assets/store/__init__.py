@@ -1,0 +1,1 @@
+"""Parquet files, snapshots, the reply ledger and the DuckDB catalog."""

@@ -1,0 +1,270 @@
+"""Each table, declared once. Parquet schemas, checks, SQL comments and the manual all derive from here."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+TEXT, INT, FLOAT = pl.String(), pl.Int64(), pl.Float64()
+TEXTS = pl.List(pl.String)
+VECTOR = pl.List(pl.Float32)
+FINDINGS = pl.List(pl.Struct({"summary": TEXT, "explanation": TEXT, "text_unit_ids": TEXTS}))
+
+
+def content_id(*parts: object) -> str:
+    """An id that depends on the given content alone."""
+    joined = "\x1f".join(map(str, parts))
+    return hashlib.blake2b(joined.encode(errors="surrogatepass"), digest_size=10).hexdigest()
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    dtype: pl.DataType
+    meaning: str
+    refers_to: str | None = None
+    """The table whose `id` each value, or each element of a list, must be."""
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    grain: str
+    columns: Sequence[Column]
+    key: Sequence[str] = ()
+
+    @property
+    def schema(self) -> pl.Schema:
+        return pl.Schema({column.name: column.dtype for column in self.columns})
+
+    def frame(self, rows: Iterable[Mapping[str, Any]] = ()) -> pl.DataFrame:
+        """The table from rows; a missing column is null."""
+        return pl.DataFrame(list(rows), schema=self.schema)
+
+    def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The declared columns of a frame, in order and with their types."""
+        return frame.select(pl.col(column.name).cast(column.dtype) for column in self.columns)
+
+
+_UNIT = Column("text_unit_id", TEXT, "The text unit that it was found in.", "text_units")
+_UNITS = Column("text_unit_ids", TEXTS, "The text units that mention it.", "text_units")
+_DOCUMENT = Column("document_id", TEXT, "The document that it comes from.", "documents")
+_STRENGTH = Column("strength", FLOAT, "How firmly the passage ties the two ends, from 1 to 10.")
+
+DOCUMENTS = Table(
+    "documents",
+    "One row per document.",
+    [
+        Column("id", TEXT, "The user's id, else the relative path. Qualified by the path where files share an id."),
+        Column("title", TEXT, "The title that the document gives itself, else its file name, else empty."),
+        Column("text", TEXT, "The whole text. Offsets count its code points."),
+        Column("metadata", TEXT, "A JSON object of the other columns or properties."),
+        Column("path", TEXT, "The file, relative to the source."),
+    ],
+    key=["id"],
+)
+TEXT_UNITS = Table(
+    "text_units",
+    "One row per chunk of a document.",
+    [
+        Column("id", TEXT, "A hash of the document's id and the chunk's text."),
+        _DOCUMENT,
+        Column("text", TEXT, "Equal to the document's text from start_char up to end_char."),
+        Column("start_char", INT, "The offset of the first code point."),
+        Column("end_char", INT, "The offset after the last code point."),
+        Column("n_tokens", INT, "Its length by the collection's token counter."),
+    ],
+    key=["id"],
+)
+MENTIONS = Table(
+    "mentions",
+    "One row per entity or relationship extracted from a text unit, before names are resolved.",
+    [
+        _UNIT,
+        _DOCUMENT,
+        Column("name", TEXT, "The entity's name, or the name of the relationship's source."),
+        Column("target", TEXT, "The name of the relationship's target; null for an entity."),
+        Column("type", TEXT, "The type of the entity or relationship."),
+        Column("description", TEXT, "What this passage says of it."),
+        _STRENGTH,
+    ],
+)
+NAME_EMBEDDINGS = Table(
+    "name_embeddings",
+    "One row per distinct name, to find candidates for resolution. Empty for the local method.",
+    [Column("name", TEXT, "The name."), Column("vector", VECTOR, "Its embedding, of unit length.")],
+    key=["name"],
+)
+ENTITY_ALIASES = Table(
+    "entity_aliases",
+    "One row per spelling of a name in a document, with the entity that it means and why.",
+    [
+        _DOCUMENT,
+        Column("name", TEXT, "The name as extracted."),
+        Column("entity_id", TEXT, "The entity that it means in this document."),
+        Column("title", TEXT, "That entity's title."),
+        Column("reason", TEXT, "Why it was merged: a rule, the model or an override. Null for the title itself."),
+    ],
+    key=["document_id", "name"],
+)
+ENTITY_MENTIONS = Table(
+    "entity_mentions",
+    "One row per extracted instance of an entity.",
+    [
+        _UNIT,
+        _DOCUMENT,
+        Column("entity_id", TEXT, "The resolved entity."),
+        Column("name", TEXT, "The name as extracted."),
+        Column("type", TEXT, "The type as extracted."),
+        Column("description", TEXT, "What this passage says of the entity."),
+    ],
+)
+RELATIONSHIP_MENTIONS = Table(
+    "relationship_mentions",
+    "One row per extracted instance of a relationship, in the direction that the text gave.",
+    [
+        _UNIT,
+        _DOCUMENT,
+        Column("relationship_id", TEXT, "The resolved pair."),
+        Column("source_id", TEXT, "The resolved source entity."),
+        Column("target_id", TEXT, "The resolved target entity."),
+        Column("source", TEXT, "The source's name as extracted."),
+        Column("target", TEXT, "The target's name as extracted."),
+        Column("type", TEXT, "A short type, such as founded."),
+        Column("description", TEXT, "What this passage says of the pair."),
+        _STRENGTH,
+    ],
+)
+ENTITIES = Table(
+    "entities",
+    "One row per resolved entity.",
+    [
+        Column("id", TEXT, "A hash of its normalised name."),
+        Column("title", TEXT, "Its name."),
+        Column("type", TEXT, "The type that most of its mentions gave."),
+        Column("description", TEXT, "One description from all of its mentions."),
+        Column("aliases", TEXTS, "Its other names."),
+        Column("frequency", INT, "The number of text units that mention it."),
+        Column("degree", INT, "The number of entities related to it."),
+        _UNITS,
+    ],
+    key=["id"],
+)
+RELATIONSHIPS = Table(
+    "relationships",
+    "One row per related pair of entities. The graph is undirected.",
+    [
+        Column("id", TEXT, "A hash of the two entities' ids."),
+        Column("source_id", TEXT, "The end that most mentions of this type gave as the source.", "entities"),
+        Column("target_id", TEXT, "The other end.", "entities"),
+        Column("source", TEXT, "The source's title."),
+        Column("target", TEXT, "The target's title."),
+        Column("type", TEXT, "The type that most of its mentions gave."),
+        Column("description", TEXT, "One description from all of its mentions."),
+        Column("weight", FLOAT, "Its count of mentions."),
+        _UNITS,
+    ],
+    key=["id"],
+)
+CLAIMS = Table(
+    "claims",
+    "One row per claim about an entity. Empty unless claims are on.",
+    [
+        Column("id", TEXT, "A hash of the document, the subject, the type and the quote."),
+        Column("subject_id", TEXT, "The entity that the claim is about.", "entities"),
+        Column("object_id", TEXT, "The entity that it affects, if any.", "entities"),
+        Column("type", TEXT, "A short category."),
+        Column("status", TEXT, "By the text's own account: true, false or suspected."),
+        Column("start_date", TEXT, "An ISO 8601 year, month or day, if the text gives one."),
+        Column("end_date", TEXT, "Likewise."),
+        Column("description", TEXT, "The claim, in a sentence."),
+        Column("source_text", TEXT, "The document's own words, from start_char up to end_char."),
+        _UNIT,
+        _DOCUMENT,
+        Column("start_char", INT, "The quote's first offset in the document."),
+        Column("end_char", INT, "The offset after the quote."),
+    ],
+    key=["id"],
+)
+COMMUNITIES = Table(
+    "communities",
+    "One row per community, at the level where it first appears. See communities_at(level).",
+    [
+        Column("id", TEXT, "A hash of its first members, kept while it stays mostly the same."),
+        Column("level", INT, "0 is coarsest."),
+        Column("parent_id", TEXT, "The community that it is part of; null at level 0.", "communities"),
+        Column("entity_ids", TEXTS, "Its members.", "entities"),
+        Column("size", INT, "The number of members."),
+        Column("rank", INT, "The number of distinct text units behind it."),
+        Column("is_leaf", pl.Boolean(), "It is not split further."),
+    ],
+    key=["id"],
+)
+COMMUNITY_REPORTS = Table(
+    "community_reports",
+    "One row per community of two or more entities.",
+    [
+        Column("community_id", TEXT, "The community.", "communities"),
+        Column("level", INT, "The community's level."),
+        Column("title", TEXT, "A short name for the community."),
+        Column("summary", TEXT, "What the community is about."),
+        Column("rating", FLOAT, "Its importance, from 0 to 10."),
+        Column("findings", FINDINGS, "Each finding, with the text units that are its evidence."),
+        Column("full_content", TEXT, "The whole report as Markdown."),
+        Column("model", TEXT, "The model that wrote it; null for an extractive report."),
+    ],
+    key=["community_id"],
+)
+EMBEDDINGS = Table(
+    "embeddings",
+    "One row per embedded text unit, entity or report.",
+    [
+        Column("kind", TEXT, "text_unit, entity or report."),
+        Column("id", TEXT, "The id of the text unit, entity or community."),
+        Column("vector", VECTOR, "The embedding, of unit length."),
+    ],
+    key=["kind", "id"],
+)
+SEARCH_INDEX = Table(
+    "search_index",
+    "One row per file of the search index, whose arrays queries map into memory.",
+    [Column("file", TEXT, "The file's name."), Column("bytes", INT, "Its size.")],
+    key=["file"],
+)
+STATISTICS = Table(
+    "statistics",
+    "One row per point of a measure of the index.",
+    [
+        Column("measure", TEXT, "What is measured."),
+        Column("label", TEXT, "The series or percentile, where a measure has several."),
+        Column("x", FLOAT, "The bin, size or level."),
+        Column("value", FLOAT, "The value there."),
+    ],
+)
+_LEFT_OUT = [
+    Column("stage", TEXT, "The asset that left it out."),
+    Column("item", TEXT, "The file and line, text unit, name or community."),
+    Column("document_id", TEXT, "Its document, where it has one."),
+    Column("reason", TEXT, "Why."),
+]
+FAILURES = Table("failures", "One row per thing that should have been indexed and was not.", _LEFT_OUT)
+DISCARDS = Table("discards", "One row per thing left out on purpose.", _LEFT_OUT)
+USAGE = Table(
+    "usage",
+    "One row per run, stage and model, whether or not the run published.",
+    [
+        Column("run_id", TEXT, "The Dagster run."),
+        Column("started_at", pl.Datetime("us"), "When the run began, in UTC."),
+        Column("stage", TEXT, "The asset that made the calls."),
+        Column("model", TEXT, "The chat or embedding model."),
+        Column("calls", INT, "Calls that the server answered with a reply, usable or not."),
+        Column("prompt_tokens", INT, "Tokens sent, as the server counted them."),
+        Column("completion_tokens", INT, "Tokens received, reasoning included."),
+        Column("cost", FLOAT, "US dollars at list price; null where the price is unknown."),
+    ],
+    key=["run_id", "stage", "model"],
+)
+
+TABLES = {table.name: table for table in list(globals().values()) if isinstance(table, Table)}

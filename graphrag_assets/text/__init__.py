@@ -1,0 +1,1 @@
+"""Sentences, tokens and names: what both indexing and queries know about text."""

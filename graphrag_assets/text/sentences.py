@@ -1,0 +1,86 @@
+"""Sentence boundaries, as offsets into the text."""
+
+import re
+
+Span = tuple[int, int]
+
+_ABBREVIATIONS = frozenset(
+    "mr mrs ms messrs dr prof st mt ft jr sr gen col lt capt cmdr sgt maj adm rev hon gov sen rep pres "
+    "vs no nos vol fig pp ca cf approx est inc ltd co corp bros dept univ ave jan feb aug sep sept oct nov dec "
+    "hr nr bzw mme mlle sra ste".split()
+)
+_CLOSERS = "\"'”’»«“)\\]_*"
+_BOUNDARY = re.compile(
+    rf"(?P<stop>[.!?…]+[{_CLOSERS}]*)(?=\s)"
+    r"|(?P<glued>(?<=[a-z]{2})[.!?])(?=[A-Z](?:[a-z]* |[A-Z ]+:))"
+    r"|(?P<wide>[。！？।؟]+[”’」』）]*)"
+    r"|(?P<line>\n)"
+)
+_LAST_WORD = re.compile(r"[\w.]*$")
+_NEXT = re.compile(r"\s*(\S?)")
+_BLOCK_START = re.compile(r"[ \t]*(?:\r?\n|$|[-*+•>|] |#|\d+[.)] |[^\W\da-z_][^\Wa-z]*(?: [^\Wa-z]+)*: )")
+# A line that hard wrapping cut is about as long as a screen is wide.
+_WRAPPED_LINE = range(45, 121)
+
+
+def sentence_spans(text: str) -> list[Span]:
+    """The sentences of a text, in order and without the blanks around them.
+
+    A heading, a list item or a short line is a sentence of its own; a hard-wrapped line is not.
+    """
+    spans: list[Span] = []
+    start = line_start = 0
+    for match in _BOUNDARY.finditer(text):
+        if match.lastgroup == "line":
+            ends = _line_ends_sentence(text, line_start, match.start())
+            line_start = match.end()
+        else:
+            ends = match.lastgroup != "stop" or _stop_ends_sentence(text, match)
+        if ends:
+            _add_trimmed(spans, text, start, match.end())
+            start = match.end()
+    _add_trimmed(spans, text, start, len(text))
+    return spans
+
+
+def sentences(text: str) -> list[str]:
+    """The sentences themselves, each on one line."""
+    return [one_line(text[start:end]) for start, end in sentence_spans(text)]
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _next_character(text: str, position: int) -> str:
+    match = _NEXT.match(text, position)
+    return match[1] if match else ""
+
+
+def _stop_ends_sentence(text: str, stop: re.Match[str]) -> bool:
+    if _next_character(text, stop.end()).islower():
+        # Unless the writer uses no capitals at all, this is an abbreviation or speech that runs on.
+        around = text[max(0, stop.start() - 200) : stop.end() + 200]
+        return around.islower()
+    if stop[0] != ".":
+        return True
+    before = _LAST_WORD.search(text, max(0, stop.start() - 12), stop.start())
+    word = before[0] if before else ""
+    last = word.rpartition(".")[2]
+    is_initial = len(last) == 1 and last.isalpha()
+    opens_line = stop.start() == len(word) or text[stop.start() - len(word) - 1] == "\n"
+    numbers_a_list = opens_line and word.isdigit() and len(word) < 3
+    return not (is_initial or numbers_a_list or word.lower() in _ABBREVIATIONS)
+
+
+def _line_ends_sentence(text: str, start: int, end: int) -> bool:
+    if _BLOCK_START.match(text, end + 1) or text.startswith("#", start):
+        return True
+    return end - start not in _WRAPPED_LINE and not _next_character(text, end).islower()
+
+
+def _add_trimmed(spans: list[Span], text: str, start: int, end: int) -> None:
+    piece = text[start:end]
+    if trimmed := piece.strip():
+        first = start + len(piece) - len(piece.lstrip())
+        spans.append((first, first + len(trimmed)))

@@ -1,0 +1,123 @@
+"""Which row of a table is its header, and which columns hold the text, the title and the id."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from graphrag_assets.ingest.problems import Unreadable
+from graphrag_assets.settings import Settings
+
+# Each role's usual names, best first. Two columns of the same rank are ambiguous.
+USUAL_NAMES = {
+    "text": (
+        {"text"},
+        {"content", "contents", "body", "pagecontent", "fulltext", "bodytext", "rawtext", "plaintext"},
+        {"passage", "paragraph", "article", "document", "transcript"},
+    ),
+    "title": ({"title"}, {"documenttitle", "doctitle"}, {"headline"}, {"heading"}, {"subject"}, {"name"}),
+    "id": ({"id"}, {"documentid", "docid"}, {"uuid", "guid", "uid"}),
+}
+HEADER_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Positions in a row."""
+
+    text: int
+    title: int | None
+    id: int | None
+    metadata: dict[str, int]
+
+    def without(self, names: Sequence[str]) -> "Columns":
+        return replace(self, metadata={name: at for name, at in self.metadata.items() if name not in names})
+
+
+def named_column(role: str, settings: Settings) -> str | None:
+    name: str | None = getattr(settings, f"{role}_column")
+    return name
+
+
+def called(name: str, header: Sequence[str]) -> list[int]:
+    """The columns of that name: as spelled, else in any case and spacing."""
+    exact = [position for position, cell in enumerate(header) if cell.strip() == name.strip()]
+    return exact or [position for position, cell in enumerate(header) if _plain(cell) == _plain(name)]
+
+
+def candidates(role: str, header: Sequence[str], settings: Settings) -> list[int]:
+    if (name := named_column(role, settings)) and (found := called(name, header)):
+        return found
+    if found := called(role, header):
+        return found
+    plain = [_plain(cell) for cell in header]
+    for names in USUAL_NAMES[role]:
+        if found := [position for position, cell in enumerate(plain) if cell in names]:
+            return found
+    return []
+
+
+def choose_columns(header: Sequence[str], settings: Settings) -> Columns:
+    chosen: dict[str, int] = {}
+    for role in USUAL_NAMES:
+        found = candidates(role, header, settings)
+        if len(found) > 1:
+            names = [header[position].strip() for position in found]
+            mend = (
+                f"Pass --{role}-column." if len(set(names)) > 1 else f"Rename one, or pass --{role}-column."
+            )
+            raise Unreadable(f"More than one column could be the {role} ({', '.join(names)}). {mend}")
+        # A column that the user names as the text is not also the title by its usual name.
+        if found and (found[0] not in chosen.values() or named_column(role, settings)):
+            chosen[role] = found[0]
+    if "text" not in chosen:
+        raise Unreadable(lacks("text", header, settings))
+    others = {
+        name: position for position, name in enumerate(_distinct(header)) if position not in chosen.values()
+    }
+    return Columns(chosen["text"], chosen.get("title"), chosen.get("id"), others)
+
+
+def lacks(role: str, header: Sequence[str], settings: Settings) -> str:
+    names = [" ".join(cell[:40].split()) for cell in header if cell.strip()]
+    found = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "") or "none"
+    if name := named_column(role, settings):
+        return f"No column is named {name!r} (found: {found}). Correct --{role}-column."
+    return f"There is no {role} column (found: {found}). Pass --{role}-column."
+
+
+def roles_found(header: Sequence[str], settings: Settings) -> int:
+    """How much a row looks like a header: 0 without a text column, else the number of roles that it fills."""
+    if not candidates("text", header, settings):
+        return 0
+    return sum(bool(candidates(role, header, settings)) for role in USUAL_NAMES)
+
+
+def find_header(rows: Sequence[Sequence[str]], settings: Settings) -> int:
+    """The header's position among a table's first rows, below any title rows."""
+    widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    usual = max(Counter(widths).items(), key=lambda pair: (pair[1], pair[0]))[0]
+    # Title rows are narrower than the table. Below its first full row, a lone `text` is only a value.
+    first_full = next(position for position, width in enumerate(widths) if width >= usual)
+    best, best_score = first_full, (0, 0)
+    for position, row in enumerate(rows):
+        roles = roles_found(row, settings)
+        is_widest_yet = widths[position] > max(widths[:position], default=0)
+        is_plausible = roles > 1 or (is_widest_yet and widths[position] > 1) or usual == 1
+        if roles and is_plausible and (roles, widths[position]) > best_score:
+            best, best_score = position, (roles, widths[position])
+    return best
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_.\-\ufeff\u200b]+", "", name[:200]).casefold()
+
+
+def _distinct(header: Sequence[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, 1):
+        name = cell.strip() or f"column {number}"
+        while name in names:
+            name = f"{name} ({number})"
+        names[name] = None
+    return list(names)

@@ -1,0 +1,67 @@
+"""CSV and TSV. Every cell is a string, so that `007` stays as typed."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from graphrag_assets.ingest.columns import HEADER_ROWS, find_header, roles_found
+from graphrag_assets.ingest.input_file import Document, InputFile
+from graphrag_assets.ingest.limits import MAX_FILE_BYTES
+from graphrag_assets.ingest.problems import Problem, Unreadable
+from graphrag_assets.ingest.rows import Row, grid_documents, is_blank
+
+_SEPARATOR_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
+
+
+def read(file: InputFile) -> Iterator[Document | Problem]:
+    csv.field_size_limit(MAX_FILE_BYTES)  # The default is 128 kB, and there is no limit per reader.
+    # Old DOS programs end a file with Ctrl-Z.
+    lines = file.text().rstrip("\x1a").split("\n")
+    separators = "\t,;|" if file.path.lower().endswith(".tsv") else ",;\t|"
+    if declared := _SEPARATOR_LINE.fullmatch(lines[0]):
+        separators, lines[0] = declared[1], ""
+    dialects = [(separator, padded) for separator in separators for padded in (False, True)]
+    separator, padded = max(dialects, key=lambda dialect: _fit(file, lines, *dialect))
+    return grid_documents(file, _rows(file, lines, separator, padded))
+
+
+def _fit(file: InputFile, lines: Sequence[str], separator: str, padded: bool) -> tuple[float, ...]:
+    """How well a dialect reads the first rows. csv.Sniffer is misled by prose and by title rows."""
+    try:
+        head = list(islice(_rows(file, lines, separator, padded), HEADER_ROWS))
+    except Unreadable:
+        return ()
+    rows = [row[1] for row in head if not isinstance(row, Problem) and not is_blank(row[1])]
+    if not rows:
+        return ()
+    start = find_header(rows, file.settings)
+    header, body = rows[start], rows[start:]
+    regular = sum(len(row) == len(header) for row in body)
+    broken = sum(isinstance(row, Problem) for row in head)
+    is_split = len(header) > 1
+    return roles_found(header, file.settings), is_split, regular / (len(body) + broken), len(header)
+
+
+def _rows(file: InputFile, lines: Sequence[str], separator: str, padded: bool) -> Iterator[Row | Problem]:
+    """Each row with its first line. After a broken row, reading resumes on the next line."""
+    start = lines_reread = 0
+    while start < len(lines):
+        offset = start
+        rest = (lines[number] + "\n" for number in range(offset, len(lines)))
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=padded, strict=True)
+        try:
+            for cells in reader:
+                yield start + 1, cells
+                start = offset + reader.line_num
+        except csv.Error:
+            reached = offset + reader.line_num
+            lines_reread += reached - start
+            if lines_reread > 10 * len(lines):
+                raise Unreadable("Quotes are left open throughout the file. Save it again as CSV.") from None
+            if separator == "\t" and lines[start].count('"') % 2 == 0:
+                # Much TSV knows no quoting, so a cell may simply begin with a quotation.
+                yield start + 1, lines[start].split("\t")
+            else:
+                yield file.problem(start + 1, "A quote is left open, or one inside a cell is not doubled.")
+            start += 1

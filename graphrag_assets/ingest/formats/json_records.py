@@ -1,0 +1,189 @@
+"""JSON and JSON Lines. Either is found under the other's extension, so the content decides."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+from graphrag_assets.ingest.columns import Columns, candidates
+from graphrag_assets.ingest.input_file import Document, InputFile
+from graphrag_assets.ingest.limits import MAX_NESTING, nests_too_deeply
+from graphrag_assets.ingest.problems import Problem, Unreadable
+from graphrag_assets.ingest.rows import columns_of, row_document
+
+Record = tuple[int, object]
+
+_TOO_DEEP = f"The JSON nests more than {MAX_NESTING} levels deep, which is the limit."
+_SPACE = re.compile(r"[\s\ufeff]*")
+_PUNCTUATION = re.compile(r"[\s,:]*")
+_LINE = re.compile(r"[^\n]+")
+
+
+class _Number(float):
+    """Remembers its spelling, because the ids 1.1 and 1.10 differ."""
+
+    spelling: str
+
+    def __new__(cls, spelling: str) -> Self:
+        number = super().__new__(cls, spelling)
+        number.spelling = spelling
+        return number
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+# Not strict, so that a raw tab or line break inside a string is text.
+_DECODER = json.JSONDecoder(parse_float=_Number, strict=False)
+
+
+def read(file: InputFile) -> Iterator[Document | Problem]:
+    text = file.text()
+    try:
+        placed = _records(file, text)
+    except (ValueError, RecursionError) as error:
+        if not _is_line_by_line(file, text):
+            where = f"Line {error.lineno}: " if isinstance(error, json.JSONDecodeError) else ""
+            raise Unreadable(where + _explain(error)) from None
+        return _documents(file, _lines(file, text))
+    return _documents(file, _numbered(text, placed))
+
+
+def _documents(file: InputFile, records: Iterable[Record | Problem]) -> Iterator[Document | Problem]:
+    known: dict[tuple[str, ...], Columns | str] = {}
+    for record in records:
+        if isinstance(record, Problem):
+            yield record
+            continue
+        line, fields = record
+        if isinstance(fields, str):
+            fields = {file.settings.text_column or "text": fields}
+        if not isinstance(fields, dict):
+            yield file.problem(line, 'The record is not an object such as {"text": "..."}.')
+            continue
+        header = tuple(fields)
+        if header not in known:
+            try:
+                known[header] = columns_of(file, header)
+            except Unreadable as error:
+                known[header] = str(error)
+        if isinstance(columns := known[header], str):
+            yield file.problem(line, columns)
+        elif nests_too_deeply(fields):
+            yield file.problem(line, _TOO_DEEP)
+        else:
+            yield row_document(file, line, list(fields.values()), columns)
+
+
+def _records(file: InputFile, text: str) -> list[tuple[int, object]]:
+    """Each record with its offset, where the text is wholly valid: one JSON value, or several in a row."""
+    values = []
+    position = _skip(_SPACE, text, 0)
+    while position < len(text):
+        value, end = _DECODER.raw_decode(text, position)
+        values.append((position, value))
+        position = _skip(_SPACE, text, end)
+    return _unwrapped(file, text, *values[0]) if len(values) == 1 else values
+
+
+def _unwrapped(file: InputFile, text: str, start: int, value: object) -> list[tuple[int, object]]:
+    """The records inside a file's only value."""
+    if isinstance(value, list):
+        return list(zip(_offsets(text, start), value, strict=True))
+    if not isinstance(value, dict) or not value:
+        return [(start, value)]
+    if _has_text(file, value) and not _holds_records(file, value[_text_key(file, value)]):
+        return [(start, record) for record in _transposed(value) or [value]]
+    members = _offsets(text, start)
+    offsets = {
+        _DECODER.raw_decode(text, key)[0]: at for key, at in zip(members[::2], members[1::2], strict=True)
+    }
+    if all(_has_text(file, member) for member in value.values()):
+        return [(offsets[key], _with_id(file, key, member)) for key, member in value.items()]
+    lists = [key for key, member in value.items() if _holds_records(file, member)]
+    lists = lists or [key for key, member in value.items() if _is_objects(member)][:1]
+    if not lists:
+        return [(start, value)]
+    return [record for key in lists for record in _unwrapped(file, text, offsets[key], value[key])]
+
+
+def _has_text(file: InputFile, value: object) -> bool:
+    return isinstance(value, dict) and bool(candidates("text", list(value), file.settings))
+
+
+def _text_key(file: InputFile, fields: dict[str, Any]) -> str:
+    keys = list(fields)
+    return keys[candidates("text", keys, file.settings)[0]]
+
+
+def _is_objects(value: object) -> bool:
+    return isinstance(value, list) and any(isinstance(member, dict) for member in value)
+
+
+def _holds_records(file: InputFile, value: object) -> bool:
+    return isinstance(value, list) and any(_has_text(file, member) for member in value)
+
+
+def _with_id(file: InputFile, key: str, fields: dict[str, Any]) -> dict[str, Any]:
+    return fields if candidates("id", list(fields), file.settings) else {"id": key, **fields}
+
+
+def _transposed(table: dict[str, Any]) -> list[dict[str, Any]]:
+    """Rows from an object of columns, as pandas and Polars write them; none from any other object."""
+    columns = list(table.values())
+    if all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
+        return [{name: column[key] for name, column in table.items()} for key in columns[0]]
+    if all(isinstance(column, list) and len(column) == len(columns[0]) for column in columns):
+        return [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
+    return []
+
+
+def _offsets(text: str, start: int) -> list[int]:
+    """Where each element of a valid array begins, or each key and each value of an object."""
+    offsets = []
+    position = _skip(_SPACE, text, start + 1)
+    while text[position] not in "]}":
+        offsets.append(position)
+        position = _skip(_PUNCTUATION, text, _DECODER.raw_decode(text, position)[1])
+    return offsets
+
+
+def _numbered(text: str, placed: Iterable[tuple[int, object]]) -> Iterator[Record]:
+    line, counted = 1, 0
+    for offset, value in sorted(placed, key=lambda pair: pair[0]):
+        line, counted = line + text.count("\n", counted, offset), offset
+        yield line, value
+
+
+def _is_line_by_line(file: InputFile, text: str) -> bool:
+    if not file.path.lower().endswith(".json"):
+        return True
+    first = next(_lines(file, text), None)
+    return isinstance(first, tuple) and isinstance(first[1], dict)
+
+
+def _lines(file: InputFile, text: str) -> Iterator[Record | Problem]:
+    for line, match in _numbered(text, ((match.start(), match[0]) for match in _LINE.finditer(text))):
+        source = str(match).strip().strip("\ufeff\x1a").removesuffix(",")
+        if not source:
+            continue
+        try:
+            value = _DECODER.decode(source)
+        except (ValueError, RecursionError) as error:
+            yield file.problem(line, _explain(error))
+        else:
+            # A bare string among broken lines is more likely a shred of a record than a document.
+            yield line, value if isinstance(value, dict) else None
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return _TOO_DEEP
+    if isinstance(error, json.JSONDecodeError):
+        return f"The JSON is broken at column {error.colno} ({error.msg.removesuffix(' at').removesuffix(' starting')})."
+    return "The JSON holds a number of thousands of digits. Put it in quotes."
+
+
+def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
+    match = pattern.match(text, position)
+    return match.end() if match else position

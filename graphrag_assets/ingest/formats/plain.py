@@ -1,0 +1,9 @@
+"""Plain text."""
+
+from collections.abc import Iterator
+
+from graphrag_assets.ingest.input_file import Document, InputFile
+
+
+def read(file: InputFile) -> Iterator[Document]:
+    yield file.whole(file.text())

@@ -1,0 +1,50 @@
+"""A file as each format's reader receives it, and the documents that it gives back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from graphrag_assets.ingest.decoding import decode
+from graphrag_assets.ingest.problems import Problem, Unreadable
+from graphrag_assets.settings import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    id: str | None
+    """None for a table row that the user gave no id."""
+    title: str
+    text: str
+    metadata: Mapping[str, object]
+    line: int | None = None
+    """Where a table row begins. None for a document that is a whole file."""
+
+
+@dataclass
+class InputFile:
+    path: str
+    location: Path
+    settings: Settings
+    warnings: list[str] = field(default_factory=list)
+    named_columns: set[str] = field(default_factory=set)
+    """The roles, such as `text`, whose column the settings name and this table has."""
+    lacking_columns: dict[str, str] = field(default_factory=dict)
+    """For each role whose named column this table lacks, a sentence that says so."""
+
+    def text(self) -> str:
+        text, warning = decode(self.location.read_bytes(), self.settings.encoding)
+        if not text or text.isspace():
+            raise Unreadable("The file is empty.")
+        if warning:
+            self.warnings.append(warning)
+        return text
+
+    def whole(
+        self, text: str, title: str | None = None, metadata: Mapping[str, object] | None = None
+    ) -> Document:
+        """The file as one document."""
+        title = " ".join((title or "").split()) or PurePosixPath(self.path).stem
+        return Document(self.path, title, text, metadata or {})
+
+    def problem(self, line: int | None, reason: str, document_id: str | None = None) -> Problem:
+        return Problem(self.path, line, document_id, reason)

@@ -1,0 +1,50 @@
+"""How large and how deep a file may be. Each limit is well above real use."""
+
+import zipfile
+from pathlib import Path
+
+from graphrag_assets.ingest.problems import Unreadable
+
+MB = 1_000_000
+MAX_FILE_BYTES = 1000 * MB
+MAX_UNPACKED_BYTES = 1000 * MB
+# A parsed page or Word file is a tree some twenty times the size of its markup.
+MAX_MARKUP_BYTES = 100 * MB
+MAX_NESTING = 100
+
+_OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
+
+
+def check_size(size: int, limit: int, what: str = "The file is") -> None:
+    if size > limit:
+        raise Unreadable(f"{what} {size / MB:,.0f} MB, over the limit of {limit / MB:,.0f} MB. Split it.")
+
+
+def check_office_archive(location: Path, markup_limit: int) -> None:
+    """Refuse a .docx or .xlsx file from its directory alone; zipfile reads no more than that declares."""
+    with location.open("rb") as stream:
+        if stream.read(4) == _OLE_SIGNATURE:
+            raise Unreadable(
+                "The file is encrypted, or in the Office 97 format. "
+                f"Save it as {location.suffix.lower()} without a password."
+            )
+        with zipfile.ZipFile(stream) as archive:
+            parts = archive.infolist()
+    check_size(sum(part.file_size for part in parts), MAX_UNPACKED_BYTES, "The file unpacks to")
+    markup = sum(part.file_size for part in parts if part.filename.endswith((".xml", ".rels")))
+    check_size(markup, markup_limit, "The file's XML unpacks to")
+
+
+def nests_too_deeply(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_NESTING):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+        if not level:
+            return False
+    return True

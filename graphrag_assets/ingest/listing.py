@@ -1,0 +1,159 @@
+"""Which files of a source are to be read. No file is opened, so a sensor can poll this."""
+
+import fnmatch
+import os
+import re
+import stat
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from graphrag_assets.errors import UsageError
+from graphrag_assets.ingest.formats import FORMATS
+from graphrag_assets.ingest.problems import Problem
+from graphrag_assets.settings import Settings
+
+_STORE_MARKER = "graphrag-store.json"
+_NO_EXTENSION = "(none)"
+# `~$` marks Office's lock files; the others are what Windows and macOS hide in a folder or an archive.
+_HIDDEN = re.compile(r"\.|~\$|(__MACOSX|Thumbs\.db|desktop\.ini|\$RECYCLE\.BIN|lost\+found)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: str
+    """Relative to the source, with forward slashes."""
+    size: int
+    mtime_ns: int
+    location: Path
+
+
+@dataclass
+class Listing:
+    files: list[SourceFile] = field(default_factory=list)
+    other_files: Counter[str] = field(default_factory=Counter)
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def list_files(settings: Settings, store: Path) -> Listing:
+    """The source's readable files, sorted by path, and an account of the rest."""
+    source = settings.source
+    if source is None:
+        raise UsageError("No source is set. Name a file or folder, or set `source` in graphrag.toml.")
+    walk = _Walk(settings, store)
+    try:
+        status = source.stat()
+        if stat.S_ISDIR(status.st_mode):
+            walk.add_tree(source)
+        else:
+            walk.add_named_file(source, status)
+    except (FileNotFoundError, NotADirectoryError):
+        raise UsageError(f"The source {_printable(str(source))} does not exist.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot read the source {_printable(str(source))}: {error.strerror}.") from None
+    walk.listing.files.sort(key=lambda file: file.path)
+    walk.listing.problems.sort(key=lambda problem: problem.path)
+    return walk.listing
+
+
+def extension_of(path: str) -> str:
+    return PurePosixPath(path).suffix.lower()
+
+
+class _Walk:
+    def __init__(self, settings: Settings, store: Path) -> None:
+        self.listing = Listing()
+        self._include = _globs(settings.include) if settings.include else None
+        self._exclude = _globs(settings.exclude) if settings.exclude else None
+        self._store = Path(os.path.realpath(store))
+        self._seen: set[Path] = set()
+        self._folders: deque[tuple[Path, str]] = deque()
+
+    def add_named_file(self, location: Path, status: os.stat_result) -> None:
+        path = _printable(location.name)
+        self._add_file(location, path, status)
+        if self.listing.other_files:
+            self._refuse(path, f"This type of file is not read. The types are {' '.join(FORMATS)}.")
+
+    def add_tree(self, source: Path) -> None:
+        root = source.resolve()
+        if not self._scan(root, ""):
+            raise UsageError(f"The source {source} is a store. Keep the documents in a folder of their own.")
+        while self._folders:
+            location, path = self._folders.popleft()
+            try:
+                real = location.resolve()
+                if real in self._seen or real in root.parents:
+                    self.listing.warnings.append(
+                        f"{path}: passed over, as a link back to a folder already read."
+                    )
+                else:
+                    self._scan(real, f"{path}/")
+            except OSError as error:
+                self._refuse(path, f"The folder cannot be read: {error.strerror}.")
+
+    def _scan(self, folder: Path, prefix: str) -> bool:
+        """Add a folder's entries, unless it is a store."""
+        if folder == self._store:
+            return False
+        with os.scandir(folder) as scan:
+            entries = sorted(scan, key=lambda entry: entry.name)
+        if any(entry.name == _STORE_MARKER for entry in entries):
+            return False
+        self._seen.add(folder)
+        for entry in entries:
+            path = prefix + _printable(entry.name)
+            if not _HIDDEN.match(entry.name) and not (self._exclude and self._exclude.match(path)):
+                self._add_entry(entry, path)
+        return True
+
+    def _add_entry(self, entry: os.DirEntry[str], path: str) -> None:
+        is_included = not self._include or self._include.match(path)
+        try:
+            status = entry.stat()
+        except OSError as error:
+            # Without an extension, it may be a link to a folder that is not mounted.
+            if is_included or not extension_of(path):
+                what = "The link leads nowhere" if entry.is_symlink() else "The file cannot be read"
+                self._refuse(path, f"{what}: {error.strerror}.")
+            return
+        if not stat.S_ISDIR(status.st_mode):
+            if is_included:
+                self._add_file(Path(entry.path), path, status)
+        elif entry.is_symlink():
+            # Links come last, so that a folder with two paths is listed under its own.
+            self._folders.append((Path(entry.path), path))
+        else:
+            self._folders.appendleft((Path(entry.path), path))
+
+    def _add_file(self, location: Path, path: str, status: os.stat_result) -> None:
+        extension = extension_of(path)
+        if extension not in FORMATS:
+            self.listing.other_files[extension or _NO_EXTENSION] += 1
+        elif not stat.S_ISREG(status.st_mode):
+            self._refuse(path, "This is a pipe, socket or device, not a file.")
+        else:
+            if "\\x" in path and _printable(str(location)) != str(location):
+                self.listing.warnings.append(f"{path}: the name is not UTF-8, so its odd bytes are escaped.")
+            self.listing.files.append(SourceFile(path, status.st_size, status.st_mtime_ns, location))
+
+    def _refuse(self, path: str, reason: str) -> None:
+        self.listing.problems.append(Problem(path, None, None, reason))
+
+
+def _globs(patterns: Sequence[str]) -> re.Pattern[str]:
+    """Matches a path that a pattern names, or that lies in a folder that one names."""
+    forms = set()
+    for given in patterns:
+        pattern = given.removeprefix("./").strip("/")
+        anywhere = ("", "*/") if "/" not in given.rstrip("/") else ("",)
+        # `**/` also stands for no folder at all, and brackets may be part of a name.
+        for form in (pattern, pattern.replace("**/", ""), pattern.replace("[", "[[]")):
+            forms |= {before + form + after for before in anywhere for after in ("", "/*")}
+    return re.compile("|".join(map(fnmatch.translate, sorted(forms))), re.IGNORECASE)
+
+
+def _printable(name: str) -> str:
+    return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")

@@ -1,0 +1,24 @@
+"""What could not be read, and why."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Problem:
+    path: str
+    """The file or folder, relative to the source."""
+    line: int | None
+    """The line, row or page. None when nothing of the file or folder could be read."""
+    document_id: str | None
+    reason: str
+
+    @property
+    def item(self) -> str:
+        return self.path if self.line is None else f"{self.path}:{self.line}"
+
+    def __str__(self) -> str:
+        return f"{self.item}: {self.reason}"
+
+
+class Unreadable(Exception):
+    """A whole file is refused. The message is the reason that the user sees."""

@@ -1,0 +1,97 @@
+"""A table's rows to documents, the same for every format that holds a table."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+
+from graphrag_assets.ingest.columns import (
+    HEADER_ROWS,
+    USUAL_NAMES,
+    Columns,
+    called,
+    choose_columns,
+    find_header,
+    lacks,
+    named_column,
+)
+from graphrag_assets.ingest.decoding import unix_lines
+from graphrag_assets.ingest.input_file import Document, InputFile
+from graphrag_assets.ingest.problems import Problem
+
+Row = tuple[int, Sequence[str]]
+
+
+def columns_of(file: InputFile, header: Sequence[str]) -> Columns:
+    """Choose the columns, and note on the file whether it has those that the settings name."""
+    for role in USUAL_NAMES:
+        if name := named_column(role, file.settings):
+            if called(name, header):
+                file.named_columns.add(role)
+            else:
+                file.lacking_columns.setdefault(role, lacks(role, header, file.settings))
+    return choose_columns(header, file.settings)
+
+
+def row_document(file: InputFile, line: int, cells: Sequence[object], columns: Columns) -> Document | Problem:
+    text = _as_text(cells[columns.text])
+    title = "" if columns.title is None else _as_text(cells[columns.title])
+    given_id = "" if columns.id is None else _as_text(cells[columns.id])
+    if text is None or title is None or given_id is None:
+        role = "text" if text is None else "title" if title is None else "id"
+        return file.problem(
+            line, f"The {role} is a nested value, not a string. Pass --{role}-column.", given_id or None
+        )
+    if not text or text.isspace():
+        return file.problem(line, "The text is empty.", given_id.strip() or None)
+    metadata = {name: cells[position] for name, position in columns.metadata.items()}
+    return Document(given_id.strip() or None, " ".join(title.split()), unix_lines(text), metadata, line)
+
+
+def grid_documents(file: InputFile, grid: Iterable[Row | Problem]) -> Iterator[Document | Problem]:
+    """The documents of a CSV file or a sheet, whose header is somewhere among the first rows."""
+    rows = (row for row in grid if isinstance(row, Problem) or not is_blank(row[1]))
+    head = list(islice(rows, HEADER_ROWS))
+    readable = [row for row in head if not isinstance(row, Problem)]
+    if not readable:
+        yield from (row for row in head if isinstance(row, Problem))
+        return
+    header_line, header = readable[find_header([cells for _, cells in readable], file.settings)]
+    columns = columns_of(file, header)
+    unnamed = [name for name, position in columns.metadata.items() if not header[position].strip()]
+    for row in chain(head, rows):
+        if isinstance(row, Problem):
+            yield row
+            continue
+        line, cells = row
+        # Files that were joined end to end repeat their header.
+        if line <= header_line or cells == header:
+            continue
+        if not is_blank(cells[len(header) :]):
+            reason = f"The row has {len(cells)} cells and the header {len(header)}. Quote cells that hold the separator."
+            yield file.problem(line, reason)
+            continue
+        cells = [*cells, *[""] * (len(header) - len(cells))]
+        # Spreadsheets pad a table with columns that have neither a name nor values.
+        padding = [name for name in unnamed if not cells[columns.metadata[name]].strip()]
+        yield row_document(file, line, cells, columns.without(padding) if padding else columns)
+
+
+def is_blank(cells: Sequence[str]) -> bool:
+    return not any(cell and not cell.isspace() for cell in cells)
+
+
+def _as_text(value: object) -> str | None:
+    """A cell as the user would read it; None for a value with no such form."""
+    if isinstance(value, str):
+        return value
+    if value is None or value != value:  # NaN is how pandas writes a gap.
+        return ""
+    if isinstance(value, list) and all(isinstance(part, str) for part in value):
+        return "\n\n".join(value)
+    if isinstance(value, dict) and len(value) == 1 and "$oid" in value:  # MongoDB's exports
+        return _as_text(value["$oid"])
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeError:
+            return None
+    return None if isinstance(value, dict | list) else str(value)

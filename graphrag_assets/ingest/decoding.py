@@ -15,6 +15,18 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16-be",
     codecs.BOM_UTF8: "utf-8",
 }
+_WESTERN = "cp1252"
+# Rarer code pages would win more wrong guesses than right ones. --encoding reaches them.
+_GUESSES = (
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258", "cp874"),
+    *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949", "koi8-u", "cp866", "iso8859-2", "mac-roman"),
+)
+# A few accents give every code page a low confidence; a sentence of Czech or Turkish leads by 0.1.
+_NEAR_TIE = 0.05
+_SAMPLE_BYTES = 32_768
+_CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32)])
+_SIGNATURES = (b"%PDF-", b"PK\x03\x04", b"\x89PNG", b"\xff\xd8\xff", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
+_BINARY = "The file is binary, not text. If it is text in UTF-16, pass --encoding."
 
 
 class Decoded(NamedTuple):
@@ -31,14 +43,132 @@ def check_encoding(name: str) -> None:
         ) from None
 
 
-def decode(raw: bytes, encoding: str | None = None) -> Decoded:
-    marked = next((name for mark, name in _MARKS.items() if raw.startswith(mark)), None)
-    try:
-        text = raw.decode(marked or encoding or "utf-8")
-    except UnicodeError:
-        raise Unreadable("The file is not UTF-8. Pass --encoding.") from None
-    return Decoded(unix_lines(text.removeprefix("\ufeff")))
+def decode(raw: bytes, given: str | None = None, declared: str | None = None) -> Decoded:
+    """The text, without its mark and with Unix line ends. `declared` is what the file says of itself."""
+    text, warning = _decode(raw, given, declared)
+    if _is_binary(text[:_SAMPLE_BYTES].encode(errors="replace")):
+        raise Unreadable(_BINARY)
+    return Decoded(unix_lines(text.lstrip("\ufeff")), warning)
 
 
 def unix_lines(text: str) -> str:
-    return re.sub("\r\n?", "\n", text) if "\r" in text else text
+    # CR CR LF is what a Windows program writes when it translates line ends twice.
+    return re.sub("\r\r\n|\r\n?", "\n", text) if "\r" in text else text
+
+
+def _decode(raw: bytes, given: str | None, declared: str | None) -> Decoded:
+    if raw.startswith(_SIGNATURES):
+        raise Unreadable("The file is binary, not text. Check its extension.")
+    marked = next((name for mark, name in _MARKS.items() if raw.startswith(mark)), None)
+    if marked == "utf-8":
+        text = _attempt(raw, marked)
+        return _mend_utf8(raw) if text is None else Decoded(text)
+    if marked:
+        return _as(raw, marked, f"The file is marked as {marked}, but is damaged or cut off")
+    if given:
+        return _as_given(raw, given)
+    if wide := _unmarked_wide(raw):
+        return _guessed(raw, wide)
+    if (text := _attempt(raw, "utf-8")) is not None:
+        # ISO-2022-JP is ASCII with escapes, and so passes for UTF-8.
+        is_jis = text.isascii() and "\x1b$B" in text and _attempt(raw, "iso2022_jp_ext")
+        return _guessed(raw, "iso2022_jp_ext") if is_jis else Decoded(text)
+    if b"\0" in raw[:_SAMPLE_BYTES] or _is_binary(raw[:_SAMPLE_BYTES]):
+        raise Unreadable(_BINARY)
+    if _is_mostly_utf8(raw):
+        return _mend_utf8(raw)
+    if declared and (text := _attempt(raw, declared)):
+        return Decoded(text)
+    return _guessed(raw, _guess(raw))
+
+
+def _as_given(raw: bytes, given: str) -> Decoded:
+    # One flag serves a whole folder, and text in a code page is almost never valid UTF-8 by chance.
+    is_code_page = not codecs.lookup(given).name.startswith("utf")
+    if is_code_page and not raw.isascii() and (text := _attempt(raw, "utf-8")):
+        return Decoded(text, f"valid UTF-8, so not read as {given}.")
+    return _as(raw, given, f"The file is not {given}", " Correct --encoding.")
+
+
+def _as(raw: bytes, encoding: str, fault: str, mend: str = "") -> Decoded:
+    try:
+        return Decoded(raw.decode(encoding, "surrogatepass"))
+    except UnicodeDecodeError as error:
+        line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
+        raise Unreadable(f"{fault} (line {line}).{mend}") from None
+
+
+def _attempt(raw: bytes, encoding: str) -> str | None:
+    try:
+        return raw.decode(encoding, "surrogatepass")
+    except (ValueError, LookupError):
+        return None
+
+
+def _guessed(raw: bytes, encoding: str) -> Decoded:
+    return Decoded(raw.decode(encoding), f"read as {encoding}, a guess. If that is wrong, pass --encoding.")
+
+
+def _guess(raw: bytes) -> str:
+    import chardet
+
+    # The evidence may begin after megabytes of ASCII.
+    first = re.search(rb"[\x80-\xff]", raw)
+    start = max(0, (first.start() if first else 0) - 1000)
+    ranking = chardet.detect_all(
+        raw[start : start + _SAMPLE_BYTES],
+        ignore_threshold=True,
+        compat_names=False,
+        include_encodings=_GUESSES,
+    )
+    scores = {
+        found["encoding"]: found["confidence"] + _NEAR_TIE * (found["encoding"] == _WESTERN)
+        for found in ranking
+        if found["encoding"]
+    }
+    for encoding in sorted(scores, key=lambda name: -scores[name]):
+        # Python's HKSCS codec maps some of Big5's punctuation otherwise than Windows does.
+        for name in ("cp950", encoding) if encoding == "big5hkscs" else (encoding,):
+            if _attempt(raw, name):
+                return name
+    raise Unreadable("The file is not UTF-8, and no usual code page fits it. Pass --encoding.")
+
+
+def _unmarked_wide(raw: bytes) -> str | None:
+    """UTF-16 or UTF-32 without a mark, known by where the zero bytes of spaces and line ends fall."""
+    sample = raw[:_SAMPLE_BYTES]
+    if b"\0" not in sample or (
+        not _is_binary(sample) and _attempt(raw, "utf-8") and sample.count(0) * 2 < len(sample)
+    ):
+        return None
+    blanks = {}
+    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
+        head = (_attempt(raw, encoding) or "")[:_SAMPLE_BYTES]
+        printable = sum(character.isprintable() or character.isspace() for character in head)
+        plain = sum(character.isascii() for character in head)
+        if plain and printable >= 0.99 * len(head) and ("\n" in head or " " in head or head.isascii()):
+            blanks[encoding] = plain
+    return max(blanks, key=lambda encoding: blanks[encoding], default=None)
+
+
+def _is_binary(sample: bytes) -> bool:
+    controls = len(sample) - len(sample.translate(None, _CONTROLS))
+    return controls > max(2, 0.05 * len(sample))
+
+
+def _is_mostly_utf8(raw: bytes) -> bool:
+    valid = raw.decode(errors="ignore")
+    bad_bytes = len(raw) - len(valid.encode())
+    good_characters = len(valid) - len(valid.encode("ascii", "ignore"))
+    return good_characters >= 2 * bad_bytes
+
+
+def _mend_utf8(raw: bytes) -> Decoded:
+    """UTF-8 with strays. A lone byte was most likely pasted from Western text; more are a cut character."""
+
+    def mend(run: re.Match[str]) -> str:
+        is_lone = len(run[0]) == 1 and run.end() < len(run.string)
+        return run[0].encode(errors="surrogateescape").decode(_WESTERN, "replace") if is_lone else "\ufffd"
+
+    text = re.sub("[\udc80-\udcff]+", mend, raw.decode(errors="surrogateescape"))
+    return Decoded(text, f"UTF-8 with stray bytes, which were read as {_WESTERN} or replaced by U+FFFD.")

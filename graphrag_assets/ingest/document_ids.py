@@ -9,7 +9,7 @@ from graphrag_assets.tables import content_id
 
 
 class Entry(NamedTuple):
-    """A row of `documents`, and its line. An empty id is yet to be made."""
+    """A row of `documents`, and its place in the file. An empty id is yet to be made."""
 
     id: str
     title: str
@@ -17,6 +17,7 @@ class Entry(NamedTuple):
     metadata: str
     path: str
     line: int | None
+    sheet: str | None
 
 
 def identify(entries: Sequence[Entry]) -> tuple[list[Entry], list[Problem]]:
@@ -27,7 +28,7 @@ def identify(entries: Sequence[Entry]) -> tuple[list[Entry], list[Problem]]:
     for position, entry in enumerate(named):
         # A whole file's id is its path already.
         if uses[entry.id] > 1 and entry.line is not None:
-            qualified = f"{entry.path}#{entry.id}"
+            qualified = "#".join(filter(None, (entry.path, entry.sheet, entry.id)))
             while qualified in taken:
                 qualified = f"{entry.path}#{qualified}"
             taken.add(qualified)
@@ -36,14 +37,13 @@ def identify(entries: Sequence[Entry]) -> tuple[list[Entry], list[Problem]]:
 
 
 def _without_repeats(entries: Sequence[Entry]) -> tuple[list[Entry], list[Problem]]:
-    kept: dict[tuple[str, str], Entry] = {}
+    kept: dict[tuple[str, str | None, str], Entry] = {}
     problems = []
     for entry in entries:
-        first = kept.setdefault((entry.path, entry.id), entry)
+        first = kept.setdefault((entry.path, entry.sheet, entry.id), entry)
         if first is not entry:
-            reason = (
-                f"The id {entry.id!r} is repeated from line {first.line}. Change one, or pass --id-column."
-            )
+            place = f"line {first.line}" + (f" of sheet {entry.sheet!r}" if entry.sheet else "")
+            reason = f"The id {entry.id!r} is repeated from {place}. Change one, or pass --id-column."
             problems.append(Problem(entry.path, entry.line, entry.id, reason))
     return list(kept.values()), problems
 

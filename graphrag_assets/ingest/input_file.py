@@ -18,6 +18,8 @@ class Document:
     metadata: Mapping[str, object]
     line: int | None = None
     """Where a table row begins. None for a document that is a whole file."""
+    sheet: str | None = None
+    """Set where a workbook has several tables, each with ids of its own."""
 
 
 @dataclass
@@ -31,8 +33,8 @@ class InputFile:
     lacking_columns: dict[str, str] = field(default_factory=dict)
     """For each role whose named column this table lacks, a sentence that says so."""
 
-    def text(self) -> str:
-        text, warning = decode(self.location.read_bytes(), self.settings.encoding)
+    def text(self, declared_encoding: str | None = None) -> str:
+        text, warning = decode(self.location.read_bytes(), self.settings.encoding, declared_encoding)
         if not text or text.isspace():
             raise Unreadable("The file is empty.")
         if warning:

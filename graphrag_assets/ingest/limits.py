@@ -10,6 +10,7 @@ MAX_FILE_BYTES = 1000 * MB
 MAX_UNPACKED_BYTES = 1000 * MB
 # A parsed page or Word file is a tree some twenty times the size of its markup.
 MAX_MARKUP_BYTES = 100 * MB
+MAX_ROWS = 5_000_000
 MAX_NESTING = 100
 
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
@@ -18,6 +19,11 @@ _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 def check_size(size: int, limit: int, what: str = "The file is") -> None:
     if size > limit:
         raise Unreadable(f"{what} {size / MB:,.0f} MB, over the limit of {limit / MB:,.0f} MB. Split it.")
+
+
+def check_rows(count: int) -> None:
+    if count > MAX_ROWS:
+        raise Unreadable(f"The table has more rows than the limit of {MAX_ROWS:,}. Split it.")
 
 
 def check_office_archive(location: Path, markup_limit: int) -> None:

@@ -66,8 +66,8 @@ def grid_documents(file: InputFile, grid: Iterable[Row | Problem]) -> Iterator[D
         if line <= header_line or cells == header:
             continue
         if not is_blank(cells[len(header) :]):
-            reason = f"The row has {len(cells)} cells and the header {len(header)}. Quote cells that hold the separator."
-            yield file.problem(line, reason)
+            counts = f"The row has {len(cells)} cells and the header {len(header)}."
+            yield file.problem(line, f"{counts} Name every column, and quote cells that hold the separator.")
             continue
         cells = [*cells, *[""] * (len(header) - len(cells))]
         # Spreadsheets pad a table with columns that have neither a name nor values.

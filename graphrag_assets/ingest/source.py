@@ -73,7 +73,8 @@ def _read_file(file: InputFile) -> tuple[list[Entry], list[Problem]]:
         if not size:
             raise Unreadable("The file is empty.")
         limits.check_size(size, limits.MAX_FILE_BYTES)
-        for item in read(file):
+        for count, item in enumerate(read(file), 1):
+            limits.check_rows(count)
             if isinstance(item, Document):
                 entries.append(_entry(file, item))
             else:
@@ -101,6 +102,7 @@ def _entry(file: InputFile, document: Document) -> Entry:
         metadata=metadata_json(document.metadata),
         path=file.path,
         line=document.line,
+        sheet=document.sheet,
     )
 
 

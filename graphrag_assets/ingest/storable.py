@@ -11,7 +11,7 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True)
 def storable_text(text: str) -> str:
     """UTF-8 has no lone surrogates. Each becomes one U+FFFD, so that offsets hold."""
     try:
-        text.isascii() or text.encode()
+        text.encode()
     except UnicodeEncodeError:
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return text

@@ -18,6 +18,14 @@ FORMATS = {
     ".json": "json_records",
     ".jsonl": "json_records",
     ".ndjson": "json_records",
+    ".parquet": "parquet",
+    ".xlsx": "workbook",
+    ".xlsm": "workbook",
+    ".html": "html",
+    ".htm": "html",
+    ".xhtml": "html",
+    ".pdf": "pdf",
+    ".docx": "word",
 }
 
 

@@ -180,7 +180,8 @@ def _explain(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return _TOO_DEEP
     if isinstance(error, json.JSONDecodeError):
-        return f"The JSON is broken at column {error.colno} ({error.msg.removesuffix(' at').removesuffix(' starting')})."
+        fault = error.msg.removesuffix(" at").removesuffix(" starting")
+        return f"The JSON is broken at column {error.colno} ({fault})."
     return "The JSON holds a number of thousands of digits. Put it in quotes."
 
 

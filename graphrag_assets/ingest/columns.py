@@ -94,18 +94,22 @@ def roles_found(header: Sequence[str], settings: Settings) -> int:
 
 
 def find_header(rows: Sequence[Sequence[str]], settings: Settings) -> int:
-    """The header's position among a table's first rows, below any title rows."""
+    """The header's position among a table's first rows, below any title rows. Not all may be blank."""
     widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    usual = max(Counter(widths).items(), key=lambda pair: (pair[1], pair[0]))[0]
-    # Title rows are narrower than the table. Below its first full row, a lone `text` is only a value.
-    first_full = next(position for position, width in enumerate(widths) if width >= usual)
-    best, best_score = first_full, (0, 0)
-    for position, row in enumerate(rows):
+    usual = max(Counter(filter(None, widths)).items(), key=lambda pair: (pair[1], pair[0]))[0]
+    best = next(position for position, width in enumerate(widths) if width >= usual)
+    best_score = (0, 0)
+    for position, (row, width) in enumerate(zip(rows, widths, strict=True)):
         roles = roles_found(row, settings)
-        is_widest_yet = widths[position] > max(widths[:position], default=0)
-        is_plausible = roles > 1 or (is_widest_yet and widths[position] > 1) or usual == 1
-        if roles and is_plausible and (roles, widths[position]) > best_score:
-            best, best_score = position, (roles, widths[position])
+        # `text` may be a mere value, so alone it counts only in a row that stands where a header would.
+        is_widest_yet = width > max([1, *widths[:position]])
+        opens_block = width >= usual and 0 in widths[position - 1 : position] and all(widths[position:][:2])
+        has_index = (
+            position == 0 and width > 0 and not row[0].strip()
+        )  # pandas leaves its first column unnamed.
+        is_plausible = roles > 1 or is_widest_yet or opens_block or has_index or usual == 1
+        if roles and is_plausible and (roles, width) > best_score:
+            best, best_score = position, (roles, width)
     return best
 
 

@@ -1,5 +1,6 @@
 """Gives each document an id that is unique in its collection and owes nothing to the order of rows."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -51,7 +52,12 @@ def _without_repeats(entries: Sequence[Entry]) -> tuple[list[Entry], list[Proble
 def _by_content(entries: Sequence[Entry]) -> Iterator[Entry]:
     """Metadata stays out of the hash, so that a new column or a renumbering changes no id."""
     twins: Counter[str] = Counter()
-    for entry in sorted(entries, key=lambda entry: entry.metadata):
-        name = f"{entry.path}#{content_id(entry.title, entry.text)}"
+    for entry in sorted(entries, key=lambda entry: (entry.metadata, entry.title, entry.text)):
+        name = f"{entry.path}#{content_id(_wording(entry.title), _wording(entry.text))}"
         twins[name] += 1
         yield entry._replace(id=name if twins[name] == 1 else f"{name}-{twins[name]}")
+
+
+def _wording(text: str) -> str:
+    """What stays the same when another program saves the table."""
+    return " ".join(unicodedata.normalize("NFC", text).split())

@@ -45,7 +45,7 @@ class InputFile:
         self, text: str, title: str | None = None, metadata: Mapping[str, object] | None = None
     ) -> Document:
         """The file as one document."""
-        title = " ".join((title or "").split()) or PurePosixPath(self.path).stem
+        title = (title or "").strip() or PurePosixPath(self.path).stem
         return Document(self.path, title, text, metadata or {})
 
     def problem(self, line: int | None, reason: str, document_id: str | None = None) -> Problem:

@@ -12,6 +12,8 @@ MAX_UNPACKED_BYTES = 1000 * MB
 MAX_MARKUP_BYTES = 100 * MB
 MAX_ROWS = 5_000_000
 MAX_NESTING = 100
+# Parsing HTML takes time by the square of its depth, and old pages leave thousands of tags open.
+MAX_OPEN_TAGS = 20_000
 
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 

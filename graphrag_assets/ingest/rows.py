@@ -1,7 +1,7 @@
 """A table's rows to documents, the same for every format that holds a table."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 
 from graphrag_assets.ingest.columns import (
     HEADER_ROWS,
@@ -43,15 +43,15 @@ def row_document(file: InputFile, line: int, cells: Sequence[object], columns: C
     if not text or text.isspace():
         return file.problem(line, "The text is empty.", given_id.strip() or None)
     metadata = {name: cells[position] for name, position in columns.metadata.items()}
-    return Document(given_id.strip() or None, " ".join(title.split()), unix_lines(text), metadata, line)
+    return Document(given_id.strip() or None, title, unix_lines(text), metadata, line)
 
 
 def grid_documents(file: InputFile, grid: Iterable[Row | Problem]) -> Iterator[Document | Problem]:
     """The documents of a CSV file or a sheet, whose header is somewhere among the first rows."""
-    rows = (row for row in grid if isinstance(row, Problem) or not is_blank(row[1]))
+    rows = dropwhile(is_gap, grid)
     head = list(islice(rows, HEADER_ROWS))
     readable = [row for row in head if not isinstance(row, Problem)]
-    if not readable:
+    if all(map(is_gap, readable)):
         yield from (row for row in head if isinstance(row, Problem))
         return
     header_line, header = readable[find_header([cells for _, cells in readable], file.settings)]
@@ -63,7 +63,7 @@ def grid_documents(file: InputFile, grid: Iterable[Row | Problem]) -> Iterator[D
             continue
         line, cells = row
         # Files that were joined end to end repeat their header.
-        if line <= header_line or cells == header:
+        if line <= header_line or cells == header or is_blank(cells):
             continue
         if not is_blank(cells[len(header) :]):
             counts = f"The row has {len(cells)} cells and the header {len(header)}."
@@ -73,6 +73,10 @@ def grid_documents(file: InputFile, grid: Iterable[Row | Problem]) -> Iterator[D
         # Spreadsheets pad a table with columns that have neither a name nor values.
         padding = [name for name in unnamed if not cells[columns.metadata[name]].strip()]
         yield row_document(file, line, cells, columns.without(padding) if padding else columns)
+
+
+def is_gap(row: Row | Problem) -> bool:
+    return not isinstance(row, Problem) and is_blank(row[1])
 
 
 def is_blank(cells: Sequence[str]) -> bool:
@@ -85,6 +89,8 @@ def _as_text(value: object) -> str | None:
         return value
     if value is None or value != value:  # NaN is how pandas writes a gap.
         return ""
+    if type(value) is float and value.is_integer():  # A gap turns pandas' whole numbers into floats.
+        return str(int(value))
     if isinstance(value, list) and all(isinstance(part, str) for part in value):
         return "\n\n".join(value)
     if isinstance(value, dict) and len(value) == 1 and "$oid" in value:  # MongoDB's exports

@@ -14,7 +14,7 @@ from graphrag_assets.ingest.formats import reader_for
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.listing import Listing, SourceFile, extension_of, list_files
 from graphrag_assets.ingest.problems import Problem, Unreadable
-from graphrag_assets.ingest.storable import metadata_json, storable_text
+from graphrag_assets.ingest.storable import metadata_json, storable_text, storable_title
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import DOCUMENTS
 
@@ -84,7 +84,7 @@ def _read_file(file: InputFile) -> tuple[list[Entry], list[Problem]]:
             raise Unreadable(_why_nothing(problems))
     except Unreadable as error:
         reason = str(error)
-    except PermissionError as error:
+    except (PermissionError, FileNotFoundError) as error:
         reason = f"The file cannot be read: {error.strerror}."
     except Exception as error:  # Parsers meet a damaged file with errors of every type.
         detail = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
@@ -97,7 +97,7 @@ def _read_file(file: InputFile) -> tuple[list[Entry], list[Problem]]:
 def _entry(file: InputFile, document: Document) -> Entry:
     return Entry(
         id=storable_text(document.id or ""),
-        title=storable_text(document.title),
+        title=storable_title(document.title),
         text=storable_text(document.text),
         metadata=metadata_json(document.metadata),
         path=file.path,

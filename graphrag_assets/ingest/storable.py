@@ -2,10 +2,12 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from datetime import date, time
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True)
+_UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f]")
 
 
 def storable_text(text: str) -> str:
@@ -15,6 +17,11 @@ def storable_text(text: str) -> str:
     except UnicodeEncodeError:
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return text
+
+
+def storable_title(title: str) -> str:
+    """One line without colour codes or control characters, because a title also names an entity."""
+    return storable_text(" ".join(_UNPRINTABLE.sub("", title).split()))
 
 
 def metadata_json(metadata: Mapping[str, object]) -> str:

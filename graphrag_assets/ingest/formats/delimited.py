@@ -3,13 +3,13 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import dropwhile, islice
 
 from graphrag_assets.ingest.columns import HEADER_ROWS, find_header, roles_found
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.limits import MAX_FILE_BYTES
 from graphrag_assets.ingest.problems import Problem, Unreadable
-from graphrag_assets.ingest.rows import Row, grid_documents, is_blank
+from graphrag_assets.ingest.rows import Row, grid_documents, is_blank, is_gap
 
 _SEPARATOR_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
 
@@ -29,18 +29,22 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
 def _fit(file: InputFile, lines: Sequence[str], separator: str, padded: bool) -> tuple[float, ...]:
     """How well a dialect reads the first rows. csv.Sniffer is misled by prose and by title rows."""
     try:
-        head = list(islice(_rows(file, lines, separator, padded), HEADER_ROWS))
+        head = list(islice(dropwhile(is_gap, _rows(file, lines, separator, padded)), HEADER_ROWS))
     except Unreadable:
         return ()
-    rows = [row[1] for row in head if not isinstance(row, Problem) and not is_blank(row[1])]
-    if not rows:
+    rows = [row[1] for row in head if not isinstance(row, Problem)]
+    if all(map(is_blank, rows)):
         return ()
     start = find_header(rows, file.settings)
-    header, body = rows[start], rows[start:]
-    regular = sum(len(row) == len(header) for row in body)
-    broken = sum(isinstance(row, Problem) for row in head)
+    header, body = rows[start], [row for row in rows[start:] if not is_blank(row)]
     is_split = len(header) > 1
-    return roles_found(header, file.settings), is_split, regular / (len(body) + broken), len(header)
+    # With the wrong separator, a line `Content` inside a cell would pass for the header of one column.
+    is_misread = not is_split and any(re.search("[,;\t|]", cell) for row in rows[:start] for cell in row)
+    roles = 0 if is_misread else roles_found(header, file.settings)
+    regular = sum(len(row) == len(header) for row in body) / (len(body) + len(head) - len(rows))
+    # Spaces after the separator are text, unless the header has them too.
+    is_spaced = is_split and all(cell.startswith(" ") for cell in header[1:])
+    return roles, is_split, regular, len(header), not is_spaced
 
 
 def _rows(file: InputFile, lines: Sequence[str], separator: str, padded: bool) -> Iterator[Row | Problem]:

@@ -19,6 +19,11 @@ _PROPERTIES = {"author", "description", "keywords", "date"}
 _CHARSET = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 # Browsers read these labels as Windows' larger code pages, and pages rely on it.
 _SUPERSETS = {"iso-8859-1": "cp1252", "latin1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
+# Any tag but those that need no closing.
+_NESTING_TAG = re.compile(
+    r"<(/?)(?!(?:a|area|br|col|d[dt]|hr|img|input|li|link|meta|option|p|source|t[dhr]|wbr)\b)[a-z][^<>]*(?<!/)>",
+    re.I,
+)
 _SPACES = re.compile(r"[ \t\n\r\f]+")
 # XHTML may close these as `<script/>`, which an HTML parser takes for an opening tag.
 _SELF_CLOSED = re.compile(r"<(script|style|title|iframe|textarea)\b[^<>]*/>(?!\s*</\1)", re.IGNORECASE)
@@ -26,7 +31,9 @@ _SELF_CLOSED = re.compile(r"<(script|style|title|iframe|textarea)\b[^<>]*/>(?!\s
 
 def read(file: InputFile) -> Iterator[Document]:
     limits.check_size(file.location.stat().st_size, limits.MAX_MARKUP_BYTES)
-    page = LexborHTMLParser(_SELF_CLOSED.sub("", file.text(_declared_encoding(file))))
+    markup = _SELF_CLOSED.sub("", file.text(_declared_encoding(file)))
+    _check_depth(markup)
+    page = LexborHTMLParser(markup)
     text = "\n\n".join(_paragraphs(page.body)) if page.body else ""
     if not text:
         raise Unreadable("The page has no text. If scripts write it, save it from a browser.")
@@ -45,6 +52,16 @@ def _declared_encoding(file: InputFile) -> str | None:
         match = _CHARSET.search(stream.read(4096))
     label = match[1].decode().lower() if match else "utf-8"
     return None if label.startswith("utf") else _SUPERSETS.get(label, label)
+
+
+def _check_depth(markup: str) -> None:
+    depth = 0
+    for tag in _NESTING_TAG.finditer(markup):
+        depth = max(0, depth - 1) if tag[1] else depth + 1
+        if depth > limits.MAX_OPEN_TAGS:
+            raise Unreadable(
+                f"The page nests tags more than {limits.MAX_OPEN_TAGS:,} deep, which is the limit."
+            )
 
 
 def _paragraphs(body: LexborNode) -> Iterator[str]:

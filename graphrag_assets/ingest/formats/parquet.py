@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from graphrag_assets.ingest import limits
@@ -37,5 +38,16 @@ def _check_unpacked_size(stream: BinaryIO) -> None:
     batch_size = max(1, min(64, limits.MAX_UNPACKED_BYTES // max([1, *groups])))
     size = 0
     for batch in table.iter_batches(batch_size, use_threads=False):
-        size += batch.nbytes
+        size += sum(map(_bytes, batch.columns))
         limits.check_size(size, limits.MAX_UNPACKED_BYTES, "The file unpacks to at least")
+
+
+def _bytes(values: pa.Array) -> int:
+    """The size with each category spelled out wherever it is used."""
+    if isinstance(values, pa.DictionaryArray):
+        return _bytes(values.dictionary_decode())
+    if isinstance(values, pa.StructArray):
+        return sum(map(_bytes, values.flatten()))
+    if pa.types.is_list(values.type) or pa.types.is_large_list(values.type):
+        return _bytes(values.flatten())
+    return int(values.nbytes)

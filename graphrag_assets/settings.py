@@ -124,6 +124,7 @@ class Settings(BaseModel):
 
     ray_address: str | None = Field(None, description="A Ray cluster's `host:port`. Unset: Ray starts embedded.")
     workers: int | None = Field(None, ge=1, description="Ray actors that make calls, on each node. Unset: by its cores.")
+    previews: bool = Field(True, description="Put each table's first rows in Dagster's event log.")
     recluster: bool = Field(False, description="Cluster afresh instead of keeping communities in place.")
     retry_failed: bool = Field(False, description="Ask again for what the model has refused.")
     allow_gaps: bool = Field(False, description="Exit with 0, not 3, when `failures` has rows.")

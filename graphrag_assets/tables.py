@@ -211,7 +211,7 @@ COMMUNITY_REPORTS = Table(
         Column("title", TEXT, "A short name for the community."),
         Column("summary", TEXT, "What the community is about."),
         Column("rating", FLOAT, "Its importance, from 0 to 10."),
-        Column("findings", FINDINGS, "Each finding, with the text units that are its evidence."),
+        Column("findings", FINDINGS, "Each finding, with the text units that are its evidence.", "text_units"),
         Column("full_content", TEXT, "The whole report as Markdown."),
         Column("model", TEXT, "The model that wrote it; null for an extractive report."),
     ],

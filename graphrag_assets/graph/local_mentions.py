@@ -1,22 +1,182 @@
-"""The local method's extraction."""
+"""The local method's extraction: the names of a text unit, related where they share a sentence."""
 
-from itertools import combinations
+import re
+from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
-from graphrag_assets.text.names import find_names
-from graphrag_assets.text.sentences import one_line, sentence_spans
+from graphrag_assets.graph.local_relations import Relation, relations
+from graphrag_assets.graph.local_types import OTHER, entity_type
+from graphrag_assets.text.lexicon import SMALL, is_common
+from graphrag_assets.text.names import Name, names_by_sentence
+from graphrag_assets.text.normalise import name_key
+from graphrag_assets.text.sentences import Span, one_line
+from graphrag_assets.text.titles import DEFINES, Title, read_title
+
+MAIN = 10.0
+"""The strength on the entity row of a document's main entity. Other entity rows have none."""
+LONGEST_DESCRIPTION = 400
+# A text unit this short is likely to be its whole document.
+_SHORT_UNIT = 600
+_PERSONAL = re.compile(r"(?:He|She|His|Her)\b")
+_IMPERSONAL = re.compile(r"(?:It|Its|They)\b|Th(?:e|is) (?P<noun>[a-z]+)\b")
+_SELF = re.compile(r"album|band|book|club|company|film|novel|school|series|ship|song|station|town|village")
+_INTRODUCES = re.compile(r"\b(?:is|was|are|were) (?:an?|the)\b")
+_SPEECH = re.compile(r"[‘“«»]")
+
+Sentence = tuple[Span, list[Name]]
 
 
 def local_mentions(text: str, title: str) -> list[dict[str, Any]]:
-    names = find_names(text, title)
-    rows: dict[tuple[str, str | None], dict[str, Any]] = {}
-    for start, end in sentence_spans(text):
-        here = list(dict.fromkeys(name.text for name in names if start <= name.start < end))
-        row = {"description": one_line(text[start:end])[:400]}
-        for name in here:
-            rows.setdefault(
-                (name, None), row | {"name": name, "target": None, "type": "other", "strength": None}
-            )
-        for a, b in combinations(here[:8], 2):
-            rows.setdefault((a, b), row | {"name": a, "target": b, "type": "related to", "strength": 3.0})
-    return list(rows.values())
+    """Rows of the mentions table, without their ids: one for each name, then one for each related pair."""
+    sentences = names_by_sentence(text, title)
+    heading = read_title(title)
+    places: dict[str, list[tuple[Name, Span]]] = defaultdict(list)
+    for span, names in sentences:
+        for name in names:
+            places[name_key(name.text)].append((name, span))
+    entities = {key: _entity_row(text, found) for key, found in places.items()}
+    if heading and sentences and (main := _main_row(text, heading, sentences, places, entities)):
+        own = name_key(heading.name)
+        if own in entities:
+            entities[own]["type"] = main["type"]
+        entities[name_key(heading.text)] = main
+        sentences = _with_implied_subject(text, heading, main["type"], sentences)
+
+    pairs: dict[frozenset[str], tuple[Relation, Span]] = {}
+    for span, names in sentences:
+        if len(names) < 2:
+            continue
+        for relation in relations(text, *span, names):
+            pair = frozenset((name_key(relation.source.text), name_key(relation.target.text)))
+            if len(pair) == 2 and (pair not in pairs or relation.strength > pairs[pair][0].strength):
+                pairs[pair] = relation, span
+    return [*entities.values()] + [
+        {
+            "name": entities[name_key(relation.source.text)]["name"],
+            "target": entities[name_key(relation.target.text)]["name"],
+            "type": relation.type,
+            "description": _excerpt(text, span, relation.source.start, relation.target.end),
+            "strength": relation.strength,
+        }
+        for relation, span in pairs.values()
+    ]
+
+
+def _entity_row(text: str, found: list[tuple[Name, Span]]) -> dict[str, Any]:
+    best, span = max(found, key=lambda place: _merit(text, *place))
+    names = [name for name, _ in found]
+    return {
+        "name": next((name.text for name in names if not name.text.isupper()), best.text),
+        "target": None,
+        "type": entity_type(text, names),
+        "description": _excerpt(text, span, best.start, best.end),
+        "strength": None,
+    }
+
+
+def _merit(text: str, name: Name, span: Span) -> float:
+    """A sentence describes a name best if it defines it, is about it, and is a statement of fair length."""
+    start, end = span
+    is_label = text.startswith(":", name.end)
+    return (
+        3 * bool(DEFINES.match(text, name.end) or text.startswith((", a ", ", the "), name.end))
+        + (name.start - start < 5 and not is_label)
+        + 2 * min(end - start, 120) / 120
+        - (end - start > LONGEST_DESCRIPTION)
+        - (text[end - 1] in "?!")
+        - is_label
+        - bool(_SPEECH.search(text, start, end)) / 2
+    )
+
+
+def _excerpt(text: str, span: Span, first: int, last: int) -> str:
+    """The sentence on one line; of a long one, the whole words around the names."""
+    start, end = span
+    if end - start > LONGEST_DESCRIPTION:
+        spare = LONGEST_DESCRIPTION - (last - first)
+        left = max(start, min(first - spare // 2, end - LONGEST_DESCRIPTION)) if spare > 0 else last - 200
+        right = min(end, left + LONGEST_DESCRIPTION)
+        if left > start:
+            start = text.find(" ", left, max(first, left + 20)) + 1 or left
+        if right < end:
+            end = max(text.rfind(" ", last, right), 0) or right
+    return one_line(text[start:end])
+
+
+def _main_row(
+    text: str,
+    title: Title,
+    sentences: list[Sentence],
+    places: dict[str, list[tuple[Name, Span]]],
+    entities: dict[str, dict[str, Any]],
+) -> dict[str, Any] | None:
+    """The title as an entity, if this text is about it. A book's title is not in each of its chunks."""
+    own = name_key(title.name)
+    opening = sentences[0][0]
+    if own in places:
+        found = [name for name, _ in places[own]]
+        row = entities[own] | {"type": entity_type(text, found, title.qualifier)}
+    elif not title.is_evident and not (title.name[0].isupper() and _defines_part(text, title, sentences[0])):
+        return None
+    else:
+        alone = Name(title.name, 0, len(title.name))
+        kind = entity_type(title.name, [alone], title.qualifier)
+        parts = own.split()
+        is_personal = kind == "person" or (kind == OTHER and not any(map(is_common, parts)))
+        stand_in = next((key for key in places if is_personal and key.split()[-1] == parts[-1]), None)
+        implied = next((span for span, _ in sentences if _refers_to_title(text, span, title, kind)), None)
+        if _defines_part(text, title, sentences[0]):
+            kind = entity_type(text, sentences[0][1][:1], title.qualifier) if kind == OTHER else kind
+        elif stand_in:
+            opening = places[stand_in][0][1]
+        elif implied and (is_personal or implied == opening) and not _SPEECH.search(text):
+            opening = implied
+        elif len(text) > _SHORT_UNIT and not (title.qualifier and _INTRODUCES.search(text, *opening)):
+            return None
+        row = {"target": None, "type": kind, "description": _excerpt(text, opening, opening[0], opening[0])}
+    is_spelt_so = own in places and not title.qualifier and title.text.isupper()
+    return row | {"name": row["name"] if is_spelt_so else title.text, "strength": MAIN}
+
+
+def _defines_part(text: str, title: Title, sentence: Sentence) -> bool:
+    """Whether the text opens as an encyclopedia does, with some form of the title."""
+    (start, end), names = sentence
+    verb = _INTRODUCES.search(text, start, end)
+    if not verb or not names or names[0].start - start > 20:
+        return False
+    wanted = set(name_key(title.name).split()) - SMALL
+    subject = text[start : verb.start()]
+    if title.is_evident:
+        is_defined = DEFINES.match(text, names[0].end) or "(" in subject
+        return bool(is_defined) and not wanted.isdisjoint(name_key(names[0].text).split())
+    return 3 * len(wanted.intersection(name_key(subject).split())) > 2 * len(wanted)
+
+
+def _refers_to_title(text: str, span: Span, title: Title, kind: str) -> bool:
+    if _PERSONAL.match(text, span[0]):
+        return kind in ("person", OTHER)
+    match = _IMPERSONAL.match(text, span[0])
+    if not match or kind == "person":
+        return False
+    noun = match["noun"]
+    return not noun or bool(_SELF.fullmatch(noun)) or noun in name_key(title.text).split()
+
+
+def _with_implied_subject(text: str, title: Title, kind: str, sentences: list[Sentence]) -> list[Sentence]:
+    """Put the main entity for its bare name, and for the "He" or "The film" that opens a sentence."""
+    own = name_key(title.name)
+    title_words = set(own.split())
+    is_topic = True
+    result = []
+    for span, names in sentences:
+        names = [replace(name, text=title.text) if name_key(name.text) == own else name for name in names]
+        if names and names[0].start == span[0]:
+            is_topic = not title_words.isdisjoint(name_key(names[0].text).split())
+        elif is_topic and names and _refers_to_title(text, span, title, kind):
+            subject = _PERSONAL.match(text, span[0]) or _IMPERSONAL.match(text, span[0])
+            # "His father married Anna" is about him, but "married" is not said of him.
+            is_owner = subject is None or subject[0] in ("His", "Her", "Its")
+            names.insert(0, Name(title.text, span[0], span[0] if is_owner or not subject else subject.end()))
+        result.append((span, names))
+    return result

@@ -1,33 +1,150 @@
 """Entity resolution: which entity each name means in each document."""
 
-from typing import TYPE_CHECKING
-
 import polars as pl
 
+from graphrag_assets.graph.local_mentions import MAIN
+from graphrag_assets.graph.model_resolution import Candidate, same_things
+from graphrag_assets.graph.name_groups import NameGroups
+from graphrag_assets.graph.ordinary_words import ordinary_words
+from graphrag_assets.graph.overrides import Overrides, read_overrides
+from graphrag_assets.graph.resolution_candidates import candidate_groups
+from graphrag_assets.graph.resolution_rules import Links, apply_rules
+from graphrag_assets.graph.short_forms import UNTYPED
 from graphrag_assets.tables import ENTITY_ALIASES, content_id
-from graphrag_assets.text.normalise import name_key
+from graphrag_assets.work import Work
 
-if TYPE_CHECKING:
-    from graphrag_assets.work import Work
+_USE = ["document_id", "key"]
 
 
 def resolve_names(
-    mentions: pl.DataFrame, name_embeddings: pl.DataFrame, text_units: pl.DataFrame, work: "Work"
+    mentions: pl.DataFrame, name_embeddings: pl.DataFrame, work: Work, text_units: pl.DataFrame | None = None
 ) -> pl.DataFrame:
-    named = mentions.filter(pl.col("target").is_null()).select("document_id", "name").unique()
-    titles: dict[str, str] = {}
-    rows = []
-    for document_id, name in named.sort("name", "document_id").iter_rows():
-        key = name_key(name)
-        title = titles.setdefault(key, name)
-        reason = None if name == title else "same normalised name"
-        rows.append(
-            {
-                "document_id": document_id,
-                "name": name,
-                "entity_id": content_id(key),
-                "title": title,
-                "reason": reason,
-            }
+    """One row per spelling of a name in a document. The result does not depend on the order of any rows.
+
+    Given the text units, the local method leaves out the words that they show to be no names, as discards.
+    """
+    overrides = read_overrides(work.settings.overrides)
+    has_model = bool(work.settings.model)
+    named = _keyed(mentions.filter(pl.col("target").is_null()), overrides).with_columns(
+        pl.col("type").fill_null(UNTYPED).str.to_lowercase(),
+        pl.col("description").fill_null(""),
+        is_main=pl.col("strength").eq_missing(MAIN) & (not has_model),
+    )
+    usages = _usages(named)
+    pinned = {overrides.key(name) for names in overrides.merge for name in names}
+    if text_units is not None and not has_model:
+        listed = sorted(pinned.union(*overrides.apart_keys()))
+        dropped = ordinary_words(usages.filter(~pl.col("key").is_in(listed)), text_units)
+        for document_id, name, reason in dropped.sort("document_id", "name").iter_rows():
+            work.discard(name, document_id, reason)
+        gone = _keyed(dropped, overrides)
+        named, usages = (
+            frame.join(gone, on=_USE, how="anti", maintain_order="left") for frame in (named, usages)
         )
-    return ENTITY_ALIASES.frame(rows)
+    groups = NameGroups(overrides)
+    links = apply_rules(usages, groups, pinned)
+    if has_model:
+        _ask_model(_unlinked(usages, links), name_embeddings, overrides, groups, work)
+    return _aliases(named, usages, links, groups, overrides)
+
+
+def _keyed(frame: pl.DataFrame, overrides: Overrides) -> pl.DataFrame:
+    names = frame["name"].unique()
+    keys = pl.Series("key", [overrides.key(name) for name in names], dtype=pl.String)
+    return frame.join(pl.DataFrame([names, keys]).filter(pl.col("key") != ""), on="name")
+
+
+def _commonest(frame: pl.DataFrame, by: list[str], column: str, last: pl.Expr) -> pl.DataFrame:
+    """The most frequent value in each group, taking those for which `last` holds only if there is no other."""
+    counted = frame.group_by(*by, column).len()
+    ranked = counted.sort(last, "len", column, descending=[False, True, False])
+    return ranked.unique(by, keep="first").drop("len")
+
+
+def _spellings(frame: pl.DataFrame, by: list[str]) -> pl.DataFrame:
+    name = pl.col("name")
+    is_shouted = (name == name.str.to_uppercase()) & name.str.contains(r"\p{Lu}{6}|\p{Lu}{2} \p{Lu}{2}")
+    return _commonest(frame, by, "name", is_shouted | name.str.contains(r"_|['’]s$"))
+
+
+def _usages(named: pl.DataFrame) -> pl.DataFrame:
+    """One row per key in a document, with its usual spelling and type and one of its descriptions."""
+    description = pl.col("description")
+    # A description that may define an acronym or another name comes first.
+    defines = description.str.contains(r"\( ?\p{Lu}\S*\p{Lu}|known as")
+    counted = (
+        named.sort(~defines, description == "", description)
+        .group_by(_USE)
+        .agg(pl.col("is_main").any(), count=pl.len(), context=description.first())
+    )
+    types = _commonest(named, _USE, "type", pl.col("type") == UNTYPED)
+    return counted.join(_spellings(named, _USE), on=_USE).join(types, on=_USE).sort(_USE)
+
+
+def _link_table(links: Links) -> pl.DataFrame:
+    columns = dict.fromkeys([*_USE, "target", "link_reason"], pl.String)
+    return pl.DataFrame([(*use, *link) for use, link in links.items()], schema=columns, orient="row")
+
+
+def _unlinked(usages: pl.DataFrame, links: Links) -> pl.DataFrame:
+    return usages.join(_link_table(links), on=_USE, how="anti")
+
+
+def _canonical_keys(usages: pl.DataFrame, groups: NameGroups, overrides: Overrides) -> dict[str, str]:
+    """The key that names each group, by its root.
+
+    It is the one that the user listed first, else a document's title, else the one in most documents: so
+    the large entities, whose ids matter most, keep them as documents come and go.
+    """
+    order: dict[str, int] = {}
+    for names in overrides.merge:
+        for name in names:
+            order.setdefault(overrides.key(name), len(order))
+    merged = usages.filter(pl.col("key").is_in(list(groups.links)))
+    ranked = merged.group_by("key").agg(pl.col("is_main").any(), pl.len()).rows()
+    ranked.sort(key=lambda row: (order.get(row[0], len(order)), -row[1], -row[2], -len(row[0]), row[0]))
+    canonical: dict[str, str] = {}
+    for key, *_ in ranked:
+        canonical.setdefault(groups.root(key), key)
+    return canonical
+
+
+def _ask_model(
+    usages: pl.DataFrame, name_embeddings: pl.DataFrame, overrides: Overrides, groups: NameGroups, work: Work
+) -> None:
+    canonical = _canonical_keys(usages, groups, overrides)
+    spellings = _spellings(usages, ["key"]).iter_rows()
+    names = {key: name for key, name in spellings if canonical.get(groups.root(key), key) == key}
+    rows = _keyed(name_embeddings.select("name").with_row_index(), overrides).sort("key", "name")
+    rows = rows.filter(pl.col("key").is_in(list(names)), pl.col("key").is_first_distinct())
+    embedded = pl.DataFrame([rows["key"], name_embeddings["vector"].gather(rows["index"])])
+    found = candidate_groups(names, embedded, groups.may_join)
+
+    asked = usages.filter(pl.col("key").is_in([key for group in found for key in group]))
+    best: dict[str, tuple[bool, str, str, str]] = {}
+    for key, kind, context in asked.select("key", "type", "context").iter_rows():
+        # The least hash: a new document seldom displaces it, so the job stays the same and is not paid again.
+        choice = (not context, content_id(context), kind, context)
+        best[key] = min(best.get(key, choice), choice)
+    candidates = {key: Candidate(names[key], kind, context) for key, (_, _, kind, context) in best.items()}
+    for first, *others in same_things(found, candidates, work):
+        for key in others:
+            groups.join(first, key, "model: judged to be the same")
+
+
+def _aliases(
+    named: pl.DataFrame, usages: pl.DataFrame, links: Links, groups: NameGroups, overrides: Overrides
+) -> pl.DataFrame:
+    canonical = _canonical_keys(usages, groups, overrides)
+    reasons = {key: reason for chosen in canonical.values() for key, reason in groups.reasons(chosen).items()}
+    titles = dict(_spellings(named, ["key"]).iter_rows())
+    rows = []
+    for document_id, name, key in named.select("document_id", "name", "key").unique().iter_rows():
+        target, reason = links.get((document_id, key), (key, reasons.get(key)))
+        while (document_id, target) in links:
+            target = links[document_id, target][0]
+        entity = canonical.get(groups.root(target), target)
+        if entity == key:
+            reason = None if name == titles[entity] else "rule: the same normalised name"
+        rows.append((document_id, name, content_id(entity), titles[entity], reason))
+    return pl.DataFrame(rows, schema=ENTITY_ALIASES.schema, orient="row").sort("document_id", "name")

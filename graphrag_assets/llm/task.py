@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from pydantic import BaseModel
 
@@ -36,13 +36,17 @@ class Task(Generic[ReplyT]):
     role: str = "query"
     """Which of the per-stage models answers: see `Settings.model_for`."""
 
-    @cached_property
+    @property
     def schema(self) -> dict[str, Any] | None:
-        return None if self.reply is Prose else _strict(self.reply.model_json_schema())
+        return _schema(self.reply)
 
-    @cached_property
+    @property
     def schema_text(self) -> str:
         return json.dumps(self.schema) if self.schema else ""
+
+    def sized(self, input_tokens: int) -> Self:
+        """With a cap in step with the input, since quotas and budgets are charged the cap."""
+        return replace(self, cap=self.cap * (600 + input_tokens) // 1800)
 
 
 class Prompts:
@@ -82,6 +86,11 @@ class Prompts:
                 offered = ", ".join("{{" + name + "}}" for name in sorted(known))
                 raise UsageError(f"{path} {problem} {{{{{min(names)}}}}}. Its placeholders are: {offered}.")
         return text.replace("\r\n", "\n")
+
+
+@cache
+def _schema(reply: type[BaseModel]) -> dict[str, Any] | None:
+    return None if reply is Prose else _strict(reply.model_json_schema())
 
 
 def _strict(node: dict[str, Any], definitions: Mapping[str, Any] | None = None) -> dict[str, Any]:

@@ -1,30 +1,358 @@
-"""Finding names by rule."""
+"""Finding names by rule, from one text and its document's title."""
 
+from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import regex
 
-from graphrag_assets.text.sentences import one_line, sentence_spans
+from graphrag_assets.text import lexicon
+from graphrag_assets.text.blind_spots import Writing, blind_spot, writing_of
+from graphrag_assets.text.foreign_names import caseless_names, german_names
+from graphrag_assets.text.lexicon import is_common, words
+from graphrag_assets.text.phrases import Word, capitalised_words, is_roman, phrases
+from graphrag_assets.text.sentences import Span, one_line, sentence_spans
+from graphrag_assets.text.titles import read_title, title_spans
 
-_RUN = regex.compile(r"\p{Lu}\w+(?:\s(?:of\s|the\s)*\p{Lu}\w+)*")
-_STOP = frozenset({"the", "a", "an", "in", "on", "it", "he", "she", "and", "but", "so", "this", "we", "they"})
+__all__ = ["Name", "blind_spot", "find_names", "names_by_sentence"]
+
+_LONGEST = 120
+_FIRST_PERSON = regex.compile(r"(?:^|[a-z,.?!]\s+|[‘“\"])I(?:\s+[a-z]|['’])")
+_OPENS_CLAUSE = regex.compile(
+    r"(?r)(?:[:|•>#*…]|[.!?][\"”’)]*|--|[—–]|(?<!\S)-|[‘“«»„\[]|(?<!\S)[\"'])[\s_*]*\Z"
+)
+_LETTER = regex.compile(r"\p{L}")
+_SMALL = "|".join(sorted(lexicon.SMALL | lexicon.PARTICLES))
+_QUOTED = regex.compile(
+    rf"""(?:["“]|(?<!\w)[‘_*])\ ?
+    (?P<title>\p{{Lu}}[\p{{L}}\p{{N}}'’.&-]*+
+        (?:,?\s(?:(?:{_SMALL})\s){{0,2}}(?:[\p{{Lu}}\p{{N}}&]|['’][a-z])[\p{{L}}\p{{N}}'’.&-]*+){{1,9}})
+    [,!?]?\ ?["”_*]""",
+    regex.VERBOSE,
+)
+_NO_PROSE = regex.compile(
+    r"https?://\S+|www\.\S+|`[^`\n]+`|\[[\p{Lu} ]+\]"
+    r"|\((?:\d{4} )?(?:Film|Song|Album)\)|[(\[](?:Laugh|Applau|Music|Crosstalk|Inaudible|Chuckle)[a-z]*\.?[)\]]"
+)
+_NOT_AFTER_A_SUBJECT = regex.compile(
+    r"[!?]|\s(?:a|an|her|him|his|it|me|my|our|that|the|their|them|this|us|your?)\b(?! [A-Z])"
+)
+_NUMBER_AFTER = regex.compile(r" (\d{1,4})(?![\w%°]|[.,:–/-]\d)(?: ([a-zA-Z]+))?")
+_NUMBER_BEFORE = regex.compile(
+    r"(?r)(?<![\w–-])(?:(?P<year>[12]\d{3}(?:[–-]\d{2,4})?)|\d{1,3}(?:st|nd|rd|th)) \Z"
+)
+_PART = regex.compile(rf"(?i)(?:{'|'.join(sorted(lexicon.DIVISIONS))})-?\d+")
+_HEADING = regex.compile(r"#|(?i:chapter|part|section) [\dIVXL]+\b")
+_CONTENT_WORD = regex.compile(r"(?<![\w'’-])\p{Ll}{5,}")
+_SPELLED_LIKE_WORDS = words("us who")
+_NO_NAMES = (
+    lexicon.FUNCTION
+    | lexicon.CALENDAR
+    | lexicon.NUMBERS
+    | lexicon.ORDINALS
+    | lexicon.DIVISIONS
+    | lexicon.OFFICES
+    | lexicon.LEGAL_FORMS
+    | (lexicon.HONORIFICS - {"lady", "lord"})
+    | lexicon.OCCUPATIONS
+    | words("tv dvd cd ep lp ph.d phd jr sr st mt q&a isbn member majesty highness ma’am ma'am co-founder")
+)
+# Alone, "the Board" or "the Treaty" is another thing in every document.
+_GENERIC = (
+    lexicon.HEADS - lexicon.SURNAMES - words("army congress navy olympics parliament senate times union")
+)
+# These follow a full name where a line break was lost.
+_LABELS = lexicon.OFFICE_PARTS | lexicon.DIVISIONS | words("guest host podcast transcript")
+_RANKS = lexicon.NOBLES | lexicon.HONORIFICS
 
 
 @dataclass(frozen=True)
 class Name:
     text: str
+    """On one line; otherwise as written from `start` up to `end`."""
     start: int
     end: int
 
 
 def find_names(text: str, title: str = "") -> list[Name]:
-    starts = {start for start, _ in sentence_spans(text)}
-    return [
-        Name(one_line(m[0]), m.start(), m.end())
-        for m in _RUN.finditer(text)
-        if m[0].lower() not in _STOP and (m.start() not in starts or " " in m[0] or m[0] in title)
+    """The names in a text, in order and without overlaps."""
+    return [name for _, names in names_by_sentence(text, title) for name in names]
+
+
+def names_by_sentence(text: str, title: str = "") -> list[tuple[Span, list[Name]]]:
+    """Every sentence of a text, with the names that start in it."""
+    spans = sentence_spans(text)
+    names = [
+        Name(one_line(text[start:end]), start, end) for start, end in _Finder(text, title, spans).spans()
     ]
+    starts = [name.start for name in names]
+    return [(span, names[bisect_left(starts, span[0]) : bisect_left(starts, span[1])]) for span in spans]
 
 
-def blind_spot(text: str) -> str | None:
-    return "it has no capital letters" if text == text.lower() else None
+class _Finder:
+    """A capital in mid-sentence marks a name. One that opens a sentence or a heading needs other evidence."""
+
+    def __init__(self, text: str, title: str, sentences: list[Span]) -> None:
+        self.text = text
+        self.title = read_title(title)
+        self.writing = writing_of(text)
+        self.sentences = sentences
+        self.openers: set[int] = set()
+        """Where the words stand whose capital shows nothing."""
+        self.capitalised = set(self.title.name.split()) if self.title and self.title.is_evident else set()
+        """Words that are capitalised for their own sake."""
+        self.leading: set[str] = set()
+        """Those of them that start a phrase."""
+
+    def spans(self) -> list[Span]:
+        titles = list(title_spans(self.text, self.title)) if self.title else []
+        if self.writing in (Writing.LOWER, Writing.UPPER):
+            return titles
+        found = self._phrases()
+        if self.writing is Writing.GERMAN:
+            spans = german_names(self.text, self.title.name if self.title else "", found, self.openers)
+        else:
+            spans = [span for phrase in found for span in self._names_in(phrase)]
+            spans += self._quoted_titles()
+        if self.writing is Writing.CASELESS:
+            spans += caseless_names(self.text)
+        return _longest_first(spans, titles, len(self.text))
+
+    @cached_property
+    def lower_case(self) -> set[str]:
+        return {word.strip(".,;:!?()\"'’”") for word in self.text.split()}
+
+    def _phrases(self) -> list[list[Word]]:
+        text = self.text
+        first_person = bool(_FIRST_PERSON.search(text))
+        prose = _NO_PROSE.sub(lambda match: "|" * len(match[0]), text)
+        found = []
+        for start, end in self.sentences:
+            capitals = capitalised_words(prose, start, end)
+            if self._is_heading(start, end):
+                self.openers.update(word.start for word in capitals)
+                found += [phrase for phrase in phrases(text, capitals, first_person) if _stands_out(phrase)]
+                continue
+            for phrase in phrases(text, capitals, first_person):
+                first = phrase[0]
+                if self._opens(start, first.start):
+                    self.openers.add(first.start)
+                else:
+                    self.capitalised.add(first.text)
+                    self.leading.add(first.text)
+                self.capitalised.update(word.text for word in phrase[1:])
+                found.append(phrase)
+        return found
+
+    def _opens(self, sentence_start: int, position: int) -> bool:
+        if position == sentence_start:
+            return True
+        if self.text[position - 1] == " " and self.text[position - 2].isalpha():
+            return self.text[position - 2] == "I" and position - 2 == sentence_start
+        if self.writing is Writing.CASELESS:
+            return False
+        is_first = position - sentence_start < 12 and not _LETTER.search(self.text, sentence_start, position)
+        return is_first or bool(_OPENS_CLAUSE.search(self.text, max(0, position - 8), position))
+
+    def _is_heading(self, start: int, end: int) -> bool:
+        text = self.text
+        if _HEADING.match(text, start):
+            return text[start] == "#" or not _CONTENT_WORD.search(text, start, end)
+        if text[end - 1] in '.!?:,;"”’' or not text.startswith(("\n\n", "\r\n\r\n"), end):
+            return False
+        return text[start].isalnum() and end - start < 80 and not _CONTENT_WORD.search(text, start, end)
+
+    def _quoted_titles(self) -> Iterator[Span]:
+        for match in _QUOTED.finditer(self.text):
+            title = match["title"]
+            is_speech = title.split()[0].lower().rstrip(",") in (
+                "oh",
+                "yes",
+                "no,",
+                "hi",
+                "hey",
+                "hello",
+                "well",
+            )
+            is_speech |= "," in title and title.partition(",")[0].lower() in lexicon.COMMON
+            if not (is_speech or title.isupper() or regex.search(r"\p{Ll}{3}\. ", title)):
+                yield match.start("title"), match.start("title") + len(title.rstrip("."))
+
+    def _names_in(self, phrase: list[Word]) -> Iterator[Span]:
+        while phrase and phrase[0].start in self.openers and self._is_plain_opener(phrase):
+            if len(phrase) > 1 and phrase[1].lower in lexicon.FUNCTION and not phrase[1].text.isupper():
+                self.openers.add(phrase[1].start)
+            phrase = phrase[1:]
+        # The first word of a sentence whose predecessor lacks its full stop.
+        if phrase and phrase[-1].text in ("The", "He", "She", "This", "They", "And", "But"):
+            phrase = phrase[:-1]
+        if not phrase:
+            return
+        for part in _without_ranks(self.text, phrase):
+            if not part:
+                continue
+            start, end = self._with_numbers(part)
+            if self._is_name(part) or (end > part[-1].end and part[-1].lower in _GENERIC):
+                yield start, end
+
+    def _is_plain_opener(self, phrase: list[Word]) -> bool:
+        """Whether the first word is capitalised only because of where it stands."""
+        first = phrase[0]
+        word = first.lower
+        if first.text[1:] != first.text[1:].lower() and word != "it" and not is_common(word):
+            return False
+        if len(phrase) == 1:
+            if first.text in ("US", "WHO") or (
+                first.text in self.capitalised and word not in lexicon.FUNCTION
+            ):
+                return False
+            if self.writing is not Writing.ENGLISH:
+                return word not in lexicon.GIVEN_NAMES and word not in lexicon.KNOWN_PLACES
+            if self._with_numbers(phrase)[1] > first.end:
+                return False
+            # An order or a cry: "Fetch me one", "Serpent!"
+            is_verb = word not in lexicon.GIVEN_NAMES and _NOT_AFTER_A_SUBJECT.match(self.text, first.end)
+            return self._is_ordinary(word) or (bool(is_verb) and len(self.text) > first.end + 1)
+        second = phrase[1]
+        if word in lexicon.FUNCTION:
+            is_given = word in ("will", "may") and len(phrase) == 2 and "?" not in self.text[first.end :][:80]
+            return not (is_given or first.text.endswith(".") or first.text in ("US", "WHO"))
+        if first.text in self.leading or word in lexicon.GIVEN_NAMES:
+            return False
+        if self.writing is not Writing.ENGLISH:
+            is_short = len(word) < 3 and not first.text.endswith(".")
+            return (
+                is_short
+                or word in lexicon.FOREIGN_FUNCTION
+                or word in self.lower_case
+                or second.text in self.leading
+            )
+        if self.text[first.end : second.start].strip():
+            return (
+                word not in lexicon.HEADS and first.text not in self.capitalised and self._is_ordinary(word)
+            )
+        if word in lexicon.OPENERS or word in lexicon.CALENDAR:
+            return first.text not in self.capitalised
+        if (
+            word in lexicon.HEADS
+            or word in lexicon.DIRECTIONS
+            or word in _RANKS
+            or word in lexicon.OFFICE_PARTS
+        ):
+            return False
+        starts_name = second.text in self.leading or second.lower in lexicon.GIVEN_NAMES
+        starts_name |= second.lower in lexicon.CALENDAR or second.lower in lexicon.NATIONALITIES
+        is_inflected = word.endswith(("ly", "ing", "ed")) and phrase[-1].lower not in lexicon.HEADS
+        return (
+            first.text not in self.capitalised and self._is_ordinary(word) and (starts_name or is_inflected)
+        )
+
+    def _is_ordinary(self, word: str) -> bool:
+        if word in lexicon.GIVEN_NAMES or word in lexicon.KNOWN_PLACES:
+            return False
+        is_participle = len(word) > 6 and word.endswith(("ing", "ed", "ly"))
+        return is_participle or is_common(word.partition("-")[0]) or word in self.lower_case
+
+    def _is_name(self, phrase: list[Word]) -> bool:
+        first, last = phrase[0], phrase[-1]
+        if (
+            first.lower in lexicon.DIVISIONS
+            and len(phrase) == 2
+            and (len(last.lower) == 1 or is_roman(last.text))
+        ):
+            return False
+        if len(phrase) == 1:
+            if first.text in ("US", "WHO"):
+                return True
+            if first.lower in _NO_NAMES or first.lower in _GENERIC or is_roman(first.text):
+                return False
+            if len(first.lower) == 1:
+                return first.text in ("C", "R") and first.start not in self.openers
+        elif all(word.lower in _NO_NAMES or word.lower in lexicon.OFFICE_PARTS for word in phrase):
+            return first.lower in lexicon.NUMBERS
+        is_job = last.lower in lexicon.OFFICES or last.lower in lexicon.OCCUPATIONS or first.lower == "head"
+        if (is_job and all(is_common(word.lower) for word in phrase)) or _PART.fullmatch(first.text):
+            return False
+        if self.text[first.start : last.end].isupper():
+            # Capitals for emphasis, unless they label a speaker or are short enough for an acronym.
+            is_label = self.text.startswith(":", last.end) and len(phrase) > 1
+            plain = [word for word in phrase if is_common(word.lower) or word.lower in self.lower_case]
+            if is_label:
+                return len(plain) < len(phrase)
+            return all(word.lower in _SPELLED_LIKE_WORDS for word in plain) and len(phrase) < 5
+        return True
+
+    def _with_numbers(self, phrase: list[Word]) -> Span:
+        """As in "Apollo 11", "2002 Winter Olympics" and "24th Infantry Division"."""
+        start, end, head = phrase[0].start, phrase[-1].end, phrase[-1].lower
+        if head in lexicon.CALENDAR or head in lexicon.DIVISIONS or head in lexicon.FUNCTION:
+            return start, end
+        if after := _NUMBER_AFTER.match(self.text, end):
+            following = (after[2] or "and").lower()
+            is_count = following not in lexicon.FUNCTION and (
+                following.endswith("s") or following in _MEASURES
+            )
+            is_label = len(after[1]) < 4 and not is_count and head not in lexicon.NATIONALITIES
+            if start in self.openers and len(phrase) == 1 and is_common(head) and head not in lexicon.HEADS:
+                is_label = False
+            if is_label or (len(after[1]) == 4 and head in lexicon.EVENTS):
+                end = after.end(1)
+        if self.text[start - 2 : start - 1] in "0123456789tdh" and (
+            before := _NUMBER_BEFORE.search(self.text, max(0, start - 12), start)
+        ):
+            is_numbered = lexicon.EVENTS if before["year"] else lexicon.HEADS
+            if any(word.lower in is_numbered for word in phrase):
+                start = before.start()
+        return start, end
+
+
+_MEASURES = lexicon.MONTHS | lexicon.NUMBERS | words("feet ft kg km m men mi people per percent")
+
+
+def _stands_out(phrase: list[Word]) -> bool:
+    """Whether a phrase in a heading is a name: there, every word has a capital."""
+    return len(phrase) < 4 and not any(is_common(part) for word in phrase for part in word.lower.split("-"))
+
+
+def _without_ranks(text: str, phrase: list[Word]) -> list[list[Word]]:
+    """ "French President Jacques Chirac" holds two names, and "President" is part of neither."""
+    if len(phrase) == 1 or any(word.lower in lexicon.HEADS for word in phrase[-2:]):
+        return [phrase]
+    for index in range(len(phrase) - 2, -1, -1):
+        word, rest = phrase[index], phrase[index + 1 :]
+        if text[word.end : rest[0].start].strip() or "," in text[phrase[0].end : word.start]:
+            continue
+        is_personal = not is_common(rest[0].lower) and rest[0].lower not in _RANKS
+        is_office = word.lower in lexicon.OFFICES or (word.lower in lexicon.OCCUPATIONS and len(rest) > 1)
+        if is_personal and (is_office or (word.lower in _RANKS and len(rest) > 1)):
+            before = phrase[:index]
+            if not is_office and before and before[-1].lower in lexicon.GIVEN_NAMES:
+                continue
+            while before and (before[-1].lower in lexicon.OFFICE_PARTS or before[-1].lower in _RANKS):
+                before = before[:-1]
+            return [before, rest]
+    if phrase[-1].lower in lexicon.OFFICES:
+        before = phrase
+        while before and before[-1].lower in lexicon.OFFICE_PARTS:
+            before = before[:-1]
+        if before and not is_common(before[-1].lower) and before[0].lower not in lexicon.GIVEN_NAMES:
+            return [before]
+    if len(phrase) > 2 and phrase[0].lower in lexicon.GIVEN_NAMES and phrase[2].lower in _LABELS:
+        return [phrase[:2]]
+    if phrase[0].lower in lexicon.NATIONALITIES and (
+        phrase[1].lower in lexicon.GIVEN_NAMES or (len(phrase) == 2 and phrase[1].lower in _NO_NAMES)
+    ):
+        return [phrase[:1], phrase[1:]]
+    return [phrase]
+
+
+def _longest_first(spans: list[Span], titles: list[Span], length: int) -> list[Span]:
+    """Of names that overlap, the longest stays."""
+    taken = bytearray(length)
+    kept = []
+    for start, end in sorted(titles + spans, key=lambda span: (span[0] - span[1], span[0])):
+        if end - start <= _LONGEST and taken.find(1, start, end) < 0:
+            taken[start:end] = b"\1" * (end - start)
+            kept.append((start, end))
+    return sorted(kept)

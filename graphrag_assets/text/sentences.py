@@ -2,13 +2,19 @@
 
 import re
 
+from graphrag_assets.text.lexicon import FUNCTION, words
+
 Span = tuple[int, int]
 
-_ABBREVIATIONS = frozenset(
-    "mr mrs ms messrs dr prof st mt ft jr sr gen col lt capt cmdr sgt maj adm rev hon gov sen rep pres "
-    "vs no nos vol fig pp ca cf approx est inc ltd co corp bros dept univ ave jan feb aug sep sept oct nov dec "
-    "hr nr bzw mme mlle sra ste".split()
+# These stand before something, so no sentence ends with them.
+_LEADING = words(
+    "mr mrs ms messrs dr prof mt gen col lt capt cmdr sgt maj adm rev hon gov sen rep pres v vs cf e.g i.e "
+    "hr bzw mme mlle sra ste"
 )
+# These end one only if a word such as "The" or "He" follows.
+_TRAILING = words("st ft jr sr inc ltd co corp bros dept univ ave ph")
+_BEFORE_NUMBER = words("no nos nr vol fig pp ca approx est jan feb aug sep sept oct nov dec")
+_STARTERS = FUNCTION - {"will", "may"}
 _CLOSERS = "\"'”’»«“)\\]_*"
 _BOUNDARY = re.compile(
     rf"(?P<stop>[.!?…]+[{_CLOSERS}]*)(?=\s)"
@@ -17,6 +23,7 @@ _BOUNDARY = re.compile(
     r"|(?P<line>\n)"
 )
 _LAST_WORD = re.compile(r"[\w.]*$")
+_NEXT_WORD = re.compile(r"\s+([A-Z][a-z]*)(?![\w.])")
 _NEXT = re.compile(r"\s*(\S?)")
 _BLOCK_START = re.compile(r"[ \t]*(?:\r?\n|$|[-*+•>|] |#|\d+[.)] |[^\W\da-z_][^\Wa-z]*(?: [^\Wa-z]+)*: )")
 # A line that hard wrapping cut is about as long as a screen is wide.
@@ -70,7 +77,15 @@ def _stop_ends_sentence(text: str, stop: re.Match[str]) -> bool:
     is_initial = len(last) == 1 and last.isalpha()
     opens_line = stop.start() == len(word) or text[stop.start() - len(word) - 1] == "\n"
     numbers_a_list = opens_line and word.isdigit() and len(word) < 3
-    return not (is_initial or numbers_a_list or word.lower() in _ABBREVIATIONS)
+    if numbers_a_list or (word.lower() in _LEADING and word != "V"):
+        return False
+    if word.lower() in _BEFORE_NUMBER:
+        return not _next_character(text, stop.end()).isdigit()
+    if is_initial or word.lower() in _TRAILING:
+        following = _NEXT_WORD.match(text, stop.end())
+        is_numeral = text.endswith("War I", 0, stop.start())
+        return is_numeral or (following is not None and following[1].lower() in _STARTERS)
+    return True
 
 
 def _line_ends_sentence(text: str, start: int, end: int) -> bool:

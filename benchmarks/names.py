@@ -1,0 +1,130 @@
+"""Score the local method's names and the resolution rules on Re-DocRED.
+
+python -m benchmarks.names DIR
+
+DIR holds documents.jsonl, gold.jsonl and alias-pairs.jsonl. The rules were tuned on the even-numbered
+documents, so the odd ones are the fairer figure.
+"""
+
+import argparse
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from graphrag_assets.graph.local_mentions import local_mentions
+from graphrag_assets.graph.resolution import resolve_names
+from graphrag_assets.settings import Settings
+from graphrag_assets.tables import MENTIONS, NAME_EMBEDDINGS, TEXT_UNITS
+from graphrag_assets.text.sentences import sentences
+from graphrag_assets.work import Work
+
+Row = dict[str, Any]
+TYPES = {"PER": "person", "ORG": "organization", "LOC": "place", "MISC": "other"}
+
+
+def read(path: Path) -> list[Row]:
+    with path.open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def plain(name: str) -> str:
+    """The scorer's own normal form, so that a change to the product's cannot move the score."""
+    name = re.sub(r"\s*['’]s$", "", name.lower().strip())
+    return " ".join(re.findall(r"\w+", name)).removeprefix("the ")
+
+
+def resolved(mentions: Iterable[Row], units: Iterable[Row] = ()) -> pl.DataFrame:
+    return resolve_names(
+        MENTIONS.frame(mentions), NAME_EMBEDDINGS.frame(), Work(Settings()), TEXT_UNITS.frame(units)
+    )
+
+
+def index(documents: list[Row]) -> pl.DataFrame:
+    """The aliases that the local method finds, with each document as one text unit."""
+    units = [{"id": row["id"], "document_id": row["id"], "text": row["text"]} for row in documents]
+    mentions = [
+        mention | {"text_unit_id": row["id"], "document_id": row["id"]}
+        for row in documents
+        for mention in local_mentions(row["text"], row["title"])
+    ]
+    return resolved(mentions, units)
+
+
+def score_names(aliases: pl.DataFrame, gold: list[Row]) -> str:
+    spellings, found = defaultdict(set), defaultdict(set)
+    for document_id, name, entity_id, title, _ in aliases.iter_rows():
+        spellings[entity_id] |= {plain(name), plain(title)}
+        found[document_id].add(entity_id)
+    right, recalled = [], []
+    for document in gold:
+        wanted = [
+            set(map(plain, entity["names"])) for entity in document["entities"] if entity["type"] in TYPES
+        ]
+        ours = [spellings[entity_id] for entity_id in found[document["id"]]]
+        right += [any(names & other for other in wanted) for names in ours]
+        recalled += [any(names & other for other in ours) for names in wanted]
+    return figures(sum(right) / len(right), sum(recalled) / len(recalled))
+
+
+def score_pairs(aliases: pl.DataFrame, pairs: list[Row]) -> str:
+    entities = {
+        (document_id, plain(name)): entity_id for document_id, name, entity_id, *_ in aliases.iter_rows()
+    }
+    merged = [
+        pair["same"]
+        for pair in pairs
+        if entities.get((pair["doc"], plain(pair["a"])), "a")
+        == entities.get((pair["doc"], plain(pair["b"])), "b")
+    ]
+    return figures(sum(merged) / len(merged), sum(merged) / sum(pair["same"] for pair in pairs))
+
+
+def figures(precision: float, recall: float) -> str:
+    return f"precision {precision:.3f}  recall {recall:.3f}  F1 {2 * precision * recall / (precision + recall):.3f}"
+
+
+def gold_mentions(gold: list[Row], documents: list[Row]) -> list[Row]:
+    """What a faultless extraction would give: each gold name, with its type and its first sentence."""
+    texts = {row["id"]: sentences(row["text"]) for row in documents}
+    return [
+        {
+            "document_id": document["id"],
+            "name": name,
+            "type": TYPES[entity["type"]],
+            "description": next((sentence for sentence in texts[document["id"]] if name in sentence), ""),
+        }
+        for document in gold
+        for entity in document["entities"]
+        if entity["type"] in TYPES
+        for name in entity["names"]
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    gold, pairs = read(folder / "gold.jsonl"), read(folder / "alias-pairs.jsonl")
+    documents = read(folder / "documents.jsonl")
+    found = index(documents)
+    resolutions = {
+        "alias pairs, gold names": resolved(gold_mentions(gold, documents)),
+        "alias pairs, our own names": found,
+    }
+    for label, part in (("even (tuned on)", gold[::2]), ("odd (held out)", gold[1::2]), ("all", gold)):
+        ids = {document["id"] for document in part}
+        print(f"{label}: {len(part)} documents")
+        print(f"  {'name finding':36}{score_names(found, part)}")
+        for name, aliases in resolutions.items():
+            print(f"  {name:36}{score_pairs(aliases, [pair for pair in pairs if pair['doc'] in ids])}")
+
+
+if __name__ == "__main__":
+    main()

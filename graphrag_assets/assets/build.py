@@ -1,0 +1,220 @@
+"""One run on one collection: it holds the lock, computes the stages whose inputs changed, and counts the cost."""
+
+import shutil
+import sqlite3
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from graphrag_assets.assets.checks import problems_of
+from graphrag_assets.assets.stage import Stage
+from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.graph.overrides import read_overrides
+from graphrag_assets.llm.endpoint import endpoint_for
+from graphrag_assets.llm.engine import Engine
+from graphrag_assets.llm.spending import Prices, Usage
+from graphrag_assets.llm.task import Prompts
+from graphrag_assets.llm.transport import Transport
+from graphrag_assets.settings import Settings, resolve_settings
+from graphrag_assets.store.files import replace_file
+from graphrag_assets.store.ledger import Ledger
+from graphrag_assets.store.snapshot import REPLIES, Output
+from graphrag_assets.store.store import Store
+from graphrag_assets.tables import COMMUNITIES, DISCARDS, FAILURES
+from graphrag_assets.text.tokens import ESTIMATE, TokenCounter, counter_for
+from graphrag_assets.work import Place, Progress, Work
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A table that was just computed, and is not yet written."""
+
+    stage: Stage
+    frame: pl.DataFrame
+    work: Work
+    recipe: str
+    inputs: dict[str, str]
+    problems: list[str]
+
+
+class Build:
+    def __init__(self, store: Store, name: str, settings: Settings, engine: Engine, run_id: str) -> None:
+        self.store, self.settings, self.engine, self.run_id = store, settings, engine, run_id
+        self.collection = store.collection(name)
+        self.previous = store.published(name)
+        self.started_at = datetime.now(UTC)
+        self.progress: Progress = lambda stage, done, total: None
+        self.outputs: dict[str, Output] = {}
+        self.usage: dict[str, Usage] = {}
+        """By stage."""
+        self.warnings: list[str] = []
+        self.error: BaseException | None = None
+        self._stage = ""
+
+    def recipe(self, stage: Stage) -> str:
+        return stage.recipe(self.settings, self.engine.client.prompts, self.engine.client.counter.name)
+
+    def reusable(self, stage: Stage, inputs: Mapping[str, Output]) -> Output | None:
+        """An earlier output of the same inputs and recipe, with no failures to ask for again."""
+        if not inputs or (stage.table is COMMUNITIES and self.settings.recluster):
+            return None
+        wanted = self.recipe(stage), {name: output.digest for name, output in inputs.items()}
+        published = self.previous.manifest.outputs.get(stage.name) if self.previous else None
+        for output in filter(None, (published, self.collection.staged(stage.name))):
+            whole = not (output.failures or output.problems) and self.collection.has(output)
+            if whole and (output.recipe, output.inputs) == wanted:
+                return output
+        return None
+
+    def compute(self, stage: Stage, tables: Mapping[str, pl.DataFrame], folder: Path) -> tuple[pl.DataFrame, Work]:
+        self._stage = stage.name
+        place = Place(stage.name, self.store.root, self.collection, self.previous, folder, self.progress)
+        work = Work(self.settings, self.engine, place)
+        return stage.compute(**tables, work=work), work
+
+    def draft(self, stage: Stage, inputs: Mapping[str, Output]) -> Draft:
+        tables = {name: self.collection.read(output) for name, output in inputs.items()}
+        frame, work = self.compute(stage, tables, self.collection.new_draft())
+
+        def ids_of(table: str) -> pl.Series:
+            return self.collection.read(self.staged(table), columns=["id"])["id"]
+
+        digests = {name: output.digest for name, output in inputs.items()}
+        return Draft(stage, frame, work, self.recipe(stage), digests, problems_of(stage.table, frame, ids_of, work))
+
+    def write(self, draft: Draft) -> Output:
+        work, name = draft.work, draft.stage.name
+        self.engine.ledger.flush()
+        tables = {
+            name: draft.frame,
+            FAILURES.name: FAILURES.frame(work.failures).sort(pl.all()),
+            DISCARDS.name: DISCARDS.frame(work.discards).sort(pl.all()),
+            REPLIES: pl.DataFrame({"key": sorted(work.once.keys)}, schema={"key": pl.String}),
+        }
+        folder, digest = self.collection.seal(name, work.place.folder, tables)
+        worth = {"worth": asdict(work.once.worth)} if work.once.worth.tokens else {}
+        return Output(
+            asset=name,
+            folder=folder,
+            digest=digest,
+            recipe=draft.recipe,
+            inputs=draft.inputs,
+            rows=draft.frame.height,
+            failures=len(work.failures),
+            discards=len(work.discards),
+            problems=draft.problems,
+            warnings=work.warnings,
+            notes=work.notes | worth,
+        )
+
+    def staged(self, asset: str) -> Output:
+        output = self.collection.staged(asset)
+        if output is None or not self.collection.has(output):
+            raise GraphRAGError(f"{asset} of {self.collection.name!r} has not been built. Materialize it first.")
+        return output
+
+    def record_call(self, model: str, usage: Usage) -> None:
+        if not self.usage and self.settings.model:
+            self.collection.remember("counter", self.engine.client.counter.name)
+        self.usage[self._stage] = self.usage.get(self._stage, Usage()) + usage
+        spent = usage.prompt_tokens, usage.completion_tokens, usage.cost
+        self.engine.ledger.add_call(self.run_id, self.started_at, self._stage, model, spent)
+
+    def save_usage(self) -> None:
+        """From the ledger, so that a killed run's spending shows up after the next."""
+        replace_file(self.collection.usage, self.engine.ledger.usage())
+
+
+@contextmanager
+def disk_errors(store: Store) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError, pl.exceptions.ComputeError) as error:
+        if isinstance(error, pl.exceptions.ComputeError) and "os error" not in str(error):
+            raise
+        raise GraphRAGError(
+            f"The store at {store.root} cannot be read or written: {error}. The published index is as it was."
+        ) from None
+
+
+@contextmanager
+def open_build(
+    store: Store,
+    name: str,
+    given: Mapping[str, Any],
+    run_id: str | None = None,
+    dry: bool = False,
+    transport: Transport | None = None,
+) -> Iterator[Build]:
+    """The one factory behind the command line and the Dagster resource. A dry build writes nothing."""
+    collection = store.collection(name)
+
+    def settle_settings() -> Settings:
+        previous = store.published(name)
+        return resolve_settings(name, given, previous.manifest.settings if previous else None)
+
+    _check(settle_settings(), name, dry)
+    with ExitStack() as stack, disk_errors(store):
+        if not dry:
+            store.create()
+            stack.enter_context(collection.writing())
+            store.refresh_catalog()
+        # Again, now that no other run can publish.
+        settings = settle_settings()
+        counter, warnings = _counter(settings, collection.recall("counter"))
+        ledger = Ledger(collection.ledger if not dry or collection.ledger.exists() else None)
+        engine = Engine(
+            settings, counter, ledger, on_usage=lambda *call: build.record_call(*call), transport=transport, dry=dry
+        )
+        stack.callback(engine.close)
+        build = Build(store, name, settings, engine, run_id or str(uuid.uuid4()))
+        build.warnings += warnings
+        if not dry:
+            stack.callback(_tidy, build)
+        yield build
+
+
+def _tidy(build: Build) -> None:
+    # On a full disk this fails too, and the next run does it.
+    with suppress(GraphRAGError), disk_errors(build.store):
+        for draft in build.collection.outputs.glob("draft-*"):
+            shutil.rmtree(draft)
+        if build.usage:
+            build.save_usage()
+            build.store.refresh_catalog()
+
+
+def _check(settings: Settings, name: str, dry: bool) -> None:
+    """Refuse what is wrong before anything is written or paid for."""
+    if settings.source is None:
+        raise UsageError(f"Collection {name!r} has no source. Name a file or folder, or declare it in graphrag.toml.")
+    if not settings.source.exists():
+        raise UsageError(f"The source {settings.source} does not exist.")
+    Prompts(settings.prompts)
+    if settings.overrides:
+        read_overrides(settings.overrides)
+    if settings.max_cost is not None:
+        Prices(settings).require_all()
+    for model, embeddings in ((settings.model, False), (settings.embedding_model, True)):
+        if model and not dry:
+            endpoint_for(settings, embeddings)
+
+
+def _counter(settings: Settings, recorded: str | None) -> tuple[TokenCounter, list[str]]:
+    """A collection keeps the counter of its first paid run, or its chunks would shift and be paid for again."""
+    if not settings.model:
+        return TokenCounter(), []
+    if recorded:
+        return TokenCounter(recorded), []
+    counter = counter_for(settings.model)
+    warning = (
+        "tiktoken's vocabulary could not be loaded, so this collection counts tokens by a cautious estimate. "
+        "For exact counts, set TIKTOKEN_CACHE_DIR before a collection's first run."
+    )
+    return counter, [warning] if counter.name == ESTIMATE else []

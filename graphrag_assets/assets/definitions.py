@@ -1,0 +1,77 @@
+"""The stages as Dagster assets, and the one function that makes their Definitions."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import dagster as dg
+
+from graphrag_assets.assets import checks, pipeline  # noqa: F401 - importing the pipeline declares its stages
+from graphrag_assets.assets.build import Build
+from graphrag_assets.assets.io_manager import parquet_io_manager, reported
+from graphrag_assets.assets.metadata import column_schema, usage_metadata
+from graphrag_assets.assets.publishing import publish
+from graphrag_assets.assets.stage import STAGES, Stage
+
+COLLECTIONS = dg.DynamicPartitionsDefinition(name="collection")
+JOB = "reindex"
+
+
+def _asset(stage: Stage) -> dg.AssetsDefinition:
+    @dg.asset(
+        name=stage.name,
+        description=stage.table.grain,
+        group_name=stage.group,
+        ins={name: dg.AssetIn() for name in stage.inputs},
+        partitions_def=COLLECTIONS,
+        metadata={"dagster/column_schema": column_schema(stage.table)},
+        kinds={"parquet", "ray"} if stage.role else {"parquet"},
+        check_specs=[dg.AssetCheckSpec(checks.CHECK, asset=stage.name, description=checks.DESCRIPTION, blocking=True)],
+        required_resource_keys={"build"},
+    )
+    def materialize(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[dg.Output[Any] | dg.AssetCheckResult]:
+        build: Build = context.resources.build
+        started = time.monotonic()
+        with reported(build):
+            build.progress(stage.name, 0, 0)
+            kept = build.reusable(stage, inputs)
+            result = kept or build.draft(stage, inputs)
+        yield dg.Output(result, metadata={"reused": bool(kept), "seconds": round(time.monotonic() - started, 2)})
+        yield dg.AssetCheckResult(passed=not result.problems, description=" ".join(result.problems) or None)
+
+    return materialize
+
+
+@dg.asset(
+    description="The snapshot that readers see: every table, made visible in DuckDB in one step.",
+    group_name="published",
+    deps=list(STAGES),
+    partitions_def=COLLECTIONS,
+    kinds={"duckdb"},
+    required_resource_keys={"build"},
+)
+def published_index(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
+    build: Build = context.resources.build
+    with reported(build):
+        manifest = publish(build)
+    for warning in build.warnings + [text for output in manifest.outputs.values() for text in output.warnings]:
+        context.log.warning(warning)
+    return dg.MaterializeResult(
+        metadata={
+            "snapshot": manifest.id,
+            "catalog": dg.MetadataValue.path(build.store.catalog),
+            "failures": sum(output.failures for output in manifest.outputs.values()),
+            **usage_metadata(build.engine.client.usage),
+        }
+    )
+
+
+def build_definitions(resources: Mapping[str, object]) -> dg.Definitions:
+    """`resources` gives `build`: an open Build, or a resource that opens one for the run's partition."""
+    return dg.Definitions(
+        assets=[*map(_asset, STAGES.values()), published_index],
+        jobs=[dg.define_asset_job(JOB, description="Makes a collection match its source, and publishes it.")],
+        resources={"io_manager": parquet_io_manager, **resources},
+        # Ray supplies the parallelism. A process for each step would cost seconds, and could not share the lock.
+        executor=dg.in_process_executor,
+    )

@@ -1,0 +1,92 @@
+"""The whole pipeline. Each function is an asset, partitioned by collection and stored as Parquet."""
+
+from polars import DataFrame
+
+from graphrag_assets.assets.stage import stage
+from graphrag_assets.graph import merging
+from graphrag_assets.graph.claims import extract_claims
+from graphrag_assets.graph.communities import find_communities
+from graphrag_assets.graph.embeddings import embed_index, embed_names
+from graphrag_assets.graph.mentions import extract_mentions
+from graphrag_assets.graph.reports import write_reports
+from graphrag_assets.graph.resolution import resolve_names
+from graphrag_assets.ingest.changes import current_documents
+from graphrag_assets.ingest.chunking import split_documents
+from graphrag_assets.ingest.source import read_source
+from graphrag_assets.work import Work
+
+
+@stage("text")
+def documents(work: Work) -> DataFrame:
+    return current_documents(read_source(work.settings, work.place.store), work)
+
+
+@stage("text", ["unit_size", "unit_overlap"])
+def text_units(documents: DataFrame, work: Work) -> DataFrame:
+    return split_documents(documents, work.settings.unit_size, work.settings.unit_overlap, work.counter)
+
+
+@stage(
+    "extraction",
+    ["entity_types", "max_relationships", "gleanings", "gleaning"],
+    ["extract", "glean"],
+    role="extraction",
+)
+def mentions(text_units: DataFrame, documents: DataFrame, work: Work) -> DataFrame:
+    return extract_mentions(text_units, documents, work)
+
+
+@stage("extraction", ["embedding_model"])
+def name_embeddings(mentions: DataFrame, work: Work) -> DataFrame:
+    return embed_names(mentions, work)
+
+
+@stage("extraction", ["overrides"], ["resolve"], role="resolution")
+def entity_aliases(mentions: DataFrame, name_embeddings: DataFrame, work: Work) -> DataFrame:
+    return resolve_names(mentions, name_embeddings, work)
+
+
+@stage("graph")
+def entity_mentions(mentions: DataFrame, entity_aliases: DataFrame, work: Work) -> DataFrame:
+    return merging.resolve_entity_mentions(mentions, entity_aliases)
+
+
+@stage("graph")
+def relationship_mentions(mentions: DataFrame, entity_aliases: DataFrame, work: Work) -> DataFrame:
+    return merging.resolve_relationship_mentions(mentions, entity_aliases, work)
+
+
+@stage("graph", ["context_tokens"], ["summarise"], role="summary")
+def entities(
+    entity_mentions: DataFrame, relationship_mentions: DataFrame, entity_aliases: DataFrame, work: Work
+) -> DataFrame:
+    return merging.merge_entities(entity_mentions, relationship_mentions, entity_aliases, work)
+
+
+@stage("graph", ["context_tokens"], ["summarise"], role="summary")
+def relationships(relationship_mentions: DataFrame, entities: DataFrame, work: Work) -> DataFrame:
+    return merging.merge_relationships(relationship_mentions, entities, work)
+
+
+@stage("graph", ["claims", "claim_subject"], ["claims"], role="extraction")
+def claims(text_units: DataFrame, documents: DataFrame, entity_mentions: DataFrame, work: Work) -> DataFrame:
+    return extract_claims(text_units, documents, entity_mentions, work)
+
+
+@stage("communities", ["max_community_size", "seed"])
+def communities(entities: DataFrame, relationships: DataFrame, work: Work) -> DataFrame:
+    return find_communities(entities, relationships, work)
+
+
+@stage("communities", ["context_tokens", "report_levels"], ["report"], role="report")
+def community_reports(
+    communities: DataFrame, entities: DataFrame, relationships: DataFrame, claims: DataFrame, work: Work
+) -> DataFrame:
+    return write_reports(communities, entities, relationships, claims, work)
+
+
+@stage("search", ["embedding_model"])
+def embeddings(
+    text_units: DataFrame, documents: DataFrame, entities: DataFrame, community_reports: DataFrame, work: Work
+) -> DataFrame:
+    return embed_index(text_units, documents, entities, community_reports, work)

@@ -1,0 +1,50 @@
+"""Running the reindex job in this process, as the command line does."""
+
+import logging
+import os
+from contextlib import AbstractContextManager
+
+import dagster as dg
+
+from graphrag_assets.assets.build import Build
+from graphrag_assets.assets.definitions import COLLECTIONS, JOB, build_definitions
+from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.store.snapshot import Snapshot
+
+
+def run_job(build: Build) -> Snapshot:
+    """The run shows in the UI that shares DAGSTER_HOME, if that is set."""
+    name = build.collection.name
+    definitions = dg.Definitions.merge(build_definitions({"build": build}), dg.Definitions(loggers={"console": _silent}))
+    with _instance() as instance:
+        instance.add_dynamic_partitions(str(COLLECTIONS.name), [name])
+        result = definitions.resolve_job_def(JOB).execute_in_process(
+            instance=instance, partition_key=name, run_id=build.run_id, raise_on_error=False
+        )
+    if build.error:
+        raise KeyboardInterrupt if isinstance(build.error, dg.DagsterExecutionInterruptedError) else build.error
+    if not result.success:
+        problems = [problem for output in build.outputs.values() for problem in output.problems]
+        if problems:
+            raise GraphRAGError(f"Nothing is published. {problems[0]}")
+        said = [str(event.step_failure_data.error) for event in result.all_events if event.is_step_failure]
+        if not said or "Interrupted" in said[0]:
+            raise KeyboardInterrupt
+        raise GraphRAGError(said[0])
+    return build.store.snapshot(name)
+
+
+@dg.logger
+def _silent(context: dg.InitLoggerContext) -> logging.Logger:
+    logger = logging.Logger("graphrag-assets")
+    logger.addHandler(logging.NullHandler())
+    return logger
+
+
+def _instance() -> AbstractContextManager[dg.DagsterInstance]:
+    if not os.environ.get("DAGSTER_HOME"):
+        return dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
+    try:
+        return dg.DagsterInstance.get()
+    except dg.DagsterError as error:
+        raise UsageError(f"Cannot open the Dagster instance that DAGSTER_HOME names: {error}") from None

@@ -1,0 +1,98 @@
+"""One description from many: the best source sentences, a plain join, or a model's summary."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+from pydantic import BaseModel, Field
+
+from graphrag_assets.llm.replies import Text
+from graphrag_assets.llm.task import Task
+from graphrag_assets.tables import content_id
+from graphrag_assets.work import Work
+
+_FEW, _SHORT_TOKENS = 3, 120
+_GOOD_LENGTH = 150
+
+
+class Summary(BaseModel):
+    id: int
+    description: Text = Field(min_length=1)
+
+
+class Summaries(BaseModel):
+    results: list[Summary]
+
+
+SUMMARISE = Task("summarise", Summaries, cap=250, role="summary")
+
+
+def describe(subjects: pl.DataFrame, mentions: pl.DataFrame, work: Work, sentences: int) -> pl.DataFrame:
+    """`id` and `description` for each subject. The local method quotes at most so many sentences."""
+    told = mentions.filter(pl.col("description") != "")
+    described = _summarised(subjects, told, work) if work.settings.model else _quoted(subjects, told, sentences)
+    return subjects.join(described, on="id", how="left").select("id", pl.col("description").fill_null(""))
+
+
+def _quoted(subjects: pl.DataFrame, mentions: pl.DataFrame, sentences: int) -> pl.DataFrame:
+    """Best is a sentence of moderate length that opens with the name and says what it is."""
+    text = pl.col("description")
+    position = text.str.find(pl.col("name"), literal=True)
+    length = text.str.len_chars().cast(pl.Float64)
+    score = (
+        2 * (position < 8).fill_null(False)
+        + position.is_not_null()
+        + 3 * ((position < 30).fill_null(False) & text.str.contains(r"^.{0,120}\b(is|was|are|were) (an?|the|one) "))
+        + text.str.contains(r"[.。]$")
+        - (length / _GOOD_LENGTH).log().abs()
+    )
+    ranked = mentions.group_by("id", "description").agg(score=score.max()).sort(-pl.col("score"), "description")
+    return ranked.group_by("id").agg(text.head(sentences).str.join(" "))
+
+
+def _summarised(subjects: pl.DataFrame, mentions: pl.DataFrame, work: Work) -> pl.DataFrame:
+    notes = mentions.group_by("id").agg(pl.col("description").unique().sort()).join(subjects, on="id").sort("id")
+    many = notes.filter(pl.col("description").list.len() > _FEW)
+    budget = work.settings.context_tokens // 4
+    pending = {
+        (subject_id, subject): [work.counter.clip(note, budget // 4) for note in listed]
+        for subject_id, listed, subject in many.iter_rows()
+        if len(listed) > _SHORT_TOKENS or work.counter.count(" ".join(listed)) > _SHORT_TOKENS
+    }
+    work.notes["summarised"] = len(pending)
+    done: dict[str, str] = {}
+    while pending:
+        pending = _reduce(pending, budget, work)
+        done |= {key[0]: listed[0] for key, listed in pending.items() if len(listed) == 1}
+        pending = {key: listed for key, listed in pending.items() if len(listed) > 1}
+    summaries = pl.DataFrame({"id": list(done), "summary": list(done.values())}, schema=dict.fromkeys(("id", "summary"), pl.String))
+    joined = pl.coalesce("summary", pl.col("description").list.join(" "))
+    return notes.join(summaries, on="id", how="left").select("id", description=joined)
+
+
+def _reduce(pending: dict[tuple[str, str], list[str]], budget: int, work: Work) -> dict[tuple[str, str], list[str]]:
+    """One level of each subject's tree: every group of notes becomes one note."""
+    reduced: dict[tuple[str, str], list[str]] = {key: [] for key in pending}
+    jobs = []
+    for key, notes in pending.items():
+        sized = [(int(content_id(note), 16), work.counter.count(note) + 2, note) for note in sorted(set(notes))]
+        for group in _groups(sized, budget):
+            if len(group) == 1:
+                reduced[key] += group
+            else:
+                jobs.append((key, group))
+    texts = [key[1] + "".join(f"\n- {note}" for note in group) for key, group in jobs]
+    results = work.ask_packed(SUMMARISE, texts, lambda position: jobs[position][0][1])
+    for (key, group), result in zip(jobs, results, strict=True):
+        # A failed summary is in `failures`; until the next run, its first notes stand in.
+        note = " ".join(result.description.split()) if result else " ".join(group[:_FEW])
+        reduced[key].append(work.counter.clip(note, budget // 4) if len(pending[key]) > len(group) else note)
+    return reduced
+
+
+def _groups(notes: Sequence[tuple[int, int, str]], budget: int, bit: int = 0) -> Iterator[list[str]]:
+    """Halve by the bits of each note's hash until a group fits, so that one more note changes one group."""
+    if sum(tokens for _, tokens, _ in notes) > budget and len(notes) > 2:
+        for side in (0, 1):
+            yield from _groups([note for note in notes if note[0] >> bit & 1 == side], budget, bit + 1)
+    elif notes:
+        yield [text for _, _, text in notes]

@@ -1,0 +1,155 @@
+"""Mentions from one chunk by a model: a first pass, then gleanings aimed at what it missed."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator
+
+from graphrag_assets.graph.grounding import Ground
+from graphrag_assets.graph.units import Unit, halves
+from graphrag_assets.llm.faults import JobFailed
+from graphrag_assets.llm.replies import Text
+from graphrag_assets.llm.task import Task
+from graphrag_assets.text.names import blind_spot, find_names
+from graphrag_assets.text.normalise import name_key
+from graphrag_assets.text.sentences import one_line, sentence_spans
+from graphrag_assets.work import Work
+
+Row = dict[str, Any]
+
+
+def _strength(value: Any) -> int:
+    try:
+        return round(min(10.0, max(1.0, float(value)))) if not math.isnan(float(value)) else 5
+    except (TypeError, ValueError):
+        return 5
+
+
+class FoundEntity(BaseModel):
+    name: Text
+    type: Text = ""
+    description: Text = ""
+
+
+class FoundRelationship(BaseModel):
+    source: Text
+    target: Text
+    type: Text = ""
+    description: Text = ""
+    strength: Annotated[int, BeforeValidator(_strength)] = 5
+
+
+class Extraction(BaseModel):
+    entities: list[FoundEntity]
+    relationships: list[FoundRelationship] = []
+
+
+EXTRACT = Task("extract", Extraction, cap=2400, role="extraction")
+GLEAN = Task("glean", Extraction, cap=1200, role="extraction")
+
+
+async def model_mentions(unit: Unit, entity_types: Sequence[str], work: Work) -> list[Row]:
+    settings = work.settings
+    values = {
+        "title": unit.title,
+        "text": unit.text,
+        "entity_types": ", ".join(entity_types),
+        "max_relationships": settings.max_relationships,
+    }
+    found = _Found(unit, work)
+    for reply in await work.once.ask(EXTRACT.sized(work.counter.count(unit.text)), values, halves):
+        found.add(reply)
+    for _ in range(settings.gleanings):
+        known = len(found.entities)
+        text = unit.text if settings.gleaning == "whole" else text_to_glean(unit, list(found.entities))
+        if not text:
+            break
+        present = f" {name_key(text)} "
+        names = [row["name"] for key, row in found.entities.items() if text is unit.text or _shares_word(key, present)]
+        try:
+            for reply in await work.once.ask(GLEAN, values | {"text": text, "known": "; ".join(names)}, halves):
+                found.add(reply)
+        except JobFailed as fault:
+            work.job_failed(*unit.describe(), type(fault)(f"gleaning failed, and the first pass is kept: {fault}"))
+        if len(found.entities) == known:
+            break
+    return [*found.entities.values(), *found.relationships.values()]
+
+
+def text_to_glean(unit: Unit, known_keys: Sequence[str]) -> str:
+    """The first sentence of each name that the finder sees and the model has not given."""
+    if blind_spot(unit.text):
+        return unit.text
+    known = f" {' | '.join(known_keys)} "
+    missed: dict[str, int] = {}
+    for name in find_names(unit.text, unit.title):
+        if f" {(key := name_key(name.text))} " not in known:
+            missed.setdefault(key, name.start)
+    spans = sentence_spans(unit.text) if missed else []
+    return "\n".join(
+        one_line(unit.text[start:end]) for start, end in spans if any(start <= at < end for at in missed.values())
+    )
+
+
+def _shares_word(key: str, text: str) -> bool:
+    return any(f" {word}" in text for word in key.split())
+
+
+class _Found:
+    """One chunk's mentions so far. What the chunk does not support is discarded as it arrives."""
+
+    def __init__(self, unit: Unit, work: Work) -> None:
+        self._unit, self._work = unit, work
+        prompts = work.engine.client.prompts.texts
+        instructions = prompts[EXTRACT.name] + prompts[GLEAN.name]
+        self._ground = Ground(unit.text, unit.title, instructions, translating=bool(work.settings.language))
+        self.entities: dict[str, Row] = {}
+        self.relationships: dict[tuple[str, str, str], Row] = {}
+
+    def add(self, reply: Extraction) -> None:
+        for entity in reply.entities:
+            if name := self._ground.spelling(entity.name, entity.description):
+                self._add_entity(name, entity.type, entity.description)
+            else:
+                self._discard(entity.name, "the chunk does not name it")
+        room = self._work.settings.max_relationships
+        for relationship in reply.relationships:
+            label = f"{relationship.source} > {relationship.target}"
+            source, target = self._end(relationship.source), self._end(relationship.target)
+            if not (source and target):
+                self._discard(label, "the chunk does not name one of its ends")
+            elif name_key(source) == name_key(target):
+                self._discard(label, "relates an entity to itself")
+            elif not room:
+                self._discard(label, "over max_relationships")
+            else:
+                room -= self._add_relationship(source, target, relationship)
+
+    def _end(self, name: str) -> str | None:
+        listed = self.entities.get(name_key(name))
+        return listed["name"] if listed else self._ground.spelling(name)
+
+    def _add_entity(self, name: str, kind: str, description: str) -> None:
+        row = self.entities.setdefault(name_key(name), {"name": name, "type": "other", "description": ""})
+        if row["type"] == "other":
+            row["type"] = one_line(kind).lower() or "other"
+        row["description"] = row["description"] or one_line(description)
+
+    def _add_relationship(self, source: str, target: str, found: FoundRelationship) -> bool:
+        kind = one_line(found.type.replace("_", " ")).lower() or "related to"
+        if (source, target, kind) in self.relationships:
+            return False
+        for end in (source, target):
+            self._add_entity(end, "", found.description)
+        self.relationships[source, target, kind] = {
+            "name": source,
+            "target": target,
+            "type": kind,
+            "description": one_line(found.description),
+            "strength": float(found.strength),
+        }
+        return True
+
+    def _discard(self, item: str, reason: str) -> None:
+        self._work.discard(item, self._unit.document_id, reason)

@@ -1,0 +1,68 @@
+"""Groups of names that mean one entity, within the limits that the user's overrides set."""
+
+from collections import defaultdict
+
+from graphrag_assets.graph.overrides import Overrides
+
+OVERRIDE = "override: listed under merge"
+
+
+class NameGroups:
+    """A union-find over name keys that records why each key joined, and refuses what must stay apart."""
+
+    def __init__(self, overrides: Overrides) -> None:
+        self._parents: dict[str, str] = {}
+        self._apart: dict[str, set[str]] = defaultdict(set)
+        self._guarded: dict[str, set[str]] = {}
+        self.links: dict[str, list[tuple[str, str]]] = defaultdict(list)
+        for one, other in overrides.apart_keys():
+            self._apart[one].add(other)
+            self._apart[other].add(one)
+            self._guarded |= {one: {one}, other: {other}}
+        for first, *others in overrides.merge:
+            for name in others:
+                self.join(overrides.key(first), overrides.key(name), OVERRIDE)
+
+    def root(self, key: str) -> str:
+        while (parent := self._parents.get(key)) is not None:
+            self._parents[key] = self._parents.get(parent, parent)
+            key = self._parents[key]
+        return key
+
+    def may_join(self, one: str, other: str) -> bool:
+        return self._admits(self.root(one), self._guarded.get(self.root(other), set()))
+
+    def join(self, one: str, other: str, reason: str) -> None:
+        """Merge two keys in every document, unless an override forbids it."""
+        kept, absorbed = sorted((self.root(one), self.root(other)))
+        if kept == absorbed or not self.may_join(kept, absorbed):
+            return
+        self._parents[absorbed] = kept
+        if absorbed in self._guarded:
+            self._guarded.setdefault(kept, set()).update(self._guarded.pop(absorbed))
+        self.links[one].append((other, reason))
+        self.links[other].append((one, reason))
+
+    def lend(self, key: str, target: str) -> bool:
+        """Let a key mean the target in some document, unless an override forbids it."""
+        if key not in self._apart:
+            return True
+        if admitted := self._admits(self.root(target), {key}):
+            self._guarded.setdefault(self.root(target), set()).add(key)
+        return admitted
+
+    def reasons(self, canonical: str) -> dict[str, str]:
+        """For each other key of a group, the reason of the merge that leads it towards the canonical key."""
+        found = {canonical: ""}
+        pending = [canonical]
+        while pending:
+            for key, reason in self.links.get(pending.pop(), ()):
+                if key not in found:
+                    found[key] = reason
+                    pending.append(key)
+        del found[canonical]
+        return found
+
+    def _admits(self, root: str, keys: set[str]) -> bool:
+        held = self._guarded.get(root, set())
+        return all(held.isdisjoint(self._apart[key]) for key in keys)

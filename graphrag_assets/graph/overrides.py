@@ -1,0 +1,82 @@
+"""The user's file of names to merge and names to keep apart."""
+
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from pathlib import Path
+
+from scipy.cluster.hierarchy import DisjointSet
+
+from graphrag_assets.errors import UsageError
+from graphrag_assets.text.normalise import name_key
+
+Lists = tuple[tuple[str, ...], ...]
+_EXAMPLE = 'merge = [["Velmont Rail", "VRC"]] and apart = [["Anna Smith", "Smith"]]'
+
+
+@dataclass(frozen=True)
+class Overrides:
+    merge: Lists = ()
+    apart: Lists = ()
+
+    @cached_property
+    def spelling_keys(self) -> dict[str, str]:
+        """Keys of their own for spellings, such as `WHO` and `The Who`, that normalising would merge."""
+        return {
+            second: f"{name_key(second)}={second}"
+            for names in self.apart
+            for first, second in combinations(names, 2)
+            if name_key(first) == name_key(second)
+        }
+
+    def key(self, name: str) -> str:
+        return self.spelling_keys.get(name) or name_key(name)
+
+    def apart_keys(self) -> Iterator[tuple[str, str]]:
+        for names in self.apart:
+            yield from combinations(map(self.key, names), 2)
+
+
+def read_overrides(path: Path | None) -> Overrides:
+    """The overrides in a TOML file, or none without a path. A file that cannot be obeyed is refused."""
+    if path is None:
+        return Overrides()
+    try:
+        raw = path.read_bytes()
+        tables = tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise UsageError(f"Cannot read the overrides file {path}: {cause}. It takes {_EXAMPLE}.") from None
+    if unknown := tables.keys() - {"merge", "apart"}:
+        raise UsageError(f"{path} has the unknown key {min(unknown)!r}. It takes {_EXAMPLE}.")
+    overrides = Overrides(*(_lists(path, key, tables.get(key, [])) for key in ("merge", "apart")))
+    _check_consistent(path, overrides)
+    return overrides
+
+
+def _lists(path: Path, key: str, value: object) -> Lists:
+    lists = []
+    for names in value if isinstance(value, list) else [value]:
+        is_valid = isinstance(names, list) and all(isinstance(name, str) and name.strip() for name in names)
+        if not is_valid or len(set(names)) < 2:
+            raise UsageError(
+                f"In {path}, each entry of {key} must list two or more names, but one is {names!r}. "
+                f"The file takes {_EXAMPLE}."
+            )
+        lists.append(tuple(dict.fromkeys(name.strip() for name in names)))
+    return tuple(lists)
+
+
+def _check_consistent(path: Path, overrides: Overrides) -> None:
+    merged = DisjointSet(overrides.key(name) for names in overrides.merge + overrides.apart for name in names)
+    for first, *others in overrides.merge:
+        for other in others:
+            merged.merge(overrides.key(first), overrides.key(other))
+    for names in overrides.apart:
+        for one, other in combinations(names, 2):
+            if merged.connected(overrides.key(one), overrides.key(other)):
+                raise UsageError(
+                    f"{path} both merges {one!r} with {other!r} and keeps them apart. Remove one."
+                )

@@ -1,0 +1,109 @@
+"""Small groups of names that may be one entity, found without comparing all pairs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import polars as pl
+from rapidfuzz.distance import OSA
+
+from graphrag_assets.graph.name_forms import initials, must_differ
+from graphrag_assets.graph.neighbours import mutual_neighbours
+from graphrag_assets.graph.short_forms import is_acronym
+from graphrag_assets.text.lexicon import SMALL, is_common
+
+LARGEST_GROUP = 6
+_NEIGHBOURS = 3
+_LEAST_COSINE = 0.8
+_LEAST_LIKENESS = 0.8
+_WINDOW = 3
+# A short name inside more names than this is a common word or a family name.
+_MOST_CONTAINERS = 3
+_CONTAINED, _ACRONYM = 0.8, 0.85
+
+Pair = tuple[str, str, float]
+"""Two keys and how alike they are, from 0 to 1."""
+
+
+def candidate_groups(
+    names: Mapping[str, str], embedded: pl.DataFrame, may_join: Callable[[str, str], bool]
+) -> list[list[str]]:
+    """Disjoint groups of keys. `names` maps each key to its spelling; `embedded` has `key` and `vector`."""
+    keys = sorted(names)
+    links: dict[tuple[str, str], float] = {}
+    for source in (
+        _embedded_pairs(embedded),
+        _misspelt_pairs(keys),
+        _contained_pairs(names),
+        _acronyms(names),
+    ):
+        for one, other, score in source:
+            pair = (min(one, other), max(one, other))
+            links[pair] = max(links.get(pair, 0), round(score, 3))
+    return _gathered(links, lambda one, other: may_join(one, other) and not must_differ(one, other))
+
+
+def _embedded_pairs(embedded: pl.DataFrame) -> Iterator[Pair]:
+    keys = embedded["key"].to_list()
+    for one, other, cosine in mutual_neighbours(embedded["vector"], _NEIGHBOURS, _LEAST_COSINE):
+        yield keys[one], keys[other], cosine
+
+
+def _misspelt_pairs(keys: Sequence[str]) -> Iterator[Pair]:
+    """Names a few edits apart lie close when sorted: forwards, backwards, or with their words in order."""
+    orders: tuple[Callable[[str], str], ...] = (
+        str,
+        lambda key: key[::-1],
+        lambda key: " ".join(sorted(key.split())),
+    )
+    for form in orders:
+        ordered = sorted((form(key), key) for key in keys if len(key) > 4)
+        for step in range(1, _WINDOW + 1):
+            for (left, one), (right, other) in zip(ordered, ordered[step:], strict=False):
+                edits = OSA.distance(left, right, score_cutoff=2)
+                if edits <= 2 and (likeness := 1 - edits / max(len(left), len(right))) >= _LEAST_LIKENESS:
+                    yield one, other, likeness
+
+
+def _contained_pairs(names: Mapping[str, str]) -> Iterator[Pair]:
+    """A name, and the same with up to two words fewer."""
+    containers: dict[str, list[str]] = defaultdict(list)
+    for key in names:
+        parts = key.split()
+        shorter = {
+            " ".join(parts[:at] + parts[at + cut :]) for cut in (1, 2) for at in range(len(parts) - cut + 1)
+        }
+        for short in shorter:
+            if short in names and short not in SMALL and len(short) > 2 and not is_common(short):
+                containers[short].append(key)
+    for short, found in containers.items():
+        if len(found) <= _MOST_CONTAINERS:
+            yield from ((short, key, _CONTAINED * (1 + len(short) / len(key)) / 2) for key in found)
+
+
+def _acronyms(names: Mapping[str, str]) -> Iterator[Pair]:
+    expansions: dict[str, list[str]] = defaultdict(list)
+    for key in names:
+        for letters in initials(key):
+            if letters in names and is_acronym(names[letters]):
+                expansions[letters].append(key)
+    for letters, found in expansions.items():
+        if len(found) <= _MOST_CONTAINERS:
+            yield from ((letters, key, _ACRONYM) for key in found)
+
+
+def _gathered(
+    links: Mapping[tuple[str, str], float], may_join: Callable[[str, str], bool]
+) -> list[list[str]]:
+    """Strongest links first. Two groups join only if half their pairs are linked, so no one link chains them."""
+    groups: dict[str, list[str]] = {}
+    for one, other in sorted(links, key=lambda pair: (-links[pair], pair)):
+        left, right = groups.get(one, [one]), groups.get(other, [other])
+        if left is right or len(left) + len(right) > LARGEST_GROUP:
+            continue
+        across = [(min(a, b), max(a, b)) for a in left for b in right]
+        if 2 * sum(pair in links for pair in across) >= len(across) and all(
+            may_join(*pair) for pair in across
+        ):
+            joined = sorted(left + right)
+            groups.update(dict.fromkeys(joined, joined))
+    return sorted(group for key, group in groups.items() if key == group[0])

@@ -1,0 +1,134 @@
+"""The safe rules, over the whole collection. Both methods apply them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+
+import polars as pl
+
+from graphrag_assets.graph.name_forms import numbers, variant_form
+from graphrag_assets.graph.name_groups import NameGroups
+from graphrag_assets.graph.short_forms import (
+    ACRONYM,
+    PERSON,
+    PERSON_VARIANT,
+    UNTYPED,
+    Link,
+    Usage,
+    short_forms,
+)
+from graphrag_assets.text.lexicon import GIVEN_NAMES, LEGAL_FORMS, NATIONALITIES, NOBLES, is_common
+from graphrag_assets.text.normalise import name_key
+from graphrag_assets.text.titles import split_qualifier
+
+_MOST_UNEXPLAINED = 10
+
+Links = dict[tuple[str, str], Link]
+"""What a key means in one document, by document and key, where that is not the key's own group."""
+
+
+def apply_rules(usages: pl.DataFrame, groups: NameGroups, pinned: set[str]) -> Links:
+    """Join the keys that are one entity everywhere, and return those that depend on their document.
+
+    `usages` has `document_id` and the fields of `Usage`, sorted by document and key. A pinned key means the
+    same in every document.
+    """
+    _join_variants(usages, groups)
+    links: Links = {}
+    for document_id, found in _by_document(usages):
+        for key, (target, reason) in short_forms(found, groups.root).items():
+            if key not in pinned and groups.lend(key, target):
+                links[document_id, key] = target, reason
+    _spread(usages, links, groups)
+    _join_regnal_names(usages, groups)
+    _place_qualified_titles(usages, groups, links, pinned)
+    return links
+
+
+def _by_document(usages: pl.DataFrame) -> Iterator[tuple[str, list[Usage]]]:
+    rows = usages.select("document_id", "key", "name", "type", "count", "is_main", "context").iter_rows()
+    for document_id, found in groupby(rows, key=lambda row: row[0]):
+        yield document_id, [Usage(*row[1:]) for row in found]
+
+
+def _join_variants(usages: pl.DataFrame, groups: NameGroups) -> None:
+    keys = usages.group_by("key").agg(is_person=(pl.col("type") == PERSON).mean() > 0.5).sort("key")
+    first: dict[str, tuple[str, bool]] = {}
+    for key, is_person in keys.iter_rows():
+        other, other_is_person = first.setdefault(variant_form(key), (key, is_person))
+        # "Morgan Stanley & Co." is not a man called Morgan Stanley.
+        is_firm = key.rpartition(" ")[2] in LEGAL_FORMS or other.rpartition(" ")[2] in LEGAL_FORMS
+        if other != key and not (is_firm and is_person != other_is_person):
+            groups.join(other, key, "rule: differs only by spacing, abbreviation, rank or legal form")
+
+
+def _spread(usages: pl.DataFrame, links: Links, groups: NameGroups) -> None:
+    """An acronym or a person's name that has one full form in the whole collection has it everywhere."""
+    meanings: dict[str, dict[str, Link]] = defaultdict(dict)
+    for (_, key), link in links.items():
+        meanings[key].setdefault(groups.root(link[0]), link)
+    support = Counter(key for _, key in links)
+    uses = dict(usages.filter(pl.col("key").is_in(list(meanings)))["key"].value_counts().iter_rows())
+    for key, found in sorted(meanings.items()):
+        target, reason = min(found.values())
+        is_telling = reason == ACRONYM or (reason == PERSON_VARIANT and len(key.split()[0]) > 1)
+        # One document does not speak for the many that use a name without explaining it.
+        is_borne_out = support[key] > 1 or uses[key] <= _MOST_UNEXPLAINED
+        if len(found) == 1 and is_borne_out and is_telling and numbers(key) == numbers(target):
+            groups.join(key, target, reason)
+
+
+def _join_regnal_names(usages: pl.DataFrame, groups: NameGroups) -> None:
+    """ "Lothair II" is "Lothair II of Lotharingia", if it is the only one and a document ties him to the realm."""
+    pattern = rf"^(.+?) (?:(?:{'|'.join(sorted(NOBLES))}) )?of (?:the )?(.+)$"
+    full = (
+        usages.select(full=pl.col("key").unique())
+        .with_columns(
+            key=pl.col("full").str.extract(pattern, 1), realm=pl.col("full").str.extract(pattern, 2)
+        )
+        .drop_nulls()
+        .filter(pl.col("realm").n_unique().over("key") == 1)
+    )
+    named = usages.select("document_id", "key")
+    is_ruler = pl.col("key").str.contains(" [ivx]+$") | (pl.col("is_main") & (pl.col("type") == PERSON))
+    tied = (
+        usages.filter(is_ruler)
+        .join(full, on="key")
+        .join(named.rename({"key": "realm"}), on=["document_id", "realm"], how="semi")
+    )
+    for key, target in tied.select("key", "full").unique().sort("key", "full").iter_rows():
+        groups.join(key, target, "rule: the same ruler, with and without the realm")
+
+
+def _place_qualified_titles(usages: pl.DataFrame, groups: NameGroups, links: Links, pinned: set[str]) -> None:
+    """ "Body Count" is "Body Count (1987 film)", unless there are several: then its sentence must tell which."""
+    titles: dict[str, dict[str, set[str]]] = defaultdict(dict)
+    for key, name in usages.filter(pl.col("name").str.ends_with(")")).select("key", "name").iter_rows():
+        bare, qualifier = split_qualifier(name)
+        if qualifier:
+            titles[name_key(bare)][key] = set(name_key(qualifier).split())
+    kinds = dict(usages.filter(pl.col("name").str.ends_with(")")).select("key", "type").iter_rows())
+    bare_uses = usages.filter(pl.col("key").is_in(sorted(titles.keys() - pinned)))
+    unplaced: dict[str, list[tuple[str, str, str]]] = defaultdict(list)
+    for document_id, key, kind, context in bare_uses.select(
+        "document_id", "key", "type", "context"
+    ).iter_rows():
+        if (document_id, key) not in links:
+            unplaced[key].append((document_id, kind, context))
+    reason = "rule: the title without its qualifier"
+    for key, qualified in sorted(titles.items()):
+        if len(qualified) == 1 and key not in pinned:
+            (target,) = qualified
+            # The city of Paris is not "Paris (1926 film)".
+            clashes = sum(kind not in (UNTYPED, kinds[target]) for _, kind, _ in unplaced[key])
+            is_everyday = is_common(key) or key in GIVEN_NAMES or key in NATIONALITIES
+            if not is_everyday and (kinds[target] == UNTYPED or 2 * clashes <= len(unplaced[key])):
+                groups.join(key, target, reason)
+                continue
+        for document_id, kind, context in unplaced[key]:
+            said = set(name_key(context).split())
+            fitting = [target for target, qualifier in qualified.items() if qualifier <= said]
+            if not fitting and kind != UNTYPED and len(qualified) == 1:
+                fitting = [target for target in qualified if kinds[target] == kind]
+            if len(fitting) == 1 and groups.lend(key, fitting[0]):
+                links[document_id, key] = fitting[0], reason

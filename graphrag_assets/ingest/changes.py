@@ -1,0 +1,68 @@
+"""The documents of this run: what the source holds, set against what was last published."""
+
+import polars as pl
+
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.ingest.source import Reading
+from graphrag_assets.tables import DOCUMENTS
+from graphrag_assets.work import Work
+
+
+def current_documents(reading: Reading, work: Work) -> pl.DataFrame:
+    previous = work.place.previous
+    known = previous.read(DOCUMENTS.name) if previous else DOCUMENTS.frame()
+    if reading.documents.is_empty():
+        raise GraphRAGError(_why_empty(reading, work))
+    kept = _last_versions(reading, known)
+    kept_paths = set(kept["path"])
+    for problem in reading.problems:
+        note = " Its last version is kept." if problem.path in kept_paths and problem.line is None else ""
+        work.fail(problem.item, problem.document_id, problem.reason + note)
+    for warning in reading.warnings:
+        work.warn(warning)
+    documents = pl.concat([reading.documents, kept]).sort("id")
+    # A document that only moved is not lost.
+    lost = known.join(documents, on="id", how="anti").join(documents, on="text", how="anti")
+    if 2 * lost.height > known.height and not work.settings.allow_removals:
+        raise GraphRAGError(
+            f"This run would remove {lost.height:,} of the collection's {known.height:,} documents, such as "
+            f"{lost['id'][0]!r}. If {work.settings.source} is right, pass --allow-removals."
+        )
+    work.notes["documents"] = {kind: len(ids) for kind, ids in compare_documents(known, documents).items()}
+    work.notes["other_files"] = dict(sorted(reading.other_files.items()))
+    return documents
+
+
+def compare_documents(old: pl.DataFrame, new: pl.DataFrame) -> dict[str, list[str]]:
+    """The ids that were added, changed, removed and left unchanged."""
+    kept = new.join(old, on="id", how="semi")
+    changed = kept.join(old, on=["id", "title", "text", "metadata"], how="anti", nulls_equal=True)
+    groups = {
+        "added": new.join(old, on="id", how="anti"),
+        "changed": changed,
+        "removed": old.join(new, on="id", how="anti"),
+        "unchanged": kept.join(changed, on="id", how="anti"),
+    }
+    return {kind: frame["id"].sort().to_list() for kind, frame in groups.items()}
+
+
+def _last_versions(reading: Reading, known: pl.DataFrame) -> pl.DataFrame:
+    """What could not be read has not been removed."""
+    readable = set(reading.documents["path"])
+    unread = {problem.path for problem in reading.problems if problem.line is None or problem.path not in readable}
+    named = {problem.document_id for problem in reading.problems}
+    missing = known.join(reading.documents, on="id", how="anti")
+    keep = [
+        document_id in named or any("/".join(path.split("/")[:depth]) in unread for depth in range(path.count("/") + 2))
+        for document_id, path in missing.select("id", "path").iter_rows()
+    ]
+    return missing.filter(pl.Series(keep, dtype=pl.Boolean))
+
+
+def _why_empty(reading: Reading, work: Work) -> str:
+    reasons = [f"{problem.item}: {problem.reason}" for problem in reading.problems[:3]]
+    if reading.other_files:
+        reasons.append(f"Files of types that are not read: {', '.join(sorted(reading.other_files))}.")
+    if work.place.previous:
+        reasons.append("The published index is left as it is; `drop` removes a collection.")
+    return " ".join([f"No documents were found in {work.settings.source}.", *reasons])

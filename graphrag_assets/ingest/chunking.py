@@ -1,0 +1,113 @@
+"""Documents to text units, cut where the text itself decides, so that an edit moves only nearby cuts."""
+
+import zlib
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import polars as pl
+import regex
+
+from graphrag_assets.tables import TEXT_UNITS, content_id
+from graphrag_assets.text.sentences import Span, sentence_spans
+from graphrag_assets.text.tokens import TokenCounter
+
+_FULL = 0.85
+# A cut that outranks all others within so many chunks is always made. No edit reaches past the next two.
+_ANCHOR_REACH = 4
+_FINER = (regex.compile(r"\S+"), regex.compile(r"\X{1,12}"), regex.compile(r"\X"), regex.compile(r"(?s)."))
+_WORD, _SENTENCE, _LINE, _PARAGRAPH, _SECTION = range(5)
+
+
+class _Piece(NamedTuple):
+    start: int
+    end: int
+    tokens: int
+    rank: tuple[int, int]
+    """How good a cut after it would be: the kind of boundary, then a hash to choose among equals."""
+
+
+def split_documents(documents: pl.DataFrame, size: int, overlap: int, counter: TokenCounter) -> pl.DataFrame:
+    rows = []
+    for document_id, text in documents.select("id", "text").iter_rows():
+        seen: Counter[str] = Counter()
+        for start, end, tokens in split_text(text, size, overlap, counter):
+            chunk = text[start:end]
+            seen[chunk] += 1
+            rows.append((content_id(document_id, chunk, seen[chunk]), document_id, chunk, start, end, tokens))
+    return pl.DataFrame(rows, schema=TEXT_UNITS.schema, orient="row")
+
+
+def split_text(text: str, size: int, overlap: int, counter: TokenCounter) -> Iterator[tuple[int, int, int]]:
+    """The start, end and tokens of each chunk."""
+    body = text.strip()
+    if len(body) < 16 * size and (tokens := counter.count(body)) <= size:
+        if body:
+            yield len(text) - len(text.lstrip()), len(text.rstrip()), tokens
+        return
+    pieces = _pieces(text, size - overlap, counter)
+    before = [0, *accumulate(piece.tokens for piece in pieces)]
+    for first, last in pairwise([0, *_anchors(pieces, before, size), len(pieces)]):
+        while first < last:
+            lead = bisect_left(before, before[first] - overlap)
+            cut = _best_cut(pieces, before, first, last, before[lead] + size, size)
+            # Pieces counted alone may add up to a token or two less than they do together.
+            while (tokens := counter.count(text[pieces[lead].start : pieces[cut - 1].end])) > size and cut - lead > 1:
+                lead, cut = (lead + 1, cut) if lead < first else (lead, cut - 1)
+            yield pieces[lead].start, pieces[cut - 1].end, tokens
+            first = cut
+
+
+def _best_cut(pieces: list[_Piece], before: list[int], first: int, last: int, limit: int, size: int) -> int:
+    if before[last] <= limit:
+        return last
+    limit = min(limit, before[last] - size // 4)  # Leave no scrap for the last chunk.
+    latest = max(first + 1, bisect_right(before, limit) - 1)
+    earliest = min(latest, max(first + 1, bisect_left(before, limit - size * (1 - _FULL))))
+    return max(range(latest, earliest - 1, -1), key=lambda cut: pieces[cut - 1].rank)
+
+
+def _anchors(pieces: list[_Piece], before: list[int], size: int) -> Iterator[int]:
+    reach = _ANCHOR_REACH * size
+    for cut in range(1, len(pieces)):
+        if size <= before[cut] <= before[-1] - size:
+            rank = pieces[cut - 1].rank
+            low, high = max(1, bisect_left(before, before[cut] - reach)), bisect_right(before, before[cut] + reach)
+            nearest_first = (range(cut - 1, low - 1, -1), range(cut + 1, high))
+            if all(pieces[other - 1].rank < rank for side in nearest_first for other in side):
+                yield cut
+
+
+def _pieces(text: str, most: int, counter: TokenCounter) -> list[_Piece]:
+    """Sentences, and the words or characters of those that are too long."""
+    pieces: list[_Piece] = []
+    spans = sentence_spans(text)
+    for span, (following, _) in zip(spans, [*spans[1:], (len(text), 0)], strict=True):
+        for start, end, tokens in _within(text, span, most, counter, 0):
+            kind = _boundary(text, span, following) if end == span[1] else _WORD
+            mark = zlib.crc32(text[max(0, end - 48) : end].encode(errors="replace"))
+            pieces.append(_Piece(start, end, tokens, (kind, mark)))
+    return pieces
+
+
+def _within(text: str, span: Span, most: int, counter: TokenCounter, depth: int) -> Iterator[tuple[int, int, int]]:
+    start, end = span
+    # With the blank before it, which counts too. Tokenizers crawl on a very long word, so that is never counted.
+    lead = start - 1 if start and text[start - 1].isspace() else start
+    tokens = counter.count(text[lead:end]) if end - start <= 16 * most else most + 1
+    if tokens <= most or depth == len(_FINER):
+        yield start, end, tokens
+    else:
+        for part in _FINER[depth].finditer(text, start, end):
+            if part[0].strip():
+                yield from _within(text, part.span(), most, counter, depth + 1)
+
+
+def _boundary(text: str, sentence: Span, following: int) -> int:
+    if text.startswith("#", sentence[0]):
+        return _WORD  # A heading belongs with what follows it.
+    if text.startswith("#", following):
+        return _SECTION
+    return (_SENTENCE, _LINE, _PARAGRAPH)[min(2, text.count("\n", sentence[1], following))]

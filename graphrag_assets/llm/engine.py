@@ -1,0 +1,62 @@
+"""What one run's stages share to reach a model: an event loop, the client, the ledger and the cluster."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.llm.client import Client
+from graphrag_assets.llm.cluster import Cluster
+from graphrag_assets.llm.fanout import Fanout
+from graphrag_assets.llm.spending import Usage
+from graphrag_assets.llm.transport import Transport
+from graphrag_assets.settings import Settings
+from graphrag_assets.store.ledger import Ledger
+from graphrag_assets.text.tokens import TokenCounter
+
+T = TypeVar("T")
+_DRAIN_SECONDS = 20
+
+
+class Engine:
+    def __init__(
+        self,
+        settings: Settings,
+        counter: TokenCounter | None = None,
+        ledger: Ledger | None = None,
+        *,
+        on_usage: Callable[[str, Usage], None] | None = None,
+        transport: Transport | None = None,
+        dry: bool = False,
+    ) -> None:
+        self.ledger = ledger or Ledger()
+        self.cluster = Cluster(settings.ray_address)
+        self.client = Client(settings, counter, transport or Fanout(self.cluster, settings.workers), on_usage)
+        self.dry = dry
+        self._runner = asyncio.Runner()
+
+    def run(self, coroutines: list[Coroutine[Any, Any, T]]) -> None:
+        """Run them all. The first error ends the rest."""
+
+        async def together() -> None:
+            tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+            try:
+                await asyncio.gather(*tasks)
+            except GraphRAGError as error:
+                await self.client.drain(error, _DRAIN_SECONDS)
+                raise
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+
+        if coroutines:
+            self._runner.run(together())
+
+    def close(self) -> None:
+        try:
+            self._runner.run(self.client.close())
+            self._runner.close()
+        finally:
+            self.cluster.stop()
+            self.ledger.close()

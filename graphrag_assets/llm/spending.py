@@ -1,0 +1,120 @@
+"""What calls cost, and the budget that they must stay within."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from graphrag_assets.errors import BudgetReached, UsageError
+from graphrag_assets.settings import Settings
+
+
+@dataclass(frozen=True)
+class Usage:
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cost: float | None = 0.0
+    """US dollars, or None where a price is unknown."""
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.calls + other.calls,
+            self.prompt_tokens + other.prompt_tokens,
+            self.completion_tokens + other.completion_tokens,
+            None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
+
+
+class Prices:
+    """List prices, from the settings or else from the data that genai-prices ships. Nothing is fetched."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._per_token: dict[str, tuple[float, float] | None] = {
+            model: (price.input / 1e6, price.output / 1e6) for model, price in settings.prices.items()
+        }
+
+    def usage(self, model: str, prompt_tokens: int, completion_tokens: int, calls: int = 1) -> Usage:
+        if not calls:
+            return Usage()
+        if model not in self._per_token:
+            self._per_token[model] = _listed(model)
+        price = self._per_token[model]
+        cost = price[0] * prompt_tokens + price[1] * completion_tokens if price else None
+        return Usage(calls, prompt_tokens, completion_tokens, cost)
+
+    def require_all(self) -> None:
+        """A cost limit means nothing unless every model has a price."""
+        settings = self._settings
+        chat = [settings.model_for(role) for role in ("extraction", "resolution", "summary", "report")]
+        for model in filter(None, [*chat, settings.embedding_model]):
+            if self.usage(model, 1, 1).cost is None:
+                raise UsageError(
+                    f"--max-cost needs the price of {model!r}, which is unknown. Use --max-tokens, or add "
+                    f'prices."{model}" = {{ input = 0.5, output = 2.0 }} (dollars a million) to graphrag.toml.'
+                )
+
+
+def _listed(model: str) -> tuple[float, float] | None:
+    import genai_prices
+
+    sample = genai_prices.Usage(input_tokens=1000, output_tokens=1000)
+    for provider in (None, "openai"):
+        try:
+            price = genai_prices.calc_price(sample, model, provider_id=provider)
+        except LookupError:
+            continue
+        return float(price.input_price) / 1000, float(price.output_price) / 1000
+    return None
+
+
+class Budget:
+    """Each call first sets aside the most that it could use, so those in flight cannot pass the limit."""
+
+    def __init__(self, max_tokens: int | None, max_cost: float | None) -> None:
+        self._max_tokens = math.inf if max_tokens is None else max_tokens
+        self._max_cost = math.inf if max_cost is None else max_cost
+        self._spent = Usage()
+        self._held_tokens = self._holders = 0
+        self._held_cost = 0.0
+        self._queue = asyncio.Lock()
+        self._freed = asyncio.Event()
+
+    def charge(self, usage: Usage) -> None:
+        self._spent += usage
+
+    @asynccontextmanager
+    async def hold(self, most: Usage) -> AsyncIterator[None]:
+        async with self._queue:
+            while limit := self._passed_by(most):
+                if not self._holders:
+                    raise BudgetReached(
+                        f"Stopped at the budget of {limit}, after {self._spent.tokens:,} tokens. Nothing was "
+                        "published, and every reply is kept: run again to carry on."
+                    )
+                self._freed.clear()
+                await self._freed.wait()
+            self._change(most, +1)
+        try:
+            yield
+        finally:
+            self._change(most, -1)
+            self._freed.set()
+
+    def _change(self, most: Usage, sign: int) -> None:
+        self._holders += sign
+        self._held_tokens += sign * most.tokens
+        self._held_cost += sign * (most.cost or 0)
+
+    def _passed_by(self, most: Usage) -> str | None:
+        if self._spent.tokens + self._held_tokens + most.tokens > self._max_tokens:
+            return f"{self._max_tokens:,} tokens"
+        if (self._spent.cost or 0) + self._held_cost + (most.cost or 0) > self._max_cost:
+            return f"${self._max_cost:g}"
+        return None

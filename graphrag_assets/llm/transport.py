@@ -1,0 +1,40 @@
+"""How calls travel: straight from this process, or through the Ray cluster."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from graphrag_assets.llm.endpoint import Body, Connection, Endpoint, Response
+from graphrag_assets.llm.limiter import Limiter, Limits, Outcome
+
+
+class Transport(Protocol):
+    async def acquire(self, quota: str, tokens: int, limits: Limits) -> str: ...
+
+    async def release(self, quota: str, permit: str, outcome: Outcome) -> None: ...
+
+    async def post(self, endpoint: Endpoint, body: Body, on_text: Callable[[str], None] | None) -> Response: ...
+
+    async def close(self) -> None: ...
+
+
+class Direct:
+    """This process's own connections and limiters."""
+
+    def __init__(self) -> None:
+        self._connections: dict[Endpoint, Connection] = {}
+        self._limiters: dict[str, Limiter] = {}
+
+    async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
+        return await self._limiters.setdefault(quota, Limiter()).acquire(tokens, limits)
+
+    async def release(self, quota: str, permit: str, outcome: Outcome) -> None:
+        await self._limiters[quota].release(permit, outcome)
+
+    async def post(self, endpoint: Endpoint, body: Body, on_text: Callable[[str], None] | None) -> Response:
+        if endpoint not in self._connections:
+            self._connections[endpoint] = Connection(endpoint)
+        return await self._connections[endpoint].post(body, on_text)
+
+    async def close(self) -> None:
+        while self._connections:
+            await self._connections.popitem()[1].close()

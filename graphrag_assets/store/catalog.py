@@ -1,0 +1,79 @@
+"""The DuckDB catalog: commented views over the published Parquet files, and the helper macros."""
+
+import glob
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import duckdb
+import polars as pl
+
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.store.snapshot import Snapshot
+from graphrag_assets.tables import TABLES, USAGE, Table
+
+_MACROS = Path(__file__).with_name("macros.sql")
+_SQL_TYPES = {
+    pl.String: "VARCHAR",
+    pl.Int64: "BIGINT",
+    pl.Float64: "DOUBLE",
+    pl.Float32: "FLOAT",
+    pl.Boolean: "BOOLEAN",
+    pl.Datetime: "TIMESTAMP",
+}
+
+
+def statements(snapshots: Sequence[Snapshot], usage: Mapping[str, Path]) -> list[str]:
+    """The SQL that makes the catalog."""
+    made = []
+    for table in TABLES.values():
+        if table is USAGE:
+            files = {name: [path] for name, path in usage.items()}
+        else:
+            files = {snapshot.collection: snapshot.files(table.name) for snapshot in snapshots}
+        made += _view(table, files)
+    return [*made, _MACROS.read_text("utf-8")]
+
+
+def write_catalog(path: Path, script: Sequence[str]) -> None:
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_name("draft.duckdb")
+    for leftover in path.parent.glob("draft.duckdb*"):
+        leftover.unlink()
+    try:
+        with duckdb.connect() as db:
+            # The old storage version lets older clients open the file.
+            db.execute(f"ATTACH {literal(draft)} AS catalog (STORAGE_VERSION 'v1.0.0'); USE catalog; BEGIN")
+            db.execute(";\n".join(script))
+            db.execute("COMMIT; CHECKPOINT catalog")
+    except duckdb.Error as error:
+        raise GraphRAGError(f"Cannot write the catalog in {path.parent}: {error}") from None
+    draft.replace(path)
+
+
+def literal(value: object) -> str:
+    return "'" + str(value).replace("'", "''") + "'"
+
+
+def _view(table: Table, files: Mapping[str, Sequence[Path]]) -> list[str]:
+    selects = [
+        f"SELECT {literal(collection)} AS collection, * FROM read_parquet("
+        f"[{', '.join(literal(glob.escape(str(path))) for path in paths)}], hive_partitioning = false)"
+        for collection, paths in files.items()
+        if paths
+    ]
+    blanks = ", ".join(f'NULL::{_sql_type(column.dtype)} AS "{column.name}"' for column in table.columns)
+    body = " UNION ALL ".join(selects) or f"SELECT NULL::VARCHAR AS collection, {blanks} WHERE false"
+    meanings = {"collection": "The collection."} | {column.name: column.meaning for column in table.columns}
+    return [
+        f"CREATE VIEW {table.name} AS {body}",
+        f"COMMENT ON VIEW {table.name} IS {literal(table.grain)}",
+        *(f'COMMENT ON COLUMN {table.name}."{name}" IS {literal(text)}' for name, text in meanings.items()),
+    ]
+
+
+def _sql_type(dtype: object) -> str:
+    if isinstance(dtype, pl.List):
+        return f"{_sql_type(dtype.inner)}[]"
+    if isinstance(dtype, pl.Struct):
+        return f"STRUCT({', '.join(f'{field.name} {_sql_type(field.dtype)}' for field in dtype.fields)})"
+    return next(name for kind, name in _SQL_TYPES.items() if dtype == kind)

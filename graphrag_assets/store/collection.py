@@ -1,0 +1,109 @@
+"""One collection's folder: its lock, its assets' outputs, its snapshots and its ledger."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from filelock import FileLock, Timeout
+
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.store.files import file_digest, read_parquet, replace_file, sync, write_parquet
+from graphrag_assets.store.snapshot import Manifest, Output, Snapshot
+from graphrag_assets.tables import content_id
+
+
+class Collection:
+    def __init__(self, name: str, folder: Path, lock: Path) -> None:
+        self.name = name
+        self.folder = folder
+        self.outputs = folder / "outputs"
+        self.snapshots = folder / "snapshots"
+        self.staging = folder / "staged"
+        self.ledger = folder / "ledger.sqlite"
+        self.usage = folder / "usage.parquet"
+        self._state = folder / "state.json"
+        self._lock = lock
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Be the collection's only writer. The system frees the lock when the process dies."""
+        lock = FileLock(self._lock, timeout=0, thread_local=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise GraphRAGError(
+                f"Another run is writing collection {self.name!r}. Try again when it has ended."
+            ) from None
+        try:
+            for folder in (self.outputs, self.snapshots, self.staging):
+                folder.mkdir(parents=True, exist_ok=True)
+            for leftover in self.outputs.glob("draft-*"):
+                shutil.rmtree(leftover)
+            for leftover in self.folder.rglob(".*.draft"):
+                leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def new_draft(self) -> Path:
+        draft = self.outputs / f"draft-{uuid.uuid4().hex}"
+        draft.mkdir(parents=True)
+        return draft
+
+    def seal(self, asset: str, draft: Path, tables: Mapping[str, pl.DataFrame]) -> tuple[str, str]:
+        """Write the tables and name the draft by its content. Gives that name and the main table's digest."""
+        for name, frame in tables.items():
+            write_parquet(frame, draft / f"{name}.parquet")
+        files = sorted(path for path in draft.rglob("*") if path.is_file())
+        digests = {str(path.relative_to(draft)): file_digest(path) for path in files}
+        folder = self.outputs / f"{asset}-{content_id(digests)}"
+        if self._holds(folder, digests):
+            shutil.rmtree(draft)
+        else:
+            shutil.rmtree(folder, ignore_errors=True)
+            for path in (*files, draft):
+                sync(path)
+            draft.rename(folder)
+            sync(self.outputs)
+        return folder.name, content_id(digests[f"{asset}.parquet"])
+
+    @staticmethod
+    def _holds(folder: Path, digests: Mapping[str, str]) -> bool:
+        return all((folder / name).exists() and file_digest(folder / name) == digests[name] for name in digests)
+
+    def has(self, output: Output) -> bool:
+        return (self.outputs / output.folder / f"{output.asset}.parquet").exists()
+
+    def read(self, output: Output, table: str | None = None, columns: list[str] | None = None) -> pl.DataFrame:
+        return read_parquet(self.outputs / output.folder / f"{table or output.asset}.parquet", columns)
+
+    def stage(self, output: Output) -> None:
+        """Make this the asset's latest materialization. Readers do not see it until it is published."""
+        if self.staged(output.asset) != output:
+            replace_file(self.staging / f"{output.asset}.json", output.model_dump_json(indent=1))
+
+    def staged(self, asset: str) -> Output | None:
+        path = self.staging / f"{asset}.json"
+        return Output.model_validate_json(path.read_bytes()) if path.exists() else None
+
+    def save(self, manifest: Manifest) -> None:
+        replace_file(self.snapshots / f"{manifest.id}.json", manifest.model_dump_json(indent=1))
+
+    def snapshot(self, snapshot_id: str) -> Snapshot:
+        manifest = Manifest.model_validate_json((self.snapshots / f"{snapshot_id}.json").read_bytes())
+        return Snapshot(self.name, manifest, self.outputs)
+
+    def recall(self, name: str) -> Any:
+        """A choice that was made once and that later runs must keep, published or not."""
+        return self._read_state().get(name)
+
+    def remember(self, name: str, value: object) -> None:
+        replace_file(self._state, json.dumps(self._read_state() | {name: value}, indent=1))
+
+    def _read_state(self) -> dict[str, Any]:
+        return json.loads(self._state.read_bytes()) if self._state.exists() else {}

@@ -1,0 +1,93 @@
+"""The ledger: every reply and vector that was paid for, and what each run spent."""
+
+import sqlite3
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from graphrag_assets.tables import USAGE
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS entries (
+    key TEXT PRIMARY KEY, kind TEXT NOT NULL, value BLOB NOT NULL,
+    prompt_tokens INTEGER NOT NULL, completion_tokens INTEGER NOT NULL, settled INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX IF NOT EXISTS unsettled ON entries (settled) WHERE NOT settled;
+CREATE TABLE IF NOT EXISTS usage (
+    run_id TEXT, started_at TEXT, stage TEXT, model TEXT,
+    calls INTEGER, prompt_tokens INTEGER, completion_tokens INTEGER, cost REAL,
+    PRIMARY KEY (run_id, stage, model)
+);
+"""
+
+
+class Entry(NamedTuple):
+    kind: Literal["reply", "vector", "refusal", "split"]
+    """`split` marks a job that was too large, and whose parts have been answered."""
+    value: bytes
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+class Ledger:
+    """Each write is a transaction of its own, which a killed process cannot lose."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._db = sqlite3.connect(path or ":memory:", timeout=60, check_same_thread=False)
+        self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_SCHEMA}")
+
+    def get(self, key: str) -> Entry | None:
+        row = self._db.execute(
+            "SELECT kind, value, prompt_tokens, completion_tokens FROM entries WHERE key = ?", (key,)
+        ).fetchone()
+        return Entry(*row) if row else None
+
+    def put(self, entries: Iterable[tuple[str, Entry]]) -> None:
+        with self._db:
+            self._db.executemany(
+                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, 0)",
+                ((key, *entry) for key, entry in entries),
+            )
+
+    def flush(self) -> None:
+        """Force the writes to the disk, against a power cut."""
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def add_call(
+        self, run_id: str, started_at: datetime, stage: str, model: str, spent: tuple[int, int, float | None]
+    ) -> None:
+        with self._db:
+            self._db.execute(
+                """INSERT INTO usage VALUES (?, ?, ?, ?, 1, ?, ?, ?) ON CONFLICT DO UPDATE SET
+                   calls = calls + 1, prompt_tokens = prompt_tokens + excluded.prompt_tokens,
+                   completion_tokens = completion_tokens + excluded.completion_tokens,
+                   cost = cost + excluded.cost""",
+                (run_id, started_at.replace(tzinfo=None).isoformat(), stage, model, *spent),
+            )
+
+    def usage(self) -> pl.DataFrame:
+        rows = self._db.execute("SELECT * FROM usage ORDER BY rowid")
+        parsed = [(run_id, datetime.fromisoformat(started), *rest) for run_id, started, *rest in rows]
+        return pl.DataFrame(parsed, schema=USAGE.schema, orient="row")
+
+    def settle(self) -> None:
+        """A run has finished, so no entry so far is waiting for one."""
+        with self._db:
+            self._db.execute("UPDATE entries SET settled = 1 WHERE NOT settled")
+
+    def erase_all_but(self, keys: Iterable[str]) -> int:
+        """Erase the other entries from the disk, except those that an unfinished run has paid for."""
+        with self._db:
+            self._db.execute("CREATE TEMP TABLE kept (key TEXT PRIMARY KEY)")
+            self._db.executemany("INSERT OR IGNORE INTO kept VALUES (?)", ((key,) for key in keys))
+            erased = self._db.execute("DELETE FROM entries WHERE settled AND key NOT IN kept").rowcount
+            self._db.execute("DROP TABLE kept")
+        self._db.execute("VACUUM")
+        self.flush()
+        return erased
+
+    def close(self) -> None:
+        self._db.close()

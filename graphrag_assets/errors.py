@@ -1,10 +1,15 @@
 """Errors that a user can act on. Each carries the exit code of the command that it ends."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
+
 
 class GraphRAGError(Exception):
     """The work failed, and the published index is as it was."""
 
     exit_code = 1
+    details: Mapping[str, object] = MappingProxyType({})
+    """What `--json` gives beside the message."""
 
 
 class UsageError(GraphRAGError):

@@ -64,7 +64,13 @@ class Settings(BaseModel):
         None, ge=8, description="Most tokens in a text unit. Unset: 1,200 with a model, 300 without."
     )
     chunk_overlap: int | None = Field(
-        None, ge=0, description="Most tokens shared by neighbours. Unset: 1/12 of the size with a model, else 0."
+        None,
+        ge=0,
+        description="Most tokens shared by neighbours. Unset: 1/12 of the size with a model, else 0.",
+    )
+    token_counter: Literal["auto", "estimate", "o200k_base", "cl100k_base"] = Field(
+        "auto",
+        description="How a model's tokens are counted. `auto`: tiktoken if it loads, kept from then on.",
     )
 
     model: str | None = Field(None, description="The chat model. Unset: the local method.")
@@ -74,13 +80,17 @@ class Settings(BaseModel):
     report_model: str | None = Field(None, description="Replaces `model` for community reports.")
     reasoning_effort: str | None = Field(None, description="Sent as `reasoning_effort`, such as `low`.")
     max_output_tokens: int | None = Field(None, ge=16, description="Replaces every task's own output cap.")
-    embedding_model: str | None = Field(None, description="The endpoint's embedding model. Unset: local MiniLM.")
+    embedding_model: str | None = Field(
+        None, description="The endpoint's embedding model. Unset: local MiniLM."
+    )
     embedding_base_url: str | None = Field(None, description="A separate endpoint for embeddings.")
     azure_api_version: str | None = Field(
         None, description="Use Azure OpenAI's deployment API at this version; models are deployment names."
     )
     prompts: Path | None = Field(None, description="A folder of prompt files that replace ours by name.")
-    language: str | None = Field(None, description="The language that the model writes. Unset: the document's.")
+    language: str | None = Field(
+        None, description="The language that the model writes. Unset: the document's."
+    )
 
     entity_types: Names = Field(
         ("person", "organization", "place", "event", "work", "product", "concept"),
@@ -101,7 +111,9 @@ class Settings(BaseModel):
     max_community_size: int = Field(10, ge=2, description="Communities are split until no larger than this.")
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the clustering.")
     report_levels: Levels = Field((), description="The levels that get reports. Empty: all.")
-    context_tokens: int = Field(8000, ge=500, description="Most tokens of material for one report or summary.")
+    context_tokens: int = Field(
+        8000, ge=500, description="Most tokens of material for one report or summary."
+    )
 
     requests_per_minute: float | None = Field(
         None, gt=0, description="Each model's request quota. Unset: learnt from the server's headers."
@@ -112,18 +124,25 @@ class Settings(BaseModel):
     concurrency: int | None = Field(None, ge=1, description="Most calls in flight. Unset: adapts.")
     timeout: float = Field(300, gt=0, description="Seconds to wait for one reply.")
     max_attempts: int = Field(12, ge=1, description="Tries of a call that meets passing faults.")
-    retry_wait: float = Field(0.25, ge=0, description="Seconds before the first retry; doubles up to 32 times this.")
+    retry_wait: float = Field(
+        0.25, ge=0, description="Seconds before the first retry; doubles up to 32 times this."
+    )
     max_failure_share: float = Field(
         0.05, ge=0, le=1, description="Publish nothing if more of a stage's jobs fail (and more than five)."
     )
     max_tokens: int | None = Field(None, ge=0, description="Stop before this run passes so many tokens.")
     max_cost: float | None = Field(None, ge=0, description="Stop before this run passes so many US dollars.")
     prices: dict[str, Price] = Field(
-        {}, description="`input` and `output` dollars for a million tokens, by model. Unset: from genai-prices."
+        {},
+        description="`input` and `output` dollars for a million tokens, by model. Unset: from genai-prices.",
     )
 
-    ray_address: str | None = Field(None, description="A Ray cluster's `host:port`. Unset: Ray starts embedded.")
-    workers: int | None = Field(None, ge=1, description="Ray actors that make calls, on each node. Unset: by its cores.")
+    ray_address: str | None = Field(
+        None, description="A Ray cluster's `host:port`. Unset: Ray starts embedded."
+    )
+    workers: int | None = Field(
+        None, ge=1, description="Ray actors that make calls, on each node. Unset: by its cores."
+    )
     previews: bool = Field(True, description="Put each table's first rows in Dagster's event log.")
     recluster: bool = Field(False, description="Cluster afresh instead of keeping communities in place.")
     retry_failed: bool = Field(False, description="Ask again for what the model has refused.")
@@ -151,7 +170,9 @@ class Settings(BaseModel):
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.unit_overlap * 2 > self.unit_size:
-            raise ValueError(f"chunk_overlap ({self.unit_overlap}) is over half of chunk_size ({self.unit_size})")
+            raise ValueError(
+                f"chunk_overlap ({self.unit_overlap}) is over half of chunk_size ({self.unit_size})"
+            )
         if self.claims and not self.model:
             raise ValueError("claims need a model. Pass --model, or --no-claims")
         return self

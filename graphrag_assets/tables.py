@@ -57,7 +57,11 @@ DOCUMENTS = Table(
     "documents",
     "One row per document.",
     [
-        Column("id", TEXT, "The user's id, else the relative path. Qualified by the path where files share an id."),
+        Column(
+            "id",
+            TEXT,
+            "The user's id, else the relative path. Qualified by the path where files share an id.",
+        ),
         Column("title", TEXT, "The title that the document gives itself, else its file name, else empty."),
         Column("text", TEXT, "The whole text. Offsets count its code points."),
         Column("metadata", TEXT, "A JSON object of the other columns or properties."),
@@ -105,7 +109,9 @@ ENTITY_ALIASES = Table(
         Column("name", TEXT, "The name as extracted."),
         Column("entity_id", TEXT, "The entity that it means in this document."),
         Column("title", TEXT, "That entity's title."),
-        Column("reason", TEXT, "Why it was merged: a rule, the model or an override. Null for the title itself."),
+        Column(
+            "reason", TEXT, "Why it was merged: a rule, the model or an override. Null for the title itself."
+        ),
     ],
     key=["document_id", "name"],
 )
@@ -211,7 +217,9 @@ COMMUNITY_REPORTS = Table(
         Column("title", TEXT, "A short name for the community."),
         Column("summary", TEXT, "What the community is about."),
         Column("rating", FLOAT, "Its importance, from 0 to 10."),
-        Column("findings", FINDINGS, "Each finding, with the text units that are its evidence.", "text_units"),
+        Column(
+            "findings", FINDINGS, "Each finding, with the text units that are its evidence.", "text_units"
+        ),
         Column("full_content", TEXT, "The whole report as Markdown."),
         Column("model", TEXT, "The model that wrote it; null for an extractive report."),
     ],

@@ -114,7 +114,9 @@ class Work:
         self.concurrently(range(len(items)), attempt)
         return results
 
-    def ask_packed(self, task: Task[Any], jobs: Sequence[str], describe: Callable[[int], str]) -> list[Any | None]:
+    def ask_packed(
+        self, task: Task[Any], jobs: Sequence[str], describe: Callable[[int], str]
+    ) -> list[Any | None]:
         """Small jobs that share requests. The reply type has `results`, each with its job's `id`."""
         positions = {job: position for position, job in enumerate(jobs)}
         results: dict[str, Any] = {}

@@ -72,7 +72,9 @@ class Build:
                 return output
         return None
 
-    def compute(self, stage: Stage, tables: Mapping[str, pl.DataFrame], folder: Path) -> tuple[pl.DataFrame, Work]:
+    def compute(
+        self, stage: Stage, tables: Mapping[str, pl.DataFrame], folder: Path
+    ) -> tuple[pl.DataFrame, Work]:
         self._stage = stage.name
         place = Place(stage.name, self.store.root, self.collection, self.previous, folder, self.progress)
         work = Work(self.settings, self.engine, place)
@@ -86,7 +88,9 @@ class Build:
             return self.collection.read(self.staged(table), columns=["id"])["id"]
 
         digests = {name: output.digest for name, output in inputs.items()}
-        return Draft(stage, frame, work, self.recipe(stage), digests, problems_of(stage.table, frame, ids_of, work))
+        return Draft(
+            stage, frame, work, self.recipe(stage), digests, problems_of(stage.table, frame, ids_of, work)
+        )
 
     def write(self, draft: Draft) -> Output:
         work, name = draft.work, draft.stage.name
@@ -116,7 +120,9 @@ class Build:
     def staged(self, asset: str) -> Output:
         output = self.collection.staged(asset)
         if output is None or not self.collection.has(output):
-            raise GraphRAGError(f"{asset} of {self.collection.name!r} has not been built. Materialize it first.")
+            raise GraphRAGError(
+                f"{asset} of {self.collection.name!r} has not been built. Materialize it first."
+            )
         return output
 
     def record_call(self, model: str, usage: Usage) -> None:
@@ -170,7 +176,12 @@ def open_build(
         counter, warnings = _counter(settings, collection.recall("counter"))
         ledger = Ledger(collection.ledger if not dry or collection.ledger.exists() else None)
         engine = Engine(
-            settings, counter, ledger, on_usage=lambda *call: build.record_call(*call), transport=transport, dry=dry
+            settings,
+            counter,
+            ledger,
+            on_usage=lambda *call: build.record_call(*call),
+            transport=transport,
+            dry=dry,
         )
         stack.callback(engine.close)
         build = Build(store, name, settings, engine, run_id or str(uuid.uuid4()))
@@ -193,7 +204,9 @@ def _tidy(build: Build) -> None:
 def _check(settings: Settings, name: str, dry: bool) -> None:
     """Refuse what is wrong before anything is written or paid for."""
     if settings.source is None:
-        raise UsageError(f"Collection {name!r} has no source. Name a file or folder, or declare it in graphrag.toml.")
+        raise UsageError(
+            f"Collection {name!r} has no source. Name a file or folder, or declare it in graphrag.toml."
+        )
     if not settings.source.exists():
         raise UsageError(f"The source {settings.source} does not exist.")
     Prompts(settings.prompts)
@@ -210,8 +223,8 @@ def _counter(settings: Settings, recorded: str | None) -> tuple[TokenCounter, li
     """A collection keeps the counter of its first paid run, or its chunks would shift and be paid for again."""
     if not settings.model:
         return TokenCounter(), []
-    if recorded:
-        return TokenCounter(recorded), []
+    if chosen := recorded if settings.token_counter == "auto" else settings.token_counter:
+        return TokenCounter(chosen), []
     counter = counter_for(settings.model)
     warning = (
         "tiktoken's vocabulary could not be loaded, so this collection counts tokens by a cautious estimate. "

@@ -11,7 +11,9 @@ CHECK = "is_sound"
 DESCRIPTION = "The schema is as declared, keys are unique, and every reference resolves."
 
 
-def problems_of(table: Table, frame: pl.DataFrame, ids_of: Callable[[str], pl.Series], work: Work) -> list[str]:
+def problems_of(
+    table: Table, frame: pl.DataFrame, ids_of: Callable[[str], pl.Series], work: Work
+) -> list[str]:
     if frame.schema != table.schema:
         return [f"{table.name} has the schema {dict(frame.schema)}, not {dict(table.schema)}."]
     problems = []
@@ -21,8 +23,15 @@ def problems_of(table: Table, frame: pl.DataFrame, ids_of: Callable[[str], pl.Se
             problems.append(f"{bad:,} rows of {table.name} have a null or repeated {', '.join(table.key)}.")
     for name, values, target in _references(table, frame):
         known = frame["id"] if target == table.name else ids_of(target)
-        if len(loose := values.drop_nulls().unique().to_frame("id").join(known.to_frame("id"), on="id", how="anti")):
-            problems.append(f"{len(loose):,} values of {table.name}.{name} are not in {target}: {loose['id'][0]}.")
+        if len(
+            loose := values.drop_nulls()
+            .unique()
+            .to_frame("id")
+            .join(known.to_frame("id"), on="id", how="anti")
+        ):
+            problems.append(
+                f"{len(loose):,} values of {table.name}.{name} are not in {target}: {loose['id'][0]}."
+            )
     if table is MENTIONS and work.settings.model and frame.is_empty() and not work.once.unpaid:
         problems.append(_why_empty(work))
     return problems

@@ -12,6 +12,7 @@ from graphrag_assets.assets.io_manager import parquet_io_manager, reported
 from graphrag_assets.assets.metadata import column_schema, usage_metadata
 from graphrag_assets.assets.publishing import publish
 from graphrag_assets.assets.stage import STAGES, Stage
+from graphrag_assets.errors import GraphRAGError
 
 COLLECTIONS = dg.DynamicPartitionsDefinition(name="collection")
 JOB = "reindex"
@@ -26,17 +27,26 @@ def _asset(stage: Stage) -> dg.AssetsDefinition:
         partitions_def=COLLECTIONS,
         metadata={"dagster/column_schema": column_schema(stage.table)},
         kinds={"parquet", "ray"} if stage.role else {"parquet"},
-        check_specs=[dg.AssetCheckSpec(checks.CHECK, asset=stage.name, description=checks.DESCRIPTION, blocking=True)],
+        check_specs=[
+            dg.AssetCheckSpec(checks.CHECK, asset=stage.name, description=checks.DESCRIPTION, blocking=True)
+        ],
         required_resource_keys={"build"},
     )
-    def materialize(context: dg.AssetExecutionContext, **inputs: Any) -> Iterator[dg.Output[Any] | dg.AssetCheckResult]:
+    def materialize(
+        context: dg.AssetExecutionContext, **inputs: Any
+    ) -> Iterator[dg.Output[Any] | dg.AssetCheckResult]:
         build: Build = context.resources.build
         started = time.monotonic()
         with reported(build):
+            if build.error:
+                # Dagster would go on with the other branches, and pay for a run that cannot publish.
+                raise GraphRAGError("Not started, because another asset of this run has failed.")
             build.progress(stage.name, 0, 0)
             kept = build.reusable(stage, inputs)
             result = kept or build.draft(stage, inputs)
-        yield dg.Output(result, metadata={"reused": bool(kept), "seconds": round(time.monotonic() - started, 2)})
+        yield dg.Output(
+            result, metadata={"reused": bool(kept), "seconds": round(time.monotonic() - started, 2)}
+        )
         yield dg.AssetCheckResult(passed=not result.problems, description=" ".join(result.problems) or None)
 
     return materialize
@@ -54,7 +64,9 @@ def published_index(context: dg.AssetExecutionContext) -> dg.MaterializeResult[N
     build: Build = context.resources.build
     with reported(build):
         manifest = publish(build)
-    for warning in build.warnings + [text for output in manifest.outputs.values() for text in output.warnings]:
+    for warning in build.warnings + [
+        text for output in manifest.outputs.values() for text in output.warnings
+    ]:
         context.log.warning(warning)
     return dg.MaterializeResult(
         metadata={

@@ -15,7 +15,9 @@ _PREVIEW_ROWS, _PREVIEW_CHARACTERS = 5, 120
 
 
 def column_schema(table: Table) -> dg.TableSchema:
-    return dg.TableSchema([dg.TableColumn(column.name, str(column.dtype), column.meaning) for column in table.columns])
+    return dg.TableSchema(
+        [dg.TableColumn(column.name, str(column.dtype), column.meaning) for column in table.columns]
+    )
 
 
 def usage_metadata(usage: Usage) -> dict[str, Any]:
@@ -35,7 +37,9 @@ def output_metadata(output: Output, build: Build) -> dict[str, Any]:
     if output.warnings:
         metadata["warnings"] = " ".join(output.warnings)
     if build.settings.previews and output.rows:
-        rows = pl.read_parquet(file, n_rows=_PREVIEW_ROWS, glob=False, hive_partitioning=False).iter_rows(named=True)
+        rows = pl.read_parquet(file, n_rows=_PREVIEW_ROWS, glob=False, hive_partitioning=False).iter_rows(
+            named=True
+        )
         records = [dg.TableRecord({name: _cell(value) for name, value in row.items()}) for row in rows]
         metadata["preview"] = dg.MetadataValue.table(records)
     return metadata

@@ -2,6 +2,7 @@
 
 from polars import DataFrame
 
+from graphrag_assets.analysis.statistics import measure
 from graphrag_assets.assets.stage import stage
 from graphrag_assets.graph import merging
 from graphrag_assets.graph.claims import extract_claims
@@ -10,6 +11,7 @@ from graphrag_assets.graph.embeddings import embed_index, embed_names
 from graphrag_assets.graph.mentions import extract_mentions
 from graphrag_assets.graph.reports import write_reports
 from graphrag_assets.graph.resolution import resolve_names
+from graphrag_assets.graph.search_index import build_search_index
 from graphrag_assets.ingest.changes import current_documents
 from graphrag_assets.ingest.chunking import split_documents
 from graphrag_assets.ingest.source import read_source
@@ -42,8 +44,10 @@ def name_embeddings(mentions: DataFrame, work: Work) -> DataFrame:
 
 
 @stage("extraction", ["overrides"], ["resolve"], role="resolution")
-def entity_aliases(mentions: DataFrame, name_embeddings: DataFrame, work: Work) -> DataFrame:
-    return resolve_names(mentions, name_embeddings, work)
+def entity_aliases(
+    mentions: DataFrame, name_embeddings: DataFrame, text_units: DataFrame, work: Work
+) -> DataFrame:
+    return resolve_names(mentions, name_embeddings, work, text_units)
 
 
 @stage("graph")
@@ -69,8 +73,10 @@ def relationships(relationship_mentions: DataFrame, entities: DataFrame, work: W
 
 
 @stage("graph", ["claims", "claim_subject"], ["claims"], role="extraction")
-def claims(text_units: DataFrame, documents: DataFrame, entity_mentions: DataFrame, work: Work) -> DataFrame:
-    return extract_claims(text_units, documents, entity_mentions, work)
+def claims(
+    text_units: DataFrame, documents: DataFrame, entity_mentions: DataFrame, entities: DataFrame, work: Work
+) -> DataFrame:
+    return extract_claims(text_units, documents, entity_mentions, entities, work)
 
 
 @stage("communities", ["max_community_size", "seed"])
@@ -90,3 +96,25 @@ def embeddings(
     text_units: DataFrame, documents: DataFrame, entities: DataFrame, community_reports: DataFrame, work: Work
 ) -> DataFrame:
     return embed_index(text_units, documents, entities, community_reports, work)
+
+
+@stage("search")
+def search_index(
+    text_units: DataFrame,
+    documents: DataFrame,
+    entities: DataFrame,
+    entity_mentions: DataFrame,
+    relationships: DataFrame,
+    embeddings: DataFrame,
+    work: Work,
+) -> DataFrame:
+    return build_search_index(
+        text_units, documents, entities, entity_mentions, relationships, embeddings, work.place.folder
+    )
+
+
+@stage("search")
+def statistics(
+    text_units: DataFrame, entities: DataFrame, relationships: DataFrame, communities: DataFrame, work: Work
+) -> DataFrame:
+    return measure(text_units, entities, relationships, communities)

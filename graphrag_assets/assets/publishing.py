@@ -13,7 +13,11 @@ def publish(build: Build) -> Manifest:
     outputs = {name: build.staged(name) for name in STAGES}
     _check_consistent(outputs, build)
     last = build.previous.manifest if build.previous else None
-    facts = {"settings": build.settings.remembered(), "counter": build.engine.client.counter.name, "outputs": outputs}
+    facts = {
+        "settings": build.settings.remembered(),
+        "counter": build.engine.client.counter.name,
+        "outputs": outputs,
+    }
     build.save_usage()
     if last and _folders(last.outputs) == _folders(outputs):
         # The same tables are the same snapshot, though a setting such as a rate limit may be new.
@@ -22,7 +26,11 @@ def publish(build: Build) -> Manifest:
             build.collection.save(manifest)
     else:
         parent = last and last.id
-        identity = {"id": content_id(parent, _folders(outputs))[:12], "parent": parent, "run_id": build.run_id}
+        identity = {
+            "id": content_id(parent, _folders(outputs))[:12],
+            "parent": parent,
+            "run_id": build.run_id,
+        }
         manifest = Manifest.model_validate(facts | identity | {"created_at": datetime.now(UTC)})
         build.store.publish(build.collection.name, manifest)
     build.engine.ledger.settle()

@@ -15,14 +15,22 @@ from graphrag_assets.store.snapshot import Snapshot
 def run_job(build: Build) -> Snapshot:
     """The run shows in the UI that shares DAGSTER_HOME, if that is set."""
     name = build.collection.name
-    definitions = dg.Definitions.merge(build_definitions({"build": build}), dg.Definitions(loggers={"console": _silent}))
+    definitions = dg.Definitions.merge(
+        build_definitions({"build": build}), dg.Definitions(loggers={"console": _silent})
+    )
     with _instance() as instance:
         instance.add_dynamic_partitions(str(COLLECTIONS.name), [name])
         result = definitions.resolve_job_def(JOB).execute_in_process(
-            instance=instance, partition_key=name, run_id=build.run_id, raise_on_error=False
+            {"loggers": {"console": {}}},
+            instance=instance,
+            partition_key=name,
+            run_id=build.run_id,
+            raise_on_error=False,
         )
     if build.error:
-        raise KeyboardInterrupt if isinstance(build.error, dg.DagsterExecutionInterruptedError) else build.error
+        raise (
+            KeyboardInterrupt if isinstance(build.error, dg.DagsterExecutionInterruptedError) else build.error
+        )
     if not result.success:
         problems = [problem for output in build.outputs.values() for problem in output.problems]
         if problems:

@@ -1,1 +1,44 @@
-"""The command line: parses, calls, prints."""
+"""The command line: it parses, calls and prints. Each command imports what it needs, so that help is quick."""
+
+import os
+import sys
+
+import typer
+
+from graphrag_assets.cli import exports, history, index, query, sql, trigger
+from graphrag_assets.errors import GraphRAGError
+
+app = typer.Typer(
+    help="Turn documents into a knowledge graph, communities and reports, and ask them questions.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(index.index)
+app.command()(query.query)
+app.command()(sql.sql)
+app.command()(history.status)
+app.command()(history.diff)
+app.command()(history.rollback)
+app.command()(history.prune)
+app.command()(history.drop)
+app.command()(exports.explore)
+app.command()(exports.export)
+app.command()(trigger.trigger)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="graphrag-assets")
+    except GraphRAGError as error:
+        from graphrag_assets.cli.output import report_error
+
+        report_error(error, as_json="--json" in sys.argv)
+        sys.exit(error.exit_code)
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

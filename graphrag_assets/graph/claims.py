@@ -42,12 +42,17 @@ CLAIM = Task("claims", FoundClaims, cap=1800, role="extraction")
 
 
 def extract_claims(
-    text_units: pl.DataFrame, documents: pl.DataFrame, entity_mentions: pl.DataFrame, work: Work
+    text_units: pl.DataFrame,
+    documents: pl.DataFrame,
+    entity_mentions: pl.DataFrame,
+    entities: pl.DataFrame,
+    work: Work,
 ) -> pl.DataFrame:
     if not work.settings.claims:
         return CLAIMS.frame()
     named: dict[str, dict[str, str]] = defaultdict(dict)
-    for unit_id, name, entity_id in entity_mentions.select("text_unit_id", "name", "entity_id").iter_rows():
+    subjects = entity_mentions.join(entities, left_on="entity_id", right_on="id", how="semi")
+    for unit_id, name, entity_id in subjects.select("text_unit_id", "name", "entity_id").iter_rows():
         named[unit_id][name] = entity_id
 
     async def ask(unit: Unit) -> list[dict[str, Any]]:
@@ -64,7 +69,9 @@ def extract_claims(
     units = [unit for unit in titled_units(text_units, documents) if unit.id in named]
     found = work.each(units, ask, Unit.describe)
     # Neighbouring chunks overlap, and may both hold a claim.
-    return CLAIMS.frame(row for rows in found for row in rows or []).unique("id", keep="first", maintain_order=True)
+    return CLAIMS.frame(row for rows in found for row in rows or []).unique(
+        "id", keep="first", maintain_order=True
+    )
 
 
 def _row(claim: FoundClaim, unit: Unit, entities: dict[str, str], work: Work) -> dict[str, Any] | None:

@@ -50,7 +50,9 @@ def find_communities(entities: pl.DataFrame, relationships: pl.DataFrame, work: 
                 waiting.append((part.induced_subgraph(nodes, "create_from_scratch"), row))
     communities = COMMUNITIES.frame(rows)
     work.notes["levels"] = rows[-1]["level"] + 1
-    return COMMUNITIES.conform(communities.drop("rank").join(_ranks(communities, entities), on="id")).sort("level", "id")
+    return COMMUNITIES.conform(communities.drop("rank").join(_ranks(communities, entities), on="id")).sort(
+        "level", "id"
+    )
 
 
 def _graph(relationships: pl.DataFrame) -> igraph.Graph:

@@ -29,7 +29,9 @@ SUMMARISE = Task("summarise", Summaries, cap=250, role="summary")
 def describe(subjects: pl.DataFrame, mentions: pl.DataFrame, work: Work, sentences: int) -> pl.DataFrame:
     """`id` and `description` for each subject. The local method quotes at most so many sentences."""
     told = mentions.filter(pl.col("description") != "")
-    described = _summarised(subjects, told, work) if work.settings.model else _quoted(subjects, told, sentences)
+    described = (
+        _summarised(subjects, told, work) if work.settings.model else _quoted(subjects, told, sentences)
+    )
     return subjects.join(described, on="id", how="left").select("id", pl.col("description").fill_null(""))
 
 
@@ -41,16 +43,24 @@ def _quoted(subjects: pl.DataFrame, mentions: pl.DataFrame, sentences: int) -> p
     score = (
         2 * (position < 8).fill_null(False)
         + position.is_not_null()
-        + 3 * ((position < 30).fill_null(False) & text.str.contains(r"^.{0,120}\b(is|was|are|were) (an?|the|one) "))
+        + 3
+        * (
+            (position < 30).fill_null(False)
+            & text.str.contains(r"^.{0,120}\b(is|was|are|were) (an?|the|one) ")
+        )
         + text.str.contains(r"[.。]$")
         - (length / _GOOD_LENGTH).log().abs()
     )
-    ranked = mentions.group_by("id", "description").agg(score=score.max()).sort(-pl.col("score"), "description")
+    ranked = (
+        mentions.group_by("id", "description").agg(score=score.max()).sort(-pl.col("score"), "description")
+    )
     return ranked.group_by("id").agg(text.head(sentences).str.join(" "))
 
 
 def _summarised(subjects: pl.DataFrame, mentions: pl.DataFrame, work: Work) -> pl.DataFrame:
-    notes = mentions.group_by("id").agg(pl.col("description").unique().sort()).join(subjects, on="id").sort("id")
+    notes = (
+        mentions.group_by("id").agg(pl.col("description").unique().sort()).join(subjects, on="id").sort("id")
+    )
     many = notes.filter(pl.col("description").list.len() > _FEW)
     budget = work.settings.context_tokens // 4
     pending = {
@@ -64,17 +74,23 @@ def _summarised(subjects: pl.DataFrame, mentions: pl.DataFrame, work: Work) -> p
         pending = _reduce(pending, budget, work)
         done |= {key[0]: listed[0] for key, listed in pending.items() if len(listed) == 1}
         pending = {key: listed for key, listed in pending.items() if len(listed) > 1}
-    summaries = pl.DataFrame({"id": list(done), "summary": list(done.values())}, schema=dict.fromkeys(("id", "summary"), pl.String))
+    summaries = pl.DataFrame(
+        {"id": list(done), "summary": list(done.values())}, schema=dict.fromkeys(("id", "summary"), pl.String)
+    )
     joined = pl.coalesce("summary", pl.col("description").list.join(" "))
     return notes.join(summaries, on="id", how="left").select("id", description=joined)
 
 
-def _reduce(pending: dict[tuple[str, str], list[str]], budget: int, work: Work) -> dict[tuple[str, str], list[str]]:
+def _reduce(
+    pending: dict[tuple[str, str], list[str]], budget: int, work: Work
+) -> dict[tuple[str, str], list[str]]:
     """One level of each subject's tree: every group of notes becomes one note."""
     reduced: dict[tuple[str, str], list[str]] = {key: [] for key in pending}
     jobs = []
     for key, notes in pending.items():
-        sized = [(int(content_id(note), 16), work.counter.count(note) + 2, note) for note in sorted(set(notes))]
+        sized = [
+            (int(content_id(note), 16), work.counter.count(note) + 2, note) for note in sorted(set(notes))
+        ]
         for group in _groups(sized, budget):
             if len(group) == 1:
                 reduced[key] += group

@@ -12,9 +12,15 @@ _LOCAL_CHARACTERS = {"entity": 140, "report": 500}
 
 
 def embed_index(
-    text_units: pl.DataFrame, documents: pl.DataFrame, entities: pl.DataFrame, reports: pl.DataFrame, work: Work
+    text_units: pl.DataFrame,
+    documents: pl.DataFrame,
+    entities: pl.DataFrame,
+    reports: pl.DataFrame,
+    work: Work,
 ) -> pl.DataFrame:
-    units = text_units.join(documents.select(document_id="id", title="title"), on="document_id", maintain_order="left")
+    units = text_units.join(
+        documents.select(document_id="id", title="title"), on="document_id", maintain_order="left"
+    )
     headings = pl.col("findings").list.eval(pl.element().struct.field("summary")).list.join(". ")
     parts = {
         "text_unit": units.select("id", "document_id", text=_joined("title", "text")),

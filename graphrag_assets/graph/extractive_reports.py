@@ -50,7 +50,11 @@ def _findings(edges: Sequence[tuple[str, str, str, str, list[str]]]) -> list[dic
     seen: Counter[str] = Counter()
     for patience in (3, _FINDINGS):
         for source, target, kind, sentence, units in edges:
-            if len(findings) < _FINDINGS and sentence not in findings and max(seen[source], seen[target]) < patience:
+            if (
+                len(findings) < _FINDINGS
+                and sentence not in findings
+                and max(seen[source], seen[target]) < patience
+            ):
                 seen.update((source, target))
                 together = f" (together in {len(units):,} passages)" if len(units) > 1 else ""
                 link = "and" if kind == "related to" else f"– {kind} –"

@@ -52,7 +52,11 @@ class Ground:
         # The model may know a fuller name than the text gives: Anna Smith for Smith, United States for U.S.
         numbers_agree = all(word in found for word in words if word.isdigit())
         partly = 2 * len(found) >= len(words) and numbers_agree and any(map(self._is_capitalised, found))
-        return name if partly or self._has_initials(words) or self._may_be_translated(name, description) else None
+        return (
+            name
+            if partly or self._has_initials(words) or self._may_be_translated(name, description)
+            else None
+        )
 
     def _as_written(self, name: str) -> str | None:
         """The text's own letter case, where the model gave all capitals or none."""
@@ -77,7 +81,10 @@ class Ground:
             return False
         near = process.extract(word, self._vocabulary, scorer=fuzz.ratio, score_cutoff=66, limit=5)
         stem = word[: max(3, len(word) - 3)]
-        return any(score >= 85 or (other.startswith(stem) and self._is_capitalised(other)) for other, score, _ in near)
+        return any(
+            score >= 85 or (other.startswith(stem) and self._is_capitalised(other))
+            for other, score, _ in near
+        )
 
     def _is_capitalised(self, word: str) -> bool:
         return word in self._capitalised or not self._capitalised
@@ -121,7 +128,7 @@ class Ground:
 
 def locate(quote: str, text: str) -> Span | None:
     """Where the text says this, allowing for other blanks and for a model's small slips in copying."""
-    quote = quote.strip().strip("\"“”").strip()
+    quote = quote.strip().strip('"“”').strip()
     if len(quote) < 4:
         return None
     if exact := regex.search(r"\s+".join(map(regex.escape, quote.split())), text, regex.IGNORECASE):

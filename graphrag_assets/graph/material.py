@@ -22,7 +22,9 @@ class Community:
 
 
 class Material:
-    def __init__(self, communities: pl.DataFrame, entities: pl.DataFrame, relationships: pl.DataFrame) -> None:
+    def __init__(
+        self, communities: pl.DataFrame, entities: pl.DataFrame, relationships: pl.DataFrame
+    ) -> None:
         self.entities = entities.rechunk()
         numbered = entities.select("id", "degree").with_row_index("row")
         for end in ("source", "target"):
@@ -43,7 +45,12 @@ class Material:
                 self.communities.append(community)
 
     def _level(self, communities: pl.DataFrame, numbered: pl.DataFrame) -> list[Community]:
-        placed = communities.with_row_index("place").select("place", id="entity_ids").explode("id").join(numbered, on="id")
+        placed = (
+            communities.with_row_index("place")
+            .select("place", id="entity_ids")
+            .explode("id")
+            .join(numbered, on="id")
+        )
         home = np.full(self.entities.height, -1)
         home[placed["row"].to_numpy()] = placed["place"].to_numpy()
         inside = np.where(home[self.sources] == home[self.targets], home[self.sources], -1)

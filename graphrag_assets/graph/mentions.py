@@ -78,8 +78,12 @@ def _entity_types(units: Sequence[Unit], work: Work) -> Sequence[str]:
     if collection and (kept := collection.recall("entity_types")):
         return list(kept)
     sample = "\n\n".join(work.counter.clip(unit.text, _SAMPLE_TOKENS) for unit in sorted(units)[:_SAMPLES])
-    [replies] = work.each([sample], lambda text: work.once.ask(ENTITY_TYPES, {"text": text}), _describe_sample)
-    proposed = list(dict.fromkeys(name.lower() for reply in replies or [] for name in reply.types if name))[:12]
+    [replies] = work.each(
+        [sample], lambda text: work.once.ask(ENTITY_TYPES, {"text": text}), _describe_sample
+    )
+    proposed = list(dict.fromkeys(name.lower() for reply in replies or [] for name in reply.types if name))[
+        :12
+    ]
     if work.engine.dry:
         return proposed or Settings().entity_types
     if not proposed:

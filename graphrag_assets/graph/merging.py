@@ -21,13 +21,17 @@ def resolve_relationship_mentions(mentions: pl.DataFrame, aliases: pl.DataFrame,
         ids = aliases.select("document_id", pl.col("name").alias(end), pl.col("entity_id").alias(f"{end}_id"))
         pairs = pairs.join(ids, on=["document_id", end], how="left", maintain_order="left")
     distinct = pl.col("source_id") != pl.col("target_id")
-    dropped = pairs.filter(~distinct.fill_null(False)).select("source", "target", "document_id", distinct.is_null())
+    dropped = pairs.filter(~distinct.fill_null(False)).select(
+        "source", "target", "document_id", distinct.is_null()
+    )
     for source, target, document_id, lacks_end in dropped.iter_rows():
         reason = "one of its ends was discarded" if lacks_end else "both names mean the same entity"
         work.discard(f"{source} > {target}", document_id, reason)
     pairs = pairs.filter(distinct)
     ids_of_pairs = [content_id(*sorted(ends)) for ends in pairs.select("source_id", "target_id").iter_rows()]
-    return RELATIONSHIP_MENTIONS.conform(pairs.with_columns(relationship_id=pl.Series(ids_of_pairs, dtype=pl.String)))
+    return RELATIONSHIP_MENTIONS.conform(
+        pairs.with_columns(relationship_id=pl.Series(ids_of_pairs, dtype=pl.String))
+    )
 
 
 def merge_entities(
@@ -35,7 +39,8 @@ def merge_entities(
 ) -> pl.DataFrame:
     mentions = mentions.rename({"entity_id": "id"})
     names = aliases.group_by(id="entity_id").agg(
-        pl.col("title").first(), aliases=pl.col("name").filter(pl.col("name") != pl.col("title")).unique().sort()
+        pl.col("title").first(),
+        aliases=pl.col("name").filter(pl.col("name") != pl.col("title")).unique().sort(),
     )
     pairs = relationship_mentions.unique("relationship_id")
     degrees = pl.concat([pairs["source_id"], pairs["target_id"]]).alias("id").value_counts(name="degree")

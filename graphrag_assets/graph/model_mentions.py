@@ -66,12 +66,20 @@ async def model_mentions(unit: Unit, entity_types: Sequence[str], work: Work) ->
         if not text:
             break
         present = f" {name_key(text)} "
-        names = [row["name"] for key, row in found.entities.items() if text is unit.text or _shares_word(key, present)]
+        names = [
+            row["name"]
+            for key, row in found.entities.items()
+            if text is unit.text or _shares_word(key, present)
+        ]
         try:
-            for reply in await work.once.ask(GLEAN, values | {"text": text, "known": "; ".join(names)}, halves):
+            for reply in await work.once.ask(
+                GLEAN, values | {"text": text, "known": "; ".join(names)}, halves
+            ):
                 found.add(reply)
         except JobFailed as fault:
-            work.job_failed(*unit.describe(), type(fault)(f"gleaning failed, and the first pass is kept: {fault}"))
+            work.job_failed(
+                *unit.describe(), type(fault)(f"gleaning failed, and the first pass is kept: {fault}")
+            )
         if len(found.entities) == known:
             break
     return [*found.entities.values(), *found.relationships.values()]
@@ -88,7 +96,9 @@ def text_to_glean(unit: Unit, known_keys: Sequence[str]) -> str:
             missed.setdefault(key, name.start)
     spans = sentence_spans(unit.text) if missed else []
     return "\n".join(
-        one_line(unit.text[start:end]) for start, end in spans if any(start <= at < end for at in missed.values())
+        one_line(unit.text[start:end])
+        for start, end in spans
+        if any(start <= at < end for at in missed.values())
     )
 
 

@@ -34,7 +34,9 @@ class Contexts:
     def __init__(self, material: Material, claims: pl.DataFrame, counter: TokenCounter, budget: int) -> None:
         self._material, self._counter, self._budget = material, counter, budget
         entities = material.entities.select(pl.format("{} ({}): {}", "title", "type", "description"))
-        edges = material.relationships.select(pl.format("{} > {} > {}: {}", "source", "type", "target", "description"))
+        edges = material.relationships.select(
+            pl.format("{} > {} > {}: {}", "source", "type", "target", "description")
+        )
         self._entities, self._entity_tokens = self._lines(entities.to_series())
         self._edges, self._edge_tokens = self._lines(edges.to_series())
         self._claims: dict[int, list[Record]] = defaultdict(list)
@@ -82,13 +84,17 @@ class Contexts:
         for record in sorted(cited, key=lambda record: record.kind == _ENTITY):
             edges: Sequence[int] | Rows = [record.row] if record.kind == _EDGE else []
             if record.kind == _ENTITY:
-                touching = (material.sources[community.edges] == record.row) | (material.targets[community.edges] == record.row)
+                touching = (material.sources[community.edges] == record.row) | (
+                    material.targets[community.edges] == record.row
+                )
                 edges = community.edges[touching][:2]
             units = material.relationships["text_unit_ids"]
             lists += [list(record.units), *(units[int(edge)].head(MOST_EVIDENCE).to_list() for edge in edges)]
         return interleaved(lists)
 
-    def _swap(self, community: Community, reports: Mapping[str, Report], budget: int) -> list[tuple[Community, Record, int]]:
+    def _swap(
+        self, community: Community, reports: Mapping[str, Report], budget: int
+    ) -> list[tuple[Community, Record, int]]:
         """The largest parts give way to their reports, until the whole fits."""
         total, swapped = self._size(community), []
         for child in sorted(community.children, key=lambda child: (-self._size(child), child.members[0])):
@@ -104,7 +110,9 @@ class Contexts:
             return swapped
         # Even the reports are too long, so each gives its summary alone, and the edges between them get room.
         brief = [(child, self._report_record(reports[child.id], 0)) for child, _, _ in swapped]
-        return [(child, record, self._counter.count(record.text) + _NUMBERING_TOKENS) for child, record in brief]
+        return [
+            (child, record, self._counter.count(record.text) + _NUMBERING_TOKENS) for child, record in brief
+        ]
 
     def _report_record(self, report: Report, room: int) -> Record:
         text = f"Report on {report['title']}: {report['summary']}"

@@ -45,7 +45,11 @@ REPORT = Task("report", WrittenReport, cap=1500, role="report")
 
 
 def write_reports(
-    communities: pl.DataFrame, entities: pl.DataFrame, relationships: pl.DataFrame, claims: pl.DataFrame, work: Work
+    communities: pl.DataFrame,
+    entities: pl.DataFrame,
+    relationships: pl.DataFrame,
+    claims: pl.DataFrame,
+    work: Work,
 ) -> pl.DataFrame:
     material, levels = Material(communities, entities, relationships), work.settings.report_levels
     wanted = [
@@ -53,7 +57,11 @@ def write_reports(
         for community in material.communities
         if len(community.members) > 1 and (not levels or _stands_at(community, levels))
     ]
-    reports = _written(wanted, material, claims, work) if work.settings.model else extractive_reports(wanted, material)
+    reports = (
+        _written(wanted, material, claims, work)
+        if work.settings.model
+        else extractive_reports(wanted, material)
+    )
     rows = (
         report | {"community_id": community.id, "level": community.level, "full_content": _markdown(report)}
         for community in wanted
@@ -67,7 +75,9 @@ def _stands_at(community: Community, levels: Sequence[int]) -> bool:
     return community.level in levels or (not community.children and community.level < max(levels))
 
 
-def _written(wanted: list[Community], material: Material, claims: pl.DataFrame, work: Work) -> dict[str, Report]:
+def _written(
+    wanted: list[Community], material: Material, claims: pl.DataFrame, work: Work
+) -> dict[str, Report]:
     budget = work.settings.context_tokens
     contexts, reports = Contexts(material, claims, work.counter, budget), dict[str, Report]()
 
@@ -115,8 +125,14 @@ def _finding(
         near = process.extract(told, texts, scorer=fuzz.token_set_ratio, score_cutoff=60, limit=2)
         cited = [records[position] for _, _, position in near]
     if told and (units := contexts.evidence(cited, community)):
-        return {"summary": one_line(finding.summary), "explanation": finding.explanation, "text_unit_ids": units}
-    work.discard(finding.summary or community.id, None, f"a finding on community {community.id} has no evidence")
+        return {
+            "summary": one_line(finding.summary),
+            "explanation": finding.explanation,
+            "text_unit_ids": units,
+        }
+    work.discard(
+        finding.summary or community.id, None, f"a finding on community {community.id} has no evidence"
+    )
     return None
 
 

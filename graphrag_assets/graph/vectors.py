@@ -56,7 +56,9 @@ def embed_texts(texts: Sequence[str], describe: Describe, work: Work) -> pl.Seri
 def _embed_locally(minilm: MiniLM, batch: Sequence[tuple[int, str]]) -> Vectors:
     # Ray sets this to the cores that it gave the task.
     threads = os.environ.get("OMP_NUM_THREADS", "")
-    return minilm.embed([text for _, text in batch], int(threads) if threads.isdigit() else os.cpu_count() or 1)
+    return minilm.embed(
+        [text for _, text in batch], int(threads) if threads.isdigit() else os.cpu_count() or 1
+    )
 
 
 def _from_endpoint(

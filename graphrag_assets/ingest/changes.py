@@ -3,6 +3,7 @@
 import polars as pl
 
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.ingest.comparison import compare_documents
 from graphrag_assets.ingest.source import Reading
 from graphrag_assets.tables import DOCUMENTS
 from graphrag_assets.work import Work
@@ -33,27 +34,17 @@ def current_documents(reading: Reading, work: Work) -> pl.DataFrame:
     return documents
 
 
-def compare_documents(old: pl.DataFrame, new: pl.DataFrame) -> dict[str, list[str]]:
-    """The ids that were added, changed, removed and left unchanged."""
-    kept = new.join(old, on="id", how="semi")
-    changed = kept.join(old, on=["id", "title", "text", "metadata"], how="anti", nulls_equal=True)
-    groups = {
-        "added": new.join(old, on="id", how="anti"),
-        "changed": changed,
-        "removed": old.join(new, on="id", how="anti"),
-        "unchanged": kept.join(changed, on="id", how="anti"),
-    }
-    return {kind: frame["id"].sort().to_list() for kind, frame in groups.items()}
-
-
 def _last_versions(reading: Reading, known: pl.DataFrame) -> pl.DataFrame:
     """What could not be read has not been removed."""
     readable = set(reading.documents["path"])
-    unread = {problem.path for problem in reading.problems if problem.line is None or problem.path not in readable}
+    unread = {
+        problem.path for problem in reading.problems if problem.line is None or problem.path not in readable
+    }
     named = {problem.document_id for problem in reading.problems}
     missing = known.join(reading.documents, on="id", how="anti")
     keep = [
-        document_id in named or any("/".join(path.split("/")[:depth]) in unread for depth in range(path.count("/") + 2))
+        document_id in named
+        or any("/".join(path.split("/")[:depth]) in unread for depth in range(path.count("/") + 2))
         for document_id, path in missing.select("id", "path").iter_rows()
     ]
     return missing.filter(pl.Series(keep, dtype=pl.Boolean))

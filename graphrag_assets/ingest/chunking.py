@@ -54,7 +54,9 @@ def split_text(text: str, size: int, overlap: int, counter: TokenCounter) -> Ite
             lead = bisect_left(before, before[first] - overlap)
             cut = _best_cut(pieces, before, first, last, before[lead] + size, size)
             # Pieces counted alone may add up to a token or two less than they do together.
-            while (tokens := counter.count(text[pieces[lead].start : pieces[cut - 1].end])) > size and cut - lead > 1:
+            while (
+                tokens := counter.count(text[pieces[lead].start : pieces[cut - 1].end])
+            ) > size and cut - lead > 1:
                 lead, cut = (lead + 1, cut) if lead < first else (lead, cut - 1)
             yield pieces[lead].start, pieces[cut - 1].end, tokens
             first = cut
@@ -74,7 +76,10 @@ def _anchors(pieces: list[_Piece], before: list[int], size: int) -> Iterator[int
     for cut in range(1, len(pieces)):
         if size <= before[cut] <= before[-1] - size:
             rank = pieces[cut - 1].rank
-            low, high = max(1, bisect_left(before, before[cut] - reach)), bisect_right(before, before[cut] + reach)
+            low, high = (
+                max(1, bisect_left(before, before[cut] - reach)),
+                bisect_right(before, before[cut] + reach),
+            )
             nearest_first = (range(cut - 1, low - 1, -1), range(cut + 1, high))
             if all(pieces[other - 1].rank < rank for side in nearest_first for other in side):
                 yield cut
@@ -92,7 +97,9 @@ def _pieces(text: str, most: int, counter: TokenCounter) -> list[_Piece]:
     return pieces
 
 
-def _within(text: str, span: Span, most: int, counter: TokenCounter, depth: int) -> Iterator[tuple[int, int, int]]:
+def _within(
+    text: str, span: Span, most: int, counter: TokenCounter, depth: int
+) -> Iterator[tuple[int, int, int]]:
     start, end = span
     # With the blank before it, which counts too. Tokenizers crawl on a very long word, so that is never counted.
     lead = start - 1 if start and text[start - 1].isspace() else start

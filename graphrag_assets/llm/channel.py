@@ -85,7 +85,9 @@ class Channel:
         def exhausted(state: RetryCallState) -> bool:
             # Being told to wait is no sign that the job is at fault.
             throttled = state.outcome and isinstance(state.outcome.exception(), Throttled)
-            return state.attempt_number >= (5 * self._account.settings.max_attempts if throttled else attempts)
+            return state.attempt_number >= (
+                5 * self._account.settings.max_attempts if throttled else attempts
+            )
 
         retrying = AsyncRetrying(
             retry=retry_if_exception_type(Passing), wait=self._backoff, stop=exhausted, reraise=True
@@ -94,7 +96,9 @@ class Channel:
             answer: tuple[Response, Usage] = await retrying(self._watched_attempt, request)
             return answer
         except Throttled as fault:
-            raise self._halt(f"{self._endpoint.shown} keeps refusing calls to {self._model}: {fault}.") from None
+            raise self._halt(
+                f"{self._endpoint.shown} keeps refusing calls to {self._model}: {fault}."
+            ) from None
         except (Passing, Rejected) as fault:
             await self._check_server(request, fault)
             raise
@@ -119,7 +123,9 @@ class Channel:
         except (Passing, Rejected) as fault:
             if not isinstance(fault, Throttled):
                 self._streak += 1
-                if self._streak >= _SUSPICIOUS_STREAK or (isinstance(fault, NoAnswer) and not self._has_worked):
+                if self._streak >= _SUSPICIOUS_STREAK or (
+                    isinstance(fault, NoAnswer) and not self._has_worked
+                ):
                     await self._check_server(request, fault)
             raise
 

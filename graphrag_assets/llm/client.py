@@ -39,7 +39,9 @@ class Client:
         self.usage = Usage()
         self._on_usage = on_usage
         budget = Budget(settings.max_tokens, settings.max_cost)
-        self._account = Account(settings, self.counter, transport or Direct(), self.prices, budget, self._spend)
+        self._account = Account(
+            settings, self.counter, transport or Direct(), self.prices, budget, self._spend
+        )
         self._channels: dict[tuple[str, bool], Channel] = {}
         self._needs_room: dict[str, int] = {}
 
@@ -74,7 +76,9 @@ class Client:
                     request = replace(request, body=request.body | {"temperature": 0.5})
             else:
                 needed = usage.completion_tokens > roomier.cap / _MORE_ROOM
-                self._needs_room[task.name] = max(0, self._needs_room.get(task.name, 0) + (1 if needed else -1))
+                self._needs_room[task.name] = max(
+                    0, self._needs_room.get(task.name, 0) + (1 if needed else -1)
+                )
                 return reply, spent
         raise AssertionError("the last try returns or raises")
 

@@ -49,7 +49,11 @@ class Cluster:
 
         if ray.is_initialized():
             return
-        options: dict[str, Any] = {"namespace": NAMESPACE, "logging_level": logging.ERROR, "log_to_driver": False}
+        options: dict[str, Any] = {
+            "namespace": NAMESPACE,
+            "logging_level": logging.ERROR,
+            "log_to_driver": False,
+        }
         try:
             with warnings.catch_warnings(action="ignore"):
                 self._started = True
@@ -66,7 +70,9 @@ class Cluster:
 
         # Ray's socket paths, which lie beneath this folder, must be short.
         parent = tempfile.gettempdir()
-        self._scratch = Path(tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) < _LONGEST_TEMP_PATH else "/tmp"))
+        self._scratch = Path(
+            tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) < _LONGEST_TEMP_PATH else "/tmp")
+        )
         with _own_home():
             ray.init(
                 "local",

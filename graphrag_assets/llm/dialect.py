@@ -16,7 +16,9 @@ class Dialect:
 
     def body(self, request: Body) -> Body:
         """A request of ours, which has `cap` and `schema` in place of their parameters, as this server wants it."""
-        body = {name: value for name, value in request.items() if name not in self._dropped and value is not None}
+        body = {
+            name: value for name, value in request.items() if name not in self._dropped and value is not None
+        }
         if cap := body.pop("cap", None):
             body[self._cap_name] = cap
         schema: dict[str, Any] | None = body.pop("schema", None)

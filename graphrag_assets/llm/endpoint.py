@@ -172,7 +172,9 @@ def _read(payload: Body, response: Response, part: str = "message") -> None:
         choice = payload["choices"][0]
         message = choice.get(part) or {}
         content = message.get("content") or ""
-        response.content += content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+        response.content += (
+            content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+        )
         response.refusal = message.get("refusal") or response.refusal
         response.finish_reason = choice.get("finish_reason") or response.finish_reason
 

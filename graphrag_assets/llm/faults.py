@@ -69,7 +69,9 @@ def fault_of(response: Response, model: str, url: str) -> GraphRAGError | None:
     if status in (401, 403):
         return GraphRAGError(f"{url} refused the API key ({said}). Check OPENAI_API_KEY.")
     if status in (404, 405) or "model_not_found" in error:
-        return GraphRAGError(f"{url} does not serve the model {model!r} ({said}). Check its name and the URL.")
+        return GraphRAGError(
+            f"{url} does not serve the model {model!r} ({said}). Check its name and the URL."
+        )
     if status == 413 or any(words in error for words in _TOO_LONG):
         return TooLarge(f"the prompt is too long for {model} ({said})")
     if status == 429:

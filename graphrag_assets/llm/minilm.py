@@ -41,7 +41,11 @@ class MiniLM:
         total = np.zeros(WIDTH, dtype=np.float32)
         for window in np.array_split(np.array(ids, dtype=np.int64), max(1, -(-len(ids) // _WINDOW))):
             row = np.concatenate(([first], window, [last]))[None]
-            feed = {"input_ids": row, "attention_mask": np.ones_like(row), "token_type_ids": np.zeros_like(row)}
+            feed = {
+                "input_ids": row,
+                "attention_mask": np.ones_like(row),
+                "token_type_ids": np.zeros_like(row),
+            }
             total += self._session.run(None, feed)[0][0].sum(axis=0)
         return total / np.linalg.norm(total)
 

@@ -139,7 +139,9 @@ class Once:
             self.keys.add(key)
             self.worth += Usage(1, entry.prompt_tokens, entry.completion_tokens)
 
-    async def _complete(self, task: Task[ReplyT], messages: list[Message], key: str | None) -> tuple[ReplyT, Usage]:
+    async def _complete(
+        self, task: Task[ReplyT], messages: list[Message], key: str | None
+    ) -> tuple[ReplyT, Usage]:
         if self.dry:
             request = self.client.request(task, messages)
             raise self.owe(task.name, Usage(1, request.text_tokens + request.schema_tokens, request.cap))

@@ -93,6 +93,8 @@ def _readings(candidate: str) -> Iterator[object]:
 
 def _escape_backslashes(string: str) -> str:
     r"""One bad escape (C:\data, \frac) shows that the string's other backslashes (\new) are text too."""
-    if all(len(escape) == 5 or (len(escape) == 1 and escape in '"\\/nrtbf') for escape in _ESCAPE.findall(string)):
+    if all(
+        len(escape) == 5 or (len(escape) == 1 and escape in '"\\/nrtbf') for escape in _ESCAPE.findall(string)
+    ):
         return string
     return _ESCAPE.sub(lambda escape: escape[0] if escape[1] in '"\\' else "\\" + escape[0], string)

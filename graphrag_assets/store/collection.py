@@ -74,12 +74,16 @@ class Collection:
 
     @staticmethod
     def _holds(folder: Path, digests: Mapping[str, str]) -> bool:
-        return all((folder / name).exists() and file_digest(folder / name) == digests[name] for name in digests)
+        return all(
+            (folder / name).exists() and file_digest(folder / name) == digests[name] for name in digests
+        )
 
     def has(self, output: Output) -> bool:
         return (self.outputs / output.folder / f"{output.asset}.parquet").exists()
 
-    def read(self, output: Output, table: str | None = None, columns: list[str] | None = None) -> pl.DataFrame:
+    def read(
+        self, output: Output, table: str | None = None, columns: list[str] | None = None
+    ) -> pl.DataFrame:
         return read_parquet(self.outputs / output.folder / f"{table or output.asset}.parquet", columns)
 
     def stage(self, output: Output) -> None:

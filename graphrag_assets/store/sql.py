@@ -22,8 +22,12 @@ def run_sql(store: Store, query: str) -> Iterator[duckdb.DuckDBPyConnection]:
         try:
             parsed = db.extract_statements(query)
             if len(parsed) != 1 or parsed[0].type != duckdb.StatementType.SELECT:
-                raise UsageError("`sql` is read-only and runs one statement: SELECT, DESCRIBE, SHOW or SUMMARIZE.")
-            db.execute(f"SET allowed_directories = [{literal(store.root)}]; SET enable_external_access = false")
+                raise UsageError(
+                    "`sql` is read-only and runs one statement: SELECT, DESCRIBE, SHOW or SUMMARIZE."
+                )
+            db.execute(
+                f"SET allowed_directories = [{literal(store.root)}]; SET enable_external_access = false"
+            )
             yield db.execute(query)
         except duckdb.Error as error:
             raise UsageError(str(error)) from None

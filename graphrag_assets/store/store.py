@@ -63,6 +63,10 @@ class Store:
         except (ValueError, KeyError, TypeError) as error:
             raise GraphRAGError(f"{self._register} is damaged ({error}). Restore it from a backup.") from None
 
+    def unpublished(self) -> list[str]:
+        """Collections whose first run has not finished."""
+        return sorted({folder.name for folder in self.root.glob("collections/*")} - set(self.histories()))
+
     def published(self, name: str) -> Snapshot | None:
         history = self.histories().get(name)
         return self.collection(name).snapshot(history.current) if history else None

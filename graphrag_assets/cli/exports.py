@@ -1,0 +1,6 @@
+def explore() -> None:
+    raise NotImplementedError
+
+
+def export() -> None:
+    raise NotImplementedError

@@ -1,0 +1,149 @@
+"""The commands on snapshots: `status`, `diff`, `rollback`, `prune` and `drop`."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from graphrag_assets.cli.options import COLLECTION, STORE, CollectionOption, JsonOption, StoreOption
+
+_TABLES = ("documents", "entities", "relationships", "communities")
+
+
+def status(
+    store: StoreOption = STORE,
+    collection: Annotated[str | None, Option(metavar="NAME", help="Only this collection.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the collections and their snapshots."""
+    from graphrag_assets.cli.output import print_json, print_table, say
+    from graphrag_assets.store.history import snapshots_of
+    from graphrag_assets.store.store import Store
+
+    opened = Store(store)
+    opened.refresh_catalog()
+    listed = []
+    for name in [collection] if collection else sorted(opened.histories()):
+        current = opened.snapshot(name)
+        snapshots = [
+            {
+                "id": snapshot.id,
+                "current": snapshot.id == current.id,
+                "created_at": snapshot.manifest.created_at.isoformat(timespec="seconds"),
+                "model": snapshot.manifest.settings.get("model"),
+                **{table: snapshot.manifest.outputs[table].rows for table in _TABLES},
+                "failures": sum(output.failures for output in snapshot.manifest.outputs.values()),
+            }
+            for snapshot in snapshots_of(opened, name)
+        ]
+        source = current.manifest.settings.get("source")
+        listed.append({"name": name, "snapshot": current.id, "source": source, "snapshots": snapshots})
+        if not as_json:
+            say(f"Collection {name!r}, from {source}", style="bold")
+            rows = [
+                [
+                    f"{row['id']}{' (published)' * bool(row['current'])}",
+                    row["created_at"],
+                    row["model"] or "local",
+                ]
+                + [row[column] for column in (*_TABLES, "failures")]
+                for row in snapshots
+            ]
+            print_table(["snapshot", "created", "method", *_TABLES, "failures"], rows)
+    unpublished = [] if collection else opened.unpublished()
+    if as_json:
+        print_json({"store": opened.root, "collections": listed, "unpublished": unpublished})
+    elif unpublished or not listed:
+        say(
+            f"Begun, with nothing published: {', '.join(unpublished)}."
+            if unpublished
+            else "The store is empty."
+        )
+
+
+def diff(
+    old: Annotated[str | None, Argument(help="A snapshot's id. Default: the one before NEW.")] = None,
+    new: Annotated[str | None, Argument(help="Default: the published one.")] = None,
+    store: StoreOption = STORE,
+    collection: CollectionOption = COLLECTION,
+    as_json: JsonOption = False,
+    markdown: Annotated[bool, Option("--markdown", help="Print Markdown, as for a CI summary.")] = False,
+) -> None:
+    """Show what changed between two snapshots, and what it cost."""
+    from graphrag_assets.analysis.difference import difference
+    from graphrag_assets.cli import changes
+    from graphrag_assets.store.history import find_snapshot, predecessor
+    from graphrag_assets.store.store import Store
+
+    opened = Store(store)
+    after = find_snapshot(opened, collection, new) if new else opened.snapshot(collection)
+    before = find_snapshot(opened, collection, old) if old else predecessor(opened, after)
+    show = changes.as_json if as_json else changes.as_markdown if markdown else changes.as_text
+    show(difference(opened, before, after))
+
+
+def rollback(
+    snapshot: Annotated[str | None, Argument(help="A snapshot's id. Default: the one before.")] = None,
+    store: StoreOption = STORE,
+    collection: CollectionOption = COLLECTION,
+    as_json: JsonOption = False,
+) -> None:
+    """Publish an earlier snapshot again."""
+    from graphrag_assets.store import history
+    from graphrag_assets.store.store import Store
+
+    target = history.rollback(Store(store), collection, snapshot)
+    _tell(f"{collection!r} is back at snapshot {target.id}.", {"snapshot": target.id}, as_json)
+
+
+def prune(
+    store: StoreOption = STORE,
+    collection: CollectionOption = COLLECTION,
+    as_json: JsonOption = False,
+    keep: Annotated[int, Option(min=1, help="Snapshots to keep, the published one included.")] = 1,
+    unfinished: Annotated[
+        bool, Option("--unfinished", help="Also erase the replies of runs that have not published yet.")
+    ] = False,
+) -> None:
+    """Erase old snapshots, and every reply and vector that only they used."""
+    from graphrag_assets.cli.output import counted
+    from graphrag_assets.store import history
+    from graphrag_assets.store.store import Store
+
+    pruned = history.prune(Store(store), collection, keep, unfinished)
+    _tell(
+        f"Erased {counted(len(pruned.snapshots), 'snapshot')} of {collection!r} and {pruned.replies:,} replies "
+        f"and vectors, freeing {pruned.bytes / 1e6:,.1f} MB.",
+        {"snapshots": pruned.snapshots, "replies": pruned.replies, "bytes": pruned.bytes},
+        as_json,
+    )
+
+
+def drop(
+    store: StoreOption = STORE,
+    collection: CollectionOption = COLLECTION,
+    as_json: JsonOption = False,
+    yes: Annotated[bool, Option("--yes", help="Do not ask, even in a terminal.")] = False,
+) -> None:
+    """Remove a collection, with its snapshots and the replies that were paid for."""
+    import sys
+
+    from graphrag_assets.store import history
+    from graphrag_assets.store.store import Store
+
+    if sys.stdin.isatty() and sys.stderr.isatty() and not yes:
+        typer.confirm(f"Remove {collection!r} for good, with its paid replies?", abort=True, err=True)
+    freed = history.drop(Store(store), collection)
+    _tell(
+        f"Removed {collection!r}, freeing {freed / 1e6:,.1f} MB.",
+        {"dropped": collection, "bytes": freed},
+        as_json,
+    )
+
+
+def _tell(message: str, document: dict[str, object], as_json: bool) -> None:
+    from graphrag_assets.cli.output import print_json, say
+
+    say(message, stderr=as_json)
+    if as_json:
+        print_json(document)

@@ -1,0 +1,117 @@
+"""The `index` command."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from graphrag_assets.cli.options import COLLECTION, STORE, CollectionOption, JsonOption, StoreOption
+from graphrag_assets.errors import GraphRAGError, UsageError
+
+_GAPS = 3
+_NOT_SETTINGS = ("store", "collection", "as_json", "dry_run", "no_model", "assignments")
+SetOption = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting of docs/configuration.md.")
+]
+
+
+def index(
+    context: typer.Context,
+    source: Annotated[
+        str | None, typer.Argument(help="A file or folder. Default: the declared one, else the last one.")
+    ] = None,
+    store: StoreOption = STORE,
+    collection: CollectionOption = COLLECTION,
+    as_json: JsonOption = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Say what would change and cost; call no model.")
+    ] = False,
+    model: Annotated[str | None, Option(help="The chat model. Without one, the local method.")] = None,
+    no_model: Annotated[bool, Option("--no-model", help="Go back to the local method.")] = False,
+    embedding_model: Annotated[str | None, Option(help="The endpoint's embedder. Default: local.")] = None,
+    claims: Annotated[bool | None, Option("--claims/--no-claims", help="Extract claims.")] = None,
+    entity_types: Annotated[str | None, Option(help="Types to extract, with commas, or `auto`.")] = None,
+    requests_per_minute: Annotated[float | None, Option(help="Each model's request quota.")] = None,
+    tokens_per_minute: Annotated[float | None, Option(help="Each model's token quota.")] = None,
+    concurrency: Annotated[int | None, Option(help="Most calls in flight. Default: adapts.")] = None,
+    max_tokens: Annotated[int | None, Option(help="Stop before passing so many tokens.")] = None,
+    max_cost: Annotated[float | None, Option(help="Stop before passing so many US dollars.")] = None,
+    ray_address: Annotated[str | None, Option(help="A Ray cluster's host:port. Default: embedded.")] = None,
+    include: Annotated[list[str] | None, Option(metavar="GLOB", help="Read only these files.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Pass over these files.")] = None,
+    encoding: Annotated[str | None, Option(help="The encoding of text files. Default: detected.")] = None,
+    text_column: Annotated[str | None, Option(help="A table's text column.")] = None,
+    title_column: Annotated[str | None, Option(help="A table's title column.")] = None,
+    id_column: Annotated[str | None, Option(help="A table's id column.")] = None,
+    recluster: Annotated[bool | None, Option("--recluster", help="Cluster afresh.")] = None,
+    allow_gaps: Annotated[bool | None, Option("--allow-gaps", help="Exit with 0 despite failures.")] = None,
+    allow_removals: Annotated[
+        bool | None, Option("--allow-removals", help="Allow removing over half of the documents.")
+    ] = None,
+    retry_failed: Annotated[bool | None, Option("--retry-failed", help="Ask again for refusals.")] = None,
+    assignments: SetOption = None,
+) -> None:
+    """Make a collection match a file or folder: adds, edits and removals.
+
+    Exit codes: 0 done; 1 failed; 2 wrong usage; 3 published with gaps; 4 stopped at the budget.
+    """
+    flags = {name: value for name, value in context.params.items() if name not in _NOT_SETTINGS}
+    given = parse_assignments(assignments) | {k: v for k, v in flags.items() if v not in (None, (), [])}
+    if no_model and model:
+        raise UsageError("Pass either --model or --no-model.")
+    if source == "":
+        raise UsageError("The source is an empty string. Name a file or folder.")
+    (_estimate if dry_run else _build)(
+        store, collection, given | ({"model": ""} if no_model else {}), as_json
+    )
+
+
+def parse_assignments(assignments: list[str] | None) -> dict[str, Any]:
+    pairs = [assignment.partition("=") for assignment in assignments or []]
+    for name, sign, _ in pairs:
+        if not sign:
+            raise UsageError(f"--set takes NAME=VALUE, and {name!r} has no value.")
+    return {name.strip().replace("-", "_"): value for name, _, value in pairs}
+
+
+def _build(store: Path, collection: str, given: dict[str, Any], as_json: bool) -> None:
+    started = time.monotonic()
+    from dataclasses import asdict
+
+    from graphrag_assets.assets.build import open_build
+    from graphrag_assets.cli.output import print_json, say, usage_line
+    from graphrag_assets.cli.progress import progress_display
+    from graphrag_assets.cli.summary import print_summary, summarise
+    from graphrag_assets.store.store import Store
+
+    with open_build(Store(store), collection, given) as build:
+        from graphrag_assets.assets.running import run_job
+
+        try:
+            with progress_display() as build.progress:
+                snapshot = run_job(build)
+        except (GraphRAGError, KeyboardInterrupt) as error:
+            if (usage := build.engine.client.usage).calls:
+                say(f"This run used {usage_line(usage)}. Its replies are kept for the next.", stderr=True)
+            if isinstance(error, GraphRAGError):
+                error.details = {"usage": asdict(usage)}
+            raise
+        summary = summarise(build, snapshot)
+    summary["seconds"] = round(time.monotonic() - started, 1)
+    print_summary(summary, build, snapshot, stderr=as_json)
+    if as_json:
+        print_json(summary)
+    if summary["failures"] and not build.settings.allow_gaps:
+        raise typer.Exit(_GAPS)
+
+
+def _estimate(store: Path, collection: str, given: dict[str, Any], as_json: bool) -> None:
+    from graphrag_assets.assets.build import open_build
+    from graphrag_assets.assets.dry_run import dry_run
+    from graphrag_assets.cli.summary import print_forecast
+    from graphrag_assets.store.store import Store
+
+    with open_build(Store(store), collection, given, dry=True) as build:
+        print_forecast(dry_run(build), build, as_json)

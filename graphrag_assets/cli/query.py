@@ -1,0 +1,2 @@
+def query() -> None:
+    raise NotImplementedError

@@ -1,0 +1,131 @@
+"""What `index` says at its end: of a build, or of a dry run."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from graphrag_assets.assets.build import Build
+from graphrag_assets.cli.output import counted, dollars, print_json, print_table, say, usage_line, warn
+from graphrag_assets.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from graphrag_assets.assets.dry_run import Forecast
+
+_COUNTED = {
+    "text_units": "text unit",
+    "entities": "entity",
+    "relationships": "relationship",
+    "claims": "claim",
+    "communities": "community",
+    "community_reports": "report",
+}
+_SHOWN_FAILURES = 8
+
+
+def summarise(build: Build, snapshot: Snapshot) -> dict[str, Any]:
+    outputs = snapshot.manifest.outputs
+    return {
+        "collection": snapshot.collection,
+        "snapshot": snapshot.id,
+        "published": not build.previous or build.previous.id != snapshot.id,
+        "run_id": build.run_id,
+        "model": build.settings.model,
+        "documents": outputs["documents"].notes["documents"],
+        "other_files": outputs["documents"].notes["other_files"],
+        "rows": {name: outputs[name].rows for name in _COUNTED},
+        "entities_alone": outputs["entities"].notes["alone"],
+        "usage": asdict(build.engine.client.usage),
+        "usage_by_stage": {stage: asdict(usage) for stage, usage in build.usage.items()},
+        "failures": sum(output.failures for output in outputs.values()),
+        "discards": sum(output.discards for output in outputs.values()),
+        "warnings": build.warnings + [text for output in outputs.values() for text in output.warnings],
+    }
+
+
+def print_summary(summary: dict[str, Any], build: Build, snapshot: Snapshot, stderr: bool) -> None:
+    state = "Published snapshot" if summary["published"] else "Nothing changed: still snapshot"
+    say(f"{state} {snapshot.id} of {snapshot.collection!r}, in {summary['seconds']} s.", stderr, "bold")
+    rows = [counted(n, _COUNTED[name]) for name, n in summary["rows"].items() if n or name != "claims"]
+    model, usage = build.settings.model, build.engine.client.usage
+    method = (
+        f"{model}: {usage_line(usage)}" if model else "local: no model wrote any of this; it quotes the text"
+    )
+    lines = {
+        "Documents": _documents(summary["documents"], summary["other_files"]),
+        "Index": ", ".join(rows),
+        "Alone": f"{counted(summary['entities_alone'], 'entity')} with no relationship, so in no community",
+        "Method": method + (f"; embeddings: {usage_line(usage)}" if usage.calls and not model else ""),
+        "Left out": f"{counted(summary['failures'], 'failure')}, {counted(summary['discards'], 'discard')}",
+        "Catalog": build.store.catalog,
+    }
+    for label, text in lines.items():
+        say(f"  {label:<10} {text}", stderr)
+    for warning in summary["warnings"]:
+        warn(warning)
+    if summary["failures"]:
+        _print_failures(snapshot.read("failures").to_dicts())
+        say('All are in the `failures` view: graphrag-assets sql "FROM failures"', stderr=True)
+
+
+def print_forecast(forecast: "Forecast", build: Build, as_json: bool) -> None:
+    say(
+        f"Dry run of {build.collection.name!r}: no model was called, and nothing was published.",
+        as_json,
+        "bold",
+    )
+    say(f"Documents: {_documents(forecast.documents, forecast.other_files)}", as_json)
+    rows = [
+        (
+            name,
+            *(
+                _spread(*(f"{getattr(usage, field):,}" for usage in (span.likely, span.low, span.high)))
+                for field in ("calls", "prompt_tokens", "completion_tokens")
+            ),
+            _spread(dollars(span.likely.cost), dollars(span.low.cost), dollars(span.high.cost)),
+        )
+        for name, span in [*forecast.stages.items(), ("total", forecast.total)]
+    ]
+    if forecast.stages:
+        print_table(["stage", "calls", "prompt tokens", "completion tokens", "cost"], rows, as_json)
+        say(
+            "Each figure is the likely one, with its range. Replies that are already kept are left out.",
+            as_json,
+        )
+    else:
+        say("No call is needed.", as_json)
+    for warning in build.warnings + forecast.warnings:
+        warn(warning)
+    _print_failures(forecast.failures)
+    if as_json:
+        total = forecast.total
+        print_json(
+            {
+                "collection": build.collection.name,
+                "documents": forecast.documents,
+                "estimate": asdict(total.likely),
+                "range": {"low": asdict(total.low), "high": asdict(total.high)},
+                "stages": {name: asdict(span) for name, span in forecast.stages.items()},
+                "failures": len(forecast.failures),
+            }
+        )
+
+
+def _spread(likely: str, low: str, high: str) -> str:
+    return likely if low == high else f"{likely} ({low} to {high})"
+
+
+def _documents(changes: dict[str, int], other_files: dict[str, int]) -> str:
+    text = ", ".join(f"{count:,} {kind}" for kind, count in changes.items())
+    if other_files:
+        kinds = ", ".join(
+            f"{count:,} {kind or 'without an extension'}" for kind, count in other_files.items()
+        )
+        text += f"; passed over {counted(sum(other_files.values()), 'file')} of other types ({kinds})"
+    return text
+
+
+def _print_failures(failures: list[dict[str, Any]]) -> None:
+    for row in failures[:_SHOWN_FAILURES]:
+        item = row["item"] if row["stage"] == "documents" else row["document_id"] or row["item"]
+        say(f"Failed in {row['stage']}: {item}: {row['reason']}", stderr=True, style="red")
+    if len(failures) > _SHOWN_FAILURES:
+        say(f"And {len(failures) - _SHOWN_FAILURES:,} more failures.", stderr=True, style="red")

@@ -1,0 +1,2 @@
+def trigger() -> None:
+    raise NotImplementedError

@@ -1,0 +1,3 @@
+"""What the stand-in model replies to each query prompt."""
+
+RULES = {}

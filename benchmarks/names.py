@@ -16,7 +16,7 @@ from typing import Any
 
 import polars as pl
 
-from graphrag_assets.graph.local_mentions import local_mentions
+from graphrag_assets.graph.local.mentions import local_mentions
 from graphrag_assets.graph.resolution import resolve_names
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import MENTIONS, NAME_EMBEDDINGS, TEXT_UNITS

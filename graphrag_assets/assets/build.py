@@ -15,7 +15,7 @@ import polars as pl
 from graphrag_assets.assets.checks import problems_of
 from graphrag_assets.assets.stage import Stage
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.graph.overrides import read_overrides
+from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.llm.endpoint import endpoint_for
 from graphrag_assets.llm.engine import Engine
 from graphrag_assets.llm.spending import Prices, Usage

@@ -8,7 +8,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.graph.local_mentions import local_mentions
+from graphrag_assets.graph.local.mentions import local_mentions
 from graphrag_assets.graph.model_mentions import Row, model_mentions
 from graphrag_assets.graph.units import Unit, titled_units
 from graphrag_assets.llm.replies import Text

@@ -9,7 +9,7 @@ import polars as pl
 from pydantic import BaseModel, BeforeValidator, Field
 from rapidfuzz import fuzz, process
 
-from graphrag_assets.graph.extractive_reports import extractive_reports
+from graphrag_assets.graph.local.reports import extractive_reports
 from graphrag_assets.graph.material import Community, Material
 from graphrag_assets.graph.report_context import Contexts, Record, Report
 from graphrag_assets.llm.replies import Text

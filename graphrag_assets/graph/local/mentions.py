@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-from graphrag_assets.graph.local_relations import Relation, relations
-from graphrag_assets.graph.local_types import OTHER, entity_type
+from graphrag_assets.graph.local.entity_types import OTHER, entity_type
+from graphrag_assets.graph.local.relations import Relation, relations
 from graphrag_assets.text.lexicon import SMALL, is_common
 from graphrag_assets.text.names import Name, names_by_sentence
 from graphrag_assets.text.normalise import name_key

@@ -6,7 +6,13 @@ from dataclasses import dataclass, field
 
 import regex
 
-from graphrag_assets.graph.name_forms import RANKS, initials, is_same_given_name, numbers, spelt_out
+from graphrag_assets.graph.resolution.name_forms import (
+    RANKS,
+    initials,
+    is_same_given_name,
+    numbers,
+    spelt_out,
+)
 from graphrag_assets.text import lexicon
 from graphrag_assets.text.lexicon import is_common, words
 from graphrag_assets.text.normalise import name_key

@@ -1,15 +1,15 @@
-"""Entity resolution: which entity each name means in each document."""
+"""The table of aliases, from the overrides, the rules and the model's verdicts, in that order."""
 
 import polars as pl
 
-from graphrag_assets.graph.local_mentions import MAIN
-from graphrag_assets.graph.model_resolution import Candidate, same_things
-from graphrag_assets.graph.name_groups import NameGroups
-from graphrag_assets.graph.ordinary_words import ordinary_words
-from graphrag_assets.graph.overrides import Overrides, read_overrides
-from graphrag_assets.graph.resolution_candidates import candidate_groups
-from graphrag_assets.graph.resolution_rules import Links, apply_rules
-from graphrag_assets.graph.short_forms import UNTYPED
+from graphrag_assets.graph.local.mentions import MAIN
+from graphrag_assets.graph.local.ordinary_words import ordinary_words
+from graphrag_assets.graph.resolution.candidates import candidate_groups
+from graphrag_assets.graph.resolution.name_groups import NameGroups
+from graphrag_assets.graph.resolution.overrides import Overrides, read_overrides
+from graphrag_assets.graph.resolution.rules import Links, apply_rules
+from graphrag_assets.graph.resolution.short_forms import UNTYPED
+from graphrag_assets.graph.resolution.verdicts import Candidate, same_things
 from graphrag_assets.tables import ENTITY_ALIASES, content_id
 from graphrag_assets.work import Work
 

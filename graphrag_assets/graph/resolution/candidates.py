@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import polars as pl
 from rapidfuzz.distance import OSA
 
-from graphrag_assets.graph.name_forms import initials, must_differ
-from graphrag_assets.graph.neighbours import mutual_neighbours
-from graphrag_assets.graph.short_forms import is_acronym
+from graphrag_assets.graph.resolution.name_forms import initials, must_differ
+from graphrag_assets.graph.resolution.neighbours import mutual_neighbours
+from graphrag_assets.graph.resolution.short_forms import is_acronym
 from graphrag_assets.text.lexicon import SMALL, is_common
 
 LARGEST_GROUP = 6

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from graphrag_assets.graph.overrides import Overrides
+from graphrag_assets.graph.resolution.overrides import Overrides
 
 OVERRIDE = "override: listed under merge"
 

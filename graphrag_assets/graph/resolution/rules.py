@@ -6,9 +6,9 @@ from itertools import groupby
 
 import polars as pl
 
-from graphrag_assets.graph.name_forms import numbers, variant_form
-from graphrag_assets.graph.name_groups import NameGroups
-from graphrag_assets.graph.short_forms import (
+from graphrag_assets.graph.resolution.name_forms import numbers, variant_form
+from graphrag_assets.graph.resolution.name_groups import NameGroups
+from graphrag_assets.graph.resolution.short_forms import (
     ACRONYM,
     PERSON,
     PERSON_VARIANT,

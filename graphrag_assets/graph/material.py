@@ -56,7 +56,7 @@ class Material:
         inside = np.where(home[self.sources] == home[self.targets], home[self.sources], -1)
         members, edges = _rows_by_place(home, communities.height), _rows_by_place(inside, communities.height)
         return [
-            Community(*row, members[place], edges[place])
+            Community(row[0], row[1], row[2], members[place], edges[place])
             for place, row in enumerate(communities.select("id", "level", "rank").iter_rows())
         ]
 

@@ -89,7 +89,7 @@ class Client:
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
         body = request.body | {"stream": True, "stream_options": {"include_usage": True}}
         streamed = replace(request, body=body, on_text=pieces.put_nowait, attempts=1)
-        sending = asyncio.ensure_future(self._channel(body["model"]).send(streamed))
+        sending = asyncio.ensure_future(self._channel(self.model(task)).send(streamed))
         sending.add_done_callback(lambda _: pieces.put_nowait(None))
         written, shown = "", 0
         try:

@@ -98,13 +98,13 @@ class Cluster:
         self.start()
         import ray
 
-        task = ray.remote(max_retries=30, scheduling_strategy="SPREAD")(function)  # type: ignore[call-overload]
+        task = ray.remote(max_retries=30, scheduling_strategy="SPREAD")(function)
         reference = ray.put(shared)
         running: deque[Any] = deque()
         try:
             for batch in batches:
                 running.append(task.remote(reference, batch))
-                if len(running) > 2 * ray.cluster_resources().get("CPU", 1):  # type: ignore[no-untyped-call]
+                if len(running) > 2 * ray.cluster_resources().get("CPU", 1):
                     yield ray.get(running.popleft())
             while running:
                 yield ray.get(running.popleft())

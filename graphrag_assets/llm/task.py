@@ -98,7 +98,7 @@ def _strict(node: dict[str, Any], definitions: Mapping[str, Any] | None = None) 
     definitions = definitions or node.get("$defs", {})
     if "$ref" in node:
         return _strict(definitions[node["$ref"].rpartition("/")[2]], definitions)
-    strict = {key: node[key] for key in ("type", "enum", "maxItems") if key in node}
+    strict: dict[str, Any] = {key: node[key] for key in ("type", "enum", "maxItems") if key in node}
     if "items" in node:
         strict["items"] = _strict(node["items"], definitions)
     if "anyOf" in node:

@@ -16,6 +16,7 @@ from graphrag_assets.errors import GraphRAGError
 
 COLLECTIONS = dg.DynamicPartitionsDefinition(name="collection")
 JOB = "reindex"
+_GAPS = 3
 
 
 def _asset(stage: Stage) -> dg.AssetsDefinition:
@@ -68,11 +69,14 @@ def published_index(context: dg.AssetExecutionContext) -> dg.MaterializeResult[N
         text for output in manifest.outputs.values() for text in output.warnings
     ]:
         context.log.warning(warning)
+    failures = sum(output.failures for output in manifest.outputs.values())
     return dg.MaterializeResult(
         metadata={
             "snapshot": manifest.id,
+            "published": not build.previous or build.previous.id != manifest.id,
             "catalog": dg.MetadataValue.path(build.store.catalog),
-            "failures": sum(output.failures for output in manifest.outputs.values()),
+            "failures": failures,
+            "exit_code": _GAPS if failures and not build.settings.allow_gaps else 0,
             **usage_metadata(build.engine.client.usage),
         }
     )

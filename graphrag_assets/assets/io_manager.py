@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import dagster as dg
 
 from graphrag_assets.assets.build import Build, Draft, disk_errors
-from graphrag_assets.assets.metadata import output_metadata
+from graphrag_assets.assets.metadata import output_metadata, usage_metadata
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.store.snapshot import Output
 
@@ -20,7 +20,8 @@ def reported(build: Build) -> Iterator[None]:
     except BaseException as error:
         build.error = build.error or error
         if isinstance(error, GraphRAGError):
-            raise dg.Failure(str(error), allow_retries=False) from None
+            facts = {"exit_code": error.exit_code, **usage_metadata(build.engine.client.usage)}
+            raise dg.Failure(str(error), facts, allow_retries=False) from None
         raise
 
 

@@ -1,0 +1,54 @@
+# Needs Python 3.11 or newer. uv is used if it is there.
+PYTHON ?= python3
+VENV ?= .venv
+PORT ?= 3000
+DAGSTER_HOME ?= $(CURDIR)/.dagster
+BIN := $(VENV)/bin
+UV := $(shell uv --version >/dev/null 2>&1 && echo uv)
+# Ray's workers start much sooner from compiled bytecode, which pip writes anyway.
+INSTALL := $(if $(UV),uv pip install --quiet --compile-bytecode --python $(BIN)/python,$(BIN)/python -m pip install --quiet)
+
+.PHONY: demo test lint ui install constraints
+
+demo: install
+	$(BIN)/graphrag-assets index examples/antarctica
+	$(BIN)/graphrag-assets query "Who reached the South Pole first?"
+
+test: $(VENV)/.installed-dev
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(TESTS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+ui: export DAGSTER_HOME := $(DAGSTER_HOME)
+ui: install
+	@mkdir -p "$$DAGSTER_HOME"
+	@test -e "$$DAGSTER_HOME/dagster.yaml" || ln -sf "$(CURDIR)/dagster.yaml" "$$DAGSTER_HOME/dagster.yaml"
+	$(BIN)/python -m jobs.registering
+	$(BIN)/dagster dev --workspace workspace.yaml --port $(PORT)
+
+install: $(VENV)/.installed
+
+# One list for every Python from 3.11 and every system. Needs uv. UPGRADE=--upgrade moves the pins.
+constraints:
+	uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command "make constraints" $(UPGRADE) --output-file constraints.txt
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --constraint constraints.txt --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --constraint constraints.txt --editable ".[dev]"
+	@touch $@ $(VENV)/.installed
+
+$(BIN)/python:
+ifdef UV
+	uv venv --quiet --python "$(if $(filter python3,$(PYTHON)),>=3.11,$(PYTHON))" $(VENV)
+else
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
+endif

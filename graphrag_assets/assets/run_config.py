@@ -1,0 +1,54 @@
+"""Settings as Dagster run config: which resource takes each one. `trigger` writes what `resources/` reads."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from graphrag_assets.errors import UsageError
+from graphrag_assets.settings import Settings
+
+_CLUSTER = ("ray_address", "workers")
+_MODEL = (
+    "reasoning_effort",
+    "max_output_tokens",
+    "embedding_base_url",
+    "azure_api_version",
+    "requests_per_minute",
+    "tokens_per_minute",
+    "concurrency",
+    "timeout",
+    "max_attempts",
+    "retry_wait",
+    "max_tokens",
+    "max_cost",
+    "prices",
+)
+
+
+def resource_of(setting: str) -> str:
+    if setting in _CLUSTER:
+        return "cluster"
+    return "model" if setting in _MODEL or setting.endswith("model") else "build"
+
+
+def run_config(given: Mapping[str, Any], store: str | None = None) -> dict[str, Any]:
+    resources: dict[str, Any] = {"store": {"config": {"path": store}}} if store else {}
+    for name, value in given.items():
+        resources.setdefault(resource_of(name), {"config": {}})["config"][name] = _typed(name, value)
+    return {"resources": resources}
+
+
+def _typed(name: str, value: object) -> object:
+    """Run config is typed, and a command line gives text."""
+    if name not in Settings.model_fields:
+        raise UsageError(f"Unknown setting {name!r}. docs/configuration.md lists the settings.")
+    adapter = TypeAdapter[Any](
+        Settings.model_fields[name].rebuild_annotation(), config={"allow_inf_nan": False}
+    )
+    try:
+        typed = adapter.dump_python(adapter.validate_python(value), mode="json")
+    except ValidationError as error:
+        raise UsageError(f"Setting {name} = {value!r}: {error.errors()[0]['msg']}.") from None
+    # An empty text unsets, but an empty path would come back as ".".
+    return "" if value == "" and isinstance(typed, str) else typed

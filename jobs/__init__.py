@@ -1,0 +1,1 @@
+"""The Dagster code location, which workspace.yaml loads."""

@@ -1,0 +1,35 @@
+"""Each collection becomes a partition."""
+
+from collections.abc import Iterable
+
+import dagster as dg
+
+from graphrag_assets.assets.definitions import COLLECTIONS
+from graphrag_assets.settings import declared_collections
+from graphrag_assets.store.store import Store
+
+
+def register(instance: dg.DagsterInstance, names: Iterable[str]) -> list[str]:
+    """Gives the names that were new."""
+    new = sorted(set(names) - set(instance.get_dynamic_partitions(str(COLLECTIONS.name))))
+    if new:
+        instance.add_dynamic_partitions(str(COLLECTIONS.name), new)
+    return new
+
+
+@dg.sensor(
+    description="Lists the collections of graphrag.toml and of the store as partitions. It starts no run.",
+    minimum_interval_seconds=15,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+)
+def register_collections(
+    context: dg.SensorEvaluationContext, store: dg.ResourceParam[Store]
+) -> dg.SkipReason:
+    new = register(context.instance, [*declared_collections(), *store.histories()])
+    return dg.SkipReason(f"Registered {', '.join(new)}." if new else "No collection is new.")
+
+
+if __name__ == "__main__":
+    # `make ui` does this first, so that the first page does not race the sensor's first tick.
+    with dg.DagsterInstance.get() as local:
+        register(local, declared_collections())

@@ -1,0 +1,36 @@
+"""A run for every declared collection, by the clock."""
+
+import os
+from collections.abc import Iterator
+
+import dagster as dg
+
+from graphrag_assets.assets.definitions import JOB
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.settings import declared_collections
+from graphrag_assets.store.store import Store
+from jobs.registering import register
+from jobs.unattended import is_being_written, request_run, settings_of
+
+
+@dg.schedule(
+    description="Reindexes each collection of graphrag.toml, under its budget. No change, no model call.",
+    job_name=JOB,
+    cron_schedule=os.environ.get("GRAPHRAG_CRON") or "0 3 * * *",
+    execution_timezone="UTC",
+    default_status=dg.DefaultScheduleStatus.STOPPED,
+)
+def scheduled_reindex(
+    context: dg.ScheduleEvaluationContext, store: dg.ResourceParam[Store]
+) -> Iterator[dg.RunRequest]:
+    names = list(declared_collections())
+    register(context.instance, names)
+    for name in names:
+        try:
+            if is_being_written(name, store):
+                context.log.info(f"{name!r} is passed over: a run is writing it.")
+            else:
+                when = context.scheduled_execution_time.isoformat()
+                yield request_run(name, settings_of(name, store), when, context.log)
+        except GraphRAGError as error:
+            context.log.error(f"{name!r} is passed over: {error}")

@@ -1,0 +1,79 @@
+"""A run for each source that has changed, and then stayed still."""
+
+import os
+import time
+
+import dagster as dg
+from pydantic import BaseModel, TypeAdapter
+
+from graphrag_assets.assets.definitions import JOB
+from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.ingest.listing import list_files
+from graphrag_assets.settings import Settings, declared_collections
+from graphrag_assets.store.store import Store
+from graphrag_assets.tables import content_id
+from jobs.registering import register
+from jobs.unattended import is_being_written, request_run, settings_of
+
+
+class Sighting(BaseModel):
+    """A source as it was last seen. The sensor's cursor holds one for each collection."""
+
+    fingerprint: str
+    since: float
+    requested: str | None = None
+    """The fingerprint of the last run. A failed run is not repeated, as each try would get a fresh budget."""
+
+
+_CURSOR = TypeAdapter(dict[str, Sighting])
+
+
+def _settle_seconds() -> int:
+    given = os.environ.get("GRAPHRAG_SETTLE_SECONDS") or "60"
+    if not given.isdecimal():
+        raise UsageError(f"GRAPHRAG_SETTLE_SECONDS is {given!r}. Give a whole number of seconds.")
+    return int(given)
+
+
+@dg.sensor(
+    description="Reindexes a declared collection, under its budget, once its files change and settle.",
+    job_name=JOB,
+    minimum_interval_seconds=max(1, min(30, _settle_seconds())),
+    default_status=dg.DefaultSensorStatus.STOPPED,
+)
+def source_changed(context: dg.SensorEvaluationContext, store: dg.ResourceParam[Store]) -> dg.SensorResult:
+    sightings = _CURSOR.validate_json(context.cursor or "{}")
+    names, requests, notes = list(declared_collections()), [], []
+    register(context.instance, names)
+    for name in names:
+        try:
+            settings = settings_of(name, store)
+            fingerprint = _fingerprint(settings, store)
+        except GraphRAGError as error:
+            context.log.error(note := f"{name}: {error}")
+            notes.append(note)
+            continue
+        now = time.time()
+        seen = sightings.setdefault(name, Sighting(fingerprint=fingerprint, since=now))
+        if seen.fingerprint != fingerprint:
+            seen.fingerprint, seen.since = fingerprint, now
+        if seen.requested == fingerprint:
+            notes.append(f"{name}: unchanged.")
+        elif now - seen.since <= _settle_seconds():
+            notes.append(f"{name}: changed, and settling.")
+        elif is_being_written(name, store):
+            notes.append(f"{name}: changed, and waiting for a run to end.")
+        else:
+            seen.requested = fingerprint
+            requests.append(request_run(name, settings, f"{fingerprint}:{seen.since}", context.log))
+    return dg.SensorResult(
+        run_requests=requests,
+        skip_reason=None if requests else " ".join(notes) or "graphrag.toml declares no collection.",
+        cursor=_CURSOR.dump_json({name: sightings[name] for name in names if name in sightings}).decode(),
+    )
+
+
+def _fingerprint(settings: Settings, store: Store) -> str:
+    listing = list_files(settings, store.root)
+    files = [(file.path, file.size, file.mtime_ns) for file in listing.files]
+    return content_id(str(settings.source), files, [problem.path for problem in listing.problems])

@@ -1,0 +1,63 @@
+"""The resource that the assets use: the open Build of the run's collection."""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import dagster as dg
+import tenacity
+
+from graphrag_assets.assets.build import Build, open_build
+from graphrag_assets.errors import UsageError
+from graphrag_assets.store.store import Store
+from graphrag_assets.work import Progress
+from resources.settings import ClusterResource, ModelResource, with_settings_of
+
+_LOG_SECONDS = 10
+
+
+class BuildResource(with_settings_of("build")):  # type: ignore[misc]
+    """One run on one collection: how its source is read and its graph is built. It holds the lock."""
+
+    store: dg.ResourceDependency[Store]
+    model: dg.ResourceDependency[ModelResource]
+    cluster: dg.ResourceDependency[ClusterResource]
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Build]:
+        run, log = context.run, context.log
+        assert run and log
+        with ExitStack() as stack:
+            build = self._open_in_turn(stack, run, log)
+            build.progress = _logged(log)
+            yield build
+
+    def _open_in_turn(self, stack: ExitStack, run: dg.DagsterRun, log: dg.DagsterLogManager) -> Build:
+        name = run.tags.get("dagster/partition")
+        if name is None:
+            raise UsageError("A run builds one collection. Choose its partition.")
+        own = {setting: value for setting, value in self.given().items() if setting != "model"}
+        given = own | self.model.given() | self.cluster.given()
+
+        def say_once(state: tenacity.RetryCallState) -> None:
+            if state.attempt_number == 1:
+                log.info(f"Waiting for the run that is writing {name!r}.")
+
+        in_turn = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_message(match="Another run is writing"),
+            wait=tenacity.wait_fixed(1),
+            before_sleep=say_once,
+        )
+        return in_turn(lambda: stack.enter_context(open_build(self.store, name, given, run.run_id)))
+
+
+def _logged(log: dg.DagsterLogManager) -> Progress:
+    last = time.monotonic()
+
+    def progress(stage: str, done: int, total: int) -> None:
+        nonlocal last
+        if total and time.monotonic() - last > _LOG_SECONDS:
+            last = time.monotonic()
+            log.info(f"{stage}: {done:,} of {total:,}")
+
+    return progress

@@ -1,1 +1,19 @@
-"""A distributed GraphRAG indexer."""
+"""A distributed GraphRAG indexer. `Index` reads what it has published."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
+
+if TYPE_CHECKING:
+    from graphrag_assets.query.index import Index
+    from graphrag_assets.query.results import Answer, Citation, Passage
+
+__all__ = ["Answer", "BudgetReached", "Citation", "GraphRAGError", "Index", "Passage", "UsageError"]
+
+
+def __getattr__(name: str) -> object:
+    # On first use, so that the command line starts without Polars.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.query.{'index' if name == 'Index' else 'results'}"), name)

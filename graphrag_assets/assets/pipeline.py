@@ -104,12 +104,12 @@ def search_index(
     documents: DataFrame,
     entities: DataFrame,
     entity_mentions: DataFrame,
-    relationships: DataFrame,
+    community_reports: DataFrame,
     embeddings: DataFrame,
     work: Work,
 ) -> DataFrame:
     return build_search_index(
-        text_units, documents, entities, entity_mentions, relationships, embeddings, work.place.folder
+        text_units, documents, entities, entity_mentions, community_reports, embeddings, work.place.folder
     )
 
 

@@ -1,2 +1,85 @@
-def query() -> None:
-    raise NotImplementedError
+"""The `query` command."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from graphrag_assets.cli.index import SetOption, parse_assignments
+from graphrag_assets.cli.options import COLLECTION, STORE, CollectionOption, JsonOption, StoreOption
+from graphrag_assets.errors import UsageError
+
+
+def query(
+    question: Annotated[str, typer.Argument(help="What to ask.")],
+    method: Annotated[str, Option(help="local, global, drift or basic.")] = "local",
+    store: StoreOption = STORE,
+    collection: CollectionOption = COLLECTION,
+    as_json: JsonOption = False,
+    model: Annotated[str | None, Option(help="The chat model. Default: the collection's.")] = None,
+    no_model: Annotated[bool, Option("--no-model", help="Quote the evidence; call no chat model.")] = False,
+    embedding_model: Annotated[str | None, Option(help="Refuse unless the collection has this one.")] = None,
+    where: Annotated[
+        list[str] | None, Option(metavar="FIELD=VALUE", help="Only documents with this metadata.")
+    ] = None,
+    style: Annotated[str | None, Option(help="The answer's length and form, such as 'one sentence'.")] = None,
+    history: Annotated[
+        Path | None, Option(metavar="FILE", help="Earlier turns: a JSON list of role and content.")
+    ] = None,
+    level: Annotated[int | None, Option(help="Global: read this level's reports; 0 is coarsest.")] = None,
+    exhaustive: Annotated[bool, Option("--exhaustive", help="Global: read every report of a level.")] = False,
+    context_tokens: Annotated[int | None, Option(help="Most context in one call. Default: 12,000.")] = None,
+    max_tokens: Annotated[int | None, Option(help="Stop before passing so many tokens.")] = None,
+    max_cost: Annotated[float | None, Option(help="Stop before passing so many US dollars.")] = None,
+    show_context: Annotated[bool, Option("--context", help="Also give the records that were used.")] = False,
+    assignments: SetOption = None,
+) -> None:
+    """Answer a question from a collection, with citations."""
+    if no_model and model:
+        raise UsageError("Pass either --model or --no-model.")
+    # One question is too little work for a pool of threads, which only spins.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from graphrag_assets.cli.answers import answer_display, print_answer_json, print_sources
+    from graphrag_assets.query.index import Index
+
+    flags = {
+        "model": "" if no_model else model,
+        "embedding_model": embedding_model,
+        "max_tokens": max_tokens,
+        "max_cost": max_cost,
+    }
+    given = parse_assignments(assignments) | {name: flag for name, flag in flags.items() if flag is not None}
+    index = Index.open(store, collection, **given)
+    with answer_display(silent=as_json) as on_text:
+        answer = index.ask(
+            question,
+            method,
+            on_text=on_text,
+            history=_read_history(history) if history else None,
+            style=style,
+            where=_parse_where(where or []),
+            level=level,
+            exhaustive=exhaustive,
+            context_tokens=context_tokens,
+        )
+    (print_answer_json if as_json else print_sources)(answer, show_context)
+
+
+def _parse_where(conditions: list[str]) -> dict[str, list[str]]:
+    where: dict[str, list[str]] = {}
+    for condition in conditions:
+        field, sign, value = condition.partition("=")
+        if not sign:
+            raise UsageError(f"--where takes FIELD=VALUE, and {condition!r} has no value.")
+        where.setdefault(field.strip(), []).append(value)
+    return where
+
+
+def _read_history(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise UsageError(f"Cannot read the history in {path}: {error}. It must be a JSON list.") from None

@@ -22,6 +22,9 @@ def embed_index(
         documents.select(document_id="id", title="title"), on="document_id", maintain_order="left"
     )
     headings = pl.col("findings").list.eval(pl.element().struct.field("summary")).list.join(". ")
+    if not work.settings.model:
+        # Such an entity's description is a sentence of its one text unit, whose vector already finds it.
+        entities = entities.filter(pl.col("frequency") > 1)
     parts = {
         "text_unit": units.select("id", "document_id", text=_joined("title", "text")),
         "entity": entities.select("id", text=_joined("title", "description")),

@@ -1,0 +1,85 @@
+"""From a request to an answer, by the method that it names."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+
+from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
+from graphrag_assets.llm.client import Client
+from graphrag_assets.query import conversation
+from graphrag_assets.query.citations import Sources
+from graphrag_assets.query.drift_search import drift_search
+from graphrag_assets.query.embedder import read_questions
+from graphrag_assets.query.global_search import global_search
+from graphrag_assets.query.inquiry import Inquiry
+from graphrag_assets.query.local_search import basic_search, local_search
+from graphrag_assets.query.loop import OnText
+from graphrag_assets.query.ranking import Mask
+from graphrag_assets.query.reader import Reader
+from graphrag_assets.query.records import COUNTER, defused
+from graphrag_assets.query.request import Request, check_question
+from graphrag_assets.query.results import Answer
+
+_STYLE = "as short as a full answer allows, in Markdown"
+
+
+async def answer(
+    request: Request,
+    reader: Reader,
+    client: Client,
+    allowed: Mask | None,
+    on_text: OnText | None,
+    warnings: Sequence[str],
+) -> Answer:
+    text, turns = check_question(request.question), conversation.checked(request.history)
+    # A collection that was built for a small model is asked with a small context too.
+    budget = request.context_tokens or client.settings.context_tokens * 3 // 2
+    values = {
+        "question": defused(text),
+        "conversation": conversation.transcript(turns, budget // 8),
+        "style": request.style or _STYLE,
+        "language": client.settings.language or "the language of the question",
+    }
+    if (asked := COUNTER.count(text + values["style"])) > budget // 2:
+        raise UsageError(
+            f"The question has about {asked:,} tokens, over half of the {budget:,} for its context. "
+            "Shorten it, or raise --context-tokens."
+        )
+    if client.settings.max_cost is not None:
+        client.prices.require_all()
+    read = partial(read_questions, reader=reader, client=client)
+    budget -= asked + COUNTER.count(values["conversation"])
+    try:
+        [question] = await read([conversation.searched_text(text, turns)])
+        inquiry = Inquiry(reader, client, read, question, values, budget, allowed, on_text, Sources(reader))
+        await _search(request, inquiry)
+    except GraphRAGError as error:
+        if isinstance(error, BudgetReached):
+            error.args = (
+                f"The next call could pass this question's budget, after {client.usage.tokens:,} tokens. "
+                "Raise --max-tokens or --max-cost, or lower --context-tokens.",
+            )
+        error.details = {"usage": asdict(client.usage)}
+        raise
+    used = {(record.kind, record.id): record.text for record in inquiry.context}
+    return Answer(
+        text=inquiry.text,
+        citations=inquiry.sources.citations,
+        method=request.method,
+        extractive=inquiry.extractive,
+        usage=client.usage,
+        warnings=[*warnings, *inquiry.warnings],
+        coverage=inquiry.coverage,
+        context=[{"kind": kind, "id": key, "text": told} for (kind, key), told in used.items()],
+    )
+
+
+async def _search(request: Request, inquiry: Inquiry) -> None:
+    if inquiry.allowed is not None and not inquiry.allowed.any():
+        inquiry.warn("No document matches the filter.")
+    if request.style and not inquiry.has_model:
+        inquiry.warn("A style needs a model to write in it. Pass --model.")
+    if request.method == "global":
+        await global_search(inquiry, request.level, request.exhaustive)
+    else:
+        await {"local": local_search, "drift": drift_search, "basic": basic_search}[request.method](inquiry)

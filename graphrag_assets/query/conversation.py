@@ -1,0 +1,58 @@
+"""Earlier turns: what a prompt is told of them, and what they add to the search."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from graphrag_assets.errors import UsageError
+from graphrag_assets.query.records import COUNTER, defused
+from graphrag_assets.text.terms import terms, words
+
+History = Sequence[Mapping[str, str]]
+_POINTS_BACK = re.compile(
+    r"\b(?:he|him|his|she|her|it|its|they|them|their|there|then|this|these|those)\b", re.I
+)
+_MARK = re.compile(r" ?\[\d+\]")
+
+
+def checked(history: History | None) -> list[tuple[str, str]]:
+    turns = [] if history is None else history
+    if isinstance(turns, str) or not isinstance(turns, Sequence) or not all(map(_is_turn, turns)):
+        raise UsageError('The history is a list of turns, each like {"role": "user", "content": "..."}.')
+    # An earlier answer's numbers belong to its own sources.
+    return [(turn["role"], defused(_MARK.sub("", turn["content"]))) for turn in turns]
+
+
+def _is_turn(turn: object) -> bool:
+    return isinstance(turn, Mapping) and all(isinstance(turn.get(key), str) for key in ("role", "content"))
+
+
+def transcript(turns: Sequence[tuple[str, str]], budget: int) -> str:
+    """The latest turns that fit. A long answer is cut, so that the question before it stays."""
+    lines: list[str] = []
+    longest = budget // 3
+    for role, content in reversed(turns):
+        line = COUNTER.clip(f"{role}: {content}", longest)
+        if (budget := budget - COUNTER.count(line) - 1) < 0:
+            break
+        lines.insert(0, line)
+    return "\n".join(["<conversation>", *lines, "</conversation>", ""]) if lines else ""
+
+
+def searched_text(question: str, turns: Sequence[tuple[str, str]]) -> str:
+    """A question such as "And where did he die?" is searched for with the turns that say who he is."""
+    parts = [question]
+    for role, content in reversed(turns[-6:]):
+        if role == "user":
+            if _stands_alone(parts[0]):
+                break
+            parts.insert(0, COUNTER.clip(content, 100))
+    if len(parts) > 1 and turns[-1][0] != "user":
+        parts.insert(-1, COUNTER.clip(turns[-1][1], 30))
+    return " ".join(parts)
+
+
+def _stands_alone(question: str) -> bool:
+    has_name = any(word[0].isupper() and word != "I" for word in words(question)[1:])
+    return not _POINTS_BACK.search(question) and (
+        has_name or (len(terms(question)) > 3 and question.isascii())
+    )

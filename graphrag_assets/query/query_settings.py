@@ -1,0 +1,30 @@
+"""The settings of questions: those of the build, beneath the file's, the environment's and the caller's."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from graphrag_assets.errors import UsageError
+from graphrag_assets.llm.minilm import MINILM
+from graphrag_assets.settings import Settings, resolve_settings
+from graphrag_assets.store.snapshot import Snapshot
+
+# These only shape a build, and could conflict with asking by another model or none.
+_NEUTRAL = {"claims": False, "chunk_overlap": 0}
+
+
+def query_settings(snapshot: Snapshot, given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
+    """The settings, and warnings for every answer."""
+    last, warnings = dict(snapshot.manifest.settings), []
+    gone = last.pop("prompts") if last.get("prompts") and not Path(last["prompts"]).is_dir() else None
+    settings = resolve_settings(snapshot.collection, {**given, **_NEUTRAL}, last)
+    if gone and settings.model and not settings.prompts:
+        warnings.append(f"The collection's prompts folder {gone} is gone, so the built-in prompts were used.")
+    built = last.get("embedding_model")
+    if (settings.embedding_model or MINILM) != (built or MINILM):
+        raise UsageError(
+            f"Collection {snapshot.collection!r} was embedded with {built or MINILM}, and vectors from "
+            f"{settings.embedding_model or MINILM} cannot be compared with those. Unset embedding_model (the flag, "
+            "GRAPHRAG_EMBEDDING_MODEL or graphrag.toml), or run `index` with the new one."
+        )
+    return settings.model_copy(update={"embedding_model": built}), warnings

@@ -1,0 +1,59 @@
+"""A question and its options, checked before anything is read or paid for."""
+
+from dataclasses import dataclass
+from typing import TypedDict
+
+from graphrag_assets.errors import UsageError
+from graphrag_assets.query.conversation import History
+from graphrag_assets.query.filters import Where
+
+METHODS = ("local", "global", "drift", "basic")
+_LEAST_TOKENS = 500
+
+
+class AskOptions(TypedDict, total=False):
+    history: History | None
+    style: str | None
+    where: Where | None
+    level: int | None
+    exhaustive: bool
+    context_tokens: int | None
+
+
+@dataclass(frozen=True)
+class Request:
+    question: str
+    method: str
+    history: History | None = None
+    style: str | None = None
+    where: Where | None = None
+    level: int | None = None
+    exhaustive: bool = False
+    context_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        check_question(self.question)
+        if self.method not in METHODS:
+            raise UsageError(f"There is no search method {self.method!r}. Choose from: {', '.join(METHODS)}.")
+        if self.method != "global" and (self.exhaustive or self.level is not None):
+            raise UsageError("--level and --exhaustive belong to global search. Pass --method global.")
+        if self.where and self.method in ("global", "drift"):
+            raise UsageError(
+                f"A report blends many documents, so {self.method} search cannot be filtered. "
+                "Use --where with local or basic search."
+            )
+        for name, value, least in (
+            ("level", self.level, 0),
+            ("context-tokens", self.context_tokens, _LEAST_TOKENS),
+        ):
+            if value is not None and (not isinstance(value, int) or value < least):
+                raise UsageError(f"--{name} must be a whole number, {least} or more, not {value!r}.")
+
+
+def check_question(question: str) -> str:
+    """The question as it can be sent: a shell may hand over bytes that are not text."""
+    if not isinstance(question, str):
+        raise UsageError(f"The question must be text, not {type(question).__name__}.")
+    if not question.strip():
+        raise UsageError("The question is empty. Ask something, such as: What are the main themes?")
+    return question.encode(errors="replace").decode().strip()

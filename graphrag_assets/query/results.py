@@ -1,0 +1,55 @@
+"""What a question gives back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from graphrag_assets.llm.spending import Usage
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A text unit. Its `text` is the document's from `start_char` up to `end_char`."""
+
+    document_id: str
+    text: str
+    score: float
+    """From 0 to 1. It orders the results of one question, and does not compare two questions."""
+    title: str
+    start_char: int
+    end_char: int
+    text_unit_id: str
+    metadata: dict[str, Any]
+    via: tuple[str, ...]
+    """The entities that led here, from the question outwards. Empty if its own words did."""
+
+
+@dataclass(frozen=True)
+class Citation:
+    """What `[number]` in an answer stands for: the document's text from `start_char` up to `end_char`."""
+
+    number: int
+    document_id: str
+    title: str
+    start_char: int
+    end_char: int
+    quote: str
+    text_unit_id: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    """Markdown."""
+    citations: list[Citation]
+    method: str
+    extractive: bool
+    """It is quoted from the index, and no model wrote it."""
+    usage: Usage
+    warnings: list[str]
+    coverage: dict[str, float] | None
+    """For global search: `reports_read`, `reports`, and the `text_share` that those read stand for."""
+    context: list[dict[str, str]] = field(repr=False)
+    """The records that the answer was drawn from, each with its `kind`, `id` and `text`."""
+
+    def __str__(self) -> str:
+        return self.text

@@ -5,8 +5,7 @@ PORT ?= 3000
 DAGSTER_HOME ?= $(CURDIR)/.dagster
 BIN := $(VENV)/bin
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv)
-# Ray's workers start much sooner from compiled bytecode, which pip writes anyway.
-INSTALL := $(if $(UV),uv pip install --quiet --compile-bytecode --python $(BIN)/python,$(BIN)/python -m pip install --quiet)
+INSTALL := $(if $(UV),uv pip install --quiet --python $(BIN)/python,$(BIN)/python -m pip install --quiet)
 
 .PHONY: demo test lint ui install constraints
 
@@ -27,7 +26,6 @@ ui: export DAGSTER_HOME := $(DAGSTER_HOME)
 ui: install
 	@mkdir -p "$$DAGSTER_HOME"
 	@test -e "$$DAGSTER_HOME/dagster.yaml" || ln -sf "$(CURDIR)/dagster.yaml" "$$DAGSTER_HOME/dagster.yaml"
-	$(BIN)/python -m jobs.registering
 	$(BIN)/dagster dev --workspace workspace.yaml --port $(PORT)
 
 install: $(VENV)/.installed

@@ -27,9 +27,3 @@ def register_collections(
 ) -> dg.SkipReason:
     new = register(context.instance, [*declared_collections(), *store.histories()])
     return dg.SkipReason(f"Registered {', '.join(new)}." if new else "No collection is new.")
-
-
-if __name__ == "__main__":
-    # `make ui` does this first, so that the first page does not race the sensor's first tick.
-    with dg.DagsterInstance.get() as local:
-        register(local, declared_collections())

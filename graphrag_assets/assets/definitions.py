@@ -56,7 +56,8 @@ def _asset(stage: Stage) -> dg.AssetsDefinition:
 @dg.asset(
     description="The snapshot that readers see: every table, made visible in DuckDB in one step.",
     group_name="published",
-    deps=list(STAGES),
+    # The last stages imply the rest, and an edge from every asset would hide the graph's shape.
+    deps=[name for name in STAGES if not any(name in stage.inputs for stage in STAGES.values())],
     partitions_def=COLLECTIONS,
     kinds={"duckdb"},
     required_resource_keys={"build"},

@@ -1,5 +1,80 @@
+"""The shape of an index, as one long table: sizes of text units, degrees, components and communities."""
+
+from collections.abc import Iterator
+
+import igraph
+import polars as pl
+
+from graphrag_assets.analysis.hierarchy import partitions
 from graphrag_assets.tables import STATISTICS
 
+_PERCENTILES = {"min": 0.0, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p90": 0.9, "max": 1.0}
+_BINS = 12
+Point = tuple[str, str | None, float, float]
 
-def measure(text_units, entities, relationships, communities):
-    return STATISTICS.frame()
+
+def measure(
+    text_units: pl.DataFrame, entities: pl.DataFrame, relationships: pl.DataFrame, communities: pl.DataFrame
+) -> pl.DataFrame:
+    ids = entities["id"].sort()
+    ends = [ids.search_sorted(relationships[end]).alias(end) for end in ("source_id", "target_id")]
+    graph = igraph.Graph(n=len(ids), edges=pl.DataFrame(ends).rows())
+    points = [
+        *_text_units(text_units, entities),
+        *_counts("entities_by_degree", graph.degree()),
+        *_counts("components_by_size", graph.connected_components().sizes()),
+        *_levels(graph, ids, relationships["weight"].to_list(), communities),
+    ]
+    return pl.DataFrame(points, schema=STATISTICS.schema, orient="row")
+
+
+def level_table(statistics: pl.DataFrame) -> list[dict[str, float]]:
+    """One row per level: its number of communities, their sizes and its modularity."""
+    rows: dict[int, dict[str, float]] = {}
+    wanted = statistics.filter(pl.col("measure").is_in(["communities", "community_size", "modularity"]))
+    for name, label, level, value in wanted.iter_rows():
+        row = rows.setdefault(int(level), {"level": int(level)})
+        row[f"size {label}" if label else name] = value if name == "modularity" else int(value)
+    return list(rows.values())
+
+
+def _text_units(text_units: pl.DataFrame, entities: pl.DataFrame) -> Iterator[Point]:
+    if text_units.is_empty():
+        return
+    width = _bin_width(text_units.select(pl.col("n_tokens").max() - pl.col("n_tokens").min()).item())
+    found = entities.select(id="text_unit_ids").explode("id").group_by("id").len("entities")
+    bins = (
+        text_units.select("id", start=pl.col("n_tokens") // width * width)
+        .join(found, on="id", how="left")
+        .group_by("start")
+        .agg(pl.len(), pl.col("entities").sum())
+        .sort("start")
+    )
+    for start, units, mentioned in bins.iter_rows():
+        label = f"{start}–{start + width - 1}" if width > 1 else str(start)
+        yield "text_units_by_tokens", label, start, units
+        yield "mean_entities_by_tokens", label, start, round(mentioned / units, 4)
+
+
+def _bin_width(spread: int) -> int:
+    widths = (step * 10**power for power in range(18) for step in (1, 2, 5))
+    return int(next(width for width in widths if spread <= width * _BINS))
+
+
+def _counts(name: str, values: list[int]) -> Iterator[Point]:
+    for value, count in pl.Series("x", values, pl.Int64).value_counts().sort("x").iter_rows():
+        yield name, None, value, count
+
+
+def _levels(
+    graph: igraph.Graph, ids: pl.Series, weights: list[float], communities: pl.DataFrame
+) -> Iterator[Point]:
+    for level, members in enumerate(partitions(communities)):
+        sizes = members["community_id"].unique_counts().sort()
+        yield "communities", None, level, len(sizes)
+        for label, share in _PERCENTILES.items():
+            yield "community_size", label, level, sizes[round(share * (len(sizes) - 1))]
+        # Entities in no community have no relationships, so their shared label adds nothing.
+        labels = ids.to_frame("entity_id").join(members, on="entity_id", how="left", maintain_order="left")
+        membership = labels["community_id"].rank("dense").fill_null(0).to_list()
+        yield "modularity", None, level, round(graph.modularity(membership, weights=weights), 4)

@@ -6,10 +6,12 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
+from graphrag_assets.analysis.plots import plots
+from graphrag_assets.analysis.statistics import level_table
 from graphrag_assets.assets.build import Build
 from graphrag_assets.llm.spending import Usage
 from graphrag_assets.store.snapshot import Output
-from graphrag_assets.tables import Table
+from graphrag_assets.tables import STATISTICS, Table
 
 _PREVIEW_ROWS, _PREVIEW_CHARACTERS = 5, 120
 
@@ -36,12 +38,29 @@ def output_metadata(output: Output, build: Build) -> dict[str, Any]:
     }
     if output.warnings:
         metadata["warnings"] = " ".join(output.warnings)
-    if build.settings.previews and output.rows:
+    if output.asset == STATISTICS.name:
+        metadata |= _statistics_metadata(build.collection.read(output))
+    elif build.settings.previews and output.rows:
         rows = pl.read_parquet(file, n_rows=_PREVIEW_ROWS, glob=False, hive_partitioning=False).iter_rows(
             named=True
         )
         records = [dg.TableRecord({name: _cell(value) for name, value in row.items()}) for row in rows]
         metadata["preview"] = dg.MetadataValue.table(records)
+    return metadata
+
+
+def _statistics_metadata(statistics: pl.DataFrame) -> dict[str, Any]:
+    """Numbers, which Dagster charts from run to run, and this run's plots."""
+    components = statistics.filter(measure="components_by_size")
+    metadata: dict[str, Any] = {
+        "components": int(components["value"].sum()),
+        "largest_component": int(max(components["x"], default=0)),
+    }
+    if levels := level_table(statistics):
+        metadata["modularity"] = levels[0]["modularity"]
+        metadata["levels"] = dg.MetadataValue.table([dg.TableRecord(dict(level)) for level in levels])
+    if drawn := plots(statistics):
+        metadata["plots"] = dg.MetadataValue.md("\n\n".join(f"![{plot.title}]({plot.uri})" for plot in drawn))
     return metadata
 
 

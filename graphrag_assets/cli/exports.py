@@ -1,6 +1,80 @@
-def explore() -> None:
-    raise NotImplementedError
+"""The commands that write an index out: `explore` and `export`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from graphrag_assets.cli.options import COLLECTION, STORE, CollectionOption, JsonOption, StoreOption
 
 
-def export() -> None:
-    raise NotImplementedError
+class Format(StrEnum):
+    GRAPHML = "graphml"
+    NEO4J = "neo4j"
+    GRAPHRAG = "graphrag"
+
+
+def explore(
+    out: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")] = Path("explorer.html"),
+    store: StoreOption = STORE,
+    collection: CollectionOption = COLLECTION,
+    as_json: JsonOption = False,
+    max_entities: Annotated[
+        int,
+        Option(
+            min=1, max=10**7, metavar="N", help="The page holds this many of the best-connected entities."
+        ),
+    ] = 5_000,
+) -> None:
+    """Write one offline HTML page for exploring the graph."""
+    from graphrag_assets.analysis.destination import write_file
+    from graphrag_assets.analysis.explorer.content import page_content
+    from graphrag_assets.analysis.explorer.page import render_page
+    from graphrag_assets.cli.output import say
+    from graphrag_assets.store.store import Store
+
+    opened = Store(store)
+    snapshot = opened.snapshot(collection)
+    content = page_content(snapshot, max_entities)
+    file = write_file(out.expanduser(), opened, [render_page(content)])
+    held, total = len(content["entities"]), content["totals"]["entities"]
+    _tell(file, [file], {"snapshot": snapshot.id, "entities": held, "total_entities": total}, as_json)
+    if held < total:
+        say(f"It holds the {held:,} best-connected of {total:,} entities; --max-entities sets that.", as_json)
+
+
+def export(
+    format: Annotated[
+        Format, Argument(help="graphml, for Gephi; neo4j, CSV and Cypher; graphrag, Microsoft's tables.")
+    ],
+    out: Annotated[Path, Option(metavar="PATH", help="A file for graphml, a folder for the others.")],
+    store: StoreOption = STORE,
+    collection: CollectionOption = COLLECTION,
+    as_json: JsonOption = False,
+) -> None:
+    """Write the index in another tool's format."""
+    from graphrag_assets.analysis.destination import write_file, write_folder
+    from graphrag_assets.analysis.export.graphml import graphml
+    from graphrag_assets.analysis.export.microsoft import write_graphrag
+    from graphrag_assets.analysis.export.neo4j import write_neo4j
+    from graphrag_assets.store.store import Store
+
+    opened, out = Store(store), out.expanduser()
+    snapshot = opened.snapshot(collection)
+    if format is Format.GRAPHML:
+        files = [write_file(out, opened, graphml(snapshot))]
+    else:
+        write = write_neo4j if format is Format.NEO4J else write_graphrag
+        files = write_folder(out, opened, lambda folder: write(snapshot, folder))
+    _tell(out.resolve(), files, {"snapshot": snapshot.id, "format": format}, as_json)
+
+
+def _tell(out: Path, files: list[Path], details: dict[str, object], as_json: bool) -> None:
+    from graphrag_assets.cli.output import counted, print_json, say
+
+    size = sum(file.stat().st_size for file in files)
+    what = out if files == [out] else f"{counted(len(files), 'file')} in {out}"
+    say(f"Wrote {what} ({size / 1e6:,.1f} MB).", stderr=as_json)
+    if as_json:
+        print_json({"out": out, "files": files, "bytes": size, **details})

@@ -2,22 +2,26 @@
 
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from graphrag_assets.cli.options import STORE, JsonOption, StoreOption
+from graphrag_assets.errors import UsageError
 
 
 def sql(
-    query: Annotated[str, typer.Argument()], store: StoreOption = STORE, as_json: JsonOption = False
+    query: Annotated[str, Argument(help="One query. `SHOW TABLES` lists the views.")],
+    store: StoreOption = STORE,
+    collection: Annotated[str | None, Option(metavar="NAME", help="Only this collection's rows.")] = None,
+    as_json: JsonOption = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV that is safe to open in a spreadsheet.")] = False,
 ) -> None:
     """Run read-only SQL on the catalog."""
-    from graphrag_assets.cli.output import print_json, print_table
+    from graphrag_assets.cli import rows
     from graphrag_assets.store.sql import run_sql
     from graphrag_assets.store.store import Store
 
-    with run_sql(Store(store), query) as cursor:
-        names, rows = [column[0] for column in cursor.description], cursor.fetchall()
-    if as_json:
-        print_json([dict(zip(names, row, strict=True)) for row in rows])
-    else:
-        print_table(names, rows)
+    if as_json and as_csv:
+        raise UsageError("Pass --json or --csv, not both.")
+    show = rows.as_json if as_json else rows.as_csv if as_csv else rows.as_table
+    with run_sql(Store(store), query, collection) as result:
+        show(result)

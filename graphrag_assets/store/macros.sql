@@ -1,3 +1,95 @@
+-- Helper views and macros. Ids are unique only within a collection, so every join includes it.
+-- Only syntax that DuckDB 1.0 knows: a client must load all of these to open the catalog.
+
+CREATE VIEW community_members AS
+    SELECT m.collection, m.community_id, m.level, m.entity_id, e.title, e.type, e.degree
+    FROM (SELECT collection, id AS community_id, level, unnest(entity_ids) AS entity_id FROM communities) m
+    JOIN entities e ON e.collection = m.collection AND e.id = m.entity_id;
+COMMENT ON VIEW community_members IS 'One row per community and entity in it.';
+
+CREATE VIEW document_entities AS
+    SELECT m.collection, m.document_id, m.entity_id, e.title, e.type,
+        count(DISTINCT m.text_unit_id) AS frequency
+    FROM entity_mentions m
+    JOIN entities e ON e.collection = m.collection AND e.id = m.entity_id
+    GROUP BY m.collection, m.document_id, m.entity_id, e.title, e.type;
+COMMENT ON VIEW document_entities IS 'One row per document and entity in it. Frequency counts the text units of that document.';
+
+CREATE VIEW run_costs AS
+    SELECT collection, run_id, min(started_at) AS started_at, sum(calls)::BIGINT AS calls,
+        sum(prompt_tokens)::BIGINT AS prompt_tokens, sum(completion_tokens)::BIGINT AS completion_tokens,
+        CASE WHEN count(cost) = count(*) THEN sum(cost) END AS cost
+    FROM usage
+    GROUP BY collection, run_id;
+COMMENT ON VIEW run_costs IS 'One row per run that called a model. Cost is null if any of its prices is unknown.';
+
 CREATE MACRO communities_at(wanted) AS TABLE
     SELECT * FROM communities WHERE level = wanted OR (level < wanted AND is_leaf);
 COMMENT ON MACRO TABLE communities_at IS 'The partition at a level: its communities, and the leaves above it.';
+
+CREATE MACRO entities_named(entity_name) AS TABLE
+    SELECT e.* FROM entities e
+    JOIN (
+        SELECT DISTINCT collection, id FROM (
+            SELECT collection, id, spelling, is_alias FROM (
+                SELECT collection, id, unnest([id, title]) AS spelling, false AS is_alias FROM entities
+                UNION ALL
+                SELECT collection, id, unnest(aliases), true FROM entities
+            )
+            WHERE lower(nfc_normalize(spelling)) = lower(nfc_normalize(entity_name))
+            QUALIFY is_alias = min(is_alias) OVER (PARTITION BY collection)
+        )
+    ) found ON found.collection = e.collection AND found.id = e.id;
+COMMENT ON MACRO TABLE entities_named IS 'The entities with this id or title, in any case; where a collection has none, those with this alias.';
+
+CREATE MACRO neighbours(entity_name) AS TABLE
+    SELECT e.collection, e.title AS entity, r.neighbour, r.type, r.outgoing, r.weight, r.description,
+        e.id AS entity_id, r.neighbour_id, r.id AS relationship_id
+    FROM entities_named(entity_name) e
+    JOIN (
+        SELECT *, source_id AS near_id, target_id AS neighbour_id, target AS neighbour, true AS outgoing
+        FROM relationships
+        UNION ALL
+        SELECT *, target_id, source_id, source, false FROM relationships
+    ) r ON r.collection = e.collection AND r.near_id = e.id
+    ORDER BY e.collection, r.weight DESC, r.neighbour;
+COMMENT ON MACRO TABLE neighbours IS 'The entities related to an entity, strongest first. Outgoing is true where the named entity is the source.';
+
+CREATE MACRO passages(entity_name) AS TABLE
+    SELECT e.collection, e.title AS entity, u.document_id, u.start_char, u.end_char, u.text,
+        e.id AS entity_id, u.id AS text_unit_id
+    FROM (SELECT collection, id, title, unnest(text_unit_ids) AS unit_id FROM entities_named(entity_name)) e
+    JOIN text_units u ON u.collection = e.collection AND u.id = e.unit_id
+    ORDER BY e.collection, u.document_id, u.start_char;
+COMMENT ON MACRO TABLE passages IS 'The text units that mention an entity, in reading order.';
+
+-- Listing every walk explodes at a hub. So measure distances from the far end, and only ever step closer.
+CREATE MACRO paths(from_name, to_name, max_hops := 6) AS TABLE
+    WITH RECURSIVE
+    steps AS MATERIALIZED (
+        SELECT collection, source_id AS here, target_id AS there, target AS title, id FROM relationships
+        UNION ALL
+        SELECT collection, target_id, source_id, source, id FROM relationships
+    ),
+    reached(collection, id, hops) AS (
+        SELECT collection, id, 0 FROM entities_named(to_name)
+        UNION
+        SELECT s.collection, s.there, r.hops + 1
+        FROM reached r JOIN steps s ON s.collection = r.collection AND s.here = r.id
+        WHERE r.hops < max_hops
+    ),
+    distances AS MATERIALIZED (SELECT collection, id, min(hops) AS hops FROM reached GROUP BY collection, id),
+    walks(collection, id, remaining, titles, entity_ids, relationship_ids) AS (
+        SELECT e.collection, e.id, d.hops, [e.title], [e.id], []::VARCHAR[]
+        FROM entities_named(from_name) e JOIN distances d ON d.collection = e.collection AND d.id = e.id
+        UNION ALL
+        SELECT w.collection, s.there, d.hops, list_concat(w.titles, [s.title]),
+            list_concat(w.entity_ids, [s.there]), list_concat(w.relationship_ids, [s.id])
+        FROM walks w
+        JOIN steps s ON s.collection = w.collection AND s.here = w.id
+        JOIN distances d ON d.collection = s.collection AND d.id = s.there AND d.hops = w.remaining - 1
+    )
+    SELECT collection, len(relationship_ids) AS hops, titles, entity_ids, relationship_ids
+    FROM walks WHERE remaining = 0
+    ORDER BY collection, hops, titles;
+COMMENT ON MACRO TABLE paths IS 'Every shortest path between two entities, of at most max_hops relationships (default 6).';

@@ -1,0 +1,1 @@
+"""One HTML page, with nothing to fetch, for looking through an index."""

@@ -1,25 +1,25 @@
 """Score the local method's names and the resolution rules on Re-DocRED.
 
-python -m benchmarks.names DIR
+    graphrag-assets index DIR/documents.jsonl --store STORE
+    python -m benchmarks.names DIR STORE
 
-DIR holds documents.jsonl, gold.jsonl and alias-pairs.jsonl. The rules were tuned on the even-numbered
-documents, so the odd ones are the fairer figure.
+DIR holds documents.jsonl, gold.jsonl and alias-pairs.jsonl. The rules were written while reading the
+even-numbered documents, so the odd ones give the fairer figure.
 """
 
 import argparse
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import polars as pl
 
-from graphrag_assets.graph.local.mentions import local_mentions
 from graphrag_assets.graph.resolution import resolve_names
 from graphrag_assets.settings import Settings
-from graphrag_assets.tables import MENTIONS, NAME_EMBEDDINGS, TEXT_UNITS
+from graphrag_assets.tables import ENTITY_ALIASES, MENTIONS, NAME_EMBEDDINGS
 from graphrag_assets.text.sentences import sentences
 from graphrag_assets.work import Work
 
@@ -38,21 +38,9 @@ def plain(name: str) -> str:
     return " ".join(re.findall(r"\w+", name)).removeprefix("the ")
 
 
-def resolved(mentions: Iterable[Row], units: Iterable[Row] = ()) -> pl.DataFrame:
-    return resolve_names(
-        MENTIONS.frame(mentions), NAME_EMBEDDINGS.frame(), Work(Settings()), TEXT_UNITS.frame(units)
-    )
-
-
-def index(documents: list[Row]) -> pl.DataFrame:
-    """The aliases that the local method finds, with each document as one text unit."""
-    units = [{"id": row["id"], "document_id": row["id"], "text": row["text"]} for row in documents]
-    mentions = [
-        mention | {"text_unit_id": row["id"], "document_id": row["id"]}
-        for row in documents
-        for mention in local_mentions(row["text"], row["title"])
-    ]
-    return resolved(mentions, units)
+def published_aliases(store: Path) -> pl.DataFrame:
+    with duckdb.connect(store / "index.duckdb", read_only=True) as db:
+        return db.sql(f"SELECT {', '.join(ENTITY_ALIASES.schema)} FROM entity_aliases").pl()
 
 
 def score_names(aliases: pl.DataFrame, gold: list[Row]) -> str:
@@ -85,7 +73,8 @@ def score_pairs(aliases: pl.DataFrame, pairs: list[Row]) -> str:
 
 
 def figures(precision: float, recall: float) -> str:
-    return f"precision {precision:.3f}  recall {recall:.3f}  F1 {2 * precision * recall / (precision + recall):.3f}"
+    f1 = 2 * precision * recall / (precision + recall)
+    return f"precision {precision:.3f}  recall {recall:.3f}  F1 {f1:.3f}"
 
 
 def gold_mentions(gold: list[Row], documents: list[Row]) -> list[Row]:
@@ -110,15 +99,18 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
+    parser.add_argument("store", type=Path)
+    options = parser.parse_args()
+    folder = options.folder
     gold, pairs = read(folder / "gold.jsonl"), read(folder / "alias-pairs.jsonl")
     documents = read(folder / "documents.jsonl")
-    found = index(documents)
+    found = published_aliases(options.store)
+    faultless = MENTIONS.frame(gold_mentions(gold, documents))
     resolutions = {
-        "alias pairs, gold names": resolved(gold_mentions(gold, documents)),
+        "alias pairs, gold names": resolve_names(faultless, NAME_EMBEDDINGS.frame(), Work(Settings())),
         "alias pairs, our own names": found,
     }
-    for label, part in (("even (tuned on)", gold[::2]), ("odd (held out)", gold[1::2]), ("all", gold)):
+    for label, part in (("even", gold[::2]), ("odd", gold[1::2]), ("all", gold)):
         ids = {document["id"] for document in part}
         print(f"{label}: {len(part)} documents")
         print(f"  {'name finding':36}{score_names(found, part)}")

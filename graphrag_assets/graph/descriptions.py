@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 from pydantic import BaseModel, Field
 
+from graphrag_assets.graph.local.merit import merit
 from graphrag_assets.llm.replies import Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.tables import content_id
 from graphrag_assets.work import Work
 
 _FEW, _SHORT_TOKENS = 3, 120
-_GOOD_LENGTH = 150
 
 
 class Summary(BaseModel):
@@ -36,25 +36,16 @@ def describe(subjects: pl.DataFrame, mentions: pl.DataFrame, work: Work, sentenc
 
 
 def _quoted(subjects: pl.DataFrame, mentions: pl.DataFrame, sentences: int) -> pl.DataFrame:
-    """Best is a sentence of moderate length that opens with the name and says what it is."""
+    """Each subject's best sentences. Of a relationship's, one that states its type is the better."""
     text = pl.col("description")
-    position = text.str.find(pl.col("name"), literal=True)
-    length = text.str.len_chars().cast(pl.Float64)
-    score = (
-        2 * (position < 8).fill_null(False)
-        + position.is_not_null()
-        + 3
-        * (
-            (position < 30).fill_null(False)
-            & text.str.contains(r"^.{0,120}\b(is|was|are|were) (an?|the|one) ")
-        )
-        + text.str.contains(r"[.。]$")
-        - (length / _GOOD_LENGTH).log().abs()
-    )
-    ranked = (
-        mentions.group_by("id", "description").agg(score=score.max()).sort(-pl.col("score"), "description")
-    )
-    return ranked.group_by("id").agg(text.head(sentences).str.join(" "))
+    score = merit(pl.col("name"), text)
+    if "strength" in mentions.columns:
+        score += pl.col("strength").fill_null(0) / 3
+    scored = mentions.select("id", text, score=score)
+    ranked = scored.group_by("id", "description").max().sort(-pl.col("score"), "description")
+    # Sentences that end alike are one stock phrase, told twice.
+    is_new = text.str.to_lowercase().str.tail(40).is_first_distinct()
+    return ranked.group_by("id").agg(text.filter(is_new).head(sentences).str.join(" "))
 
 
 def _summarised(subjects: pl.DataFrame, mentions: pl.DataFrame, work: Work) -> pl.DataFrame:

@@ -8,14 +8,22 @@ from graphrag_assets.text.lexicon import FOREIGN_FUNCTION, GIVEN_NAMES, KNOWN_PL
 from graphrag_assets.text.phrases import Word, is_roman
 from graphrag_assets.text.sentences import Span
 
-_SURNAME = "[王李张張刘劉陈陳杨楊黄黃赵趙吴吳周徐孙孫马馬朱胡郭林罗羅郑鄭梁谢謝宋唐许許韩韓冯馮邓鄧曹彭萧蕭钱錢邹鄒孔蒋蔣沈魏鲁魯]"
-_NAME_PART = r"(?:(?![的了是在和与與一这這那个個们們不有我你他她它到去来來说說着著过過也都就又很该該本各全每家些里])\p{Han})"
+_SURNAME = (
+    "[王李张張刘劉陈陳杨楊黄黃赵趙吴吳周徐孙孫马馬朱胡郭林罗羅郑鄭梁谢謝宋唐许許"
+    "韩韓冯馮邓鄧曹彭萧蕭钱錢邹鄒孔蒋蔣沈魏鲁魯]"
+)
+_NAME_PART = (
+    r"(?:(?![的了是在和与與一这這那个個们們不有我你他她它到去来來说說着著过過也都就又很"
+    r"该該本各全每家些里])\p{Han})"
+)
+_HAN_TITLE = "先生|女士|小姐|太太|太爷|太爺|老爷|老爺|教授|博士|医生|醫生|将军|將軍|总统|總統|主席"
+_HAN_BODY = "大学|大學|公司|集团|集團|银行|銀行|研究所"
 _HAN_NAME = regex.compile(
     rf"""(?<=《)[^《》\n]{{1,30}}(?=》)
       | [阿小老][Ａ-ＺA-Z](?![A-Za-z])
-      | {_SURNAME}{_NAME_PART}{{0,2}}?(?:先生|女士|小姐|太太|太爷|太爺|老爷|老爺|教授|博士|医生|醫生|将军|將軍|总统|總統|主席|[妈媽嫂])
+      | {_SURNAME}{_NAME_PART}{{0,2}}?(?:{_HAN_TITLE}|[妈媽嫂])
       | (?<=^|[\s，。！？”]){_SURNAME}{_NAME_PART}{{1,2}}(?=[说說问問曰][：，“道])
-      | (?<=^|[\s，。、在到于於从從去回离離了]){_NAME_PART}{{1,4}}?(?:大学|大學|公司|集团|集團|银行|銀行|研究所)
+      | (?<=^|[\s，。、在到于於从從去回离離了]){_NAME_PART}{{1,4}}?(?:{_HAN_BODY})
       | (?<=[在到于於从從去回离離]){_NAME_PART}{{1,3}}?(?<![城乡鄉农農都超上反])[庄莊村镇鎮市省县縣祠庵寺]
       | \p{{Katakana}}[\p{{Katakana}}ー]+(?:・[\p{{Katakana}}ー]+)+""",
     regex.VERBOSE,

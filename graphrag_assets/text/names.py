@@ -1,9 +1,9 @@
 """Finding names by rule, from one text and its document's title."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import regex
 
@@ -18,23 +18,30 @@ from graphrag_assets.text.titles import read_title, title_spans
 __all__ = ["Name", "blind_spot", "find_names", "names_by_sentence"]
 
 _LONGEST = 120
-_FIRST_PERSON = regex.compile(r"(?:^|[a-z,.?!]\s+|[‘“\"])I(?:\s+[a-z]|['’])")
+_FIRST_PERSON = regex.compile(r"I(?<=(?:^|[a-z,.?!]\s+|[‘“\"])I)(?:\s+[a-z]|['’])")
 _OPENS_CLAUSE = regex.compile(
     r"(?r)(?:[:|•>#*…]|[.!?][\"”’)]*|--|[—–]|(?<!\S)-|[‘“«»„\[]|(?<!\S)[\"'])[\s_*]*\Z"
 )
+_OPENS_SPEECH = ("‘", "“", "»", "«", "--")
+_INDENTED = regex.compile(r"(?r)\n[ \t]{2,}")
 _LETTER = regex.compile(r"\p{L}")
 _SMALL = "|".join(sorted(lexicon.SMALL | lexicon.PARTICLES))
 _QUOTED = regex.compile(
-    rf"""(?:["“]|(?<!\w)[‘_*])\ ?
+    rf"""["“‘_*](?<!\w[‘_*])\ ?
     (?P<title>\p{{Lu}}[\p{{L}}\p{{N}}'’.&-]*+
         (?:,?\s(?:(?:{_SMALL})\s){{0,2}}(?:[\p{{Lu}}\p{{N}}&]|['’][a-z])[\p{{L}}\p{{N}}'’.&-]*+){{1,9}})
     [,!?]?\ ?["”_*]""",
     regex.VERBOSE,
 )
-_NO_PROSE = regex.compile(
-    r"https?://\S+|www\.\S+|`[^`\n]+`|\[[\p{Lu} ]+\]"
-    r"|\((?:\d{4} )?(?:Film|Song|Album)\)|[(\[](?:Laugh|Applau|Music|Crosstalk|Inaudible|Chuckle)[a-z]*\.?[)\]]"
+_SPOKEN = words("hello hey hi oh well yes")
+_ADDRESS = re.compile(r"(?:https?://|www\.)\S+")
+_NO_PROSE = re.compile(
+    r"`[^`\n]+`|\[[A-Z ]+\]|\((?:\d{4} )?(?:Film|Song|Album)\)"
+    r"|\((?:Laugh|Applau|Music|Crosstalk|Inaudible|Chuckle)[a-z]*\.?\)"
+    r"|\[(?:Laugh|Applau|Music|Crosstalk|Inaudible|Chuckle)[a-z]*\.?\]"
 )
+_AFTER_A_SUBJECT = re.compile(r"['’]s\b|\s(?:is|was|has|had|will|would|can|says|said|[a-z]+ed)\b")
+_DRAWN_OUT = re.compile(r"(\w)--\1")
 _NOT_AFTER_A_SUBJECT = regex.compile(
     r"[!?]|\s(?:a|an|her|him|his|it|me|my|our|that|the|their|them|this|us|your?)\b(?! [A-Z])"
 )
@@ -45,6 +52,7 @@ _NUMBER_BEFORE = regex.compile(
 _PART = regex.compile(rf"(?i)(?:{'|'.join(sorted(lexicon.DIVISIONS))})-?\d+")
 _HEADING = regex.compile(r"#|(?i:chapter|part|section) [\dIVXL]+\b")
 _CONTENT_WORD = regex.compile(r"(?<![\w'’-])\p{Ll}{5,}")
+_MEASURES = lexicon.MONTHS | lexicon.NUMBERS | words("feet ft kg km m men mi people per percent")
 _SPELLED_LIKE_WORDS = words("us who")
 _NO_NAMES = (
     lexicon.FUNCTION
@@ -57,6 +65,7 @@ _NO_NAMES = (
     | (lexicon.HONORIFICS - {"lady", "lord"})
     | lexicon.OCCUPATIONS
     | words("tv dvd cd ep lp ph.d phd jr sr st mt q&a isbn member majesty highness ma’am ma'am co-founder")
+    | words("esq kings")
 )
 # Alone, "the Board" or "the Treaty" is another thing in every document.
 _GENERIC = (
@@ -64,6 +73,7 @@ _GENERIC = (
 )
 # These follow a full name where a line break was lost.
 _LABELS = lexicon.OFFICE_PARTS | lexicon.DIVISIONS | words("guest host podcast transcript")
+_NEVER_NAMES = lexicon.FUNCTION - _SPELLED_LIKE_WORDS
 _RANKS = lexicon.NOBLES | lexicon.HONORIFICS
 
 
@@ -77,17 +87,20 @@ class Name:
 
 def find_names(text: str, title: str = "") -> list[Name]:
     """The names in a text, in order and without overlaps."""
-    return [name for _, names in names_by_sentence(text, title) for name in names]
+    return _names(text, title, sentence_spans(text))
 
 
 def names_by_sentence(text: str, title: str = "") -> list[tuple[Span, list[Name]]]:
     """Every sentence of a text, with the names that start in it."""
     spans = sentence_spans(text)
-    names = [
-        Name(one_line(text[start:end]), start, end) for start, end in _Finder(text, title, spans).spans()
-    ]
+    names = _names(text, title, spans)
     starts = [name.start for name in names]
     return [(span, names[bisect_left(starts, span[0]) : bisect_left(starts, span[1])]) for span in spans]
+
+
+def _names(text: str, title: str, sentences: list[Span]) -> list[Name]:
+    found = _Finder(text, title, sentences).spans()
+    return [Name(one_line(text[start:end]), start, end) for start, end in found]
 
 
 class _Finder:
@@ -119,23 +132,32 @@ class _Finder:
             spans += caseless_names(self.text)
         return _longest_first(spans, titles, len(self.text))
 
-    @cached_property
-    def lower_case(self) -> set[str]:
-        return {word.strip(".,;:!?()\"'’”") for word in self.text.split()}
+    def _is_in_lower_case(self, word: str) -> bool:
+        at = -1
+        while (at := self.text.find(word, at + 1)) >= 0:
+            after = self.text[at + len(word) : at + len(word) + 1]
+            if self.text[at - 1 : at] in " \n(" and after in ' \n.,;:!?)"”':
+                return True
+        return False
 
     def _phrases(self) -> list[list[Word]]:
         text = self.text
         first_person = bool(_FIRST_PERSON.search(text))
-        prose = _NO_PROSE.sub(lambda match: "|" * len(match[0]), text)
+        prose = _without_markup(text)
         found = []
         for start, end in self.sentences:
             capitals = capitalised_words(prose, start, end)
+            if all(word.lower in _NEVER_NAMES for word in capitals):
+                continue
             if self._is_heading(start, end):
                 self.openers.update(word.start for word in capitals)
-                found += [phrase for phrase in phrases(text, capitals, first_person) if _stands_out(phrase)]
+                grouped = phrases(text, capitals, first_person)
+                found += [phrase for phrase in grouped if _stands_out(phrase, len(capitals))]
                 continue
             for phrase in phrases(text, capitals, first_person):
                 first = phrase[0]
+                if len(phrase) == 1 and first.lower in _NEVER_NAMES:
+                    continue
                 if self._opens(start, first.start):
                     self.openers.add(first.start)
                 else:
@@ -152,12 +174,17 @@ class _Finder:
             return self.text[position - 2] == "I" and position - 2 == sentence_start
         if self.writing is Writing.CASELESS:
             return False
+        # An indented line may be one of verse.
+        if _INDENTED.match(self.text, max(0, position - 16), position):
+            return True
         is_first = position - sentence_start < 12 and not _LETTER.search(self.text, sentence_start, position)
         return is_first or bool(_OPENS_CLAUSE.search(self.text, max(0, position - 8), position))
 
     def _is_heading(self, start: int, end: int) -> bool:
         text = self.text
-        if _HEADING.match(text, start):
+        line = text.rfind("\n", max(0, start - 40), start) + 1
+        # The stop after "Chapter XI." ends a sentence, but not the heading.
+        if _HEADING.match(text, start) or (start - line < 20 and _HEADING.match(text, line)):
             return text[start] == "#" or not _CONTENT_WORD.search(text, start, end)
         if text[end - 1] in '.!?:,;"”’' or not text.startswith(("\n\n", "\r\n\r\n"), end):
             return False
@@ -166,20 +193,14 @@ class _Finder:
     def _quoted_titles(self) -> Iterator[Span]:
         for match in _QUOTED.finditer(self.text):
             title = match["title"]
-            is_speech = title.split()[0].lower().rstrip(",") in (
-                "oh",
-                "yes",
-                "no,",
-                "hi",
-                "hey",
-                "hello",
-                "well",
-            )
+            is_speech = title.split()[0].lower().rstrip(",") in _SPOKEN
             is_speech |= "," in title and title.partition(",")[0].lower() in lexicon.COMMON
             if not (is_speech or title.isupper() or regex.search(r"\p{Ll}{3}\. ", title)):
                 yield match.start("title"), match.start("title") + len(title.rstrip("."))
 
     def _names_in(self, phrase: list[Word]) -> Iterator[Span]:
+        if phrase[0].text == "O" or _DRAWN_OUT.match(self.text, phrase[0].end - 1):
+            phrase = phrase[1:]
         while phrase and phrase[0].start in self.openers and self._is_plain_opener(phrase):
             if len(phrase) > 1 and phrase[1].lower in lexicon.FUNCTION and not phrase[1].text.isupper():
                 self.openers.add(phrase[1].start)
@@ -200,20 +221,11 @@ class _Finder:
         """Whether the first word is capitalised only because of where it stands."""
         first = phrase[0]
         word = first.lower
-        if first.text[1:] != first.text[1:].lower() and word != "it" and not is_common(word):
+        is_mixed_case = first.text[1:] != first.text[1:].lower()
+        if is_mixed_case and word != "it" and not is_common(word):
             return False
         if len(phrase) == 1:
-            if first.text in ("US", "WHO") or (
-                first.text in self.capitalised and word not in lexicon.FUNCTION
-            ):
-                return False
-            if self.writing is not Writing.ENGLISH:
-                return word not in lexicon.GIVEN_NAMES and word not in lexicon.KNOWN_PLACES
-            if self._with_numbers(phrase)[1] > first.end:
-                return False
-            # An order or a cry: "Fetch me one", "Serpent!"
-            is_verb = word not in lexicon.GIVEN_NAMES and _NOT_AFTER_A_SUBJECT.match(self.text, first.end)
-            return self._is_ordinary(word) or (bool(is_verb) and len(self.text) > first.end + 1)
+            return self._is_plain_alone(first)
         second = phrase[1]
         if word in lexicon.FUNCTION:
             is_given = word in ("will", "may") and len(phrase) == 2 and "?" not in self.text[first.end :][:80]
@@ -225,7 +237,7 @@ class _Finder:
             return (
                 is_short
                 or word in lexicon.FOREIGN_FUNCTION
-                or word in self.lower_case
+                or self._is_in_lower_case(word)
                 or second.text in self.leading
             )
         if self.text[first.end : second.start].strip():
@@ -248,11 +260,29 @@ class _Finder:
             first.text not in self.capitalised and self._is_ordinary(word) and (starts_name or is_inflected)
         )
 
+    def _is_plain_alone(self, word: Word) -> bool:
+        text = self.text
+        if word.text in ("US", "WHO") or (
+            word.text in self.capitalised and word.lower not in lexicon.FUNCTION
+        ):
+            return False
+        if word.lower in lexicon.GIVEN_NAMES or word.lower in lexicon.KNOWN_PLACES:
+            return False
+        if self.writing is not Writing.ENGLISH:
+            return True
+        if self._with_numbers([word])[1] > word.end:
+            return False
+        # Speech opens with orders, cries and answers: "Fetch me one", "Serpent!", "Soles and eels".
+        if text.endswith(_OPENS_SPEECH, 0, word.start) or text.startswith("--", word.end):
+            return self._is_ordinary(word.lower) or not _AFTER_A_SUBJECT.match(text, word.end)
+        is_verb = len(text) > word.end + 1 and _NOT_AFTER_A_SUBJECT.match(text, word.end)
+        return bool(is_verb) or self._is_ordinary(word.lower)
+
     def _is_ordinary(self, word: str) -> bool:
         if word in lexicon.GIVEN_NAMES or word in lexicon.KNOWN_PLACES:
             return False
         is_participle = len(word) > 6 and word.endswith(("ing", "ed", "ly"))
-        return is_participle or is_common(word.partition("-")[0]) or word in self.lower_case
+        return is_participle or is_common(word.partition("-")[0]) or self._is_in_lower_case(word)
 
     def _is_name(self, phrase: list[Word]) -> bool:
         first, last = phrase[0], phrase[-1]
@@ -277,7 +307,7 @@ class _Finder:
         if self.text[first.start : last.end].isupper():
             # Capitals for emphasis, unless they label a speaker or are short enough for an acronym.
             is_label = self.text.startswith(":", last.end) and len(phrase) > 1
-            plain = [word for word in phrase if is_common(word.lower) or word.lower in self.lower_case]
+            plain = [word for word in phrase if is_common(word.lower) or self._is_in_lower_case(word.lower)]
             if is_label:
                 return len(plain) < len(phrase)
             return all(word.lower in _SPELLED_LIKE_WORDS for word in plain) and len(phrase) < 5
@@ -307,16 +337,22 @@ class _Finder:
         return start, end
 
 
-_MEASURES = lexicon.MONTHS | lexicon.NUMBERS | words("feet ft kg km m men mi people per percent")
+def _without_markup(text: str) -> str:
+    """The text with code, web addresses and stage directions blotted out, at the same offsets."""
+    for pattern in (_NO_PROSE, _ADDRESS) if "://" in text or "www." in text else (_NO_PROSE,):
+        text = pattern.sub(lambda match: "|" * len(match[0]), text)
+    return text
 
 
-def _stands_out(phrase: list[Word]) -> bool:
+def _stands_out(phrase: list[Word], capitals: int) -> bool:
     """Whether a phrase in a heading is a name: there, every word has a capital."""
+    if len(phrase) == 1 and capitals > 1 and phrase[0].text.istitle():
+        return phrase[0].lower in lexicon.GIVEN_NAMES or phrase[0].lower in lexicon.KNOWN_PLACES
     return len(phrase) < 4 and not any(is_common(part) for word in phrase for part in word.lower.split("-"))
 
 
 def _without_ranks(text: str, phrase: list[Word]) -> list[list[Word]]:
-    """ "French President Jacques Chirac" holds two names, and "President" is part of neither."""
+    """The names in a phrase: "French President Jacques Chirac" holds two, and "President" is in neither."""
     if len(phrase) == 1 or any(word.lower in lexicon.HEADS for word in phrase[-2:]):
         return [phrase]
     for index in range(len(phrase) - 2, -1, -1):

@@ -1,5 +1,6 @@
 """Joining capitalised words into phrases: where one name ends and the next begins."""
 
+import re
 from dataclasses import dataclass
 
 import regex
@@ -11,7 +12,8 @@ _TAIL = r"[\p{Ll}\p{Lu}\p{Lm}\p{M}\p{N}]*"
 _WORD = regex.compile(
     rf"""(?<![\p{{Ll}}\p{{Lu}}\p{{M}}\p{{N}}@\\])(?:
         (?:\p{{Lu}}\.){{2,}} | Ph\.\ ?D\.? | (?<!\S)\.NET\b
-      | (?:Mrs?|Ms|Dr|Prof|Ste?|Mt|Ft|Jr|Sr|Gen|Col|Lt|Capt|Sgt|Maj|Adm|Rev|Gov|Sen|Rep|Inc|Ltd|Co|Corp|Bros)\.
+      | (?:Mrs?|Ms|Dr|Prof|Ste?|Mt|Ft|Jr|Sr|Gen|Col|Lt|Capt|Sgt|Maj|Adm|Rev|Gov|Sen|Rep)\.
+      | (?:Inc|Ltd|Co|Corp|Bros)\.
       | \p{{Lu}}\.(?=\s)
       | (?:(?:al|el|ad|ibn)-|[dl]['’]|[a-z]{{1,4}}(?=\p{{Lu}}\p{{L}})|\d{{1,2}}(?=\p{{Lu}}))?\p{{Lu}}{_TAIL}
         (?:[-&][\p{{L}}\p{{N}}]{_TAIL} | ['’ʼ](?!(?i:s|ll|re|ve|d|m|t)\b)\p{{L}}{_TAIL}
@@ -20,6 +22,12 @@ _WORD = regex.compile(
     )(?P<contraction>\ ?['’](?i:ll|re|ve|d|m|t)\b)?""",
     regex.VERBOSE,
 )
+# What may be a capital, with the rest of its word where that is plain. It spares most of the text `_WORD`.
+_CAPITAL = re.compile(
+    r"[A-Z\xc0-\u1fff\u2100-\U0010ffff]"
+    r"(?P<plain>(?<=[ \n][A-Z])[A-Za-z]*+(?=[ ,:][^'’])|(?<=[ \n]I)['’](?:m|ve|ll|d)\b)?"
+)
+_LONGEST_PREFIX = len("ibn-")
 _LOWER_TAIL = regex.compile(r"(?:-\p{Ll}+)+$")
 _POSSESSIVE = regex.compile(r" ?['’][sS]? ")
 _NICKNAME = regex.compile(r" ?[\"“] ?\p{Lu}[\p{L} .]{1,20}? ?[\"”] ?(?=\p{Lu})")
@@ -30,9 +38,9 @@ _WORK_CUE = regex.compile(
 )
 _OWNERS = words("children king men people queen women workers writers")
 _TAKES_FOR = words(
-    "agency alliance association award campaign center centre coalition college commission committee convention "
-    "council department foundation fund institute league medal ministry movement office organisation "
-    "organization party prize school society union"
+    "agency alliance association award campaign center centre coalition college commission committee "
+    "convention council department foundation fund institute league medal ministry movement office "
+    "organisation organization party prize school society union"
 )
 _TAKES_ON = words("authority commission committee conference convention council panel subcommittee")
 _PEERAGE = regex.compile(r", (?:the )?(?:\d+(?:st|nd|rd|th) )?")
@@ -53,23 +61,38 @@ def is_roman(word: str) -> bool:
 
 def capitalised_words(text: str, start: int, end: int) -> list[Word]:
     found = []
-    for match in _WORD.finditer(text, start, end):
-        word = match[0]
-        if match["contraction"]:
-            stem = word[: -len(match["contraction"])]
-            if stem.lower() in lexicon.FUNCTION or word[-1] in "tT":
-                found.append(Word(word, "it", *match.span()))
-                continue
-            word = stem
-        if "-" in word and (tail := _LOWER_TAIL.search(word)) and _is_modifier(word, tail[0]):
+    while capital := _CAPITAL.search(text, start, end):
+        if (rest := capital["plain"]) is not None:
+            found.append(
+                Word(capital[0], "it" if rest.startswith(("'", "’")) else capital[0].lower(), *capital.span())
+            )
+            start = capital.end()
+        elif match := _WORD.search(text, max(start, capital.start() - _LONGEST_PREFIX), end):
+            found += _words_of(match, end)
+            start = match.end()
+        else:
+            break
+    return found
+
+
+def _words_of(match: regex.Match[str], sentence_end: int) -> list[Word]:
+    word, start = match[0], match.start()
+    if match["contraction"]:
+        stem = word[: -len(match["contraction"])]
+        if stem.lower() in lexicon.FUNCTION or word[-1] in "tT":
+            return [Word(word, "it", start, match.end())]
+        word = stem
+    parts = [word]
+    if "-" in word:
+        if (tail := _LOWER_TAIL.search(word)) and _is_modifier(word, tail[0]):
             word = word[: tail.start()]
-        if word.endswith(".") and len(word) == 2 and match.end() == end:
-            word = word[0]
-        start = match.start()
-        is_compound = "-" in word and lexicon.NATIONALITIES.issuperset(word.lower().split("-"))
-        for part in word.split("-") if is_compound else (word,):
-            found.append(Word(part, part.lower().rstrip("."), start, start + len(part)))
-            start += len(part) + 1
+        parts = word.split("-") if lexicon.NATIONALITIES.issuperset(word.lower().split("-")) else [word]
+    elif word.endswith(".") and len(word) == 2 and match.end() == sentence_end:
+        parts = [word[0]]
+    found = []
+    for part in parts:
+        found.append(Word(part, part.lower().rstrip("."), start, start + len(part)))
+        start += len(part) + 1
     return found
 
 
@@ -120,7 +143,7 @@ def _is_adjacent(text: str, left: list[Word], word: Word, first_person: bool) ->
 
 def _is_nickname(text: str, left: list[Word], after: list[Word]) -> bool:
     match = _NICKNAME.match(text, left[-1].end)
-    return bool(match) and match.end() == after[0].start and not is_common(left[-1].lower)
+    return match is not None and match.end() == after[0].start and not is_common(left[-1].lower)
 
 
 def _is_linked(text: str, left: list[Word], right: list[Word]) -> bool:
@@ -129,10 +152,8 @@ def _is_linked(text: str, left: list[Word], right: list[Word]) -> bool:
     gap = text[left[-1].end : right[0].start]
     link = " ".join(gap.split())
     last, first = left[-1].lower, right[0].lower
-    if link == ",":
-        is_suffix = first in ("inc", "ltd", "llc", "jr", "sr") and len(right) == 1
-        if is_suffix:
-            return True
+    if link == "," and first in ("inc", "ltd", "llc", "jr", "sr") and len(right) == 1:
+        return True
     if last in lexicon.CALENDAR or (first in lexicon.CALENDAR and len(right) == 1):
         return False
     if link.startswith(",") and _PEERAGE.fullmatch(gap):
@@ -210,12 +231,17 @@ def _takes_of(left: list[Word], right: list[Word], link: str) -> bool:
         return link == "of" and len(right) == 1 and is_common(right[0].lower)
     if last in lexicon.NOBLES or is_roman(left[-1].text) or last in lexicon.GIVEN_NAMES:
         return True
+    # In "the Nimrod Expedition of Ernest Shackleton" the name is whole without its owner.
+    if len(left) > 1 and last in lexicon.EVENTS and len(right) > 1 and right[0].lower in lexicon.GIVEN_NAMES:
+        return False
     if is_common(last):
         return left[0].lower not in lexicon.GIVEN_NAMES or last in lexicon.HEADS
     if last in lexicon.KNOWN_PLACES or last in lexicon.NATIONALITIES or left[-1].text.isupper():
         return False
     named = [word for word in left if not is_common(word.lower) and word.lower not in lexicon.NOBLES]
-    return len(named) == 1 or (left[0].lower in lexicon.NOBLES and link == "of")
+    if link == "of":
+        return len(named) == 1 or left[0].lower in lexicon.NOBLES
+    return len(named) == 1 and right[-1].lower not in lexicon.ORGANIZATIONS
 
 
 def _takes_and(text: str, left: list[Word], right: list[Word]) -> bool:

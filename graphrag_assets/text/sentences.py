@@ -14,17 +14,20 @@ _LEADING = words(
 # These end one only if a word such as "The" or "He" follows.
 _TRAILING = words("st ft jr sr inc ltd co corp bros dept univ ave ph")
 _BEFORE_NUMBER = words("no nos nr vol fig pp ca approx est jan feb aug sep sept oct nov dec")
+_ABBREVIATION_ENDINGS = {word[-2:] for word in _LEADING | _TRAILING | _BEFORE_NUMBER}
 _STARTERS = FUNCTION - {"will", "may"}
 _CLOSERS = "\"'”’»«“)\\]_*"
+# It opens with one class of characters, which the engine finds several times faster than alternatives.
 _BOUNDARY = re.compile(
-    rf"(?P<stop>[.!?…]+[{_CLOSERS}]*)(?=\s)"
-    r"|(?P<glued>(?<=[a-z]{2})[.!?])(?=[A-Z](?:[a-z]* |[A-Z ]+:))"
-    r"|(?P<wide>[。！？।؟]+[”’」』）]*)"
-    r"|(?P<line>\n)"
+    r"[.!?…。！？।؟\n](?:"
+    rf"(?<=[.!?…])(?<![.!?…].)(?P<stop>[.!?…]*+[{_CLOSERS}]*+)(?=\s+(?P<next>\S?))"
+    r"|(?<=[a-z]{2}[.!?])(?=[A-Z](?:[a-z]* |[A-Z ]+:))"
+    r"|(?<=[。！？।؟])[。！？।؟]*[”’」』）]*"
+    r"|(?<=\n))"
 )
-_LAST_WORD = re.compile(r"[\w.]*$")
+_LAST_WORD = re.compile(r"(?<![\w.])[\w.]*$")
 _NEXT_WORD = re.compile(r"\s+([A-Z][a-z]*)(?![\w.])")
-_NEXT = re.compile(r"\s*(\S?)")
+_NEXT = re.compile(r"\s*(\S)")
 _BLOCK_START = re.compile(r"[ \t]*(?:\r?\n|$|[-*+•>|] |#|\d+[.)] |[^\W\da-z_][^\Wa-z]*(?: [^\Wa-z]+)*: )")
 # A line that hard wrapping cut is about as long as a screen is wide.
 _WRAPPED_LINE = range(45, 121)
@@ -38,11 +41,11 @@ def sentence_spans(text: str) -> list[Span]:
     spans: list[Span] = []
     start = line_start = 0
     for match in _BOUNDARY.finditer(text):
-        if match.lastgroup == "line":
+        if match[0] == "\n":
             ends = _line_ends_sentence(text, line_start, match.start())
             line_start = match.end()
         else:
-            ends = match.lastgroup != "stop" or _stop_ends_sentence(text, match)
+            ends = match["stop"] is None or _stop_ends_sentence(text, match)
         if ends:
             _add_trimmed(spans, text, start, match.end())
             start = match.end()
@@ -59,17 +62,15 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _next_character(text: str, position: int) -> str:
-    match = _NEXT.match(text, position)
-    return match[1] if match else ""
-
-
 def _stop_ends_sentence(text: str, stop: re.Match[str]) -> bool:
-    if _next_character(text, stop.end()).islower():
+    if stop["next"].islower():
         # Unless the writer uses no capitals at all, this is an abbreviation or speech that runs on.
         around = text[max(0, stop.start() - 200) : stop.end() + 200]
         return around.islower()
     if stop[0] != ".":
+        return True
+    ending = text[stop.start() - 2 : stop.start()]
+    if ending.isalpha() and ending.lower() not in _ABBREVIATION_ENDINGS:
         return True
     before = _LAST_WORD.search(text, max(0, stop.start() - 12), stop.start())
     word = before[0] if before else ""
@@ -80,7 +81,7 @@ def _stop_ends_sentence(text: str, stop: re.Match[str]) -> bool:
     if numbers_a_list or (word.lower() in _LEADING and word != "V"):
         return False
     if word.lower() in _BEFORE_NUMBER:
-        return not _next_character(text, stop.end()).isdigit()
+        return not stop["next"].isdigit()
     if is_initial or word.lower() in _TRAILING:
         following = _NEXT_WORD.match(text, stop.end())
         is_numeral = text.endswith("War I", 0, stop.start())
@@ -91,7 +92,8 @@ def _stop_ends_sentence(text: str, stop: re.Match[str]) -> bool:
 def _line_ends_sentence(text: str, start: int, end: int) -> bool:
     if _BLOCK_START.match(text, end + 1) or text.startswith("#", start):
         return True
-    return end - start not in _WRAPPED_LINE and not _next_character(text, end).islower()
+    following = _NEXT.match(text, end)
+    return end - start not in _WRAPPED_LINE and not (following and following[1].islower())
 
 
 def _add_trimmed(spans: list[Span], text: str, start: int, end: int) -> None:

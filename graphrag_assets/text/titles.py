@@ -15,10 +15,10 @@ _FILE_NAME = regex.compile(
     r"_|[/\\].*[/\\]|\.[a-z][a-z\d]{1,4}$|\d{4}-\d\d-\d\d|\d{5}|^\S*[-.]\S*[-.]\d|\b[vV]\d| \(\d\)$"
 )
 _GENERIC = words(
-    "about abstract agenda appendix article background changelog conclusion contents copy doc document draft "
-    "faq file final guide home index intro introduction licence license log meeting memo minutes misc new note "
-    "notes overview page plan preface readme report sample story summary test text todo transcript untitled "
-    "annual quarterly monthly weekly daily update"
+    "about abstract agenda annual appendix article background changelog conclusion contents copy daily doc "
+    "document draft faq file final guide home index intro introduction licence license log meeting memo "
+    "minutes misc monthly new note notes overview page plan preface quarterly readme report sample story "
+    "summary test text todo transcript untitled update weekly"
 )
 _HEADLINE = regex.compile(
     r"(?i)^(?:how|why|what|when|who|\d+ (?:ways|things|reasons|tips)|list of|re:|fwd?:)\s| \| |"

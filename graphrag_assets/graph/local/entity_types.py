@@ -23,8 +23,8 @@ _BY_HEAD = {
 }
 _RANKS = lexicon.HONORIFICS | lexicon.NOBLES | lexicon.OFFICES
 _WORK_NOUNS = words(
-    "album book comedy documentary drama episode film game movie musical novel opera play podcast poem series "
-    "single sitcom thriller"
+    "album book comedy documentary drama episode film game movie musical novel opera play podcast poem "
+    "series single sitcom thriller"
 )
 _PERSON_NOUNS = lexicon.OCCUPATIONS | words("daughter friend husband mother nobleman noblewoman son wife")
 _BY_NOUN = (
@@ -36,6 +36,7 @@ _BY_NOUN = (
 )
 _PLACE_PREFIXES = words("cape fort isle lake loch mount mt port rio")
 _SAYS = "said|says|asked|replied|cried|thought|shouted|exclaimed|remarked|added|whispered|sagte|dachte|rief"
+_CUE_WORDS = words("acquired at by founded in joined married near of starring the to") | set(_SAYS.split("|"))
 _BEFORE = (
     ("person", 3, re.compile(rf"(?:[’”\"«] (?:{_SAYS})(?: the)?|\b(?:married|(?:son|daughter|wife) of)) $")),
     ("person", 2, re.compile(r"\b(?:(?:directed|written|composed|played) by|starring) $")),
@@ -56,7 +57,8 @@ _BEFORE = (
 _PERSON_AFTER = re.compile(rf" ?\( ?(?:born|died|née|[bd]\. )|,? (?:{_SAYS}|who|was born|died|married)\b")
 _DEFINITION = re.compile(
     r"[\"” ]{0,3}(?:\([^()]{0,160}\))?,? ?(?:(?:is|was) (?:an?|the)|, an?) "
-    r"(?P<kind>[^.,;:(]{1,80}?)(?= (?:and|at|based|by|for|from|in|of|on|that|which|who|with|[a-z]+ed by)\b|[.,;:(])"
+    r"(?P<kind>[^.,;:(]{1,80}?)"
+    r"(?= (?:and|at|based|by|for|from|in|of|on|that|which|who|with|[a-z]+ed by)\b|[.,;:(])"
 )
 _LIFE_DATES = re.compile(r" ?\([^()]{0,60}\d{3} ?[–-][^()]{0,30}[a-z] [^()]{0,10}\d{3}")
 _NEXT_WORD = re.compile(r" ([a-z]+)")
@@ -142,8 +144,3 @@ def _cues(text: str, name: Name) -> list[tuple[str, int]]:
     if is_subject and (defined := _DEFINITION.match(text, name.end)) and (kind := _kind_of(defined["kind"])):
         cues.append((kind, 6))
     return cues
-
-
-_CUE_WORDS = words(
-    f"{_SAYS.replace('|', ' ')} the married of by starring at joined founded acquired in near to"
-)

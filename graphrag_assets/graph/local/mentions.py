@@ -10,12 +10,12 @@ from graphrag_assets.graph.local.relations import Relation, relations
 from graphrag_assets.text.lexicon import SMALL, is_common
 from graphrag_assets.text.names import Name, names_by_sentence
 from graphrag_assets.text.normalise import name_key
-from graphrag_assets.text.sentences import Span, one_line
+from graphrag_assets.text.quotations import LONGEST_EXCERPT, Excerpts
+from graphrag_assets.text.sentences import Span
 from graphrag_assets.text.titles import DEFINES, Title, read_title
 
 MAIN = 10.0
 """The strength on the entity row of a document's main entity. Other entity rows have none."""
-LONGEST_DESCRIPTION = 400
 # A text unit this short is likely to be its whole document.
 _SHORT_UNIT = 600
 _PERSONAL = re.compile(r"(?:He|She|His|Her)\b")
@@ -31,12 +31,13 @@ def local_mentions(text: str, title: str) -> list[dict[str, Any]]:
     """Rows of the mentions table, without their ids: one for each name, then one for each related pair."""
     sentences = names_by_sentence(text, title)
     heading = read_title(title)
+    excerpts = Excerpts(text, [span for span, _ in sentences])
     places: dict[str, list[tuple[Name, Span]]] = defaultdict(list)
     for span, names in sentences:
         for name in names:
             places[name_key(name.text)].append((name, span))
-    entities = {key: _entity_row(text, found) for key, found in places.items()}
-    if heading and sentences and (main := _main_row(text, heading, sentences, places, entities)):
+    entities = {key: _entity_row(text, found, excerpts) for key, found in places.items()}
+    if heading and sentences and (main := _main_row(text, heading, sentences, places, excerpts)):
         own = name_key(heading.name)
         if own in entities:
             entities[own]["type"] = main["type"]
@@ -56,21 +57,21 @@ def local_mentions(text: str, title: str) -> list[dict[str, Any]]:
             "name": entities[name_key(relation.source.text)]["name"],
             "target": entities[name_key(relation.target.text)]["name"],
             "type": relation.type,
-            "description": _excerpt(text, span, relation.source.start, relation.target.end),
+            "description": excerpts.around(span, relation.source.start, relation.target.end),
             "strength": relation.strength,
         }
         for relation, span in pairs.values()
     ]
 
 
-def _entity_row(text: str, found: list[tuple[Name, Span]]) -> dict[str, Any]:
+def _entity_row(text: str, found: list[tuple[Name, Span]], excerpts: Excerpts) -> dict[str, Any]:
     best, span = max(found, key=lambda place: _merit(text, *place))
     names = [name for name, _ in found]
     return {
         "name": next((name.text for name in names if not name.text.isupper()), best.text),
         "target": None,
         "type": entity_type(text, names),
-        "description": _excerpt(text, span, best.start, best.end),
+        "description": excerpts.around(span, best.start, best.end),
         "strength": None,
     }
 
@@ -83,25 +84,11 @@ def _merit(text: str, name: Name, span: Span) -> float:
         3 * bool(DEFINES.match(text, name.end) or text.startswith((", a ", ", the "), name.end))
         + (name.start - start < 5 and not is_label)
         + 2 * min(end - start, 120) / 120
-        - (end - start > LONGEST_DESCRIPTION)
+        - (end - start > LONGEST_EXCERPT)
         - (text[end - 1] in "?!")
         - is_label
         - bool(_SPEECH.search(text, start, end)) / 2
     )
-
-
-def _excerpt(text: str, span: Span, first: int, last: int) -> str:
-    """The sentence on one line; of a long one, the whole words around the names."""
-    start, end = span
-    if end - start > LONGEST_DESCRIPTION:
-        spare = LONGEST_DESCRIPTION - (last - first)
-        left = max(start, min(first - spare // 2, end - LONGEST_DESCRIPTION)) if spare > 0 else last - 200
-        right = min(end, left + LONGEST_DESCRIPTION)
-        if left > start:
-            start = text.find(" ", left, max(first, left + 20)) + 1 or left
-        if right < end:
-            end = max(text.rfind(" ", last, right), 0) or right
-    return one_line(text[start:end])
 
 
 def _main_row(
@@ -109,14 +96,14 @@ def _main_row(
     title: Title,
     sentences: list[Sentence],
     places: dict[str, list[tuple[Name, Span]]],
-    entities: dict[str, dict[str, Any]],
+    excerpts: Excerpts,
 ) -> dict[str, Any] | None:
     """The title as an entity, if this text is about it. A book's title is not in each of its chunks."""
     own = name_key(title.name)
     opening = sentences[0][0]
     if own in places:
         found = [name for name, _ in places[own]]
-        row = entities[own] | {"type": entity_type(text, found, title.qualifier)}
+        row = _entity_row(text, places[own], excerpts) | {"type": entity_type(text, found, title.qualifier)}
     elif not title.is_evident and not (title.name[0].isupper() and _defines_part(text, title, sentences[0])):
         return None
     else:
@@ -134,7 +121,7 @@ def _main_row(
             opening = implied
         elif len(text) > _SHORT_UNIT and not (title.qualifier and _INTRODUCES.search(text, *opening)):
             return None
-        row = {"target": None, "type": kind, "description": _excerpt(text, opening, opening[0], opening[0])}
+        row = {"target": None, "type": kind, "description": excerpts.around(opening, opening[0], opening[0])}
     is_spelt_so = own in places and not title.qualifier and title.text.isupper()
     return row | {"name": row["name"] if is_spelt_so else title.text, "strength": MAIN}
 

@@ -21,24 +21,23 @@ _IS_GERMAN = r"\b(?:und|nicht|eine|sich)\b"
 
 
 def ordinary_words(names: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFrame:
-    """The rows of `names` (document_id, name, is_main) that the corpus shows to be no names, each with its `reason`."""
-    single = _doubtful_words(names.select("document_id", "name", "is_main"))
+    """Of `names` (document_id, name, is_main), those that the corpus shows to be none, with the `reason`."""
+    names = names.select("document_id", "name", "is_main")
+    found = pl.concat([_everyday_words(names, text_units), _german_nouns(names, text_units)])
+    return found.unique(["document_id", "name"], keep="first")
+
+
+def _everyday_words(names: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFrame:
+    single = _doubtful_words(names)
     if single.is_empty() or text_units.is_empty():
         return pl.DataFrame(schema=dict.fromkeys(("document_id", "name", "reason"), pl.String))
     lower = _uses(text_units, _IN_LOWER_CASE, single["lower"])
     middle = _uses(text_units, _IN_MID_SENTENCE, single["first"])
-    german = text_units.filter(pl.col("text").str.count_matches(_IS_GERMAN) > 1)
-    as_noun = _uses(german, _AFTER_GERMAN_ARTICLE, single["first"])
-    counted = single.join(
-        middle.rename({"word": "first", "len": "here"}), on=["document_id", "first"], how="left"
+    counted = (
+        single.join(middle.rename({"word": "first", "len": "here"}), on=["document_id", "first"], how="left")
+        .join(_totals(lower, "as_word"), left_on="lower", right_on="word", how="left")
+        .join(_totals(middle, "as_name"), left_on="first", right_on="word", how="left")
     )
-    for column, uses, on in (
-        ("as_word", lower, "lower"),
-        ("as_name", middle, "first"),
-        ("as_noun", as_noun, "first"),
-    ):
-        totals = uses.group_by(pl.col("word").alias(on)).agg(pl.col("len").sum().alias(column))
-        counted = counted.join(totals, on=on, how="left")
     as_word, as_name = pl.col("as_word"), pl.col("as_name")
     is_shouted = (pl.col("name") == pl.col("name").str.to_uppercase()) & (pl.col("name").str.len_chars() > 3)
     reason = (
@@ -46,12 +45,31 @@ def ordinary_words(names: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFram
         .then(pl.lit("an ordinary word: capitalised only where a sentence starts"))
         .when(is_shouted & (as_word > 3 * as_name))
         .then(pl.lit("an ordinary word, in capitals for emphasis"))
-        .when(pl.col("first") != pl.col("name"))
-        .then(None)
-        .when(pl.col("as_noun") * 2 > as_name.clip(lower_bound=2))
-        .then(pl.lit("a German noun: it mostly follows an article"))
     )
     return counted.fill_null(0).select("document_id", "name", reason=reason).drop_nulls()
+
+
+def _german_nouns(names: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFrame:
+    """Names whose first or last word mostly follows an article. "Herr Prokurist" is still somebody."""
+    german = text_units.filter(pl.col("text").str.count_matches(_IS_GERMAN) > 1)
+    parts = pl.col("name").str.split(" ")
+    ends = (
+        names.join(german, on="document_id", how="semi")
+        .filter(~pl.col("is_main"), ~parts.list.first().str.to_lowercase().is_in(sorted(HONORIFICS)))
+        .with_columns(word=pl.concat_list(parts.list.first(), parts.list.last()))
+        .explode("word")
+        .filter(~pl.col("word").str.to_lowercase().is_in(sorted(GIVEN_NAMES | KNOWN_PLACES)))
+    )
+    return (
+        ends.join(_totals(_uses(german, _AFTER_GERMAN_ARTICLE, ends["word"]), "as_noun"), on="word")
+        .join(_totals(_uses(german, _IN_MID_SENTENCE, ends["word"]), "in_all"), on="word")
+        .filter(pl.col("as_noun") * 2 > pl.col("in_all"))
+        .select("document_id", "name", reason=pl.lit("a German noun: it mostly follows an article"))
+    )
+
+
+def _totals(uses: pl.DataFrame, column: str) -> pl.DataFrame:
+    return uses.group_by("word").agg(pl.col("len").sum().alias(column))
 
 
 def _doubtful_words(names: pl.DataFrame) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""The local method's relationships: which names of a sentence to pair, and what the words between them say."""
+"""The local method's relationships: which names of a sentence to pair, and what is said between them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,8 @@ _ADVERB = r"(?:(?:also|later|then|first) )?"
 # The whole of the words between two names.
 _BETWEEN = re.compile(
     rf"{_ASIDE},? (?:(?:who|which) )?{_ADVERB}(?:(?:is|was|are|were|has|had) )?{_ADVERB}"
-    rf"(?:(?P<verb>{_VERB}|{_PASSIVE})|(?:(?:an?|the) )?(?:(?:\w+est|first|second|third|only|younger|elder) )?"
+    rf"(?:(?P<verb>{_VERB}|{_PASSIVE})|(?:(?:an?|the) )?"
+    r"(?:(?:\w+est|first|second|third|only|younger|elder) )?"
     rf"(?P<role>(?:{_ROLE}) (?:of|at))) (?:the )?"
 )
 # The last words before a name, in a sentence that defines its subject.

@@ -31,6 +31,7 @@ def resolve_names(
         is_main=pl.col("strength").eq_missing(MAIN) & (not has_model),
     )
     usages = _usages(named)
+    _warn_of_unknown(overrides, usages, work)
     pinned = {overrides.key(name) for names in overrides.merge for name in names}
     if text_units is not None and not has_model:
         listed = sorted(pinned.union(*overrides.apart_keys()))
@@ -48,6 +49,17 @@ def resolve_names(
     return _aliases(named, usages, links, groups, overrides)
 
 
+def _warn_of_unknown(overrides: Overrides, usages: pl.DataFrame, work: Work) -> None:
+    listed = {overrides.key(name): name for names in overrides.merge + overrides.apart for name in names}
+    found = set(usages.filter(pl.col("key").is_in(list(listed)))["key"])
+    if unknown := [name for key, name in listed.items() if key not in found]:
+        more = f" and {len(unknown) - 3:,} more" if len(unknown) > 3 else ""
+        work.warn(
+            f"The overrides name {', '.join(map(repr, unknown[:3]))}{more}, which no document yields. "
+            "Check the spelling against the entity_aliases view."
+        )
+
+
 def _keyed(frame: pl.DataFrame, overrides: Overrides) -> pl.DataFrame:
     names = frame["name"].unique()
     keys = pl.Series("key", [overrides.key(name) for name in names], dtype=pl.String)
@@ -55,7 +67,7 @@ def _keyed(frame: pl.DataFrame, overrides: Overrides) -> pl.DataFrame:
 
 
 def _commonest(frame: pl.DataFrame, by: list[str], column: str, last: pl.Expr) -> pl.DataFrame:
-    """The most frequent value in each group, taking those for which `last` holds only if there is no other."""
+    """The most frequent value in each group; one for which `last` holds only if there is no other."""
     counted = frame.group_by(*by, column).len()
     ranked = counted.sort(last, "len", column, descending=[False, True, False])
     return ranked.unique(by, keep="first").drop("len")

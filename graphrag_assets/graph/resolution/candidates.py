@@ -82,10 +82,10 @@ def _contained_pairs(names: Mapping[str, str]) -> Iterator[Pair]:
 
 def _acronyms(names: Mapping[str, str]) -> Iterator[Pair]:
     expansions: dict[str, list[str]] = defaultdict(list)
+    acronyms = {key for key, name in names.items() if is_acronym(name)}
     for key in names:
-        for letters in initials(key):
-            if letters in names and is_acronym(names[letters]):
-                expansions[letters].append(key)
+        for letters in initials(key) & acronyms:
+            expansions[letters].append(key)
     for letters, found in expansions.items():
         if len(found) <= _MOST_CONTAINERS:
             yield from ((letters, key, _ACRONYM) for key in found)
@@ -94,7 +94,7 @@ def _acronyms(names: Mapping[str, str]) -> Iterator[Pair]:
 def _gathered(
     links: Mapping[tuple[str, str], float], may_join: Callable[[str, str], bool]
 ) -> list[list[str]]:
-    """Strongest links first. Two groups join only if half their pairs are linked, so no one link chains them."""
+    """Strongest links first. Two groups join only if half their pairs are linked, against chaining."""
     groups: dict[str, list[str]] = {}
     for one, other in sorted(links, key=lambda pair: (-links[pair], pair)):
         left, right = groups.get(one, [one]), groups.get(other, [other])

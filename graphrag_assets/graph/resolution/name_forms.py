@@ -5,16 +5,17 @@ import re
 from rapidfuzz.distance import OSA
 
 from graphrag_assets.text import lexicon
-from graphrag_assets.text.lexicon import is_common, pairs
+from graphrag_assets.text.lexicon import is_common, pairs, words
 
 _ABBREVIATIONS = pairs(
-    "assn=association ave=avenue bros=brothers centre=center dept=department ft=fort intl=international "
-    "mt=mount natl=national organisation=organization st=saint theatre=theater univ=university"
+    "assn=association ave=avenue bros=brothers centre=center dept=department ft=fort herrn=herr "
+    "intl=international mt=mount natl=national organisation=organization st=saint "
+    "theatre=theater univ=university"
 )
 _WELL_KNOWN = pairs(
     "us=united_states usa=united_states united_states_of_america=united_states uk=united_kingdom "
-    "ussr=soviet_union un=united_nations eu=european_union nyc=new_york_city wwii=world_war_ii wwi=world_war_i "
-    "second_world_war=world_war_ii first_world_war=world_war_i"
+    "ussr=soviet_union un=united_nations eu=european_union nyc=new_york_city wwii=world_war_ii "
+    "wwi=world_war_i second_world_war=world_war_ii first_world_war=world_war_i"
 )
 _NICKNAMES = pairs(
     "andy=andrew bill=william billy=william bob=robert bobby=robert charlie=charles chuck=charles dave=david "
@@ -36,6 +37,7 @@ _MONTHS = {month[:length]: month for month in lexicon.MONTHS for length in (3, 4
 RANKS = lexicon.HONORIFICS | lexicon.NOBLES | lexicon.OFFICES
 # "Mrs. John Smith" is not John Smith.
 _OWN_RANKS = RANKS - {"mrs", "frau", "mme", "madame", "madam"}
+_OPPOSED = [set(two.split("/")) for two in words("jr/sr mr/mrs mr/ms men/women mens/womens king/queen")]
 _SOUNDS = str.maketrans("ckqzwj", "kkksvi", "aeiouyh")
 
 
@@ -101,9 +103,11 @@ def is_same_given_name(one: str, other: str) -> bool:
 
 def must_differ(one: str, other: str) -> bool:
     """Whether two keys name different things, however alike they look and whatever a model says."""
-    if sorted(numbers(one)) != sorted(numbers(other)) or _DIGITS.findall(one) == _DIGITS.findall(other)[
-        ::-1
-    ] != (_DIGITS.findall(other)):
+    if sorted(numbers(one)) != sorted(numbers(other)):
+        return True
+    # "3-1" is not "1-3", but "4 July 1990" is "July 4, 1990".
+    digits = _DIGITS.findall(one)
+    if digits != _DIGITS.findall(other) == digits[::-1]:
         return True
     if one.rstrip("+#") == other.rstrip("+#"):
         return one != other
@@ -127,16 +131,6 @@ def must_differ(one: str, other: str) -> bool:
     if {a, b} <= lexicon.GIVEN_NAMES and OSA.normalized_similarity(a, b) < 0.6:
         return True
     return _is_near_miss(a, b)
-
-
-_OPPOSED = (
-    {"jr", "sr"},
-    {"mr", "mrs"},
-    {"mr", "ms"},
-    {"men", "women"},
-    {"mens", "womens"},
-    {"king", "queen"},
-)
 
 
 def _is_near_miss(a: str, b: str) -> bool:

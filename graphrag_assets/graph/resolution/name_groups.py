@@ -45,10 +45,10 @@ class NameGroups:
 
     def lend(self, key: str, target: str) -> bool:
         """Let a key mean the target in some document, unless an override forbids it."""
-        if key not in self._apart:
-            return True
-        if admitted := self._admits(self.root(target), {key}):
-            self._guarded.setdefault(self.root(target), set()).add(key)
+        # What was lent to the key follows it to the target.
+        held = set(self._guarded.get(self.root(key), ()))
+        if (admitted := self._admits(self.root(target), held)) and held:
+            self._guarded.setdefault(self.root(target), set()).update(held)
         return admitted
 
     def reasons(self, canonical: str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Nearest neighbours among embedded names: exact for thousands, by random-hyperplane trees for more."""
+"""Nearest neighbours among embedded names: exact for thousands, by sorted bit sketches for more."""
 
 from collections.abc import Iterator
 
@@ -11,10 +11,11 @@ Rows = NDArray[np.intp]
 
 _WIDTH = 256
 _EXACT_UP_TO = 8192
-_TREES = 16
-_LEAF = 512
-_DEPTH = 32
-_BATCH = 1024
+_BATCH = 2048
+_BITS, _SORTED_BITS = 256, 32
+_ORDERINGS, _WINDOW = 48, 16
+# About two standard deviations of the share of bits in which two sketches differ.
+_SLACK = 0.05
 
 
 def mutual_neighbours(vectors: pl.Series, k: int, least: float) -> list[tuple[int, int, float]]:
@@ -25,41 +26,28 @@ def mutual_neighbours(vectors: pl.Series, k: int, least: float) -> list[tuple[in
     if len(vectors) < 2:
         return []
     points = _narrowed(vectors)
-    nearest = np.full((len(points), k), -1, dtype=np.intp)
-    cosines = np.full((len(points), k), -np.inf, dtype=np.float32)
-    for rows, among in _blocks(points):
-        scores = points[rows] @ points[among].T
-        # A row is no neighbour of itself, and one that an earlier tree found must not count twice.
-        for known in (rows, *nearest[rows].T):
-            at = np.searchsorted(among, known).clip(max=len(among) - 1)
-            seen = np.flatnonzero(among[at] == known)
-            scores[seen, at[seen]] = -np.inf
-        each = np.arange(len(rows))
-        for _ in range(k):
-            best = scores.argmax(axis=1)
-            weakest = cosines[rows].argmin(axis=1)
-            score = scores[each, best]
-            better = (score >= least) & (score > cosines[rows, weakest])
-            if not better.any():
-                break
-            nearest[rows[better], weakest[better]] = among[best[better]]
-            cosines[rows[better], weakest[better]] = score[better]
-            scores[each, best] = -np.inf
-    ones, slots = np.nonzero(nearest > np.arange(len(points))[:, None])
-    others = nearest[ones, slots]
-    mutual = (nearest[others] == ones[:, None]).any(axis=1)
-    found = (ones[mutual].tolist(), others[mutual].tolist(), cosines[ones, slots][mutual].tolist())
-    return list(zip(*found, strict=True))
+    found = _nearest(points, k) if len(points) <= _EXACT_UP_TO else _sketched(points, least)
+    codes = pl.Series(dtype=pl.Int64)
+    for ones, others in found:
+        codes.append(pl.Series(np.minimum(ones, others) * len(points) + np.maximum(ones, others)))
+    ones, others = np.divmod(codes.unique().sort().to_numpy(), len(points))
+    pairs = pl.DataFrame({"one": ones, "other": others, "cosine": _cosines(points, ones, others)})
+    pairs = pairs.filter(pl.col("cosine") >= least, pl.col("one") != pl.col("other"))
+    chosen = (
+        pl.concat([pairs, pairs.select(one="other", other="one", cosine="cosine")])
+        .sort("one", -pl.col("cosine"), "other")
+        .filter(pl.int_range(pl.len()).over("one") < k)
+    )
+    mutual = chosen.join(chosen, left_on=["one", "other"], right_on=["other", "one"], how="semi")
+    return list(mutual.filter(pl.col("one") < pl.col("other")).sort("one", "other").iter_rows())
 
 
 def _narrowed(vectors: pl.Series) -> Vectors:
-    """Unit vectors of bounded width. A random projection keeps high cosines to about two hundredths."""
+    """Unit vectors of bounded width. A random projection keeps high cosines to a few hundredths."""
     width = len(vectors[0])
     projection = None
     if width > _WIDTH:
-        projection = np.linalg.qr(np.random.default_rng(0).standard_normal((width, _WIDTH)))[0].astype(
-            np.float32
-        )
+        projection = np.random.default_rng(0).standard_normal((width, _WIDTH), dtype=np.float32)
     points = np.empty((len(vectors), min(width, _WIDTH)), dtype=np.float32)
     for start in range(0, len(vectors), _BATCH):
         batch = vectors.slice(start, _BATCH).list.to_array(width).to_numpy()
@@ -68,22 +56,43 @@ def _narrowed(vectors: pl.Series) -> Vectors:
     return points
 
 
-def _blocks(points: Vectors) -> Iterator[tuple[Rows, Rows]]:
-    """Rows, and the rows (in rising order) among which to look for their neighbours."""
-    everything = np.arange(len(points))
-    if len(points) <= _EXACT_UP_TO:
-        for start in range(0, len(points), _BATCH):
-            yield everything[start : start + _BATCH], everything
-        return
-    for tree in range(_TREES):
-        planes = np.random.default_rng(tree + 1).standard_normal((_DEPTH, points.shape[1]), dtype=np.float32)
-        sides = planes @ points.T > 0
-        pending = [(everything, 0)]
-        while pending:
-            rows, depth = pending.pop()
-            if len(rows) > _LEAF and depth < _DEPTH:
-                side = sides[depth, rows]
-                pending += [(rows[side], depth + 1), (rows[~side], depth + 1)]
-                continue
-            for start in range(0, len(rows), _LEAF):
-                yield rows[start : start + _LEAF], rows[start : start + _LEAF]
+def _nearest(points: Vectors, k: int) -> Iterator[tuple[Rows, Rows]]:
+    for start in range(0, len(points), _BATCH):
+        scores = points[start : start + _BATCH] @ points.T
+        each = np.arange(len(scores))
+        scores[each, each + start] = -np.inf
+        for _ in range(k):
+            best = scores.argmax(axis=1)
+            scores[each, best] = -np.inf
+            yield each + start, best
+
+
+def _sketched(points: Vectors, least: float) -> Iterator[tuple[Rows, Rows]]:
+    """Sort the rows by a few of their bits, and pair each with the likest of those that follow it.
+
+    A bit tells the side of a hyperplane, so two sketches differ in proportion to the angle between them.
+    """
+    random = np.random.default_rng(1)
+    planes = random.standard_normal((points.shape[1], _BITS), dtype=np.float32)
+    sides = np.concatenate([points[at : at + _BATCH] @ planes > 0 for at in range(0, len(points), _BATCH)])
+    sketches = np.packbits(sides, axis=1).view(np.uint64)
+    most = int(_BITS * (np.arccos(least) / np.pi + _SLACK))
+    for _ in range(_ORDERINGS):
+        bits = sides.take(random.choice(_BITS, _SORTED_BITS, replace=False), axis=1)
+        order = np.argsort(np.packbits(bits, axis=1).view(">u4").ravel(), kind="stable")
+        words = np.ascontiguousarray(sketches[order].T)
+        # A distance and its step in one number, so that the least of them holds both.
+        best = np.full(len(order), most * _WINDOW, dtype=np.uint16)
+        for step in range(1, _WINDOW + 1):
+            distance = np.bitwise_count(words[:, step:] ^ words[:, :-step]).sum(axis=0, dtype=np.uint16)
+            np.minimum(best[:-step], distance * _WINDOW + (step - 1), out=best[:-step])
+        near = np.flatnonzero(best < most * _WINDOW)
+        yield order[near], order[near + best[near] % _WINDOW + 1]
+
+
+def _cosines(points: Vectors, ones: Rows, others: Rows) -> Vectors:
+    cosines = np.empty(len(ones), dtype=np.float32)
+    for start in range(0, len(ones), _BATCH):
+        batch = slice(start, start + _BATCH)
+        cosines[batch] = np.einsum("ij,ij->i", points[ones[batch]], points[others[batch]])
+    return cosines.round(4)

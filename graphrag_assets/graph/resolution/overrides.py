@@ -58,14 +58,15 @@ def read_overrides(path: Path | None) -> Overrides:
 
 def _lists(path: Path, key: str, value: object) -> Lists:
     lists = []
-    for names in value if isinstance(value, list) else [value]:
-        is_valid = isinstance(names, list) and all(isinstance(name, str) and name.strip() for name in names)
-        if not is_valid or len(set(names)) < 2:
+    for entry in value if isinstance(value, list) else [value]:
+        given = entry if isinstance(entry, list) else []
+        names = [name.strip() for name in given if isinstance(name, str) and name.strip()]
+        if len(names) < len(given) or len(set(names)) < 2:
             raise UsageError(
-                f"In {path}, each entry of {key} must list two or more names, but one is {names!r}. "
+                f"In {path}, each entry of {key} must list two or more names, but one is {entry!r}. "
                 f"The file takes {_EXAMPLE}."
             )
-        lists.append(tuple(dict.fromkeys(name.strip() for name in names)))
+        lists.append(tuple(dict.fromkeys(names)))
     return tuple(lists)
 
 

@@ -79,7 +79,7 @@ def _spread(usages: pl.DataFrame, links: Links, groups: NameGroups) -> None:
 
 
 def _join_regnal_names(usages: pl.DataFrame, groups: NameGroups) -> None:
-    """ "Lothair II" is "Lothair II of Lotharingia", if it is the only one and a document ties him to the realm."""
+    """Take "Lothair II" for the only "Lothair II of Lotharingia", if a document names him with the realm."""
     pattern = rf"^(.+?) (?:(?:{'|'.join(sorted(NOBLES))}) )?of (?:the )?(.+)$"
     full = (
         usages.select(full=pl.col("key").unique())
@@ -101,34 +101,37 @@ def _join_regnal_names(usages: pl.DataFrame, groups: NameGroups) -> None:
 
 
 def _place_qualified_titles(usages: pl.DataFrame, groups: NameGroups, links: Links, pinned: set[str]) -> None:
-    """ "Body Count" is "Body Count (1987 film)", unless there are several: then its sentence must tell which."""
+    """Take "Body Count" for "Body Count (1987 film)". Among namesakes, its sentence must tell which."""
     titles: dict[str, dict[str, set[str]]] = defaultdict(dict)
-    for key, name in usages.filter(pl.col("name").str.ends_with(")")).select("key", "name").iter_rows():
+    kinds: dict[str, str] = {}
+    bracketed = usages.filter(pl.col("name").str.ends_with(")"))
+    for key, name, kind in bracketed.select("key", "name", "type").iter_rows():
         bare, qualifier = split_qualifier(name)
-        if qualifier:
+        if qualifier and name_key(bare) != key and name_key(bare) not in pinned:
             titles[name_key(bare)][key] = set(name_key(qualifier).split())
-    kinds = dict(usages.filter(pl.col("name").str.ends_with(")")).select("key", "type").iter_rows())
-    bare_uses = usages.filter(pl.col("key").is_in(sorted(titles.keys() - pinned)))
+            kinds[key] = kind
+    bare_uses = usages.filter(pl.col("key").is_in(list(titles)))
+    # A document under the bare title is about yet another namesake.
+    titled = set(bare_uses.filter("is_main")["key"])
     unplaced: dict[str, list[tuple[str, str, str]]] = defaultdict(list)
-    for document_id, key, kind, context in bare_uses.select(
-        "document_id", "key", "type", "context"
-    ).iter_rows():
+    for document_id, key, kind, context in (
+        bare_uses.filter(~pl.col("is_main")).select("document_id", "key", "type", "context").iter_rows()
+    ):
         if (document_id, key) not in links:
             unplaced[key].append((document_id, kind, context))
     reason = "rule: the title without its qualifier"
     for key, qualified in sorted(titles.items()):
-        if len(qualified) == 1 and key not in pinned:
-            (target,) = qualified
+        only = next(iter(qualified)) if len(qualified) == 1 and key not in titled else None
+        if only and not (is_common(key) or key in GIVEN_NAMES or key in NATIONALITIES):
             # The city of Paris is not "Paris (1926 film)".
-            clashes = sum(kind not in (UNTYPED, kinds[target]) for _, kind, _ in unplaced[key])
-            is_everyday = is_common(key) or key in GIVEN_NAMES or key in NATIONALITIES
-            if not is_everyday and (kinds[target] == UNTYPED or 2 * clashes <= len(unplaced[key])):
-                groups.join(key, target, reason)
+            clashes = sum(kind not in (UNTYPED, kinds[only]) for _, kind, _ in unplaced[key])
+            if kinds[only] == UNTYPED or 2 * clashes <= len(unplaced[key]):
+                groups.join(key, only, reason)
                 continue
         for document_id, kind, context in unplaced[key]:
             said = set(name_key(context).split())
             fitting = [target for target, qualifier in qualified.items() if qualifier <= said]
-            if not fitting and kind != UNTYPED and len(qualified) == 1:
-                fitting = [target for target in qualified if kinds[target] == kind]
-            if len(fitting) == 1 and groups.lend(key, fitting[0]):
+            if not fitting and only and kind == kinds[only] != UNTYPED:
+                fitting = [only]
+            if len(fitting) == 1 and (document_id, fitting[0]) not in links and groups.lend(key, fitting[0]):
                 links[document_id, key] = fitting[0], reason

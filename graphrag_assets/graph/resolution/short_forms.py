@@ -13,6 +13,7 @@ from graphrag_assets.graph.resolution.name_forms import (
     numbers,
     spelt_out,
 )
+from graphrag_assets.graph.resolution.stated_names import named_before
 from graphrag_assets.text import lexicon
 from graphrag_assets.text.lexicon import is_common, words
 from graphrag_assets.text.normalise import name_key
@@ -26,25 +27,17 @@ PERSON_VARIANT = "rule: the same person's name, with more or fewer parts"
 _DOMINANCE = 5
 # More names than this share a word only where the word tells nothing.
 _MOST_RIVALS = 50
+# With more names than this in a document, only initials lead to an acronym's full form.
+_MOST_SEARCHED = 2000
 _PRODUCT = regex.compile(r"\p{Lu}{2}(?<![IVX]{2})")
 _NOT_PERSONAL = lexicon.NATIONALITIES | lexicon.KNOWN_PLACES
 _GENERATIONS = words("jr sr")
 _FEMALE = words("aunt dame frau fräulein lady madam madame miss mlle mme mrs ms princess queen sister")
-_MALE = words("brother father herr king lord monsieur mr prince sir uncle")
+_MALE = words("brother father herr herrn king lord monsieur mr prince sir uncle")
 _OPTIONAL = {
-    "organization": words("afc airlines band cf club fc group holdings party records sc team university"),
-    "place": words("desert lake mount mountain mountains mt ocean"),
+    "organization": words("afc airlines band cf club fc fk group holdings party records sc team university"),
+    "place": words("desert islands lake mount mountain mountains mt ocean"),
 }
-_MAY_NAME = regex.compile(r"known|referred|abbrev|nickn|alias|a\.?k\.?a|simply|called|spel|\((?:form|now|or)")
-_ALSO_KNOWN = regex.compile(
-    r"""(?:\ ?\([^()]*\))?(?:,|\ ?\(\ ?|,?\ (?:is|was))\ ?
-    (?:(?:also|better|best|commonly|formerly|informally|more|now|officially|often|originally|otherwise|popularly
-        |previously|sometimes|then|usually|widely)\ ){0,3}
-    (?:(?:known|referred\ to)(?:\ \w+ly)?\ (?:as|by\ h\w\w\ \w*\ ?name)|abbreviated(?:\ as|\ to)?|nicknamed|alias
-        |a\.?k\.?a\.?|or\ simply|(?<=(?:also|times|often|ly)\ )(?:called|spell?(?:ed|t))|(?<=\()(?:formerly|now|or))
-    \ (?:(?:the\ )?["“]?\ ?(?:\p{Lu}[\w.'’-]*\ ?){1,5}["”]?,?\ ?or\ )?(?:the\ )?["“]?\ ?\Z""",
-    regex.VERBOSE,
-)
 _CASE_ENDINGS = [(ending, "") for ending in ("а", "у", "е", "і", "ом", "ем", "ові")] + [
     (ending, "а") for ending in ("и", "ы", "і", "е", "у", "о", "ою", "ой")
 ]
@@ -101,11 +94,12 @@ def short_forms(usages: Sequence[Usage], root: Callable[[str], str]) -> dict[str
     by_word: dict[str, list[Usage]] = defaultdict(list)
     by_initials: dict[str, list[Usage]] = defaultdict(list)
     by_key = {usage.key: usage for usage in usages}
+    has_acronym = any(is_acronym(usage.name) for usage in usages)
     for usage in usages:
         if len(usage.parts) > 1:
             for part in set(usage.parts):
                 by_word[part].append(usage)
-            for letters in initials(usage.key):
+            for letters in initials(usage.key) if has_acronym else ():
                 by_initials[letters].append(usage)
     # The longest first, so that "Smith" meets "Anna Smith" and "Anna M. Smith" as one person.
     for short in sorted(usages, key=lambda usage: (-len(usage.parts), -len(usage.key), usage.key)):
@@ -113,42 +107,33 @@ def short_forms(usages: Sequence[Usage], root: Callable[[str], str]) -> dict[str
             continue
         rivals = by_word.get(short.core[-1], [])
         fits = [*_acronym_fits(short, by_initials.get(short.key, []), usages)]
+        fits = fits or [*_inflected_fits(short, by_key)]
         if not fits and len(rivals) <= _MOST_RIVALS:
             fits = [
                 (full, reason)
                 for full in rivals
-                if _is_longer(full, short) and (reason := _why_short_for(short, full, by_key))
+                if full is not short
+                and _is_longer(full, short)
+                and (reason := _why_short_for(short, full, by_key))
             ]
-        fits = fits or [*_stated_fits(short, by_key), *_inflected_fits(short, by_key)]
-        if not (link := _only_fit(short, fits, links, root)):
+        fits = fits or [*_stated_fits(short, by_key)]
+        if not fits or not (link := _only_fit(short, fits, links, root)):
             continue
         target, reason = link
         if reason not in (PERSON_PART, PERSON_VARIANT) or not _is_stray(by_key[target], short):
             links[short.key] = link
         elif by_key[target].core == short.core:
             links[target] = short.key, reason
-    return links
+    return {key: (_followed(key, links), reason) for key, (_, reason) in links.items()}
 
 
 def _stated_fits(alias: Usage, by_key: dict[str, Usage]) -> Iterator[tuple[Usage, str]]:
-    """As in "Kristiania (now Oslo)" and "Eric Blair, better known as George Orwell,"."""
-    at = alias.context.find(alias.name)
-    if (
-        at <= 0
-        or alias.key in lexicon.NATIONALITIES
-        or not _MAY_NAME.search(alias.context, max(0, at - 70), at)
-    ):
+    if alias.key in lexicon.NATIONALITIES:
         return
-    cue = _ALSO_KNOWN.search(alias.context, max(0, at - 240), at)
-    if not cue or alias.context.startswith(("'s", "’s"), at + len(alias.name)):
-        return
-    before = alias.context[: cue.start()].split()
-    for length in range(min(len(before), 10), 0, -1):
-        full = by_key.get(name_key(" ".join(before[-length:])))
-        if full and full is not alias:
-            # In "the mayor of Oslo, known as Red Anna", the alias is not Oslo's.
-            is_object = before[-length - 1 : -length] in (["and"], ["of"], ["in"], ["at"], ["from"], ["by"])
-            if "(" in cue[0] or not is_object:
+    for before, is_meant in named_before(alias.name, alias.context):
+        if (full := by_key.get(name_key(before))) and full is not alias:
+            # A former name, a translation or a nickname still has the same numbers.
+            if is_meant and numbers(full.key) == numbers(alias.key):
                 yield full, "rule: the text gives it as another name"
             return
 
@@ -156,17 +141,23 @@ def _stated_fits(alias: Usage, by_key: dict[str, Usage]) -> Iterator[tuple[Usage
 def _is_stray(full: Usage, short: Usage) -> bool:
     """One "Miss Alice" or "Microsoft OpenAI" must not rename a name that the document uses throughout."""
     is_personal = full.is_main or (len(full.core) > 1 and full.core[0] in lexicon.GIVEN_NAMES)
-    return not is_personal and short.count > _DOMINANCE * full.count
+    # No list tells a Cyrillic given name from the word that opens a sentence.
+    dominance = 2 if _is_cyrillic(full) and full.type != PERSON else _DOMINANCE
+    return not is_personal and short.count > dominance * full.count
+
+
+def _is_cyrillic(usage: Usage) -> bool:
+    return "а" <= usage.key[0] <= "ї"
 
 
 def _inflected_fits(usage: Usage, by_key: dict[str, Usage]) -> Iterator[tuple[Usage, str]]:
     """Ukrainian and Russian names, beside their nominative."""
-    if len(usage.parts) == 1 and "а" <= usage.key[0] <= "ї":
+    if len(usage.parts) == 1 and _is_cyrillic(usage):
         for ending, nominative in _CASE_ENDINGS:
             stem = usage.key.removesuffix(ending)
             # "Петрова" and "Олександра" may be women.
             is_feminine = ending == "а" and stem.endswith(("ов", "ев", "ін", "ин", "др", "ав"))
-            if 2 < len(stem) < len(usage.key) and not is_feminine and stem + nominative in by_key:
+            if 1 < len(stem) < len(usage.key) and not is_feminine and stem + nominative in by_key:
                 yield by_key[stem + nominative], "rule: an inflected form, in this document"
 
 
@@ -222,10 +213,15 @@ def _acronym_fits(
     before, bracket, after = short.context.replace("( ", "(").partition(f"({short.name}")
     if bracket and after.lstrip().startswith((")", ",", ";")):
         before = before.rstrip()
-        for full in usages if len(usages) < 2000 else same_initials:
+        for full in usages if len(usages) < _MOST_SEARCHED else same_initials:
             if len(full.parts) > 1 and before.endswith(full.name) and _holds_in_order(full.key, short.key):
                 yield full, ACRONYM
                 return
+    _, bracket, after = short.context.partition(f"{short.name} (")
+    for full in usages if bracket and len(usages) < _MOST_SEARCHED else ():
+        if len(full.parts) > 1 and after.startswith(f"{full.name})") and _holds_in_order(full.key, short.key):
+            yield full, ACRONYM
+            return
     # Two letters fit too many names by chance.
     if len(short.key) > 2:
         yield from ((full, ACRONYM) for full in same_initials if full.type != PERSON or short.type == PERSON)
@@ -251,15 +247,24 @@ def _why_short_for(short: Usage, full: Usage, by_key: dict[str, Usage]) -> str |
             return PERSON_VARIANT
     if numbers(full.key) != numbers(short.key) or short.key in lexicon.KNOWN_PLACES:
         return None
+    return _why_short_for_body(short, full)
+
+
+def _why_short_for_body(short: Usage, full: Usage) -> str | None:
     extra = [part for part in full.parts if part not in short.parts]
     if len(extra) == 1 and len(full.parts) == len(short.parts) + 1 and not is_common(short.key):
         is_same_kind = short.type == full.type or (short.type == UNTYPED and extra[0] != "university")
         if (is_same_kind and extra[0] in _OPTIONAL.get(full.type, ())) or extra[0] in _PREFIXES:
             return "rule: the name without its generic word, in this document"
-    if short.key in lexicon.ORGANIZATIONS and short.type in (full.type, UNTYPED):
-        head = full.parts[full.parts.index("of") - 1] if "of" in full.parts else full.parts[-1]
-        if head == short.key:
-            return "rule: the only one of its kind in this document"
+    if short.type not in (full.type, UNTYPED):
+        return None
+    before_of = full.parts[: full.parts.index("of")] if "of" in full.parts else full.parts
+    if short.parts[-1] in lexicon.ORGANIZATIONS and short.parts in (before_of, before_of[-1:]):
+        return "rule: the only one of its kind in this document"
+    # A team goes by its last word: the Chiefs, the Spurs.
+    is_plural = short.key.endswith("s") and short.parts == full.parts[-1:] and short.key not in lexicon.HEADS
+    if is_plural and full.type == "organization" and "of" not in full.parts:
+        return "rule: the only one of its kind in this document"
     return None
 
 
@@ -299,6 +304,9 @@ def _is_one_name_of(short: Usage, full: Usage) -> bool:
         return word == full.core[0] and short.parts[0] in (word, full.parts[0])
     if word == full.core[-1]:
         return not numbers(word)
+    # The first of two family names, as in "García" for "Gabriel García Márquez".
+    if len(full.core) > 2 and word == full.core[-2]:
+        return short.type == full.type == PERSON and len(word) > 3 and word not in lexicon.GIVEN_NAMES
     return word == full.core[0] and (PERSON in (full.type, short.type) or word in lexicon.GIVEN_NAMES)
 
 

@@ -113,7 +113,8 @@ def _by_own_words(name: str) -> tuple[str, int] | None:
         return "place", 4
     if parts[0] in _RANKS and (len(parts) == 1 or parts[1] == "of" or not is_common(parts[1])):
         return "person", 3
-    if is_given or any(part in lexicon.NOBLES for part in parts[1:link]):
+    # "Odo, Count of Tarn" is a person; "Body Count" is not.
+    if is_given or (link > 1 and head in lexicon.NOBLES and (link < len(parts) or not is_common(parts[0]))):
         return "person", 3
     has_initial = any(len(part) == 2 and part[1] == "." for part in name.split()[:-1])
     if has_initial or (1 < link < len(parts) and is_roman(head.upper()) and not is_common(parts[0])):

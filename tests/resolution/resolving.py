@@ -1,0 +1,21 @@
+"""Resolution alone, on mentions that a test lists."""
+
+from graphrag_assets.graph.resolution import resolve_names
+from graphrag_assets.settings import Settings
+from graphrag_assets.tables import MENTIONS, NAME_EMBEDDINGS
+from graphrag_assets.work import Work
+
+
+def mention(name, type="other", document="a", description="", main=False):
+    row = {"document_id": document, "name": name, "type": type, "description": description}
+    return row | {"strength": 10.0 if main else None}
+
+
+def resolve(mentions, work=None):
+    return resolve_names(MENTIONS.frame(mentions), NAME_EMBEDDINGS.frame(), work or Work(Settings()))
+
+
+def titles(mentions, work=None):
+    """The title of the entity that each name means, by document and name."""
+    rows = resolve(mentions, work).select("document_id", "name", "title").iter_rows()
+    return {(document, name): title for document, name, title in rows}

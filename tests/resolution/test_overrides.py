@@ -1,0 +1,80 @@
+import pytest
+
+from graphrag_assets.errors import UsageError
+from graphrag_assets.graph.resolution.overrides import read_overrides
+from graphrag_assets.settings import Settings
+from graphrag_assets.work import Work
+from tests.resolution.resolving import mention, resolve, titles
+
+
+@pytest.fixture
+def overriding(tmp_path):
+    def work(text):
+        path = tmp_path / "overrides.toml"
+        path.write_text(text, "utf-8")
+        return Work(Settings(overrides=path))
+
+    return work
+
+
+def test_a_merge_beats_every_rule_and_its_first_name_is_the_title(overriding):
+    names = ["Orla 7", "Orla 8", "Smith", "Anna Smith"]
+    work = overriding('merge = [["Orla 8", "orla 7", "Smith"]]')
+    aliases = resolve([mention(name, "person") for name in names], work)
+    assert aliases.select("name", "title", "reason").rows() == [
+        ("Anna Smith", "Anna Smith", None),
+        ("Orla 7", "Orla 8", "override: listed under merge"),
+        ("Orla 8", "Orla 8", None),
+        ("Smith", "Orla 8", "override: listed under merge"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "between"),
+    [
+        ("Anna Smith", "Smith", "Oslo"),
+        ("WHO", "The Who", "Oslo"),
+        ("A. Smith", "Smith", "Anna Smith"),
+        ("Tarn Rail Co.", "Tarn Rail Ltd", "Tarn Rail"),
+        ("Finn", "Odo Finn (actor)", "Odo Finn"),
+    ],
+)
+def test_names_kept_apart_meet_neither_directly_nor_through_a_third(overriding, one, other, between):
+    mentions = [mention(name, "person", "b" if "(" in name else "a") for name in (one, other, between)]
+
+    def are_merged(work):
+        ids = dict(resolve(mentions, work).select("name", "entity_id").iter_rows())
+        return ids[one] == ids[other]
+
+    assert are_merged(None)
+    assert not are_merged(overriding(f'apart = [["{one}", "{other}"]]'))
+
+
+def test_a_name_that_matches_nothing_is_warned_of(overriding):
+    work = overriding('merge = [["Orla Mil", "Tarn Mill"]]')
+    assert titles([mention("Tarn Mill")], work) == {("a", "Tarn Mill"): "Tarn Mill"}
+    [warning] = work.warnings
+    assert "'Orla Mil'" in warning and "Tarn" not in warning
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('merge = [["A", "B"]', "Cannot read"),
+        ('merges = [["A", "B"]]', "unknown key 'merges'"),
+        ('merge = ["A", "B"]', "two or more names"),
+        ('merge = [["A", " A"]]', "two or more names"),
+        ('apart = [["A", "B", 7]]', "two or more names"),
+        ('merge = [["A", "B"], ["B", "C"]]\napart = [["A", "C"]]', "both merges 'A' with 'C'"),
+    ],
+)
+def test_a_file_that_cannot_be_obeyed_is_refused_with_the_cause(overriding, text, cause):
+    with pytest.raises(UsageError, match=cause):
+        read_overrides(overriding(text).settings.overrides)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_from_windows_editors_are_read(tmp_path, encoding):
+    path = tmp_path / "overrides.toml"
+    path.write_bytes('# ours\r\nmerge = [["Sinn Féin", "SF"]]\r\n'.encode(encoding))
+    assert read_overrides(path).merge == (("Sinn Féin", "SF"),)

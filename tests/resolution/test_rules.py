@@ -1,0 +1,100 @@
+import random
+
+import pytest
+
+from tests.resolution.resolving import mention, resolve, titles
+
+SAME = [
+    ("person", "Anna Maria Smith", "A. Smith", ""),
+    ("person", "William Finn", "Bill Finn", ""),
+    ("person", "Dr. Edith Marsh", "Edith Marsh", ""),
+    ("person", "Odo Tarrega Molins", "Tarrega", ""),
+    ("organization", "Velmont Harbour Trust", "VHT", ""),
+    ("organization", "Orla Naval Works", "ORNAW", "ORNAW (Orla Naval Works) built ships."),
+    ("organization", "Supreme Court of Velmont", "Supreme Court", ""),
+    ("organization", "Tarn City Herons", "Herons", ""),
+    ("place", "United States", "U.S.", ""),
+    ("place", "Mount Orla", "Mt. Orla", ""),
+    ("place", "Kessock", "Port Tarn", "Kessock (now Port Tarn) grew."),
+    ("place", "Kessock", "Ceasag", "Kessock (Gaelic: Ceasag) grew."),
+    ("place", "Kessock", "Cassock", "Kessock or Cassock is a town."),
+    ("other", "Марічка", "Марічку", ""),
+]
+DIFFERENT = [
+    ("person", "Paul Finn", "Paula Finn", ""),
+    ("person", "Joel Finn", "Joel Finn Jr.", ""),
+    ("person", "Joel Finn", "Mrs. Finn", ""),
+    ("person", "Henry II", "Henry III", ""),
+    ("other", "Apollo 11", "Apollo", ""),
+    ("other", "Route 1 12", "Route 11 2", ""),
+    ("other", "Orla 7", "Orla 8", "Orla 7, also known as Orla 8, sank."),
+    ("organization", "Canada Ltd", "Canada", ""),
+    ("organization", "University of Tarn", "Tarn", ""),
+    ("place", "Kessock", "Cassock", "They sail to Kessock or Cassock on Mondays."),
+    ("place", "Oslo", "Red Anna", "The mayor of Oslo, known as Red Anna, spoke."),
+    ("place", "Kessock", "Tarn", "Kessock, also called Tarn Ferry, grew."),
+]
+
+
+@pytest.mark.parametrize(("kind", "one", "other", "sentence"), SAME)
+def test_a_safe_rule_merges_and_gives_its_reason(kind, one, other, sentence):
+    aliases = resolve([mention(name, kind, description=sentence) for name in (one, other)])
+    assert aliases["entity_id"].n_unique() == 1
+    [(reason,)] = aliases.filter(aliases["name"] != aliases["title"]).select("reason").rows()
+    assert reason.startswith("rule: ")
+
+
+@pytest.mark.parametrize(("kind", "one", "other", "sentence"), DIFFERENT)
+def test_names_that_only_look_related_stay_apart(kind, one, other, sentence):
+    aliases = resolve([mention(name, kind, description=sentence) for name in (one, other)])
+    assert aliases["entity_id"].n_unique() == 2
+
+
+def test_a_surname_that_fits_two_people_chains_neither():
+    names = ["Anna Smith", "Joel Smith", "Smith"]
+    assert sorted(titles([mention(name, "person") for name in names]).values()) == names
+
+
+def test_an_acronym_with_two_meanings_keeps_each_in_its_document():
+    full = {"a": "Velmont Harbour Trust", "b": "Valley Health Team"}
+    found = titles([mention(name, document=at) for at in full for name in (full[at], "VHT")])
+    assert {at: found[at, "VHT"] for at in full} == full
+
+
+def film(year):
+    return mention(f"Body Count ({year} film)", "work", f"film-{year}", main=True)
+
+
+def test_a_bare_name_means_the_only_title_that_qualifies_it():
+    assert titles([film(1987), mention("Body Count")])["a", "Body Count"] == "Body Count (1987 film)"
+
+
+def test_among_namesakes_the_sentence_picks_the_title_or_none_is_picked():
+    told = mention("Body Count", description="She starred in the 1998 film Body Count.")
+    found = titles([film(1987), film(1998), told, mention("Body Count", document="b")])
+    assert found["a", "Body Count"] == "Body Count (1998 film)"
+    assert found["b", "Body Count"] == "Body Count"
+
+
+def test_a_document_under_the_bare_title_is_about_something_else():
+    found = titles([film(1987), mention("Body Count", "work", main=True)])
+    assert len(set(found.values())) == 2
+
+
+def test_a_city_is_not_the_film_named_after_it():
+    found = titles([mention("Paris (1926 film)", "work", "film", main=True), mention("Paris", "place")])
+    assert found["a", "Paris"] == "Paris"
+
+
+def test_the_order_of_rows_changes_nothing():
+    mentions = [
+        mention(name, kind, document, sentence)
+        for kind, *names, sentence in SAME + DIFFERENT
+        for name in names
+        for document in ("all", names[0])
+    ]
+    mentions += [mention(row["name"].upper(), document=row["document_id"]) for row in mentions[::3]]
+    expected = resolve(mentions)
+    for seed in range(3):
+        random.Random(seed).shuffle(mentions)
+        assert resolve(mentions).equals(expected)

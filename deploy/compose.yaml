@@ -1,0 +1,132 @@
+# Dagster, PostgreSQL and a Ray cluster on one host. docs/deployment.md has the commands.
+name: graphrag-assets
+
+x-ours: &ours
+  image: graphrag-assets:0.1.0
+  build:
+    context: ..
+    dockerfile: deploy/Dockerfile
+  init: true
+  restart: unless-stopped
+
+x-database: &database
+  POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Set it to a password for Dagster's database}
+
+x-ray: &ray
+  RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?Set it to a long random token for the Ray cluster}
+
+x-probe: &probe
+  interval: 30s
+  timeout: 30s
+  retries: 3
+  start_period: 120s
+
+x-healthy: &healthy
+  condition: service_healthy
+
+services:
+  postgres:
+    image: postgres:15.18-bookworm
+    restart: unless-stopped
+    environment:
+      <<: *database
+      POSTGRES_USER: dagster
+      POSTGRES_DB: dagster
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      <<: *probe
+      test: [CMD, pg_isready, --host=postgres, --port=5432, --username=dagster]
+
+  ray-head:
+    <<: *ours
+    # It offers no CPU, so that no work can starve the cluster's bookkeeping.
+    command: >-
+      ray start --block --head --port 6379 --num-cpus 0 --include-dashboard false
+      --object-store-memory 268435456
+    environment: *ray
+    shm_size: 512mb
+    healthcheck: &ray-answers
+      <<: *probe
+      test: [CMD, ray, health-check, "--address=ray-head:6379"]
+
+  ray-worker:
+    <<: *ours
+    command: >-
+      ray start --block --address ray-head:6379 --num-cpus ${RAY_WORKER_CPUS:-2}
+      --object-store-memory 268435456
+    environment: *ray
+    shm_size: 512mb
+    volumes:
+      - cache:/data/cache
+    depends_on:
+      ray-head: *healthy
+    deploy:
+      replicas: ${RAY_WORKERS:-2}
+    healthcheck: *ray-answers
+
+  code:
+    <<: *ours
+    command: >-
+      dagster code-server start --host 0.0.0.0 --port 4000
+      --module-name jobs.definitions --working-directory /app
+    environment:
+      <<: [*database, *ray]
+      GRAPHRAG_RAY_ADDRESS: ray-head:6379
+      GRAPHRAG_CONFIG: /project/graphrag.toml
+      # These pass through from your environment, where they are set.
+      OPENAI_API_KEY:
+      OPENAI_BASE_URL:
+      EMBEDDING_API_KEY:
+      AZURE_OPENAI_API_KEY:
+      AZURE_OPENAI_ENDPOINT:
+      GRAPHRAG_MAX_COST:
+      GRAPHRAG_MAX_TOKENS:
+      GRAPHRAG_CRON:
+      GRAPHRAG_SETTLE_SECONDS:
+    shm_size: 512mb
+    volumes:
+      - ${GRAPHRAG_PROJECT:-..}:/project:ro
+      - store:/data/store
+      - cache:/data/cache
+      - logs:/data/dagster
+    depends_on:
+      postgres: *healthy
+      ray-head: *healthy
+    healthcheck:
+      <<: *probe
+      test: [CMD, dagster, api, grpc-health-check, --host=code, --port=4000]
+
+  webserver:
+    <<: *ours
+    command: dagster-webserver --host 0.0.0.0 --port 3000 --workspace /app/workspace.yaml
+    environment: *database
+    # The UI has no login, and whoever reaches it can spend the key. Keep this on loopback.
+    ports:
+      - 127.0.0.1:${DAGSTER_PORT:-3000}:3000
+    volumes:
+      - logs:/data/dagster
+    depends_on:
+      code: *healthy
+    healthcheck:
+      <<: *probe
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://webserver:3000/server_info')"]
+
+  daemon:
+    <<: *ours
+    command: dagster-daemon run --workspace /app/workspace.yaml
+    environment: *database
+    volumes:
+      - logs:/data/dagster
+    # After the webserver, so that only one of them creates the database's tables.
+    depends_on:
+      webserver: *healthy
+    healthcheck:
+      <<: *probe
+      test: [CMD, dagster-daemon, liveness-check]
+
+volumes:
+  postgres:
+  store:
+  cache:
+  logs:

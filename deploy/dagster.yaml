@@ -1,0 +1,34 @@
+# Dagster for compose.yaml. Runs execute in the code location's container, which holds the store.
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+
+storage:
+  postgres:
+    postgres_db:
+      hostname: postgres
+      port: 5432
+      db_name: dagster
+      username: dagster
+      password:
+        env: POSTGRES_PASSWORD
+
+compute_logs:
+  module: dagster.core.storage.local_compute_log_manager
+  class: LocalComputeLogManager
+  config:
+    base_dir: /data/dagster
+
+# Runs on one collection take turns at its file lock. The limit counts only runs that Dagster launched.
+concurrency:
+  runs:
+    max_concurrent_runs: -1
+    tag_concurrency_limits:
+      - key: dagster/code_location
+        limit: 4
+
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 7

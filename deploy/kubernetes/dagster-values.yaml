@@ -1,0 +1,79 @@
+# Values for Dagster's own Helm chart, at the version of Dagster in constraints.txt.
+telemetry:
+  enabled: false
+
+# The password comes from the Secret dagster-postgresql-secret, which you create.
+generatePostgresqlPasswordSecret: false
+postgresql:
+  enabled: false
+  postgresqlHost: postgres.example.com
+  postgresqlUsername: dagster
+  postgresqlDatabase: dagster
+
+# Runs execute in the code location's pod, which holds the store's volume and a Ray node.
+runLauncher:
+  type: CustomRunLauncher
+  config:
+    customRunLauncher:
+      module: dagster.core.launcher
+      class: DefaultRunLauncher
+      config: {}
+
+dagsterDaemon:
+  # Monitoring needs a launcher with a pod for each run.
+  runMonitoring:
+    enabled: false
+  runRetries:
+    enabled: false
+  runCoordinator:
+    config:
+      queuedRunCoordinator:
+        maxConcurrentRuns: -1
+        tagConcurrencyLimits:
+          - key: dagster/code_location
+            limit: 4
+
+# The UI has no login, so there is no ingress. Reach it with kubectl port-forward.
+ingress:
+  enabled: false
+
+dagster-user-deployments:
+  enabled: true
+  deployments:
+    - name: graphrag
+      image:
+        repository: registry.example.com/graphrag-assets
+        tag: 0.1.0
+        pullPolicy: IfNotPresent
+      codeServerArgs: [--module-name, jobs.definitions, --working-directory, /app]
+      port: 4000
+      # Two pods cannot share the volume.
+      deploymentStrategy:
+        type: Recreate
+      podSecurityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        fsGroup: 10001
+      env:
+        - name: GRAPHRAG_RAY_ADDRESS
+          value: graphrag-head-svc:6379
+        - name: GRAPHRAG_CONFIG
+          value: /project/graphrag.toml
+      envSecrets:
+        - name: graphrag-ray
+        - name: graphrag-model
+          optional: true
+      resources:
+        requests: {cpu: "2", memory: 8Gi}
+        limits: {memory: 8Gi}
+      volumes:
+        - name: data
+          persistentVolumeClaim: {claimName: graphrag-data}
+        - name: config
+          configMap: {name: graphrag-config}
+        - name: shared-memory
+          emptyDir: {medium: Memory, sizeLimit: 512Mi}
+      volumeMounts:
+        - {name: data, mountPath: /data}
+        - {name: config, mountPath: /project, readOnly: true}
+        - {name: shared-memory, mountPath: /dev/shm}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator
@@ -11,9 +12,9 @@ from graphrag_assets.graph.units import Unit, halves
 from graphrag_assets.llm.faults import JobFailed
 from graphrag_assets.llm.replies import Text
 from graphrag_assets.llm.task import Task
-from graphrag_assets.text.names import blind_spot, find_names
+from graphrag_assets.text.names import blind_spot, names_by_sentence
 from graphrag_assets.text.normalise import name_key
-from graphrag_assets.text.sentences import one_line, sentence_spans
+from graphrag_assets.text.sentences import Span, one_line
 from graphrag_assets.work import Work
 
 Row = dict[str, Any]
@@ -58,11 +59,16 @@ async def model_mentions(unit: Unit, entity_types: Sequence[str], work: Work) ->
         "max_relationships": settings.max_relationships,
     }
     found = _Found(unit, work)
+    # Before the first call, when the driver would otherwise sit waiting for Ray to start.
+    aimed = settings.gleanings and settings.gleaning == "aimed"
+    sighted = cache(lambda: _sighted(unit) if aimed else None)
+    if not work.engine.dry:
+        sighted()
     for reply in await work.once.ask(EXTRACT.sized(work.counter.count(unit.text)), values, halves):
         found.add(reply)
     for _ in range(settings.gleanings):
         known = len(found.entities)
-        text = unit.text if settings.gleaning == "whole" else text_to_glean(unit, list(found.entities))
+        text = _text_to_glean(unit, sighted(), list(found.entities))
         if not text:
             break
         present = f" {name_key(text)} "
@@ -85,21 +91,23 @@ async def model_mentions(unit: Unit, entity_types: Sequence[str], work: Work) ->
     return [*found.entities.values(), *found.relationships.values()]
 
 
-def text_to_glean(unit: Unit, known_keys: Sequence[str]) -> str:
-    """The first sentence of each name that the finder sees and the model has not given."""
+def _sighted(unit: Unit) -> dict[str, Span] | None:
+    """The first sentence of each name that the local finder sees, or None where it is blind."""
     if blind_spot(unit.text):
+        return None
+    first: dict[str, Span] = {}
+    for sentence, names in names_by_sentence(unit.text, unit.title):
+        for name in names:
+            first.setdefault(name_key(name.text), sentence)
+    return first
+
+
+def _text_to_glean(unit: Unit, sighted: dict[str, Span] | None, known_keys: Sequence[str]) -> str:
+    if sighted is None:
         return unit.text
     known = f" {' | '.join(known_keys)} "
-    missed: dict[str, int] = {}
-    for name in find_names(unit.text, unit.title):
-        if f" {(key := name_key(name.text))} " not in known:
-            missed.setdefault(key, name.start)
-    spans = sentence_spans(unit.text) if missed else []
-    return "\n".join(
-        one_line(unit.text[start:end])
-        for start, end in spans
-        if any(start <= at < end for at in missed.values())
-    )
+    missed = {span for key, span in sighted.items() if f" {key} " not in known}
+    return "\n".join(one_line(unit.text[start:end]) for start, end in sorted(missed))
 
 
 def _shares_word(key: str, text: str) -> bool:

@@ -3,17 +3,17 @@
 import logging
 import os
 import shutil
-import site
 import socket
-import tempfile
+import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
 from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.llm.embedded_ray import scratch_folder, start_embedded
 
 NAMESPACE = "graphrag-assets"
 # Ray reads these as it is imported. Without them it reports usage, and hangs under `uv run`.
@@ -22,7 +22,6 @@ _QUIET = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
-_LONGEST_TEMP_PATH = 24
 
 SharedT = TypeVar("SharedT")
 BatchT = TypeVar("BatchT")
@@ -34,17 +33,29 @@ class Cluster:
 
     def __init__(self, address: str | None = None) -> None:
         self.address = address
-        self._started = False
+        self._starting: Future[None] | None = None
+        self._owned = False
         self._scratch: Path | None = None
+        # Ray's processes die with the thread that made them, so this one lasts until `stop`.
+        self._thread = ThreadPoolExecutor(1)
 
-    def start(self) -> None:
-        if self._started:
-            return
-        os.environ.update(_QUIET)
-        host = _check_reachable(self.address) if self.address else "127.0.0.1"
-        if host.startswith("127."):
-            # Despite its name, this binds Ray to loopback on Linux too.
-            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    def start(self) -> Future[None]:
+        """In the background, so that the caller can get its work ready meanwhile."""
+        if self._starting is None:
+            os.environ.update(_QUIET)
+            host = _check_reachable(self.address) if self.address else "127.0.0.1"
+            if host.startswith("127."):
+                # Despite its name, this binds Ray to loopback on Linux too.
+                os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+            import ray  # noqa: F401 - here, since two threads that import at once can deadlock
+
+            self._starting = self._thread.submit(self._connect)
+            # A waiter that is cancelled must not cancel the start for the others.
+            while not (self._starting.running() or self._starting.done()):
+                time.sleep(0.001)
+        return self._starting
+
+    def _connect(self) -> None:
         import ray
 
         if ray.is_initialized():
@@ -54,40 +65,26 @@ class Cluster:
             "logging_level": logging.ERROR,
             "log_to_driver": False,
         }
+        self._owned = True
         try:
             with warnings.catch_warnings(action="ignore"):
-                self._started = True
                 if self.address:
                     ray.init(self.address, **options)
                 else:
-                    self._start_embedded(options)
+                    self._scratch = scratch_folder()
+                    start_embedded(self._scratch, options)
         except Exception as error:
-            self.stop()
             raise GraphRAGError(_explain(error, self.address)) from None
 
-    def _start_embedded(self, options: Mapping[str, Any]) -> None:
-        import ray
-
-        # Ray's socket paths, which lie beneath this folder, must be short.
-        parent = tempfile.gettempdir()
-        self._scratch = Path(
-            tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) < _LONGEST_TEMP_PATH else "/tmp")
-        )
-        with _own_home():
-            ray.init(
-                "local",
-                include_dashboard=False,
-                object_store_memory=256 * 2**20,
-                _temp_dir=str(self._scratch),
-                **options,
-            )
-
     def stop(self) -> None:
-        if self._started:
+        if self._starting:
+            wait([self._starting])
+        if self._owned:
             import ray
 
             ray.shutdown()
-            self._started = False
+            self._owned = False
+        self._thread.shutdown()
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
@@ -95,7 +92,7 @@ class Cluster:
         self, function: Callable[[SharedT, BatchT], ResultT], shared: SharedT, batches: Iterable[BatchT]
     ) -> Iterator[ResultT]:
         """`function` on each batch, in order, on whichever nodes there are. A lost task runs again."""
-        self.start()
+        self.start().result()
         import ray
 
         task = ray.remote(max_retries=30, scheduling_strategy="SPREAD")(function)
@@ -117,28 +114,6 @@ def worker_error(error: BaseException) -> GraphRAGError:
     return GraphRAGError(
         f"A Ray worker failed: {last_line} Every node needs the same release of graphrag-assets."
     )
-
-
-@contextmanager
-def _own_home() -> Iterator[None]:
-    """Ray probes cloud metadata addresses unless its processes find this file in their home."""
-    home = Path(tempfile.gettempdir()) / f"graphrag-assets-ray-{os.getuid()}"
-    home.mkdir(mode=0o700, exist_ok=True)
-    if home.stat().st_uid != os.getuid():
-        raise GraphRAGError(f"{home} belongs to another user. Remove it, or set TMPDIR.")
-    if not (config := home / "ray_bootstrap_config.yaml").exists():
-        config.write_text("{}\n")
-    changed = {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
-    before = {name: os.environ.get(name) for name in changed}
-    os.environ.update(changed)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
 
 
 def _check_reachable(address: str) -> str:

@@ -1,4 +1,4 @@
-"""The transport of an indexing run: Ray async actors on every node, and one limiter actor for each model."""
+"""The transport of an indexing run: Ray async actors on every node, and one limiter for each model."""
 
 import asyncio
 import importlib.metadata
@@ -51,6 +51,8 @@ class Fanout:
         self._per_node = workers_per_node
         self._workers: list[_Worker] = []
         self._limiters: dict[str, Any] = {}
+        # No other run can join an embedded Ray, so its limiters need be no actors.
+        self._own = Direct()
         self._tasks: set[asyncio.Task[None]] = set()
         self._surveyed_at = -float("inf")
         self._broken: GraphRAGError | None = None
@@ -59,9 +61,14 @@ class Fanout:
         self._asking = asyncio.Semaphore(16)
 
     async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
-        self._cluster.start()
+        if not (starting := self._cluster.start()).done():
+            await asyncio.wrap_future(starting)
+        starting.result()
         from ray.exceptions import RayActorError
 
+        if not self._cluster.address:
+            await self._worker()
+            return await self._own.acquire(quota, tokens, limits)
         async with self._asking:
             for _ in range(10):
                 limiter = self._limiter(quota)
@@ -77,7 +84,9 @@ class Fanout:
         raise worker_error(failure)
 
     async def release(self, quota: str, permit: str, outcome: Outcome) -> None:
-        if limiter := self._limiters.get(quota):
+        if not self._cluster.address:
+            await self._own.release(quota, permit, outcome)
+        elif limiter := self._limiters.get(quota):
             limiter.release.remote(permit, outcome)
 
     async def post(self, endpoint: Endpoint, body: Body, on_text: Callable[[str], None] | None) -> Response:

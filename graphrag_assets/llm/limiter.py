@@ -1,6 +1,6 @@
 """One model's limiter: even pacing under its quotas, and as many calls in flight as do any good.
 
-It is plain asyncio. An indexing run shares one across the cluster as a Ray actor; a query holds its own.
+It is plain asyncio. The runs on a cluster share one as a Ray actor; an embedded run or a query holds its own.
 """
 
 import asyncio

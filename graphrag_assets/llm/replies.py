@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated
 
 from pydantic import BeforeValidator, ValidationError
@@ -12,6 +13,7 @@ from graphrag_assets.llm.task import ReplyT
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"', re.DOTALL)
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|[bf][a-z]|.)", re.DOTALL)
+_DOUBTFUL_ESCAPE = re.compile(r"\\[bf][a-z]")
 _OPENING = re.compile(r"""\{\s*(?:["']|\w+\s*:)|</think>""")
 _STRUCTURE = re.compile(rf"{_STRING.pattern}|[{{}}\[\]]|</think>", re.DOTALL)
 
@@ -29,6 +31,9 @@ Text = Annotated[str, BeforeValidator(_as_text)]
 
 def parse_reply(content: str, reply: type[ReplyT]) -> ReplyT:
     """The last whole JSON object of the right shape that follows any reasoning."""
+    if not _DOUBTFUL_ESCAPE.search(content):
+        with suppress(ValidationError):
+            return reply.model_validate_json(content)
     problem = "it holds no whole JSON object"
     for candidate in reversed(_objects(content)):
         for value in _readings(candidate):

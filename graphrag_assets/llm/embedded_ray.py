@@ -1,0 +1,72 @@
+"""A Ray of one run's own, which stays on loopback and starts no more than it needs."""
+
+import os
+import secrets
+import site
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from graphrag_assets.errors import GraphRAGError
+
+_LONGEST_TEMP_PATH = 24
+# The autoscaler, the log forwarder and the dashboard's head take half of the start, and `ray.init` has no
+# switch for them. A Ray that renames these methods merely starts more slowly.
+_IDLE_SERVICES = ("start_monitor", "start_log_monitor", "start_api_server")
+
+
+def scratch_folder() -> Path:
+    """Ray's socket paths, which lie beneath this folder, must be short."""
+    parent = tempfile.gettempdir()
+    return Path(tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) < _LONGEST_TEMP_PATH else "/tmp"))
+
+
+def start_embedded(scratch: Path, options: Mapping[str, Any]) -> None:
+    import ray
+    from ray._private.node import Node
+
+    with _own_home(), ExitStack() as restore:
+        for name in _IDLE_SERVICES:
+            if method := getattr(Node, name, None):
+                restore.callback(setattr, Node, name, method)
+                setattr(Node, name, lambda *_, **__: None)
+        ray.init(
+            "local",
+            include_dashboard=False,
+            object_store_memory=256 * 2**20,
+            _temp_dir=str(scratch),
+            _system_config={"task_events_report_interval_ms": 0},
+            **options,
+        )
+
+
+@contextmanager
+def _own_home() -> Iterator[None]:
+    """Ray probes cloud metadata addresses unless its processes find this file in their home."""
+    home = Path(tempfile.gettempdir()) / f"graphrag-assets-ray-{os.getuid()}"
+    home.mkdir(mode=0o700, exist_ok=True)
+    if home.stat().st_uid != os.getuid():
+        raise GraphRAGError(f"{home} belongs to another user. Remove it, or set TMPDIR.")
+    if not (config := home / "ray_bootstrap_config.yaml").exists():
+        config.write_text("{}\n")
+    if not (token := home / ".ray" / "auth_token").exists():
+        # Ray would make one, and say so on the user's terminal.
+        token.parent.mkdir(exist_ok=True)
+        draft = token.with_name(f"draft-{os.getpid()}")
+        draft.write_text(secrets.token_hex(32))
+        with suppress(FileExistsError):
+            token.hardlink_to(draft)
+        draft.unlink()
+    changed = {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
+    before = {name: os.environ.get(name) for name in changed}
+    os.environ.update(changed)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

@@ -1,18 +1,21 @@
 """The arrays that queries map into memory. A row is a position in the text unit, entity or report table."""
 
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from graphrag_assets.tables import SEARCH_INDEX
 from graphrag_assets.text.terms import hashes, phrase, terms
 from graphrag_assets.text.titles import split_qualifier
 
 Arrays = dict[str, NDArray[Any]]
+_OPENING_CHARACTERS, _LONGEST_SUBJECT = 24, 24
+_K1, _B, _BATCH = 1.2, 0.75, 16_384
 
 
 def build_search_index(
@@ -24,20 +27,27 @@ def build_search_index(
     embeddings: pl.DataFrame,
     folder: Path,
 ) -> pl.DataFrame:
-    titles = documents.select(document_id="id", title=pl.col("title").fill_null("")).with_row_index(
-        "document"
+    titles = documents.select(document_id="id", title=pl.col("title").fill_null(""))
+    units = (
+        text_units.join(titles.with_row_index("document"), on="document_id", maintain_order="left")
+        .with_row_index("unit")
+        .with_columns(is_first=pl.col("start_char") == pl.col("start_char").min().over("document"))
     )
-    units = text_units.join(titles, on="document_id", maintain_order="left").with_row_index("unit")
+    mentions = _placed_mentions(entity_mentions, units, entities)
+    texts = Texts(units["title"] + "\n" + units["text"])
     groups = {
         "unit": {
             "documents": units["document"].to_numpy(),
             "vectors": _vectors(embeddings, "text_unit", units["id"]),
         },
-        "entity": _some_vectors(embeddings, entities["id"]),
+        "entity": _some_vectors(embeddings, entities["id"]) | {"terms": texts.rarest(entities["title"])},
         "report": {"vectors": _vectors(embeddings, "report", reports["community_id"])},
-        "unit_terms": _bm25(f"{title}\n{text}" for title, text in units.select("title", "text").iter_rows()),
-        "report_terms": _bm25(reports["full_content"]),
-        **_graph(units, entities, entity_mentions),
+        "unit_terms": texts.bm25,
+        "unit_words": texts.in_order(),
+        "report_terms": Texts(reports["full_content"]).bm25,
+        "names": _names(entities),
+        "subjects": _subjects(units, mentions, texts),
+        **_graph(mentions, units.height, entities.height),
     }
     files = []
     for group, arrays in groups.items():
@@ -48,56 +58,138 @@ def build_search_index(
     return SEARCH_INDEX.frame(files).sort("file")
 
 
-def _bm25(texts: Iterable[str]) -> Arrays:
-    """For each term, the texts that hold it and its score in each."""
-    import bm25s
+class Texts:
+    """Texts as terms. A term's number in the arrays is its place among the sorted hashes."""
 
-    vocabulary: dict[str, int] = {}
-    numbered = [[vocabulary.setdefault(term, len(vocabulary)) for term in terms(text)] for text in texts]
-    if not vocabulary:
-        return _keyed([], np.zeros(0, np.int32), np.zeros(0, np.float32))
-    scorer = bm25s.BM25(k1=1.2, b=0.75)
-    keys = hashes(vocabulary)
-    scorer.index((numbered, vocabulary), create_empty_token=False, show_progress=False)
-    scores = scorer.scores
-    return _keyed(np.repeat(keys, np.diff(scores["indptr"])), scores["indices"], scores["data"])
+    def __init__(self, texts: pl.Series) -> None:
+        seen: dict[str, int] = {}
+        found = [_numbered(texts.slice(start, _BATCH), seen) for start in range(0, len(texts) or 1, _BATCH)]
+        self._keys, places = np.unique(hashes(seen), return_inverse=True)
+        self._numbers = dict(zip(seen, places.tolist(), strict=True))
+        self._lengths = np.concatenate([lengths for _, lengths in found])
+        self._terms = places[np.concatenate([numbers for numbers, _ in found])]
+        self.bm25 = {"keys": self._keys} | self._scores()
+        self.rarity = np.log((len(texts) + 1) / (np.diff(self.bm25["starts"]) + 0.5))
+
+    def numbers(self, text: str) -> list[int]:
+        return sorted({self._numbers[term] for term in terms(text) if term in self._numbers})
+
+    def rarest(self, names: Iterable[str]) -> NDArray[np.int32]:
+        """The term by which each name is spotted in a text, or -1."""
+        return np.array([max(self.numbers(n), key=self.rarity.item, default=-1) for n in names], np.int32)
+
+    def in_order(self) -> Arrays:
+        return {"starts": np.cumsum(np.append(0, self._lengths)), "rows": self._terms.astype(np.int32)}
+
+    def _scores(self) -> Arrays:
+        """For each term, the texts that hold it and its score in each, by Lucene's formula."""
+        count, lengths = len(self._lengths), self._lengths
+        pairs, uses = np.unique(
+            self._terms * count + np.repeat(np.arange(count), lengths), return_counts=True
+        )
+        owners, rows = np.divmod(pairs, max(count, 1))
+        holders = np.bincount(owners)[owners]
+        relative = lengths[rows] * count / max(lengths.sum(), 1)
+        scores = (
+            np.log1p((count - holders + 0.5) / (holders + 0.5))
+            * uses
+            / (uses + _K1 * (1 - _B + _B * relative))
+        )
+        return _lists(owners, rows, scores, len(self._keys))
 
 
-def _graph(units: pl.DataFrame, entities: pl.DataFrame, mentions: pl.DataFrame) -> dict[str, Arrays]:
-    numbered = entities.with_row_index("entity")
+def _numbered(texts: pl.Series, seen: dict[str, int]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The texts' terms end to end, and each text's count. Python reads each run between blanks only once."""
+    runs = texts.str.extract_all(r"\S+").to_frame("run").with_row_index("text").explode("run").drop_nulls()
+    distinct = runs["run"].unique().sort()
+    numbers = [[seen.setdefault(term, len(seen)) for term in terms(run)] for run in distinct.to_list()]
+    known = pl.DataFrame(
+        {"run": distinct, "size": list(map(len, numbers))}, {"run": pl.String, "size": pl.Int64}
+    )
+    known = known.with_columns(start=pl.col("size").cum_sum() - pl.col("size"))
+    found = runs.join(known, on="run", maintain_order="left")
+    sizes, starts = found["size"].to_numpy(), found["start"].to_numpy()
+    places = np.arange(sizes.sum()) + np.repeat(starts - np.cumsum(sizes) + sizes, sizes)
+    lengths = np.bincount(found["text"].to_numpy(), sizes, len(texts)).astype(np.int64)
+    return np.fromiter(chain.from_iterable(numbers), np.int32)[places], lengths
+
+
+def _placed_mentions(mentions: pl.DataFrame, units: pl.DataFrame, entities: pl.DataFrame) -> pl.DataFrame:
+    """With whether the name is the document's title, and whether the text unit opens with it."""
+    opening = pl.col("text").str.slice(0, 200).str.replace(r"^\W+", "").str.to_lowercase()
+    heads = units.select("unit", "is_first", text_unit_id="id", title=_bare("title"), opening=opening)
+    name = pl.col("name").str.to_lowercase()
+    offset = pl.col("opening").str.find(name, literal=True)
+    return (
+        mentions.select("text_unit_id", "entity_id", "name")
+        .join(heads, on="text_unit_id")
+        .join(entities.select(entity_id="id", own=_bare("title")).with_row_index("entity"), on="entity_id")
+        .with_columns(
+            is_title=(_bare("name") == pl.col("title")) | (pl.col("own") == pl.col("title")), offset=offset
+        )
+        .with_columns(opens=pl.col("offset") == pl.col("offset").min().over("unit"))
+        .with_columns(opens=(pl.col("opens") & (pl.col("offset") <= _OPENING_CHARACTERS)).fill_null(False))
+        .sort("unit", "entity", "name")
+    )
+
+
+def _bare(column: str) -> pl.Expr:
+    return pl.col(column).str.replace(r" \([^()]+\)$", "").str.to_lowercase().str.strip_prefix("the ")
+
+
+def _graph(mentions: pl.DataFrame, units: int, entities: int) -> dict[str, Arrays]:
+    """Each mention weighs how far its text unit is about the entity, from 0 to 1."""
+    about = pl.when("is_title").then(1.0).when("opens").then(0.7).otherwise(0.0)
+    pairs = mentions.group_by("unit", "entity").agg(about=(about * (1 + pl.col("is_first")) / 2).max())
+    unit, entity, weight = (pairs[column].to_numpy() for column in ("unit", "entity", "about"))
+    return {
+        "unit_entities": _lists(unit, entity, weight, units),
+        "entity_units": _lists(entity, unit, weight, entities),
+    }
+
+
+def _names(entities: pl.DataFrame) -> Arrays:
     names = [
         (key, row)
-        for row, title, aliases in numbered.select("entity", "title", "aliases").iter_rows()
-        for key in {phrase(form) for name in (title, *aliases) for form in (name, split_qualifier(name)[0])}
+        for row, (title, aliases) in enumerate(entities.select("title", "aliases").iter_rows())
+        for key in {phrase(form) for name in (title, *aliases) for form in {name, split_qualifier(name)[0]}}
     ]
-    pairs = (
-        mentions.join(units.select("unit", "title", text_unit_id="id"), on="text_unit_id")
-        .join(numbered.select("entity", entity_id="id"), on="entity_id")
-        .group_by("unit", "entity")
-        .agg(about=(pl.col("name") == pl.col("title")).any().cast(pl.Float32))
+    keys, owners = np.unique(hashes(key for key, _ in names), return_inverse=True)
+    return {"keys": keys} | _lists(owners, [row for _, row in names], np.ones(len(names)), len(keys))
+
+
+def _subjects(units: pl.DataFrame, mentions: pl.DataFrame, texts: Texts) -> Arrays:
+    """What each document is about, by its title and its opening name: for each term, its share of those.
+
+    These link passages even where a name was missed, or is spelt with a word more or less.
+    """
+    titles = units.filter("is_first").select("unit", name="title")
+    openings = mentions.filter("opens", "is_first").select("unit", "name")
+    subjects = sorted(
+        {
+            (unit, tuple(numbers))
+            for unit, name in pl.concat([titles, openings]).iter_rows()
+            if 0 < len(numbers := texts.numbers(split_qualifier(name)[0])) <= _LONGEST_SUBJECT
+        }
     )
-    unit, entity, about = (pairs[column].to_numpy() for column in ("unit", "entity", "about"))
-    rows = np.array([row for _, row in names])
-    return {
-        "names": _keyed(hashes(key for key, _ in names), rows, np.ones(len(names))),
-        "unit_entities": _lists(unit, entity, about, units.height),
-        "entity_units": _lists(entity, unit, about, entities.height),
+    owners = np.array([number for _, numbers in subjects for number in numbers], np.int64)
+    rows = np.repeat(np.arange(len(subjects)), [len(numbers) for _, numbers in subjects] or 0)
+    rarity = np.bincount(rows, texts.rarity[owners], len(subjects))
+    return _lists(owners, rows, texts.rarity[owners] / rarity[rows], len(texts.rarity)) | {
+        "units": np.array([unit for unit, _ in subjects], np.int32),
+        "rarity": rarity.astype(np.float32),
     }
 
 
-def _lists(owners: NDArray[Any], rows: NDArray[Any], weights: NDArray[Any], count: int) -> Arrays:
+def _lists(owners: ArrayLike, rows: ArrayLike, weights: ArrayLike, count: int) -> Arrays:
     """A weighted list of rows for each owner, as a compressed sparse matrix."""
-    order = np.lexsort((rows, owners))
+    owners, rows = np.asarray(owners, np.int64), np.asarray(rows, np.int32)
+    order = np.argsort(owners << 32 | rows, kind="stable")
     return {
         "starts": np.searchsorted(owners[order], np.arange(count + 1)).astype(np.int64),
-        "rows": rows[order].astype(np.int32),
-        "weights": weights[order].astype(np.float32),
+        "rows": rows[order],
+        "weights": np.asarray(weights, np.float32)[order],
     }
-
-
-def _keyed(keys: Any, rows: NDArray[Any], weights: NDArray[Any]) -> Arrays:
-    distinct, owners = np.unique(np.asarray(keys, np.uint64), return_inverse=True)
-    return {"keys": distinct} | _lists(owners, rows, weights, len(distinct))
 
 
 def _vectors(embeddings: pl.DataFrame, kind: str, ids: pl.Series) -> NDArray[np.float32]:

@@ -14,11 +14,11 @@ from graphrag_assets.query.global_search import global_search
 from graphrag_assets.query.inquiry import Inquiry
 from graphrag_assets.query.local_search import basic_search, local_search
 from graphrag_assets.query.loop import OnText
-from graphrag_assets.query.ranking import Mask
 from graphrag_assets.query.reader import Reader
 from graphrag_assets.query.records import COUNTER, defused
 from graphrag_assets.query.request import Request, check_question
 from graphrag_assets.query.results import Answer
+from graphrag_assets.query.signals import Mask
 
 _STYLE = "as short as a full answer allows, in Markdown"
 

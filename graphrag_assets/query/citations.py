@@ -14,9 +14,11 @@ _LABEL = (
 )
 # Models stray from [1, 2]: [^1], [1-3], 【1】, [Record 1], [Data: Reports (1, 2, +more)].
 _BODY = re.compile(rf"(?:[\d\s,;:，、#^()+&.–-]|and|more|{_LABEL}|[RSE](?=\d))+(?:†.*)?", re.IGNORECASE)
-_LONGEST = 200
-_PIECE = re.compile(rf"(?P<ticks>`+)|(?P<blank>[ \t]?)[\[【](?P<body>[^\[\]【】\n]{{1,{_LONGEST}}})[\]】]|\n")
-_UNFINISHED = re.compile(rf"(?:[ \t]?[\[【][^\[\]【】\n]{{0,{_LONGEST}}}|`+|[ \t])\Z")
+_INSIDE = r"[^\[\]【】`\n]{0,200}"
+_PIECE = re.compile(
+    rf"(?P<ticks>`+)|(?P<blank>[ \t]?)(?P<twice>\[)?[\[【](?P<body>{_INSIDE})[\]】](?(twice)\])|\n"
+)
+_UNFINISHED = re.compile(rf"(?:[ \t]?(?:\[[\[【]{_INSIDE}[\]】]?|[\[【]{_INSIDE})|`+|[ \t])\Z")
 _NUMBERS = re.compile(r"(\d+)(?:\s*[–-]\s*(\d+))?")
 _MARK = re.compile(r"\s?\[\d+\]")
 _WIDEST_RANGE = 10
@@ -78,7 +80,7 @@ class Checker:
         body = match["body"]
         if match["ticks"]:
             self._ticks = "" if match["ticks"] == self._ticks else self._ticks or match["ticks"]
-        elif not body:
+        elif body is None:
             # Only a fence runs over lines, so a stray backtick cannot switch the checks off.
             self._ticks = self._ticks if len(self._ticks) >= 3 else ""
         elif _BODY.fullmatch(body) and _NUMBERS.search(body) and not (self._ticks and self._is_code(match)):
@@ -89,7 +91,7 @@ class Checker:
 
     def _is_code(self, match: re.Match[str]) -> bool:
         """Some models fence their whole answer, and a citation after prose is still one."""
-        return len(self._ticks) < 3 or not (match["blank"] and self.text[-1:].isalpha())
+        return not (match["blank"] and (self.text[-1:].isalnum() or self.text.endswith((".", ")"))))
 
     def _mark(self, number: str) -> str:
         if len(number) < 9 and 0 < int(number) <= len(self._records):

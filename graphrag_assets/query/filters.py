@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from graphrag_assets.errors import UsageError
-from graphrag_assets.query.ranking import Mask
 from graphrag_assets.query.reader import Reader
+from graphrag_assets.query.signals import Mask
 
 Where = Mapping[str, object]
 

@@ -9,9 +9,9 @@ from graphrag_assets.llm.task import Prose, ReplyT, Task
 from graphrag_assets.query.citations import Checker, Sources
 from graphrag_assets.query.loop import OnText
 from graphrag_assets.query.question import Question
-from graphrag_assets.query.ranking import Mask
 from graphrag_assets.query.reader import Reader
 from graphrag_assets.query.records import Record, numbered, size
+from graphrag_assets.query.signals import Mask
 
 ANSWER = Task("answer", Prose, cap=1500)
 NOT_FOUND = "The documents do not answer this question."

@@ -10,7 +10,7 @@ from graphrag_assets.query.extracts import quote_passages
 from graphrag_assets.query.inquiry import Inquiry
 from graphrag_assets.query.question import Question
 from graphrag_assets.query.quotes import weight_of
-from graphrag_assets.query.ranking import Hit, Mask, rank, rank_plainly
+from graphrag_assets.query.ranking import Hit, rank, rank_plainly
 from graphrag_assets.query.reader import Reader, best, standardised
 from graphrag_assets.query.records import (
     Record,
@@ -22,6 +22,7 @@ from graphrag_assets.query.records import (
     report_record,
     size,
 )
+from graphrag_assets.query.signals import Mask
 from graphrag_assets.text.terms import terms
 
 _SHARES = {"entities": 0.1, "relationships": 0.15, "claims": 0.05, "reports": 0.15}

@@ -44,6 +44,10 @@ class Lists:
     def sizes(self) -> Rows:
         return np.diff(self.starts)
 
+    @cached_property
+    def totals(self) -> Scores:
+        return np.diff(np.concatenate([[0], np.cumsum(self.weights, dtype=np.float64)])[self.starts])
+
     def gather(self, owners: Rows) -> tuple[Rows, Rows, Scores]:
         """Several lists end to end: each item's position in `owners`, its row and its weight."""
         sizes = self.sizes[owners]
@@ -93,6 +97,11 @@ class Reader:
             self.report_vectors: Scores = self._array("report.vectors")
             self.entity_vectors: Scores = self._array("entity.vectors")
             self.embedded_entities: Rows = self._array("entity.rows")
+            self.entity_terms: Rows = self._array("entity.terms")
+            self.subjects = self._lists("subjects")
+            self.subject_units: Rows = self._array("subjects.units")
+            self.subject_rarity: Scores = self._array("subjects.rarity")
+            self._word_starts, self._words = self._array("unit_words.starts"), self._array("unit_words.rows")
             self.unit_entities = self._lists("unit_entities")
             self.entity_units = self._lists("entity_units")
             self.unit_terms = self._vocabulary("unit_terms", len(self.unit_documents))
@@ -141,6 +150,10 @@ class Reader:
 
     def entity_rows(self, ids: pl.Series) -> Rows:
         return self.entities["id"].is_in(ids.implode()).arg_true().to_numpy().astype(np.int64)
+
+    def words_of(self, unit: int) -> Rows:
+        """A text unit's terms in order, as owners in `unit_terms`."""
+        return self._words[self._word_starts[unit] : self._word_starts[unit + 1]]
 
     def document_of(self, unit: int) -> dict[str, Any]:
         return self.documents.row(int(self.unit_documents[unit]), named=True)

@@ -1,16 +1,19 @@
 """The terms by which text is searched, in any script."""
 
 import hashlib
+import re
 import threading
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import regex
 import Stemmer
 from numpy.typing import NDArray
 
+from graphrag_assets.text.lexicon import pairs
 from graphrag_assets.text.lexicon import words as word_list
 
 STOP = word_list(
@@ -28,13 +31,27 @@ _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khme
 _WORD = regex.compile(
     rf"(?V1)[{_UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+(?:(?:\+\+|#)(?!\w))?"
 )
+_ASCII_WORD = re.compile(r"[A-Za-z0-9]+(?:(?:\+\+|#)(?!\w))?")
 _IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]")
 _ACCENT = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}])\p{M}+|[\p{Cf}\u0301]")
-_INNER_APOSTROPHE = regex.compile(r"(?<=\p{Cyrillic})['’ʼ](?=\p{Cyrillic})")
+# Soft hyphens, and the apostrophe that Ukrainian writes inside words in three ways.
+_UNSEEN = regex.compile(r"[\u00ad\u2060]|(?<=\p{Cyrillic})['’ʼ](?=\p{Cyrillic})")
 _PLAIN = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "ё": "е"})
 _CYRILLIC = regex.compile(r"\p{Cyrillic}")
 _SLAVIC_ENDING = regex.compile(
     r"(?<=...)(?:[ая]ми|[оеє]ві|[оеь]го|[ое]му|[иіы]ми|[аеиіїоуяєы][вмхйюяєе]|[аеиіїйоуьюяєы])(?:с[яь])?$"
+)
+# Forms that the stemmer cannot bring together. Those with a second meaning (left, found, saw) stay apart.
+_IRREGULAR = pairs(
+    """
+    ate=eat became=become began=begin begun=begin birth=born bought=buy broke=break broken=break brought=bring
+    built=build came=come caught=catch children=child chose=choose chosen=choose death=die drew=draw drawn=draw
+    drove=drive driven=drive eaten=eat fought=fight flew=fly flown=fly gave=give given=give grew=grow grown=grow
+    held=hold kept=keep knew=know known=know leader=lead led=lead lost=lose made=make marriage=marry men=man
+    met=meet paid=pay ran=run said=say sang=sing sank=sink sent=send sold=sell spent=spend spoke=speak
+    spoken=speak stole=steal stolen=steal sung=sing sunk=sink taken=take taught=teach told=tell took=take
+    went=go wives=wife women=woman won=win writer=write written=write wrote=write director=direct founder=found
+    """
 )
 _STEM_LETTERS = 6
 _stemmers = threading.local()
@@ -43,9 +60,8 @@ _stemmers = threading.local()
 def words(text: str) -> list[str]:
     """The words as written. In a script without spaces, each character is one."""
     if not text.isascii():
-        text = _INNER_APOSTROPHE.sub("", unicodedata.normalize("NFKC", text))
-        text = regex.sub(r"[\u00ad\u2060]", "", text)
-    found: list[str] = _WORD.findall(text)
+        text = _UNSEEN.sub("", unicodedata.normalize("NFKC", text))
+    found: list[str] = (_ASCII_WORD if text.isascii() else _WORD).findall(text)
     return found
 
 
@@ -66,6 +82,7 @@ def term(word: str) -> str:
     if word.lower() in STOP and not (len(word) > 1 and word.isupper()):
         return ""
     plain = fold(word)
+    plain = _IRREGULAR.get(plain) or _IRREGULAR.get(plain.removesuffix("s"), plain)
     if not plain.isascii():
         # No stemmer covers every language, and a word's first letters do nearly as well as one.
         return plain[:_STEM_LETTERS]
@@ -80,11 +97,15 @@ def is_unspaced(word: str) -> bool:
 
 def terms(text: str) -> list[str]:
     """The stems of a text. Characters of a script without spaces count alone and in pairs."""
-    found = words(text)
-    stems = list(filter(None, map(term, found)))
-    if not text.isascii() and _IS_UNSPACED.search(text):
-        stems += [a + b for a, b in zip(found, found[1:], strict=False) if is_unspaced(a) and is_unspaced(b)]
-    return stems
+    if text.isascii() or not _IS_UNSPACED.search(text):
+        return list(filter(None, map(term, words(text))))
+    stems = []
+    for run in text.split():
+        for word, following in pairwise([*words(run), ""]):
+            stems.append(term(word))
+            if is_unspaced(word) and is_unspaced(following) and word + following in run:
+                stems.append(word + following)
+    return list(filter(None, stems))
 
 
 def phrase(name: str) -> str:

@@ -1,0 +1,91 @@
+"""Recall of `Index.retrieve` beside BM25, dense and hybrid search, by the local method.
+
+    python -m benchmarks.retrieval DATA --stores DIR
+
+DATA holds a folder for each set, with corpus.jsonl (id, title, text) and questions.jsonl (question, gold_ids).
+A set is indexed into DIR unless it is there, once as it is and once without its titles.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from graphrag_assets import Index
+from graphrag_assets.llm.minilm import load_minilm
+from graphrag_assets.query.question import read_question
+from graphrag_assets.query.reader import Reader, best
+from graphrag_assets.query.signals import Signals
+from graphrag_assets.store.store import Store
+
+SETS = [f"{name}{form}" for form in ("", "-untitled") for name in ("2wiki", "hotpotqa", "musique-train")]
+DEPTH = 30
+
+
+def read_lines(path):
+    with path.open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def questions_of(data, name):
+    """Every other question is held out from the fitting of weights."""
+    questions = read_lines(data / name.removesuffix("-untitled") / "questions.jsonl")
+    return [question | {"held_out": place % 2 == 1} for place, question in enumerate(questions)]
+
+
+def store_of(data, name, stores):
+    store, source = Store(stores / name), data / name.removesuffix("-untitled") / "corpus.jsonl"
+    if not store.published("default"):
+        if name.endswith("-untitled"):
+            rows = [json.dumps({"id": row["id"], "text": row["text"]}) for row in read_lines(source)]
+            stores.mkdir(parents=True, exist_ok=True)
+            source = stores / f"{name}.jsonl"
+            source.write_text("\n".join(rows))
+        command = [sys.executable, "-m", "graphrag_assets", "index", source, "--store", store.root]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    return store
+
+
+def recall(documents, gold, k):
+    return len(set(list(dict.fromkeys(documents))[:k]) & set(gold)) / len(set(gold))
+
+
+def measure(store, questions):
+    index, reader = Index.open(store.root), Reader(store.snapshot("default"))
+    recalls, seconds = defaultdict(list), []
+    for question in questions:
+        text = question["question"]
+        signals = Signals(read_question(text, load_minilm().embed([text])[0], reader), reader, None)
+        plain = {"BM25": signals.words, "Dense": signals.meaning, "Hybrid": signals.words + signals.meaning}
+        found = {row: [reader.document_of(u)["id"] for u in best(plain[row], DEPTH)] for row in plain}
+        started = time.perf_counter()
+        found["Ours"] = [passage.document_id for passage in index.retrieve(text, DEPTH)]
+        seconds.append(time.perf_counter() - started)
+        for row, documents in found.items():
+            recalls[row].append(recall(documents, question["gold_ids"], 5))
+        if question["held_out"]:
+            recalls["Ours, held out"].append(recalls["Ours"][-1])
+        recalls["Ours, recall@2"].append(recall(found["Ours"], question["gold_ids"], 2))
+    figures = {row: 100 * statistics.mean(values) for row, values in recalls.items()}
+    return figures | {"Median ms": 1000 * statistics.median(seconds)}
+
+
+def parser(description):
+    made = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    made.add_argument("data", type=Path)
+    made.add_argument("--stores", type=Path, required=True)
+    made.add_argument("--sets", nargs="+", default=SETS)
+    return made
+
+
+if __name__ == "__main__":
+    options = parser(__doc__).parse_args()
+    for place, name in enumerate(options.sets):
+        figures = measure(store_of(options.data, name, options.stores), questions_of(options.data, name))
+        if not place:
+            print(f"| Recall@5 | {' | '.join(figures)} |\n{'|---' * (len(figures) + 1)}|")
+        print(f"| {name} | {' | '.join(f'{value:.1f}' for value in figures.values())} |", flush=True)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import groupby
 
 import polars as pl
 
@@ -62,7 +63,11 @@ def _by_doubling(points: pl.DataFrame) -> list[str]:
     for _, size, count in points.iter_rows():
         totals[size.bit_length()] += count
     spans = {bits: (2**bits // 2, 2**bits - 1) for bits in range(min(totals), max(totals) + 1)}
-    return _bars([(f"{a}–{b}" if a < b else str(a), totals[bits]) for bits, (a, b) in spans.items()])
+    bars = [(f"{a}–{b}" if a < b else str(a), totals[bits]) for bits, (a, b) in spans.items()]
+    # One gap stands for each run of empty bins, as between the small components and the giant one.
+    return _bars(
+        [bar for full, run in groupby(bars, lambda bar: bar[1] > 0) for bar in (run if full else [("…", 0)])]
+    )
 
 
 def _bars(bars: Bars) -> list[str]:

@@ -21,24 +21,21 @@ def explore(
     collection: CollectionOption = COLLECTION,
     as_json: JsonOption = False,
     max_entities: Annotated[
-        int,
-        Option(
-            min=1, max=10**7, metavar="N", help="The page holds this many of the best-connected entities."
-        ),
-    ] = 5_000,
+        int | None,
+        Option(min=1, max=10**7, metavar="N", help="Hold the N best-connected. Default: what fits in 25 MB."),
+    ] = None,
 ) -> None:
     """Write one offline HTML page for exploring the graph."""
     from graphrag_assets.analysis.destination import write_file
-    from graphrag_assets.analysis.explorer.content import page_content
-    from graphrag_assets.analysis.explorer.page import render_page
+    from graphrag_assets.analysis.explorer.page import explorer_page
     from graphrag_assets.cli.output import say
     from graphrag_assets.store.store import Store
 
     opened = Store(store)
     snapshot = opened.snapshot(collection)
-    content = page_content(snapshot, max_entities)
-    file = write_file(out.expanduser(), opened, [render_page(content)])
-    held, total = len(content["entities"]), content["totals"]["entities"]
+    page, held = explorer_page(snapshot, max_entities)
+    file = write_file(out.expanduser(), opened, [page])
+    total = snapshot.manifest.outputs["entities"].rows
     _tell(file, [file], {"snapshot": snapshot.id, "entities": held, "total_entities": total}, as_json)
     if held < total:
         say(f"It holds the {held:,} best-connected of {total:,} entities; --max-entities sets that.", as_json)

@@ -98,7 +98,7 @@ def _check_reads_only(db: duckdb.DuckDBPyConnection, query: str) -> None:
         return
     # A PIVOT is parsed as several statements, and so is a COPY of one: the first word tells them apart.
     if kinds == [duckdb.StatementType.MULTI]:
-        start, _ = duckdb.tokenize(query)[0]
+        start = next(at for at, token in duckdb.tokenize(query) if token != duckdb.token_type.comment)
         if _QUERY_WORD.match(encoded[start:].decode(errors="replace")):
             return
     raise UsageError("`sql` is read-only and runs one statement: SELECT, PIVOT, DESCRIBE, SHOW or SUMMARIZE.")

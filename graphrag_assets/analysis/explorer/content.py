@@ -57,7 +57,7 @@ def page_content(snapshot: Snapshot, max_entities: int) -> dict[str, Any]:
         community=_position("community_id", shown),
     )
     relationships_out = relationships.select(
-        *("id", "type", "description", "weight", "text_unit_ids"),
+        *("type", "description", "weight", "text_unit_ids"),
         source=_position("source_id", entities),
         target=_position("target_id", entities),
     )

@@ -30,7 +30,7 @@ function list(items, render, first = 8) {
 }
 
 function section(title, items, render, total = items.length, first = 8) {
-  const count = items.length < total ? `${number(items.length)} of ${number(total)} in this page` : number(total);
+  const count = items.length < total ? `${number(items.length)} of ${number(total)}` : number(total);
   return total > 0 && [el("h3", {}, `${title} (${count})`), list(items, render, first)];
 }
 
@@ -123,8 +123,8 @@ function overviewDetails() {
       "its description and source passages; double-click an entity for its neighbours. Scroll to zoom."),
     entities.length < totals.entities && el("p", {},
       `This page holds the ${number(entities.length)} best-connected of ${counted(totals.entities, "entity")}. ` +
-      "To hold more, write it again with --max-entities."),
-    section("Best-connected entities", entities, (entity) => row(entity, number(entity.degree)), totals.entities, 15),
+      "To hold more, write it again with ", el("code", {}, "--max-entities"), "."),
+    section("Entities, by degree", entities, (entity) => row(entity, number(entity.degree)), totals.entities, 15),
   ];
 }
 

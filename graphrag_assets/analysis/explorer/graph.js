@@ -1,8 +1,8 @@
 // The drawing: which entities a view shows, their layout, and labels that do not overlap.
 
 const MAX_NODES = 250;
-const MAX_EDGES = 900;
-const MAX_CONTEXT = 30;
+const MAX_EDGES = 700;
+const MAX_CONTEXT = 20;
 
 const canvas = document.getElementById("graph");
 const network = new vis.Network(canvas, {}, {
@@ -10,7 +10,7 @@ const network = new vis.Network(canvas, {}, {
   edges: { smooth: false, selectionWidth: 0.2, hoverWidth: 0.5 },
   layout: { improvedLayout: false, randomSeed: 1 },
   interaction: { hover: true },
-  physics: { solver: "forceAtlas2Based", stabilization: { iterations: 140, fit: false },
+  physics: { solver: "forceAtlas2Based", stabilization: { iterations: 90, fit: false },
              forceAtlas2Based: { gravitationalConstant: -70, centralGravity: 0.018, springConstant: 0.07 } },
 });
 let drawn = { nodes: [], edges: [] };
@@ -30,7 +30,7 @@ function viewOf(focus) {
   const notice = shown.length < total
     ? `Showing the ${number(shown.length)} best-connected of ${counted(total, "entity")}, coloured by community.`
     : `Showing all ${counted(total, "entity")}, coloured by community.`;
-  if (!focus || shown.length > MAX_CONTEXT) return { shown, group, notice };
+  if (!focus || total > MAX_CONTEXT) return { shown, group, notice };
   const around = shown.flatMap((entity) => entity.ties.map((tie) => [tie.weight, otherEnd(tie, entity)]));
   const outside = around.sort((a, b) => b[0] - a[0]).map(([, entity]) => entity);
   const context = [...new Set(outside)].filter((entity) => !entity.lineage.includes(focus)).slice(0, MAX_CONTEXT);
@@ -59,23 +59,30 @@ function draw(focus) {
     const [home, offset] = [spiral(groups.indexOf(group(entity)), 170), spiral(position, 6)];
     return {
       id: entity.link, x: home.x + offset.x, y: home.y + offset.y,
-      size: Math.sqrt(zoom) * (6 + 18 * Math.sqrt(entity.degree / highest)), major: entity.degree > highest / 2,
+      size: Math.sqrt(zoom) * (6 + 18 * Math.sqrt(entity.degree / highest)), major: entity.degree > highest * 0.6,
       color: { background: colour, border: "#fff", highlight: ringed, hover: ringed },
     };
   });
+  // If every relationship between communities pulled, a dense graph would be one ball.
+  let bridges = 3 * groups.length;
   const edges = ties.map((tie) => {
     const shared = group(tie.source) === group(tie.target) && group(tie.source);
     return {
       id: tie.link, from: tie.source.link, to: tie.target.link,
+      physics: Boolean(shared) || bridges-- > 0,
       length: shared ? 60 : 240, width: zoom * Math.min(4, 1 + Math.log(tie.weight)),
-      color: { color: shared?.colour ?? GREY, highlight: "#616e7c", hover: "#616e7c", opacity: 0.5 },
+      color: { color: shared?.colour ?? GREY, highlight: "#616e7c", hover: "#616e7c", opacity: shared ? 0.55 : 0.35 },
     };
   });
   drawn = { focus, nodes, edges };
   hovered = undefined;
   canvas.ariaBusy = nodes.length > 0;
   network.setOptions({ physics: { enabled: true } });
-  network.setData({ nodes, edges });
+  // An unseen anchor holds each community together, even where its members in view are not related.
+  const anchors = groups.map((_, id) => ({ id, hidden: true, ...spiral(id, 170) }));
+  const tethers = shown.filter((entity) => group(entity) || !entity.degree).map((entity) => (
+    { from: entity.link, to: groups.indexOf(group(entity)), hidden: true, length: 50 }));
+  network.setData({ nodes: [...nodes, ...anchors], edges: [...edges, ...tethers] });
   const cut = ties.length < among.length ? ` Only the ${number(ties.length)} strongest relationships are drawn.` : "";
   document.getElementById("notice").textContent = nodes.length ? notice + cut : "This index has no entities.";
 }
@@ -86,7 +93,7 @@ function spiral(position, spacing) {
 }
 
 function fit() {
-  network.fit({ maxZoomLevel: 1.6 });
+  network.fit({ nodes: drawn.nodes.map((node) => node.id), maxZoomLevel: 1.6 });
   // Room for the outermost labels.
   network.moveTo({ scale: network.getScale() * 0.92 });
 }
@@ -110,6 +117,7 @@ function drawLabels(context) {
     const overlaps = (other) => Math.abs(other.x - box.x) < other.half + box.half && Math.abs(other.y - box.y) < size * 1.7;
     if (taken.some(overlaps)) continue;
     taken.push(box);
+    if (node.major) taken.push({ ...positions[node.id], half: node.size });
     context.strokeText(text, box.x, box.y);
     context.fillText(text, box.x, box.y);
   }

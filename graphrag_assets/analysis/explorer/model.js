@@ -1,7 +1,7 @@
 "use strict";
 // The page's data, with positions turned into references. Users' text reaches the page only through `el`.
 
-const data = JSON.parse(document.getElementById("data").textContent);
+const data = unpack(JSON.parse(document.getElementById("data").textContent));
 const { entities, relationships, communities, passages, totals } = data;
 const roots = [];
 const byLink = new Map();
@@ -10,9 +10,23 @@ const PALETTE = ["#3b7dd8", "#f28e2b", "#2fa06a", "#e15759", "#9467bd", "#17a9c0
                  "#d9b112", "#e377c2", "#8c564b", "#8fb834", "#364f8f", "#b23a6b"];
 const GREY = "#b8c1cc";
 
-function register(item, kind) {
+/** A string is a position in `texts`, and an object is one position in `shapes` with that shape's values. */
+function unpack({ content, texts, shapes }) {
+  const restore = (value) => {
+    if (typeof value === "string") return texts[value];
+    if (value === null || typeof value !== "object") return value;
+    if (Array.isArray(value)) return value.map(restore);
+    const [shape] = Object.keys(value);
+    const restored = {};
+    shapes[shape].forEach((key, position) => { restored[key] = restore(value[shape][position]); });
+    return restored;
+  };
+  return restore(content);
+}
+
+function register(item, kind, id = item.id) {
   item.kind = kind;
-  item.link = `#${kind}/${item.id}`;
+  item.link = `#${kind}/${id}`;
   byLink.set(item.link, item);
 }
 
@@ -35,9 +49,9 @@ for (const community of communities) {
   community.title ??= community.members.slice(0, 3).map((entity) => entity.title).join(", ");
 }
 for (const tie of relationships) {
-  register(tie, "relationship");
   tie.source = entities[tie.source];
   tie.target = entities[tie.target];
+  register(tie, "relationship", `${tie.source.id}/${tie.target.id}`);
   tie.source.ties.push(tie);
   tie.target.ties.push(tie);
 }

@@ -18,10 +18,12 @@ from graphrag_assets.cli import main
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.transport import Direct
 from graphrag_assets.store.store import Store
+from graphrag_assets.tables import TABLES
 
 ROOT = Path(__file__).parent.parent
 KEY = "sk-not-a-real-key-0123456789"
 MODEL = {"model": "stand-in", "embedding_model": "stand-in-embedder"}
+MODEL_FLAGS = ["--model", "stand-in", "--embedding-model", "stand-in-embedder"]
 COMMAND = [sys.executable, "-m", "graphrag_assets"]
 
 
@@ -74,14 +76,25 @@ class Project:
     def column(self, query, *parameters):
         return [value for (value,) in self.rows(query, *parameters)]
 
+    def ask_model(self, **settings):
+        """A quick build with the stand-in as both models."""
+        return self.index(**{"dagster": False} | MODEL | settings)
+
+    def graph(self, tables=("text_units", "entities", "relationships", "claims")):
+        return {table: self.rows(f"FROM {table} ORDER BY ALL") for table in tables}
+
+    def tables_with(self, words):
+        return [t for t in TABLES if self.rows(f"FROM {t} r WHERE contains(r::VARCHAR, ?) LIMIT 1", words)]
+
     def arguments(self, arguments):
         return [*map(str, arguments), "--store", str(self.store.root)]
 
     def cli(self, *arguments):
-        """A command, in this process."""
+        """A command, in this process and without Ray."""
         out, err, code = io.StringIO(), io.StringIO(), 0
         argv = ["graphrag-assets", *self.arguments(arguments)]
-        with redirect_stdout(out), redirect_stderr(err), patch.object(sys, "argv", argv):
+        direct = patch("graphrag_assets.llm.engine.Fanout", lambda *_: Direct())
+        with redirect_stdout(out), redirect_stderr(err), patch.object(sys, "argv", argv), direct:
             try:
                 main()
             except SystemExit as ended:

@@ -27,6 +27,7 @@ _HEADLINE = regex.compile(
 )
 _MOST_WORDS = 16
 _PIECE = regex.compile(r"[\p{L}\p{M}\p{N}]+[+#]*")
+_GAP = re.compile(r"[^\w\n]{0,3}\n?")
 _OPENING = 40
 DEFINES = regex.compile(r"[\"”’!?.*_ ]{0,4}(?:\(|,? ?(?:is|was|are|were) (?:an?|the|one)\b|, (?:also|or)\b)")
 """What follows a name that is being introduced."""
@@ -73,22 +74,34 @@ def read_title(title: str) -> Title | None:
 
 def title_spans(text: str, title: Title) -> Iterator[Span]:
     """Where the text names its title, whatever small words and punctuation the title holds."""
-    pieces = _PIECE.findall(title.name)
-    if not pieces or pieces[0].lower() not in text.lower():
-        return
-    for match in _pattern(tuple(pieces)).finditer(text):
-        is_defined = DEFINES.match(text, match.end()) and match.start() < _OPENING
+    pieces = _PIECE.findall(_folded(title.name))
+    for start, end in _occurrences(_folded(text), pieces) if pieces else ():
+        written = text[start:end]
+        is_defined = start < _OPENING and DEFINES.match(text, end)
         # In running text, "the mill" is not "The Mill".
-        is_capitalised = match[0][1:] != match[0][1:].lower() or match[0] == title.name
-        is_plain = len(pieces) == 1 and pieces[0].lower() in FUNCTION
+        is_capitalised = written[1:] != written[1:].lower() or written == title.name
+        is_plain = len(pieces) == 1 and pieces[0] in FUNCTION
         if (is_defined and title.name != title.name.lower()) or (
             title.is_evident and is_capitalised and not is_plain
         ):
-            yield match.span()
+            yield start, end
 
 
-@lru_cache(maxsize=64)
-def _pattern(pieces: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile(
-        r"(?<![^\W_])" + r"[^\w\n]{0,3}\n?".join(map(re.escape, pieces)) + r"(?![^\W_])", re.IGNORECASE
-    )
+def _folded(text: str) -> str:
+    """In lower case, at the same offsets."""
+    return text.replace("İ", "I").lower()
+
+
+def _occurrences(text: str, pieces: list[str]) -> Iterator[Span]:
+    """By plain search, since compiling a pattern for each title would cost more than all the rest."""
+    start = -1
+    while (start := text.find(pieces[0], start + 1)) >= 0:
+        end = start + len(pieces[0])
+        for piece in pieces[1:]:
+            gap = _GAP.match(text, end)
+            if not (gap and text.startswith(piece, gap.end())):
+                break
+            end = gap.end() + len(piece)
+        else:
+            if not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()):
+                yield start, end

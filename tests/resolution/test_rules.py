@@ -24,6 +24,7 @@ DIFFERENT = [
     ("person", "Paul Finn", "Paula Finn", ""),
     ("person", "Joel Finn", "Joel Finn Jr.", ""),
     ("person", "Joel Finn", "Mrs. Finn", ""),
+    ("person", "Omar bin Said Tarn", "Said Tarn", ""),
     ("person", "Henry II", "Henry III", ""),
     ("other", "Apollo 11", "Apollo", ""),
     ("other", "Route 1 12", "Route 11 2", ""),
@@ -79,6 +80,15 @@ def test_among_namesakes_the_sentence_picks_the_title_or_none_is_picked():
 def test_a_document_under_the_bare_title_is_about_something_else():
     found = titles([film(1987), mention("Body Count", "work", main=True)])
     assert len(set(found.values())) == 2
+
+
+def test_two_documents_about_a_father_and_son_stay_two_entities():
+    father, son = "Odo Finn", "Joel Odo Finn"
+    mentions = [
+        mention(name, "person", at, main=name == at) for name in (father, son) for at in (father, son)
+    ]
+    assert titles(mentions)[father, father] == father
+    assert titles(mentions)[son, son] == son
 
 
 def test_a_city_is_not_the_film_named_after_it():

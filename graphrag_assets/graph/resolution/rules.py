@@ -34,12 +34,17 @@ def apply_rules(usages: pl.DataFrame, groups: NameGroups, pinned: set[str]) -> L
     same in every document.
     """
     _join_variants(usages, groups)
+    mains = set(usages.filter("is_main").select("document_id", "key").iter_rows())
+    titled = {groups.root(key) for _, key in mains}
     links: Links = {}
     for document_id, found in _by_document(usages):
         for key, (target, reason) in short_forms(found, groups.root).items():
-            if key not in pinned and groups.lend(key, target):
+            # Two documents under different titles are about two things, however alike the names.
+            is_rival = (document_id, key) in mains and groups.root(target) in titled
+            if key not in pinned and not is_rival and groups.lend(key, target):
                 links[document_id, key] = target, reason
-    _spread(usages, links, groups)
+    # Only its own document may say what a title is short for.
+    _spread(usages, links, groups, {key for _, key in mains} - {key for _, key in mains & links.keys()})
     _join_regnal_names(usages, groups)
     _place_qualified_titles(usages, groups, links, pinned)
     return links
@@ -62,7 +67,7 @@ def _join_variants(usages: pl.DataFrame, groups: NameGroups) -> None:
             groups.join(other, key, "rule: differs only by spacing, abbreviation, rank or legal form")
 
 
-def _spread(usages: pl.DataFrame, links: Links, groups: NameGroups) -> None:
+def _spread(usages: pl.DataFrame, links: Links, groups: NameGroups, titles: set[str]) -> None:
     """An acronym or a person's name that has one full form in the whole collection has it everywhere."""
     meanings: dict[str, dict[str, Link]] = defaultdict(dict)
     for (_, key), link in links.items():
@@ -71,7 +76,9 @@ def _spread(usages: pl.DataFrame, links: Links, groups: NameGroups) -> None:
     uses = dict(usages.filter(pl.col("key").is_in(list(meanings)))["key"].value_counts().iter_rows())
     for key, found in sorted(meanings.items()):
         target, reason = min(found.values())
-        is_telling = reason == ACRONYM or (reason == PERSON_VARIANT and len(key.split()[0]) > 1)
+        is_telling = reason == ACRONYM or (
+            reason == PERSON_VARIANT and len(key.split()[0]) > 1 and key not in titles
+        )
         # One document does not speak for the many that use a name without explaining it.
         is_borne_out = support[key] > 1 or uses[key] <= _MOST_UNEXPLAINED
         if len(found) == 1 and is_borne_out and is_telling and numbers(key) == numbers(target):
@@ -112,7 +119,7 @@ def _place_qualified_titles(usages: pl.DataFrame, groups: NameGroups, links: Lin
             kinds[key] = kind
     bare_uses = usages.filter(pl.col("key").is_in(list(titles)))
     # A document under the bare title is about yet another namesake.
-    titled = set(bare_uses.filter("is_main")["key"])
+    titled = {groups.root(key) for key in usages.filter("is_main")["key"]}
     unplaced: dict[str, list[tuple[str, str, str]]] = defaultdict(list)
     for document_id, key, kind, context in (
         bare_uses.filter(~pl.col("is_main")).select("document_id", "key", "type", "context").iter_rows()
@@ -121,7 +128,7 @@ def _place_qualified_titles(usages: pl.DataFrame, groups: NameGroups, links: Lin
             unplaced[key].append((document_id, kind, context))
     reason = "rule: the title without its qualifier"
     for key, qualified in sorted(titles.items()):
-        only = next(iter(qualified)) if len(qualified) == 1 and key not in titled else None
+        only = next(iter(qualified)) if len(qualified) == 1 and groups.root(key) not in titled else None
         if only and not (is_common(key) or key in GIVEN_NAMES or key in NATIONALITIES):
             # The city of Paris is not "Paris (1926 film)".
             clashes = sum(kind not in (UNTYPED, kinds[only]) for _, kind, _ in unplaced[key])

@@ -31,6 +31,8 @@ _MOST_RIVALS = 50
 _MOST_SEARCHED = 2000
 _PRODUCT = regex.compile(r"\p{Lu}{2}(?<![IVX]{2})")
 _NOT_PERSONAL = lexicon.NATIONALITIES | lexicon.KNOWN_PLACES
+_OPENING = 30
+_SON_OF = words("bin bint ibn")
 _GENERATIONS = words("jr sr")
 _FEMALE = words("aunt dame frau fräulein lady madam madame miss mlle mme mrs ms princess queen sister")
 _MALE = words("brother father herr herrn king lord monsieur mr prince sir uncle")
@@ -243,7 +245,9 @@ def _why_short_for(short: Usage, full: Usage, by_key: dict[str, Usage]) -> str |
     if short.may_be_person and full.may_be_person and _may_be_same_person(short, full, by_key):
         if len(short.core) == 1 and _is_one_name_of(short, full):
             return PERSON_PART
-        if len(short.core) > 1 and _is_variant(short.core, full.core):
+        # A title's full form opens a sentence; elsewhere a longer name is more often a relative's.
+        is_relative = short.is_main and full.context.find(full.name) > _OPENING
+        if len(short.core) > 1 and not is_relative and _is_variant(short.core, full.core):
             return PERSON_VARIANT
     if numbers(full.key) != numbers(short.key) or short.key in lexicon.KNOWN_PLACES:
         return None
@@ -312,6 +316,9 @@ def _is_one_name_of(short: Usage, full: Usage) -> bool:
 
 def _is_variant(short: list[str], full: list[str]) -> bool:
     """True of "Anna Smith", "A. Smith" or "Anna M. Smith" beside "Anna Maria Smith"."""
+    # What follows "bin" names the father.
+    if _SON_OF.intersection(full) and short[0] != full[0]:
+        return False
     if short == full[-len(short) :]:
         return True
     if short == full[: len(short)]:

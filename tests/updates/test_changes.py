@@ -1,0 +1,134 @@
+"""Running `index` again after the source has changed."""
+
+import os
+import random
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from graphrag_assets.errors import GraphRAGError
+from tests.fake_replies import jobs, tagged
+from tests.graph.test_summaries import notes_on
+from tests.project import MODEL_FLAGS, Project
+from tests.stories import MILL, names, sentence, villages
+
+CAST = [*names(8), "Anna Smith", "Joel Smith", "Smith", "Velmont Rail Company", "Velmont Rail"]
+STEP = st.tuples(st.sampled_from(["write", "edit", "rename", "remove"]), st.integers(0, 5), st.integers(0, 999))
+
+
+def apply(files, action, number, seed):
+    chance, name = random.Random(seed), f"{number}.txt"
+    if action == "write" or name not in files:
+        files[name] = [sentence(chance, CAST) for _ in range(chance.randint(1, 14))]
+    elif action == "edit":
+        files[name][chance.randrange(len(files[name]))] = sentence(chance, CAST)
+    elif action == "rename":
+        files[f"{seed % 6}.txt"] = files.pop(name)
+    elif len(files) > 1:
+        del files[name]
+
+
+@pytest.mark.parametrize("method", [{"claims": True}, {"model": ""}], ids=["model", "local"])
+@settings(max_examples=5)
+@given(st.lists(st.lists(STEP, min_size=1, max_size=4), min_size=2, max_size=3))
+def test_any_sequence_of_changes_ends_where_a_fresh_build_does(server, method, rounds):
+    chosen = method | {"chunk_size": 90, "allow_removals": True}
+    with tempfile.TemporaryDirectory() as folder:
+        updated, files = Project(Path(folder, "updated")), {}
+        for steps in [[("write", number, number) for number in range(4)], *rounds]:
+            gone = dict.fromkeys(files)
+            for step in steps:
+                apply(files, *step)
+            updated.write(gone | {name: " ".join(lines) for name, lines in files.items()}).ask_model(**chosen)
+        fresh = Project(Path(folder, "fresh"))
+        fresh.ask_model(source=updated.source, **chosen)
+        assert updated.graph() == fresh.graph()
+
+
+def test_an_edit_of_the_same_size_and_time_is_followed(project, server):
+    project.write(MILL).ask_model(claims=True)
+    assert {"entities", "claims", "community_reports"} <= set(project.tables_with("in 1910"))
+    stat = (project.source / "mill.txt").stat()
+    project.write({"mill.txt": MILL["mill.txt"].replace("1910", "1921")})
+    os.utime(project.source / "mill.txt", ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    server.calls.clear()
+    project.ask_model()
+    assert project.tables_with("in 1910") == [] and "community_reports" in project.tables_with("in 1921")
+    assert [tagged(call.prompt, "title") for call in server.asked("extract")] == ["mill"]
+
+
+def test_with_nothing_changed_there_is_no_call_no_ray_and_no_new_snapshot(project, server, monkeypatch):
+    first = project.write(MILL).ask_model()
+    server.calls.clear()
+    monkeypatch.setattr("graphrag_assets.llm.cluster.Cluster.start", lambda _: pytest.fail("Ray was started"))
+    assert project.index(ray=True, requests_per_minute=50).id == first.id
+    assert server.calls == [] and project.build.usage == {}
+
+
+def test_the_summary_counts_each_kind_of_change(project, server):
+    project.write(MILL).ask_model()
+    project.write({"mill.txt": "All love Orla Mill.", "marlow.txt": None, "a.txt": "To Vexford.", "b.txt": "No."})
+    done = project.cli("index", project.source, *MODEL_FLAGS, "--json")
+    assert done.json["documents"] == {"added": 2, "changed": 1, "removed": 1, "unchanged": 1}
+    assert done.json["snapshot"] == project.store.snapshot("default").id
+
+
+def test_a_moved_file_is_not_read_by_the_model_again(project, server):
+    project.write(MILL).ask_model()
+    server.calls.clear()
+    project.write(dict.fromkeys(MILL) | {f"old/{name}": text for name, text in MILL.items()}).ask_model()
+    assert server.calls == []
+    assert project.column("SELECT min(id) FROM documents") == ["old/bridge.txt"]
+
+
+def test_a_changed_setting_redoes_only_what_depends_on_it(project, server):
+    project.write(villages(8)).ask_model()
+    server.calls.clear()
+    project.ask_model(max_community_size=3)
+    assert {call.task for call in server.calls} == {"report", "embed"}
+    assert not any("village-" in call.prompt for call in server.calls)
+
+
+def test_forty_removals_ask_for_one_summary(project, server):
+    files = notes_on(["Tessa"], 50)
+    project.write(files).ask_model()
+    server.calls.clear()
+    project.write(dict.fromkeys(list(files)[:40]))
+    with pytest.raises(GraphRAGError, match=r"remove 40 of .* 50 documents.*--allow-removals"):
+        project.ask_model()
+    assert project.column("SELECT count(*) FROM documents") == [50]
+    project.ask_model(allow_removals=True)
+    assert [len(jobs(call.prompt)) for call in server.asked("summarise")] == [1]
+
+
+def test_an_empty_or_unmounted_source_is_refused(project, server):
+    first = project.write(MILL).ask_model()
+    with pytest.raises(GraphRAGError, match="No documents"):
+        project.write(dict.fromkeys(MILL)).ask_model(allow_removals=True)
+    project.source.rmdir()
+    with pytest.raises(GraphRAGError, match="does not exist"):
+        project.ask_model()
+    assert project.store.snapshot("default").id == first.id
+
+
+@pytest.mark.parametrize("content", [b"\x00\x01\x02\xff" * 50, b""], ids=["binary", "emptied"])
+def test_a_file_that_became_unreadable_keeps_its_last_version(project, server, content):
+    project.write(MILL).ask_model()
+    before = project.graph()
+    (project.source / "mill.txt").write_bytes(content)
+    project.ask_model()
+    assert project.graph() == before
+    [(item, reason)] = project.rows("SELECT item, reason FROM failures")
+    assert item == "mill.txt" and "last version is kept" in reason
+
+
+def test_two_tables_that_share_ids_both_survive_one_becoming_unreadable(project, server):
+    tables = {f"{name}.csv": f'id,text\n1,"{MILL[f"{name}.txt"]}"\n' for name in ("mill", "bridge")}
+    project.write(tables).ask_model()
+    before = project.rows("SELECT id, text FROM documents ORDER BY 1")
+    (project.source / "mill.csv").write_bytes(b"\x00\x01\x02\xff" * 50)
+    project.ask_model()
+    assert project.rows("SELECT id, text FROM documents ORDER BY 1") == before

@@ -1,0 +1,93 @@
+"""Real runs, through Ray, that are killed or interrupted."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections import Counter
+
+import psutil
+import pytest
+
+from graphrag_assets.assets.stage import STAGES
+from tests.project import COMMAND, MODEL, MODEL_FLAGS, ROOT, Project
+from tests.stories import MILL, villages
+
+TABLES = ("text_units", "entities", "relationships", "claims", "communities", "community_reports", "embeddings")
+IN_FLIGHT = 3
+# Forks, so that each killed run costs no imports. It dies as it names the stage's finished files.
+KILLER = f"""
+import os, signal, sys
+from pathlib import Path
+from graphrag_assets.assets import pipeline
+from tests.project import Project
+import openai
+
+for target in sys.stdin:
+    if not (child := os.fork()):
+        def die_at(event, arguments):
+            if event == "os.rename" and Path(arguments[1]).name.startswith(target.strip()):
+                os.kill(os.getpid(), signal.SIGKILL)
+        sys.addaudithook(die_at)
+        Project(Path(sys.argv[1])).index(claims=True, **{MODEL})
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+"""
+
+
+@pytest.fixture
+def undisturbed(project, server, tmp_path):
+    """What the update gives when nothing goes wrong, and its calls. `project` is left just before it."""
+    twin = Project(tmp_path / "twin")
+    for each in (twin, project):
+        each.write(MILL).ask_model(claims=True)
+        each.write(villages(12, sentences=30))
+    server.calls.clear()
+    twin.ask_model()
+    calls, server.calls = len(server.calls), []
+    return twin.graph(TABLES), calls
+
+
+def test_a_run_killed_in_each_stage_in_turn_ends_as_an_undisturbed_one(project, server, undisturbed):
+    before = project.graph(TABLES)
+    command = [sys.executable, "-c", KILLER, project.folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=ROOT) as killer:
+        for target in [*(f"{stage}-" for stage in STAGES), "graphrag-store.json"]:
+            print(target, file=killer.stdin, flush=True)
+            assert int(killer.stdout.readline()) == -signal.SIGKILL, target
+            assert project.graph(TABLES) == before
+    project.ask_model()
+    assert (project.graph(TABLES), len(server.calls)) == undisturbed
+
+
+@pytest.mark.parametrize(("task", "blow"), [("extract", signal.SIGKILL), ("report", signal.SIGINT)])
+def test_a_run_stopped_amid_its_calls_leaves_no_ray_and_repays_only_those_in_flight(
+    project, server, undisturbed, task, blow
+):
+    before, reached = project.graph(TABLES), threading.Event()
+
+    def slow_down(call):
+        if len(server.asked(task)) >= 6:
+            server.latency = 1
+            reached.set()
+
+    server.intercept = slow_down
+    arguments = project.arguments(["index", *MODEL_FLAGS, "--concurrency", IN_FLIGHT])
+    with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as run:
+        try:
+            assert reached.wait(240)
+            family = psutil.Process(run.pid).children(recursive=True)
+            assert any(process.name() == "raylet" for process in family)
+        finally:
+            os.kill(run.pid, blow)
+        said = run.communicate(timeout=120)[1]
+    assert run.returncode == (130 if blow == signal.SIGINT else -blow) and "Traceback" not in said
+    _, alive = psutil.wait_procs(family, timeout=20)
+    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert project.graph(TABLES) == before
+
+    server.intercept, server.latency = lambda call: None, 0
+    project.ask_model()
+    assert project.graph(TABLES) == undisturbed[0]
+    assert sum(count - 1 for count in Counter(call.prompt for call in server.calls).values()) <= IN_FLIGHT

@@ -1,0 +1,139 @@
+"""The store beside analysts, other runs, full disks and other releases."""
+
+import errno
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import pytest
+
+from graphrag_assets import Index
+from graphrag_assets.assets.build import open_build
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.tables import TABLES
+from tests.project import ROOT, Project
+from tests.stories import MILL, villages
+
+ANALYST = """
+import duckdb, sys
+db = duckdb.connect(sys.argv[1], read_only=sys.argv[2] == "reading")
+if sys.argv[2] == "writing":
+    db.execute("CREATE TABLE mine AS SELECT id FROM documents")
+for _ in sys.stdin:
+    print(db.execute("SELECT count(*) FROM documents").fetchone()[0], flush=True)
+"""
+
+
+@pytest.mark.parametrize("mode", ["reading", "writing"])
+def test_an_analysts_open_connection_neither_blocks_a_publish_nor_breaks(project, server, mode):
+    project.write(MILL).ask_model()
+    command = [sys.executable, "-c", ANALYST, project.store.catalog, mode]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd="/") as analyst:
+
+        def count():
+            print(file=analyst.stdin, flush=True)
+            return int(analyst.stdout.readline())
+
+        assert count() == 3
+        assert project.cli("sql", "SELECT count(*) AS n FROM documents", "--json").json == [{"n": 3}]
+        project.write(villages(2)).ask_model()
+        assert count() == 3
+        assert project.column("SELECT count(*) FROM documents") == [5]
+        analyst.kill()
+    assert project.column("SELECT count(*) FROM documents") == [5]
+
+
+def test_a_connection_in_the_same_process_does_not_hide_a_new_snapshot(project, server):
+    project.write(MILL).ask_model()
+    with duckdb.connect(project.store.catalog, read_only=True) as old:
+        project.write(villages(2)).ask_model()
+        assert old.execute("SELECT count(*) FROM documents").fetchone() == (3,)
+        assert project.column("SELECT count(*) FROM documents") == [5]
+
+
+def test_a_second_run_on_one_collection_is_refused(project, server):
+    project.write(MILL).ask_model()
+    with open_build(project.store, "default", {}):
+        for command in ("index", "prune", "drop"):
+            refused = project.cli(command)
+            assert refused.returncode == 1 and "Another run" in refused.stderr
+
+
+def test_runs_on_different_collections_all_reach_the_catalog(project, server):
+    project.write(MILL)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda name: Project(project.folder).ask_model(collection=name), "abc"))
+    assert project.rows("SELECT collection, count(*) FROM documents GROUP BY 1 ORDER BY 1") == [
+        (name, 3) for name in "abc"
+    ]
+
+
+def test_a_disk_that_fills_at_any_write_leaves_a_whole_snapshot(project, server, monkeypatch):
+    import os
+
+    project.write(MILL).ask_model()
+    before, fsync, room = project.graph(), os.fsync, [0]
+
+    def filling(descriptor):
+        room[0] -= 1
+        if room[0] < 0:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        fsync(descriptor)
+
+    project.write(villages(2))
+    server.calls.clear()
+    monkeypatch.setattr(os, "fsync", filling)
+    seen = []
+    for writes in range(0, 1000, 3):
+        room[0] = writes
+        try:
+            project.ask_model()
+            break
+        except GraphRAGError as error:
+            assert "No space left" in str(error)
+            seen.append(project.graph())
+    after = project.graph()
+    assert len(seen) > 5 and after != before and all(graph in (before, after) for graph in seen)
+    prompts = [call.prompt for call in server.calls]
+    assert len(set(prompts)) == len(prompts)
+
+
+@pytest.mark.parametrize("links", [True, False], ids=["moved", "copied without links"])
+def test_a_moved_or_copied_store_works(project, server, links):
+    project.write(MILL).ask_model()
+    before, moved = project.graph(), Project(project.folder / "o'brien [2] *")
+    shutil.copytree(project.store.root, moved.store.root, symlinks=links)
+    shutil.rmtree(project.store.root)
+    assert moved.cli("status").returncode == 0
+    assert moved.graph() == before
+    server.calls.clear()
+    moved.ask_model(source=project.source)
+    assert server.calls == []
+
+
+def test_a_newer_format_is_refused_and_left_alone(project, server):
+    project.write(MILL).ask_model()
+    register = project.store.root / "graphrag-store.json"
+    register.write_text(newer := json.dumps(json.loads(register.read_text()) | {"format": 99}))
+    for command in (["index", project.source], ["status"], ["sql", "SELECT 1"], ["query", "Who?"], ["drop"]):
+        refused = project.cli(*command)
+        assert refused.returncode == 1 and "format 99" in refused.stderr
+    assert register.read_text() == newer
+
+
+def test_a_store_of_format_1_opens_whole_and_its_replies_still_count(project, server):
+    """The archive is `MILL`, built with the stand-in and claims. No release may change it."""
+    with zipfile.ZipFile(ROOT / "tests" / "updates" / "store-format-1.zip") as archive:
+        archive.extractall(project.store.root)
+    assert project.cli("status").returncode == 0
+    assert project.rows("SELECT id, text FROM documents ORDER BY 1") == sorted(MILL.items())
+    filled = {table for table in TABLES if project.rows(f"FROM {table} LIMIT 1")}
+    assert filled >= {"entities", "relationships", "claims", "community_reports", "embeddings", "usage"}
+    assert Index.open(project.store.root).retrieve("Who trained under Hugo Prell?")[0].document_id == "marlow.txt"
+    before = project.graph()
+    project.write(MILL).ask_model()
+    assert server.asked("extract") == [] and project.graph() == before

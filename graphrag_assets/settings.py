@@ -160,7 +160,7 @@ class Settings(BaseModel):
         return self.unit_size // 12 if self.model else 0
 
     def model_for(self, role: str) -> str | None:
-        """The chat model for `extraction`, `resolution`, `summary` or `report`; any other role gets `model`."""
+        """The chat model for `extraction`, `resolution`, `summary` or `report`; other roles get `model`."""
         return self.model and (getattr(self, f"{role}_model", None) or self.model)
 
     def remembered(self) -> dict[str, Any]:
@@ -185,6 +185,16 @@ def check_collection_name(name: str) -> str:
             "starting with a letter or digit."
         )
     return name
+
+
+def saved_text(path: Path) -> str:
+    """A file of settings or a prompt, in whichever way Notepad saved it."""
+    raw = path.read_bytes()
+    try:
+        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeError:
+        text = raw.decode("cp1252")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def config_path() -> Path:
@@ -269,8 +279,7 @@ def _read_config() -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     if not path.exists() and not os.environ.get(f"{_PREFIX}CONFIG"):
         return {}, {}
     try:
-        raw = path.read_bytes()
-        shared = tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        shared = tomllib.loads(saved_text(path))
     except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"Cannot read {path}: {error}.") from None
     collections = shared.pop("collections", {})

@@ -64,14 +64,6 @@ def embed(text):
     return (vector / np.linalg.norm(vector)).astype("<f4")
 
 
-def task_of(body):
-    if "input" in body:
-        return "embed"
-    named = body.get("response_format", {}).get("json_schema", {}).get("name")
-    first = body["messages"][0]["content"]
-    return named or next((OPENINGS[key] for key in sorted(OPENINGS)[::-1] if first.startswith(key)), "other")
-
-
 class StandIn:
     def __init__(self, latency=0.0, keep_calls=True):
         self.latency = latency
@@ -88,6 +80,18 @@ class StandIn:
 
     def asked(self, task):
         return [call for call in self.calls if call.task == task]
+
+    def read(self, body):
+        """A request's task and prompt."""
+        if "input" in body:
+            return "embed", body["input"] if isinstance(body["input"], str) else "\n".join(body["input"])
+        named = body.get("response_format", {}).get("json_schema", {}).get("name")
+        first, last = (body["messages"][at]["content"] or "" for at in (0, -1))
+        opened = (OPENINGS[key] for key in sorted(OPENINGS, reverse=True) if first.startswith(key))
+        return named or next(opened, "other"), last
+
+    def answer(self, task, prompt):
+        return RULES[task](prompt) if task in RULES else fake_replies.first_words(prompt, 20)
 
     def app(self):
         async def stats(request):
@@ -124,8 +128,7 @@ class StandIn:
         body = await request.json()
         texts = body.get("input") or [message["content"] or "" for message in body["messages"]]
         texts = [texts] if isinstance(texts, str) else texts
-        prompt = "\n".join(texts) if "input" in body else texts[-1]
-        call = Call(task_of(body), prompt, body, request.path_qs, dict(request.headers), time.monotonic())
+        call = Call(*self.read(body), body, request.path_qs, dict(request.headers), time.monotonic())
         schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
         sent = sum(map(self._counter.count, [*texts, json.dumps(schema) if schema else ""]))
         if self._keep_calls:
@@ -145,8 +148,7 @@ class StandIn:
             return reply
         if call.task == "embed":
             return self._embeddings(call, texts, sent)
-        rule = RULES.get(call.task, lambda prompt: fake_replies.first_words(prompt, 20))
-        return await self._chat(request, call, reply or Reply(rule(prompt)), sent)
+        return await self._chat(request, call, reply or Reply(self.answer(call.task, call.prompt)), sent)
 
     def _usage(self, call, sent, received):
         self.stats[call.task].update(calls=1, prompt_tokens=sent, completion_tokens=received)
@@ -188,10 +190,14 @@ class StandIn:
         return response
 
 
-if __name__ == "__main__":
+def serve(kind):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--latency", type=float, default=0, help="seconds per call")
     options = parser.parse_args()
-    server = StandIn(options.latency, keep_calls=False)
+    server = kind(options.latency, keep_calls=False)
     web.run_app(server.app(), host="127.0.0.1", port=options.port, print=None, backlog=4096, access_log=None)
+
+
+if __name__ == "__main__":
+    serve(StandIn)

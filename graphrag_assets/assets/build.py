@@ -1,4 +1,4 @@
-"""One run on one collection: it holds the lock, computes the stages whose inputs changed, and counts the cost."""
+"""One run on one collection: it holds the lock, computes the stages that changed, and counts the cost."""
 
 import shutil
 import sqlite3
@@ -220,7 +220,7 @@ def _check(settings: Settings, name: str, dry: bool) -> None:
 
 
 def _counter(settings: Settings, recorded: str | None) -> tuple[TokenCounter, list[str]]:
-    """A collection keeps the counter of its first paid run, or its chunks would shift and be paid for again."""
+    """A collection keeps its first paid run's counter, or its chunks would shift and be paid for again."""
     if not settings.model:
         return TokenCounter(), []
     if chosen := recorded if settings.token_counter == "auto" else settings.token_counter:

@@ -51,9 +51,10 @@ def _references(table: Table, frame: pl.DataFrame) -> list[tuple[str, pl.Series,
 
 def _why_empty(work: Work) -> str:
     if work.failures:
-        return f"The graph is empty. {len(work.failures):,} jobs failed, the first because {work.failures[0]['reason']}."
+        first = work.failures[0]["reason"]
+        return f"The graph is empty. {len(work.failures):,} jobs failed, the first because {first}."
     if work.discards:
-        return f"The graph is empty: the text supports none of the {len(work.discards):,} things that the model gave."
+        return f"The graph is empty: the text supports none of the model's {len(work.discards):,} findings."
     return (
         "The graph is empty: the model found no entity in any chunk. The entity types may not suit the text, "
         "the model may be too small to follow the prompt, or the documents may hold no prose."

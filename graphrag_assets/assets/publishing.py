@@ -49,5 +49,6 @@ def _check_consistent(outputs: dict[str, Output], build: Build) -> None:
         if stale or (output.inputs and output.recipe != build.recipe(STAGES[name])):
             cause = f"an older {stale[0]}" if stale else "other settings"
             raise GraphRAGError(
-                f"Nothing is published: {name} was built from {cause}. Materialize it and all that is downstream."
+                f"Nothing is published: {name} was built from {cause}. "
+                "Materialize it and all that is downstream."
             )

@@ -1,4 +1,4 @@
-"""The command line: it parses, calls and prints. Each command imports what it needs, so that help is quick."""
+"""The command line: it parses, calls and prints. Each command imports what it needs, for quick help."""
 
 import os
 import sys

@@ -1,5 +1,6 @@
 """The commands on snapshots: `status`, `diff`, `rollback`, `prune` and `drop`."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -111,12 +112,13 @@ def prune(
     from graphrag_assets.store.store import Store
 
     pruned = history.prune(Store(store), collection, keep, unfinished)
-    _tell(
-        f"Erased {counted(len(pruned.snapshots), 'snapshot')} of {collection!r} and {pruned.replies:,} replies "
-        f"and vectors, freeing {pruned.bytes / 1e6:,.1f} MB.",
-        {"snapshots": pruned.snapshots, "replies": pruned.replies, "bytes": pruned.bytes},
-        as_json,
+    message = (
+        f"Erased {counted(len(pruned.snapshots), 'snapshot')} of {collection!r} and {pruned.replies:,} "
+        f"replies and vectors, freeing {pruned.bytes / 1e6:,.1f} MB."
     )
+    if pruned.unfinished:
+        message += f" Kept {pruned.unfinished:,} that an unfinished run paid for; --unfinished erases them."
+    _tell(message, asdict(pruned), as_json)
 
 
 def drop(

@@ -29,6 +29,9 @@ def progress_display() -> Iterator[Callable[[str, int, int], None]]:
         if not total:
             return
         task, started = tasks[stage]
+        if done == 1:
+            # The wait for the first job includes Ray's start, and says nothing of the rest.
+            tasks[stage], logged = (task, now), now
         pace = _pace(done, total, now - started)
         bars.update(task, total=total, completed=done, pace=pace)
         if not screen.is_terminal and now - logged > _LOG_SECONDS:
@@ -41,6 +44,8 @@ def progress_display() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def _pace(done: int, total: int, seconds: float) -> str:
+    if done < 2:
+        return f"{done:,}/{total:,}"
     rate = done / max(seconds, 1e-3)
-    left = f", {timedelta(seconds=round((total - done) / rate))} left" if 0 < done < total else ""
+    left = f", {timedelta(seconds=round((total - done) / rate))} left" if done < total else ""
     return f"{done:,}/{total:,}, {rate:,.1f} a second{left}"

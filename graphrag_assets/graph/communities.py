@@ -95,8 +95,8 @@ def _watch_modularity(graph: igraph.Graph, membership: list[int], pinned: bool, 
         work.notes["fresh_modularity"] = round(fresh, 4)
         if fresh - ours > _DRIFT:
             work.warn(
-                f"Communities have drifted: modularity is {ours:.3f}, and a fresh clustering gives {fresh:.3f}. "
-                "Run `index --recluster` when you can afford new reports."
+                f"Communities have drifted: modularity is {ours:.3f}, and a fresh clustering gives "
+                f"{fresh:.3f}. Run `index --recluster` when you can afford new reports."
             )
 
 

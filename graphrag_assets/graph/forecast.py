@@ -66,7 +66,7 @@ def _amounts(
             if unread:
                 amounts[name] = _grown(tally, counted, unread, priors[name], scenario, _OUTDATED.get(name, 1))
             else:
-                # A reply that is still to come will change these prompts a little.
+                # A reply that is still to come will change these prompts, or bring back ones that are kept.
                 amounts[name] = counted.times(scenario.drift if upstream_owes else 1)
         upstream_owes = upstream_owes or bool(tally.owed)
     return amounts

@@ -90,7 +90,9 @@ def _from_endpoint(
 
 def _batches(texts: Sequence[str], positions: list[int], work: Work) -> Iterator[list[tuple[int, str, int]]]:
     batch: list[tuple[int, str, int]] = []
-    total, most = 0, min(_BATCH_TOKENS, (work.settings.tokens_per_minute or np.inf) / 60)
+    quota, budget = work.settings.tokens_per_minute or np.inf, work.settings.max_tokens or np.inf
+    # A second of the quota, and little enough of the budget for every run to get somewhere.
+    total, most = 0, min(_BATCH_TOKENS, quota / 60, budget / 4)
     for position in positions:
         text = texts[position].strip() or "-"
         if (tokens := work.counter.count(text)) > _LONGEST_INPUT:

@@ -101,7 +101,7 @@ def _within(
     text: str, span: Span, most: int, counter: TokenCounter, depth: int
 ) -> Iterator[tuple[int, int, int]]:
     start, end = span
-    # With the blank before it, which counts too. Tokenizers crawl on a very long word, so that is never counted.
+    # The blank before it counts too. Tokenizers crawl on a very long word, so that is never counted.
     lead = start - 1 if start and text[start - 1].isspace() else start
     tokens = counter.count(text[lead:end]) if end - start <= 16 * most else most + 1
     if tokens <= most or depth == len(_FINER):

@@ -224,8 +224,8 @@ class Channel:
         share = 0.45 if self._account.counter.name == ESTIMATE else 0.65
         if "messages" in request.body and read and read < share * sent - 50:
             raise self._halt(
-                f"{self._model} read only {read:,} of a prompt's {sent:,} tokens: the server's context is too "
-                "small, and it drops text. Raise its context length, or lower chunk_size and context_tokens."
+                f"{self._model} read only {read:,} of a prompt's {sent:,} tokens: the server's context is "
+                "too small, and it drops text. Raise its length, or lower chunk_size and context_tokens."
             )
 
 

@@ -1,19 +1,20 @@
 """Starting Ray embedded, or joining a cluster, and spreading CPU work over it."""
 
+import importlib.metadata
 import logging
 import os
-import shutil
 import socket
 import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from pathlib import Path
+from contextlib import ExitStack
+from functools import cache
 from typing import Any, TypeVar
 
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.llm.embedded_ray import scratch_folder, start_embedded
+from graphrag_assets.llm.embedded_ray import embedded_ray
 
 NAMESPACE = "graphrag-assets"
 # Ray reads these as it is imported. Without them it reports usage, and hangs under `uv run`.
@@ -34,8 +35,7 @@ class Cluster:
     def __init__(self, address: str | None = None) -> None:
         self.address = address
         self._starting: Future[None] | None = None
-        self._owned = False
-        self._scratch: Path | None = None
+        self._opened = ExitStack()
         # Ray's processes die with the thread that made them, so this one lasts until `stop`.
         self._thread = ThreadPoolExecutor(1)
 
@@ -65,28 +65,21 @@ class Cluster:
             "logging_level": logging.ERROR,
             "log_to_driver": False,
         }
-        self._owned = True
         try:
             with warnings.catch_warnings(action="ignore"):
                 if self.address:
+                    self._opened.callback(ray.shutdown)
                     ray.init(self.address, **options)
                 else:
-                    self._scratch = scratch_folder()
-                    start_embedded(self._scratch, options)
+                    self._opened.enter_context(embedded_ray(options))
         except Exception as error:
             raise GraphRAGError(_explain(error, self.address)) from None
 
     def stop(self) -> None:
         if self._starting:
             wait([self._starting])
-        if self._owned:
-            import ray
-
-            ray.shutdown()
-            self._owned = False
+        self._opened.close()
         self._thread.shutdown()
-        if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
 
     def spread(
         self, function: Callable[[SharedT, BatchT], ResultT], shared: SharedT, batches: Iterable[BatchT]
@@ -95,18 +88,36 @@ class Cluster:
         self.start().result()
         import ray
 
-        task = ray.remote(max_retries=30, scheduling_strategy="SPREAD")(function)
-        reference = ray.put(shared)
+        task = ray.remote(max_retries=30, scheduling_strategy="SPREAD")(_on_worker)
+        reference, ours = ray.put(shared), release()
         running: deque[Any] = deque()
         try:
             for batch in batches:
-                running.append(task.remote(reference, batch))
+                running.append(task.remote(ours, function, reference, batch))
                 if len(running) > 2 * ray.cluster_resources().get("CPU", 1):
                     yield ray.get(running.popleft())
             while running:
                 yield ray.get(running.popleft())
         except ray.exceptions.RayError as error:
-            raise worker_error(error) from None
+            cause = getattr(error, "cause", None)
+            raise cause if isinstance(cause, GraphRAGError) else worker_error(error) from None
+
+
+@cache
+def release() -> str:
+    return importlib.metadata.version("graphrag-assets")
+
+
+def mismatch(nodes: str, drivers: str) -> GraphRAGError:
+    return GraphRAGError(
+        f"A Ray node has graphrag-assets {nodes}, and this machine {drivers}. Install the same on both."
+    )
+
+
+def _on_worker(drivers: str, function: Callable[[Any, Any], ResultT], shared: Any, batch: Any) -> ResultT:
+    if release() != drivers:
+        raise mismatch(release(), drivers)
+    return function(shared, batch)
 
 
 def worker_error(error: BaseException) -> GraphRAGError:

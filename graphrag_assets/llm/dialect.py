@@ -15,7 +15,7 @@ class Dialect:
         self._dropped: set[str] = set()
 
     def body(self, request: Body) -> Body:
-        """A request of ours, which has `cap` and `schema` in place of their parameters, as this server wants it."""
+        """Our request, with its `cap` and `schema` turned into the parameters that this server wants."""
         body = {
             name: value for name, value in request.items() if name not in self._dropped and value is not None
         }

@@ -2,12 +2,16 @@
 
 import os
 import secrets
+import shutil
 import site
+import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from graphrag_assets.errors import GraphRAGError
 
@@ -17,13 +21,41 @@ _LONGEST_TEMP_PATH = 24
 _IDLE_SERVICES = ("start_monitor", "start_log_monitor", "start_api_server")
 
 
-def scratch_folder() -> Path:
-    """Ray's socket paths, which lie beneath this folder, must be short."""
+@contextmanager
+def embedded_ray(options: Mapping[str, Any]) -> Iterator[None]:
+    import ray
+
+    # Ray's socket paths, which lie beneath this folder, must be short.
     parent = tempfile.gettempdir()
-    return Path(tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) < _LONGEST_TEMP_PATH else "/tmp"))
+    scratch = tempfile.mkdtemp(prefix="ray-", dir=parent if len(parent) < _LONGEST_TEMP_PATH else "/tmp")
+    with ExitStack() as stack:
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+        stack.callback(ray.shutdown)
+        _start(scratch, options)
+        stack.enter_context(_swept_if_killed(scratch))
+        yield
 
 
-def start_embedded(scratch: Path, options: Mapping[str, Any]) -> None:
+@contextmanager
+def _swept_if_killed(scratch: str) -> Iterator[None]:
+    """Ray's node dies with a killed run, but its agents would spend a minute trying to report that."""
+    agents: list[str] = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if child.name() == "raylet":
+                agents += [str(agent.pid) for agent in child.children()]
+    # Its input ends when this process does.
+    sweep = ["sh", "-c", 'read -r _; kill -9 "$@"; rm -rf "$0"', scratch, *agents]
+    with subprocess.Popen(
+        sweep, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, process_group=0
+    ) as sweeper:
+        try:
+            yield
+        finally:
+            sweeper.kill()
+
+
+def _start(scratch: str, options: Mapping[str, Any]) -> None:
     import ray
     from ray._private.node import Node
 
@@ -36,8 +68,8 @@ def start_embedded(scratch: Path, options: Mapping[str, Any]) -> None:
             "local",
             include_dashboard=False,
             object_store_memory=256 * 2**20,
-            _temp_dir=str(scratch),
-            _system_config={"task_events_report_interval_ms": 0},
+            _temp_dir=scratch,
+            _system_config={"task_events_report_interval_ms": 0, "prestart_worker_first_driver": False},
             **options,
         )
 
@@ -53,8 +85,9 @@ def _own_home() -> Iterator[None]:
         config.write_text("{}\n")
     if not (token := home / ".ray" / "auth_token").exists():
         # Ray would make one, and say so on the user's terminal.
-        token.parent.mkdir(exist_ok=True)
+        token.parent.mkdir(mode=0o700, exist_ok=True)
         draft = token.with_name(f"draft-{os.getpid()}")
+        draft.touch(mode=0o600)
         draft.write_text(secrets.token_hex(32))
         with suppress(FileExistsError):
             token.hardlink_to(draft)

@@ -1,14 +1,13 @@
 """The transport of an indexing run: Ray async actors on every node, and one limiter for each model."""
 
 import asyncio
-import importlib.metadata
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.llm.cluster import NAMESPACE, Cluster, worker_error
+from graphrag_assets.llm.cluster import NAMESPACE, Cluster, mismatch, release, worker_error
 from graphrag_assets.llm.endpoint import Body, Endpoint, Response
 from graphrag_assets.llm.limiter import Limiter, Limits, Outcome
 from graphrag_assets.llm.transport import Direct
@@ -16,10 +15,6 @@ from graphrag_assets.llm.transport import Direct
 _SURVEY_SECONDS = 2
 _NO_WORKER_SECONDS = 120
 _ASYNC = {"num_cpus": 0, "max_concurrency": 10_000}
-
-
-def _release() -> str:
-    return importlib.metadata.version("graphrag-assets")
 
 
 class Caller:
@@ -31,7 +26,7 @@ class Caller:
     async def release(self) -> str:
         import openai  # noqa: F401 - slow, so it must not wait for the first paced call
 
-        return _release()
+        return release()
 
     async def post(self, endpoint: Endpoint, body: Body) -> Response:
         return await self._direct.post(endpoint, body, None)
@@ -111,12 +106,16 @@ class Fanout:
         self._limiters.clear()
 
     def _limiter(self, quota: str) -> Any:
-        """Named, so that every run on the cluster shares it. It dies with the run that made it, and is made anew."""
+        """Named, so that every run on the cluster shares it. When it is lost, the next asker makes it anew."""
         import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         if quota not in self._limiters:
             named = {"name": f"limiter-{quota}", "namespace": NAMESPACE, "get_if_exists": True}
-            self._limiters[quota] = ray.remote(Limiter).options(**_ASYNC, **named).remote()
+            # It dies with the run that made it, so it lives on that run's node.
+            here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+            actor = ray.remote(Limiter).options(**_ASYNC, **named, scheduling_strategy=here)
+            self._limiters[quota] = actor.remote()
         return self._limiters[quota]
 
     async def _worker(self) -> _Worker:
@@ -156,16 +155,14 @@ class Fanout:
         from ray.exceptions import RayError
 
         try:
-            release = await worker.actor.release.remote()
+            theirs = await worker.actor.release.remote()
         except RayError as error:
             self._dismiss(worker)
             if "ModuleNotFoundError" in str(error) or "ImportError" in str(error):
                 self._broken = worker_error(error)
             return
-        if release != _release():
-            self._broken = GraphRAGError(
-                f"A Ray node has graphrag-assets {release}, and this machine {_release()}. Install the same on both."
-            )
+        if theirs != release():
+            self._broken = mismatch(theirs, release())
         worker.ready = True
 
     def _dismiss(self, worker: _Worker) -> None:

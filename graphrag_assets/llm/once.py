@@ -24,7 +24,7 @@ class Unpaid(JobFailed):
 
 
 class Once:
-    """One stage's view of the ledger. It notes the keys used, what they once cost, and what a dry run lacks."""
+    """One stage's view of the ledger. It notes the keys used, what they cost, and what a dry run lacks."""
 
     def __init__(self, client: Client, ledger: Ledger, dry: bool = False) -> None:
         self.client, self.ledger, self.dry = client, ledger, dry
@@ -41,7 +41,7 @@ class Once:
         shrink: Callable[[Values], Sequence[Values]] | None = None,
         depth: int = 2,
     ) -> list[ReplyT]:
-        """The reply, or if the job is too large, the replies to the smaller jobs that `shrink` makes of it."""
+        """The reply, or if the job is too large, the replies to the smaller jobs that `shrink` makes."""
         messages = self._render(task, values)
         key = self._key(task, messages)
         # Two equal jobs wait for one call.

@@ -57,7 +57,7 @@ class Prices:
             if self.usage(model, 1, 1).cost is None:
                 raise UsageError(
                     f"--max-cost needs the price of {model!r}, which is unknown. Use --max-tokens, or add "
-                    f'prices."{model}" = {{ input = 0.5, output = 2.0 }} (dollars a million) to graphrag.toml.'
+                    f'prices."{model}" = {{ input = 0.5, output = 2 }} (dollars a million) to graphrag.toml.'
                 )
 
 
@@ -94,9 +94,10 @@ class Budget:
         async with self._queue:
             while limit := self._passed_by(most):
                 if not self._holders:
+                    mend = "run again" if self._spent.calls else "raise the budget"
                     raise BudgetReached(
-                        f"Stopped at the budget of {limit}, after {self._spent.tokens:,} tokens. Nothing was "
-                        "published, and every reply is kept: run again to carry on."
+                        f"Stopped at the budget of {limit}, after {self._spent.tokens:,} tokens: the next "
+                        f"call could use {most.tokens:,}. Nothing was published; {mend} to carry on."
                     )
                 self._freed.clear()
                 await self._freed.wait()

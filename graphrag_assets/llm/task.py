@@ -11,6 +11,7 @@ from typing import Any, Generic, Self, TypeVar
 from pydantic import BaseModel
 
 from graphrag_assets.errors import UsageError
+from graphrag_assets.settings import saved_text
 
 PROMPTS = Path(__file__).parent.parent / "prompts"
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}\"]*?)\s*\}\}")
@@ -73,8 +74,7 @@ class Prompts:
         if path.stem not in self.texts:
             raise UsageError(f"{path} replaces no prompt. The prompts are: {', '.join(sorted(self.texts))}.")
         try:
-            raw = path.read_bytes()
-            text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            text = saved_text(path)
         except (OSError, UnicodeError) as error:
             raise UsageError(f"Cannot read {path}: {error}. Save it as UTF-8.") from None
         *instructions, request = _INPUT_MARK.split(self.texts[path.stem])
@@ -85,7 +85,7 @@ class Prompts:
             if names:
                 offered = ", ".join("{{" + name + "}}" for name in sorted(known))
                 raise UsageError(f"{path} {problem} {{{{{min(names)}}}}}. Its placeholders are: {offered}.")
-        return text.replace("\r\n", "\n")
+        return text
 
 
 @cache

@@ -17,6 +17,8 @@ class Pruned:
     replies: int
     """Replies and vectors erased from the ledger."""
     bytes: int
+    unfinished: int
+    """Those kept for a run that has not published yet."""
 
 
 def snapshots_of(store: Store, name: str) -> list[Snapshot]:
@@ -86,10 +88,10 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
             if unfinished:
                 ledger.settle()
             keys = (key for output in outputs.values() for key in collection.read(output, REPLIES)["key"])
-            erased = ledger.erase_all_but(keys)
+            erased, waiting = ledger.erase_all_but(keys), ledger.unsettled()
         finally:
             ledger.close()
-        return Pruned(dropped, erased, max(0, size - folder_size(collection.folder)))
+        return Pruned(dropped, erased, max(0, size - folder_size(collection.folder)), waiting)
 
 
 def drop(store: Store, name: str) -> int:

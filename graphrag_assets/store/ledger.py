@@ -78,6 +78,9 @@ class Ledger:
         with self._db:
             self._db.execute("UPDATE entries SET settled = 1 WHERE NOT settled")
 
+    def unsettled(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM entries WHERE NOT settled").fetchone()[0])
+
     def erase_all_but(self, keys: Iterable[str]) -> int:
         """Erase the other entries from the disk, except those that an unfinished run has paid for."""
         with self._db:

@@ -74,7 +74,7 @@ def run_sql(store: Store, query: str, collection: str | None = None) -> Iterator
         )
         try:
             _check_reads_only(db, query)
-            yield Result(db, db.sql(query))
+            yield Result(db, db.sql(_without_semicolons(query)))
         except duckdb.PermissionException:
             raise UsageError(
                 f"`sql` reads only the store. To join other files, open {store.catalog} in a DuckDB client."
@@ -86,6 +86,16 @@ def run_sql(store: Store, query: str, collection: str | None = None) -> Iterator
 def _catalog_of(store: Store, collection: str) -> list[str]:
     snapshot, usage = store.snapshot(collection), store.collection(collection).usage
     return statements([snapshot], {collection: usage} if usage.exists() else {})
+
+
+def _without_semicolons(query: str) -> str:
+    """The query is wrapped in another, where a closing semicolon has no place."""
+    encoded = query.encode()
+    for at, token in reversed(duckdb.tokenize(query)):
+        if token != duckdb.token_type.comment and not encoded.startswith(b";", at):
+            break
+        encoded = encoded[:at]
+    return encoded.decode()
 
 
 def _check_reads_only(db: duckdb.DuckDBPyConnection, query: str) -> None:

@@ -91,7 +91,7 @@ class Store:
         self.update(advance)
 
     def refresh_catalog(self) -> None:
-        """Rebuild the catalog if the store was moved or copied. A store that cannot be written is left alone."""
+        """Rebuild the catalog if the store was moved or copied. A read-only store is left alone."""
         self.require()
         with suppress(OSError):
             if not self._links_to(self._catalog_file(self.catalog_statements())):

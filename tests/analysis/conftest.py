@@ -23,7 +23,7 @@ def known(tmp_path_factory, clean_environment):
     with serving(stand_in):
         for name, files in COLLECTIONS.items():
             built.write({f"{name}/{file}": text for file, text in files.items()})
-            settings = {"source": built.source / name, "gleanings": 0, "unit_size": 4000}
+            settings = {"source": built.source / name, "gleanings": 0, "chunk_size": 4000}
             built.index(name, dagster=False, max_relationships=500, **settings, **MODEL)
     return built
 

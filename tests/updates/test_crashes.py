@@ -16,7 +16,7 @@ from tests.stories import MILL, villages
 
 TABLES = ("text_units", "entities", "relationships", "claims", "communities", "community_reports", "embeddings")
 IN_FLIGHT = 3
-# Forks, so that each killed run costs no imports. It dies as it names the stage's finished files.
+# Forks, so that each killed run costs no imports. It dies as it records the stage's finished files.
 KILLER = f"""
 import os, signal, sys
 from pathlib import Path
@@ -27,7 +27,7 @@ import openai
 for target in sys.stdin:
     if not (child := os.fork()):
         def die_at(event, arguments):
-            if event == "os.rename" and Path(arguments[1]).name.startswith(target.strip()):
+            if event == "os.rename" and Path(arguments[1]).name == target.strip():
                 os.kill(os.getpid(), signal.SIGKILL)
         sys.addaudithook(die_at)
         Project(Path(sys.argv[1])).index(claims=True, **{MODEL})
@@ -53,7 +53,7 @@ def test_a_run_killed_in_each_stage_in_turn_ends_as_an_undisturbed_one(project, 
     before = project.graph(TABLES)
     command = [sys.executable, "-c", KILLER, project.folder]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=ROOT) as killer:
-        for target in [*(f"{stage}-" for stage in STAGES), "graphrag-store.json"]:
+        for target in [*(f"{stage}.json" for stage in STAGES), "graphrag-store.json"]:
             print(target, file=killer.stdin, flush=True)
             assert int(killer.stdout.readline()) == -signal.SIGKILL, target
             assert project.graph(TABLES) == before

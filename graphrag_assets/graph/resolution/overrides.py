@@ -7,9 +7,8 @@ from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from graphrag_assets.errors import UsageError
+from graphrag_assets.settings import saved_text
 from graphrag_assets.text.normalise import name_key
 
 Lists = tuple[tuple[str, ...], ...]
@@ -44,8 +43,7 @@ def read_overrides(path: Path | None) -> Overrides:
     if path is None:
         return Overrides()
     try:
-        raw = path.read_bytes()
-        tables = tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+        tables = tomllib.loads(saved_text(path))
     except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise UsageError(f"Cannot read the overrides file {path}: {cause}. It takes {_EXAMPLE}.") from None
@@ -71,13 +69,13 @@ def _lists(path: Path, key: str, value: object) -> Lists:
 
 
 def _check_consistent(path: Path, overrides: Overrides) -> None:
-    merged = DisjointSet(overrides.key(name) for names in overrides.merge + overrides.apart for name in names)
-    for first, *others in overrides.merge:
-        for other in others:
-            merged.merge(overrides.key(first), overrides.key(other))
+    merged: dict[str, set[str]] = {}
+    for names in overrides.merge:
+        keys = set().union(*(merged.get(key, {key}) for key in map(overrides.key, names)))
+        merged |= dict.fromkeys(keys, keys)
     for names in overrides.apart:
         for one, other in combinations(names, 2):
-            if merged.connected(overrides.key(one), overrides.key(other)):
+            if overrides.key(other) in merged.get(overrides.key(one), {overrides.key(one)}):
                 raise UsageError(
                     f"{path} both merges {one!r} with {other!r} and keeps them apart. Remove one."
                 )

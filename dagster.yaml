@@ -12,6 +12,8 @@ concurrency:
     tag_concurrency_limits:
       - key: dagster/code_location
         limit: 4
+run_queue:
+  dequeue_interval_seconds: 1
 
 retention:
   sensor:

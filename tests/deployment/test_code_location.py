@@ -42,7 +42,10 @@ class Location(Declared):
 
     def sense(self, sensor, cursor=None):
         with dg.build_sensor_context(
-            self.on_disk, cursor, definitions=defs, resources={"store": self.store}
+            instance_ref=self.on_disk.get_ref(),
+            cursor=cursor,
+            definitions=defs,
+            resources={"store": self.store},
         ) as context:
             return sensor.evaluate_tick(context)
 

@@ -1,4 +1,4 @@
-"""A real webserver and daemon, started as `make ui` starts them, driven by `trigger` and the source sensor."""
+"""A real webserver and daemon, as `make ui` starts them, driven by `trigger` and the source sensor."""
 
 import os
 import socket
@@ -56,10 +56,8 @@ class Live(Declared):
         return self.cli("trigger", "--url", self.web.url, "--collection", collection, "--json", *flags)
 
     def partitions(self):
-        [node] = self.web.ask(
-            '{ assetNodes(assetKeys: [{path: ["documents"]}]) { partitionKeysByDimension { partitionKeys } } }'
-        )["assetNodes"] or [{"partitionKeysByDimension": []}]
-        return [key for dimension in node["partitionKeysByDimension"] for key in dimension["partitionKeys"]]
+        nodes = self.web.ask('{ assetNodes(assetKeys: [{path: ["documents"]}]) { partitionKeys } }')
+        return [key for node in nodes["assetNodes"] for key in node["partitionKeys"]]
 
     def ticks(self):
         return self.web.ask(TICKS, sensor=SENSOR)["sensorOrError"]["sensorState"]["ticks"]

@@ -77,11 +77,13 @@ def load_minilm() -> MiniLM:
 
 def _file(name: str) -> Path:
     """From the cache without any request; from the hub only the first time."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
     if isinstance(cached := try_to_load_from_cache(MINILM, name), str):
         return Path(cached)
     try:
+        # The download itself would retry aloud for half a minute.
+        get_hf_file_metadata(hf_hub_url(MINILM, name))
         return Path(str(hf_hub_download(MINILM, name)))
     except Exception as error:
         raise GraphRAGError(

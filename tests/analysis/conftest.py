@@ -24,7 +24,9 @@ def known(tmp_path_factory, clean_environment):
         for name, files in COLLECTIONS.items():
             built.write({f"{name}/{file}": text for file, text in files.items()})
             settings = {"source": built.source / name, "gleanings": 0, "chunk_size": 4000}
-            built.index(name, dagster=False, max_relationships=500, **settings, **MODEL)
+            # Only the local method publishes an index without entities.
+            method = MODEL | {"model": ""} if name == "empty" else MODEL
+            built.index(name, dagster=False, max_relationships=500, **settings, **method)
     return built
 
 

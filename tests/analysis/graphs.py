@@ -28,7 +28,7 @@ COLLECTIONS = {
     },
     "dense": {"all.txt": lines([*combinations([f"Kin{n}" for n in range(30)], 2), ("Kin0", "Far")])},
     "awkward": {"=cmd.txt": lines(combinations(AWKWARD, 2)) + f"\n{CONTROLS}"},
-    "empty": {"blank.txt": "Nobody"},
+    "empty": {"blank.txt": "nobody is here."},
 }
 
 
@@ -37,7 +37,7 @@ def extract_lines(call):
     if call.task != "extract":
         return None
     text = tagged(call.prompt, "text")
-    rows = [line.split(KNOWS) for line in text.split("\n") if line not in ("Nobody", CONTROLS)]
+    rows = [line.split(KNOWS) for line in text.split("\n") if line != CONTROLS]
     suffix = f" {CONTROLS}" if CONTROLS in text else ""
     described = {name: KNOWS.join(row) + suffix for row in rows for name in row}
     return Reply(

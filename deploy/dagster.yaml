@@ -7,6 +7,8 @@ nux:
 storage:
   postgres:
     postgres_db:
+      # SQLAlchemy's default driver is psycopg 3, and dagster-postgres brings psycopg2.
+      scheme: postgresql+psycopg2
       hostname: postgres
       port: 5432
       db_name: dagster

@@ -1,10 +1,12 @@
-"""Runs compose.yaml without Docker: each service as a plain process on loopback.
+"""Runs compose.yaml without Docker: each service as a plain process on this Linux machine.
 
     python deploy/rehearse.py [COMMAND...]
 
 Commands, variables and health checks are read from compose.yaml and the Dockerfile. Only host names, ports
 and paths are replaced. With a command, it runs that once all is healthy and exits with its code; with none,
 it serves until Ctrl-C. Needs the `deploy` extra and PostgreSQL's server programs.
+
+Dagster and PostgreSQL listen on loopback. A Ray of several nodes may also listen on other interfaces.
 """
 
 import os
@@ -28,6 +30,8 @@ import yaml
 DEPLOY = Path(__file__).resolve().parent
 PORTS = ("3000", "4000", "5432", "6379")
 START_SECONDS = 300
+# Ray would replace 127.0.0.1 with the machine's outward address.
+RAY_HEAD = "127.0.0.2"
 
 
 class Rehearsal:
@@ -43,6 +47,7 @@ class Rehearsal:
     def local(self, text: str) -> str:
         """Text meant for a container, as it must read on this machine."""
         hosts = "|".join(self.services)
+        text = text.replace("ray-head:", f"{RAY_HEAD}:")
         text = re.sub(rf"(host(?:name)?(?:: |=))(?:{hosts})\b", r"\g<1>127.0.0.1", text)
         text = re.sub(rf"\b(?:{hosts})(?=:\d)|0\.0\.0\.0", "127.0.0.1", text)
         text = re.sub(rf"\b({'|'.join(PORTS)})\b", lambda port: self.ports[port[0]], text)
@@ -76,8 +81,6 @@ class Rehearsal:
             "HF_HOME": os.environ.get("HF_HOME") or str(Path.home() / ".cache" / "huggingface"),
             "TIKTOKEN_CACHE_DIR": os.environ.get("TIKTOKEN_CACHE_DIR"),
             "RAY_TMPDIR": str(self.folder),
-            # Despite its name, this binds Ray to loopback on Linux too.
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
         return {key: text for layer in (inherited, values, here) for key, text in layer.items() if text}
 
@@ -90,6 +93,8 @@ class Rehearsal:
                 self.start_postgres()
             else:
                 command = [self.local(word) for word in shlex.split(service["command"])]
+                if name == "ray-head":
+                    command.append(f"--node-ip-address={RAY_HEAD}")
                 for replica in range(int(self.local(str(service.get("deploy", {}).get("replicas", 1))))):
                     self.start(name, ["bash", str(DEPLOY / "entrypoint.sh"), *command], replica)
             self.await_health(name)
@@ -115,7 +120,11 @@ class Rehearsal:
         )
         creation = f"CREATE DATABASE {variables['POSTGRES_DB']}".encode()
         subprocess.run(
-            ["postgres", "--single", "-D", "data", "postgres"], input=creation, check=True, **options
+            ["postgres", "--single", "-D", "data", "postgres"],
+            input=creation,
+            stderr=subprocess.DEVNULL,
+            check=True,
+            **options,
         )
         address = ["-h", "127.0.0.1", "-p", self.ports["5432"], "-k", str(folder)]
         self.start("postgres", ["postgres", "-D", str(folder / "data"), *address], user=user)

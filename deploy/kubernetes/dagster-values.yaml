@@ -6,6 +6,8 @@ telemetry:
 generatePostgresqlPasswordSecret: false
 postgresql:
   enabled: false
+  # SQLAlchemy's default driver is psycopg 3, and dagster-postgres brings psycopg2.
+  postgresqlScheme: postgresql+psycopg2
   postgresqlHost: postgres.example.com
   postgresqlUsername: dagster
   postgresqlDatabase: dagster

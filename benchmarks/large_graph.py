@@ -103,7 +103,8 @@ def main() -> None:
         write_reports(communities, entities, relationships, CLAIMS.frame(), work)
     print(
         f"{time.monotonic() - started:.0f} s for {entities.height:,} entities (the largest of degree "
-        f"{entities['degree'].max()!s}), {relationships.height:,} relationships, {communities.height:,} communities"
+        f"{entities['degree'].max()!s}), {relationships.height:,} relationships, "
+        f"{communities.height:,} communities"
     )
 
 

@@ -57,7 +57,7 @@ class Project:
             return run_job(self.build) if dagster else self._walk(self.build)
 
     def _walk(self, build):
-        """The same stages without Dagster's two seconds, for tests that build many times or need only a store."""
+        """The same stages without Dagster's two seconds, for tests that need only the store."""
         for stage in STAGES.values():
             inputs = {name: build.staged(name) for name in stage.inputs}
             output = build.reusable(stage, inputs) or build.write(build.draft(stage, inputs))

@@ -4,10 +4,25 @@ import random
 
 MILL = {
     "mill.txt": "The wheel of Orla Mill opened in 1910. It was built by Tessa Marlow for the Dunmere Guild.",
-    "bridge.txt": "A road joins Orla Mill to Tarn Bridge. The tolls at Tarn Bridge went to the Dunmere Guild.",
+    "bridge.txt": "A road joins Orla Mill to Tarn Bridge. Tolls at Tarn Bridge went to the Dunmere Guild.",
     "marlow.txt": "The engineer Tessa Marlow grew up in Vexford. She trained under Hugo Prell in Vexford.",
 }
-_SYLLABLES = ["bar", "cor", "dun", "fel", "gar", "hol", "kin", "lor", "mar", "nor", "pel", "ros", "tav", "wen"]
+_SYLLABLES = [
+    "bar",
+    "cor",
+    "dun",
+    "fel",
+    "gar",
+    "hol",
+    "kin",
+    "lor",
+    "mar",
+    "nor",
+    "pel",
+    "ros",
+    "tav",
+    "wen",
+]
 _VERBS = ["traded with", "wrote to", "quarrelled with", "sailed with", "borrowed from", "worked beside"]
 
 

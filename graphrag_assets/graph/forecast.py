@@ -63,13 +63,22 @@ def _amounts(
             amounts |= _extraction(tally, unread, priors, scenario)
         else:
             counted = _counted(tally, sum(tally.owed.values(), Usage()), scenario)
+            if name == "embeddings":
+                counted = counted.plus(_unwritten_reports(tallies, scenario))
             if unread:
                 amounts[name] = _grown(tally, counted, unread, priors[name], scenario, _OUTDATED.get(name, 1))
             else:
-                # A reply that is still to come will change these prompts, or bring back ones that are kept.
+                # A reply that is still to come will change these prompts a little.
                 amounts[name] = counted.times(scenario.drift if upstream_owes else 1)
         upstream_owes = upstream_owes or bool(tally.owed)
     return amounts
+
+
+def _unwritten_reports(tallies: Mapping[str, Tally], scenario: Scenario) -> Amount:
+    """Their titles, summaries and headings will be embedded."""
+    reports = tallies.get("community_reports")
+    owed = sum(usage.calls for usage in reports.owed.values()) if reports else 0
+    return Amount(owed / 100, owed * scenario.report / 5)
 
 
 def _extraction(

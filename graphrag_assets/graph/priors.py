@@ -64,7 +64,7 @@ class Scenario(NamedTuple):
 
 
 SCENARIOS = (
-    Scenario(0.35, 0, 0.5, 12, 0.25, 0.0, 0.0, 0.08, 1.0, 300, cap_used=0.1, growth=0.4, reach=0, drift=0),
+    Scenario(0.35, 0, 0.5, 12, 0.25, 0.0, 0.0, 0.08, 1.0, 300, cap_used=0.1, growth=0.4, reach=0, drift=0.7),
     Scenario(0.8, 12, 1.2, 20, 0.7, 0.5, 0.2, 0.2, 2.0, 800, cap_used=0.45, growth=1, reach=1, drift=1),
     Scenario(1.2, 19, 1.4, 32, 0.85, 1.0, 0.5, 0.3, 3.0, 950, cap_used=0.8, growth=2, reach=3, drift=1.5),
 )

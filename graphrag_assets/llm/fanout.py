@@ -106,7 +106,7 @@ class Fanout:
         self._limiters.clear()
 
     def _limiter(self, quota: str) -> Any:
-        """Named, so that every run on the cluster shares it. When it is lost, the next asker makes it anew."""
+        """Named, so that all runs on the cluster share it. If it is lost, the next asker makes another."""
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 

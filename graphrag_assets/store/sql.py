@@ -1,5 +1,6 @@
 """Running one read-only query on the published tables."""
 
+import glob
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -68,8 +69,10 @@ def run_sql(store: Store, query: str, collection: str | None = None) -> Iterator
             db.execute(";\n".join(script))
         except duckdb.Error as error:
             raise GraphRAGError(f"Cannot read the store at {store.root}: {error}") from None
+        # The views name their files as globs.
+        allowed = f"{literal(store.root)}, {literal(glob.escape(str(store.root)))}"
         db.execute(
-            f"SET enable_progress_bar = false; SET allowed_directories = [{literal(store.root)}]; "
+            f"SET enable_progress_bar = false; SET allowed_directories = [{allowed}]; "
             "SET python_enable_replacements = false; SET enable_external_access = false"
         )
         try:

@@ -48,8 +48,9 @@ def click_node(page, title):
 
 def test_clicking_from_the_hierarchy_down_to_a_passage(explore, examples):
     [(title, summary, size), (child, _, _)] = examples.rows(
-        "SELECT r.title, summary, size FROM community_members m JOIN community_reports r USING (community_id) "
-        "JOIN communities ON id = community_id WHERE m.title = 'Ernest Shackleton' AND m.level < 2 ORDER BY m.level"
+        "SELECT r.title, summary, size FROM community_members m "
+        "JOIN community_reports r USING (community_id) JOIN communities ON id = community_id "
+        "WHERE m.title = 'Ernest Shackleton' AND m.level < 2 ORDER BY m.level"
     )
     page = explore(examples)
     details = page.locator("#details")

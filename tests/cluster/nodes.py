@@ -7,11 +7,17 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 
-RAY = str(Path(sys.executable).with_name("ray"))
+# `ray start`, which refuses to join a head while the variable that keeps Ray on loopback is set.
+RAY = """
+import ray._private.ray_constants as constants, ray._private.services as services
+from ray.scripts.scripts import main
+constants.ENABLE_RAY_CLUSTER = True
+services.get_node_ip_address = lambda address=None: "127.0.0.1"
+main()
+"""
 
 
 def free_port():
@@ -30,9 +36,8 @@ class Node:
     def __init__(self, arguments, environment, log):
         common = ["--block", "--object-store-memory=100000000", "--min-worker-port=0", "--max-worker-port=0"]
         with log.open("wb") as out:
-            self.process = psutil.Popen(
-                [RAY, "start", *common, *arguments], env=environment, stdout=out, stderr=out, cwd=log.parent
-            )
+            command = [sys.executable, "-c", RAY, "start", *common, *arguments]
+            self.process = psutil.Popen(command, env=environment, stdout=out, stderr=out, cwd=log.parent)
         wait_until(lambda: "Ray runtime started" in log.read_text() or self.process.poll() is not None)
         assert self.process.poll() is None, log.read_text()
 

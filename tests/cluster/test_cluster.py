@@ -67,7 +67,9 @@ def test_losing_the_node_of_a_worker_and_the_limiter_loses_no_work_and_keeps_the
             await asyncio.sleep(0.05)
 
     server.intercept = hold
-    with subprocess.Popen([*COMMAND, *project.arguments(["index", project.source, *MODEL_FLAGS, *flags])]) as run:
+    with subprocess.Popen(
+        [*COMMAND, *project.arguments(["index", project.source, *MODEL_FLAGS, *flags])]
+    ) as run:
         try:
             wait_until(lambda: first.calls(port))
             second = cluster.add_worker()
@@ -89,7 +91,9 @@ def test_local_extraction_and_embedding_spread_and_give_the_same_index(cluster, 
         cluster.add_worker()
     twin = Project(tmp_path / "twin")
     twin.index(source=project.write(MILL).source, dagster=False)
-    cluster.run(ALWAYS_SPREAD, *project.arguments(["index", project.source, "--ray-address", cluster.address]))
+    cluster.run(
+        ALWAYS_SPREAD, *project.arguments(["index", project.source, "--ray-address", cluster.address])
+    )
     outputs = project.store.snapshot("default").manifest.outputs
     assert outputs["mentions"].notes["batches_on_ray"] and outputs["embeddings"].notes["batches_on_ray"]
     tables = ("entities", "relationships", "embeddings")
@@ -112,7 +116,9 @@ def test_a_node_with_another_release_is_refused(cluster, project, server, tmp_pa
     assert done.returncode == 1 and "has graphrag-assets 9.9" in json.loads(done.stdout)["error"]
 
 
-@pytest.mark.parametrize(("address", "code", "words"), [(None, 1, "No Ray cluster"), ("head", 2, "host:port")])
+@pytest.mark.parametrize(
+    ("address", "code", "words"), [(None, 1, "No Ray cluster"), ("head", 2, "host:port")]
+)
 def test_a_cluster_that_is_not_there_is_named(project, server, address, code, words):
     address = address or f"127.0.0.1:{free_port()}"
     done = project.write(MILL).run("index", project.source, *MODEL_FLAGS, "--ray-address", address)

@@ -29,7 +29,12 @@ def test_what_steers_one_run_is_not_remembered(config):
     config.touch()
     first = resolve_settings("a", {"model": "m", "max_tokens": 5, "allow_removals": True, "recluster": True})
     second = resolve_settings("a", last=first.remembered())
-    assert (second.model, second.max_tokens, second.allow_removals, second.recluster) == ("m", None, False, False)
+    assert (second.model, second.max_tokens, second.allow_removals, second.recluster) == (
+        "m",
+        None,
+        False,
+        False,
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

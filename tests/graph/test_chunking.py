@@ -10,7 +10,19 @@ from graphrag_assets.text.tokens import TokenCounter
 from tests.stories import names, sentence
 
 COUNTER = TokenCounter()
-PIECES = ["Anna left. ", "why? ", "word ", "\n", "\n\n", "# Heading\n", "鑫淼𠮷野。", "👩‍👩‍👧", "é", "x" * 90, "  "]
+PIECES = [
+    "Anna left. ",
+    "why? ",
+    "word ",
+    "\n",
+    "\n\n",
+    "# Heading\n",
+    "鑫淼𠮷野。",
+    "👩‍👩‍👧",
+    "é",
+    "x" * 90,
+    "  ",
+]
 TEXTS = st.one_of(st.text(max_size=300), st.lists(st.sampled_from(PIECES), max_size=120).map("".join))
 
 
@@ -60,4 +72,6 @@ def test_repeated_chunks_have_ids_of_their_own_and_exact_offsets():
     text = "𠮷 says the same thing again.\n\n" * 6
     units = split_documents(pl.DataFrame({"id": ["a", "b"], "text": [text, text]}), 10, 0, COUNTER)
     assert units["id"].n_unique() == units.height == 12
-    assert all(text[start:end] == chunk for chunk, start, end in units["text", "start_char", "end_char"].rows())
+    assert all(
+        text[start:end] == chunk for chunk, start, end in units["text", "start_char", "end_char"].rows()
+    )

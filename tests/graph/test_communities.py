@@ -27,7 +27,9 @@ def assert_a_sound_hierarchy(project):
 
 
 def test_every_level_partitions_the_linked_entities(project, server):
-    project.write(villages(30, sentences=5) | {"alone.txt": "It rained on Vexford."}).ask_model(max_community_size=4)
+    project.write(villages(30, sentences=5) | {"alone.txt": "It rained on Vexford."}).ask_model(
+        max_community_size=4
+    )
     assert project.column("SELECT max(level) FROM communities")[0] >= 1
     assert project.column("SELECT degree FROM entities WHERE title = 'Vexford'") == [0]
     assert_a_sound_hierarchy(project)
@@ -35,7 +37,9 @@ def test_every_level_partitions_the_linked_entities(project, server):
 
 def test_weight_frequency_degree_and_rank_are_counts_of_the_text(project, server):
     twice = "Again, Orla Mill was seen from Tarn Bridge."
-    project.write({"a.txt": twice, "b.txt": "Later, Tarn Bridge hid Orla Mill.", "c.txt": "All love Orla Mill."})
+    project.write(
+        {"a.txt": twice, "b.txt": "Later, Tarn Bridge hid Orla Mill.", "c.txt": "All love Orla Mill."}
+    )
     project.ask_model()
     assert project.column("SELECT weight FROM relationships") == [2]
     assert project.rows("SELECT title, frequency, degree FROM entities ORDER BY 1") == [
@@ -49,7 +53,9 @@ def test_weight_frequency_degree_and_rank_are_counts_of_the_text(project, server
 def test_two_unrelated_stories_both_get_reports(project, server, method):
     chance, cast = random.Random(0), names(25)
     files = {
-        f"{len(story)}-{number}.txt": " ".join(sentence(chance, [person, other]) for other in story[:2] if other != person)
+        f"{len(story)}-{number}.txt": " ".join(
+            sentence(chance, [person, other]) for other in story[:2] if other != person
+        )
         for story in (cast[:20], cast[20:])
         for number, person in enumerate(story)
     }
@@ -88,7 +94,11 @@ def test_a_finding_leads_to_its_passages_or_is_discarded(project, server):
     def report(call):
         if call.task != "report":
             return None
-        [number] = [line.split(".")[0] for line in call.prompt.splitlines() if "Vexford >" in line or "> Vexford" in line][:1]
+        [number] = [
+            line.split(".")[0]
+            for line in call.prompt.splitlines()
+            if "Vexford >" in line or "> Vexford" in line
+        ][:1]
         findings = [
             {"summary": "Vexford", "explanation": "As cited.", "records": [int(number)]},
             {"summary": "Dragons", "explanation": "Quite unsupported.", "records": [99]},
@@ -107,11 +117,15 @@ def test_communities_stay_put_as_the_corpus_grows_and_shrinks(project, server):
     project.write(files).ask_model()
     before, known = members(project), names(240)[7]
     server.calls.clear()
-    project.write({"news.txt": f"That spring, {known} hired Tessa Marlow.", "village-20.txt": None}).ask_model()
+    project.write(
+        {"news.txt": f"That spring, {known} hired Tessa Marlow.", "village-20.txt": None}
+    ).ask_model()
     after = members(project)
     assert sum(after.get(community) == people for community, people in before.items()) >= 0.8 * len(before)
     assert len(server.asked("report")) <= 0.2 * len(before)
-    [newcomer, old] = (project.column("SELECT id FROM entities WHERE title = ?", name)[0] for name in ("Tessa Marlow", known))
+    [newcomer, old] = (
+        project.column("SELECT id FROM entities WHERE title = ?", name)[0] for name in ("Tessa Marlow", known)
+    )
     assert all((newcomer in people) == (old in people) for people in after.values())
     assert {community for community, people in after.items() if old in people} <= set(before)
     assert_a_sound_hierarchy(project)
@@ -124,14 +138,19 @@ def test_drift_is_noticed_and_recluster_mends_it(project, server):
         return project.ask_model(**settings).manifest.outputs["communities"].warnings
 
     def meetings(groups, tag):
-        return {f"{tag}-{n}.txt": " ".join(sentence(chance, group) for _ in range(30)) for n, group in enumerate(groups)}
+        return {
+            f"{tag}-{n}.txt": " ".join(sentence(chance, group) for _ in range(30))
+            for n, group in enumerate(groups)
+        }
 
     project.write(meetings([cast[start : start + 6] for start in range(0, 24, 6)], "old"))
     project.write({f"pair-{n}.txt": sentence(chance, [cast[n], cast[(n + 12) % 24]]) for n in range(24)})
     assert warnings() == []
     # Ties between the groups grow, each time by too little to unseat anyone.
     for round_ in range(9):
-        project.write({f"pair-{n}-{round_}.txt": sentence(chance, [cast[n], cast[n + 12]]) for n in range(12)})
+        project.write(
+            {f"pair-{n}-{round_}.txt": sentence(chance, [cast[n], cast[n + 12]]) for n in range(12)}
+        )
         said = warnings()
     assert "--recluster" in said[0]
     assert warnings(recluster=True) == []

@@ -68,7 +68,9 @@ def test_a_shouted_name_gets_the_texts_own_case():
 
 def test_claims_are_located_in_the_document_and_feed_reports(project, server):
     filler = "Nothing much happened that day. " * 30
-    project.write({"mill.txt": filler + MILL["mill.txt"] + " Some say that Orla Mill owed Tessa Marlow money."})
+    project.write(
+        {"mill.txt": filler + MILL["mill.txt"] + " Some say that Orla Mill owed Tessa Marlow money."}
+    )
     project.ask_model(claims=True, claim_subject="openings", chunk_size=100)
     [(subject, start, quoted, located)] = project.rows(
         """SELECT e.title, start_date, source_text, d.text[start_char + 1 : end_char]
@@ -81,7 +83,11 @@ def test_claims_are_located_in_the_document_and_feed_reports(project, server):
 
 
 def test_a_claim_without_its_quote_or_subject_is_discarded(project, server):
-    told = {"subject": "Orla Mill", "quote": "the wheel of  Orla Mill opened in 1910", "start_date": "1910-13"}
+    told = {
+        "subject": "Orla Mill",
+        "quote": "the wheel of  Orla Mill opened in 1910",
+        "start_date": "1910-13",
+    }
     claims = [told, told | {"quote": "It burned down in a great storm."}, told | {"subject": "Quillon Abbey"}]
     server.intercept = lambda call: Reply({"claims": claims}) if call.task == "claims" else None
     project.write({"mill.txt": MILL["mill.txt"]}).ask_model(claims=True)

@@ -8,7 +8,7 @@ from tests.stories import MILL
 
 def notes_on(hubs, count):
     return {
-        f"{hub}-{day}.txt": f"On day {day} of the long and bitter winter, {hub} wrote yet another line in the log."
+        f"{hub}-{day}.txt": f"On day {day} of the long and bitter winter, {hub} wrote a line in the log."
         for hub in hubs
         for day in range(count)
     }

@@ -15,7 +15,9 @@ def instructions(call):
 
 def test_each_stage_can_have_its_own_model(project, server):
     project.write(MILL).ask_model(report_model="writer", reasoning_effort="low", language="Welsh")
-    assert {(call.task, call.body["model"]) for call in server.calls if call.task in ("extract", "report")} == {
+    assert {
+        (call.task, call.body["model"]) for call in server.calls if call.task in ("extract", "report")
+    } == {
         ("extract", "stand-in"),
         ("report", "writer"),
     }
@@ -28,7 +30,9 @@ def test_automatic_entity_types_are_proposed_once_and_kept(project, server):
     project.write(villages(3)).ask_model()
     assert len(server.asked("entity_types")) == 1
     assert len(server.asked("extract")) == 6
-    assert all("organization, person, place, event." in instructions(call) for call in server.asked("extract"))
+    assert all(
+        "organization, person, place, event." in instructions(call) for call in server.asked("extract")
+    )
 
 
 def test_relationships_over_the_cap_are_discarded(project, server):
@@ -42,7 +46,9 @@ def test_embeddings_can_go_to_another_endpoint_with_another_key(project, server,
     with StandIn().running() as other:
         project.write(MILL).ask_model(embedding_base_url=other.url)
     assert server.asked("embed") == []
-    assert {(call.task, call.headers["Authorization"]) for call in other.calls} == {("embed", "Bearer another-key")}
+    assert {(call.task, call.headers["Authorization"]) for call in other.calls} == {
+        ("embed", "Bearer another-key")
+    }
 
 
 def test_azure_is_called_by_deployment(project, server, monkeypatch):
@@ -61,7 +67,9 @@ def test_a_key_alone_spends_nothing(project, server):
 def test_a_changed_prompt_redoes_only_its_own_stage(project, server):
     project.write(villages(4)).ask_model()
     (folder := project.folder / "prompts").mkdir()
-    (folder / "report.md").write_text("Be brief. " + (PROMPTS / "report.md").read_text(), "utf-8-sig", newline="\r\n")
+    (folder / "report.md").write_text(
+        "Be brief. " + (PROMPTS / "report.md").read_text(), "utf-8-sig", newline="\r\n"
+    )
     server.calls.clear()
     project.ask_model(prompts=folder)
     assert {call.task for call in server.calls} == {"report"}

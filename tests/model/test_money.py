@@ -19,7 +19,9 @@ def within(forecast, used):
 
 
 def test_a_dry_run_calls_nothing_writes_nothing_and_foresees_the_build(project, server):
-    forecast = project.write(villages(30)).cli("index", project.source, *MODEL_FLAGS, "--dry-run", "--json").json
+    forecast = (
+        project.write(villages(30)).cli("index", project.source, *MODEL_FLAGS, "--dry-run", "--json").json
+    )
     assert server.calls == [] and not project.store.root.exists()
     assert forecast["documents"]["added"] == 30 and forecast["estimate"]["cost"] is None
     project.ask_model()
@@ -48,7 +50,11 @@ def test_a_dry_run_counts_only_what_the_ledger_lacks(project, server, change):
     assert forecast["estimate"]["prompt_tokens"] < cold["prompt_tokens"] / 3
     project.ask_model()
     used = served(server)
-    assert forecast["range"]["low"]["prompt_tokens"] <= used["prompt_tokens"] <= forecast["range"]["high"]["prompt_tokens"]
+    assert (
+        forecast["range"]["low"]["prompt_tokens"]
+        <= used["prompt_tokens"]
+        <= forecast["range"]["high"]["prompt_tokens"]
+    )
 
 
 def test_a_dry_run_needs_no_key_and_the_local_method_costs_nothing(project):

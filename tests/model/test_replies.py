@@ -97,10 +97,12 @@ def test_json_is_found_amid_chat_and_reasoning_with_its_text_intact(project, ser
 
 
 def test_markup_in_a_document_is_plain_text_everywhere(project, server):
-    text = "A <think>notes</think> by Tessa Marlow for Orla Mill at {rate} or {{text}}, a } and <|endoftext|> too."
+    text = "A <think>notes</think> by Tessa Marlow for Orla Mill at {rate}, {{text}}, a } and <|endoftext|>."
     described = {"entities": [entity("Orla Mill", text), entity("Tessa Marlow")]}
     link = {"source": "Orla Mill", "target": "Tessa Marlow", "description": text}
-    server.intercept = lambda call: Reply(described | {"relationships": [link]}) if call.task == "extract" else None
+    server.intercept = lambda call: (
+        Reply(described | {"relationships": [link]}) if call.task == "extract" else None
+    )
     project.write({"notes.txt": text}).ask_model(claims=True)
     assert tagged(server.asked("extract")[0].prompt, "text") == text
     assert text in server.asked("report")[0].prompt
@@ -139,7 +141,11 @@ def test_an_unlisted_end_is_kept_only_if_the_chunk_names_it(project, server):
     ]
 
 
-@given(st.text(), st.sampled_from(["{}", "```json\n{}\n```", "<think>{{ hm</think>{}", "Here: {} Done."]), st.booleans())
+@given(
+    st.text(),
+    st.sampled_from(["{}", "```json\n{}\n```", "<think>{{ hm</think>{}", "Here: {} Done."]),
+    st.booleans(),
+)
 def test_any_description_survives_parsing(description, wrapping, escaped):
     description = description.replace("\b", "").replace("\f", "")
     content = json.dumps({"entities": [entity("Orla Mill", description)]}, ensure_ascii=escaped)

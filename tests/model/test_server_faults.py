@@ -152,12 +152,24 @@ def test_a_server_that_fails_a_third_of_its_calls_gives_the_same_graph(project, 
         lambda: Reply("Let me think about that."),
     ]
     server.intercept = lambda call: (
-        stall() if len(server.calls) == sound + 20 else chance.choice(faults)() if chance.random() < 1 / 3 else None
+        stall()
+        if len(server.calls) == sound + 20
+        else chance.choice(faults)()
+        if chance.random() < 1 / 3
+        else None
     )
     shaken = Project(tmp_path / "shaken").write(files)
     shaken.ask_model(**settings)
     assert len(server.calls) - sound > 1.25 * sound
-    tables = ("entities", "relationships", "claims", "communities", "community_reports", "embeddings", "failures")
+    tables = (
+        "entities",
+        "relationships",
+        "claims",
+        "communities",
+        "community_reports",
+        "embeddings",
+        "failures",
+    )
     assert shaken.graph(tables) == project.graph(tables)
 
 

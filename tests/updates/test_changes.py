@@ -16,7 +16,9 @@ from tests.project import MODEL_FLAGS, Project
 from tests.stories import MILL, names, sentence, villages
 
 CAST = [*names(8), "Anna Smith", "Joel Smith", "Smith", "Velmont Rail Company", "Velmont Rail"]
-STEP = st.tuples(st.sampled_from(["write", "edit", "rename", "remove"]), st.integers(0, 5), st.integers(0, 999))
+STEP = st.tuples(
+    st.sampled_from(["write", "edit", "rename", "remove"]), st.integers(0, 5), st.integers(0, 999)
+)
 
 
 def apply(files, action, number, seed):
@@ -70,7 +72,9 @@ def test_with_nothing_changed_there_is_no_call_no_ray_and_no_new_snapshot(projec
 
 def test_the_summary_counts_each_kind_of_change(project, server):
     project.write(MILL).ask_model()
-    project.write({"mill.txt": "All love Orla Mill.", "marlow.txt": None, "a.txt": "To Vexford.", "b.txt": "No."})
+    project.write(
+        {"mill.txt": "All love Orla Mill.", "marlow.txt": None, "a.txt": "To Vexford.", "b.txt": "No."}
+    )
     done = project.cli("index", project.source, *MODEL_FLAGS, "--json")
     assert done.json["documents"] == {"added": 2, "changed": 1, "removed": 1, "unchanged": 1}
     assert done.json["snapshot"] == project.store.snapshot("default").id

@@ -14,9 +14,17 @@ from graphrag_assets.assets.stage import STAGES
 from tests.project import COMMAND, MODEL, MODEL_FLAGS, ROOT, Project
 from tests.stories import MILL, villages
 
-TABLES = ("text_units", "entities", "relationships", "claims", "communities", "community_reports", "embeddings")
+TABLES = (
+    "text_units",
+    "entities",
+    "relationships",
+    "claims",
+    "communities",
+    "community_reports",
+    "embeddings",
+)
 IN_FLIGHT = 3
-# Forks, so that each killed run costs no imports. It dies as it records the stage's finished files.
+# Forks, so that each killed run costs no imports. It dies as it records a result that none has died at.
 KILLER = f"""
 import os, signal, sys
 from pathlib import Path
@@ -24,10 +32,12 @@ from graphrag_assets.assets import pipeline
 from tests.project import Project
 import openai
 
-for target in sys.stdin:
+for passed in sys.stdin:
     if not (child := os.fork()):
         def die_at(event, arguments):
-            if event == "os.rename" and Path(arguments[1]).name == target.strip():
+            name = event == "os.rename" and Path(arguments[1]).name.removesuffix(".json")
+            if name in sys.argv[2:] and name not in passed.split():
+                print(name, end=" ", flush=True)
                 os.kill(os.getpid(), signal.SIGKILL)
         sys.addaudithook(die_at)
         Project(Path(sys.argv[1])).index(claims=True, **{MODEL})
@@ -51,11 +61,16 @@ def undisturbed(project, server, tmp_path):
 
 def test_a_run_killed_in_each_stage_in_turn_ends_as_an_undisturbed_one(project, server, undisturbed):
     before = project.graph(TABLES)
-    command = [sys.executable, "-c", KILLER, project.folder]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=ROOT) as killer:
-        for target in [*(f"{stage}.json" for stage in STAGES), "graphrag-store.json"]:
-            print(target, file=killer.stdin, flush=True)
-            assert int(killer.stdout.readline()) == -signal.SIGKILL, target
+    targets, passed = [*STAGES, "graphrag-store"], []
+    command = [sys.executable, "-c", KILLER, project.folder, *targets]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=ROOT
+    ) as killer:
+        while set(passed) != set(targets):
+            print(*passed, file=killer.stdin, flush=True)
+            *died_at, code = killer.stdout.readline().split()
+            assert int(code) == -signal.SIGKILL, f"never reached: {set(targets) - set(passed)}"
+            passed += died_at
             assert project.graph(TABLES) == before
     project.ask_model()
     assert (project.graph(TABLES), len(server.calls)) == undisturbed

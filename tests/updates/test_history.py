@@ -22,13 +22,18 @@ def files_with(project, words):
 @pytest.fixture
 def two(project, server):
     first = project.write(MILL | SECRET).ask_model(claims=True)
-    second = project.write({"secret.txt": None, "`new`.txt": "A cart took Hugo Prell to Quillon Abbey."}).ask_model()
+    second = project.write(
+        {"secret.txt": None, "`new`.txt": "A cart took Hugo Prell to Quillon Abbey."}
+    ).ask_model()
     return first.id, second.id
 
 
 def test_status_lists_the_snapshots(project, two):
     [collection] = project.cli("status", "--json").json["collections"]
-    assert [(row["id"], row["current"]) for row in collection["snapshots"]] == [(two[0], False), (two[1], True)]
+    assert [(row["id"], row["current"]) for row in collection["snapshots"]] == [
+        (two[0], False),
+        (two[1], True),
+    ]
     assert f"{two[1]} (published)" in project.cli("status").stdout
 
 

@@ -32,7 +32,9 @@ for _ in sys.stdin:
 def test_an_analysts_open_connection_neither_blocks_a_publish_nor_breaks(project, server, mode):
     project.write(MILL).ask_model()
     command = [sys.executable, "-c", ANALYST, project.store.catalog, mode]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd="/") as analyst:
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd="/"
+    ) as analyst:
 
         def count():
             print(file=analyst.stdin, flush=True)
@@ -133,7 +135,10 @@ def test_a_store_of_format_1_opens_whole_and_its_replies_still_count(project, se
     assert project.rows("SELECT id, text FROM documents ORDER BY 1") == sorted(MILL.items())
     filled = {table for table in TABLES if project.rows(f"FROM {table} LIMIT 1")}
     assert filled >= {"entities", "relationships", "claims", "community_reports", "embeddings", "usage"}
-    assert Index.open(project.store.root).retrieve("Who trained under Hugo Prell?")[0].document_id == "marlow.txt"
+    assert (
+        Index.open(project.store.root).retrieve("Who trained under Hugo Prell?")[0].document_id
+        == "marlow.txt"
+    )
     before = project.graph()
     project.write(MILL).ask_model()
     assert server.asked("extract") == [] and project.graph() == before

@@ -2,7 +2,7 @@
 
     python -m benchmarks.retrieval DATA --stores DIR
 
-DATA holds a folder for each set, with corpus.jsonl (id, title, text) and questions.jsonl (question, gold_ids).
+DATA holds a folder per set, with corpus.jsonl (id, title, text) and questions.jsonl (question, gold_ids).
 A set is indexed into DIR unless it is there, once as it is and once without its titles.
 """
 
@@ -32,7 +32,7 @@ def read_lines(path):
 
 
 def questions_of(data, name):
-    """Every other question is held out from the fitting of weights."""
+    """Counting from 0, the odd-numbered questions are held out: never look at their misses."""
     questions = read_lines(data / name.removesuffix("-untitled") / "questions.jsonl")
     return [question | {"held_out": place % 2 == 1} for place, question in enumerate(questions)]
 
@@ -60,30 +60,26 @@ def measure(store, questions):
     for question in questions:
         text = question["question"]
         signals = Signals(read_question(text, load_minilm().embed([text])[0], reader), reader, None)
-        plain = {"BM25": signals.words, "Dense": signals.meaning, "Hybrid": signals.words + signals.meaning}
+        plain = {"BM25": signals.words, "Dense": signals.meaning, "Hybrid": signals.hybrid}
         found = {row: [reader.document_of(u)["id"] for u in best(plain[row], DEPTH)] for row in plain}
-        started = time.perf_counter()
+        started = time.process_time()
         found["Ours"] = [passage.document_id for passage in index.retrieve(text, DEPTH)]
-        seconds.append(time.perf_counter() - started)
+        seconds.append(time.process_time() - started)
         for row, documents in found.items():
             recalls[row].append(recall(documents, question["gold_ids"], 5))
-        if question["held_out"]:
-            recalls["Ours, held out"].append(recalls["Ours"][-1])
+        recalls["Ours, odd" if question["held_out"] else "Ours, even"].append(recalls["Ours"][-1])
         recalls["Ours, recall@2"].append(recall(found["Ours"], question["gold_ids"], 2))
-    figures = {row: 100 * statistics.mean(values) for row, values in recalls.items()}
-    return figures | {"Median ms": 1000 * statistics.median(seconds)}
-
-
-def parser(description):
-    made = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
-    made.add_argument("data", type=Path)
-    made.add_argument("--stores", type=Path, required=True)
-    made.add_argument("--sets", nargs="+", default=SETS)
-    return made
+    rows = ["BM25", "Dense", "Hybrid", "Ours", "Ours, even", "Ours, odd", "Ours, recall@2"]
+    figures = {row: 100 * statistics.mean(recalls[row]) for row in rows}
+    return figures | {"Median CPU ms": 1000 * statistics.median(seconds)}
 
 
 if __name__ == "__main__":
-    options = parser(__doc__).parse_args()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--stores", type=Path, required=True)
+    parser.add_argument("--sets", nargs="+", default=SETS)
+    options = parser.parse_args()
     for place, name in enumerate(options.sets):
         figures = measure(store_of(options.data, name, options.stores), questions_of(options.data, name))
         if not place:

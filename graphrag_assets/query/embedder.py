@@ -33,7 +33,8 @@ async def read_questions(texts: Sequence[str], reader: Reader, client: Client) -
             raise JobFailed(f"{model} could not embed the question: {fault}") from None
     if vectors.shape[1] != width:
         raise GraphRAGError(
-            f"{model} now gives vectors of width {vectors.shape[1]}, and the index has {width}: the server means "
-            "another model by that name. Serve the old one, or index again under a new --embedding-model."
+            f"{model} now gives vectors of width {vectors.shape[1]}, and the index has {width}: "
+            "the server means another model by that name. "
+            "Serve the old one, or index again under a new --embedding-model."
         )
     return [read_question(text, vector, reader) for text, vector in zip(starts, vectors, strict=True)]

@@ -10,12 +10,14 @@ from graphrag_assets.query.quotes import Quote, weight_of
 from graphrag_assets.query.ranking import Hit, rank
 from graphrag_assets.query.reader import Rows, best
 from graphrag_assets.query.records import Evidence, passage_record, report_record
-from graphrag_assets.query.relevance import is_addressed, subject_terms, unknown_words
+from graphrag_assets.query.relevance import addressed, subject_terms, unknown_words
 from graphrag_assets.query.report_choice import by_breadth, relevance
 from graphrag_assets.text.sentences import one_line
 from graphrag_assets.text.terms import terms
 
 _PASSAGES, _THEMES, _FINDINGS, _PASSAGES_OF_THEME = 5, 8, 3, 2
+_WORTH_SHOWING = 0.5
+"""A quote or a theme is shown if it matches the question at least this well, as a share of the best one."""
 _MARKUP = re.compile(r"[\\`*_\[\]<>|~]|&(?=#?\w+;)|^[#+-]|(?<=^\d)[.)]|#$")
 
 
@@ -28,7 +30,7 @@ def quote_passages(inquiry: Inquiry, hits: Sequence[Hit]) -> None:
     hits = hits[:_PASSAGES]
     if _opens(inquiry, "the sentences that best match the question", [hit.unit for hit in hits]):
         inquiry.say("\n")
-        _quote(inquiry, [hit for hit in hits if hit.score >= 0.1 * hits[0].score])
+        _quote_best(inquiry, hits)
 
 
 def list_themes(inquiry: Inquiry, rows: Rows) -> list[int]:
@@ -38,8 +40,11 @@ def list_themes(inquiry: Inquiry, rows: Rows) -> list[int]:
     reader, relevant = inquiry.reader, relevance(inquiry.question, inquiry.reader)
     if relevant.any():
         merit = relevant[rows] ** 2 * np.log1p(reader.reports["rank"].to_numpy()[rows])
+        # With no model to judge it, a report that is only near in meaning is no match for one with the words.
+        worded = reader.report_terms.scores(subject_terms(inquiry.question))[rows] > 0
+        merit *= worded if worded.any() else 1
         order = best(merit, 20 * _THEMES)
-        rows = rows[order[merit[order] >= 0.2 * merit.max()]]
+        rows = rows[order[merit[order] >= _WORTH_SHOWING**2 * merit.max()]]
     else:
         rows = by_breadth(reader, rows, relevant)
     themes = [row for row, _ in zip(_distinct(inquiry, rows), range(_THEMES), strict=False)]
@@ -56,53 +61,96 @@ def follow_themes(inquiry: Inquiry, rows: Rows) -> None:
         inquiry, "the best passages, then the nearest themes and passages of theirs", [h.unit for h in hits]
     ):
         return
-    unread = np.ones(len(reader.unit_documents), bool)
+    unread, least = np.ones(len(reader.unit_documents), bool), 0.0
     if subject_terms(question) or not len(rows):
         inquiry.say("\n")
-        _quote(inquiry, hits[:3])
+        least = _quote_best(inquiry, hits[:3])
         unread[[hit.unit for hit in hits[:3]]] = False
-    for place, row in enumerate(_distinct(inquiry, rows), 1):
+    relevant = relevance(question, reader)[rows]
+    near = rows[relevant >= _WORTH_SHOWING * relevant.max(initial=0)]
+    for place, row in enumerate(_distinct(inquiry, near), 1):
         _theme(inquiry, place, row, 1)
         own = np.zeros_like(unread)
         own[reader.entity_units.gather(reader.entity_rows(reader.reports["entity_ids"][row]))[1]] = True
         found = rank(question, reader, _PASSAGES_OF_THEME, own & unread)
         unread[[hit.unit for hit in found]] = False
-        _quote(inquiry, found, reader.reports["title"][row])
+        for hit, quote in _quotes(inquiry, found, reader.reports["title"][row]):
+            if _match(inquiry, quote) >= least:
+                _show(inquiry, hit, quote)
 
 
 def _opens(inquiry: Inquiry, content: str, units: Sequence[int] | None = None) -> bool:
     """Say what kind of answer follows, or that there is none."""
     inquiry.extractive = True
-    unknown = ", ".join(map(plain, unknown_words(inquiry.question, inquiry.reader)[:8]))
+    question, reader = inquiry.question, inquiry.reader
+    unknown = ", ".join(map(plain, unknown_words(question, reader)[:8]))
     missing = f" No document mentions: {unknown}." if unknown else ""
-    if units == [] or not is_addressed(inquiry.question, inquiry.reader, units):
+    verdict = "no" if units == [] else addressed(question, reader, units)
+    if verdict == "yes":
+        inquiry.say(f"*Extractive answer, not written by a model: {content}.{missing}*")
+    elif verdict == "perhaps":
+        inquiry.say(
+            f"The documents may not answer this question: they match only part of it.{missing}"
+            f"\n\n*Extractive search, not written by a model: {content}.*"
+        )
+    else:
         inquiry.say(
             f"{NOT_FOUND}{missing}\n\n*Extractive search: no passage matches enough of the question.*"
         )
-        return False
-    inquiry.say(f"*Extractive answer, not written by a model: {content}.{missing}*")
-    return True
+    return verdict != "no"
 
 
-def _quote(inquiry: Inquiry, hits: Sequence[Hit], theme: str = "") -> None:
-    reader, sources = inquiry.reader, inquiry.sources
+def _quote_best(inquiry: Inquiry, hits: Sequence[Hit]) -> float:
+    """Show the quotes that match well, or that the walk led to. Gives the least match worth showing."""
+    found = [(hit, quote, _match(inquiry, quote)) for hit, quote in _quotes(inquiry, hits)]
+    most = max((match for *_, match in found), default=0)
+    # Once a quote holds the whole question, it goes first and there is nothing left to follow.
+    for hit, quote, match in sorted(found, key=lambda each: each[2] < 1):
+        is_lead = most < 1 and (hit is hits[0] or len(hit.via) > 1) and hit.score >= 0.1 * hits[0].score
+        if is_lead or match >= _WORTH_SHOWING * most:
+            _show(inquiry, hit, quote)
+    return _WORTH_SHOWING * most
+
+
+def _quotes(inquiry: Inquiry, hits: Sequence[Hit], theme: str = "") -> Iterator[tuple[Hit, Quote]]:
+    """Each passage's sentences on the question, and on the entities by which the walk came and went on."""
+    reader = inquiry.reader
     for hit in hits:
-        record = passage_record(hit.unit, reader)
-        inquiry.context.append(record)
-        via = [reader.entity_titles[entity] for entity in hit.via]
-        # The title's words are true of the whole passage, so they do not pick out a sentence.
+        onward = [other.via[-1] for other in hits if other.via and other.via[:-1] == hit.via]
+        names = [reader.entity_titles[entity] for entity in (*hit.via[-1:], *onward[:1])]
+        wanted = reader.unit_terms.rarity(terms(" ".join([theme, *names])))
+        wanted = {key: rarity / 4 for key, rarity in wanted.items()} | subject_terms(inquiry.question)
+        # The title's words are true of the whole passage, so they count less towards picking a sentence.
         title = reader.document_of(hit.unit)["title"] or ""
-        onward = [reader.entity_titles[o.via[-1]] for o in hits if o.via[:-1] == hit.via and o.via]
-        wanted = reader.unit_terms.rarity(terms(" ".join([theme, *via[-1:], *onward[:1]])))
-        wanted = {key: rarity / 2 for key, rarity in wanted.items()} | subject_terms(inquiry.question)
         wanted |= {key: wanted[key] / 4 for key in terms(title) if key in wanted}
-        quote = sources.quoter.best_sentences(record.evidence[0], wanted)
-        if quote and _is_new(inquiry, quote):
-            reached = f" (via {plain(' → '.join(via))})" if len(via) > 1 else ""
-            source = plain(title or reader.document_of(hit.unit)["id"])
-            inquiry.say(
-                f"\n- **{source}**{reached}: “{plain(sources.quoter.text(quote))}” {sources.mark(quote)}"
-            )
+        if quote := inquiry.sources.quoter.best_sentences(Evidence(np.array([hit.unit])), wanted):
+            yield hit, quote
+
+
+def _match(inquiry: Inquiry, quote: Quote) -> float:
+    """The share of the question that a quote and its document's title hold."""
+    subject, title = subject_terms(inquiry.question), inquiry.reader.document_of(quote.unit)["title"] or ""
+    held = frozenset(terms(f"{title} {inquiry.sources.quoter.text(quote)}"))
+    return weight_of(held, subject) / sum(subject.values()) if subject else 1
+
+
+def _show(inquiry: Inquiry, hit: Hit, quote: Quote) -> None:
+    if not _is_new(inquiry, quote):
+        return
+    reader, document = inquiry.reader, inquiry.reader.document_of(hit.unit)
+    inquiry.context.append(passage_record(hit.unit, reader))
+    label = [f"**{plain(document['title'] or document['id'])}**"] if reader.documents.height > 1 else []
+    # A passage that names the question's entity needs no explaining.
+    if len(hit.via) > 1 and hit.via[0] not in reader.unit_entities[hit.unit][0]:
+        label.append(f"(via {plain(' → '.join(reader.entity_titles[entity] for entity in hit.via))})")
+    source = f"{' '.join(label)}: " if label else ""
+    inquiry.say(f"\n- {source}{_quoted(inquiry, quote)} {inquiry.sources.mark(quote)}")
+
+
+def _quoted(inquiry: Inquiry, quote: Quote) -> str:
+    text = inquiry.sources.quoter.text(quote)
+    following = inquiry.reader.units["text"][quote.unit][quote.end :].lstrip()
+    return f"“{plain(text)}{' …' if following[:1].islower() and text[-1] not in '.!?' else ''}”"
 
 
 def _theme(inquiry: Inquiry, place: int, row: int, most: int) -> None:
@@ -110,13 +158,12 @@ def _theme(inquiry: Inquiry, place: int, row: int, most: int) -> None:
     report, record = reader.reports.row(row, named=True), report_record(row, reader)
     inquiry.context.append(record)
     inquiry.say(f"\n\n### {place}. {plain(report['title'])}\n\n{plain(report['summary'])}\n")
-
-    def match(evidence: Evidence) -> float:
-        return -weight_of(frozenset(terms(evidence.says)), wanted)
-
-    for evidence in sorted(record.evidence, key=match):
+    findings = record.evidence[:-1] or record.evidence
+    matches = {evidence: weight_of(frozenset(terms(evidence.says)), wanted) for evidence in findings}
+    least = _WORTH_SHOWING * max(matches.values())
+    for evidence in sorted((e for e in matches if matches[e] >= least), key=lambda e: -matches[e]):
         if most and (quote := sources.quoter.locate(evidence, wanted)) and _is_new(inquiry, quote):
-            told = plain(evidence.says) if report["model"] else f"“{plain(sources.quoter.text(quote))}”"
+            told = plain(evidence.says) if report["model"] else _quoted(inquiry, quote)
             inquiry.say(f"\n- {told} {sources.mark(quote)}")
             most -= 1
 
@@ -127,10 +174,9 @@ def _is_new(inquiry: Inquiry, quote: Quote) -> bool:
 
 
 def _distinct(inquiry: Inquiry, rows: Rows) -> Iterator[int]:
-    """Without the communities that mostly repeat, or are mostly repeated by, an earlier one."""
-    shown: list[set[str]] = []
+    """Without a community that is part of an earlier one, or holds one."""
+    shown: set[str] = set()
     for row in rows.tolist():
-        members = set(inquiry.reader.reports["entity_ids"][row])
-        if all(3 * len(members & other) < len(members | other) for other in shown):
-            shown.append(members)
+        if shown.isdisjoint(members := inquiry.reader.reports["entity_ids"][row].to_list()):
+            shown.update(members)
             yield row

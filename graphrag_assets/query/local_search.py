@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from graphrag_assets.query.extracts import quote_passages
+from graphrag_assets.query.extracts import list_themes, quote_passages
 from graphrag_assets.query.inquiry import Inquiry
 from graphrag_assets.query.question import Question
 from graphrag_assets.query.quotes import weight_of
@@ -22,6 +22,7 @@ from graphrag_assets.query.records import (
     report_record,
     size,
 )
+from graphrag_assets.query.relevance import subject_terms
 from graphrag_assets.query.signals import Mask
 from graphrag_assets.text.terms import terms
 
@@ -41,8 +42,14 @@ async def basic_search(inquiry: Inquiry) -> None:
 
 async def local_search(inquiry: Inquiry) -> None:
     around = Neighbourhood(inquiry.question, inquiry.reader, inquiry.allowed)
-    if not (inquiry.has_model and await inquiry.answer(around.records, inquiry.budget)):
+    if inquiry.has_model and await inquiry.answer(around.records, inquiry.budget):
+        return
+    has_subject = subject_terms(inquiry.question) or inquiry.question.names
+    if has_subject or inquiry.allowed is not None or inquiry.reader.reports.is_empty():
         quote_passages(inquiry, around.hits)
+    else:
+        # No sentence matches "What are the main themes?" better than another does.
+        list_themes(inquiry, np.arange(inquiry.reader.reports.height))
 
 
 class Neighbourhood:

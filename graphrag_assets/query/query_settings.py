@@ -24,7 +24,7 @@ def query_settings(snapshot: Snapshot, given: Mapping[str, Any]) -> tuple[Settin
     if (settings.embedding_model or MINILM) != (built or MINILM):
         raise UsageError(
             f"Collection {snapshot.collection!r} was embedded with {built or MINILM}, and vectors from "
-            f"{settings.embedding_model or MINILM} cannot be compared with those. Unset embedding_model (the flag, "
-            "GRAPHRAG_EMBEDDING_MODEL or graphrag.toml), or run `index` with the new one."
+            f"{settings.embedding_model or MINILM} cannot be compared with those. Unset embedding_model "
+            "(the flag, GRAPHRAG_EMBEDDING_MODEL or graphrag.toml), or run `index` with the new one."
         )
     return settings.model_copy(update={"embedding_model": built}), warnings

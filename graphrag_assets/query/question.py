@@ -6,9 +6,11 @@ from itertools import groupby
 
 from graphrag_assets.llm.endpoint import Vectors
 from graphrag_assets.query.reader import Reader
-from graphrag_assets.text.terms import fold, term, terms, words
+from graphrag_assets.text.terms import fold, is_unspaced, term, terms, words
 
 _LONGEST_NAME, _MOST_WORDS, _MOST_NAMES = 16, 400, 16
+SURE = 0.5
+"""From this sureness on, words are taken for a name."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,14 @@ class Question:
 
 
 def read_question(text: str, vector: Vectors, reader: Reader) -> Question:
-    return Question(text, reader.unit_terms.rarity(terms(text)), vector, _names(text, reader))
+    rarity = reader.unit_terms.rarity(terms(text))
+    # A pair of characters that no document holds most likely spans two words.
+    kept = {
+        key: rarity[key]
+        for key, owner in zip(rarity, reader.unit_terms.find(rarity), strict=True)
+        if owner >= 0 or len(key) == 1 or not is_unspaced(key)
+    }
+    return Question(text, kept, vector, _names(text, reader))
 
 
 def _names(text: str, reader: Reader) -> list[Name]:

@@ -100,7 +100,7 @@ class Quoter:
         def merit(run: list[Sentence]) -> float:
             # A further sentence must earn its place, and a heading alone proves nothing.
             held = frozenset().union(*(sentence.terms for sentence in run))
-            return (weight_of(held, wanted) + 0.01) * 0.85 ** len(run) * min(1, (1 + len(held)) / 5)
+            return (weight_of(held, wanted) + 0.01) * 0.7 ** len(run) * min(1, (1 + len(held)) / 5)
 
         if not runs:
             return None

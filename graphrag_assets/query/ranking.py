@@ -1,8 +1,8 @@
 """Text units ranked by their words, their vectors and a walk over the entities that they share.
 
-The walk starts at the units that best match the question, and takes two steps from each. A step favours
-a unit that a rare entity links to, and that holds what the path has left unmatched. A unit's score is the
-chance that it is a start or lies on a path.
+The walk starts at the units that best match the question and each of its names, and takes up to two steps.
+A step favours a unit that is closely linked, and that holds what the path has left unmatched. A unit's score
+is the chance that it is a start or lies on a path.
 """
 
 from collections.abc import Mapping
@@ -10,12 +10,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphrag_assets.query.question import Question
+from graphrag_assets.query.question import SURE, Question
 from graphrag_assets.query.reader import Reader, Scores, best
-from graphrag_assets.query.signals import Mask, Signals, Step
-from graphrag_assets.query.weights import BIAS, CONTEST, LEADS_ON, START, STEP
+from graphrag_assets.query.signals import CANDIDATES, Mask, Signals, Step
 
-STARTS, SECOND_STEPS = 6, 3
+# What a signal adds to the log-odds. Words and meaning make half of `hybrid` each, so the three grounds for
+# a start count alike. A link to a document about a thing counts double one to a mention of it.
+START = {"hybrid": 8, "subject": 4}
+LINK = {"entity": 2, "words": 2, "subject": 4}
+GAIN = {"rest_of_words": 2, "rest_of_meaning": 2, "hybrid": 2}
+STOP = 6
+"""The log-odds of ending a path: a step is as likely as that with one full link and two full gains."""
+STARTS, SECOND_STEPS = 5, 3
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,6 @@ class Hit:
 @dataclass(frozen=True)
 class Path:
     units: tuple[int, ...]
-    chance: float
     via: tuple[int, ...]
     step: Step
     onward: Scores
@@ -43,7 +48,7 @@ class Path:
 def rank_plainly(question: Question, reader: Reader, count: int, allowed: Mask | None = None) -> list[Hit]:
     """BM25 and embeddings alone."""
     signals = Signals(question, reader, allowed)
-    scores = np.where(signals.allowed, (signals.words + signals.meaning) / 2, -1)
+    scores = np.where(signals.allowed, signals.hybrid, -1)
     return [Hit(unit, float(scores[unit])) for unit in best(scores, count).tolist() if scores[unit] >= 0]
 
 
@@ -60,23 +65,22 @@ class Walk:
     def __init__(self, question: Question, reader: Reader, allowed: Mask | None = None) -> None:
         self._question, self._reader = question, reader
         self.signals = signals = Signals(question, reader, allowed)
-        odds = np.exp(BIAS + _weighed(signals.start(), START)) * signals.allowed
-        # Some text unit is the best there is, however poor a match.
-        odds /= (odds.sum() or 1) ** CONTEST
-        self.starts = odds / (1 + odds)
-        self.paths: list[Path] = []
-        plain = self.starts.copy()
-        for unit in best(odds, STARTS).tolist():
-            if signals.allowed[unit]:
-                step = signals.step([unit], plain)
-                # A start from which the rest of the question can be reached is the likelier for it.
-                raised = odds[unit] * (1 + _odds(step).sum()) ** LEADS_ON
-                self.starts[unit] = raised / (1 + raised)
-                self._add((unit,), float(self.starts[unit]), self._named_in(unit), step)
+        odds = np.exp(_weighed(signals.start(), START)) * signals.allowed
+        self.starts = _contest(odds)
+        # Each name wants a text unit of its own, so that one with many cannot crowd out the others.
+        for name in question.names:
+            units = signals.holders(name)
+            self.starts[units] = np.maximum(self.starts[units], name.sureness * _contest(odds[units]))
+        self.paths = [
+            self._path((unit,), self.starts[unit], self._named_in(unit))
+            for unit in best(self.starts, STARTS).tolist()
+            if signals.allowed[unit]
+        ]
         steps = [(path, int(place)) for path in self.paths for place in best(path.onward, SECOND_STEPS)]
         for path, place in sorted(steps, key=lambda step: -step[0].onward[step[1]])[:SECOND_STEPS]:
-            units = (*path.units, int(path.step.units[place]))
-            self._add(units, float(path.onward[place]), path.extended(place), signals.step(units, plain))
+            further = (*path.units, int(path.step.units[place]))
+            # Fewer questions need a second step than a first.
+            self.paths.append(self._path(further, path.onward[place] / 2, path.extended(place)))
 
     def via(self, unit: int) -> tuple[int, ...]:
         """The entities of the likeliest way to a text unit."""
@@ -86,22 +90,25 @@ class Walk:
                 ways.append((float(path.onward[place]), path.extended(place)))
         return max(ways)[1]
 
-    def _add(self, units: tuple[int, ...], chance: float, via: tuple[int, ...], step: Step) -> None:
-        odds = _odds(step)
-        self.paths.append(Path(units, chance, via, step, chance * odds / (1 + odds.sum())))
+    def _path(self, units: tuple[int, ...], chance: float, via: tuple[int, ...]) -> Path:
+        step = self.signals.step(units)
+        # However well a text unit fits the rest of the question, it is no step without a link.
+        linked = np.max(list(step.links.values()), axis=0)
+        odds = linked * np.exp(_weighed(step.links, LINK) + _weighed(step.gains, GAIN) - STOP)
+        return Path(units, via, step, chance * odds / (1 + odds.sum()))
 
     def _named_in(self, unit: int) -> tuple[int, ...]:
         """The question's entity that the text unit has most to do with."""
         named, sizes = self._question.named, self._reader.entity_units.sizes
         entities, about = self._reader.unit_entities[unit]
-        held = [
-            (a, -sizes[e], e) for e, a in zip(entities.tolist(), about, strict=True) if named.get(e, 0) >= 0.5
-        ]
+        pairs = zip(entities.tolist(), about, strict=True)
+        held = [(how, -sizes[entity], entity) for entity, how in pairs if named.get(entity, 0) >= SURE]
         return (max(held)[2],) if held else ()
 
 
-def _odds(step: Step) -> Scores:
-    return np.exp(_weighed(step.signals, STEP))
+def _contest(odds: Scores) -> Scores:
+    """Each one's chance against the best. The rest are left out, or a large corpus would drown them."""
+    return odds / (odds[best(odds, CANDIDATES)].sum() or 1.0)
 
 
 def _weighed(signals: Mapping[str, Scores], weights: Mapping[str, float]) -> Scores:

@@ -148,8 +148,8 @@ class Reader:
     def unit_rows(self, ids: Iterable[str]) -> Rows:
         return np.array([self._unit_rows[unit_id] for unit_id in ids], np.int64)
 
-    def entity_rows(self, ids: pl.Series) -> Rows:
-        return self.entities["id"].is_in(ids.implode()).arg_true().to_numpy().astype(np.int64)
+    def entity_rows(self, ids: Iterable[str]) -> Rows:
+        return np.array([self._entity_rows[entity_id] for entity_id in ids], np.int64)
 
     def words_of(self, unit: int) -> Rows:
         """A text unit's terms in order, as owners in `unit_terms`."""
@@ -161,6 +161,10 @@ class Reader:
     @cached_property
     def _unit_rows(self) -> dict[str, int]:
         return {unit_id: row for row, unit_id in enumerate(self.units["id"].to_list())}
+
+    @cached_property
+    def _entity_rows(self) -> dict[str, int]:
+        return {entity_id: row for row, entity_id in enumerate(self.entities["id"].to_list())}
 
     def _table(self, name: str, columns: list[str] | None = None) -> pl.DataFrame:
         try:

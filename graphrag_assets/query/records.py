@@ -105,8 +105,8 @@ def report_record(report: int, reader: Reader, brief: bool = False) -> Record:
     evidence = [
         Evidence(reader.unit_rows(f["text_unit_ids"]), f["explanation"] or f["summary"]) for f in findings
     ]
-    if not evidence:
-        members = reader.entity_rows(reader.reports["entity_ids"][report])
-        evidence = [Evidence(np.unique(reader.entity_units.gather(members)[1]), row["summary"])]
+    # The summary comes last, and may rest on any passage about a member.
+    members = reader.entity_rows(row["entity_ids"])
+    evidence.append(Evidence(np.unique(reader.entity_units.gather(members)[1]), row["summary"]))
     text = " - ".join([f"Report on {row['title']}: {row['summary']}", *told])
     return Record("report", row["community_id"], text, evidence)

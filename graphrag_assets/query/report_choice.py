@@ -35,11 +35,11 @@ def relevance(question: Question, reader: Reader) -> Scores:
         return np.zeros(reader.report_terms.count)
     lexical = reader.report_terms.scores(subject)
     dense = np.maximum(standardised(reader.report_vectors @ question.vector), 0)
-    return (lexical / max(lexical.max(), 1e-9) + dense / max(dense.max(), 1e-9)) / 2
+    return (lexical / lexical.max(initial=1e-9) + dense / dense.max(initial=1e-9)) / 2
 
 
 def by_breadth(reader: Reader, rows: Rows, relevant: Scores) -> Rows:
-    """The largest first, which puts each community ahead of its parts. Relevance and rating tilt the order."""
+    """The largest first, so each community ahead of its parts. Relevance and rating tilt the order."""
     rank, rating = (reader.reports[column].to_numpy()[rows] for column in ("rank", "rating"))
     # A part repeats some of its whole, so the top of the hierarchy is spread out before it is deepened.
     depth = reader.reports["level"].to_numpy()[rows]
@@ -47,7 +47,7 @@ def by_breadth(reader: Reader, rows: Rows, relevant: Scores) -> Rows:
 
 
 def choose(question: Question, reader: Reader, rows: Rows, budget: int) -> dict[int, Record]:
-    """The most relevant reports whole; then, to cover the corpus, the largest, at first whole and then in brief."""
+    """The most relevant reports whole; then, to cover the corpus, the largest: some whole, more in brief."""
     relevant = relevance(question, reader)
     chosen: dict[int, Record] = {}
     spent = 0
@@ -74,7 +74,7 @@ def choose(question: Question, reader: Reader, rows: Rows, budget: int) -> dict[
 def coverage(reader: Reader, read: Iterable[int], candidates: int) -> dict[str, float]:
     """`text_share` is the share of text units that mention a member of a community whose report was read."""
     rows = list(read)
-    members = reader.reports["entity_ids"].gather(rows).explode()
+    members = reader.reports["entity_ids"].gather(rows).explode().drop_nulls().unique()
     units = np.unique(reader.entity_units.gather(reader.entity_rows(members))[1])
     share = len(units) / max(len(reader.unit_documents), 1)
     return {"reports_read": len(rows), "reports": candidates, "text_share": round(share, 3)}

@@ -44,13 +44,14 @@ _SLAVIC_ENDING = regex.compile(
 # Forms that the stemmer cannot bring together. Those with a second meaning (left, found, saw) stay apart.
 _IRREGULAR = pairs(
     """
-    ate=eat became=become began=begin begun=begin birth=born bought=buy broke=break broken=break brought=bring
-    built=build came=come caught=catch children=child chose=choose chosen=choose death=die drew=draw drawn=draw
-    drove=drive driven=drive eaten=eat fought=fight flew=fly flown=fly gave=give given=give grew=grow grown=grow
-    held=hold kept=keep knew=know known=know leader=lead led=lead lost=lose made=make marriage=marry men=man
-    met=meet paid=pay ran=run said=say sang=sing sank=sink sent=send sold=sell spent=spend spoke=speak
-    spoken=speak stole=steal stolen=steal sung=sing sunk=sink taken=take taught=teach told=tell took=take
-    went=go wives=wife women=woman won=win writer=write written=write wrote=write director=direct founder=found
+    ate=eat became=become began=begin begun=begin birth=born bought=buy broke=break broken=break
+    brought=bring built=build came=come caught=catch children=child chose=choose chosen=choose death=die
+    drew=draw drawn=draw drove=drive driven=drive eaten=eat fought=fight flew=fly flown=fly gave=give
+    given=give grew=grow grown=grow held=hold kept=keep knew=know known=know leader=lead led=lead lost=lose
+    made=make marriage=marry men=man met=meet paid=pay ran=run said=say sang=sing sank=sink sent=send
+    sold=sell spent=spend spoke=speak spoken=speak stole=steal stolen=steal sung=sing sunk=sink taken=take
+    taught=teach told=tell took=take went=go wives=wife women=woman won=win writer=write written=write
+    wrote=write director=direct founder=found
     """
 )
 _STEM_LETTERS = 6

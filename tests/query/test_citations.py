@@ -79,6 +79,7 @@ def test_every_kind_of_record_leads_to_a_sentence_that_supports_it(index, writte
         if call.task == "answer":
             line = next(line for line in call.prompt.splitlines() if line.partition("] ")[2].startswith(kind))
             return Reply(f"{line.split(': ')[1][:80]} {line.split()[0]}.")
+        return None
 
     server.intercept = cite
     answer = index.ask(QUESTION)

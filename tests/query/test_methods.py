@@ -52,6 +52,24 @@ def test_a_question_that_the_corpus_cannot_answer_is_told_so(local_index, method
     assert answer.text.startswith("The documents do not answer") and not answer.citations
 
 
+def test_a_known_name_with_unknown_words_gets_its_passages_and_a_caution(local_index):
+    answer = local_index.ask("What was Mawson's favourite pizza?")
+    assert answer.text.startswith("The documents may not answer") and "favourite, pizza" in answer.text
+    assert answer.citations[0].document_id == "douglas-mawson.md"
+
+
+def test_the_quote_that_holds_the_whole_question_comes_first(local_index):
+    quotes = [citation.quote for citation in local_index.ask("Who reached the South Pole first?").citations]
+    assert all(word in quotes[0] for word in ("Amundsen", "first", "South Pole"))
+    assert not any("North Pole" in quote for quote in quotes)
+
+
+def test_no_theme_is_part_of_another(local_index, examples):
+    shown = [r["id"] for r in local_index.ask(QUESTION, "global").context if r["kind"] == "report"]
+    members = examples.column("SELECT unnest(entity_ids) FROM communities WHERE list_contains(?, id)", shown)
+    assert len(shown) > 1 and len(members) == len(set(members))
+
+
 @pytest.mark.parametrize("method", ["global", "drift"])
 def test_when_the_model_finds_nothing_no_answer_is_written(index, server, method):
     nothing = {
@@ -63,11 +81,19 @@ def test_when_the_model_finds_nothing_no_answer_is_written(index, server, method
     assert answer.text.startswith("The documents do not answer") and not server.asked("answer")
 
 
-@pytest.mark.parametrize("method", ["global", "drift"])
+@pytest.mark.parametrize("method", ["local", "global", "drift"])
 def test_a_broad_question_gets_the_large_themes(local_index, examples, method):
     answer = local_index.ask(THEMES, method)
     assert_cited(answer, examples)
     assert all(name in answer.text for name in ("Scott", "Shackleton", "Amundsen"))
+
+
+@pytest.mark.parametrize("method", ["basic", "local"])
+def test_a_model_may_say_that_the_documents_do_not_answer(index, server, method):
+    server.intercept = lambda call: Reply("The documents do not say.") if call.task == "answer" else None
+    answer = index.ask("What is the capital of Mongolia?", method)
+    assert "documents do not answer" in str(server.asked("answer")[0].body["messages"])
+    assert (answer.text, answer.citations) == ("The documents do not say.", [])
 
 
 def test_local_search_shares_its_budget_among_every_kind_of_record(index, server):
@@ -138,12 +164,10 @@ def test_three_relevant_reports_of_2000_are_read_in_a_few_calls(build, project, 
     names = [
         "".join(parts).title() for parts in itertools.product("bdgkmprt", "aeiou", "lnrsv", "aeiou", "kmtx")
     ]
+    goods = ["saffron" if n % 700 == 5 else "wool" for n in range(2000)]
     rows = [
-        {
-            "id": str(n),
-            "text": f"Then {names[2 * n]} sold {'saffron' if n % 700 == 5 else 'wool'} to {names[2 * n + 1]}.",
-        }
-        for n in range(2000)
+        {"id": str(n), "text": f"Then {names[2 * n]} sold {good} to {names[2 * n + 1]}."}
+        for n, good in enumerate(goods)
     ]
     index = build(rows, embedding_model=MODEL["embedding_model"])
     assert project.column("SELECT count(*) FROM community_reports")[0] >= 1900
@@ -183,6 +207,7 @@ def test_drift_merges_follow_ups_takes_the_best_first_and_stops_at_depth_two(ind
         if call.task == "drift_step":
             asked = tagged(call.prompt, "step")
             return next(first) if asked == QUESTION else replies.get(asked, step("Deep.", 40, "Too deep?"))
+        return None
 
     server.intercept = reply
     index.ask(QUESTION, "drift")

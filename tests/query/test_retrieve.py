@@ -30,7 +30,7 @@ FILMS = [
     "Paper Moons",
     "Winter Ferry",
     "Glass Harbour",
-    "Red Meadow",
+    "Thistle Meadow",
     "Salt Crown",
     "Iron Lullaby",
     "Blue Quarry",
@@ -66,6 +66,21 @@ def test_the_walk_reaches_a_passage_that_the_question_does_not_name(build, title
         assert person in ids(index.ask(question).citations)
 
 
+def test_a_step_needs_a_link_and_not_only_the_missing_word(build):
+    rows = [
+        {"id": "wife", "title": "Ada Thorne", "text": "Ada Thorne was a potter who wed Colm Brack."},
+        {"id": "spouse", "title": "Colm Brack", "text": "Colm Brack sailed barges out of Dunmore."},
+        {"id": "play", "title": "Her Husband", "text": "Her Husband is a comedy about a husband."},
+    ]
+    assert ids(build(CINEMA + rows).retrieve("Who was Ada Thorne's husband?", k=2)) == ["wife", "spouse"]
+
+
+def test_a_name_with_many_passages_does_not_crowd_out_another(build):
+    rows = [{"id": f"orla{n}", "text": f"The old mill at Orla ground oats in {1900 + n}."} for n in range(12)]
+    index = build([*rows, {"id": "tarn", "text": "A choir sings in Tarn, by the lake."}, *CINEMA])
+    assert "tarn" in ids(index.retrieve("Did the old mill at Orla grind oats for Tarn?", k=2))
+
+
 def test_passages_are_exact_distinct_and_in_order(local_index, examples):
     texts = dict(examples.rows("SELECT id, text FROM documents"))
     passages = local_index.retrieve(QUESTION, k=1000)
@@ -93,6 +108,7 @@ def test_other_scripts_are_found_by_their_words(build):
     )
     for question, wanted in {
         "灯塔有多高？": "tower",
+        "谁是商人？": "market",
         "商人在集市卖什么？": "market",
         "Що Іванові відомо про полонину?": "sheep",
         "Що сталося з Марічкою?": "river",

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -16,7 +17,7 @@ WHERE = """title => {
 @pytest.fixture(scope="module")
 def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("No Chromium on PATH.")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("No Chromium on PATH.")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 

@@ -35,7 +35,7 @@ def build_search_index(
     )
     mentions = _placed_mentions(entity_mentions, units, entities)
     texts = Texts(units["title"] + "\n" + units["text"])
-    groups = {
+    groups: dict[str, Arrays] = {
         "unit": {
             "documents": units["document"].to_numpy(),
             "vectors": _vectors(embeddings, "text_unit", units["id"]),

@@ -11,6 +11,7 @@ from graphrag_assets.text.terms import terms
 
 LONGEST_QUOTE = 600
 _UNITS_SEARCHED, _UNITS_READ, _MOST_SENTENCES = 64, 4, 3
+_EVIDENCE_TRIED, _NEARLY = 3, 0.8
 
 
 @dataclass(frozen=True)
@@ -50,15 +51,16 @@ class Quoter:
         if record.kind == "point":
             wanted |= self._weights(record.text, 0.5)
         wanted |= self._weights(statement, 1)
-        passages = [self.best_sentences(e, wanted) for e in record.evidence if not e.says]
-        options: list[tuple[str, Quote | Evidence]] = [
-            (self.text(quote), quote) for quote in passages if quote
-        ]
-        options += [(evidence.says, evidence) for evidence in record.evidence if evidence.says]
-        if not options:
-            return None
-        _, chosen = max(options, key=lambda option: weight_of(frozenset(terms(option[0])), wanted))
-        return chosen if isinstance(chosen, Quote) else self.locate(chosen, wanted)
+
+        def match(text: str) -> float:
+            return weight_of(frozenset(terms(text)), wanted)
+
+        # A finding lists only some of its passages, so the quotes decide between those that say it best.
+        told = sorted((e for e in record.evidence if e.says), key=lambda e: -match(e.says))
+        nearest = [e for e in told[:_EVIDENCE_TRIED] if match(e.says) >= _NEARLY * match(told[0].says)]
+        quotes = [self.best_sentences(e, wanted) for e in record.evidence if not e.says]
+        quotes += [self.locate(evidence, wanted) for evidence in nearest]
+        return max(filter(None, quotes), key=lambda quote: match(self.text(quote)), default=None)
 
     def locate(self, evidence: Evidence, wanted: Mapping[str, float]) -> Quote | None:
         """Where the text says what the evidence does: in the same words if it can, else in the nearest."""

@@ -65,7 +65,7 @@ class Walk:
     def __init__(self, question: Question, reader: Reader, allowed: Mask | None = None) -> None:
         self._question, self._reader = question, reader
         self.signals = signals = Signals(question, reader, allowed)
-        odds = np.exp(_weighed(signals.start(), START)) * signals.allowed
+        odds = np.where(signals.allowed, np.exp(_weighed(signals.start(), START)), 0.0)
         self.starts = _contest(odds)
         # Each name wants a text unit of its own, so that one with many cannot crowd out the others.
         for name in question.names:

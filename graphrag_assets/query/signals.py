@@ -6,6 +6,7 @@ Every signal lies between 0 and 1, whatever the corpus's size and the embedder's
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,7 +69,7 @@ class Signals:
         reader = self._reader
         postings = (reader.unit_terms.lists[owner][0] for owner in reader.unit_terms.find(name.terms))
         mentioning = reader.entity_units.gather(np.array(name.entities, np.int64))[1]
-        units = np.union1d(reduce(np.intersect1d, postings), mentioning)
+        units: Rows = np.union1d(reduce(np.intersect1d, postings), mentioning)
         return units[self.allowed[units]]
 
     def step(self, path: Sequence[int]) -> Step:
@@ -141,5 +142,5 @@ class Signals:
         return most
 
 
-def _scaled(scores: Scores) -> Scores:
+def _scaled(scores: NDArray[Any]) -> Scores:
     return scores / max(float(scores.max(initial=0)), 1e-9)

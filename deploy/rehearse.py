@@ -28,10 +28,11 @@ from typing import Any
 import yaml
 
 DEPLOY = Path(__file__).resolve().parent
+PROGRAMS = Path(sys.executable).parent
 PORTS = ("3000", "4000", "5432", "6379")
 START_SECONDS = 300
 # Ray would replace 127.0.0.1 with the machine's outward address.
-RAY_HEAD = "127.0.0.2"
+RAY_HOST = "127.0.0.2"
 
 
 class Rehearsal:
@@ -47,7 +48,7 @@ class Rehearsal:
     def local(self, text: str) -> str:
         """Text meant for a container, as it must read on this machine."""
         hosts = "|".join(self.services)
-        text = text.replace("ray-head:", f"{RAY_HEAD}:")
+        text = text.replace("ray-head:", f"{RAY_HOST}:")
         text = re.sub(rf"(host(?:name)?(?:: |=))(?:{hosts})\b", r"\g<1>127.0.0.1", text)
         text = re.sub(rf"\b(?:{hosts})(?=:\d)|0\.0\.0\.0", "127.0.0.1", text)
         text = re.sub(rf"\b({'|'.join(PORTS)})\b", lambda port: self.ports[port[0]], text)
@@ -60,8 +61,12 @@ class Rehearsal:
 
     def lay_out_image(self) -> None:
         app, home = self.folder / "app", self.folder / "home" / "graphrag"
-        for folder in (app / "dagster-home", home, self.folder / "logs"):
+        for folder in (app / "dagster-home", home, self.folder / "logs", self.folder / "bin"):
             folder.mkdir(parents=True)
+        ray, real = self.folder / "bin" / "ray", shlex.quote(str(PROGRAMS / "ray"))
+        addressed = f'[ "$1" = start ] && set -- "$@" --node-ip-address={RAY_HOST}'
+        ray.write_text(f'#!/bin/sh\n{addressed}\nexec {real} "$@"\n')
+        ray.chmod(0o755)
         (home / "ray_bootstrap_config.yaml").write_text("{}\n")
         for name in ("jobs", "resources"):
             shutil.copytree(DEPLOY.parent / name, app / name)
@@ -75,7 +80,7 @@ class Rehearsal:
         inherited = {key: text for key, text in os.environ.items() if key.startswith(("HF_", "SSL_", "LANG"))}
         here = {
             "PATH": os.pathsep.join(
-                [str(Path(sys.executable).parent), postgres_programs(), os.environ["PATH"]]
+                [str(self.folder / "bin"), str(PROGRAMS), postgres_programs(), os.environ["PATH"]]
             ),
             # This machine's caches, so that nothing is downloaded twice.
             "HF_HOME": os.environ.get("HF_HOME") or str(Path.home() / ".cache" / "huggingface"),
@@ -93,10 +98,10 @@ class Rehearsal:
                 self.start_postgres()
             else:
                 command = [self.local(word) for word in shlex.split(service["command"])]
-                if name == "ray-head":
-                    command.append(f"--node-ip-address={RAY_HEAD}")
                 for replica in range(int(self.local(str(service.get("deploy", {}).get("replicas", 1))))):
                     self.start(name, ["bash", str(DEPLOY / "entrypoint.sh"), *command], replica)
+                    if command[0] == "ray":
+                        self.await_ray_node(f"{name}-{replica + 1}")
             self.await_health(name)
 
     def start_postgres(self) -> None:
@@ -145,6 +150,15 @@ class Rehearsal:
         self.processes[label] = process
         self.stack.callback(stop, process)
 
+    def await_ray_node(self, label: str) -> None:
+        """Nodes that start together on one machine choose the same socket, and all but one die."""
+        deadline = time.monotonic() + START_SECONDS
+        while "Ray runtime started" not in self.log_of(label):
+            self.check_running()
+            if time.monotonic() > deadline:
+                self.fail(label, f"has not started after {START_SECONDS} s")
+            time.sleep(0.5)
+
     def await_health(self, name: str) -> None:
         probe = [self.local(word) for word in self.services[name]["healthcheck"]["test"][1:]]
         deadline = time.monotonic() + START_SECONDS
@@ -164,9 +178,11 @@ class Rehearsal:
             if process.poll() is not None:
                 self.fail(label, f"has exited with {process.returncode}")
 
+    def log_of(self, label: str) -> str:
+        return (self.folder / "logs" / f"{label}.log").read_text(errors="replace")
+
     def fail(self, label: str, what: str) -> None:
-        log = (self.folder / "logs" / f"{label}.log").read_text(errors="replace")
-        sys.exit(f"{label} {what}. The end of its log:\n{log[-3000:]}")
+        sys.exit(f"{label} {what}. The end of its log:\n{self.log_of(label)[-3000:]}")
 
 
 def free_ports(count: int) -> list[str]:

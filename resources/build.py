@@ -56,7 +56,7 @@ def _logged(log: dg.DagsterLogManager) -> Progress:
 
     def progress(stage: str, done: int, total: int) -> None:
         nonlocal last
-        if total and time.monotonic() - last > _LOG_SECONDS:
+        if done and time.monotonic() - last > _LOG_SECONDS:
             last = time.monotonic()
             log.info(f"{stage}: {done:,} of {total:,}")
 

@@ -8,7 +8,6 @@ even-numbered documents, so the odd ones give the fairer figure.
 """
 
 import argparse
-import json
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -17,19 +16,17 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from benchmarks.measuring import read_lines
+from graphrag_assets.graph.local.mentions import MAIN
 from graphrag_assets.graph.resolution import resolve_names
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import ENTITY_ALIASES, MENTIONS, NAME_EMBEDDINGS
 from graphrag_assets.text.sentences import sentences
+from graphrag_assets.text.titles import split_qualifier
 from graphrag_assets.work import Work
 
 Row = dict[str, Any]
 TYPES = {"PER": "person", "ORG": "organization", "LOC": "place", "MISC": "other"}
-
-
-def read(path: Path) -> list[Row]:
-    with path.open(encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]
 
 
 def plain(name: str) -> str:
@@ -79,19 +76,22 @@ def figures(precision: float, recall: float) -> str:
 
 def gold_mentions(gold: list[Row], documents: list[Row]) -> list[Row]:
     """What a faultless extraction would give: each gold name, with its type and its first sentence."""
-    texts = {row["id"]: sentences(row["text"]) for row in documents}
-    return [
-        {
-            "document_id": document["id"],
-            "name": name,
-            "type": TYPES[entity["type"]],
-            "description": next((sentence for sentence in texts[document["id"]] if name in sentence), ""),
-        }
-        for document in gold
-        for entity in document["entities"]
-        if entity["type"] in TYPES
-        for name in entity["names"]
-    ]
+    by_id, rows = {row["id"]: row for row in documents}, []
+    for document in gold:
+        told, title = sentences(by_id[document["id"]]["text"]), by_id[document["id"]]["title"]
+        for entity in document["entities"]:
+            rows += [
+                {
+                    "document_id": document["id"],
+                    "name": name,
+                    "type": TYPES[entity["type"]],
+                    "description": next((sentence for sentence in told if name in sentence), ""),
+                    "strength": MAIN if plain(name) == plain(split_qualifier(title)[0]) else None,
+                }
+                for name in entity["names"]
+                if entity["type"] in TYPES
+            ]
+    return rows
 
 
 def main() -> None:
@@ -102,8 +102,8 @@ def main() -> None:
     parser.add_argument("store", type=Path)
     options = parser.parse_args()
     folder = options.folder
-    gold, pairs = read(folder / "gold.jsonl"), read(folder / "alias-pairs.jsonl")
-    documents = read(folder / "documents.jsonl")
+    gold, pairs = read_lines(folder / "gold.jsonl"), read_lines(folder / "alias-pairs.jsonl")
+    documents = read_lines(folder / "documents.jsonl")
     found = published_aliases(options.store)
     faultless = MENTIONS.frame(gold_mentions(gold, documents))
     resolutions = {

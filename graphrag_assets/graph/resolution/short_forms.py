@@ -311,6 +311,9 @@ def _is_one_name_of(short: Usage, full: Usage) -> bool:
     # The first of two family names, as in "García" for "Gabriel García Márquez".
     if len(full.core) > 2 and word == full.core[-2]:
         return short.type == full.type == PERSON and len(word) > 3 and word not in lexicon.GIVEN_NAMES
+    # A given name that turns up once, beside a full name that does, is as often a relative's.
+    if not (full.is_main or short.is_main or short.count + full.count > 2):
+        return False
     return word == full.core[0] and (PERSON in (full.type, short.type) or word in lexicon.GIVEN_NAMES)
 
 

@@ -11,7 +11,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
+
+import psutil
 
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.llm.embedded_ray import embedded_ray
@@ -44,6 +47,8 @@ class Cluster:
         if self._starting is None:
             os.environ.update(_QUIET)
             host = _check_reachable(self.address) if self.address else "127.0.0.1"
+            if self.address:
+                _check_local_node(self.address)
             if host.startswith("127."):
                 # Despite its name, this binds Ray to loopback on Linux too.
                 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
@@ -139,6 +144,17 @@ def _check_reachable(address: str) -> str:
             return str(connection.getpeername()[0])
     except OSError as error:
         raise GraphRAGError(f"No Ray cluster answers at {address} ({error}). Check --ray-address.") from None
+
+
+def _check_local_node(address: str) -> None:
+    """Ray would wait a minute for one, and then abort the whole process."""
+    # A sidecar container shares its socket, but not its processes.
+    sockets = Path(os.environ.get("RAY_TMPDIR", "/tmp")).glob("ray/session_latest/sockets/raylet*")
+    if not any(sockets) and all(found.info["name"] != "raylet" for found in psutil.process_iter(["name"])):
+        raise GraphRAGError(
+            f"This machine is no node of the Ray cluster at {address}, and Ray can be reached only through "
+            f"one. Run here first: ray start --address {address} --num-cpus 0"
+        )
 
 
 def _explain(error: Exception, address: str | None) -> str:

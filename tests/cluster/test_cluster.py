@@ -2,15 +2,19 @@
 
 import asyncio
 import json
+import os
 import subprocess
 import tempfile
 from bisect import bisect_left
 from collections import Counter
 from pathlib import Path
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import pytest
 
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.llm.cluster import Cluster
 from graphrag_assets.tables import content_id
 from tests.cluster.nodes import RayCluster, free_port, wait_until
 from tests.project import COMMAND, MODEL, MODEL_FLAGS, Project
@@ -123,3 +127,10 @@ def test_a_cluster_that_is_not_there_is_named(project, server, address, code, wo
     address = address or f"127.0.0.1:{free_port()}"
     done = project.write(MILL).run("index", project.source, *MODEL_FLAGS, "--ray-address", address)
     assert done.returncode == code and words in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_machine_that_is_no_node_is_told_to_become_one(cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
+    monkeypatch.setattr("psutil.process_iter", lambda attributes: [])
+    with patch.dict(os.environ), pytest.raises(GraphRAGError, match=f"ray start --address {cluster.address}"):
+        Cluster(cluster.address).start()

@@ -1,7 +1,11 @@
 """The `query` command."""
 
+import atexit
+import gc
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +17,18 @@ from graphrag_assets.cli.options import COLLECTION, STORE, CollectionOption, Jso
 from graphrag_assets.errors import UsageError
 
 
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """Most of a question's time goes on imports, whose objects the collector would scan again and again."""
+    gc.disable()
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_without_collector()
 def query(
     question: Annotated[str, typer.Argument(help="What to ask.")],
     method: Annotated[str, Option(help="local, global, drift or basic.")] = "local",

@@ -35,7 +35,7 @@ def relevance(question: Question, reader: Reader) -> Scores:
         return np.zeros(reader.report_terms.count)
     lexical = reader.report_terms.scores(subject)
     dense = np.maximum(standardised(reader.report_vectors @ question.vector), 0)
-    return np.asarray(lexical / lexical.max(initial=1e-9) + dense / dense.max(initial=1e-9)) / 2
+    return np.asarray((lexical / lexical.max(initial=1e-9) + dense / dense.max(initial=1e-9)) / 2)
 
 
 def by_breadth(reader: Reader, rows: Rows, relevant: Scores) -> Rows:

@@ -143,4 +143,4 @@ class Signals:
 
 
 def _scaled(scores: NDArray[Any]) -> Scores:
-    return scores / max(float(scores.max(initial=0)), 1e-9)
+    return np.asarray(scores / max(float(scores.max(initial=0)), 1e-9))

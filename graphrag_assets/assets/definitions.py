@@ -89,6 +89,6 @@ def build_definitions(resources: Mapping[str, object]) -> dg.Definitions:
         assets=[*map(_asset, STAGES.values()), published_index],
         jobs=[dg.define_asset_job(JOB, description="Makes a collection match its source, and publishes it.")],
         resources={"io_manager": parquet_io_manager, **resources},
-        # Ray supplies the parallelism. A process for each step would cost seconds, and could not share the lock.
+        # Ray supplies the parallelism. A process for each step costs seconds, and cannot share the lock.
         executor=dg.in_process_executor,
     )

@@ -148,6 +148,13 @@ def test_trigger_exits_with_4_at_the_budget_and_publishes_nothing(live):
     assert live.store.published("capped") is None
 
 
+def test_trigger_cancels_a_run_that_outlasts_its_timeout(live):
+    done = live.trigger("capped", "--timeout", 0)
+    assert done.returncode == 1 and "(--timeout): the run was cancelled" in done.json["error"]
+    assert live.web.poll(done.json["run_id"], None)[0] == "CANCELED"
+    assert live.store.published("capped") is None
+
+
 def test_the_sensor_starts_one_run_once_a_source_has_stopped_changing(live):
     live.fill("watched", MILL).declare(watched={})
     live.web.ask(

@@ -93,7 +93,7 @@ class Cluster:
         self.start().result()
         import ray
 
-        task = ray.remote(max_retries=30, scheduling_strategy="SPREAD")(_on_worker)
+        task: Any = ray.remote(max_retries=30, scheduling_strategy="SPREAD")(_on_worker)
         reference, ours = ray.put(shared), release()
         running: deque[Any] = deque()
         try:

@@ -17,13 +17,15 @@ from graphrag_assets.errors import GraphRAGError
 COLLECTIONS = dg.DynamicPartitionsDefinition(name="collection")
 JOB = "reindex"
 _GAPS = 3
+# The UI opens a graph of several groups with all of them collapsed.
+_GROUP = "graphrag"
 
 
 def _asset(stage: Stage) -> dg.AssetsDefinition:
     @dg.asset(
         name=stage.name,
         description=stage.table.grain,
-        group_name=stage.group,
+        group_name=_GROUP,
         ins={name: dg.AssetIn() for name in stage.inputs},
         partitions_def=COLLECTIONS,
         metadata={"dagster/column_schema": column_schema(stage.table)},
@@ -55,7 +57,7 @@ def _asset(stage: Stage) -> dg.AssetsDefinition:
 
 @dg.asset(
     description="The snapshot that readers see: every table, made visible in DuckDB in one step.",
-    group_name="published",
+    group_name=_GROUP,
     # The last stages imply the rest, and an edge from every asset would hide the graph's shape.
     deps=[name for name in STAGES if not any(name in stage.inputs for stage in STAGES.values())],
     partitions_def=COLLECTIONS,

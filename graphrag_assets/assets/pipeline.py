@@ -18,18 +18,17 @@ from graphrag_assets.ingest.source import read_source
 from graphrag_assets.work import Work
 
 
-@stage("text")
+@stage()
 def documents(work: Work) -> DataFrame:
     return current_documents(read_source(work.settings, work.place.store), work)
 
 
-@stage("text", ["unit_size", "unit_overlap"])
+@stage(["unit_size", "unit_overlap"])
 def text_units(documents: DataFrame, work: Work) -> DataFrame:
     return split_documents(documents, work.settings.unit_size, work.settings.unit_overlap, work.counter)
 
 
 @stage(
-    "extraction",
     ["entity_types", "max_relationships", "gleanings", "gleaning"],
     ["extract", "glean"],
     role="extraction",
@@ -38,67 +37,67 @@ def mentions(text_units: DataFrame, documents: DataFrame, work: Work) -> DataFra
     return extract_mentions(text_units, documents, work)
 
 
-@stage("extraction", ["embedding_model"])
+@stage(["embedding_model"])
 def name_embeddings(mentions: DataFrame, work: Work) -> DataFrame:
     return embed_names(mentions, work)
 
 
-@stage("extraction", ["overrides"], ["resolve"], role="resolution")
+@stage(["overrides"], ["resolve"], role="resolution")
 def entity_aliases(
     mentions: DataFrame, name_embeddings: DataFrame, text_units: DataFrame, work: Work
 ) -> DataFrame:
     return resolve_names(mentions, name_embeddings, work, text_units)
 
 
-@stage("graph")
+@stage()
 def entity_mentions(mentions: DataFrame, entity_aliases: DataFrame, work: Work) -> DataFrame:
     return merging.resolve_entity_mentions(mentions, entity_aliases)
 
 
-@stage("graph")
+@stage()
 def relationship_mentions(mentions: DataFrame, entity_aliases: DataFrame, work: Work) -> DataFrame:
     return merging.resolve_relationship_mentions(mentions, entity_aliases, work)
 
 
-@stage("graph", ["context_tokens"], ["summarise"], role="summary")
+@stage(["context_tokens"], ["summarise"], role="summary")
 def entities(
     entity_mentions: DataFrame, relationship_mentions: DataFrame, entity_aliases: DataFrame, work: Work
 ) -> DataFrame:
     return merging.merge_entities(entity_mentions, relationship_mentions, entity_aliases, work)
 
 
-@stage("graph", ["context_tokens"], ["summarise"], role="summary")
+@stage(["context_tokens"], ["summarise"], role="summary")
 def relationships(relationship_mentions: DataFrame, entities: DataFrame, work: Work) -> DataFrame:
     return merging.merge_relationships(relationship_mentions, entities, work)
 
 
-@stage("graph", ["claims", "claim_subject"], ["claims"], role="extraction")
+@stage(["claims", "claim_subject"], ["claims"], role="extraction")
 def claims(
     text_units: DataFrame, documents: DataFrame, entity_mentions: DataFrame, entities: DataFrame, work: Work
 ) -> DataFrame:
     return extract_claims(text_units, documents, entity_mentions, entities, work)
 
 
-@stage("communities", ["max_community_size", "seed"])
+@stage(["max_community_size", "seed"])
 def communities(entities: DataFrame, relationships: DataFrame, work: Work) -> DataFrame:
     return find_communities(entities, relationships, work)
 
 
-@stage("communities", ["context_tokens", "report_levels"], ["report"], role="report")
+@stage(["context_tokens", "report_levels"], ["report"], role="report")
 def community_reports(
     communities: DataFrame, entities: DataFrame, relationships: DataFrame, claims: DataFrame, work: Work
 ) -> DataFrame:
     return write_reports(communities, entities, relationships, claims, work)
 
 
-@stage("search", ["embedding_model"])
+@stage(["embedding_model"])
 def embeddings(
     text_units: DataFrame, documents: DataFrame, entities: DataFrame, community_reports: DataFrame, work: Work
 ) -> DataFrame:
     return embed_index(text_units, documents, entities, community_reports, work)
 
 
-@stage("search")
+@stage()
 def search_index(
     text_units: DataFrame,
     documents: DataFrame,
@@ -113,7 +112,7 @@ def search_index(
     )
 
 
-@stage("search")
+@stage()
 def statistics(
     text_units: DataFrame, entities: DataFrame, relationships: DataFrame, communities: DataFrame, work: Work
 ) -> DataFrame:

@@ -21,7 +21,6 @@ STAGES: dict[str, "Stage"] = {}
 @dataclass(frozen=True)
 class Stage:
     compute: Compute
-    group: str
     settings: Sequence[str]
     prompts: Sequence[str]
     role: str | None
@@ -49,12 +48,12 @@ class Stage:
 
 
 def stage(
-    group: str, settings: Sequence[str] = (), prompts: Sequence[str] = (), role: str | None = None
+    settings: Sequence[str] = (), prompts: Sequence[str] = (), role: str | None = None
 ) -> Callable[[Compute], Compute]:
     """Declare an asset. It is named for its table, and its parameters for the tables that it reads."""
 
     def declare(compute: Compute) -> Compute:
-        STAGES[compute.__name__] = Stage(compute, group, settings, prompts, role)
+        STAGES[compute.__name__] = Stage(compute, settings, prompts, role)
         return compute
 
     return declare

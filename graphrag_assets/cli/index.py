@@ -7,14 +7,25 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from graphrag_assets.cli.options import COLLECTION, STORE, CollectionOption, JsonOption, StoreOption
+from graphrag_assets.cli.options import (
+    COLLECTION,
+    STORE,
+    AllowGapsOption,
+    AllowRemovalsOption,
+    CollectionOption,
+    JsonOption,
+    MaxCostOption,
+    MaxTokensOption,
+    ReclusterOption,
+    RetryFailedOption,
+    SetOption,
+    StoreOption,
+    parse_assignments,
+)
 from graphrag_assets.errors import GraphRAGError, UsageError
 
 _GAPS = 3
 _NOT_SETTINGS = ("store", "collection", "as_json", "dry_run", "no_model", "assignments")
-SetOption = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting of docs/configuration.md.")
-]
 
 
 def index(
@@ -36,8 +47,8 @@ def index(
     requests_per_minute: Annotated[float | None, Option(help="Each model's request quota.")] = None,
     tokens_per_minute: Annotated[float | None, Option(help="Each model's token quota.")] = None,
     concurrency: Annotated[int | None, Option(help="Most calls in flight. Default: adapts.")] = None,
-    max_tokens: Annotated[int | None, Option(help="Stop before passing so many tokens.")] = None,
-    max_cost: Annotated[float | None, Option(help="Stop before passing so many US dollars.")] = None,
+    max_tokens: MaxTokensOption = None,
+    max_cost: MaxCostOption = None,
     ray_address: Annotated[str | None, Option(help="A Ray cluster's host:port. Default: embedded.")] = None,
     include: Annotated[list[str] | None, Option(metavar="GLOB", help="Read only these files.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Pass over these files.")] = None,
@@ -45,12 +56,10 @@ def index(
     text_column: Annotated[str | None, Option(help="A table's text column.")] = None,
     title_column: Annotated[str | None, Option(help="A table's title column.")] = None,
     id_column: Annotated[str | None, Option(help="A table's id column.")] = None,
-    recluster: Annotated[bool | None, Option("--recluster", help="Cluster afresh.")] = None,
-    allow_gaps: Annotated[bool | None, Option("--allow-gaps", help="Exit with 0 despite failures.")] = None,
-    allow_removals: Annotated[
-        bool | None, Option("--allow-removals", help="Allow removing over half of the documents.")
-    ] = None,
-    retry_failed: Annotated[bool | None, Option("--retry-failed", help="Ask again for refusals.")] = None,
+    recluster: ReclusterOption = None,
+    allow_gaps: AllowGapsOption = None,
+    allow_removals: AllowRemovalsOption = None,
+    retry_failed: RetryFailedOption = None,
     assignments: SetOption = None,
 ) -> None:
     """Make a collection match a file or folder: adds, edits and removals.
@@ -66,14 +75,6 @@ def index(
     (_estimate if dry_run else _build)(
         store, collection, given | ({"model": ""} if no_model else {}), as_json
     )
-
-
-def parse_assignments(assignments: list[str] | None) -> dict[str, Any]:
-    pairs = [assignment.partition("=") for assignment in assignments or []]
-    for name, sign, _ in pairs:
-        if not sign:
-            raise UsageError(f"--set takes NAME=VALUE, and {name!r} has no value.")
-    return {name.strip().replace("-", "_"): value for name, _, value in pairs}
 
 
 def _build(store: Path, collection: str, given: dict[str, Any], as_json: bool) -> None:

@@ -12,8 +12,17 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from graphrag_assets.cli.index import SetOption, parse_assignments
-from graphrag_assets.cli.options import COLLECTION, STORE, CollectionOption, JsonOption, StoreOption
+from graphrag_assets.cli.options import (
+    COLLECTION,
+    STORE,
+    CollectionOption,
+    JsonOption,
+    MaxCostOption,
+    MaxTokensOption,
+    SetOption,
+    StoreOption,
+    parse_assignments,
+)
 from graphrag_assets.errors import UsageError
 
 
@@ -48,8 +57,8 @@ def query(
     level: Annotated[int | None, Option(help="Global: read this level's reports; 0 is coarsest.")] = None,
     exhaustive: Annotated[bool, Option("--exhaustive", help="Global: read every report of a level.")] = False,
     context_tokens: Annotated[int | None, Option(help="Most context in one call. Default: 12,000.")] = None,
-    max_tokens: Annotated[int | None, Option(help="Stop before passing so many tokens.")] = None,
-    max_cost: Annotated[float | None, Option(help="Stop before passing so many US dollars.")] = None,
+    max_tokens: MaxTokensOption = None,
+    max_cost: MaxCostOption = None,
     show_context: Annotated[bool, Option("--context", help="Also give the records that were used.")] = False,
     assignments: SetOption = None,
 ) -> None:

@@ -7,8 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from graphrag_assets.cli.index import SetOption, parse_assignments
-from graphrag_assets.cli.options import COLLECTION, CollectionOption, JsonOption
+from graphrag_assets.cli.options import (
+    COLLECTION,
+    AllowGapsOption,
+    AllowRemovalsOption,
+    CollectionOption,
+    JsonOption,
+    MaxCostOption,
+    MaxTokensOption,
+    ReclusterOption,
+    RetryFailedOption,
+    SetOption,
+    parse_assignments,
+)
 
 if TYPE_CHECKING:
     from graphrag_assets.assets.following import RemoteRun
@@ -28,14 +39,12 @@ def trigger(
     as_json: JsonOption = False,
     timeout: Annotated[float | None, Option(min=0, help="Cancel the run after so many seconds.")] = None,
     model: Annotated[str | None, Option(help="The chat model. Default: the collection's.")] = None,
-    max_tokens: Annotated[int | None, Option(help="Stop before passing so many tokens.")] = None,
-    max_cost: Annotated[float | None, Option(help="Stop before passing so many US dollars.")] = None,
-    recluster: Annotated[bool | None, Option("--recluster", help="Cluster afresh.")] = None,
-    allow_gaps: Annotated[bool | None, Option("--allow-gaps", help="Exit with 0 despite failures.")] = None,
-    allow_removals: Annotated[
-        bool | None, Option("--allow-removals", help="Allow removing over half of the documents.")
-    ] = None,
-    retry_failed: Annotated[bool | None, Option("--retry-failed", help="Ask again for refusals.")] = None,
+    max_tokens: MaxTokensOption = None,
+    max_cost: MaxCostOption = None,
+    recluster: ReclusterOption = None,
+    allow_gaps: AllowGapsOption = None,
+    allow_removals: AllowRemovalsOption = None,
+    retry_failed: RetryFailedOption = None,
     assignments: SetOption = None,
 ) -> None:
     """Reindex a collection on a running Dagster, and follow the run to its end.

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from types import MappingProxyType
 
+EXIT_WITH_GAPS = 3
+"""No error: the run published, and `failures` has rows."""
+
 
 class GraphRAGError(Exception):
     """The work failed, and the published index is as it was."""

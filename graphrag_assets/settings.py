@@ -187,6 +187,11 @@ def check_collection_name(name: str) -> str:
     return name
 
 
+def full_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. Path.expanduser raises for a name such as `~draft`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def saved_text(path: Path) -> str:
     """A file of settings or a prompt, in whichever way Notepad saved it."""
     raw = path.read_bytes()
@@ -251,7 +256,7 @@ def _check_known(name: str, origin: str) -> None:
 def _anchored(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Paths become absolute, so that they mean the same to a later run from another directory."""
     return {
-        name: os.path.normpath(folder / Path(value).expanduser())
+        name: os.path.normpath(folder / full_path(value))
         if name in _PATHS and value and isinstance(value, str | Path)
         else value
         for name, value in values.items()

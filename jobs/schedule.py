@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import dagster as dg
 
+from graphrag_assets.assets.build import settings_of
 from graphrag_assets.assets.definitions import JOB
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.settings import declared_collections
 from graphrag_assets.store.store import Store
 from jobs.registering import register
-from jobs.unattended import is_being_written, request_run, settings_of
+from jobs.unattended import is_being_written, request_run
 
 
 @dg.schedule(

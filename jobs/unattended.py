@@ -5,14 +5,8 @@ import logging
 import dagster as dg
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.settings import Settings, resolve_settings
+from graphrag_assets.settings import Settings
 from graphrag_assets.store.store import Store
-
-
-def settings_of(name: str, store: Store) -> Settings:
-    """What a run without run config would use."""
-    last = store.published(name)
-    return resolve_settings(name, last=last.manifest.settings if last else None)
 
 
 def is_being_written(name: str, store: Store) -> bool:

@@ -6,6 +6,7 @@ import time
 import dagster as dg
 from pydantic import BaseModel, TypeAdapter
 
+from graphrag_assets.assets.build import settings_of
 from graphrag_assets.assets.definitions import JOB
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.ingest.listing import list_files
@@ -13,7 +14,7 @@ from graphrag_assets.settings import Settings, declared_collections
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import content_id
 from jobs.registering import register
-from jobs.unattended import is_being_written, request_run, settings_of
+from jobs.unattended import is_being_written, request_run
 
 
 class Sighting(BaseModel):

@@ -54,9 +54,13 @@ def difference(store: Store, old: Snapshot | None, new: Snapshot) -> Difference:
             removed=sorted(before.join(after, on="id", how="anti")["label"]),
             unchanged=kept.height - changed.height,
         )
-    failures = sum(output.failures for output in new.manifest.outputs.values())
     return Difference(
-        new.collection, old.id if old else None, new.id, tables, failures, _spent(store, old, new)
+        new.collection,
+        old.id if old else None,
+        new.id,
+        tables,
+        new.manifest.failures,
+        _spent(store, old, new),
     )
 
 

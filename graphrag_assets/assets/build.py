@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +25,13 @@ from graphrag_assets.llm.transport import Transport
 from graphrag_assets.settings import Settings, resolve_settings
 from graphrag_assets.store.files import replace_file
 from graphrag_assets.store.ledger import Ledger
-from graphrag_assets.store.snapshot import REPLIES, Output
+from graphrag_assets.store.snapshot import REPLIES, Output, Snapshot
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import COMMUNITIES, DISCARDS, FAILURES
 from graphrag_assets.text.tokens import ESTIMATE, TokenCounter, counter_for
 from graphrag_assets.work import Place, Progress, Work
+
+_BUILT_ON = ("documents", "relationships", "communities")
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,18 @@ class Build:
         self.error: BaseException | None = None
         self._stage = ""
 
+    @cached_property
+    def _past(self) -> Snapshot | None:
+        """The published snapshot, if the tables that an update builds on can still be read."""
+        outputs = self.previous.manifest.outputs if self.previous else {}
+        if lost := [name for name in _BUILT_ON if name in outputs and not self.collection.has(outputs[name])]:
+            self.warnings.append(
+                f"The last snapshot's {lost[0]} table is lost or damaged, so this was built as a first run, "
+                "from the replies that are kept."
+            )
+            return None
+        return self.previous
+
     def recipe(self, stage: Stage) -> str:
         return stage.recipe(self.settings, self.engine.client.prompts, self.engine.client.counter.name)
 
@@ -75,8 +90,8 @@ class Build:
     def compute(
         self, stage: Stage, tables: Mapping[str, pl.DataFrame], folder: Path
     ) -> tuple[pl.DataFrame, Work]:
-        self._stage = stage.name
-        place = Place(stage.name, self.store.root, self.collection, self.previous, folder, self.progress)
+        self._stage, self.engine.ledger.recipe = stage.name, self.recipe(stage)
+        place = Place(stage.name, self.store.root, self.collection, self._past, folder, self.progress)
         work = Work(self.settings, self.engine, place)
         return stage.compute(**tables, work=work), work
 
@@ -141,7 +156,7 @@ class Build:
 def disk_errors(store: Store) -> Iterator[None]:
     try:
         yield
-    except (OSError, sqlite3.OperationalError, pl.exceptions.ComputeError) as error:
+    except (OSError, sqlite3.DatabaseError, pl.exceptions.ComputeError) as error:
         if isinstance(error, pl.exceptions.ComputeError) and "os error" not in str(error):
             raise
         raise GraphRAGError(
@@ -161,18 +176,16 @@ def open_build(
     """The one factory behind the command line and the Dagster resource. A dry build writes nothing."""
     collection = store.collection(name)
 
-    def settle_settings() -> Settings:
-        previous = store.published(name)
-        return resolve_settings(name, given, previous.manifest.settings if previous else None)
-
-    _check(settle_settings(), name, dry)
+    _check(settings_of(name, store, given), name, dry)
     with ExitStack() as stack, disk_errors(store):
         if not dry:
             store.create()
             stack.enter_context(collection.writing())
-            store.refresh_catalog()
+            # It fails where files are lost, which this run may rebuild.
+            with suppress(GraphRAGError):
+                store.refresh_catalog()
         # Again, now that no other run can publish.
-        settings = settle_settings()
+        settings = settings_of(name, store, given)
         counter, warnings = _counter(settings, collection.recall("counter"))
         ledger = Ledger(collection.ledger if not dry or collection.ledger.exists() else None)
         engine = Engine(
@@ -186,9 +199,18 @@ def open_build(
         stack.callback(engine.close)
         build = Build(store, name, settings, engine, run_id or str(uuid.uuid4()))
         build.warnings += warnings
+        if not settings.model and (
+            idle := [n for n in given if n.endswith("_model") and n != "embedding_model"]
+        ):
+            build.warnings.append(f"{idle[0]} has no effect without --model, so this is the local method.")
         if not dry:
             stack.callback(_tidy, build)
         yield build
+
+
+def settings_of(name: str, store: Store, given: Mapping[str, Any] | None = None) -> Settings:
+    previous = store.published(name)
+    return resolve_settings(name, given, previous.manifest.settings if previous else None)
 
 
 def _tidy(build: Build) -> None:

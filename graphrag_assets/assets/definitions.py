@@ -12,11 +12,10 @@ from graphrag_assets.assets.io_manager import parquet_io_manager, reported
 from graphrag_assets.assets.metadata import column_schema, usage_metadata
 from graphrag_assets.assets.publishing import publish
 from graphrag_assets.assets.stage import STAGES, Stage
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import EXIT_WITH_GAPS, GraphRAGError
 
 COLLECTIONS = dg.DynamicPartitionsDefinition(name="collection")
 JOB = "reindex"
-_GAPS = 3
 # The UI opens a graph of several groups with all of them collapsed.
 _GROUP = "graphrag"
 
@@ -68,18 +67,15 @@ def published_index(context: dg.AssetExecutionContext) -> dg.MaterializeResult[N
     build: Build = context.resources.build
     with reported(build):
         manifest = publish(build)
-    for warning in build.warnings + [
-        text for output in manifest.outputs.values() for text in output.warnings
-    ]:
+    for warning in build.warnings + manifest.warnings:
         context.log.warning(warning)
-    failures = sum(output.failures for output in manifest.outputs.values())
     return dg.MaterializeResult(
         metadata={
             "snapshot": manifest.id,
             "published": not build.previous or build.previous.id != manifest.id,
             "catalog": dg.MetadataValue.path(build.store.catalog),
-            "failures": failures,
-            "exit_code": _GAPS if failures and not build.settings.allow_gaps else 0,
+            "failures": manifest.failures,
+            "exit_code": EXIT_WITH_GAPS if manifest.failures and not build.settings.allow_gaps else 0,
             **usage_metadata(build.engine.client.usage),
         }
     )

@@ -44,8 +44,9 @@ def dry_run(build: Build) -> Forecast:
             tables[stage.name], tally = frame, Tally(model or "", work.once.worth, work.once.unpaid)
             if not stage.inputs:
                 reading = work
-            if stage.name in published and frame.equals(build.collection.read(published[stage.name])):
-                same[stage.name] = published[stage.name]
+            last = published.get(stage.name)
+            if last and build.collection.has(last) and frame.equals(build.collection.read(last)):
+                same[stage.name] = last
         if model:
             tallies[stage.name] = tally
     stages = forecast(tallies, tables, build.engine.client)

@@ -85,9 +85,14 @@ def communities(entities: DataFrame, relationships: DataFrame, work: Work) -> Da
 
 @stage(["context_tokens", "report_levels"], ["report"], role="report")
 def community_reports(
-    communities: DataFrame, entities: DataFrame, relationships: DataFrame, claims: DataFrame, work: Work
+    communities: DataFrame,
+    entities: DataFrame,
+    relationships: DataFrame,
+    relationship_mentions: DataFrame,
+    claims: DataFrame,
+    work: Work,
 ) -> DataFrame:
-    return write_reports(communities, entities, relationships, claims, work)
+    return write_reports(communities, entities, relationships, claims, work, relationship_mentions)
 
 
 @stage(["embedding_model"])

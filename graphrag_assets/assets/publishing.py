@@ -24,6 +24,8 @@ def publish(build: Build) -> Manifest:
         manifest = last.model_copy(update=facts)
         if manifest != last:
             build.collection.save(manifest)
+        # In case this run has rebuilt files that were lost.
+        build.store.refresh_catalog()
     else:
         parent = last and last.id
         identity = {
@@ -33,7 +35,8 @@ def publish(build: Build) -> Manifest:
         }
         manifest = Manifest.model_validate(facts | identity | {"created_at": datetime.now(UTC)})
         build.store.publish(build.collection.name, manifest)
-    build.engine.ledger.settle()
+    recipes = [output.recipe for output in outputs.values()]
+    build.engine.ledger.settle(recipes, build.collection.keys_of(outputs.values()))
     return manifest
 
 

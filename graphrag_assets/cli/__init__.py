@@ -1,5 +1,6 @@
 """The command line: it parses, calls and prints. Each command imports what it needs, for quick help."""
 
+import json
 import os
 import sys
 
@@ -7,6 +8,8 @@ import typer
 
 from graphrag_assets.cli import exports, history, index, query, sql, trigger
 from graphrag_assets.errors import GraphRAGError
+
+_ENDINGS: dict[object, str] = {2: "The arguments are wrong: see stderr.", 130: "Interrupted."}
 
 app = typer.Typer(
     help="Turn documents into a knowledge graph, communities and reports, and ask them questions.",
@@ -35,10 +38,21 @@ def main() -> None:
     try:
         app(prog_name="graphrag-assets")
     except GraphRAGError as error:
-        from graphrag_assets.cli.output import report_error
-
-        report_error(error, as_json="--json" in sys.argv)
-        sys.exit(error.exit_code)
+        _fail(error)
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _fail(GraphRAGError(f"{error}."))
+    except SystemExit as ended:
+        # The parser ends these two itself, and has said why on stderr.
+        if "--json" in sys.argv and ended.code in _ENDINGS:
+            print(json.dumps({"error": _ENDINGS[ended.code], "exit_code": ended.code}))
+        raise
+
+
+def _fail(error: GraphRAGError) -> None:
+    from graphrag_assets.cli.output import report_error
+
+    report_error(error, as_json="--json" in sys.argv)
+    sys.exit(error.exit_code)

@@ -29,12 +29,13 @@ def explore(
     from graphrag_assets.analysis.destination import write_file
     from graphrag_assets.analysis.explorer.page import explorer_page
     from graphrag_assets.cli.output import say
+    from graphrag_assets.settings import full_path
     from graphrag_assets.store.store import Store
 
     opened = Store(store)
     snapshot = opened.snapshot(collection)
     page, held = explorer_page(snapshot, max_entities)
-    file = write_file(out.expanduser(), opened, [page])
+    file = write_file(full_path(out), opened, [page])
     total = snapshot.manifest.outputs["entities"].rows
     _tell(file, [file], {"snapshot": snapshot.id, "entities": held, "total_entities": total}, as_json)
     if held < total:
@@ -55,9 +56,10 @@ def export(
     from graphrag_assets.analysis.export.graphml import graphml
     from graphrag_assets.analysis.export.microsoft import write_graphrag
     from graphrag_assets.analysis.export.neo4j import write_neo4j
+    from graphrag_assets.settings import full_path
     from graphrag_assets.store.store import Store
 
-    opened, out = Store(store), out.expanduser()
+    opened, out = Store(store), full_path(out)
     snapshot = opened.snapshot(collection)
     if format is Format.GRAPHML:
         files = [write_file(out, opened, graphml(snapshot))]

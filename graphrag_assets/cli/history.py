@@ -33,7 +33,7 @@ def status(
                 "created_at": snapshot.manifest.created_at.isoformat(timespec="seconds"),
                 "model": snapshot.manifest.settings.get("model"),
                 **{table: snapshot.manifest.outputs[table].rows for table in _TABLES},
-                "failures": sum(output.failures for output in snapshot.manifest.outputs.values()),
+                "failures": snapshot.manifest.failures,
             }
             for snapshot in snapshots_of(opened, name)
         ]
@@ -73,12 +73,17 @@ def diff(
     """Show what changed between two snapshots, and what it cost."""
     from graphrag_assets.analysis.difference import difference
     from graphrag_assets.cli import changes
+    from graphrag_assets.cli.output import warn
     from graphrag_assets.store.history import find_snapshot, predecessor
     from graphrag_assets.store.store import Store
 
     opened = Store(store)
     after = find_snapshot(opened, collection, new) if new else opened.snapshot(collection)
     before = find_snapshot(opened, collection, old) if old else predecessor(opened, after)
+    if before is None and after.manifest.parent:
+        warn(
+            f"Snapshot {after.manifest.parent}, which came before, was pruned. So everything counts as added."
+        )
     show = changes.as_json if as_json else changes.as_markdown if markdown else changes.as_text
     show(difference(opened, before, after))
 

@@ -22,9 +22,8 @@ from graphrag_assets.cli.options import (
     StoreOption,
     parse_assignments,
 )
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import EXIT_WITH_GAPS, GraphRAGError, UsageError
 
-_GAPS = 3
 _NOT_SETTINGS = ("store", "collection", "as_json", "dry_run", "no_model", "assignments")
 
 
@@ -72,9 +71,8 @@ def index(
         raise UsageError("Pass either --model or --no-model.")
     if source == "":
         raise UsageError("The source is an empty string. Name a file or folder.")
-    (_estimate if dry_run else _build)(
-        store, collection, given | ({"model": ""} if no_model else {}), as_json
-    )
+    local = {"model": "", "embedding_model": ""} if no_model else {}
+    (_estimate if dry_run else _build)(store, collection, local | given, as_json)
 
 
 def _build(store: Path, collection: str, given: dict[str, Any], as_json: bool) -> None:
@@ -105,7 +103,7 @@ def _build(store: Path, collection: str, given: dict[str, Any], as_json: bool) -
     if as_json:
         print_json(summary)
     if summary["failures"] and not build.settings.allow_gaps:
-        raise typer.Exit(_GAPS)
+        raise typer.Exit(EXIT_WITH_GAPS)
 
 
 def _estimate(store: Path, collection: str, given: dict[str, Any], as_json: bool) -> None:

@@ -48,4 +48,5 @@ def _pace(done: int, total: int, seconds: float) -> str:
         return f"{done:,}/{total:,}"
     rate = done / max(seconds, 1e-3)
     left = f", {timedelta(seconds=round((total - done) / rate))} left" if done < total else ""
-    return f"{done:,}/{total:,}, {rate:,.1f} a second{left}"
+    shown = f"{rate:,.1f} a second" if rate >= 1 else f"{60 * rate:.1f} a minute"
+    return f"{done:,}/{total:,}, {shown}{left}"

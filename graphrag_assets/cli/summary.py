@@ -35,9 +35,9 @@ def summarise(build: Build, snapshot: Snapshot) -> dict[str, Any]:
         "entities_alone": outputs["entities"].notes["alone"],
         "usage": asdict(build.engine.client.usage),
         "usage_by_stage": {stage: asdict(usage) for stage, usage in build.usage.items()},
-        "failures": sum(output.failures for output in outputs.values()),
+        "failures": snapshot.manifest.failures,
         "discards": sum(output.discards for output in outputs.values()),
-        "warnings": build.warnings + [text for output in outputs.values() for text in output.warnings],
+        "warnings": build.warnings + snapshot.manifest.warnings,
     }
 
 
@@ -105,6 +105,7 @@ def print_forecast(forecast: "Forecast", build: Build, as_json: bool) -> None:
                 "range": {"low": asdict(total.low), "high": asdict(total.high)},
                 "stages": {name: asdict(span) for name, span in forecast.stages.items()},
                 "failures": len(forecast.failures),
+                "warnings": build.warnings + forecast.warnings,
             }
         )
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from graphrag_assets.graph.grounding import locate
 from graphrag_assets.graph.units import Unit, halves, titled_units
+from graphrag_assets.llm.echoes import is_echo
 from graphrag_assets.llm.replies import Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.tables import CLAIMS, content_id
@@ -76,6 +77,13 @@ def extract_claims(
 
 def _row(claim: FoundClaim, unit: Unit, entities: dict[str, str], work: Work) -> dict[str, Any] | None:
     subject, span = _entity(claim.subject, entities), locate(claim.quote, unit.text)
+    if (
+        subject
+        and span
+        and is_echo(claim.description, work.engine.client.prompts.texts[CLAIM.name], unit.text)
+    ):
+        work.discard(claim.description, unit.document_id, "it repeats the prompt's example")
+        return None
     if not (subject and span):
         reason = "its quote is not in the chunk" if subject else "its subject is no entity of the chunk"
         work.discard(claim.description or claim.subject, unit.document_id, reason)

@@ -6,6 +6,7 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 from graphrag_assets.graph.local.merit import merit
+from graphrag_assets.llm.echoes import is_echo
 from graphrag_assets.llm.replies import Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.tables import content_id
@@ -89,7 +90,11 @@ def _reduce(
                 jobs.append((key, group))
     texts = [key[1] + "".join(f"\n- {note}" for note in group) for key, group in jobs]
     results = work.ask_packed(SUMMARISE, texts, lambda position: jobs[position][0][1])
-    for (key, group), result in zip(jobs, results, strict=True):
+    prompt = work.engine.client.prompts.texts[SUMMARISE.name]
+    for (key, group), text, result in zip(jobs, texts, results, strict=True):
+        if result and is_echo(result.description, prompt, text):
+            work.discard(key[1], None, "its summary repeats the prompt's example")
+            result = None
         # A failed summary is in `failures`; until the next run, its first notes stand in.
         note = " ".join(result.description.split()) if result else " ".join(group[:_FEW])
         reduced[key].append(work.counter.clip(note, budget // 4) if len(pending[key]) > len(group) else note)

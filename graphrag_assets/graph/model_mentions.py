@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator
 
 from graphrag_assets.graph.grounding import Ground
 from graphrag_assets.graph.units import Unit, halves
+from graphrag_assets.llm.echoes import is_echo
 from graphrag_assets.llm.faults import JobFailed
 from graphrag_assets.llm.replies import Text
 from graphrag_assets.llm.task import Task
@@ -120,8 +121,8 @@ class _Found:
     def __init__(self, unit: Unit, work: Work) -> None:
         self._unit, self._work = unit, work
         prompts = work.engine.client.prompts.texts
-        instructions = prompts[EXTRACT.name] + prompts[GLEAN.name]
-        self._ground = Ground(unit.text, unit.title, instructions, translating=bool(work.settings.language))
+        self._prompts = prompts[EXTRACT.name] + prompts[GLEAN.name]
+        self._ground = Ground(unit.text, unit.title, self._prompts, translating=bool(work.settings.language))
         self.entities: dict[str, Row] = {}
         self.relationships: dict[tuple[str, str, str], Row] = {}
 
@@ -152,19 +153,26 @@ class _Found:
         row = self.entities.setdefault(name_key(name), {"name": name, "type": "other", "description": ""})
         if row["type"] == "other":
             row["type"] = one_line(kind).lower() or "other"
-        row["description"] = row["description"] or one_line(description)
+        row["description"] = row["description"] or self._own_words(name, description)
+
+    def _own_words(self, item: str, description: str) -> str:
+        if is_echo(description, self._prompts, f"{self._unit.title} {self._unit.text}"):
+            self._discard(item, "its description repeats the prompt's example")
+            return ""
+        return one_line(description)
 
     def _add_relationship(self, source: str, target: str, found: FoundRelationship) -> bool:
         kind = one_line(found.type.replace("_", " ")).lower() or "related to"
         if (source, target, kind) in self.relationships:
             return False
+        description = self._own_words(f"{source} > {target}", found.description)
         for end in (source, target):
-            self._add_entity(end, "", found.description)
+            self._add_entity(end, "", description)
         self.relationships[source, target, kind] = {
             "name": source,
             "target": target,
             "type": kind,
-            "description": one_line(found.description),
+            "description": description,
             "strength": float(found.strength),
         }
         return True

@@ -12,6 +12,7 @@ from rapidfuzz import fuzz, process
 from graphrag_assets.graph.local.reports import extractive_reports
 from graphrag_assets.graph.material import Community, Material
 from graphrag_assets.graph.report_context import Contexts, Record, Report
+from graphrag_assets.llm.echoes import is_echo
 from graphrag_assets.llm.replies import Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.tables import COMMUNITY_REPORTS
@@ -50,6 +51,7 @@ def write_reports(
     relationships: pl.DataFrame,
     claims: pl.DataFrame,
     work: Work,
+    relationship_mentions: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
     material, levels = Material(communities, entities, relationships), work.settings.report_levels
     wanted = [
@@ -60,7 +62,7 @@ def write_reports(
     reports = (
         _written(wanted, material, claims, work)
         if work.settings.model
-        else extractive_reports(wanted, material)
+        else extractive_reports(wanted, material, relationship_mentions)
     )
     rows = (
         report | {"community_id": community.id, "level": community.level, "full_content": _markdown(report)}
@@ -80,6 +82,7 @@ def _written(
 ) -> dict[str, Report]:
     budget = work.settings.context_tokens
     contexts, reports = Contexts(material, claims, work.counter, budget), dict[str, Report]()
+    echoed: list[Community] = []
 
     async def write(community: Community) -> None:
         shown: dict[int, list[Record]] = {}
@@ -95,6 +98,12 @@ def _written(
 
         [reply] = await work.once.ask(REPORT, values(budget), with_less)
         records = shown[min(shown)]
+        told = [reply.title, reply.summary, *(finding.explanation for finding in reply.findings)]
+        prompt, read = work.engine.client.prompts.texts[REPORT.name], "\n".join(r.text for r in records)
+        if any(is_echo(text, prompt, read) for text in told):
+            work.discard(community.id, None, "its report repeats the prompt's example, so it is extractive")
+            echoed.append(community)
+            return
         findings = [_finding(finding, records, community, contexts, work) for finding in reply.findings]
         reports[community.id] = {
             "title": one_line(reply.title),
@@ -111,7 +120,7 @@ def _written(
     work.expect(len(wanted))
     for _, together in groupby(sorted(wanted, key=wave), key=wave):
         work.each(list(together), write, lambda community: (community.id, None))
-    return reports
+    return reports | (extractive_reports(echoed, material) if echoed else {})
 
 
 def _finding(

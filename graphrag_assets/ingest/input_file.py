@@ -32,6 +32,8 @@ class InputFile:
     """The roles, such as `text`, whose column the settings name and this table has."""
     lacking_columns: dict[str, str] = field(default_factory=dict)
     """For each role whose named column this table lacks, a sentence that says so."""
+    refused_sheets: dict[str, str] = field(default_factory=dict)
+    """Why each was passed over. That is a failure only for a sheet that gave documents before."""
 
     def text(self, declared_encoding: str | None = None) -> str:
         text, warning = decode(self.location.read_bytes(), self.settings.encoding, declared_encoding)
@@ -48,5 +50,7 @@ class InputFile:
         title = (title or "").strip() or PurePosixPath(self.path).stem
         return Document(self.path, title, text, metadata or {})
 
-    def problem(self, line: int | None, reason: str, document_id: str | None = None) -> Problem:
-        return Problem(self.path, line, document_id, reason)
+    def problem(
+        self, line: int | None, reason: str, document_id: str | None = None, remains: str = ""
+    ) -> Problem:
+        return Problem(self.path, line, document_id, reason, remains)

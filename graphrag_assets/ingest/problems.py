@@ -1,6 +1,6 @@
 """What could not be read, and why."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -11,6 +11,8 @@ class Problem:
     """The line, row or page. None when nothing of the file or folder could be read."""
     document_id: str | None
     reason: str
+    remains: str = field(default="", compare=False)
+    """A broken row as it stands, by which a known document may be recognised."""
 
     @property
     def item(self) -> str:

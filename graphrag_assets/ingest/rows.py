@@ -37,9 +37,8 @@ def row_document(file: InputFile, line: int, cells: Sequence[object], columns: C
     given_id = "" if columns.id is None else _as_text(cells[columns.id])
     if text is None or title is None or given_id is None:
         role = "text" if text is None else "title" if title is None else "id"
-        return file.problem(
-            line, f"The {role} is a nested value, not a string. Pass --{role}-column.", given_id or None
-        )
+        reason = f"The {role} is a nested value, not a string. Pass --{role}-column."
+        return file.problem(line, reason, given_id or None, given_id or text or "")
     if not text or text.isspace():
         return file.problem(line, "The text is empty.", given_id.strip() or None)
     metadata = {name: cells[position] for name, position in columns.metadata.items()}
@@ -67,7 +66,8 @@ def grid_documents(file: InputFile, grid: Iterable[Row | Problem]) -> Iterator[D
             continue
         if not is_blank(cells[len(header) :]):
             counts = f"The row has {len(cells)} cells and the header {len(header)}."
-            yield file.problem(line, f"{counts} Name every column, and quote cells that hold the separator.")
+            mend = "Name every column, and quote cells that hold the separator."
+            yield file.problem(line, f"{counts} {mend}", remains=",".join(cells))
             continue
         cells = [*cells, *[""] * (len(header) - len(cells))]
         # Spreadsheets pad a table with columns that have neither a name nor values.

@@ -27,6 +27,7 @@ class Reading:
     problems: list[Problem]
     other_files: Counter[str]
     warnings: list[str]
+    refused_sheets: list[tuple[str, Problem]]
 
 
 def read_source(settings: Settings, store: Path) -> Reading:
@@ -61,6 +62,11 @@ def read_source(settings: Settings, store: Path) -> Reading:
         problems=sorted(problems + repeats, key=lambda problem: (problem.path, problem.line or 0)),
         other_files=listing.other_files,
         warnings=listing.warnings + _grouped_warnings(files),
+        refused_sheets=[
+            (sheet, file.problem(None, storable_text(f"Sheet {sheet!r}: {reason}")))
+            for file in files
+            for sheet, reason in file.refused_sheets.items()
+        ],
     )
 
 
@@ -79,7 +85,9 @@ def _read_file(file: InputFile) -> tuple[list[Entry], list[Problem]]:
                 entries.append(_entry(file, item))
             else:
                 document_id = item.document_id and storable_text(item.document_id)
-                problems.append(file.problem(item.line, storable_text(item.reason), document_id))
+                problems.append(
+                    file.problem(item.line, storable_text(item.reason), document_id, item.remains)
+                )
         if not entries:
             raise Unreadable(_why_nothing(problems))
     except Unreadable as error:

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,9 +29,8 @@ class Endpoint:
 
     @property
     def shown(self) -> str:
-        """The URL without any credentials in it."""
-        parts = urlsplit(self.url)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        """The URL without its query, which may hold a key."""
+        return self.url.partition("?")[0]
 
 
 def endpoint_for(settings: Settings, embeddings: bool = False) -> Endpoint:
@@ -50,6 +48,8 @@ def endpoint_for(settings: Settings, embeddings: bool = False) -> Endpoint:
         raise UsageError("A model is named, but no endpoint. Set OPENAI_API_KEY, OPENAI_BASE_URL or both.")
     if url and not url.startswith(("http://", "https://")):
         raise UsageError("The endpoint's URL must start with http:// or https://. Check OPENAI_BASE_URL.")
+    if "@" in url.partition("//")[2].partition("/")[0]:
+        raise UsageError("The endpoint's URL holds a user name or password. Give the key as OPENAI_API_KEY.")
     if not (key.isascii() and key.isprintable()):
         raise UsageError("The API key holds a character that no key has. Check OPENAI_API_KEY.")
     return Endpoint(url or _OPENAI, key, azure, settings.timeout)

@@ -9,17 +9,17 @@ from graphrag_assets.llm.endpoint import Response
 
 _BILLING = ("insufficient_quota", "credit_balance", "billing_", "spend_limit")
 _FILTERED = ("content_filter", "content_policy", "content management policy", "invalid_prompt")
-_TOO_LONG = (
+# Some servers say these with a 429 or a 500, where the vaguer words mean a rate limit or a time-out.
+_OVERFLOWED = (
     "context_length",
     "context_size",
     "context length",
     "context size",
     "context window",
-    "too long",
-    "too many tokens",
     "request too large",
     "too large to process",
 )
+_TOO_LONG = ("too long", "too many tokens")
 _LONGEST_WAIT = 900
 
 
@@ -72,7 +72,8 @@ def fault_of(response: Response, model: str, url: str) -> GraphRAGError | None:
         return GraphRAGError(
             f"{url} does not serve the model {model!r} ({said}). Check its name and the URL."
         )
-    if status == 413 or any(words in error for words in _TOO_LONG):
+    signs = _OVERFLOWED + _TOO_LONG if status in (400, 422) else _OVERFLOWED
+    if status == 413 or any(words in error for words in signs):
         return TooLarge(f"the prompt is too long for {model} ({said})")
     if status == 429:
         if (wait := wait_hint(response.headers) or 0) > _LONGEST_WAIT:

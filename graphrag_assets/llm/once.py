@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 
 from pydantic import BaseModel, ValidationError
 
+from graphrag_assets.errors import BudgetReached
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.faults import JobFailed, Refused, TooLarge, Unreadable
 from graphrag_assets.llm.spending import Usage
@@ -59,7 +60,12 @@ class Once:
                     too_large = fault
         if not (shrink and depth and (parts := shrink(values))):
             raise too_large
-        replies = [reply for part in parts for reply in await self.ask(task, part, shrink, depth - 1)]
+        try:
+            replies = [reply for part in parts for reply in await self.ask(task, part, shrink, depth - 1)]
+        except BudgetReached:
+            # Or every run under this budget would pay for the cut-off replies again.
+            self.keep({key: Entry("split", b"")})
+            raise
         self.keep({key: Entry("split", b"")})
         return replies
 

@@ -94,7 +94,7 @@ class Budget:
         async with self._queue:
             while limit := self._passed_by(most):
                 if not self._holders:
-                    mend = "run again" if self._spent.calls else "raise the budget"
+                    mend = "run the same command again" if self._spent.calls else "raise the budget"
                     raise BudgetReached(
                         f"Stopped at the budget of {limit}, after {self._spent.tokens:,} tokens: the next "
                         f"call could use {most.tokens:,}. Nothing was published; {mend} to carry on."

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from graphrag_assets.llm.client import Client
+from graphrag_assets.llm.echoes import is_echo
 from graphrag_assets.llm.faults import JobFailed, TooLarge
 from graphrag_assets.llm.task import Prose, ReplyT, Task
 from graphrag_assets.query.citations import Checker, Sources
@@ -54,6 +55,10 @@ class Inquiry:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
+    def is_echo(self, told: str, tasks: Sequence[str], records: Sequence[Record]) -> bool:
+        prompts = "".join(self.client.prompts.texts[name] for name in tasks)
+        return is_echo(told, prompts, " ".join([*self.values.values(), *(record.text for record in records)]))
+
     async def consult(
         self, task: Task[ReplyT], gather: Gather, budget: int, **values: str
     ) -> tuple[ReplyT, list[Record]]:
@@ -97,6 +102,8 @@ class Inquiry:
             if checker.unknown:
                 unknown = ", ".join(list(dict.fromkeys(checker.unknown))[:10])
                 self.warn(f"Removed citations of records that the model was not shown: {unknown}.")
+            if self.is_echo(self.text, [ANSWER.name], records):
+                self.warn("The answer repeats its prompt's example, which is not from the documents.")
             if not self.text:
                 self.warn("The model gave no answer: its reply held nothing else.")
             elif not self.sources.citations:

@@ -45,6 +45,9 @@ def point_record(statement: Statement, shown: Sequence[Record], inquiry: Inquiry
     cited = [shown[number - 1] for number in numbers if 0 < number <= len(shown)]
     if not text:
         return None
+    if inquiry.is_echo(text, ("global_map", "drift_step"), shown):
+        inquiry.warn("Dropped points of the model's that repeat its prompt's example.")
+        return None
     if len(cited) < len(numbers):
         inquiry.warn("Removed citations, in the model's notes, of records that it was not shown.")
     if not cited:

@@ -1,6 +1,7 @@
 """The DuckDB catalog: commented views over the published Parquet files, and the helper macros."""
 
 import glob
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import duckdb
 import polars as pl
 
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.store.files import file_digest
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.tables import TABLES, USAGE, Table
 
@@ -46,8 +48,26 @@ def write_catalog(path: Path, script: Sequence[str]) -> None:
             db.execute(";\n".join(script))
             db.execute("COMMIT; CHECKPOINT catalog")
     except duckdb.Error as error:
-        raise GraphRAGError(f"Cannot write the catalog in {path.parent}: {error}") from None
+        cause = str(error).splitlines()[0]
+        mend = " If that file is lost or damaged, `index` on its collection rebuilds it." * (
+            ".parquet" in cause
+        )
+        raise GraphRAGError(f"Cannot write the catalog in {path.parent}: {cause}.{mend}") from None
+    path.with_suffix(".sha256").write_text(file_digest(draft))
     draft.replace(path)
+
+
+def retire_catalog(path: Path, aside: Path) -> None:
+    """Remove it, unless an analyst has made tables in it. Then it is moved, with its log."""
+    digest, log = path.with_suffix(".sha256"), path.with_name(f"{path.name}.wal")
+    if log.exists() or (digest.exists() and digest.read_text() != file_digest(path)):
+        aside.mkdir(exist_ok=True)
+        name = f"index_{uuid.uuid4().hex[:8]}.duckdb"
+        path.rename(aside / name)
+        if log.exists():
+            log.rename(aside / f"{name}.wal")
+    for file in (path, digest):
+        file.unlink(missing_ok=True)
 
 
 def literal(value: object) -> str:

@@ -3,7 +3,7 @@
 import json
 import shutil
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,12 @@ from filelock import FileLock, Timeout
 
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.store.files import file_digest, read_parquet, replace_file, sync, write_parquet
-from graphrag_assets.store.snapshot import Manifest, Output, Snapshot
+from graphrag_assets.store.snapshot import REPLIES, Manifest, Output, Snapshot
 from graphrag_assets.tables import content_id
+
+
+def _digests(folder: Path) -> dict[str, str]:
+    return {path.name: file_digest(path) for path in sorted(folder.glob("[!.]*"))}
 
 
 class Collection:
@@ -28,6 +32,7 @@ class Collection:
         self.usage = folder / "usage.parquet"
         self._state = folder / "state.json"
         self._lock = lock
+        self._whole: set[str] = set()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -59,27 +64,29 @@ class Collection:
         """Write the tables and name the draft by its content. Gives that name and the main table's digest."""
         for name, frame in tables.items():
             write_parquet(frame, draft / f"{name}.parquet")
-        files = sorted(path for path in draft.rglob("*") if path.is_file())
-        digests = {str(path.relative_to(draft)): file_digest(path) for path in files}
+        digests = _digests(draft)
         folder = self.outputs / f"{asset}-{content_id(digests)}"
-        if self._holds(folder, digests):
+        if _digests(folder) == digests:
             shutil.rmtree(draft)
         else:
             shutil.rmtree(folder, ignore_errors=True)
-            for path in (*files, draft):
+            for path in (*draft.iterdir(), draft):
                 sync(path)
             draft.rename(folder)
             sync(self.outputs)
+        self._whole.add(folder.name)
         return folder.name, content_id(digests[f"{asset}.parquet"])
 
-    @staticmethod
-    def _holds(folder: Path, digests: Mapping[str, str]) -> bool:
-        return all(
-            (folder / name).exists() and file_digest(folder / name) == digests[name] for name in digests
-        )
-
     def has(self, output: Output) -> bool:
-        return (self.outputs / output.folder / f"{output.asset}.parquet").exists()
+        """Whether its files are there and undamaged. A folder is named by its content."""
+        if output.folder not in self._whole:
+            self._whole.add(f"{output.asset}-{content_id(_digests(self.outputs / output.folder))}")
+        return output.folder in self._whole
+
+    def keys_of(self, outputs: Iterable[Output]) -> Iterator[str]:
+        """The ledger's entries that they were built from."""
+        for output in outputs:
+            yield from self.read(output, REPLIES)["key"]
 
     def read(
         self, output: Output, table: str | None = None, columns: list[str] | None = None
@@ -93,14 +100,22 @@ class Collection:
 
     def staged(self, asset: str) -> Output | None:
         path = self.staging / f"{asset}.json"
-        return Output.model_validate_json(path.read_bytes()) if path.exists() else None
+        try:
+            return Output.model_validate_json(path.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
 
     def save(self, manifest: Manifest) -> None:
         replace_file(self.snapshots / f"{manifest.id}.json", manifest.model_dump_json(indent=1))
 
     def snapshot(self, snapshot_id: str) -> Snapshot:
-        manifest = Manifest.model_validate_json((self.snapshots / f"{snapshot_id}.json").read_bytes())
-        return Snapshot(self.name, manifest, self.outputs)
+        path = self.snapshots / f"{snapshot_id}.json"
+        try:
+            return Snapshot(self.name, Manifest.model_validate_json(path.read_bytes()), self.outputs)
+        except (FileNotFoundError, ValueError):
+            raise GraphRAGError(
+                f"{path} is lost or damaged. Restore it, or run `drop --collection {self.name}`."
+            ) from None
 
     def recall(self, name: str) -> Any:
         """A choice that was made once and that later runs must keep, published or not."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from graphrag_assets.errors import UsageError
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.ledger import Ledger
-from graphrag_assets.store.snapshot import REPLIES, Snapshot
+from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import History, Store
 
 
@@ -29,7 +29,7 @@ def snapshots_of(store: Store, name: str) -> list[Snapshot]:
 
 def find_snapshot(store: Store, name: str, prefix: str) -> Snapshot:
     known = snapshots_of(store, name)
-    matches = [snapshot for snapshot in known if snapshot.id.startswith(prefix)]
+    matches = [snapshot for snapshot in known if prefix and snapshot.id.startswith(prefix)]
     if len(matches) != 1:
         problem = "more than one snapshot" if matches else "no snapshot"
         raise UsageError(f"{name!r} has {problem} {prefix!r}. It has: {', '.join(s.id for s in known)}.")
@@ -47,7 +47,7 @@ def rollback(store: Store, name: str, to: str | None = None) -> Snapshot:
     collection = store.collection(name)
     with collection.writing():
         current = store.snapshot(name)
-        target = find_snapshot(store, name, to) if to else predecessor(store, current)
+        target = find_snapshot(store, name, to) if to is not None else predecessor(store, current)
         if target is None:
             raise UsageError(f"Snapshot {current.id} of {name!r} has no earlier one to go back to.")
 
@@ -85,10 +85,8 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
                 _remove(folder, collection.outputs / f"draft-{folder.name}")
         ledger = Ledger(collection.ledger)
         try:
-            if unfinished:
-                ledger.settle()
-            keys = (key for output in outputs.values() for key in collection.read(output, REPLIES)["key"])
-            erased, waiting = ledger.erase_all_but(keys), ledger.unsettled()
+            keys = collection.keys_of(outputs.values())
+            erased, waiting = ledger.erase_all_but(keys, unfinished), ledger.unsettled()
         finally:
             ledger.close()
         return Pruned(dropped, erased, max(0, size - folder_size(collection.folder)), waiting)

@@ -8,14 +8,15 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 
+from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.tables import USAGE
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (
     key TEXT PRIMARY KEY, kind TEXT NOT NULL, value BLOB NOT NULL,
-    prompt_tokens INTEGER NOT NULL, completion_tokens INTEGER NOT NULL, settled INTEGER NOT NULL DEFAULT 0
+    prompt_tokens INTEGER NOT NULL, completion_tokens INTEGER NOT NULL, pending TEXT
 );
-CREATE INDEX IF NOT EXISTS unsettled ON entries (settled) WHERE NOT settled;
+CREATE INDEX IF NOT EXISTS unsettled ON entries (pending) WHERE pending IS NOT NULL;
 CREATE TABLE IF NOT EXISTS usage (
     run_id TEXT, started_at TEXT, stage TEXT, model TEXT,
     calls INTEGER, prompt_tokens INTEGER, completion_tokens INTEGER, cost REAL,
@@ -26,7 +27,7 @@ CREATE TABLE IF NOT EXISTS usage (
 
 class Entry(NamedTuple):
     kind: Literal["reply", "vector", "refusal", "split"]
-    """`split` marks a job that was too large, and whose parts have been answered."""
+    """`split` marks a job that was too large, and whose parts are asked for in its place."""
     value: bytes
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -36,8 +37,17 @@ class Ledger:
     """Each write is a transaction of its own, which a killed process cannot lose."""
 
     def __init__(self, path: Path | None = None) -> None:
+        self.recipe = ""
+        """Of the stage that is paying. Its entries are pending, and safe from `prune`, until it publishes."""
         self._db = sqlite3.connect(path or ":memory:", timeout=60, check_same_thread=False)
-        self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_SCHEMA}")
+        try:
+            self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_SCHEMA}")
+        except sqlite3.OperationalError:
+            raise
+        except sqlite3.DatabaseError as error:
+            raise GraphRAGError(
+                f"The ledger {path} is damaged ({error}). Restore it, or remove it and pay again."
+            ) from None
 
     def get(self, key: str) -> Entry | None:
         row = self._db.execute(
@@ -48,8 +58,8 @@ class Ledger:
     def put(self, entries: Iterable[tuple[str, Entry]]) -> None:
         with self._db:
             self._db.executemany(
-                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, 0)",
-                ((key, *entry) for key, entry in entries),
+                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)",
+                ((key, *entry, self.recipe) for key, entry in entries),
             )
 
     def flush(self) -> None:
@@ -73,20 +83,25 @@ class Ledger:
         parsed = [(run_id, datetime.fromisoformat(started), *rest) for run_id, started, *rest in rows]
         return pl.DataFrame(parsed, schema=USAGE.schema, orient="row")
 
-    def settle(self) -> None:
-        """A run has finished, so no entry so far is waiting for one."""
+    def settle(self, recipes: Iterable[str], used: Iterable[str]) -> None:
+        """These recipes have published, from the keys used. Another recipe's run may yet be resumed."""
+        settling = "UPDATE entries SET pending = NULL WHERE pending IS NOT NULL AND"
         with self._db:
-            self._db.execute("UPDATE entries SET settled = 1 WHERE NOT settled")
+            self._db.executemany(f"{settling} pending = ?", ((recipe,) for recipe in recipes))
+            if self.unsettled():
+                self._db.executemany(f"{settling} key = ?", ((key,) for key in used))
 
     def unsettled(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM entries WHERE NOT settled").fetchone()[0])
+        return int(self._db.execute("SELECT count(*) FROM entries WHERE pending IS NOT NULL").fetchone()[0])
 
-    def erase_all_but(self, keys: Iterable[str]) -> int:
-        """Erase the other entries from the disk, except those that an unfinished run has paid for."""
+    def erase_all_but(self, keys: Iterable[str], pending_too: bool) -> int:
+        """Erase the other entries from the disk, and if asked, those that an unfinished run paid for."""
         with self._db:
             self._db.execute("CREATE TEMP TABLE kept (key TEXT PRIMARY KEY)")
             self._db.executemany("INSERT OR IGNORE INTO kept VALUES (?)", ((key,) for key in keys))
-            erased = self._db.execute("DELETE FROM entries WHERE settled AND key NOT IN kept").rowcount
+            erased = self._db.execute(
+                "DELETE FROM entries WHERE (pending IS NULL OR ?) AND key NOT IN kept", (pending_too,)
+            ).rowcount
             self._db.execute("DROP TABLE kept")
         self._db.execute("VACUUM")
         self.flush()

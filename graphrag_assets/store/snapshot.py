@@ -44,6 +44,14 @@ class Manifest(BaseModel):
     counter: str
     outputs: dict[str, Output]
 
+    @property
+    def failures(self) -> int:
+        return sum(output.failures for output in self.outputs.values())
+
+    @property
+    def warnings(self) -> list[str]:
+        return [text for output in self.outputs.values() for text in output.warnings]
+
 
 @dataclass(frozen=True)
 class Snapshot:
@@ -72,8 +80,8 @@ class Snapshot:
     def read(self, table: str, columns: list[str] | None = None) -> pl.DataFrame:
         try:
             return pl.concat([read_parquet(path, columns) for path in self.files(table)])
-        except FileNotFoundError:
+        except (OSError, pl.exceptions.ComputeError):
             raise GraphRAGError(
-                f"Snapshot {self.id} of {self.collection!r} has lost its {table} table. "
+                f"Snapshot {self.id} of {self.collection!r} has lost its {table} table, or it is damaged. "
                 "If it was pruned, open the index again; otherwise run `index`."
             ) from None

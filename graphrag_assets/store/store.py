@@ -10,7 +10,7 @@ from filelock import FileLock
 from pydantic import BaseModel
 
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.settings import check_collection_name
+from graphrag_assets.settings import check_collection_name, full_path
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.files import replace_file
 from graphrag_assets.store.snapshot import Manifest, Snapshot
@@ -27,7 +27,7 @@ class History(BaseModel):
 
 class Store:
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        self.root = Path(root).expanduser().resolve()
+        self.root = full_path(root).resolve()
         self.catalog = self.root / "index.duckdb"
         self._register = self.root / "graphrag-store.json"
 
@@ -107,7 +107,7 @@ class Store:
 
     def update(self, change: Callable[[dict[str, History]], object]) -> None:
         """Change what is published. All that can fail comes before the register's atomic replacement."""
-        from graphrag_assets.store.catalog import write_catalog
+        from graphrag_assets.store.catalog import retire_catalog, write_catalog
 
         with FileLock(self.root / "locks" / ".store.lock"):
             histories = self.histories()
@@ -123,9 +123,9 @@ class Store:
             replace_file(self._register, json.dumps({"format": FORMAT, "collections": collections}, indent=1))
             link.replace(self.catalog)
             # An open connection keeps its own file; a log that it left would not fit the new one.
-            for old in (*file.parent.iterdir(), self.root / "index.duckdb.wal"):
-                if not old.name.startswith(file.name) and not old.is_dir():
-                    old.unlink(missing_ok=True)
+            (self.root / "index.duckdb.wal").unlink(missing_ok=True)
+            for old in set(file.parent.glob("index_*.duckdb")) - {file}:
+                retire_catalog(old, self.root / "edited-catalogs")
 
     def _catalog_file(self, statements: list[str]) -> Path:
         return self.root / "catalogs" / f"index_{content_id(*statements)}.duckdb"

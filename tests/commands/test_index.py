@@ -37,6 +37,8 @@ def test_the_local_method_says_what_it_built_and_that_no_model_wrote_it(project)
         (["--max-cost", "nan"], 2, "max_cost"),
         (["--set", "chunk_size=100", "--set", "chunk_overlap=90"], 2, "over half"),
         (["--encoding", "klingon"], 2, "klingon"),
+        (["~nobody-here/x"], 2, "does not exist"),
+        (["--embedding-model", "e", "--set", "embedding_base_url=http://a:b@127.0.0.1/v1"], 2, "password"),
         (["--claims"], 2, "claims need a model"),
         (["--model", "m"], 2, "OPENAI_API_KEY"),
         (["--model", "m", "--no-model"], 2, "either"),
@@ -73,3 +75,13 @@ def test_help_imports_nothing_heavy():
     assert not {"polars", "dagster", "ray", "duckdb", "numpy", "pydantic"} & set(loaded)
     listed = subprocess.run([*COMMAND, "--help"], capture_output=True, text=True, check=True).stdout
     assert all(command in listed for command in ("index", "query", "sql", "rollback", "export", "trigger"))
+
+
+def test_json_gives_a_document_for_arguments_that_do_not_parse(project):
+    assert project.cli("index", "--max-tokens", "many", "--json").json["exit_code"] == 2
+
+
+def test_no_model_sends_nothing_to_a_remembered_embedder_either(project, server):
+    project.write(MILL).ask_model()
+    server.calls.clear()
+    assert project.cli("index", "--no-model").returncode == 0 and server.calls == []

@@ -91,3 +91,15 @@ def test_any_record_survives(tmp_path_factory, pairs, as_array, escaped):
     reading = read(tmp_path_factory.mktemp("json"), {"a.json": "\n".join(parts)})
     assert reading.documents["text"].to_list() == [text for text, _ in pairs]
     assert metadata(reading) == [{"extra": extra} for _, extra in pairs]
+
+
+def test_prose_beside_the_records_is_not_passed_over_in_silence(tmp_path):
+    story = {"story": "Amundsen sailed south.", "comments": [{"text": "Nice one"}]}
+    [warning] = read(tmp_path, {"a.json": json.dumps(story)}).warnings
+    assert "'story'" in warning and "--text-column" in warning
+
+
+def test_among_records_keyed_by_id_one_without_text_fails_alone(tmp_path):
+    keyed = {"a": {"text": "Calm."}, "b": {"note": "none"}, "c": {"text": "Cold."}}
+    reading = read(tmp_path, {"a.json": json.dumps(keyed)})
+    assert texts(reading) == ["Calm.", "Cold."] and len(reading.problems) == 1

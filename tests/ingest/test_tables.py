@@ -172,3 +172,8 @@ def test_a_qualified_id_never_takes_one_that_the_user_typed(tmp_path):
     reading = read(tmp_path, {"a.csv": "id,text\n1,A\n", "b.csv": "id,text\n1,B\na.csv#1,C\n"})
     assert reading.documents["id"].n_unique() == 3
     assert ("a.csv#1", "", "C") in rows(reading)
+
+
+def test_a_quotation_that_swallows_rows_of_a_tsv_is_warned_of(tmp_path):
+    [warning] = read(tmp_path, {"a.tsv": 'id\ttext\n1\t"Go, he said.\n2\tThe nail was 5"\n'}).warnings
+    assert "line 2" in warning

@@ -188,3 +188,12 @@ def test_the_key_is_in_no_file_event_or_message(project, server, monkeypatch):
     assert any(home in path.parents and b"refused the API key" in path.read_bytes() for path in files)
     assert not [path for path in files if KEY.encode() in path.read_bytes()]
     assert project.tables_with(KEY) == []
+
+
+@pytest.mark.parametrize(
+    ("status", "message"), [(429, "Too many tokens, please wait."), (504, "It took too long to respond.")]
+)
+def test_a_passing_fault_is_not_taken_for_too_long_a_prompt(project, server, status, message):
+    server.intercept = lambda call: error(status, message) if len(server.calls) < 3 else None
+    project.write({"mill.txt": MILL["mill.txt"]}).ask_model()
+    assert len({call.prompt for call in server.asked("extract")}) == 1

@@ -85,3 +85,19 @@ def test_drop_removes_one_collection_only(project, server, two):
     assert project.column("SELECT collection FROM documents UNION SELECT collection FROM usage") == ["other"]
     assert files_with(project, "Quillon") == []
     assert project.cli("drop").returncode == 2
+
+
+def test_a_run_with_other_settings_does_not_give_up_an_unfinished_runs_replies(project, server):
+    project.write(villages(10)).ask_model(model="")
+    with pytest.raises(BudgetReached):
+        project.ask_model(max_tokens=6000)
+    project.ask_model(model="")
+    assert project.cli("prune", "--json").json["unfinished"] == len(server.asked("extract")) > 0
+    project.ask_model()
+    assert len(server.asked("extract")) == 10
+
+
+def test_an_empty_snapshot_id_is_no_way_back(project, two):
+    assert project.cli("rollback", "").returncode == 2
+    project.cli("prune")
+    assert "was pruned" in project.cli("diff").stderr

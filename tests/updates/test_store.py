@@ -47,6 +47,11 @@ def test_an_analysts_open_connection_neither_blocks_a_publish_nor_breaks(project
         assert project.column("SELECT count(*) FROM documents") == [5]
         analyst.kill()
     assert project.column("SELECT count(*) FROM documents") == [5]
+    edited = list(project.store.root.glob("edited-catalogs/*.duckdb"))
+    assert len(edited) == (mode == "writing")
+    for file in edited:
+        with duckdb.connect(file) as db:
+            assert db.execute("SELECT count(*) FROM mine").fetchone() == (3,)
 
 
 def test_a_connection_in_the_same_process_does_not_hide_a_new_snapshot(project, server):

@@ -23,7 +23,18 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
         separators, lines[0] = declared[1], ""
     dialects = [(separator, padded) for separator in separators for padded in (False, True)]
     separator, padded = max(dialects, key=lambda dialect: _fit(file, lines, *dialect))
-    return grid_documents(file, _rows(file, lines, separator, padded))
+    rows = _rows(file, lines, separator, padded)
+    return grid_documents(file, _watched(file, rows) if separator == "\t" else rows)
+
+
+def _watched(file: InputFile, rows: Iterator[Row | Problem]) -> Iterator[Row | Problem]:
+    """Much TSV knows no quoting, so a quotation that ends in a later row would swallow those between."""
+    for row in rows:
+        if not isinstance(row, Problem) and any("\t" in cell.partition("\n")[2] for cell in row[1]):
+            file.warnings.append(
+                f"read the quoted lines from line {row[0]} as one cell, though they hold tabs."
+            )
+        yield row
 
 
 def _fit(file: InputFile, lines: Sequence[str], separator: str, padded: bool) -> tuple[float, ...]:
@@ -67,5 +78,6 @@ def _rows(file: InputFile, lines: Sequence[str], separator: str, padded: bool) -
                 # Much TSV knows no quoting, so a cell may simply begin with a quotation.
                 yield start + 1, lines[start].split("\t")
             else:
-                yield file.problem(start + 1, "A quote is left open, or one inside a cell is not doubled.")
+                reason = "A quote is left open, or one inside a cell is not doubled."
+                yield file.problem(start + 1, reason, remains=lines[start])
             start += 1

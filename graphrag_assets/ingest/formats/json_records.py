@@ -68,7 +68,7 @@ def _documents(file: InputFile, records: Iterable[Record | Problem]) -> Iterator
             except Unreadable as error:
                 known[header] = str(error)
         if isinstance(columns := known[header], str):
-            yield file.problem(line, columns)
+            yield file.problem(line, columns, remains=",".join(map(_plain, fields.values())))
         elif nests_too_deeply(fields):
             yield file.problem(line, _TOO_DEEP)
         else:
@@ -98,13 +98,23 @@ def _unwrapped(file: InputFile, text: str, start: int, value: object) -> list[tu
     offsets = {
         _DECODER.raw_decode(text, key)[0]: at for key, at in zip(members[::2], members[1::2], strict=True)
     }
-    if all(_has_text(file, member) for member in value.values()):
+    texts = sum(_has_text(file, member) for member in value.values())
+    if 2 * texts >= len(value) and all(isinstance(member, dict) for member in value.values()):
         return [(offsets[key], _with_id(file, key, member)) for key, member in value.items()]
     lists = [key for key, member in value.items() if _holds_records(file, member)]
     lists = lists or [key for key, member in value.items() if _is_objects(member)][:1]
     if not lists:
         return [(start, value)]
+    if prose := [key for key, member in value.items() if isinstance(member, str) and " " in member]:
+        file.warnings.append(
+            f"read the records under {lists[0]!r}, and passed over {', '.join(map(repr, prose[:3]))}. "
+            "If one of those is the text, pass --text-column."
+        )
     return [record for key in lists for record in _unwrapped(file, text, offsets[key], value[key])]
+
+
+def _plain(value: object) -> str:
+    return "" if isinstance(value, dict | list) else str(value)
 
 
 def _has_text(file: InputFile, value: object) -> bool:
@@ -170,7 +180,7 @@ def _lines(file: InputFile, text: str) -> Iterator[Record | Problem]:
         try:
             value = _DECODER.decode(source)
         except (ValueError, RecursionError) as error:
-            yield file.problem(line, _explain(error))
+            yield file.problem(line, _explain(error), remains=source)
         else:
             # A bare string among broken lines is more likely a shred of a record than a document.
             yield line, value if isinstance(value, dict) else None

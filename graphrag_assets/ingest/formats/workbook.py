@@ -35,6 +35,7 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
     if refusals and not tables:
         named = [f"Sheet {name!r}: {reason}" for name, reason in refusals.items()]
         raise Unreadable(" ".join(named[:3] if len(named) > 1 else refusals.values()))
+    file.refused_sheets = refusals
     file.warnings += [f"passed over the sheet {name!r}. {reason}" for name, reason in refusals.items()]
     for name, items in tables.items():
         yield from items if len(tables) == 1 else (_on_sheet(item, name) for item in items)

@@ -1,0 +1,80 @@
+"""What could not be read has not been removed: the known documents that keep their last version."""
+
+import re
+from dataclasses import replace
+
+import polars as pl
+
+from graphrag_assets.ingest.problems import Problem
+from graphrag_assets.ingest.source import Reading
+
+_KEPT = " Its last version is kept."
+_OPENING_CHARACTERS, _MOST_COMPARISONS = 40, 10**7
+_OWN_ID = pl.col("id").str.strip_prefix(pl.col("path") + "#")
+# An id without the path that may qualify it, and without the sheet too.
+_ID_FORMS = pl.concat_list(_OWN_ID, _OWN_ID.str.replace("^[^#]*#", "")).alias("own")
+
+
+def with_last_versions(reading: Reading, known: pl.DataFrame) -> tuple[pl.DataFrame, list[Problem]]:
+    """The documents, and the problems, which say where a last version stands in."""
+    problems, unread = list(reading.problems), _in_unread_files(reading, known)
+    for sheet, problem in reading.refused_sheets:
+        named = pl.col("metadata").str.json_path_match("$.sheet") == sheet
+        if (rows := known.filter(named, path=problem.path)).height:
+            problems.append(problem)
+            unread = pl.concat([unread, rows])
+    found = _giving_way(reading.documents, unread, known)
+    missing = known.join(found, on="id", how="anti").join(unread, on="id", how="anti")
+    by_path = missing.with_columns(_ID_FORMS).select("path", "id", "own", "text").rows_by_key("path")
+    kept, unread_paths = set(unread["id"]), set(unread["path"])
+    for place, problem in enumerate(problems):
+        rows_of_file = by_path.get(problem.path, []) if problem.remains else []
+        if len(rows_of_file) * len(problems) > _MOST_COMPARISONS:
+            # So much is broken that no missing row can be taken for removed.
+            kept.update(row[0] for row in by_path.pop(problem.path))
+            broken = {rows_of_file[0][0]}
+        else:
+            broken = {row[0] for row in rows_of_file if _is_in(problem.remains, *row[1:])}
+        kept |= broken
+        if broken or (problem.line is None and problem.path in unread_paths):
+            problems[place] = replace(problem, reason=problem.reason + _KEPT)
+    last = known.filter(pl.col("id").is_in(list(kept))).join(found, on="id", how="anti")
+    return pl.concat([found, last]).sort("id"), problems
+
+
+def _is_in(remains: str, ids: list[str], text: str) -> bool:
+    """A broken row is known by its id, as a whole cell, or by the start of its text."""
+    opening = text[:_OPENING_CHARACTERS].strip()
+    if opening in remains:
+        return True
+    cell = rf'(?:^|[,;\t|:])\s*"?(?:{"|".join(map(re.escape, ids))})"?\s*(?:$|[,;\t|}}])'
+    return any(own in remains for own in ids) and bool(re.search(cell, remains))
+
+
+def _in_unread_files(reading: Reading, known: pl.DataFrame) -> pl.DataFrame:
+    readable = set(reading.documents["path"])
+    unread = {
+        problem.path for problem in reading.problems if problem.line is None or problem.path not in readable
+    }
+    paths = [
+        path
+        for path in set(known["path"]) - readable
+        if any("/".join(path.split("/")[:depth]) in unread for depth in range(path.count("/") + 2))
+    ]
+    return known.filter(pl.col("path").is_in(paths))
+
+
+def _giving_way(found: pl.DataFrame, unread: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
+    """An id that an unreadable table also uses stays qualified by its path, as if both had been read."""
+    if unread.is_empty():
+        return found
+    contested = unread.select(_ID_FORMS).explode("own")["own"].implode()
+    before = known.join(unread, on="id", how="anti").filter(pl.col("id") != _OWN_ID)
+    forms = before.select("path", _ID_FORMS, before="id").explode("own")
+    last = forms.sort("before").unique(["path", "own"], keep="first")
+    qualified = pl.coalesce("before", pl.col("path") + "#" + pl.col("id"))
+    return (
+        found.join(last, left_on=["path", "id"], right_on=["path", "own"], how="left")
+        .with_columns(id=pl.when(pl.col("id").is_in(contested)).then(qualified).otherwise("id"))
+        .drop("before")
+    )

@@ -233,4 +233,5 @@ def _emptied(request: Request) -> Request:
     if "input" in request.body:
         return Request(request.body | {"input": ["test"]}, 1)
     messages = [{"role": "user", "content": "There is no text. Reply with the shortest JSON that you can."}]
-    return replace(request, body=request.body | {"messages": messages}, text_tokens=16, on_text=None)
+    body = request.body | {"messages": messages, "stream": None, "stream_options": None}
+    return replace(request, body=body, text_tokens=16, on_text=None)

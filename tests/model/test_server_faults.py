@@ -8,6 +8,7 @@ from itertools import pairwise
 import pytest
 from aiohttp import web
 
+from graphrag_assets import Index
 from graphrag_assets.errors import GraphRAGError
 from tests.fake_openai import Reply, error
 from tests.project import KEY, MODEL_FLAGS, Project
@@ -197,3 +198,13 @@ def test_a_passing_fault_is_not_taken_for_too_long_a_prompt(project, server, sta
     server.intercept = lambda call: error(status, message) if len(server.calls) < 3 else None
     project.write({"mill.txt": MILL["mill.txt"]}).ask_model()
     assert len({call.prompt for call in server.asked("extract")}) == 1
+
+
+def test_a_streamed_answer_that_times_out_is_not_taken_for_a_dead_server(project, server):
+    async def slow_when_streamed(call):
+        await asyncio.sleep(2 if call.body.get("stream") and len(server.asked("answer")) == 1 else 0)
+
+    project.write(MILL).ask_model()
+    server.intercept = slow_when_streamed
+    answer = Index.open(project.store.root, timeout=1).ask("Who built Orla Mill?", on_text=lambda piece: None)
+    assert answer.citations and not answer.extractive

@@ -8,7 +8,7 @@ import regex
 from rapidfuzz import fuzz, process
 
 from graphrag_assets.text.normalise import name_key
-from graphrag_assets.text.sentences import Span
+from graphrag_assets.text.sentences import Span, sentence_spans
 
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Hangul}]")
@@ -136,9 +136,10 @@ def locate(quote: str, text: str) -> Span | None:
     near = fuzz.partial_ratio_alignment(quote, text, score_cutoff=85)
     if near is None or len(quote) > len(text) + 10:
         return None
-    start, end = near.dest_start, near.dest_end
-    while start and text[start - 1].isalnum() and near.dest_start - start < 12:
-        start -= 1
-    while end < len(text) and text[end].isalnum() and end - near.dest_end < 12:
-        end += 1
-    return start, end
+    # A loose match has ragged ends, so it gives the sentences that it mostly covers or lies in.
+    spans = [
+        (start, end)
+        for start, end in sentence_spans(text)
+        if 2 * (min(end, near.dest_end) - max(start, near.dest_start)) >= min(end - start, len(quote))
+    ]
+    return (spans[0][0], spans[-1][1]) if spans else (near.dest_start, near.dest_end)

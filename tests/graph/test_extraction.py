@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphrag_assets.graph.grounding import Ground
+from graphrag_assets.graph.grounding import Ground, locate
 from tests.fake_openai import Reply
 from tests.fake_replies import tagged
 from tests.stories import MILL, names
@@ -95,3 +95,10 @@ def test_a_claim_without_its_quote_or_subject_is_discarded(project, server):
         ("The wheel of Orla Mill opened in 1910", "suspected", None)
     ]
     assert project.column("SELECT count(*) FROM discards WHERE stage = 'claims'") == [2]
+
+
+def test_a_loosely_copied_quote_gives_its_whole_sentence():
+    told = "His Endurance Expedition never landed, because the ship was crushed in the Weddell Sea."
+    text = f"He meant to cross the continent. {told} Shackleton got home."
+    start, end = locate(told.replace("His", "Shackleton's"), text)
+    assert text[start:end] == told

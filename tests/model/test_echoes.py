@@ -14,7 +14,7 @@ def echoing(call):
             row["description"] = "Founder of Kessary Glassworks in 1908."
         return Reply(reply)
     if call.task == "claims":
-        told = {"description": "Rivals accused Orla Mill of bribing the Harbour Board."}
+        told = {"description": "Rivals accused Orla Mill of selling a cracked lens to the Harbour Board."}
         return Reply({"claims": [claim | told for claim in claims(call.prompt)["claims"]]})
     if call.task == "report":
         summary = "A glassmaker and the lens maker that he founded."

@@ -4,7 +4,7 @@ import random
 
 MILL = {
     "mill.txt": "The wheel of Orla Mill opened in 1910. It was built by Tessa Marlow for the Dunmere Guild.",
-    "bridge.txt": "A road joins Orla Mill to Tarn Bridge. Tolls at Tarn Bridge went to the Dunmere Guild.",
+    "bridge.txt": "A road joins Orla Mill to Tarn Bridge. The toll at Tarn Bridge went to the Dunmere Guild.",
     "marlow.txt": "The engineer Tessa Marlow grew up in Vexford. She trained under Hugo Prell in Vexford.",
 }
 _SYLLABLES = [

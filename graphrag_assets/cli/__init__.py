@@ -1,5 +1,7 @@
 """The command line: it parses, calls and prints. Each command imports what it needs, for quick help."""
 
+import atexit
+import gc
 import json
 import os
 import sys
@@ -32,6 +34,9 @@ app.command()(trigger.trigger)
 
 
 def main() -> None:
+    # Imports and tables make many objects and few cycles. Searching them takes seconds, at exit too.
+    gc.set_threshold(50_000, 20, 100)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")

@@ -63,7 +63,7 @@ def extract_claims(
             "known": "; ".join(sorted(named[unit.id])),
             "claim_subject": work.settings.claim_subject,
         }
-        replies = await work.once.ask(CLAIM.sized(work.counter.count(unit.text)), values, halves)
+        replies = await work.once.ask(CLAIM.sized(unit.n_tokens), values, halves)
         rows = (_row(claim, unit, named[unit.id], work) for reply in replies for claim in reply.claims)
         return [row for row in rows if row]
 

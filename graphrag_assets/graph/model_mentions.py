@@ -65,7 +65,7 @@ async def model_mentions(unit: Unit, entity_types: Sequence[str], work: Work) ->
     sighted = cache(lambda: _sighted(unit) if aimed else None)
     if not work.engine.dry:
         sighted()
-    for reply in await work.once.ask(EXTRACT.sized(work.counter.count(unit.text)), values, halves):
+    for reply in await work.once.ask(EXTRACT.sized(unit.n_tokens), values, halves):
         found.add(reply)
     for _ in range(settings.gleanings):
         known = len(found.entities)

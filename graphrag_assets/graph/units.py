@@ -14,6 +14,7 @@ class Unit(NamedTuple):
     title: str
     text: str
     start_char: int
+    n_tokens: int
 
     def describe(self) -> tuple[str, str]:
         return self.id, self.document_id

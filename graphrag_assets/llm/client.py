@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -38,6 +39,8 @@ class Client:
         self.prices = Prices(settings)
         self.usage = Usage()
         self._on_usage = on_usage
+        # Instructions and schemas, which every job of a task repeats.
+        self._count_fixed = lru_cache(32)(self.counter.count)
         budget = Budget(settings.max_tokens, settings.max_cost)
         self._account = Account(
             settings, self.counter, transport or Direct(), self.prices, budget, self._spend
@@ -135,8 +138,9 @@ class Client:
             "cap": self.settings.max_output_tokens or task.cap + room,
             "schema": task.schema and {"name": task.name, "strict": True, "schema": task.schema},
         }
-        tokens = sum(self.counter.count(message["content"]) for message in messages)
-        return Request(body, tokens, self.counter.count(task.schema_text))
+        *fixed, own = (message["content"] for message in messages)
+        tokens = sum(map(self._count_fixed, fixed)) + self.counter.count(own)
+        return Request(body, tokens, self._count_fixed(task.schema_text))
 
     async def drain(self, reason: GraphRAGError, seconds: float) -> None:
         """Send nothing more, and give the calls in flight time to land: they are paid for."""

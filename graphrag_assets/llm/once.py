@@ -132,7 +132,7 @@ class Once:
 
     def keep(self, entries: Mapping[str, Entry]) -> None:
         if not self.dry:
-            self.ledger.put(entries.items())
+            self.ledger.put(entries)
         for key, entry in entries.items():
             self._note(key, entry)
 

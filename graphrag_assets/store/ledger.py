@@ -1,7 +1,7 @@
 """The ledger: every reply and vector that was paid for, and what each run spent."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -14,9 +14,9 @@ from graphrag_assets.tables import USAGE
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (
     key TEXT PRIMARY KEY, kind TEXT NOT NULL, value BLOB NOT NULL,
-    prompt_tokens INTEGER NOT NULL, completion_tokens INTEGER NOT NULL, pending TEXT
+    prompt_tokens INTEGER NOT NULL, completion_tokens INTEGER NOT NULL
 );
-CREATE INDEX IF NOT EXISTS unsettled ON entries (pending) WHERE pending IS NOT NULL;
+CREATE TABLE IF NOT EXISTS pending (key TEXT PRIMARY KEY, recipe TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS usage (
     run_id TEXT, started_at TEXT, stage TEXT, model TEXT,
     calls INTEGER, prompt_tokens INTEGER, completion_tokens INTEGER, cost REAL,
@@ -55,11 +55,14 @@ class Ledger:
         ).fetchone()
         return Entry(*row) if row else None
 
-    def put(self, entries: Iterable[tuple[str, Entry]]) -> None:
+    def put(self, entries: Mapping[str, Entry]) -> None:
         with self._db:
             self._db.executemany(
-                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)",
-                ((key, *entry, self.recipe) for key, entry in entries),
+                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)",
+                ((key, *entry) for key, entry in entries.items()),
+            )
+            self._db.executemany(
+                "INSERT OR REPLACE INTO pending VALUES (?, ?)", ((key, self.recipe) for key in entries)
             )
 
     def flush(self) -> None:
@@ -85,23 +88,23 @@ class Ledger:
 
     def settle(self, recipes: Iterable[str], used: Iterable[str]) -> None:
         """These recipes have published, from the keys used. Another recipe's run may yet be resumed."""
-        settling = "UPDATE entries SET pending = NULL WHERE pending IS NOT NULL AND"
         with self._db:
-            self._db.executemany(f"{settling} pending = ?", ((recipe,) for recipe in recipes))
+            self._db.executemany("DELETE FROM pending WHERE recipe = ?", ((recipe,) for recipe in recipes))
             if self.unsettled():
-                self._db.executemany(f"{settling} key = ?", ((key,) for key in used))
+                self._db.executemany("DELETE FROM pending WHERE key = ?", ((key,) for key in used))
 
     def unsettled(self) -> int:
-        return int(self._db.execute("SELECT count(*) FROM entries WHERE pending IS NOT NULL").fetchone()[0])
+        return int(self._db.execute("SELECT count(*) FROM pending").fetchone()[0])
 
     def erase_all_but(self, keys: Iterable[str], pending_too: bool) -> int:
         """Erase the other entries from the disk, and if asked, those that an unfinished run paid for."""
         with self._db:
             self._db.execute("CREATE TEMP TABLE kept (key TEXT PRIMARY KEY)")
             self._db.executemany("INSERT OR IGNORE INTO kept VALUES (?)", ((key,) for key in keys))
-            erased = self._db.execute(
-                "DELETE FROM entries WHERE (pending IS NULL OR ?) AND key NOT IN kept", (pending_too,)
-            ).rowcount
+            self._db.execute(
+                "DELETE FROM pending" if pending_too else "INSERT OR IGNORE INTO kept SELECT key FROM pending"
+            )
+            erased = self._db.execute("DELETE FROM entries WHERE key NOT IN kept").rowcount
             self._db.execute("DROP TABLE kept")
         self._db.execute("VACUUM")
         self.flush()

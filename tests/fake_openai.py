@@ -114,12 +114,20 @@ class StandIn:
         loop.run_until_complete(runner.setup())
         loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0, backlog=4096).start())
         self.url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
+
+        async def shut():
+            await runner.cleanup()
+            # Replies whose callers have gone.
+            for task in (left := asyncio.all_tasks() - {asyncio.current_task()}):
+                task.cancel()
+            await asyncio.gather(*left, return_exceptions=True)
+
         thread = threading.Thread(target=loop.run_forever, daemon=True)
         thread.start()
         try:
             yield self
         finally:
-            asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result()
+            asyncio.run_coroutine_threadsafe(shut(), loop).result()
             loop.call_soon_threadsafe(loop.stop)
             thread.join()
             loop.close()

@@ -43,7 +43,7 @@ def test_a_server_that_drops_part_of_the_prompt_stops_the_run(project, server):
     ],
 )
 def test_a_refused_chunk_is_a_gap_that_is_remembered_until_retry_failed(project, server, refuse):
-    server.intercept = lambda call: refuse() if call.task == "extract" and "tolls" in call.prompt else None
+    server.intercept = lambda call: refuse() if call.task == "extract" and "toll" in call.prompt else None
     project.write(MILL).ask_model()
     assert project.rows("SELECT stage, document_id FROM failures") == [("mentions", "bridge.txt")]
     assert "Hugo Prell" in project.column("SELECT title FROM entities")
@@ -178,7 +178,7 @@ def test_the_key_is_in_no_file_event_or_message(project, server, monkeypatch):
     (home := project.folder / "dagster").mkdir()
     (home / "dagster.yaml").write_text("telemetry: {enabled: false}")
     monkeypatch.setenv("DAGSTER_HOME", str(home))
-    server.intercept = lambda call: error(400, f"Bad text for {KEY}") if "tolls" in call.prompt else None
+    server.intercept = lambda call: error(400, f"Bad text for {KEY}") if "toll" in call.prompt else None
     gaps = project.write(MILL).cli("index", project.source, *MODEL_FLAGS)
     server.intercept = lambda call: error(401, f"Bad key {KEY}")
     failed = project.cli("index")

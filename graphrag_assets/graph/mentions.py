@@ -15,7 +15,7 @@ from graphrag_assets.llm.replies import Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import MENTIONS
-from graphrag_assets.text.names import blind_spot
+from graphrag_assets.text.blind_spots import blind_spot
 from graphrag_assets.work import Work
 
 _LOCAL_CHARACTERS_PER_SECOND = 600_000

@@ -13,7 +13,8 @@ from graphrag_assets.llm.echoes import is_echo
 from graphrag_assets.llm.faults import JobFailed
 from graphrag_assets.llm.replies import Text
 from graphrag_assets.llm.task import Task
-from graphrag_assets.text.names import blind_spot, names_by_sentence
+from graphrag_assets.text.blind_spots import blind_spot
+from graphrag_assets.text.names import names_by_sentence
 from graphrag_assets.text.normalise import name_key
 from graphrag_assets.text.sentences import Span, one_line
 from graphrag_assets.work import Work

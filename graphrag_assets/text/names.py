@@ -8,23 +8,19 @@ from dataclasses import dataclass
 import regex
 
 from graphrag_assets.text import lexicon
-from graphrag_assets.text.blind_spots import Writing, blind_spot, writing_of
+from graphrag_assets.text.blind_spots import Writing, writing_of
 from graphrag_assets.text.foreign_names import caseless_names, german_names
+from graphrag_assets.text.layout import is_heading, opens, without_markup
 from graphrag_assets.text.lexicon import is_common, words
+from graphrag_assets.text.numbered_names import with_numbers
 from graphrag_assets.text.phrases import Word, capitalised_words, is_roman, phrases
+from graphrag_assets.text.ranks import NO_NAMES, RANKS, without_ranks
 from graphrag_assets.text.sentences import Span, one_line, sentence_spans
 from graphrag_assets.text.titles import read_title, title_spans
 
-__all__ = ["Name", "blind_spot", "find_names", "names_by_sentence"]
-
 _LONGEST = 120
 _FIRST_PERSON = regex.compile(r"I(?<=(?:^|[a-z,.?!]\s+|[‘“\"])I)(?:\s+[a-z]|['’])")
-_OPENS_CLAUSE = regex.compile(
-    r"(?r)(?:[:|•>#*…]|[.!?][\"”’)]*|--|[—–]|(?<!\S)-|[‘“«»„\[]|(?<!\S)[\"'])[\s_*]*\Z"
-)
 _OPENS_SPEECH = ("‘", "“", "»", "«", "--")
-_INDENTED = regex.compile(r"(?r)\n[ \t]{2,}")
-_LETTER = regex.compile(r"\p{L}")
 _SMALL = "|".join(sorted(lexicon.SMALL | lexicon.PARTICLES))
 _QUOTED = regex.compile(
     rf"""["“‘_*](?<!\w[‘_*])\ ?
@@ -34,47 +30,18 @@ _QUOTED = regex.compile(
     regex.VERBOSE,
 )
 _SPOKEN = words("hello hey hi oh well yes")
-_ADDRESS = re.compile(r"(?:https?://|www\.)\S+")
-_NO_PROSE = re.compile(
-    r"`[^`\n]+`|\[[A-Z ]+\]|\((?:\d{4} )?(?:Film|Song|Album)\)"
-    r"|\((?:Laugh|Applau|Music|Crosstalk|Inaudible|Chuckle)[a-z]*\.?\)"
-    r"|\[(?:Laugh|Applau|Music|Crosstalk|Inaudible|Chuckle)[a-z]*\.?\]"
-)
 _AFTER_A_SUBJECT = re.compile(r"['’]s\b|\s(?:is|was|has|had|will|would|can|says|said|[a-z]+ed)\b")
 _DRAWN_OUT = re.compile(r"(\w)--\1")
 _NOT_AFTER_A_SUBJECT = regex.compile(
     r"[!?]|\s(?:a|an|her|him|his|it|me|my|our|that|the|their|them|this|us|your?)\b(?! [A-Z])"
 )
-_NUMBER_AFTER = regex.compile(r" (\d{1,4})(?![\w%°]|[.,:–/-]\d)(?: ([a-zA-Z]+))?")
-_NUMBER_BEFORE = regex.compile(
-    r"(?r)(?<![\w–-])(?:(?P<year>[12]\d{3}(?:[–-]\d{2,4})?)|\d{1,3}(?:st|nd|rd|th)) \Z"
-)
 _PART = regex.compile(rf"(?i)(?:{'|'.join(sorted(lexicon.DIVISIONS))})-?\d+")
-_HEADING = regex.compile(r"#|(?i:chapter|part|section) [\dIVXL]+\b")
-_CONTENT_WORD = regex.compile(r"(?<![\w'’-])\p{Ll}{5,}")
-_MEASURES = lexicon.MONTHS | lexicon.NUMBERS | words("feet ft kg km m men mi people per percent")
 _SPELLED_LIKE_WORDS = words("us who")
-_NO_NAMES = (
-    lexicon.FUNCTION
-    | lexicon.CALENDAR
-    | lexicon.NUMBERS
-    | lexicon.ORDINALS
-    | lexicon.DIVISIONS
-    | lexicon.OFFICES
-    | lexicon.LEGAL_FORMS
-    | (lexicon.HONORIFICS - {"lady", "lord"})
-    | lexicon.OCCUPATIONS
-    | words("tv dvd cd ep lp ph.d phd jr sr st mt q&a isbn member majesty highness ma’am ma'am co-founder")
-    | words("esq kings")
-)
 # Alone, "the Board" or "the Treaty" is another thing in every document.
 _GENERIC = (
     lexicon.HEADS - lexicon.SURNAMES - words("army congress navy olympics parliament senate times union")
 )
-# These follow a full name where a line break was lost.
-_LABELS = lexicon.OFFICE_PARTS | lexicon.DIVISIONS | words("guest host podcast transcript")
 _NEVER_NAMES = lexicon.FUNCTION - _SPELLED_LIKE_WORDS
-_RANKS = lexicon.NOBLES | lexicon.HONORIFICS
 
 
 @dataclass(frozen=True)
@@ -143,13 +110,13 @@ class _Finder:
     def _phrases(self) -> list[list[Word]]:
         text = self.text
         first_person = bool(_FIRST_PERSON.search(text))
-        prose = _without_markup(text)
+        prose = without_markup(text)
         found = []
         for start, end in self.sentences:
             capitals = capitalised_words(prose, start, end)
             if all(word.lower in _NEVER_NAMES for word in capitals):
                 continue
-            if self._is_heading(start, end):
+            if is_heading(text, start, end):
                 self.openers.update(word.start for word in capitals)
                 grouped = phrases(text, capitals, first_person)
                 found += [phrase for phrase in grouped if _stands_out(phrase, len(capitals))]
@@ -158,7 +125,7 @@ class _Finder:
                 first = phrase[0]
                 if len(phrase) == 1 and first.lower in _NEVER_NAMES:
                     continue
-                if self._opens(start, first.start):
+                if opens(text, self.writing, start, first.start):
                     self.openers.add(first.start)
                 else:
                     self.capitalised.add(first.text)
@@ -166,29 +133,6 @@ class _Finder:
                 self.capitalised.update(word.text for word in phrase[1:])
                 found.append(phrase)
         return found
-
-    def _opens(self, sentence_start: int, position: int) -> bool:
-        if position == sentence_start:
-            return True
-        if self.text[position - 1] == " " and self.text[position - 2].isalpha():
-            return self.text[position - 2] == "I" and position - 2 == sentence_start
-        if self.writing is Writing.CASELESS:
-            return False
-        # An indented line may be one of verse.
-        if _INDENTED.match(self.text, max(0, position - 16), position):
-            return True
-        is_first = position - sentence_start < 12 and not _LETTER.search(self.text, sentence_start, position)
-        return is_first or bool(_OPENS_CLAUSE.search(self.text, max(0, position - 8), position))
-
-    def _is_heading(self, start: int, end: int) -> bool:
-        text = self.text
-        line = text.rfind("\n", max(0, start - 40), start) + 1
-        # The stop after "Chapter XI." ends a sentence, but not the heading.
-        if _HEADING.match(text, start) or (start - line < 20 and _HEADING.match(text, line)):
-            return text[start] == "#" or not _CONTENT_WORD.search(text, start, end)
-        if text[end - 1] in '.!?:,;"”’' or not text.startswith(("\n\n", "\r\n\r\n"), end):
-            return False
-        return text[start].isalnum() and end - start < 80 and not _CONTENT_WORD.search(text, start, end)
 
     def _quoted_titles(self) -> Iterator[Span]:
         for match in _QUOTED.finditer(self.text):
@@ -210,10 +154,10 @@ class _Finder:
             phrase = phrase[:-1]
         if not phrase:
             return
-        for part in _without_ranks(self.text, phrase):
+        for part in without_ranks(self.text, phrase):
             if not part:
                 continue
-            start, end = self._with_numbers(part)
+            start, end = with_numbers(self.text, part, self.openers)
             if self._is_name(part) or (end > part[-1].end and part[-1].lower in _GENERIC):
                 yield start, end
 
@@ -249,7 +193,7 @@ class _Finder:
         if (
             word in lexicon.HEADS
             or word in lexicon.DIRECTIONS
-            or word in _RANKS
+            or word in RANKS
             or word in lexicon.OFFICE_PARTS
         ):
             return False
@@ -270,7 +214,7 @@ class _Finder:
             return False
         if self.writing is not Writing.ENGLISH:
             return True
-        if self._with_numbers([word])[1] > word.end:
+        if with_numbers(text, [word], self.openers)[1] > word.end:
             return False
         # Speech opens with orders, cries and answers: "Fetch me one", "Serpent!", "Soles and eels".
         if text.endswith(_OPENS_SPEECH, 0, word.start) or text.startswith("--", word.end):
@@ -295,11 +239,11 @@ class _Finder:
         if len(phrase) == 1:
             if first.text in ("US", "WHO"):
                 return True
-            if first.lower in _NO_NAMES or first.lower in _GENERIC or is_roman(first.text):
+            if first.lower in NO_NAMES or first.lower in _GENERIC or is_roman(first.text):
                 return False
             if len(first.lower) == 1:
                 return first.text in ("C", "R") and first.start not in self.openers
-        elif all(word.lower in _NO_NAMES or word.lower in lexicon.OFFICE_PARTS for word in phrase):
+        elif all(word.lower in NO_NAMES or word.lower in lexicon.OFFICE_PARTS for word in phrase):
             return first.lower in lexicon.NUMBERS
         is_job = last.lower in lexicon.OFFICES or last.lower in lexicon.OCCUPATIONS or first.lower == "head"
         if (is_job and all(is_common(word.lower) for word in phrase)) or _PART.fullmatch(first.text):
@@ -313,74 +257,12 @@ class _Finder:
             return all(word.lower in _SPELLED_LIKE_WORDS for word in plain) and len(phrase) < 5
         return True
 
-    def _with_numbers(self, phrase: list[Word]) -> Span:
-        """As in "Apollo 11", "2002 Winter Olympics" and "24th Infantry Division"."""
-        start, end, head = phrase[0].start, phrase[-1].end, phrase[-1].lower
-        if head in lexicon.CALENDAR or head in lexicon.DIVISIONS or head in lexicon.FUNCTION:
-            return start, end
-        if after := _NUMBER_AFTER.match(self.text, end):
-            following = (after[2] or "and").lower()
-            is_count = following not in lexicon.FUNCTION and (
-                following.endswith("s") or following in _MEASURES
-            )
-            is_label = len(after[1]) < 4 and not is_count and head not in lexicon.NATIONALITIES
-            if start in self.openers and len(phrase) == 1 and is_common(head) and head not in lexicon.HEADS:
-                is_label = False
-            if is_label or (len(after[1]) == 4 and head in lexicon.EVENTS):
-                end = after.end(1)
-        if self.text[start - 2 : start - 1] in "0123456789tdh" and (
-            before := _NUMBER_BEFORE.search(self.text, max(0, start - 12), start)
-        ):
-            is_numbered = lexicon.EVENTS if before["year"] else lexicon.HEADS
-            if any(word.lower in is_numbered for word in phrase):
-                start = before.start()
-        return start, end
-
-
-def _without_markup(text: str) -> str:
-    """The text with code, web addresses and stage directions blotted out, at the same offsets."""
-    for pattern in (_NO_PROSE, _ADDRESS) if "://" in text or "www." in text else (_NO_PROSE,):
-        text = pattern.sub(lambda match: "|" * len(match[0]), text)
-    return text
-
 
 def _stands_out(phrase: list[Word], capitals: int) -> bool:
     """Whether a phrase in a heading is a name: there, every word has a capital."""
     if len(phrase) == 1 and capitals > 1 and phrase[0].text.istitle():
         return phrase[0].lower in lexicon.GIVEN_NAMES or phrase[0].lower in lexicon.KNOWN_PLACES
     return len(phrase) < 4 and not any(is_common(part) for word in phrase for part in word.lower.split("-"))
-
-
-def _without_ranks(text: str, phrase: list[Word]) -> list[list[Word]]:
-    """The names in a phrase: "French President Jacques Chirac" holds two, and "President" is in neither."""
-    if len(phrase) == 1 or any(word.lower in lexicon.HEADS for word in phrase[-2:]):
-        return [phrase]
-    for index in range(len(phrase) - 2, -1, -1):
-        word, rest = phrase[index], phrase[index + 1 :]
-        if text[word.end : rest[0].start].strip() or "," in text[phrase[0].end : word.start]:
-            continue
-        is_personal = not is_common(rest[0].lower) and rest[0].lower not in _RANKS
-        is_office = word.lower in lexicon.OFFICES or (word.lower in lexicon.OCCUPATIONS and len(rest) > 1)
-        if is_personal and (is_office or (word.lower in _RANKS and len(rest) > 1)):
-            before = phrase[:index]
-            if not is_office and before and before[-1].lower in lexicon.GIVEN_NAMES:
-                continue
-            while before and (before[-1].lower in lexicon.OFFICE_PARTS or before[-1].lower in _RANKS):
-                before = before[:-1]
-            return [before, rest]
-    if phrase[-1].lower in lexicon.OFFICES:
-        before = phrase
-        while before and before[-1].lower in lexicon.OFFICE_PARTS:
-            before = before[:-1]
-        if before and not is_common(before[-1].lower) and before[0].lower not in lexicon.GIVEN_NAMES:
-            return [before]
-    if len(phrase) > 2 and phrase[0].lower in lexicon.GIVEN_NAMES and phrase[2].lower in _LABELS:
-        return [phrase[:2]]
-    if phrase[0].lower in lexicon.NATIONALITIES and (
-        phrase[1].lower in lexicon.GIVEN_NAMES or (len(phrase) == 2 and phrase[1].lower in _NO_NAMES)
-    ):
-        return [phrase[:1], phrase[1:]]
-    return [phrase]
 
 
 def _longest_first(spans: list[Span], titles: list[Span], length: int) -> list[Span]:

@@ -11,13 +11,13 @@ import statistics
 import sys
 from pathlib import Path
 
-from benchmarks.retrieval import read_lines
+from benchmarks.measuring import read_lines
 from graphrag_assets import Index
 
 LIMITS = {"basic": 14_000, "local": 14_000, "global": 45_000, "drift": 100_000}
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("questions", type=Path)
     parser.add_argument("--store", type=Path, required=True)

@@ -7,14 +7,15 @@ A set is indexed into DIR unless it is there, once as it is and once without its
 """
 
 import argparse
-import json
 import statistics
 import subprocess
 import sys
 import time
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
+from benchmarks.measuring import read_lines, write_lines
 from graphrag_assets import Index
 from graphrag_assets.llm.minilm import load_minilm
 from graphrag_assets.query.question import read_question
@@ -26,35 +27,29 @@ SETS = [f"{name}{form}" for form in ("", "-untitled") for name in ("2wiki", "hot
 DEPTH = 30
 
 
-def read_lines(path):
-    with path.open(encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]
-
-
-def questions_of(data, name):
+def questions_of(data: Path, name: str) -> list[dict[str, Any]]:
     """Counting from 0, the odd-numbered questions are held out: never look at their misses."""
     questions = read_lines(data / name.removesuffix("-untitled") / "questions.jsonl")
     return [question | {"held_out": place % 2 == 1} for place, question in enumerate(questions)]
 
 
-def store_of(data, name, stores):
+def store_of(data: Path, name: str, stores: Path) -> Store:
     store, source = Store(stores / name), data / name.removesuffix("-untitled") / "corpus.jsonl"
     if not store.published("default"):
         if name.endswith("-untitled"):
-            rows = [json.dumps({"id": row["id"], "text": row["text"]}) for row in read_lines(source)]
+            rows = [{"id": row["id"], "text": row["text"]} for row in read_lines(source)]
             stores.mkdir(parents=True, exist_ok=True)
-            source = stores / f"{name}.jsonl"
-            source.write_text("\n".join(rows))
+            source = write_lines(stores / f"{name}.jsonl", rows)
         command = [sys.executable, "-m", "graphrag_assets", "index", source, "--store", store.root]
         subprocess.run(command, check=True, stdout=sys.stderr)
     return store
 
 
-def recall(documents, gold, k):
+def recall(documents: list[str], gold: list[str], k: int) -> float:
     return len(set(list(dict.fromkeys(documents))[:k]) & set(gold)) / len(set(gold))
 
 
-def measure(store, questions):
+def measure(store: Store, questions: list[dict[str, Any]]) -> dict[str, float]:
     index, reader = Index.open(store.root), Reader(store.snapshot("default"))
     recalls, seconds = defaultdict(list), []
     for question in questions:

@@ -1,6 +1,5 @@
 """One run on one collection: it holds the lock, computes the stages that changed, and counts the cost."""
 
-import shutil
 import sqlite3
 import uuid
 from collections.abc import Iterator, Mapping
@@ -216,8 +215,7 @@ def settings_of(name: str, store: Store, given: Mapping[str, Any] | None = None)
 def _tidy(build: Build) -> None:
     # On a full disk this fails too, and the next run does it.
     with suppress(GraphRAGError), disk_errors(build.store):
-        for draft in build.collection.outputs.glob("draft-*"):
-            shutil.rmtree(draft)
+        build.collection.clear_drafts()
         if build.usage:
             build.save_usage()
             build.store.refresh_catalog()

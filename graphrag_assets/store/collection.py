@@ -47,13 +47,16 @@ class Collection:
         try:
             for folder in (self.outputs, self.snapshots, self.staging):
                 folder.mkdir(parents=True, exist_ok=True)
-            for leftover in self.outputs.glob("draft-*"):
-                shutil.rmtree(leftover)
+            self.clear_drafts()
             for leftover in self.folder.rglob(".*.draft"):
                 leftover.unlink()
             yield
         finally:
             lock.release()
+
+    def clear_drafts(self) -> None:
+        for draft in self.outputs.glob("draft-*"):
+            shutil.rmtree(draft)
 
     def new_draft(self) -> Path:
         draft = self.outputs / f"draft-{uuid.uuid4().hex}"

@@ -1,7 +1,6 @@
 """A real webserver and daemon, as `make ui` starts them, driven by `trigger` and the source sensor."""
 
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -12,6 +11,7 @@ import pytest
 
 from graphrag_assets.assets.webserver import Webserver
 from graphrag_assets.errors import GraphRAGError
+from tests.cluster.nodes import free_port
 from tests.deployment.declaring import Declared
 from tests.fake_openai import StandIn
 from tests.project import KEY, MODEL, ROOT
@@ -25,11 +25,6 @@ SENSOR = {
 }
 TICKS = """query($sensor: SensorSelector!) { sensorOrError(sensorSelector: $sensor) {
   ... on Sensor { sensorState { ticks { skipReason runs { status creationTime } } } } } }"""
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def eventually(check, seconds=240):

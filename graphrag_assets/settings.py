@@ -24,6 +24,7 @@ _ONE_RUN = {
     "max_tokens",
     "ray_address",
     "recluster",
+    "refresh",
     "retry_failed",
     "workers",
 }
@@ -145,6 +146,9 @@ class Settings(BaseModel):
     )
     previews: bool = Field(True, description="Put each table's first rows in Dagster's event log.")
     recluster: bool = Field(False, description="Cluster afresh instead of keeping communities in place.")
+    refresh: bool = Field(
+        False, description="Redo unchanged documents by this release's prompts and chunker, at this endpoint."
+    )
     retry_failed: bool = Field(False, description="Ask again for what the model has refused.")
     allow_gaps: bool = Field(False, description="Exit with 0, not 3, when `failures` has rows.")
     allow_removals: bool = Field(False, description="Let a run remove more than half of the documents.")

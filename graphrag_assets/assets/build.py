@@ -55,7 +55,9 @@ class Build:
         self.outputs: dict[str, Output] = {}
         self.usage: dict[str, Usage] = {}
         """By stage."""
-        self.warnings: list[str] = []
+        self.warnings = engine.warnings
+        self.given: Mapping[str, Any] = {}
+        """The settings from the command line or run config."""
         self.error: BaseException | None = None
         self._stage = ""
 
@@ -194,9 +196,11 @@ def open_build(
             on_usage=lambda *call: build.record_call(*call),
             transport=transport,
             dry=dry,
+            collection=collection,
         )
         stack.callback(engine.close)
         build = Build(store, name, settings, engine, run_id or str(uuid.uuid4()))
+        build.given = given
         build.warnings += warnings
         if not settings.model and (
             idle := [n for n in given if n.endswith("_model") and n != "embedding_model"]

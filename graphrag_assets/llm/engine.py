@@ -11,6 +11,7 @@ from graphrag_assets.llm.fanout import Fanout
 from graphrag_assets.llm.spending import Usage
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.settings import Settings
+from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.ledger import Ledger
 from graphrag_assets.text.tokens import TokenCounter
 
@@ -28,7 +29,10 @@ class Engine:
         on_usage: Callable[[str, Usage], None] | None = None,
         transport: Transport | None = None,
         dry: bool = False,
+        collection: Collection | None = None,
     ) -> None:
+        self.collection = collection
+        self.warnings: list[str] = []
         self.ledger = ledger or Ledger()
         self.cluster = Cluster(settings.ray_address)
         self.client = Client(settings, counter, transport or Fanout(self.cluster, settings.workers), on_usage)

@@ -21,6 +21,10 @@ class UsageError(GraphRAGError):
     exit_code = 2
 
 
+class CollectionBusy(GraphRAGError):
+    """Another run holds the collection's lock."""
+
+
 class BudgetReached(GraphRAGError):
     """The next call could pass the budget. Every reply so far is kept."""
 

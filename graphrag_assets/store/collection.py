@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from filelock import FileLock, Timeout
 
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.store.files import file_digest, read_parquet, replace_file, sync, write_parquet
+from graphrag_assets.store.lock import WriterLock
 from graphrag_assets.store.snapshot import REPLIES, Manifest, Output, Snapshot
 from graphrag_assets.tables import content_id
 
@@ -22,7 +22,7 @@ def _digests(folder: Path) -> dict[str, str]:
 
 
 class Collection:
-    def __init__(self, name: str, folder: Path, lock: Path) -> None:
+    def __init__(self, name: str, folder: Path, lock: WriterLock) -> None:
         self.name = name
         self.folder = folder
         self.outputs = folder / "outputs"
@@ -36,23 +36,18 @@ class Collection:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Be the collection's only writer. The system frees the lock when the process dies."""
-        lock = FileLock(self._lock, timeout=0, thread_local=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise GraphRAGError(
-                f"Another run is writing collection {self.name!r}. Try again when it has ended."
-            ) from None
-        try:
+        """Be the collection's only writer, or raise CollectionBusy."""
+        with self._lock.held():
             for folder in (self.outputs, self.snapshots, self.staging):
                 folder.mkdir(parents=True, exist_ok=True)
             self.clear_drafts()
             for leftover in self.folder.rglob(".*.draft"):
                 leftover.unlink()
             yield
-        finally:
-            lock.release()
+
+    def is_being_written(self) -> bool:
+        """Asking writes nothing, and does not get in the way of a writer that is starting."""
+        return self._lock.is_held()
 
     def clear_drafts(self) -> None:
         for draft in self.outputs.glob("draft-*"):

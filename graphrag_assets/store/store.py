@@ -13,6 +13,7 @@ from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.settings import check_collection_name, full_path
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.files import replace_file
+from graphrag_assets.store.lock import WriterLock
 from graphrag_assets.store.snapshot import Manifest, Snapshot
 from graphrag_assets.tables import content_id
 
@@ -47,7 +48,7 @@ class Store:
 
     def collection(self, name: str) -> Collection:
         check_collection_name(name)
-        return Collection(name, self.root / "collections" / name, self.root / "locks" / f"{name}.lock")
+        return Collection(name, self.root / "collections" / name, WriterLock(self.root / "locks", name))
 
     def histories(self) -> dict[str, History]:
         if not self._register.is_file():

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ import pytest
 
 from graphrag_assets import Index
 from graphrag_assets.assets.build import open_build
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import CollectionBusy, GraphRAGError
 from graphrag_assets.tables import TABLES
 from tests.project import ROOT, Project
 from tests.stories import MILL, villages
@@ -68,6 +69,28 @@ def test_a_second_run_on_one_collection_is_refused(project, server):
         for command in ("index", "prune", "drop"):
             refused = project.cli(command)
             assert refused.returncode == 1 and "Another run" in refused.stderr
+
+
+def test_asking_whether_a_collection_is_being_written_never_turns_a_writer_away(project):
+    collection, done = project.store.collection("default"), threading.Event()
+    assert not collection.is_being_written() and not project.store.root.exists()
+
+    def look():
+        while not done.is_set():
+            collection.is_being_written()
+
+    project.store.create()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(look)
+        try:
+            for _ in range(20):
+                with collection.writing():
+                    assert collection.is_being_written()
+                    with pytest.raises(CollectionBusy), project.store.collection("default").writing():
+                        pass
+                assert not collection.is_being_written()
+        finally:
+            done.set()
 
 
 def test_runs_on_different_collections_all_reach_the_catalog(project, server):

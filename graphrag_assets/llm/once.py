@@ -27,8 +27,8 @@ class Unpaid(JobFailed):
 class Once:
     """One stage's view of the ledger. It notes the keys used, what they cost, and what a dry run lacks."""
 
-    def __init__(self, client: Client, ledger: Ledger, dry: bool = False) -> None:
-        self.client, self.ledger, self.dry = client, ledger, dry
+    def __init__(self, client: Client, ledger: Ledger, dry: bool = False, endpoint: str = "") -> None:
+        self.client, self.ledger, self.dry, self.endpoint = client, ledger, dry, endpoint
         self.keys: set[str] = set()
         self.worth = Usage()
         self.unpaid: dict[str, Usage] = {}
@@ -124,6 +124,8 @@ class Once:
         entry = self.ledger.get(key)
         if entry and entry.kind == "refusal" and self.client.settings.retry_failed:
             return None
+        if entry and self.client.settings.refresh and entry.endpoint != self.endpoint:
+            return None
         if entry:
             self._note(key, entry)
             if entry.kind == "refusal":
@@ -132,7 +134,7 @@ class Once:
 
     def keep(self, entries: Mapping[str, Entry]) -> None:
         if not self.dry:
-            self.ledger.put(entries)
+            self.ledger.put({key: entry._replace(endpoint=self.endpoint) for key, entry in entries.items()})
         for key, entry in entries.items():
             self._note(key, entry)
 

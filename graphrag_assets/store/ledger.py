@@ -31,6 +31,8 @@ class Entry(NamedTuple):
     value: bytes
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    endpoint: str = ""
+    """The server that gave it. Empty if that is this machine's embedder, or was not recorded."""
 
 
 class Ledger:
@@ -50,15 +52,16 @@ class Ledger:
             ) from None
 
     def get(self, key: str) -> Entry | None:
-        row = self._db.execute(
-            "SELECT kind, value, prompt_tokens, completion_tokens FROM entries WHERE key = ?", (key,)
-        ).fetchone()
-        return Entry(*row) if row else None
+        row = self._db.execute("SELECT * FROM entries WHERE key = ?", (key,)).fetchone()
+        return Entry(*row[1:]) if row else None
 
     def put(self, entries: Mapping[str, Entry]) -> None:
         with self._db:
+            # At the first write, so that reading an older ledger changes nothing.
+            if len(self._db.execute("SELECT * FROM entries LIMIT 0").description) <= len(Entry._fields):
+                self._db.execute("ALTER TABLE entries ADD COLUMN endpoint TEXT NOT NULL DEFAULT ''")
             self._db.executemany(
-                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?)",
+                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)",
                 ((key, *entry) for key, entry in entries.items()),
             )
             self._db.executemany(

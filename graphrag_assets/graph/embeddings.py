@@ -4,6 +4,7 @@ import polars as pl
 
 from graphrag_assets.graph.vectors import embed_texts
 from graphrag_assets.tables import EMBEDDINGS, NAME_EMBEDDINGS
+from graphrag_assets.text.noise import is_noise
 from graphrag_assets.text.normalise import name_key
 from graphrag_assets.work import Work
 
@@ -18,7 +19,8 @@ def embed_index(
     reports: pl.DataFrame,
     work: Work,
 ) -> pl.DataFrame:
-    units = text_units.join(
+    is_worth_embedding = pl.Series([not is_noise(text) for text in text_units["text"]], dtype=pl.Boolean)
+    units = text_units.filter(is_worth_embedding).join(
         documents.select(document_id="id", title="title"), on="document_id", maintain_order="left"
     )
     headings = pl.col("findings").list.eval(pl.element().struct.field("summary")).list.join(". ")

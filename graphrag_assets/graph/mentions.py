@@ -16,6 +16,7 @@ from graphrag_assets.llm.task import Task
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import MENTIONS
 from graphrag_assets.text.blind_spots import blind_spot
+from graphrag_assets.text.noise import without_noise
 from graphrag_assets.work import Work
 
 _LOCAL_CHARACTERS_PER_SECOND = 600_000
@@ -30,13 +31,28 @@ ENTITY_TYPES = Task("entity_types", ProposedTypes, cap=200, role="extraction")
 
 
 def extract_mentions(text_units: pl.DataFrame, documents: pl.DataFrame, work: Work) -> pl.DataFrame:
-    units = titled_units(text_units, documents)
+    units = _worth_reading(titled_units(text_units, documents), work)
     if not work.settings.model:
         return _locally(units, work)
     types = _entity_types(units, work)
     work.notes["entity_types"] = ", ".join(types)
     found = work.each(units, lambda unit: model_mentions(unit, types, work), Unit.describe)
     return _frame(units, found)
+
+
+def _worth_reading(units: Sequence[Unit], work: Work) -> list[Unit]:
+    """The text units without their base64 and minified script, which is a discard for each document."""
+    kept, skipped = [], Counter[str]()
+    for unit in units:
+        text = without_noise(unit.text)
+        if text != unit.text:
+            skipped[unit.document_id] += 1
+        if text:
+            kept.append(unit._replace(text=text))
+    for document_id, count in skipped.items():
+        reason = f"base64 or minified script in {count:,} of its text units was not extracted"
+        work.discard(document_id, document_id, reason)
+    return kept
 
 
 def _frame(units: Sequence[Unit], found: Iterable[list[Row] | None]) -> pl.DataFrame:

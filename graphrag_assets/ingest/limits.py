@@ -12,6 +12,8 @@ MAX_UNPACKED_BYTES = 1000 * MB
 MAX_MARKUP_BYTES = 100 * MB
 MAX_ROWS = 5_000_000
 MAX_NESTING = 100
+# A title is sent to the model with each of its document's text units.
+MAX_TITLE_CHARACTERS = 300
 # Parsing HTML takes time by the square of its depth, and old pages leave thousands of tags open.
 MAX_OPEN_TAGS = 20_000
 

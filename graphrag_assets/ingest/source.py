@@ -55,6 +55,8 @@ def read_source(settings: Settings, store: Path) -> Reading:
         problems += failed
 
     entries, repeats = identify(entries)
+    # Cut only now, because a row without an id is known by its whole title.
+    entries = [_with_short_title(entry) for entry in entries]
     entries.sort(key=lambda entry: entry.id)
     columns = {name: [getattr(entry, name) for entry in entries] for name in DOCUMENTS.schema}
     return Reading(
@@ -103,15 +105,24 @@ def _read_file(file: InputFile) -> tuple[list[Entry], list[Problem]]:
 
 
 def _entry(file: InputFile, document: Document) -> Entry:
+    title = storable_title(document.title)
+    if len(title) > limits.MAX_TITLE_CHARACTERS:
+        file.warnings.append(f"a title was cut to {limits.MAX_TITLE_CHARACTERS} characters.")
     return Entry(
         id=storable_text(document.id or ""),
-        title=storable_title(document.title),
+        title=title,
         text=storable_text(document.text),
         metadata=metadata_json(document.metadata),
         path=file.path,
         line=document.line,
         sheet=document.sheet,
     )
+
+
+def _with_short_title(entry: Entry) -> Entry:
+    if len(entry.title) <= limits.MAX_TITLE_CHARACTERS:
+        return entry
+    return entry._replace(title=entry.title[: limits.MAX_TITLE_CHARACTERS - 1].rstrip() + "…")
 
 
 def _why_nothing(problems: Sequence[Problem]) -> str:

@@ -8,20 +8,30 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    model_validator,
+)
 
 from graphrag_assets.errors import UsageError
 
 CONFIG_FILE = "graphrag.toml"
 DEFAULT_STORE = "graphrag-store"
+BUDGET = ("max_tokens", "max_cost")
+"""A collection remembers these for the runs that take their model from its last build."""
+DEFAULT, LAST_BUILD, GIVEN = "the default", "the collection's last build", "the command line or run config"
+"""Origins of a setting. The others are the file and the variables."""
 _PREFIX = "GRAPHRAG_"
 _PATHS = ("source", "prompts", "overrides")
 # These steer one run, so a collection does not remember them.
 _ONE_RUN = {
     "allow_gaps",
     "allow_removals",
-    "max_cost",
-    "max_tokens",
     "ray_address",
     "recluster",
     "refresh",
@@ -52,6 +62,7 @@ class Settings(BaseModel):
     """The descriptions are the manual's reference page."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    _origins: dict[str, str] = PrivateAttr({})
 
     source: Path | None = Field(None, description="The file or folder of documents.")
     include: Names = Field((), description="Read only files whose relative path matches one of these globs.")
@@ -144,7 +155,9 @@ class Settings(BaseModel):
     workers: int | None = Field(
         None, ge=1, description="Ray actors that make calls, on each node. Unset: by its cores."
     )
-    previews: bool = Field(True, description="Put each table's first rows in Dagster's event log.")
+    previews: bool = Field(
+        True, description="Put rows of tables, and the ids of changed documents, in Dagster's event log."
+    )
     recluster: bool = Field(False, description="Cluster afresh instead of keeping communities in place.")
     refresh: bool = Field(
         False, description="Redo unchanged documents by this release's prompts and chunker, at this endpoint."
@@ -169,7 +182,20 @@ class Settings(BaseModel):
 
     def remembered(self) -> dict[str, Any]:
         """What a collection keeps for its next run."""
-        return self.model_dump(mode="json", exclude=_ONE_RUN)
+        return self.model_dump(mode="json", exclude={*_ONE_RUN, *BUDGET}) | self.budget
+
+    @property
+    def budget(self) -> dict[str, float]:
+        """The limits that are set, if there is a model to spend on."""
+        limits = {name: limit for name in BUDGET if (limit := getattr(self, name)) is not None}
+        return limits if self.model or self.embedding_model else {}
+
+    def origin_of(self, name: str) -> str:
+        """Where the setting's value came from, in words."""
+        origin = self._origins.get(name, DEFAULT)
+        # A build remembers its defaults too.
+        unremarkable = origin == LAST_BUILD and getattr(self, name) == Settings.model_fields[name].default
+        return DEFAULT if unremarkable else origin
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -211,7 +237,7 @@ def config_path() -> Path:
 
 
 def declared_collections() -> dict[str, dict[str, Any]]:
-    """Each collection of `graphrag.toml`, with the file's shared settings beneath its own."""
+    """Each collection of `graphrag.toml`, with the file's shared settings beneath its own. Unchecked."""
     shared, collections = _read_config()
     return {name: shared | own for name, own in collections.items()}
 
@@ -220,12 +246,15 @@ def resolve_settings(
     collection: str, given: Mapping[str, Any] | None = None, last: Mapping[str, Any] | None = None
 ) -> Settings:
     """Apply the last build's settings, then the file, the environment and what was given. "" unsets."""
+    check_collection_name(collection)
     shared, collections = _read_config()
     layers = [
-        ("the collection's last build", dict(last or {})),
-        (str(config_path()), shared | collections.get(collection, {})),
+        # Another release may have remembered settings that this one does not have.
+        (LAST_BUILD, {name: value for name, value in (last or {}).items() if name in Settings.model_fields}),
+        (str(config_path()), shared),
+        (f"[collections.{collection}] of {config_path()}", collections.get(collection, {})),
         (f"the {_PREFIX}* variables", _from_environment()),
-        ("the command line or run config", _anchored(given or {}, Path.cwd())),
+        (GIVEN, _anchored(given or {}, Path.cwd())),
     ]
     values: dict[str, Any] = {}
     origins: dict[str, str] = {}
@@ -233,12 +262,23 @@ def resolve_settings(
         for name, value in layer.items():
             _check_known(name, origin)
             values[name], origins[name] = value, origin
-    if not values.get("model") and origins.get("claims") == layers[0][0]:
-        del values["claims"]
+    for name in _outlived(values, origins):
+        del values[name], origins[name]
     try:
-        return Settings(**{name: value for name, value in values.items() if value != ""})
+        settings = Settings(**{name: value for name, value in values.items() if value != ""})
     except ValidationError as error:
         raise UsageError(_explain(error, origins)) from None
+    settings._origins = origins
+    return settings
+
+
+def _outlived(values: Mapping[str, Any], origins: Mapping[str, str]) -> list[str]:
+    """Remembered settings that went with a model. Whoever names the model afresh also chooses its budget."""
+    names = [] if values.get("model") else ["claims"]
+    paid = "model" if values.get("model") else "embedding_model"
+    if not values.get(paid) or origins[paid] != LAST_BUILD:
+        names += BUDGET
+    return [name for name in names if origins.get(name) == LAST_BUILD]
 
 
 def _explain(error: ValidationError, origins: Mapping[str, str]) -> str:
@@ -294,10 +334,5 @@ def _read_config() -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     collections = shared.pop("collections", {})
     if not isinstance(collections, dict) or not all(isinstance(own, dict) for own in collections.values()):
         raise UsageError(f"In {path}, declare each collection as a [collections.NAME] table.")
-    for table in (shared, *collections.values()):
-        for name in table:
-            _check_known(name, str(path))
     folder = path.absolute().parent
-    return _anchored(shared, folder), {
-        check_collection_name(name): _anchored(own, folder) for name, own in collections.items()
-    }
+    return _anchored(shared, folder), {name: _anchored(own, folder) for name, own in collections.items()}

@@ -42,6 +42,9 @@ def trigger(
     max_tokens: MaxTokensOption = None,
     max_cost: MaxCostOption = None,
     recluster: ReclusterOption = None,
+    refresh: Annotated[
+        bool | None, Option("--refresh", help="Redo unchanged documents by this release's prompts.")
+    ] = None,
     allow_gaps: AllowGapsOption = None,
     allow_removals: AllowRemovalsOption = None,
     retry_failed: RetryFailedOption = None,

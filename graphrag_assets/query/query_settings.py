@@ -6,7 +6,7 @@ from typing import Any
 
 from graphrag_assets.errors import UsageError
 from graphrag_assets.llm.minilm import MINILM
-from graphrag_assets.settings import Settings, resolve_settings
+from graphrag_assets.settings import BUDGET, Settings, resolve_settings
 from graphrag_assets.store.snapshot import Snapshot
 
 # These only shape a build, and could conflict with asking by another model or none.
@@ -15,7 +15,9 @@ _NEUTRAL = {"claims": False, "chunk_overlap": 0}
 
 def query_settings(snapshot: Snapshot, given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
     """The settings, and warnings for every answer."""
-    last, warnings = dict(snapshot.manifest.settings), []
+    # A build's budget is no question's.
+    last = {name: value for name, value in snapshot.manifest.settings.items() if name not in BUDGET}
+    warnings = []
     gone = last.pop("prompts") if last.get("prompts") and not Path(last["prompts"]).is_dir() else None
     settings = resolve_settings(snapshot.collection, {**given, **_NEUTRAL}, last)
     if gone and settings.model and not settings.prompts:

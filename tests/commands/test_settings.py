@@ -23,13 +23,45 @@ def test_flags_beat_variables_which_beat_the_file_which_beats_the_last_build(con
     monkeypatch.setenv("GRAPHRAG_MAX_RELATIONSHIPS", "4")
     settings = resolve_settings("notes", {"max_relationships": 5}, last)
     assert [getattr(settings, name) for name in last] == [1, 2, 3, 4, 5]
+    assert [settings.origin_of(name) for name in [*last, "timeout"]] == [
+        "the collection's last build",
+        str(config),
+        f"[collections.notes] of {config}",
+        "the GRAPHRAG_* variables",
+        "the command line or run config",
+        "the default",
+    ]
+
+
+@pytest.mark.parametrize("paid", ["model", "embedding_model"])
+def test_a_remembered_model_keeps_its_budget_until_it_is_lifted_or_the_model_is_named(config, paid):
+    config.touch()
+    last = resolve_settings("a", {paid: "m", "max_tokens": 5, "max_cost": 0}).remembered()
+    assert resolve_settings("a", {}, last).budget == {"max_tokens": 5, "max_cost": 0}
+    assert resolve_settings("a", {"max_tokens": 9}, last).budget == {"max_tokens": 9, "max_cost": 0}
+    assert resolve_settings("a", {"max_tokens": ""}, last).budget == {"max_cost": 0}
+    assert resolve_settings("a", {paid: "m"}, last).budget == {}
+    assert resolve_settings("a", {paid: ""}, last).max_tokens is None
+
+
+def test_a_remembered_setting_that_this_release_does_not_know_is_ignored(config):
+    config.touch()
+    assert resolve_settings("a", last={"seed": 3, "from_the_future": True}).seed == 3
+
+
+def test_a_mistake_in_one_collections_table_leaves_the_others_alone(config):
+    config.write_text("[collections.good]\nseed = 3\n[collections.typo]\nsede = 3\n[collections.'a/b']\n")
+    assert resolve_settings("good").seed == 3
+    for name, words in (("typo", "Did you mean seed"), ("a/b", "cannot name")):
+        with pytest.raises(UsageError, match=words):
+            resolve_settings(name)
 
 
 def test_what_steers_one_run_is_not_remembered(config):
     config.touch()
-    first = resolve_settings("a", {"model": "m", "max_tokens": 5, "allow_removals": True, "recluster": True})
+    first = resolve_settings("a", {"model": "m", "workers": 5, "allow_removals": True, "recluster": True})
     second = resolve_settings("a", last=first.remembered())
-    assert (second.model, second.max_tokens, second.allow_removals, second.recluster) == (
+    assert (second.model, second.workers, second.allow_removals, second.recluster) == (
         "m",
         None,
         False,
@@ -47,10 +79,9 @@ def test_a_file_from_any_editor_is_read_with_paths_relative_to_it(config, encodi
     ("text", "words"),
     [
         ("modle = 'm'", "Did you mean model"),
-        ("[collections.other]\nchunksize = 5", "Did you mean chunk_size"),
+        ("[collections.default]\nchunksize = 5", r"in \[collections.default\] of .* Did you mean chunk_size"),
         ("seed = 'many'", "seed = 'many', from .*graphrag.toml"),
         ("collections = 3", r"\[collections.NAME\]"),
-        ("[collections.'a/b']", "cannot name"),
         ("model = ", "Cannot read"),
     ],
 )

@@ -1,7 +1,7 @@
 """Each table, declared once. Parquet schemas, checks, SQL comments and the manual all derive from here."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -276,3 +276,29 @@ USAGE = Table(
 )
 
 TABLES = {table.name: table for table in list(globals().values()) if isinstance(table, Table)}
+
+
+def references(table: Table, frame: pl.DataFrame, *beside: str) -> Iterator[tuple[str, str, pl.DataFrame]]:
+    """Each column that refers to a table: its name, that table, and its ids, one to a row, as `to`."""
+    for column in table.columns:
+        if column.refers_to and column.name in frame.columns:
+            values = frame.select(*beside, to=column.name)
+            if column.dtype == FINDINGS:
+                values = values.explode("to").with_columns(to=pl.col("to").struct.field("text_unit_ids"))
+            if values["to"].dtype == pl.List:
+                values = values.explode("to")
+            yield column.name, column.refers_to, values.drop_nulls("to")
+
+
+def known_ids(target: str, frames: Mapping[str, pl.DataFrame]) -> pl.Series:
+    """The ids of a table that some sound tables vouch for: by being it, or else by referring to it."""
+    if target in frames:
+        return frames[target]["id"]
+    found = [
+        values["to"]
+        for name, frame in frames.items()
+        if name in TABLES
+        for _, table, values in references(TABLES[name], frame)
+        if table == target
+    ]
+    return pl.concat([pl.Series("to", dtype=pl.String), *found]).unique()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.kept import Earlier, Kept
 from graphrag_assets.llm.engine import Engine
 from graphrag_assets.llm.faults import JobFailed
 from graphrag_assets.llm.limiter import MOST_IN_FLIGHT
@@ -37,6 +38,7 @@ class Place:
     folder: Path = field(default_factory=Path)
     """For files of its own beside the table."""
     progress: Progress = lambda stage, done, total: None
+    endpoint: str = ""
 
 
 class Work:
@@ -45,7 +47,8 @@ class Work:
         self.engine = engine or Engine(settings)
         self.place = place or Place()
         self.counter = self.engine.client.counter
-        self.once = Once(self.engine.client, self.engine.ledger, self.engine.dry)
+        self.once = Once(self.engine.client, self.engine.ledger, self.engine.dry, self.place.endpoint)
+        self.earlier, self.kept = Earlier(), Kept()
         self.failures: list[dict[str, str | None]] = []
         self.discards: list[dict[str, str | None]] = []
         self.warnings: list[str] = []

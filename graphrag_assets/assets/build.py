@@ -4,7 +4,7 @@ import sqlite3
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,10 @@ from typing import Any
 
 import polars as pl
 
+from graphrag_assets.assets import upgrades
+from graphrag_assets.assets.budget import remember_budget
 from graphrag_assets.assets.checks import problems_of
+from graphrag_assets.assets.endpoints import Endpoints
 from graphrag_assets.assets.stage import Stage
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.graph.resolution.overrides import read_overrides
@@ -26,7 +29,7 @@ from graphrag_assets.store.files import replace_file
 from graphrag_assets.store.ledger import Ledger
 from graphrag_assets.store.snapshot import REPLIES, Output, Snapshot
 from graphrag_assets.store.store import Store
-from graphrag_assets.tables import COMMUNITIES, DISCARDS, FAILURES
+from graphrag_assets.tables import COMMUNITIES, DISCARDS, FAILURES, content_id
 from graphrag_assets.text.tokens import ESTIMATE, TokenCounter, counter_for
 from graphrag_assets.work import Place, Progress, Work
 
@@ -59,6 +62,8 @@ class Build:
         self.given: Mapping[str, Any] = {}
         """The settings from the command line or run config."""
         self.error: BaseException | None = None
+        self.endpoints = Endpoints(self.collection, settings)
+        self.warnings += [] if settings.refresh else self.endpoints.warnings()
         self._stage = ""
 
     @cached_property
@@ -74,27 +79,63 @@ class Build:
         return self.previous
 
     def recipe(self, stage: Stage) -> str:
-        return stage.recipe(self.settings, self.engine.client.prompts, self.engine.client.counter.name)
+        """Everything but the input tables that the output depends on."""
+        return content_id(stage.code(self.settings), sorted(self._choices(stage).items()))
+
+    def changed_choices(self, stage: Stage, output: Output) -> dict[str, tuple[Any, Any]]:
+        return upgrades.changed_choices(stage, output, self.previous, self.settings, self._counter)
+
+    def is_current(self, stage: Stage, output: Output) -> bool:
+        """Whether this run's settings, and either this release or the rule on upgrades, allow the output."""
+        same_code = output.code == stage.code(self.settings) and not output.earlier
+        return (same_code or upgrades.is_held(stage, self.settings)) and not self.changed_choices(
+            stage, output
+        )
 
     def reusable(self, stage: Stage, inputs: Mapping[str, Output]) -> Output | None:
         """An earlier output of the same inputs and recipe, with no failures to ask for again."""
-        if not inputs or (stage.table is COMMUNITIES and self.settings.recluster):
+        if not inputs or self.settings.refresh or (stage.table is COMMUNITIES and self.settings.recluster):
             return None
-        wanted = self.recipe(stage), {name: output.digest for name, output in inputs.items()}
+        wanted = {name: output.digest for name, output in inputs.items()}
         published = self.previous.manifest.outputs.get(stage.name) if self.previous else None
         for output in filter(None, (published, self.collection.staged(stage.name))):
             whole = not (output.failures or output.problems) and self.collection.has(output)
-            if whole and (output.recipe, output.inputs) == wanted:
-                return output
+            if whole and output.inputs == wanted and self.is_current(stage, output):
+                return output.model_copy(update={"choices": self._choices(stage)})
         return None
 
     def compute(
         self, stage: Stage, tables: Mapping[str, pl.DataFrame], folder: Path
     ) -> tuple[pl.DataFrame, Work]:
         self._stage, self.engine.ledger.recipe = stage.name, self.recipe(stage)
-        place = Place(stage.name, self.store.root, self.collection, self._past, folder, self.progress)
+        endpoint = self.endpoints.now.get(stage.model(self.settings) or "", "")
+        place = Place(
+            stage.name, self.store.root, self.collection, self._past, folder, self.progress, endpoint
+        )
         work = Work(self.settings, self.engine, place)
-        return stage.compute(**tables, work=work), work
+        last = self._past.manifest.outputs.get(stage.name) if self._past else None
+        past = self._past if last and self.collection.has(last) else None
+        work.earlier = upgrades.earlier_results(stage, past, self.settings, self._counter)
+        if stage.basis and stage.leads_to_cost(self.settings):
+            earlier = work.earlier.without_loose_ends(stage.table, stage.basis.column, tables)
+            work.kept = earlier.keep(stage.basis.of(tables), stage.basis.column, self.settings.retry_failed)
+        frame = stage.compute(**tables, work=work)
+        if last and work.kept:
+            share = work.kept.rows.height / max(last.rows, 1)
+            worth = Usage(**last.notes.get("worth", {}))
+            work.once.worth += Usage(*(round(share * count) for count in astuple(worth)[:3]))
+            for found, kept in ((work.failures, work.kept.failures), (work.discards, work.kept.discards)):
+                found += kept.join(
+                    FAILURES.frame(found), on=kept.columns, how="anti", nulls_equal=True
+                ).to_dicts()
+        return frame, work
+
+    @property
+    def _counter(self) -> str:
+        return self.engine.client.counter.name
+
+    def _choices(self, stage: Stage) -> dict[str, Any]:
+        return stage.choices(self.settings, self._counter)
 
     def draft(self, stage: Stage, inputs: Mapping[str, Output]) -> Draft:
         tables = {name: self.collection.read(output) for name, output in inputs.items()}
@@ -115,6 +156,7 @@ class Build:
             name: draft.frame,
             FAILURES.name: FAILURES.frame(work.failures).sort(pl.all()),
             DISCARDS.name: DISCARDS.frame(work.discards).sort(pl.all()),
+            "bases": work.kept.bases,
             REPLIES: pl.DataFrame({"key": sorted(work.once.keys)}, schema={"key": pl.String}),
         }
         folder, digest = self.collection.seal(name, work.place.folder, tables)
@@ -124,6 +166,9 @@ class Build:
             folder=folder,
             digest=digest,
             recipe=draft.recipe,
+            code=draft.stage.code(self.settings),
+            choices=self._choices(draft.stage),
+            earlier=work.kept.rows.height,
             inputs=draft.inputs,
             rows=draft.frame.height,
             failures=len(work.failures),
@@ -144,6 +189,7 @@ class Build:
     def record_call(self, model: str, usage: Usage) -> None:
         if not self.usage and self.settings.model:
             self.collection.remember("counter", self.engine.client.counter.name)
+        self.endpoints.record_call(model)
         self.usage[self._stage] = self.usage.get(self._stage, Usage()) + usage
         spent = usage.prompt_tokens, usage.completion_tokens, usage.cost
         self.engine.ledger.add_call(self.run_id, self.started_at, self._stage, model, spent)
@@ -188,6 +234,8 @@ def open_build(
         # Again, now that no other run can publish.
         settings = settings_of(name, store, given)
         counter, warnings = _counter(settings, collection.recall("counter"))
+        if not dry:
+            warnings += remember_budget(store, name, settings)
         ledger = Ledger(collection.ledger if not dry or collection.ledger.exists() else None)
         engine = Engine(
             settings,

@@ -35,7 +35,7 @@ def dry_run(build: Build) -> Forecast:
     published = build.previous.manifest.outputs if build.previous else {}
     for stage in _needed(build.settings):
         inputs = {name: same[name] for name in stage.inputs if name in same}
-        model = _model(stage, build.settings)
+        model = stage.model(build.settings)
         if len(inputs) == len(stage.inputs) and (kept := build.reusable(stage, inputs)):
             same[stage.name], tables[stage.name] = kept, build.collection.read(kept)
             tally = Tally(model or "", Usage(**kept.notes.get("worth", {})), {})
@@ -54,17 +54,10 @@ def dry_run(build: Build) -> Forecast:
     return Forecast(notes["documents"], notes["other_files"], stages, reading.failures, reading.warnings)
 
 
-def _model(stage: Stage, settings: Settings) -> str | None:
-    """The model that the stage pays for."""
-    if stage.role:
-        return settings.model_for(stage.role)
-    return settings.embedding_model if "embedding_model" in stage.settings else None
-
-
 def _needed(settings: Settings) -> list[Stage]:
     """The documents, the stages that pay, and all that those read."""
     names = {"documents"}
     for stage in reversed(STAGES.values()):
-        if stage.name in names or _model(stage, settings):
+        if stage.name in names or stage.model(settings):
             names |= {stage.name, *stage.inputs}
     return [stage for stage in STAGES.values() if stage.name in names]

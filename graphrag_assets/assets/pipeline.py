@@ -3,6 +3,7 @@
 from polars import DataFrame
 
 from graphrag_assets.analysis.statistics import measure
+from graphrag_assets.assets import bases
 from graphrag_assets.assets.stage import stage
 from graphrag_assets.graph import merging
 from graphrag_assets.graph.claims import extract_claims
@@ -14,24 +15,29 @@ from graphrag_assets.graph.resolution import resolve_names
 from graphrag_assets.graph.search_index import build_search_index
 from graphrag_assets.ingest.changes import current_documents
 from graphrag_assets.ingest.chunking import split_documents
+from graphrag_assets.ingest.earlier_readings import with_earlier_readings
 from graphrag_assets.ingest.source import read_source
 from graphrag_assets.work import Work
 
 
-@stage()
+@stage(["encoding", "text_column", "title_column", "id_column"])
 def documents(work: Work) -> DataFrame:
-    return current_documents(read_source(work.settings, work.place.store), work)
+    return current_documents(with_earlier_readings(read_source(work.settings, work.place.store), work), work)
 
 
-@stage(["unit_size", "unit_overlap"])
+@stage(["chunk_size", "chunk_overlap"], basis=bases.TEXT)
 def text_units(documents: DataFrame, work: Work) -> DataFrame:
-    return split_documents(documents, work.settings.unit_size, work.settings.unit_overlap, work.counter)
+    size, overlap = work.settings.unit_size, work.settings.unit_overlap
+    return work.kept.beside(
+        split_documents(work.kept.rest(documents), size, overlap, work.counter), "document_id"
+    )
 
 
 @stage(
     ["entity_types", "max_relationships", "gleanings", "gleaning"],
     ["extract", "glean"],
     role="extraction",
+    basis=bases.CHUNKS,
 )
 def mentions(text_units: DataFrame, documents: DataFrame, work: Work) -> DataFrame:
     return extract_mentions(text_units, documents, work)
@@ -42,7 +48,7 @@ def name_embeddings(mentions: DataFrame, work: Work) -> DataFrame:
     return embed_names(mentions, work)
 
 
-@stage(["overrides"], ["resolve"], role="resolution")
+@stage(["overrides"], ["resolve"], role="resolution", basis=bases.NAMES)
 def entity_aliases(
     mentions: DataFrame, name_embeddings: DataFrame, text_units: DataFrame, work: Work
 ) -> DataFrame:
@@ -59,23 +65,26 @@ def relationship_mentions(mentions: DataFrame, entity_aliases: DataFrame, work: 
     return merging.resolve_relationship_mentions(mentions, entity_aliases, work)
 
 
-@stage(["context_tokens"], ["summarise"], role="summary")
+@stage(["context_tokens"], ["summarise"], role="summary", basis=bases.ENTITY_NOTES)
 def entities(
     entity_mentions: DataFrame, relationship_mentions: DataFrame, entity_aliases: DataFrame, work: Work
 ) -> DataFrame:
     return merging.merge_entities(entity_mentions, relationship_mentions, entity_aliases, work)
 
 
-@stage(["context_tokens"], ["summarise"], role="summary")
+@stage(["context_tokens"], ["summarise"], role="summary", basis=bases.RELATIONSHIP_NOTES)
 def relationships(relationship_mentions: DataFrame, entities: DataFrame, work: Work) -> DataFrame:
     return merging.merge_relationships(relationship_mentions, entities, work)
 
 
-@stage(["claims", "claim_subject"], ["claims"], role="extraction")
+@stage(["claims", "claim_subject"], ["claims"], role="extraction", basis=bases.PLACED_CHUNKS)
 def claims(
     text_units: DataFrame, documents: DataFrame, entity_mentions: DataFrame, entities: DataFrame, work: Work
 ) -> DataFrame:
-    return extract_claims(text_units, documents, entity_mentions, entities, work)
+    found = extract_claims(
+        work.kept.rest(text_units, "document_id"), documents, entity_mentions, entities, work
+    )
+    return work.kept.beside(found, "document_id")
 
 
 @stage(["max_community_size", "seed"])
@@ -83,7 +92,7 @@ def communities(entities: DataFrame, relationships: DataFrame, work: Work) -> Da
     return find_communities(entities, relationships, work)
 
 
-@stage(["context_tokens", "report_levels"], ["report"], role="report")
+@stage(["context_tokens", "report_levels"], ["report"], role="report", basis=bases.MATERIAL)
 def community_reports(
     communities: DataFrame,
     entities: DataFrame,
@@ -95,7 +104,7 @@ def community_reports(
     return write_reports(communities, entities, relationships, claims, work, relationship_mentions)
 
 
-@stage(["embedding_model"])
+@stage(["embedding_model"], basis=bases.EMBEDDED)
 def embeddings(
     text_units: DataFrame, documents: DataFrame, entities: DataFrame, community_reports: DataFrame, work: Work
 ) -> DataFrame:

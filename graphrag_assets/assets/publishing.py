@@ -1,5 +1,6 @@
 """The last step: one consistent set of outputs becomes the collection's snapshot."""
 
+import json
 from datetime import UTC, datetime
 
 from graphrag_assets.assets.build import Build
@@ -35,6 +36,7 @@ def publish(build: Build) -> Manifest:
         }
         manifest = Manifest.model_validate(facts | identity | {"created_at": datetime.now(UTC)})
         build.store.publish(build.collection.name, manifest)
+    build.endpoints.record_publish(build.settings.refresh)
     recipes = [output.recipe for output in outputs.values()]
     build.engine.ledger.settle(recipes, build.collection.keys_of(outputs.values()))
     return manifest
@@ -48,10 +50,18 @@ def _check_consistent(outputs: dict[str, Output], build: Build) -> None:
     for name, output in outputs.items():
         if output.problems:
             raise GraphRAGError(f"Nothing is published. {output.problems[0]}")
-        stale = [source for source, digest in output.inputs.items() if outputs[source].digest != digest]
-        if stale or (output.inputs and output.recipe != build.recipe(STAGES[name])):
-            cause = f"an older {stale[0]}" if stale else "other settings"
+        stage = STAGES[name]
+        if changed := build.changed_choices(stage, output):
+            setting, (then, now) = min(changed.items())
             raise GraphRAGError(
-                f"Nothing is published: {name} was built from {cause}. "
-                "Materialize it and all that is downstream."
+                f"Nothing is published: {name} was built with {setting} = {json.dumps(then)}, and this run "
+                f"has {json.dumps(now)}. To keep the change, materialize all that is downstream of {name} "
+                f"with the same run config, or set {setting} in graphrag.toml. To undo it, materialize "
+                f"{name} and all that is downstream with no run config."
+            )
+        stale = [source for source, digest in output.inputs.items() if outputs[source].digest != digest]
+        if stale or (output.inputs and not build.is_current(stage, output)):
+            cause = f"from an older {stale[0]}" if stale else "by another release"
+            raise GraphRAGError(
+                f"Nothing is published: {name} was built {cause}. Materialize it and all that is downstream."
             )

@@ -55,6 +55,9 @@ def index(
     text_column: Annotated[str | None, Option(help="A table's text column.")] = None,
     title_column: Annotated[str | None, Option(help="A table's title column.")] = None,
     id_column: Annotated[str | None, Option(help="A table's id column.")] = None,
+    refresh: Annotated[
+        bool | None, Option("--refresh", help="Redo unchanged documents by this release, at this endpoint.")
+    ] = None,
     recluster: ReclusterOption = None,
     allow_gaps: AllowGapsOption = None,
     allow_removals: AllowRemovalsOption = None,

@@ -31,7 +31,11 @@ ENTITY_TYPES = Task("entity_types", ProposedTypes, cap=200, role="extraction")
 
 
 def extract_mentions(text_units: pl.DataFrame, documents: pl.DataFrame, work: Work) -> pl.DataFrame:
-    units = _worth_reading(titled_units(text_units, documents), work)
+    units = _worth_reading(titled_units(work.kept.rest(text_units, "document_id"), documents), work)
+    return work.kept.beside(_extracted(units, work), "document_id")
+
+
+def _extracted(units: Sequence[Unit], work: Work) -> pl.DataFrame:
     if not work.settings.model:
         return _locally(units, work)
     types = _entity_types(units, work)
@@ -76,7 +80,7 @@ def _locally(units: Sequence[Unit], work: Work) -> pl.DataFrame:
                 "They are searchable all the same; --model gives a better graph."
             )
     mentions = pl.concat(frames)
-    if mentions.is_empty():
+    if mentions.is_empty() and not work.kept:
         work.warn("The local method found no names, so there is no graph. The passages are searchable.")
     return mentions
 

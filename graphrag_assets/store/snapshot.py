@@ -25,6 +25,13 @@ class Output(BaseModel):
     digest: str
     """Of the table alone, so that other failures or discards do not redo what lies downstream."""
     recipe: str
+    """A hash of `code` and `choices`."""
+    code: str = ""
+    """A hash of the stage's code and prompts. Empty if the first release wrote it."""
+    choices: dict[str, Any] | None = None
+    """The settings that it depends on."""
+    earlier: int = 0
+    """The rows that it kept from an earlier release."""
     inputs: dict[str, str]
     rows: int
     failures: int
@@ -65,8 +72,8 @@ class Snapshot:
 
     @property
     def settings(self) -> Settings:
-        """What it was built with."""
-        return Settings(**self.manifest.settings)
+        """What it was built with, less any setting of a later release."""
+        return Settings(**{k: v for k, v in self.manifest.settings.items() if k in Settings.model_fields})
 
     def folder(self, asset: str) -> Path:
         return self.outputs_folder / self.manifest.outputs[asset].folder

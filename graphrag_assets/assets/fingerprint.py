@@ -1,0 +1,58 @@
+"""A hash of the code that a function runs: its own source, and the modules and data files behind it."""
+
+import importlib.metadata
+import inspect
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import graphrag_assets
+from graphrag_assets.store.files import file_digest
+from graphrag_assets.tables import content_id
+
+_ROOT, _PACKAGE = Path(graphrag_assets.__file__).parent, graphrag_assets.__name__
+_IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
+# These carry a stage's work, and have no say in its result. Settings and replies are hashed as values.
+_PLUMBING = re.compile(rf"{_PACKAGE}(\.(errors|settings|work|kept|store\b.*|llm\.(?!echoes|minilm).*))?$")
+# The libraries whose releases change results, by the name under which each is imported.
+_LIBRARIES = {
+    "Stemmer": "pystemmer",
+    "igraph": "igraph",
+    "leidenalg": "leidenalg",
+    "rapidfuzz": "rapidfuzz",
+}
+
+
+@cache
+def fingerprint(function: Callable[..., object]) -> str:
+    used = (function.__globals__.get(name) for name in function.__code__.co_names)
+    pending = [module.__name__ for value in used if value and (module := inspect.getmodule(value))]
+    digests: dict[str, str] = {}
+    while pending:
+        if (name := pending.pop()) not in digests and not _PLUMBING.match(name):
+            digests[name], imported = _module(name)
+            pending += imported
+    return content_id(inspect.getsource(function), sorted(item for item in digests.items() if item[1]))
+
+
+@cache
+def _module(name: str) -> tuple[str, list[str]]:
+    """Its digest, with the data files that it names, and what it imports. Empty if it does not count."""
+    top, *inner = name.split(".")
+    if top != _PACKAGE:
+        return importlib.metadata.version(_LIBRARIES[top]) if top in _LIBRARIES else "", []
+    place = _ROOT.joinpath(*inner)
+    path = place / "__init__.py" if place.is_dir() else place.with_suffix(".py")
+    if not path.is_file():
+        return "", []
+    source = path.read_text("utf-8")
+    data = [
+        file_digest(file)
+        for file in sorted(path.parent.glob("*.*"))
+        if file.suffix != ".py" and (file.stem == path.stem or file.name in source)
+    ]
+    imported = []
+    for module, names, plain in _IMPORT.findall(source):
+        imported += [plain] if plain else [module, *(f"{module}.{n}" for n in re.findall(r"\w+", names))]
+    return content_id(source, data), imported

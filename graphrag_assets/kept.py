@@ -1,0 +1,106 @@
+"""Rows that an earlier release wrote. They stay as they are until what they were made from changes."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Self
+
+import polars as pl
+
+from graphrag_assets.tables import CLAIMS, COMMUNITY_REPORTS, DISCARDS, FAILURES, Table, known_ids, references
+
+BASES = pl.Schema({"id": pl.String, "basis": pl.String, "code": pl.String})
+"""Beside a table: a hash of what each item was made from, and of the code that made it."""
+_ASK_AGAIN = " An earlier release tried this; --retry-failed tries again."
+
+
+@dataclass(frozen=True)
+class Basis:
+    """How a table divides into items, such as documents or communities, that can be kept one by one."""
+
+    column: str
+    """The table's column that names each row's item."""
+    hashes: Callable[..., pl.DataFrame]
+    """`id` and `basis` for each item. Its parameters are named for the input tables that it reads."""
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(inspect.signature(self.hashes).parameters)
+
+    def of(self, tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:
+        return self.hashes(*(tables[name] for name in self.inputs))
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The items that a stage must not redo, with their rows and what was left out of them."""
+
+    rows: pl.DataFrame = field(default_factory=pl.DataFrame)
+    ids: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
+    bases: pl.DataFrame = field(default_factory=BASES.to_frame)
+    """Of all the stage's items, kept or not."""
+    failures: pl.DataFrame = field(default_factory=FAILURES.frame)
+    discards: pl.DataFrame = field(default_factory=DISCARDS.frame)
+
+    def __bool__(self) -> bool:
+        return not self.ids.is_empty()
+
+    def rest(self, frame: pl.DataFrame, column: str = "id") -> pl.DataFrame:
+        """The rows of an input that are still to be done."""
+        return frame.filter(~pl.col(column).is_in(self.ids.implode())) if self else frame
+
+    def beside(self, fresh: pl.DataFrame, order: str) -> pl.DataFrame:
+        """The kept rows and the new ones."""
+        if not self:
+            return fresh
+        return pl.concat([self.rows.select(fresh.columns), fresh]).sort(order, maintain_order=True)
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A stage's published output, with the bases of those items that an earlier release made."""
+
+    rows: pl.DataFrame = field(default_factory=pl.DataFrame)
+    code: str = ""
+    """This release's."""
+    bases: pl.DataFrame = field(default_factory=BASES.to_frame)
+    failures: pl.DataFrame = field(default_factory=FAILURES.frame)
+    discards: pl.DataFrame = field(default_factory=DISCARDS.frame)
+    unhashed_since: datetime | None = None
+    """When it was published, if by the first release, which kept no hash of the source's files."""
+
+    def without_loose_ends(self, table: Table, column: str, inputs: Mapping[str, pl.DataFrame]) -> Self:
+        """Less the items that refer to something that is gone, such as an entity that has been merged."""
+        if self.bases.is_empty() or table not in (CLAIMS, COMMUNITY_REPORTS):
+            return self
+        loose = [
+            values.filter(~pl.col("to").is_in(known_ids(target, inputs).implode())).select(id=column)
+            for _, target, values in references(table, self.rows, column)
+        ]
+        return replace(self, bases=self.bases.join(pl.concat(loose), on="id", how="anti"))
+
+    def keep(self, now: pl.DataFrame, column: str, retry_failed: bool) -> Kept:
+        """The items whose `basis` is still what it was."""
+        same = self.bases.join(now, on=["id", "basis"], how="semi")
+        if retry_failed:
+            same = same.join(self.failures.select(id=_item_of(column)), on="id", how="anti")
+        bases = now.join(same.select("id", "code"), on="id", how="left")
+        bases = bases.with_columns(pl.col("code").fill_null(self.code)).sort("id")
+        if same.is_empty():
+            return Kept(bases=bases)
+        ids = same["id"].implode()
+        failures, discards = (
+            frame.filter(_item_of(column).is_in(ids)) for frame in (self.failures, self.discards)
+        )
+        reason = pl.col("reason").str.strip_suffix(_ASK_AGAIN).str.strip_suffix(".") + "." + _ASK_AGAIN
+        rows = self.rows.filter(pl.col(column).is_in(ids))
+        return Kept(rows, same["id"], bases, failures.with_columns(reason), discards)
+
+
+def _item_of(column: str) -> pl.Expr:
+    """The item that a failure or a discard belongs to."""
+    if column == "document_id":
+        return pl.col(column)
+    # A vector's failure names its kind and then its id.
+    return pl.col("item").str.replace(r"^(text_unit|entity|report) ([0-9a-f]{20})$", "$2")

@@ -15,6 +15,12 @@ concurrency:
 run_queue:
   dequeue_interval_seconds: 1
 
+# This ends runs that never start or never stop. The sensor fail_dead_runs ends those whose process has died.
+run_monitoring:
+  enabled: true
+  start_timeout_seconds: 600
+  cancel_timeout_seconds: 300
+
 retention:
   sensor:
     purge_after_days:

@@ -3,9 +3,8 @@ name: graphrag-assets
 
 x-ours: &ours
   image: graphrag-assets:0.1.0
-  build:
-    context: ..
-    dockerfile: deploy/Dockerfile
+  # ray-head builds it for all.
+  pull_policy: never
   init: true
   restart: unless-stopped
 
@@ -40,6 +39,9 @@ services:
 
   ray-head:
     <<: *ours
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
     # It offers no CPU, so that no work can starve the cluster's bookkeeping.
     command: >-
       ray start --block --head --port 6379 --num-cpus 0 --include-dashboard false

@@ -7,11 +7,12 @@ import dagster as dg
 
 from graphrag_assets.assets.build import settings_of
 from graphrag_assets.assets.definitions import JOB
+from graphrag_assets.assets.wording import in_run_config_terms
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.settings import declared_collections
 from graphrag_assets.store.store import Store
 from jobs.registering import register
-from jobs.unattended import is_being_written, request_run
+from jobs.unattended import request_run
 
 
 @dg.schedule(
@@ -25,13 +26,13 @@ def scheduled_reindex(
     context: dg.ScheduleEvaluationContext, store: dg.ResourceParam[Store]
 ) -> Iterator[dg.RunRequest]:
     names = list(declared_collections())
-    register(context.instance, names)
+    register(context.instance, names, context.log)
     for name in names:
         try:
-            if is_being_written(name, store):
-                context.log.info(f"{name!r} is passed over: a run is writing it.")
+            if store.collection(name).is_being_written():
+                context.log.info(f"{name!r} is skipped: a run is writing it.")
             else:
                 when = context.scheduled_execution_time.isoformat()
                 yield request_run(name, settings_of(name, store), when, context.log)
         except GraphRAGError as error:
-            context.log.error(f"{name!r} is passed over: {error}")
+            context.log.error(f"{name!r} is skipped: {in_run_config_terms(str(error))}")

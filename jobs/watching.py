@@ -8,13 +8,15 @@ from pydantic import BaseModel, TypeAdapter
 
 from graphrag_assets.assets.build import settings_of
 from graphrag_assets.assets.definitions import JOB
+from graphrag_assets.assets.wording import in_run_config_terms
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.ingest.listing import list_files
 from graphrag_assets.settings import Settings, declared_collections
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import content_id
+from jobs.outcomes import SOURCE_TAG, outcome
 from jobs.registering import register
-from jobs.unattended import is_being_written, request_run
+from jobs.unattended import request_run
 
 
 class Sighting(BaseModel):
@@ -45,13 +47,13 @@ def _settle_seconds() -> int:
 def source_changed(context: dg.SensorEvaluationContext, store: dg.ResourceParam[Store]) -> dg.SensorResult:
     sightings = _CURSOR.validate_json(context.cursor or "{}")
     names, requests, notes = list(declared_collections()), [], []
-    register(context.instance, names)
+    register(context.instance, names, context.log)
     for name in names:
         try:
             settings = settings_of(name, store)
             fingerprint = _fingerprint(settings, store)
         except GraphRAGError as error:
-            context.log.error(note := f"{name}: {error}")
+            context.log.error(note := f"{name}: {in_run_config_terms(str(error))}")
             notes.append(note)
             continue
         now = time.time()
@@ -59,14 +61,15 @@ def source_changed(context: dg.SensorEvaluationContext, store: dg.ResourceParam[
         if seen.fingerprint != fingerprint:
             seen.fingerprint, seen.since = fingerprint, now
         if seen.requested == fingerprint:
-            notes.append(f"{name}: unchanged.")
+            notes.append(f"{name}: {outcome(name, fingerprint, context.instance, store)}")
         elif now - seen.since <= _settle_seconds():
             notes.append(f"{name}: changed, and settling.")
-        elif is_being_written(name, store):
+        elif store.collection(name).is_being_written():
             notes.append(f"{name}: changed, and waiting for a run to end.")
         else:
             seen.requested = fingerprint
-            requests.append(request_run(name, settings, f"{fingerprint}:{seen.since}", context.log))
+            key = f"{fingerprint}:{seen.since}"
+            requests.append(request_run(name, settings, key, context.log, {SOURCE_TAG: fingerprint}))
     return dg.SensorResult(
         run_requests=requests,
         skip_reason=None if requests else " ".join(notes) or "graphrag.toml declares no collection.",

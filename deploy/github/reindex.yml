@@ -21,24 +21,30 @@ env:
 
 jobs:
   reindex:
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     timeout-minutes: 120
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
           persist-credentials: false
 
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@e797f83bcb11b83ae66e0230d6156d7c80228e7c # v6.0.0
         with:
           python-version: "3.12"
 
       - name: Install
         env:
           PACKAGE: ${{ vars.GRAPHRAG_PACKAGE }}
-        run: pip install "${PACKAGE:?Set the variable GRAPHRAG_PACKAGE to git+https://HOST/OWNER/REPOSITORY@COMMIT}"
+        # From a checkout, whose constraints.txt pins every library to the version that was tested.
+        run: |
+          : "${PACKAGE:?Set the variable GRAPHRAG_PACKAGE to git+https://HOST/OWNER/REPOSITORY@COMMIT}"
+          address="${PACKAGE#git+}" package="$RUNNER_TEMP/package"
+          git clone --quiet --no-checkout "${address%@*}" "$package"
+          git -C "$package" checkout --quiet "${address##*@}"
+          pip install --constraint "$package/constraints.txt" "$package"
 
       - name: Restore the store
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@0057852bfaa89a56745cba8c7296529d2fc39830 # v4.3.0
         with:
           path: ${{ env.GRAPHRAG_STORE }}
           key: graphrag-store-${{ github.run_id }}-${{ github.run_attempt }}
@@ -53,7 +59,8 @@ jobs:
           OPENAI_BASE_URL: ${{ vars.OPENAI_BASE_URL }}
           GRAPHRAG_MODEL: ${{ vars.GRAPHRAG_MODEL }}
           GRAPHRAG_MAX_TOKENS: ${{ vars.GRAPHRAG_MAX_TOKENS || 1000000 }}
-        run: graphrag-assets index "$SOURCE" --json > "$RUNNER_TEMP/result.json"
+        # With exec, the signal at a timeout reaches the indexer, which stops before the store is saved.
+        run: exec graphrag-assets index "$SOURCE" --json > "$RUNNER_TEMP/result.json"
 
       - name: Post the diff
         if: ${{ !cancelled() && steps.index.outcome != 'skipped' }}
@@ -68,7 +75,7 @@ jobs:
       # Also after a failure or a stop at the budget: the next run goes on from the replies in it.
       - name: Save the store
         if: ${{ always() && steps.index.outcome != 'skipped' }}
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@0057852bfaa89a56745cba8c7296529d2fc39830 # v4.3.0
         with:
           path: ${{ env.GRAPHRAG_STORE }}
           key: graphrag-store-${{ github.run_id }}-${{ github.run_attempt }}

@@ -22,9 +22,11 @@ runLauncher:
       config: {}
 
 dagsterDaemon:
-  # Monitoring needs a launcher with a pod for each run.
+  # This ends runs that never start. The sensor fail_dead_runs ends those whose pod was killed.
   runMonitoring:
-    enabled: false
+    enabled: true
+    startTimeoutSeconds: 600
+    maxResumeRunAttempts: 0
   runRetries:
     enabled: false
   runCoordinator:

@@ -6,16 +6,20 @@ from typing import Any
 
 import dagster as dg
 
-from graphrag_assets.assets import checks, pipeline  # noqa: F401 - importing the pipeline declares its stages
-from graphrag_assets.assets.build import Build
-from graphrag_assets.assets.io_manager import parquet_io_manager, reported
-from graphrag_assets.assets.metadata import column_schema, usage_metadata
+from graphrag_assets.assets import checks, gaps, pipeline  # noqa: F401 - importing pipeline declares stages
+from graphrag_assets.assets.io_manager import parquet_io_manager
+from graphrag_assets.assets.metadata import column_schema, snapshot_metadata
 from graphrag_assets.assets.publishing import publish
+from graphrag_assets.assets.reporting import reported
 from graphrag_assets.assets.stage import STAGES, Stage
+from graphrag_assets.assets.wording import for_reader
 from graphrag_assets.errors import EXIT_WITH_GAPS, GraphRAGError
+from graphrag_assets.tables import DOCUMENTS
 
 COLLECTIONS = dg.DynamicPartitionsDefinition(name="collection")
 JOB = "reindex"
+DOCUMENTS_KEY = dg.AssetKey(DOCUMENTS.name)
+_PUBLISHED = "published_index"
 # The UI opens a graph of several groups with all of them collapsed.
 _GROUP = "graphrag"
 
@@ -37,9 +41,8 @@ def _asset(stage: Stage) -> dg.AssetsDefinition:
     def materialize(
         context: dg.AssetExecutionContext, **inputs: Any
     ) -> Iterator[dg.Output[Any] | dg.AssetCheckResult]:
-        build: Build = context.resources.build
         started = time.monotonic()
-        with reported(build):
+        with reported(context.resources.build, context.run.tags) as build:
             if build.error:
                 # Dagster would go on with the other branches, and pay for a run that cannot publish.
                 raise GraphRAGError("Not started, because another asset of this run has failed.")
@@ -55,30 +58,24 @@ def _asset(stage: Stage) -> dg.AssetsDefinition:
 
 
 @dg.asset(
+    name=_PUBLISHED,
     description="The snapshot that readers see: every table, made visible in DuckDB in one step.",
     group_name=_GROUP,
     # The last stages imply the rest, and an edge from every asset would hide the graph's shape.
     deps=[name for name in STAGES if not any(name in stage.inputs for stage in STAGES.values())],
     partitions_def=COLLECTIONS,
     kinds={"duckdb"},
+    check_specs=[dg.AssetCheckSpec(gaps.CHECK, asset=_PUBLISHED, description=gaps.DESCRIPTION)],
     required_resource_keys={"build"},
 )
-def published_index(context: dg.AssetExecutionContext) -> dg.MaterializeResult[None]:
-    build: Build = context.resources.build
-    with reported(build):
+def published_index(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+    with reported(context.resources.build, context.run.tags) as build:
         manifest = publish(build)
+        metadata, check = snapshot_metadata(manifest, build), gaps.check_gaps(manifest, build)
     for warning in build.warnings + manifest.warnings:
-        context.log.warning(warning)
-    return dg.MaterializeResult(
-        metadata={
-            "snapshot": manifest.id,
-            "published": not build.previous or build.previous.id != manifest.id,
-            "catalog": dg.MetadataValue.path(build.store.catalog),
-            "failures": manifest.failures,
-            "exit_code": EXIT_WITH_GAPS if manifest.failures and not build.settings.allow_gaps else 0,
-            **usage_metadata(build.engine.client.usage),
-        }
-    )
+        context.log.warning(for_reader(warning, context.run.tags))
+    exit_code = EXIT_WITH_GAPS if manifest.failures and not build.settings.allow_gaps else 0
+    yield dg.MaterializeResult(metadata=metadata | {"exit_code": exit_code}, check_results=[check])
 
 
 def build_definitions(resources: Mapping[str, object]) -> dg.Definitions:

@@ -103,7 +103,7 @@ def usage_of(facts: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _error_of(event: Mapping[str, Any]) -> GraphRAGError | None:
-    if (check := event.get("evaluation")) and not check["success"]:
+    if (check := event.get("evaluation")) and not check["success"] and check["severity"] == "ERROR":
         return GraphRAGError(f"Nothing is published. {check['description']}")
     failure = event.get("failureMetadata")
     if failure and "exit_code" in (facts := _metadata(failure["metadataEntries"])):
@@ -111,7 +111,7 @@ def _error_of(event: Mapping[str, Any]) -> GraphRAGError | None:
         ours.details = {"usage": usage_of(facts)}
         return ours
     if error := event.get("error"):
-        # Of a resource that did not open, Dagster keeps only the exception.
+        # Of a store that did not open, Dagster keeps only the exception.
         for kind in _ERRORS.values():
             if error["className"] == kind.__name__:
                 return kind(error["message"].partition(": ")[2].strip())

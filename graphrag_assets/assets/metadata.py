@@ -1,5 +1,7 @@
 """What the Dagster UI shows of a table and of each materialization."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -8,12 +10,17 @@ import polars as pl
 
 from graphrag_assets.analysis.plots import plots
 from graphrag_assets.analysis.statistics import level_table
-from graphrag_assets.assets.build import Build
+from graphrag_assets.assets.build import Build, disk_errors
+from graphrag_assets.assets.settings_in_force import settings_in_force
+from graphrag_assets.assets.wording import in_run_config_terms
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.ingest.comparison import compare_documents
 from graphrag_assets.llm.spending import Usage
-from graphrag_assets.store.snapshot import Output
-from graphrag_assets.tables import STATISTICS, Table
+from graphrag_assets.store.snapshot import Manifest, Output
+from graphrag_assets.tables import DISCARDS, DOCUMENTS, FAILURES, STATISTICS, Table
 
 _PREVIEW_ROWS, _PREVIEW_CHARACTERS = 5, 120
+_LISTED_ROWS = 100
 
 
 def column_schema(table: Table) -> dg.TableSchema:
@@ -26,18 +33,99 @@ def usage_metadata(usage: Usage) -> dict[str, Any]:
     return asdict(usage) | {"cost": "unknown" if usage.cost is None else round(usage.cost, 6)}
 
 
+def run_metadata(build: Build) -> dict[str, Any]:
+    """What the run spent and under which settings, whether it published or failed."""
+    spent = {"This run": build.engine.client.usage}
+    with suppress(GraphRAGError), disk_errors(build.store):
+        runs = build.engine.ledger.usage().select(list(asdict(Usage())))
+        spent["The collection, in all its runs"] = sum((Usage(*row) for row in runs.iter_rows()), Usage())
+    rows = [{"spent by": who, **_readable(usage)} for who, usage in spent.items()]
+    metadata: dict[str, Any] = {
+        "spending": _table(rows),
+        "settings": _table(settings_in_force(build.settings)),
+    }
+    for prefix, usage in zip(("", "collection_total_"), spent.values(), strict=False):
+        metadata |= {prefix + name: figure for name, figure in usage_metadata(usage).items()}
+    return metadata
+
+
+def _readable(usage: Usage) -> dict[str, str]:
+    return {
+        "calls": f"{usage.calls:,}",
+        "prompt tokens": f"{usage.prompt_tokens:,}",
+        "completion tokens": f"{usage.completion_tokens:,}",
+        "cost": "unknown" if usage.cost is None else f"${usage.cost:,.4f}",
+    }
+
+
+def snapshot_metadata(manifest: Manifest, build: Build) -> dict[str, Any]:
+    return {
+        "snapshot": manifest.id,
+        "published": not build.previous or build.previous.id != manifest.id,
+        "failures": manifest.failures,
+        **left_out_metadata(list(manifest.outputs.values()), build),
+        **_changes_metadata(manifest.outputs[DOCUMENTS.name], build),
+        **run_metadata(build),
+        "catalog": dg.MetadataValue.path(build.store.catalog),
+    }
+
+
+def left_out_metadata(outputs: Sequence[Output], build: Build, table: Table = FAILURES) -> dict[str, Any]:
+    """The names and reasons of the outputs' failures, or of their discards."""
+    frames = [build.collection.read(output, table.name) for output in outputs if getattr(output, table.name)]
+    if not frames:
+        return {}
+    frame = pl.concat(frames)
+    rows = [
+        {
+            "item": _cell(row["item"]),
+            "reason": in_run_config_terms(row["reason"]),
+            "document": _cell(row["document_id"]),
+            "asset": row["stage"],
+        }
+        for row in frame.head(_LISTED_ROWS).iter_rows(named=True)
+    ]
+    return {"failed_items" if table is FAILURES else "discarded_items": _table(rows, frame.height)}
+
+
+def _changes_metadata(documents: Output, build: Build) -> dict[str, Any]:
+    """The documents that differ from the last snapshot's. The store keeps only their number."""
+    last = build.previous.manifest.outputs.get(documents.asset) if build.previous else None
+    if not build.settings.previews or (last and last.digest == documents.digest):
+        return {}
+    if last and build.collection.has(last):
+        ids = compare_documents(build.collection.read(last), build.collection.read(documents))
+    else:
+        ids = {"added": build.collection.read(documents, columns=["id"])["id"].to_list()}
+    kinds = [kind for kind in ("removed", "changed", "added") if ids.get(kind)]
+    rows = [{"document": _cell(name), "change": kind} for kind in kinds for name in ids[kind][:_LISTED_ROWS]]
+    return {"changed_documents": _table(rows, sum(len(ids[kind]) for kind in kinds))} if rows else {}
+
+
+def _table(rows: Sequence[dict[str, Any]], total: int = 0) -> dg.TableMetadataValue:
+    """Of `total` rows, of which these are some. The schema keeps the columns in order."""
+    columns = list(rows[0])
+    if total > len(rows):
+        rows = [*rows, dict.fromkeys(columns, "") | {columns[0]: f"And {total - len(rows):,} more."}]
+    schema = dg.TableSchema([dg.TableColumn(name) for name in columns])
+    return dg.MetadataValue.table([dg.TableRecord(row) for row in rows], schema)
+
+
 def output_metadata(output: Output, build: Build) -> dict[str, Any]:
     file = build.collection.outputs / output.folder / f"{output.asset}.parquet"
     metadata: dict[str, Any] = {
         "dagster/row_count": output.rows,
         "path": dg.MetadataValue.path(file),
         "failures": output.failures,
+        **left_out_metadata([output], build),
         "discards": output.discards,
+        **(left_out_metadata([output], build, DISCARDS) if build.settings.previews else {}),
+        **(_changes_metadata(output, build) if output.asset == DOCUMENTS.name else {}),
         **usage_metadata(build.usage.get(output.asset, Usage())),
         **{name: note for name, note in output.notes.items() if name != "worth"},
     }
     if output.warnings:
-        metadata["warnings"] = " ".join(output.warnings)
+        metadata["warnings"] = in_run_config_terms(" ".join(output.warnings))
     if output.asset == STATISTICS.name:
         metadata |= _statistics_metadata(build.collection.read(output))
     elif build.settings.previews and output.rows:

@@ -5,6 +5,7 @@ from typing import Any
 
 import httpx2
 
+from graphrag_assets.assets.wording import TRIGGER_TAG
 from graphrag_assets.errors import GraphRAGError, UsageError
 
 _JOB, _LAST_ASSET = "reindex", "published_index"
@@ -42,7 +43,7 @@ query($run: ID!, $cursor: String) {
       ... on MaterializationEvent { metadataEntries { ...entry } }
       ... on ExecutionStepFailureEvent { failureMetadata { description metadataEntries { ...entry } } }
       ... on ErrorEvent { error { className message errorChain { error { message } } } }
-      ... on AssetCheckEvaluationEvent { evaluation { success description } }
+      ... on AssetCheckEvaluationEvent { evaluation { success severity description } }
     }
   } }
 }
@@ -99,6 +100,7 @@ class Webserver:
                 "tags": [
                     {"key": "dagster/partition", "value": collection},
                     {"key": "dagster/max_retries", "value": "0"},
+                    {"key": TRIGGER_TAG, "value": "true"},
                 ]
             },
         }

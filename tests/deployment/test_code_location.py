@@ -1,94 +1,25 @@
 """The code location in this process: its sensors, schedule, run config and event log."""
 
-from datetime import UTC, datetime
-from functools import cached_property
-
 import dagster as dg
 import pytest
 
 from graphrag_assets.assets.definitions import JOB
 from graphrag_assets.assets.run_config import run_config
 from graphrag_assets.assets.stage import STAGES
-from graphrag_assets.llm.transport import Direct
 from jobs.definitions import defs
 from jobs.registering import register_collections
-from jobs.schedule import scheduled_reindex
 from jobs.watching import source_changed
-from tests.deployment.declaring import Declared
+from tests.deployment.location import failure_of
 from tests.fake_openai import error
 from tests.project import KEY, MODEL
-from tests.stories import MILL, villages
+from tests.stories import villages
 
 
-class Location(Declared):
-    instance: dg.DagsterInstance
-    """In memory, which is quicker for runs."""
-
-    @cached_property
-    def on_disk(self):
-        """Sensors and schedules need an instance that they can open again."""
-        return dg.DagsterInstance.from_config(str(self.home))
-
-    def materialize(self, *assets, config=None, collection="mill"):
-        """As the UI does: these assets, or else all."""
-        self.instance.add_dynamic_partitions("collection", [collection])
-        return defs.resolve_job_def(JOB).execute_in_process(
-            config,
-            instance=self.instance,
-            partition_key=collection,
-            asset_selection=[dg.AssetKey(name) for name in assets] or None,
-            raise_on_error=False,
-        )
-
-    def sense(self, sensor, cursor=None):
-        with dg.build_sensor_context(
-            instance_ref=self.on_disk.get_ref(),
-            cursor=cursor,
-            definitions=defs,
-            resources={"store": self.store},
-        ) as context:
-            return sensor.evaluate_tick(context)
-
-    def scheduled(self):
-        with dg.build_schedule_context(
-            self.on_disk,
-            scheduled_execution_time=datetime(2030, 1, 1, 3, tzinfo=UTC),
-            resources={"store": self.store},
-            repository_def=defs.get_repository_def(),
-        ) as context:
-            return scheduled_reindex.evaluate_tick(context).run_requests
-
-
-@pytest.fixture
-def site(tmp_path, monkeypatch):
-    location = Location(tmp_path).declare(mill=MODEL).fill("mill", MILL)
-    for name, value in location.variables.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.setattr("graphrag_assets.llm.engine.Fanout", lambda *_: Direct())
-    with dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}}) as location.instance:
-        yield location
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    class Clock:
-        now = 0.0
-
-        def time(self):
-            return self.now
-
-    monkeypatch.setattr("jobs.watching.time", made := Clock())
-    return made
-
-
-def failure_of(result):
-    return result.get_step_failure_events()[0].step_failure_data.user_failure_data
-
-
-def test_only_the_sensor_that_cannot_spend_is_on_by_default():
+def test_only_the_sensors_that_cannot_spend_are_on_by_default():
     assert {sensor.name: sensor.default_status.name for sensor in defs.sensors} == {
         "register_collections": "RUNNING",
         "source_changed": "STOPPED",
+        "fail_dead_runs": "RUNNING",
     }
     assert [schedule.default_status.name for schedule in defs.schedules] == ["STOPPED"]
 

@@ -1,0 +1,21 @@
+"""The check that warns of what a published snapshot lacks, and names it."""
+
+import dagster as dg
+
+from graphrag_assets.assets.build import Build
+from graphrag_assets.assets.metadata import left_out_metadata
+from graphrag_assets.store.snapshot import Manifest
+
+CHECK = "nothing_failed"
+DESCRIPTION = "Every file was read and every model job was answered. Otherwise `failed_items` names them."
+
+
+def check_gaps(manifest: Manifest, build: Build) -> dg.AssetCheckResult:
+    count = manifest.failures
+    lacks = f"without {count:,} {'item' if count == 1 else 'items'} that failed" if count else "whole"
+    return dg.AssetCheckResult(
+        passed=not count,
+        severity=dg.AssetCheckSeverity.WARN,
+        description=f"Collection {build.collection.name!r} was published {lacks}.",
+        metadata={"failures": count, **left_out_metadata(list(manifest.outputs.values()), build)},
+    )

@@ -1,0 +1,46 @@
+"""How an error of ours fails a step: by the collection's name, with advice that fits its reader."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import dagster as dg
+
+from graphrag_assets.assets.budget import remembered_limits
+from graphrag_assets.assets.build import Build, disk_errors
+from graphrag_assets.assets.metadata import run_metadata, usage_metadata
+from graphrag_assets.assets.wording import TRIGGER_TAG, in_run_config_terms
+from graphrag_assets.errors import BudgetReached, GraphRAGError
+from graphrag_assets.llm.spending import Usage
+
+PARTITION_TAG = "dagster/partition"
+
+
+@contextmanager
+def reported(build: Build | GraphRAGError, tags: Mapping[str, str]) -> Iterator[Build]:
+    """Dagster shows our message, and the command line finds the error on the build.
+
+    A build that could not be opened comes as its error. Raised by the resource, that would show only as
+    "Error executing resource_fn".
+    """
+    if isinstance(build, GraphRAGError):
+        raise _failure(build, tags, usage_metadata(Usage()))
+    try:
+        with disk_errors(build.store):
+            yield build
+    except BaseException as error:
+        if isinstance(error, BudgetReached) and (limits := remembered_limits(build.settings)):
+            error.args = (
+                f"{error} The collection remembers this budget with its model. To change it, pass "
+                f"--{limits[0].replace('_', '-')}. To lift it, name the model again without a budget.",
+            )
+        build.error = build.error or error
+        if isinstance(error, GraphRAGError):
+            raise _failure(error, tags, run_metadata(build)) from None
+        raise
+
+
+def _failure(error: GraphRAGError, tags: Mapping[str, str], facts: Mapping[str, object]) -> dg.Failure:
+    message = str(error)
+    if TRIGGER_TAG not in tags and PARTITION_TAG in tags:
+        message = f"Collection {tags[PARTITION_TAG]!r}: {in_run_config_terms(message)}"
+    return dg.Failure(message, {"exit_code": error.exit_code, **facts}, allow_retries=False)

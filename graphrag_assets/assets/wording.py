@@ -1,0 +1,44 @@
+"""Messages name flags. Whoever reads one in Dagster's UI has no command line, and is given run config."""
+
+import re
+from collections.abc import Mapping
+
+from graphrag_assets.assets.run_config import resource_of
+from graphrag_assets.settings import Settings
+
+TRIGGER_TAG = "graphrag/triggered"
+"""On the runs that `trigger` launched, whose messages are read on a command line."""
+_FLAG = re.compile(
+    r"""(?<![^\s(`])(?P<verb>[Pp]ass\ )?(?P<command>`index\ )?
+    --(?: set\ (?P<assigned>\w+)=(?P<value>(?:[^\s`]*[^\s`.,;)])?) | (?P<no>no-)?(?P<flag>[a-z][a-z-]*) )
+    (?![\w-]|\.\w)(?(command)`)""",
+    re.VERBOSE,
+)
+
+
+def for_reader(message: str, tags: Mapping[str, str]) -> str:
+    """For whoever launched the run that has these tags."""
+    return message if TRIGGER_TAG in tags else in_run_config_terms(message)
+
+
+def in_run_config_terms(message: str) -> str:
+    places: dict[str, str] = {}
+
+    def reword(found: re.Match[str]) -> str:
+        name = found["assigned"] or found["flag"].replace("-", "_")
+        if name not in Settings.model_fields:
+            return found[0]
+        places[name] = f"{name} goes under resources > {resource_of(name)} > config"
+        verb = {"Pass ": "Set ", "pass ": "set "}.get(found["verb"], "")
+        if Settings.model_fields[name].annotation is bool and not found["assigned"]:
+            name += ": false" if found["no"] else ": true"
+        elif found["assigned"] or found["no"]:
+            name += ": " + (found["value"] or '""')
+        return f"{verb}{'with ' if found['command'] else ''}`{name}`"
+
+    message = _FLAG.sub(reword, message)
+    return (
+        f"{message.removesuffix('.')}. In the run config, {'; '.join(places.values())}."
+        if places
+        else message
+    )

@@ -1,0 +1,55 @@
+"""The code location in this process, used as the UI and the daemon use it."""
+
+from datetime import UTC, datetime
+from functools import cached_property
+
+import dagster as dg
+
+from graphrag_assets.assets.definitions import JOB
+from jobs.definitions import defs
+from jobs.schedule import scheduled_reindex
+from tests.deployment.declaring import Declared
+
+
+class Location(Declared):
+    instance: dg.DagsterInstance
+    """In memory, which is quicker for runs."""
+
+    @cached_property
+    def on_disk(self):
+        """Sensors and schedules need an instance that they can open again."""
+        return dg.DagsterInstance.from_config(str(self.home))
+
+    def materialize(self, *assets, config=None, collection="mill", tags=None):
+        """As the UI does: these assets, or else all."""
+        self.instance.add_dynamic_partitions("collection", [collection])
+        return defs.resolve_job_def(JOB).execute_in_process(
+            config,
+            instance=self.instance,
+            partition_key=collection,
+            asset_selection=[dg.AssetKey(name) for name in assets] or None,
+            tags=tags,
+            raise_on_error=False,
+        )
+
+    def sense(self, sensor, cursor=None):
+        with dg.build_sensor_context(
+            instance_ref=self.on_disk.get_ref(),
+            cursor=cursor,
+            definitions=defs,
+            resources={"store": self.store},
+        ) as context:
+            return sensor.evaluate_tick(context)
+
+    def scheduled(self):
+        with dg.build_schedule_context(
+            self.on_disk,
+            scheduled_execution_time=datetime(2030, 1, 1, 3, tzinfo=UTC),
+            resources={"store": self.store},
+            repository_def=defs.get_repository_def(),
+        ) as context:
+            return scheduled_reindex.evaluate_tick(context).run_requests
+
+
+def failure_of(result):
+    return result.get_step_failure_events()[0].step_failure_data.user_failure_data

@@ -1,0 +1,173 @@
+"""What a user sees who has only Dagster's UI: what was left out, what changed, the cost and the settings."""
+
+import dagster as dg
+import pytest
+
+from graphrag_assets.assets.definitions import JOB
+from graphrag_assets.assets.run_config import run_config
+from graphrag_assets.assets.settings_in_force import settings_in_force
+from graphrag_assets.assets.wording import in_run_config_terms
+from graphrag_assets.settings import resolve_settings
+from jobs.monitoring import GRACE_SECONDS, fail_dead_runs
+from jobs.registering import register_collections
+from jobs.watching import source_changed
+from resources.build import STORE_TAG
+from tests.deployment.location import failure_of
+from tests.project import MODEL
+from tests.stories import MILL, villages
+
+
+def metadata_of(result, asset):
+    [materialization] = result.asset_materializations_for_node(asset)
+    return materialization.metadata
+
+
+def rows_of(table, *columns):
+    return [tuple(record.data[column] for column in columns) for record in table.records]
+
+
+def tokens_served(server):
+    return sum(stats["prompt_tokens"] + stats["completion_tokens"] for stats in server.stats.values())
+
+
+def test_a_remembered_model_keeps_its_budget_and_each_run_shows_its_settings_and_cost(site, server):
+    site.declare(mill={"seed": 7})
+    launched = site.materialize(config=run_config(MODEL | {"max_tokens": 15_000}))
+    shown = rows_of(metadata_of(launched, "published_index")["settings"], "setting", "value", "from")
+    assert ("max_tokens", "15000", "the command line or run config") in shown
+    assert ("seed", "7", f"[collections.mill] of {site.config}") in shown
+    assert ("token_counter", "estimate", "the GRAPHRAG_* variables") in shown
+    first = tokens_served(server)
+
+    site.fill("mill", villages(20))
+    [request] = site.scheduled()
+    stopped = site.materialize(config=request.run_config)
+    failure = failure_of(stopped)
+    assert failure.metadata["exit_code"].value == 4 and 0 < tokens_served(server) - first <= 15_000
+    assert "remembers this budget" in failure.description and "--" not in failure.description
+    log = [entry.user_message for entry in site.instance.all_logs(stopped.run_id)]
+    assert any("max_tokens = 15000, from the collection's last build" in line for line in log)
+    before = tokens_served(server)
+
+    resumed = metadata_of(site.materialize(config=run_config({"max_tokens": 10**7})), "published_index")
+    spending = rows_of(resumed["spending"], "spent by", "prompt tokens", "completion tokens")
+    assert {who: sum(int(n.replace(",", "")) for n in tokens) for who, *tokens in spending} == {
+        "This run": tokens_served(server) - before,
+        "The collection, in all its runs": tokens_served(server),
+    }
+    assert resumed["collection_total_calls"].value == len(server.calls) > resumed["calls"].value
+
+
+def test_a_damaged_file_and_a_changed_document_are_named(site, server):
+    site.ask_model(collection="mill", source=site.source / "mill")
+    edited, removed, _ = MILL
+    site.fill("mill", {"a.json": '{"text": "cut', "b.docx": "no zip", "new.txt": "Ivo Brandt rowed."})
+    site.fill("mill", {edited: MILL[edited] + " It still stands.", removed: None})
+    result = site.materialize()
+    [warning] = [check for check in result.get_asset_check_evaluations() if not check.passed]
+    assert result.success and warning.severity == dg.AssetCheckSeverity.WARN
+    failures = site.rows("SELECT item, reason FROM failures ORDER BY item")
+    assert [item for item, _ in failures] == ["a.json", "b.docx"]
+    assert rows_of(warning.metadata["failed_items"], "item", "reason") == failures
+    for asset in ("documents", "published_index"):
+        metadata = metadata_of(result, asset)
+        assert rows_of(metadata["failed_items"], "item", "reason") == failures
+        changes = rows_of(metadata["changed_documents"], "document", "change")
+        assert changes == [(removed, "removed"), (edited, "changed"), ("new.txt", "added")]
+    private = site.fill("mill", {"secret.txt": "Ivo Brandt left."}).materialize(
+        "documents", config=run_config({"previews": False})
+    )
+    assert "secret.txt" not in "".join(map(dg.serialize_value, site.instance.all_logs(private.run_id)))
+
+
+def test_a_long_list_says_how_many_it_leaves_out(site, server):
+    site.fill("mill", {f"{n}.json": '{"text": "cut' for n in range(103)})
+    items = rows_of(metadata_of(site.materialize("documents"), "documents")["failed_items"], "item")
+    assert len(items) == 101 and items[-1] == ("And 3 more.",)
+
+
+@pytest.mark.parametrize(
+    ("own", "asset", "words"),
+    [
+        ({"chunksize": 9}, "documents", "Did you mean chunk_size?"),
+        ({"source": "nowhere"}, "documents", "nowhere does not exist."),
+        ({"claims": True}, "communities", "Set `model`, or `claims: false`."),
+    ],
+)
+def test_a_misdeclared_collection_fails_alone_and_by_name(site, own, asset, words):
+    site.declare(mill={}, wrong={"source": "documents/mill"} | own, **{"'a/b'": {}})
+    assert site.sense(register_collections).skip_message == "Registered mill, wrong."
+    failure = failure_of(site.materialize(asset, collection="wrong"))
+    assert failure.description.startswith("Collection 'wrong': ") and words in failure.description
+    assert failure.metadata["exit_code"].value == 2
+    assert site.materialize("documents").success
+
+
+def test_ticks_say_why_a_change_is_waiting_until_a_run_publishes_it(site, server, clock):
+    site.instance = site.on_disk
+    site.ask_model(collection="mill", source=site.source / "mill")
+    site.fill("mill", dict.fromkeys(list(MILL)[1:]))
+    cursor = site.sense(source_changed).cursor
+    clock.now = 100
+    tick = site.sense(source_changed, cursor)
+    failed = site.materialize(tags=tick.run_requests[0].tags)
+    later = site.sense(source_changed, tick.cursor)
+    assert not later.run_requests and "unchanged" not in later.skip_message
+    assert f"mill: a change is waiting, because run {failed.run_id[:8]} failed." in later.skip_message
+    assert "set `allow_removals: true`" in later.skip_message
+    assert "resources > build > config" in later.skip_message
+    assert site.materialize(config={"resources": {"build": {"config": {"allow_removals": True}}}}).success
+    assert site.sense(source_changed, tick.cursor).skip_message == "mill: unchanged."
+
+
+def test_the_sensor_and_the_schedule_take_no_lock(site, clock, monkeypatch):
+    site.store.create()
+    with site.store.collection("mill").writing():
+        pass
+    monkeypatch.setattr(type(site.store.collection("mill")), "writing", lambda _: pytest.fail("It locked."))
+    cursor = site.sense(source_changed).cursor
+    clock.now = 100
+    assert site.sense(source_changed, cursor).run_requests and site.scheduled()
+
+
+def test_runs_whose_process_has_died_leave_the_queue_and_a_live_one_stays(site, server, clock):
+    tags = site.instance.get_run_by_id(site.materialize("documents").run_id).tags
+    assert tags[STORE_TAG] == str(site.store.root) and site.on_disk.run_monitoring_enabled
+
+    def started(tags):
+        run = dg.DagsterRun(JOB, tags=tags, status=dg.DagsterRunStatus.STARTED)
+        return site.on_disk.add_run(run).run_id
+
+    runs = [started(tags) for _ in range(4)] + [started({**tags, "dagster/partition": "live"}), started({})]
+    cursor, seen = None, []
+    with site.store.collection("live").writing():
+        for clock.now in (0, GRACE_SECONDS / 2, GRACE_SECONDS + 1):
+            cursor = site.sense(fail_dead_runs, cursor).cursor
+            seen.append([site.on_disk.get_run_by_id(run).status.name for run in runs])
+    assert seen == [["STARTED"] * 6, ["STARTED"] * 6, ["FAILURE"] * 4 + ["STARTED"] * 2]
+
+
+@pytest.mark.parametrize(
+    ("message", "start"),
+    [
+        ("Run `index --recluster` when you can.", "Run with `recluster: true` when you can. In the run"),
+        ("Refused. --retry-failed asks again", "Refused. `retry_failed: true` asks again. In the run"),
+        ("To keep it, pass --set seed=3.", "To keep it, set `seed: 3`. In the run config, seed goes"),
+        (
+            "Check --ray-address.",
+            "Check `ray_address`. In the run config, ray_address goes under resources > c",
+        ),
+    ],
+)
+def test_advice_to_pass_a_flag_becomes_run_config(message, start):
+    assert in_run_config_terms(message).startswith(start)
+
+
+def test_what_only_looks_like_a_flag_is_left_alone():
+    message = "Cannot read notes--model, 'the --model.txt' or --modelling."
+    assert in_run_config_terms(message) == message
+
+
+def test_a_password_or_key_in_an_address_is_not_shown():
+    settings = resolve_settings("a", {"embedding_base_url": "https://ann:hunter2@example.com/v1?key=hunter2"})
+    assert "https://example.com/v1" in [row["value"] for row in settings_in_force(settings)]

@@ -9,12 +9,12 @@ import polars as pl
 from pydantic import BaseModel, BeforeValidator, Field
 
 from graphrag_assets.graph.grounding import locate
+from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.graph.units import Unit, halves, titled_units
-from graphrag_assets.llm.echoes import is_echo
-from graphrag_assets.llm.replies import Text
+from graphrag_assets.llm.replies import Salvageable, Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.tables import CLAIMS, content_id
-from graphrag_assets.text.normalise import name_key
+from graphrag_assets.text.normalise import marked_key, name_key
 from graphrag_assets.text.sentences import one_line
 from graphrag_assets.work import Work
 
@@ -35,7 +35,7 @@ class FoundClaim(BaseModel):
     quote: Text = ""
 
 
-class FoundClaims(BaseModel):
+class FoundClaims(Salvageable):
     claims: list[FoundClaim] = Field(json_schema_extra={"maxItems": 12})
 
 
@@ -52,9 +52,15 @@ def extract_claims(
     if not work.settings.claims:
         return CLAIMS.frame()
     named: dict[str, dict[str, str]] = defaultdict(dict)
-    subjects = entity_mentions.join(entities, left_on="entity_id", right_on="id", how="semi")
+    subjects = entity_mentions.join(
+        entities, left_on="entity_id", right_on="id", how="semi", maintain_order="left"
+    )
+    listed = set()
     for unit_id, name, entity_id in subjects.select("text_unit_id", "name", "entity_id").iter_rows():
-        named[unit_id][name] = entity_id
+        # One spelling of a name is enough for the prompt.
+        if (spelling := (unit_id, marked_key(name), entity_id)) not in listed:
+            listed.add(spelling)
+            named[unit_id][name] = entity_id
 
     async def ask(unit: Unit) -> list[dict[str, Any]]:
         values = {
@@ -64,6 +70,8 @@ def extract_claims(
             "claim_subject": work.settings.claim_subject,
         }
         replies = await work.once.ask(CLAIM.sized(unit.n_tokens), values, halves)
+        for reply in replies:
+            discard_skipped(reply, unit.document_id, work)
         rows = (_row(claim, unit, named[unit.id], work) for reply in replies for claim in reply.claims)
         return [row for row in rows if row]
 
@@ -77,16 +85,12 @@ def extract_claims(
 
 def _row(claim: FoundClaim, unit: Unit, entities: dict[str, str], work: Work) -> dict[str, Any] | None:
     subject, span = _entity(claim.subject, entities), locate(claim.quote, unit.text)
-    if (
-        subject
-        and span
-        and is_echo(claim.description, work.engine.client.prompts.texts[CLAIM.name], unit.text)
-    ):
-        work.discard(claim.description, unit.document_id, "it repeats the prompt's example")
-        return None
     if not (subject and span):
         reason = "its quote is not in the chunk" if subject else "its subject is no entity of the chunk"
         work.discard(claim.description or claim.subject, unit.document_id, reason)
+        return None
+    screen = Screen(work, unit.text, unit.document_id, CLAIM)
+    if screen.rejects(claim.description, "it", claim.description):
         return None
     quote, kind, target = unit.text[span[0] : span[1]], claim.type.lower(), _entity(claim.object, entities)
     return {
@@ -108,10 +112,11 @@ def _row(claim: FoundClaim, unit: Unit, entities: dict[str, str], work: Work) ->
 
 def _entity(name: str, entities: dict[str, str]) -> str | None:
     """The chunk's entity of that name, or the only one whose name holds it."""
-    key, keys = name_key(name), {name_key(known): entity for known, entity in entities.items()}
-    if not key or key in keys:
-        return keys.get(key)
-    holders = {entity for known, entity in keys.items() if f" {key} " in f" {known} "}
+    for form in (str, marked_key, name_key):
+        if holders := {entity for known, entity in entities.items() if form(known) == form(name)}:
+            break
+    else:
+        holders = {entities[known] for known in entities if f" {name_key(name)} " in f" {name_key(known)} "}
     return holders.pop() if len(holders) == 1 else None
 
 

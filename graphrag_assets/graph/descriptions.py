@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 import polars as pl
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from graphrag_assets.graph.local.merit import merit
-from graphrag_assets.llm.echoes import is_echo
-from graphrag_assets.llm.replies import Text
+from graphrag_assets.graph.screening import Screen, discard_skipped
+from graphrag_assets.llm.replies import Salvageable, Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.tables import content_id
 from graphrag_assets.work import Work
@@ -15,12 +15,13 @@ from graphrag_assets.work import Work
 _FEW, _SHORT_TOKENS = 3, 120
 
 
-class Summary(BaseModel):
+class Summary(Salvageable):
     id: int
     description: Text = Field(min_length=1)
 
 
-class Summaries(BaseModel):
+class Summaries(Salvageable):
+    # A job whose result is skipped is asked again.
     results: list[Summary]
 
 
@@ -90,11 +91,11 @@ def _reduce(
                 jobs.append((key, group))
     texts = [key[1] + "".join(f"\n- {note}" for note in group) for key, group in jobs]
     results = work.ask_packed(SUMMARISE, texts, lambda position: jobs[position][0][1])
-    prompt = work.engine.client.prompts.texts[SUMMARISE.name]
     for (key, group), text, result in zip(jobs, texts, results, strict=True):
-        if result and is_echo(result.description, prompt, text):
-            work.discard(key[1], None, "its summary repeats the prompt's example")
-            result = None
+        if result:
+            discard_skipped(result, None, work, key[1])
+            if Screen(work, text, None, SUMMARISE).rejects(key[1], "its summary", result.description):
+                result = None
         # A failed summary is in `failures`; until the next run, its first notes stand in.
         note = " ".join(result.description.split()) if result else " ".join(group[:_FEW])
         reduced[key].append(work.counter.clip(note, budget // 4) if len(pending[key]) > len(group) else note)

@@ -14,6 +14,14 @@ _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Hangul}]")
 _ENGLISH = frozenset({"the", "of", "and", "to", "that", "with", "for", "it", "by", "from", "is", "at"})
 _LINKS = _ENGLISH | {"a", "an", "in", "on", "de", "la", "von", "van", "der", "s"}
+_LONGEST_NAME = 300
+# What a model writes where it has no name to give.
+_PLACEHOLDER = regex.compile(
+    r"(?:unknown|unnamed|unspecified|unidentified|untitled|undefined|none|null|nil|n ?a|string|name|entity"
+    r"|no (?:entity|entities|name)"
+    r"|(?:not|none) (?:applicable|available|found|given|mentioned|named|provided|specified))"
+    r"(?: (?:entity|name|person|organi[sz]ation|place|location|event))?"
+)
 
 
 def _words(text: str) -> list[str]:
@@ -37,17 +45,26 @@ class Ground:
     def spelling(self, name: str, description: str = "") -> str | None:
         """The name as it should be kept, or None if the chunk does not support it."""
         name = " ".join(name.split())
-        if not any(character.isalnum() for character in name):
+        if len(name) > _LONGEST_NAME or not any(character.isalnum() for character in name):
             return None
-        if written := self._as_written(name):
+        if _PLACEHOLDER.fullmatch(name_key(name)) and not self._is_used_as_name(name):
+            return None
+        written = self._as_written(name)
+        if written and not (written.islower() and name.isupper()):
             return written
         words = [word for word in _words(name) if word not in _LINKS] or _words(name)
+        # "US" beside "United States" is not the text's "us".
+        if name.isupper() and len(words) == 1 and self._is_abbreviated(words[0], loosely=not written):
+            return name
+        if written or len(words) > 2 * len(set(words)):
+            # The same words over and over are a model's loop, unless the text has them too.
+            return written
         if _UNSPACED.search(name) and "".join(words) in "".join(self._words):
             return name
         found = [word for word in words if self._has(word)]
         if len(found) == len(words):
             return name
-        if name.casefold() in self._instructions.casefold():
+        if regex.search(rf"(?i)(?<!\w){regex.escape(name)}(?!\w)", self._instructions):
             return None
         # The model may know a fuller name than the text gives: Anna Smith for Smith, United States for U.S.
         numbers_agree = all(word in found for word in words if word.isdigit())
@@ -57,6 +74,26 @@ class Ground:
             if partly or self._has_initials(words) or self._may_be_translated(name, description)
             else None
         )
+
+    def has_verbatim(self, name: str) -> bool:
+        return bool(name) and bool(regex.search(rf"(?<!\w){regex.escape(name)}(?!\w)", self._text))
+
+    def _is_used_as_name(self, name: str) -> bool:
+        """Whether it has a capital in mid-sentence, as the film Unknown does."""
+        return bool(
+            regex.search(rf"\p{{Ll}},? [\"“‘*_`]?(?=\p{{Lu}})(?i:{regex.escape(name)})(?!\w)", self._text)
+        )
+
+    def _is_abbreviated(self, word: str, loosely: bool) -> bool:
+        """Whether the text has the acronym's plural or its full form, loosely even in lower case."""
+        if not 1 < len(word) < 7:
+            return False
+        if self.has_verbatim(f"{word.upper()}s") or self._has_initials([word]):
+            return True
+        spelled = r"(?:\s(?:\p{Ll}{1,3}\s){0,2}|-)".join(
+            rf"{regex.escape(letter)}\w{{3,}}" for letter in word
+        )
+        return loosely and bool(regex.search(rf"\b{spelled}", self._lowered))
 
     def _as_written(self, name: str) -> str | None:
         """The text's own letter case, where the model gave all capitals or none."""
@@ -94,7 +131,7 @@ class Ground:
         if len(words) > 1:
             initials = "".join(word[0] for word in words).upper()
             return bool(regex.search(rf"\b{regex.escape(initials)}\b", undotted))
-        spelled = r"[\w-]+ (?:\p{Ll}{1,3} ){0,2}".join(map(regex.escape, words[0].upper()))
+        spelled = r"[\w-]+\s(?:\p{Ll}{1,3}\s){0,2}".join(map(regex.escape, words[0].upper()))
         return 1 < len(words[0]) < 7 and bool(regex.search(rf"\b{spelled}", undotted))
 
     def _may_be_translated(self, name: str, description: str) -> bool:

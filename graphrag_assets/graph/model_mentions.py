@@ -1,31 +1,32 @@
 """Mentions from one chunk by a model: a first pass, then gleanings aimed at what it missed."""
 
-import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, BeforeValidator, Field
 
 from graphrag_assets.graph.grounding import Ground
+from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.graph.units import Unit, halves
-from graphrag_assets.llm.echoes import is_echo
 from graphrag_assets.llm.faults import JobFailed
-from graphrag_assets.llm.replies import Text
+from graphrag_assets.llm.replies import Salvageable, Text, on_scale
 from graphrag_assets.llm.task import Task
 from graphrag_assets.text.blind_spots import blind_spot
 from graphrag_assets.text.names import names_by_sentence
-from graphrag_assets.text.normalise import name_key
+from graphrag_assets.text.normalise import comparable, is_written, marked_key, name_key
 from graphrag_assets.text.sentences import Span, one_line
 from graphrag_assets.work import Work
 
 Row = dict[str, Any]
+_LONGEST_LABEL = 300
 
 
 def _strength(value: Any) -> int:
     try:
-        return round(min(10.0, max(1.0, float(value)))) if not math.isnan(float(value)) else 5
-    except (TypeError, ValueError):
+        return max(1, round(on_scale(value, 10)))
+    except ValueError:
         return 5
 
 
@@ -43,9 +44,9 @@ class FoundRelationship(BaseModel):
     strength: Annotated[int, BeforeValidator(_strength)] = 5
 
 
-class Extraction(BaseModel):
+class Extraction(Salvageable):
     entities: list[FoundEntity]
-    relationships: list[FoundRelationship] = []
+    relationships: list[FoundRelationship] = Field([])
 
 
 EXTRACT = Task("extract", Extraction, cap=2400, role="extraction")
@@ -69,16 +70,12 @@ async def model_mentions(unit: Unit, entity_types: Sequence[str], work: Work) ->
     for reply in await work.once.ask(EXTRACT.sized(unit.n_tokens), values, halves):
         found.add(reply)
     for _ in range(settings.gleanings):
-        known = len(found.entities)
-        text = _text_to_glean(unit, sighted(), list(found.entities))
+        known = found.names()
+        text = _text_to_glean(unit, sighted(), [name_key(name) for name in known])
         if not text:
             break
         present = f" {name_key(text)} "
-        names = [
-            row["name"]
-            for key, row in found.entities.items()
-            if text is unit.text or _shares_word(key, present)
-        ]
+        names = [name for name in known if text is unit.text or _shares_word(name_key(name), present)]
         try:
             for reply in await work.once.ask(
                 GLEAN, values | {"text": text, "known": "; ".join(names)}, halves
@@ -88,7 +85,7 @@ async def model_mentions(unit: Unit, entity_types: Sequence[str], work: Work) ->
             work.job_failed(
                 *unit.describe(), type(fault)(f"gleaning failed, and the first pass is kept: {fault}")
             )
-        if len(found.entities) == known:
+        if found.names() == known:
             break
     return [*found.entities.values(), *found.relationships.values()]
 
@@ -121,15 +118,27 @@ class _Found:
 
     def __init__(self, unit: Unit, work: Work) -> None:
         self._unit, self._work = unit, work
-        prompts = work.engine.client.prompts.texts
-        self._prompts = prompts[EXTRACT.name] + prompts[GLEAN.name]
-        self._ground = Ground(unit.text, unit.title, self._prompts, translating=bool(work.settings.language))
+        self._screen = Screen(work, f"{unit.title} {unit.text}", unit.document_id, EXTRACT, GLEAN)
+        self._ground = Ground(unit.text, unit.title, self._screen.prompt, bool(work.settings.language))
         self.entities: dict[str, Row] = {}
+        """By spelling. Only resolution merges names, since it records why and obeys the overrides."""
         self.relationships: dict[tuple[str, str, str], Row] = {}
 
+    def names(self) -> list[str]:
+        """The first spelling of each name."""
+        first: dict[str, str] = {}
+        for name in self.entities:
+            first.setdefault(marked_key(name), name)
+        return list(first.values())
+
     def add(self, reply: Extraction) -> None:
+        discard_skipped(reply, self._unit.document_id, self._work)
+        spellings = Counter(map(name_key, {entity.name for entity in reply.entities}))
         for entity in reply.entities:
             if name := self._ground.spelling(entity.name, entity.description):
+                # Listed beside "The Who", "WHO" must not take its letter case.
+                if spellings[name_key(name)] > 1 and self._ground.has_verbatim(entity.name):
+                    name = one_line(entity.name)
                 self._add_entity(name, entity.type, entity.description)
             else:
                 self._discard(entity.name, "the chunk does not name it")
@@ -139,7 +148,7 @@ class _Found:
             source, target = self._end(relationship.source), self._end(relationship.target)
             if not (source and target):
                 self._discard(label, "the chunk does not name one of its ends")
-            elif name_key(source) == name_key(target):
+            elif source == target:
                 self._discard(label, "relates an entity to itself")
             elif not room:
                 self._discard(label, "over max_relationships")
@@ -147,20 +156,24 @@ class _Found:
                 room -= self._add_relationship(source, target, relationship)
 
     def _end(self, name: str) -> str | None:
-        listed = self.entities.get(name_key(name))
-        return listed["name"] if listed else self._ground.spelling(name)
+        """The listed entity that a relationship's end means, or else a name of the chunk."""
+        if name in self.entities:
+            return name
+        alike = [listed for listed in self.entities if name_key(listed) == name_key(name)]
+        if same := [listed for listed in alike if marked_key(listed) == marked_key(name)]:
+            return same[0]
+        if len(alike) == 1 and not is_written(name, comparable(self._unit.text)):
+            return alike[0]
+        return self._ground.spelling(name)
 
     def _add_entity(self, name: str, kind: str, description: str) -> None:
-        row = self.entities.setdefault(name_key(name), {"name": name, "type": "other", "description": ""})
+        row = self.entities.setdefault(name, {"name": name, "type": "other", "description": ""})
         if row["type"] == "other":
             row["type"] = one_line(kind).lower() or "other"
         row["description"] = row["description"] or self._own_words(name, description)
 
     def _own_words(self, item: str, description: str) -> str:
-        if is_echo(description, self._prompts, f"{self._unit.title} {self._unit.text}"):
-            self._discard(item, "its description repeats the prompt's example")
-            return ""
-        return one_line(description)
+        return "" if self._screen.rejects(item, "its description", description) else one_line(description)
 
     def _add_relationship(self, source: str, target: str, found: FoundRelationship) -> bool:
         kind = one_line(found.type.replace("_", " ")).lower() or "related to"
@@ -179,4 +192,4 @@ class _Found:
         return True
 
     def _discard(self, item: str, reason: str) -> None:
-        self._work.discard(item, self._unit.document_id, reason)
+        self._work.discard(item[:_LONGEST_LABEL], self._unit.document_id, reason)

@@ -1,6 +1,7 @@
 """A report on each community, bottom-up: written by the model, or quoted from the text."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Annotated, Any
@@ -12,21 +13,22 @@ from rapidfuzz import fuzz, process
 from graphrag_assets.graph.local.reports import extractive_reports
 from graphrag_assets.graph.material import Community, Material
 from graphrag_assets.graph.report_context import Contexts, Record, Report
-from graphrag_assets.llm.echoes import is_echo
-from graphrag_assets.llm.replies import Text
+from graphrag_assets.graph.screening import Screen, discard_skipped
+from graphrag_assets.llm.replies import Salvageable, Text, on_scale
 from graphrag_assets.llm.task import Task
 from graphrag_assets.tables import COMMUNITY_REPORTS
 from graphrag_assets.text.sentences import one_line
 from graphrag_assets.work import Work
 
+_MIDDLING = 5.0
+
 
 def _rating(value: Any) -> float:
-    return 5.0 if value is None or math.isnan(float(str(value))) else min(10.0, max(0.0, float(value)))
+    return _MIDDLING if value is None else on_scale(value, 10)
 
 
 def _numbers(value: Any) -> list[int]:
-    listed = value if isinstance(value, list) else [value]
-    return [int(item) for item in listed if str(item).isdecimal() and len(str(item)) < 9]
+    return [int(number) for number in re.findall(r"(?<![\d.-])\d{1,8}(?!\d)", str(value))]
 
 
 class Finding(BaseModel):
@@ -35,10 +37,10 @@ class Finding(BaseModel):
     records: Annotated[list[int], BeforeValidator(_numbers)] = Field([], json_schema_extra={"maxItems": 5})
 
 
-class WrittenReport(BaseModel):
+class WrittenReport(Salvageable):
     title: Text = Field(min_length=1)
     summary: Text = Field(min_length=1)
-    rating: Annotated[float, BeforeValidator(_rating)]
+    rating: Annotated[float, BeforeValidator(_rating)] = _MIDDLING
     findings: list[Finding] = Field(json_schema_extra={"maxItems": 8})
 
 
@@ -98,10 +100,14 @@ def _written(
 
         [reply] = await work.once.ask(REPORT, values(budget), with_less)
         records = shown[min(shown)]
-        told = [reply.title, reply.summary, *(finding.explanation for finding in reply.findings)]
-        prompt, read = work.engine.client.prompts.texts[REPORT.name], "\n".join(r.text for r in records)
-        if any(is_echo(text, prompt, read) for text in told):
-            work.discard(community.id, None, "its report repeats the prompt's example, so it is extractive")
+        told = [
+            reply.title,
+            reply.summary,
+            *(finding.explanation or finding.summary for finding in reply.findings),
+        ]
+        discard_skipped(reply, None, work, community.id)
+        screen = Screen(work, "\n".join(record.text for record in records), None, REPORT)
+        if screen.rejects(community.id, "its report is extractive, because the model's", *told):
             echoed.append(community)
             return
         findings = [_finding(finding, records, community, contexts, work) for finding in reply.findings]

@@ -18,7 +18,9 @@ _WORD = regex.compile(
       | (?:(?:al|el|ad|ibn)-|[dl]['’]|[a-z]{{1,4}}(?=\p{{Lu}}\p{{L}})|\d{{1,2}}(?=\p{{Lu}}))?\p{{Lu}}{_TAIL}
         (?:[-&][\p{{L}}\p{{N}}]{_TAIL} | ['’ʼ](?!(?i:s|ll|re|ve|d|m|t)\b)\p{{L}}{_TAIL}
           | _\p{{Lu}}{_TAIL} | \.(?:com|org|net|js|ai|io)\b | (?<=\d)\.\d+)*
-        (?:\+\+|\#(?!\w))?
+        (?:\+\+ | [\#+](?!\w)
+          # A grade's minus, but not the hyphen of "US- and UK-based" or of a broken line.
+          | (?<=\b\p{{Lu}}{{2,4}})[-−–](?![\w-]|\n\p{{Ll}}|,?\s(?:(?:and|or|to)\s)?\w+-\w))?
     )(?P<contraction>\ ?['’](?i:ll|re|ve|d|m|t)\b)?""",
     regex.VERBOSE,
 )

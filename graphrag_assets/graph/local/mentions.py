@@ -9,7 +9,7 @@ from graphrag_assets.graph.local.entity_types import OTHER, entity_type
 from graphrag_assets.graph.local.relations import Relation, relations
 from graphrag_assets.text.lexicon import SMALL, is_common
 from graphrag_assets.text.names import Name, names_by_sentence
-from graphrag_assets.text.normalise import name_key
+from graphrag_assets.text.normalise import marked_key, name_key
 from graphrag_assets.text.quotations import LONGEST_EXCERPT, Excerpts
 from graphrag_assets.text.sentences import Span
 from graphrag_assets.text.titles import DEFINES, Title, read_title
@@ -36,7 +36,7 @@ def local_mentions(text: str, title: str) -> list[dict[str, Any]]:
     for span, names in sentences:
         for name in names:
             places[name_key(name.text)].append((name, span))
-    entities = {key: _entity_row(text, found, excerpts) for key, found in places.items()}
+    entities = {key: _entity_row(text, _first_name(found), excerpts) for key, found in places.items()}
     if heading and sentences and (main := _main_row(text, heading, sentences, places, excerpts)):
         own = name_key(heading.name)
         if own in entities:
@@ -44,24 +44,45 @@ def local_mentions(text: str, title: str) -> list[dict[str, Any]]:
         entities[name_key(heading.text)] = main
         sentences = _with_implied_subject(text, heading, main["type"], sentences)
 
+    rows = {row["name"]: row for row in entities.values()}
+    for found in places.values():
+        rows |= {row["name"]: row for row in _each_spelling(text, found, excerpts) if row["name"] not in rows}
+
+    def listed(name: Name) -> str:
+        return name.text if name.text in rows else str(entities[name_key(name.text)]["name"])
+
     pairs: dict[frozenset[str], tuple[Relation, Span]] = {}
     for span, names in sentences:
         if len(names) < 2:
             continue
         for relation in relations(text, *span, names):
-            pair = frozenset((name_key(relation.source.text), name_key(relation.target.text)))
+            pair = frozenset(map(listed, (relation.source, relation.target)))
             if len(pair) == 2 and (pair not in pairs or relation.strength > pairs[pair][0].strength):
                 pairs[pair] = relation, span
-    return [*entities.values()] + [
+    return [*rows.values()] + [
         {
-            "name": entities[name_key(relation.source.text)]["name"],
-            "target": entities[name_key(relation.target.text)]["name"],
+            "name": listed(relation.source),
+            "target": listed(relation.target),
             "type": relation.type,
             "description": excerpts.around(span, relation.source.start, relation.target.end),
             "strength": relation.strength,
         }
         for relation, span in pairs.values()
     ]
+
+
+def _first_name(found: list[tuple[Name, Span]]) -> list[tuple[Name, Span]]:
+    """Of the places of one key, those of its first name: `AA-` says nothing of `AA`."""
+    first = next((name for name, _ in found if not name.text.isupper()), found[0][0])
+    return [place for place in found if marked_key(place[0].text) == marked_key(first.text)]
+
+
+def _each_spelling(text: str, found: list[tuple[Name, Span]], excerpts: Excerpts) -> list[dict[str, Any]]:
+    """Only resolution merges names, since it records why and obeys the overrides."""
+    spellings: dict[str, list[tuple[Name, Span]]] = defaultdict(list)
+    for name, span in found:
+        spellings[name.text].append((name, span))
+    return [_entity_row(text, own, excerpts) for own in spellings.values()] if len(spellings) > 1 else []
 
 
 def _entity_row(text: str, found: list[tuple[Name, Span]], excerpts: Excerpts) -> dict[str, Any]:
@@ -102,8 +123,11 @@ def _main_row(
     own = name_key(title.name)
     opening = sentences[0][0]
     if own in places:
-        found = [name for name, _ in places[own]]
-        row = _entity_row(text, places[own], excerpts) | {"type": entity_type(text, found, title.qualifier)}
+        titled = [place for place in places[own] if marked_key(place[0].text) == marked_key(title.name)]
+        found = [name for name, _ in titled or places[own]]
+        row = _entity_row(text, titled or places[own], excerpts) | {
+            "type": entity_type(text, found, title.qualifier)
+        }
     elif not title.is_evident and not (title.name[0].isupper() and _defines_part(text, title, sentences[0])):
         return None
     else:
@@ -152,12 +176,15 @@ def _refers_to_title(text: str, span: Span, title: Title, kind: str) -> bool:
 
 def _with_implied_subject(text: str, title: Title, kind: str, sentences: list[Sentence]) -> list[Sentence]:
     """Put the main entity for its bare name, and for the "He" or "The film" that opens a sentence."""
-    own = name_key(title.name)
-    title_words = set(own.split())
+    # Where the text spells the name as the title does, another spelling may be another name.
+    written = {marked_key(name.text) for _, names in sentences for name in names}
+    form = marked_key if marked_key(title.name) in written else name_key
+    own = form(title.name)
+    title_words = set(name_key(title.name).split())
     is_topic = True
     result = []
     for span, names in sentences:
-        names = [replace(name, text=title.text) if name_key(name.text) == own else name for name in names]
+        names = [replace(name, text=title.text) if form(name.text) == own else name for name in names]
         if names and names[0].start == span[0]:
             is_topic = not title_words.isdisjoint(name_key(names[0].text).split())
         elif is_topic and names and _refers_to_title(text, span, title, kind):

@@ -1,10 +1,13 @@
 """The table of aliases, from the overrides, the rules and the model's verdicts, in that order."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from graphrag_assets.graph.local.mentions import MAIN
 from graphrag_assets.graph.local.ordinary_words import ordinary_words
 from graphrag_assets.graph.resolution.candidates import candidate_groups
+from graphrag_assets.graph.resolution.look_alikes import look_alikes
 from graphrag_assets.graph.resolution.name_groups import NameGroups
 from graphrag_assets.graph.resolution.overrides import Overrides, read_overrides
 from graphrag_assets.graph.resolution.rules import Links, apply_rules
@@ -23,18 +26,19 @@ def resolve_names(
 
     Given the text units, the local method leaves out the words that they show to be no names, as discards.
     """
-    overrides = read_overrides(work.settings.overrides)
+    named = mentions.filter(pl.col("target").is_null())
+    overrides = replace(read_overrides(work.settings.overrides), look_alikes=look_alikes(named, text_units))
     has_model = bool(work.settings.model)
-    named = _keyed(mentions.filter(pl.col("target").is_null()), overrides).with_columns(
+    named = _keyed(named, overrides).with_columns(
         pl.col("type").fill_null(UNTYPED).str.to_lowercase(),
         pl.col("description").fill_null(""),
         is_main=pl.col("strength").eq_missing(MAIN) & (not has_model),
     )
-    usages = _usages(named)
+    usages = _usages(_votes(named))
     _warn_of_unknown(overrides, usages, work)
     pinned = {overrides.key(name) for names in overrides.merge for name in names}
     if text_units is not None and not has_model:
-        listed = sorted(pinned.union(*overrides.apart_keys()))
+        listed = sorted(pinned.union(*overrides.apart_keys(overrides.apart + overrides.look_alikes)))
         dropped = ordinary_words(usages.filter(~pl.col("key").is_in(listed)), text_units)
         for document_id, name, reason in dropped.sort("document_id", "name").iter_rows():
             work.discard(name, document_id, reason)
@@ -64,6 +68,16 @@ def _keyed(frame: pl.DataFrame, overrides: Overrides) -> pl.DataFrame:
     names = frame["name"].unique()
     keys = pl.Series("key", [overrides.key(name) for name in names], dtype=pl.String)
     return frame.join(pl.DataFrame([names, keys]).filter(pl.col("key") != ""), on="name")
+
+
+def _votes(named: pl.DataFrame) -> pl.DataFrame:
+    """A text unit counts once for a key, in however many ways it spells it."""
+    name, unit = pl.col("name"), pl.col("text_unit_id")
+    is_alone = unit.is_null() | ~pl.struct(unit, "key").is_duplicated()
+    plainest = named.filter(~is_alone).sort(
+        ~pl.col("is_main"), name == name.str.to_uppercase(), name.str.len_chars(), name
+    )
+    return pl.concat([named.filter(is_alone), plainest.unique(["text_unit_id", "key"], keep="first")])
 
 
 def _commonest(frame: pl.DataFrame, by: list[str], column: str, last: pl.Expr) -> pl.DataFrame:
@@ -149,7 +163,7 @@ def _aliases(
 ) -> pl.DataFrame:
     canonical = _canonical_keys(usages, groups, overrides)
     reasons = {key: reason for chosen in canonical.values() for key, reason in groups.reasons(chosen).items()}
-    titles = dict(_spellings(named, ["key"]).iter_rows())
+    titles = dict(_spellings(_votes(named), ["key"]).iter_rows())
     rows = []
     for document_id, name, key in named.select("document_id", "name", "key").unique().iter_rows():
         target, reason = links.get((document_id, key), (key, reasons.get(key)))

@@ -16,12 +16,13 @@ class NameGroups:
         self._guarded: dict[str, set[str]] = {}
         self.links: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for one, other in overrides.apart_keys():
-            self._apart[one].add(other)
-            self._apart[other].add(one)
-            self._guarded |= {one: {one}, other: {other}}
+            self._keep_apart(one, other)
         for first, *others in overrides.merge:
             for name in others:
                 self.join(overrides.key(first), overrides.key(name), OVERRIDE)
+        for one, other in overrides.apart_keys(overrides.look_alikes):
+            if self.root(one) != self.root(other):
+                self._keep_apart(one, other)
 
     def root(self, key: str) -> str:
         while (parent := self._parents.get(key)) is not None:
@@ -62,6 +63,11 @@ class NameGroups:
                     pending.append(key)
         del found[canonical]
         return found
+
+    def _keep_apart(self, one: str, other: str) -> None:
+        for key, rival in ((one, other), (other, one)):
+            self._apart[key].add(rival)
+            self._guarded.setdefault(self.root(key), set()).add(key)
 
     def _admits(self, root: str, keys: set[str]) -> bool:
         held = self._guarded.get(root, set())

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from graphrag_assets.errors import UsageError
 from graphrag_assets.settings import saved_text
-from graphrag_assets.text.normalise import name_key
+from graphrag_assets.text.normalise import marked_key, name_key
 
 Lists = tuple[tuple[str, ...], ...]
 _EXAMPLE = 'merge = [["Velmont Rail", "VRC"]] and apart = [["Anna Smith", "Smith"]]'
@@ -19,6 +19,8 @@ _EXAMPLE = 'merge = [["Velmont Rail", "VRC"]] and apart = [["Anna Smith", "Smith
 class Overrides:
     merge: Lists = ()
     apart: Lists = ()
+    look_alikes: Lists = ()
+    """Not from the file: names with one key that the texts show to differ. `merge` may still join them."""
 
     @cached_property
     def spelling_keys(self) -> dict[str, str]:
@@ -31,10 +33,15 @@ class Overrides:
         }
 
     def key(self, name: str) -> str:
-        return self.spelling_keys.get(name) or name_key(name)
+        key = name_key(name)
+        return self.spelling_keys.get(name) or (marked_key(name) if key in self._shared_keys else key)
 
-    def apart_keys(self) -> Iterator[tuple[str, str]]:
-        for names in self.apart:
+    @cached_property
+    def _shared_keys(self) -> set[str]:
+        return {name_key(names[0]) for names in self.look_alikes}
+
+    def apart_keys(self, lists: Lists | None = None) -> Iterator[tuple[str, str]]:
+        for names in self.apart if lists is None else lists:
             yield from combinations(map(self.key, names), 2)
 
 

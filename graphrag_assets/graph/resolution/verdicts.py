@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from pydantic import BaseModel
-
+from graphrag_assets.graph.screening import discard_skipped
+from graphrag_assets.llm.replies import Salvageable
 from graphrag_assets.llm.task import Task
 from graphrag_assets.text.sentences import one_line
 from graphrag_assets.work import Work
@@ -14,12 +14,13 @@ _LONGEST_NAME = 120
 _LONGEST_CONTEXT = 140
 
 
-class Verdict(BaseModel):
+class Verdict(Salvageable):
     id: int
     groups: list[list[int]]
 
 
-class Verdicts(BaseModel):
+class Verdicts(Salvageable):
+    # A job whose result is skipped is asked again.
     results: list[Verdict]
 
 
@@ -40,11 +41,13 @@ def same_things(
     if not groups:
         return
     jobs = ["\n".join(_line(at, candidates[key]) for at, key in enumerate(group, 1)) for group in groups]
-    verdicts = work.ask_packed(
-        RESOLVE, jobs, lambda at: " / ".join(candidates[key].name for key in groups[at])
-    )
-    for group, verdict in zip(groups, verdicts, strict=True):
-        answers = [set(numbers) for numbers in verdict.groups] if verdict else []
+    labels = [" / ".join(candidates[key].name for key in group) for group in groups]
+    verdicts = work.ask_packed(RESOLVE, jobs, labels.__getitem__)
+    for group, label, verdict in zip(groups, labels, verdicts, strict=True):
+        if not verdict:
+            continue
+        discard_skipped(verdict, None, work, label)
+        answers = [set(numbers) for numbers in verdict.groups]
         uses = Counter(number for numbers in answers for number in numbers)
         for numbers in answers:
             # A name put in two groups is ambiguous, and would chain them.

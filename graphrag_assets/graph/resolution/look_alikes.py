@@ -1,0 +1,34 @@
+"""Names that differ only by an accent or a sign, and that one passage uses side by side."""
+
+import polars as pl
+
+from graphrag_assets.graph.resolution.overrides import Lists
+from graphrag_assets.text.normalise import comparable, is_written, marked_key, name_key
+
+
+def look_alikes(named: pl.DataFrame, text_units: pl.DataFrame | None) -> Lists:
+    """Lists of spellings with one key that are different names, such as `AA` and `AA-`."""
+    if text_units is None:
+        return ()
+    spellings = pl.DataFrame(
+        [(name, name_key(name), marked_key(name)) for name in named["name"].unique()],
+        schema=dict.fromkeys(("name", "key", "marked"), pl.String),
+        orient="row",
+    ).filter(pl.col("marked").n_unique().over("key") > 1)
+    together = (
+        named.join(spellings, on="name")
+        .group_by("text_unit_id", "key")
+        .agg(pl.col("name").unique().sort())
+        .filter(pl.col("name").list.len() > 1)
+        .join(text_units.select(text_unit_id="id", text="text"), on="text_unit_id")
+    )
+    found = set()
+    for names, text in together.select("name", "text").iter_rows():
+        # A spelling that is only the model's shows nothing, and capitals often go without their accents.
+        plain = comparable(text)
+        written = [name for name in names if is_written(name, plain)]
+        if any(not name.isupper() and not name.isascii() for name in written):
+            written = [name for name in written if not (name.isupper() and name.isascii())]
+        if len(distinct := {marked_key(name): name for name in written}) > 1:
+            found.add(tuple(distinct.values()))
+    return tuple(sorted(found))

@@ -20,11 +20,13 @@ from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.llm.embedded_ray import embedded_ray
 
 NAMESPACE = "graphrag-assets"
-# Ray reads these as it is imported. Without them it reports usage, and hangs under `uv run`.
+# Ray reads these as it is imported. Without them it reports usage, hangs under `uv run`, and answers
+# SIGTERM with a stack dump.
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
 }
 
 SharedT = TypeVar("SharedT")

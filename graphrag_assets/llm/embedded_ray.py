@@ -6,12 +6,14 @@ import shutil
 import site
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import psutil
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from graphrag_assets.errors import GraphRAGError
 
@@ -19,6 +21,15 @@ _LONGEST_TEMP_PATH = 24
 # The autoscaler, the log forwarder and the dashboard's head take half of the start, and `ray.init` has no
 # switch for them. A Ray that renames these methods merely starts more slowly.
 _IDLE_SERVICES = ("start_monitor", "start_log_monitor", "start_api_server")
+_START_SECONDS = 300
+# Ray gives each step of its start 5 to 60 seconds, which a loaded machine can exceed.
+_PATIENCE = {
+    "agent_register_timeout_ms": _START_SECONDS * 1000,
+    "gcs_rpc_server_connect_timeout_s": _START_SECONDS,
+    "health_check_timeout_ms": _START_SECONDS * 1000,
+    "raylet_start_wait_time_s": _START_SECONDS,
+    "worker_register_timeout_seconds": _START_SECONDS,
+}
 
 
 @contextmanager
@@ -31,7 +42,9 @@ def embedded_ray(options: Mapping[str, Any]) -> Iterator[None]:
     with ExitStack() as stack:
         stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         stack.callback(ray.shutdown)
-        _start(scratch, options)
+        # The raylet gives up if its agents are slow, after a time that cannot be set.
+        died = retry_if_exception_type(ChildProcessError)
+        Retrying(retry=died, stop=stop_after_attempt(3), reraise=True)(_start, scratch, options)
         stack.enter_context(_swept_if_killed(scratch))
         yield
 
@@ -59,7 +72,11 @@ def _start(scratch: str, options: Mapping[str, Any]) -> None:
     import ray
     from ray._private.node import Node
 
-    with _own_home(), ExitStack() as restore:
+    waits = {"RAY_gcs_server_port_wait_time_s": str(_START_SECONDS)}
+    with _own_home(), _environment(waits), ExitStack() as restore:
+        if start := getattr(Node, "start_ray_processes", None):
+            restore.callback(setattr, Node, "start_ray_processes", start)
+            setattr(Node, "start_ray_processes", _until_registered(start))  # noqa: B010
         for name in _IDLE_SERVICES:
             if method := getattr(Node, name, None):
                 restore.callback(setattr, Node, name, method)
@@ -69,9 +86,34 @@ def _start(scratch: str, options: Mapping[str, Any]) -> None:
             include_dashboard=False,
             object_store_memory=256 * 2**20,
             _temp_dir=scratch,
-            _system_config={"task_events_report_interval_ms": 0, "prestart_worker_first_driver": False},
+            _system_config={
+                "task_events_report_interval_ms": 0,
+                "prestart_worker_first_driver": False,
+                **_PATIENCE,
+            },
             **options,
         )
+
+
+def _until_registered(start: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Ray waits 30 seconds for its node to register, and has no switch for that. So wait before it does."""
+    from ray._private.services import get_node
+
+    def start_and_wait(node: Any) -> None:
+        start(node)
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline and not node.dead_processes():
+            with suppress(RuntimeError):
+                get_node(node.gcs_address, node.node_id)
+                return
+            time.sleep(0.05)
+        dead = ", ".join(name for name, _ in node.dead_processes())
+        node.kill_all_processes(check_alive=False)
+        if dead:
+            raise ChildProcessError(f"its {dead} ended while starting. The machine may be overloaded.")
+        raise TimeoutError(f"it was not ready after {_START_SECONDS} seconds. The machine may be overloaded.")
+
+    return start_and_wait
 
 
 @contextmanager
@@ -92,7 +134,12 @@ def _own_home() -> Iterator[None]:
         with suppress(FileExistsError):
             token.hardlink_to(draft)
         draft.unlink()
-    changed = {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
+    with _environment({"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}):
+        yield
+
+
+@contextmanager
+def _environment(changed: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in changed}
     os.environ.update(changed)
     try:

@@ -19,16 +19,13 @@ def export(project, kind, folder, collection="default"):
 
 def test_igraph_reads_back_the_same_graph(examples, tmp_path):
     graph = igraph.Graph.Read_GraphML(str(export(examples, "graphml", tmp_path)))
-    assert not graph.is_directed()
+    assert graph.is_directed()
     assert sorted((v["id"], v["label"], v["description"], v.degree()) for v in graph.vs) == examples.rows(
         "SELECT id, title, description, degree FROM entities ORDER BY id"
     )
     assert sorted(
-        (*sorted(graph.vs[e.tuple]["id"]), e["weight"], e["type"]) for e in graph.es
-    ) == examples.rows(
-        "SELECT least(source_id, target_id), greatest(source_id, target_id), weight, type "
-        "FROM relationships ORDER BY ALL"
-    )
+        (graph.vs[e.source]["id"], graph.vs[e.target]["id"], e["weight"], e["type"]) for e in graph.es
+    ) == examples.rows("SELECT source_id, target_id, weight, type FROM relationships ORDER BY ALL")
     for level in (0, 1):
         assert {v["id"]: v[f"community_{level}"] for v in graph.vs if v.degree()} == dict(
             examples.rows("SELECT unnest(entity_ids), id FROM communities_at(?)", level)

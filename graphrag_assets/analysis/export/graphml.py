@@ -26,7 +26,7 @@ def graphml(snapshot: Snapshot) -> Iterator[str]:
         for name, dtype in table.drop(_ENDS, strict=False).schema.items():
             declared = "long" if dtype.is_integer() else "double" if dtype.is_float() else "string"
             yield f'<key id="{_key(kind, name)}" for="{kind}" attr.name="{name}" attr.type="{declared}"/>\n'
-    yield '<graph edgedefault="undirected">\n'
+    yield '<graph edgedefault="directed">\n'
     for kind, table in tables.items():
         for row in table.iter_rows(named=True):
             yield _element(kind, row)

@@ -25,6 +25,10 @@ class CollectionBusy(GraphRAGError):
     """Another run holds the collection's lock."""
 
 
+class StoreDamaged(GraphRAGError):
+    """A file of one collection is lost or cannot be read."""
+
+
 class BudgetReached(GraphRAGError):
     """The next call could pass the budget. Every reply so far is kept."""
 

@@ -15,7 +15,7 @@ from graphrag_assets.store.store import Store
 
 RECEIPT = ".graphrag-assets-export"
 """In an export's folder: the names of the files that exports wrote there, which a later one may replace."""
-_STORE_PARTS = {"graphrag-store.json", "index.duckdb", "catalogs", "collections", "locks"}
+_STORE_PARTS = {"graphrag-store.json", "index.duckdb", "catalogs", "collections", "locks", "dropped"}
 
 
 def write_file(out: Path, store: Store, text: Iterable[str]) -> Path:

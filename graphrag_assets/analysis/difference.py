@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from graphrag_assets.errors import StoreDamaged
 from graphrag_assets.ingest.comparison import compare_documents
 from graphrag_assets.llm.spending import Usage
-from graphrag_assets.store.files import read_parquet
+from graphrag_assets.store.damage import lost_usage
+from graphrag_assets.store.files import UNREADABLE, read_parquet
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import TABLES, USAGE
@@ -73,8 +75,11 @@ def _read(snapshot: Snapshot | None, table: str) -> pl.DataFrame:
 
 
 def _spent(store: Store, old: Snapshot | None, new: Snapshot) -> Usage:
-    file = store.collection(new.collection).usage
-    usage = read_parquet(file) if file.exists() else USAGE.frame()
+    collection = store.collection(new.collection)
+    try:
+        usage = read_parquet(collection.usage, list(USAGE.schema))
+    except UNREADABLE:
+        raise StoreDamaged(lost_usage(collection)) from None
     times = sorted(side.manifest.created_at.replace(tzinfo=None) for side in (old, new) if side)
     usage = usage.filter(pl.col("started_at") <= times[-1])
     if old:

@@ -39,6 +39,7 @@ def run_job(build: Build) -> Snapshot:
         if not said or "Interrupted" in said[0]:
             raise KeyboardInterrupt
         raise GraphRAGError(said[0])
+    build.warnings.extend(build.store.survey().warnings)
     return build.store.snapshot(name)
 
 

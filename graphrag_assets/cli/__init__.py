@@ -4,12 +4,17 @@ import atexit
 import gc
 import json
 import os
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
-from graphrag_assets.cli import exports, history, index, query, sql, trigger
+from graphrag_assets.cli import exports, history, index, query, sql, status, trigger
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.store.location import platform_warning, refuse_windows
 
 _ENDINGS: dict[object, str] = {2: "The arguments are wrong: see stderr.", 130: "Interrupted."}
 
@@ -23,7 +28,7 @@ app = typer.Typer(
 app.command()(index.index)
 app.command()(query.query)
 app.command()(sql.sql)
-app.command()(history.status)
+app.command()(status.status)
 app.command()(history.diff)
 app.command()(history.rollback)
 app.command()(history.prune)
@@ -41,7 +46,11 @@ def main() -> None:
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="graphrag-assets")
+        refuse_windows()
+        if warning := platform_warning():
+            print(f"Warning: {warning}", file=sys.stderr)
+        with _sigterm_as_ctrl_c():
+            app(prog_name="graphrag-assets")
     except GraphRAGError as error:
         _fail(error)
     except BrokenPipeError:
@@ -54,6 +63,19 @@ def main() -> None:
         if "--json" in sys.argv and ended.code in _ENDINGS:
             print(json.dumps({"error": _ENDINGS[ended.code], "exit_code": ended.code}))
         raise
+
+
+@contextmanager
+def _sigterm_as_ctrl_c() -> Iterator[None]:
+    """Docker, systemd and CI stop a command with SIGTERM."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
 
 def _fail(error: GraphRAGError) -> None:

@@ -6,7 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from graphrag_assets.cli.options import COLLECTION, STORE, CollectionOption, JsonOption, StoreOption
+from graphrag_assets.cli.options import (
+    COLLECTION,
+    STORE,
+    CollectionOption,
+    JsonOption,
+    StoreOption,
+    open_store,
+)
 
 
 class Format(StrEnum):
@@ -30,9 +37,8 @@ def explore(
     from graphrag_assets.analysis.explorer.page import explorer_page
     from graphrag_assets.cli.output import say
     from graphrag_assets.settings import full_path
-    from graphrag_assets.store.store import Store
 
-    opened = Store(store)
+    opened = open_store(store)
     snapshot = opened.snapshot(collection)
     page, held = explorer_page(snapshot, max_entities)
     file = write_file(full_path(out), opened, [page])
@@ -57,9 +63,8 @@ def export(
     from graphrag_assets.analysis.export.microsoft import write_graphrag
     from graphrag_assets.analysis.export.neo4j import write_neo4j
     from graphrag_assets.settings import full_path
-    from graphrag_assets.store.store import Store
 
-    opened, out = Store(store), full_path(out)
+    opened, out = open_store(store), full_path(out)
     snapshot = opened.snapshot(collection)
     if format is Format.GRAPHML:
         files = [write_file(out, opened, graphml(snapshot))]

@@ -1,4 +1,4 @@
-"""The commands on snapshots: `status`, `diff`, `rollback`, `prune` and `drop`."""
+"""The commands on snapshots: `diff`, `rollback`, `prune` and `drop`."""
 
 from dataclasses import asdict
 from typing import Annotated
@@ -6,60 +6,14 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from graphrag_assets.cli.options import COLLECTION, STORE, CollectionOption, JsonOption, StoreOption
-
-_TABLES = ("documents", "entities", "relationships", "communities")
-
-
-def status(
-    store: StoreOption = STORE,
-    collection: Annotated[str | None, Option(metavar="NAME", help="Only this collection.")] = None,
-    as_json: JsonOption = False,
-) -> None:
-    """List the collections and their snapshots."""
-    from graphrag_assets.cli.output import print_json, print_table, say
-    from graphrag_assets.store.history import snapshots_of
-    from graphrag_assets.store.store import Store
-
-    opened = Store(store)
-    opened.refresh_catalog()
-    listed = []
-    for name in [collection] if collection else sorted(opened.histories()):
-        current = opened.snapshot(name)
-        snapshots = [
-            {
-                "id": snapshot.id,
-                "current": snapshot.id == current.id,
-                "created_at": snapshot.manifest.created_at.isoformat(timespec="seconds"),
-                "model": snapshot.manifest.settings.get("model"),
-                **{table: snapshot.manifest.outputs[table].rows for table in _TABLES},
-                "failures": snapshot.manifest.failures,
-            }
-            for snapshot in snapshots_of(opened, name)
-        ]
-        source = current.manifest.settings.get("source")
-        listed.append({"name": name, "snapshot": current.id, "source": source, "snapshots": snapshots})
-        if not as_json:
-            say(f"Collection {name!r}, from {source}", style="bold")
-            rows = [
-                [
-                    f"{row['id']}{' (published)' * bool(row['current'])}",
-                    row["created_at"],
-                    row["model"] or "local",
-                ]
-                + [row[column] for column in (*_TABLES, "failures")]
-                for row in snapshots
-            ]
-            print_table(["snapshot", "created", "method", *_TABLES, "failures"], rows)
-    unpublished = [] if collection else opened.unpublished()
-    if as_json:
-        print_json({"store": opened.root, "collections": listed, "unpublished": unpublished})
-    elif unpublished or not listed:
-        say(
-            f"Begun, with nothing published: {', '.join(unpublished)}."
-            if unpublished
-            else "The store is empty."
-        )
+from graphrag_assets.cli.options import (
+    COLLECTION,
+    STORE,
+    CollectionOption,
+    JsonOption,
+    StoreOption,
+    open_store,
+)
 
 
 def diff(
@@ -75,14 +29,14 @@ def diff(
     from graphrag_assets.cli import changes
     from graphrag_assets.cli.output import warn
     from graphrag_assets.store.history import find_snapshot, predecessor
-    from graphrag_assets.store.store import Store
 
-    opened = Store(store)
+    opened = open_store(store)
     after = find_snapshot(opened, collection, new) if new else opened.snapshot(collection)
     before = find_snapshot(opened, collection, old) if old else predecessor(opened, after)
     if before is None and after.manifest.parent:
         warn(
-            f"Snapshot {after.manifest.parent}, which came before, was pruned. So everything counts as added."
+            f"Snapshot {after.manifest.parent}, which came before, was pruned or is damaged. "
+            "So everything counts as added."
         )
     show = changes.as_json if as_json else changes.as_markdown if markdown else changes.as_text
     show(difference(opened, before, after))
@@ -138,9 +92,10 @@ def drop(
     from graphrag_assets.store import history
     from graphrag_assets.store.store import Store
 
+    opened = Store(store)
     if sys.stdin.isatty() and sys.stderr.isatty() and not yes:
         typer.confirm(f"Remove {collection!r} for good, with its paid replies?", abort=True, err=True)
-    freed = history.drop(Store(store), collection)
+    freed = history.drop(opened, collection)
     _tell(
         f"Removed {collection!r}, freeing {freed / 1e6:,.1f} MB.",
         {"dropped": collection, "bytes": freed},

@@ -1,15 +1,18 @@
 """The options that commands share."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from graphrag_assets.errors import UsageError
 
-STORE, COLLECTION = Path("graphrag-store"), "default"
+if TYPE_CHECKING:
+    from graphrag_assets.store.store import Store
+
+STORE, COLLECTION = "graphrag-store", "default"
+# A string, because Path would turn the URL s3://bucket into the folder s3:/bucket.
 StoreOption = Annotated[
-    Path, Option("--store", envvar="GRAPHRAG_STORE", metavar="DIR", help="The store's folder.")
+    str, Option("--store", envvar="GRAPHRAG_STORE", metavar="DIR", help="The store's folder.")
 ]
 CollectionOption = Annotated[
     str,
@@ -27,6 +30,21 @@ RetryFailedOption = Annotated[bool | None, Option("--retry-failed", help="Ask ag
 SetOption = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting of docs/configuration.md.")
 ]
+
+
+def open_store(location: str, refresh: bool = False) -> "Store":
+    """A store that must exist. If it was moved or copied, its DuckDB views are pointed at the new place."""
+    from graphrag_assets.cli.output import warn
+    from graphrag_assets.store.store import Store
+
+    store = Store(location)
+    store.require()
+    if (refresh or store.has_moved()) and not store.refresh_catalog():
+        warn(
+            f"{store.catalog} is out of date, and the store is read-only or its disk is full. In a DuckDB "
+            "client, its views may fail, or read the store that this one was copied from. Commands do work."
+        )
+    return store
 
 
 def parse_assignments(assignments: list[str] | None) -> dict[str, Any]:

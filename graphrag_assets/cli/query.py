@@ -21,6 +21,7 @@ from graphrag_assets.cli.options import (
     MaxTokensOption,
     SetOption,
     StoreOption,
+    open_store,
     parse_assignments,
 )
 from graphrag_assets.errors import UsageError
@@ -77,7 +78,7 @@ def query(
         "max_cost": max_cost,
     }
     given = parse_assignments(assignments) | {name: flag for name, flag in flags.items() if flag is not None}
-    index = Index.open(store, collection, **given)
+    index = Index.open(open_store(store).root, collection, **given)
     with answer_display(silent=as_json) as on_text:
         answer = index.ask(
             question,

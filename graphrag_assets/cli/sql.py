@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from graphrag_assets.cli.options import STORE, JsonOption, StoreOption
+from graphrag_assets.cli.options import STORE, JsonOption, StoreOption, open_store
 from graphrag_assets.errors import UsageError
 
 
@@ -17,11 +17,11 @@ def sql(
 ) -> None:
     """Run read-only SQL on the catalog."""
     from graphrag_assets.cli import rows
+    from graphrag_assets.cli.output import warn
     from graphrag_assets.store.sql import run_sql
-    from graphrag_assets.store.store import Store
 
     if as_json and as_csv:
         raise UsageError("Pass --json or --csv, not both.")
     show = rows.as_json if as_json else rows.as_csv if as_csv else rows.as_table
-    with run_sql(Store(store), query, collection) as result:
+    with run_sql(open_store(store, refresh=True), query, collection, warn) as result:
         show(result)

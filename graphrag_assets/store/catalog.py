@@ -1,14 +1,16 @@
 """The DuckDB catalog: commented views over the published Parquet files, and the helper macros."""
 
+import errno
 import glob
+import os
+import re
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import duckdb
 import polars as pl
 
-from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.store.files import file_digest
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.tables import TABLES, USAGE, Table
@@ -24,16 +26,22 @@ _SQL_TYPES = {
 }
 
 
-def statements(snapshots: Sequence[Snapshot], usage: Mapping[str, Path]) -> list[str]:
-    """The SQL that makes the catalog."""
-    made = []
+def statements(
+    snapshots: Sequence[Snapshot],
+    usage: Mapping[str, Path],
+    damage: Mapping[str, Sequence[str]] | None = None,
+    locate: Callable[[Path], Path] = lambda path: path,
+) -> list[str]:
+    """The SQL that makes the catalog. `locate` gives the path by which DuckDB is to read a file."""
+    made, sources = [], {}
     for table in TABLES.values():
         if table is USAGE:
             files = {name: [path] for name, path in usage.items()}
         else:
             files = {snapshot.collection: snapshot.files(table.name) for snapshot in snapshots}
-        made += _view(table, files)
-    return [*made, _MACROS.read_text("utf-8")]
+        sources[table.name] = _select(table, {name: [*map(locate, paths)] for name, paths in files.items()})
+        made += _view(table, sources[table.name])
+    return [*made, _macros(sources), *_damage_view(damage or {})]
 
 
 def write_catalog(path: Path, script: Sequence[str]) -> None:
@@ -48,11 +56,12 @@ def write_catalog(path: Path, script: Sequence[str]) -> None:
             db.execute(";\n".join(script))
             db.execute("COMMIT; CHECKPOINT catalog")
     except duckdb.Error as error:
+        for leftover in path.parent.glob("draft.duckdb*"):
+            leftover.unlink()
+        # DuckDB gives no error number.
         cause = str(error).splitlines()[0]
-        mend = " If that file is lost or damaged, `index` on its collection rebuilds it." * (
-            ".parquet" in cause
-        )
-        raise GraphRAGError(f"Cannot write the catalog in {path.parent}: {cause}.{mend}") from None
+        full = os.strerror(errno.ENOSPC) in cause
+        raise OSError(errno.ENOSPC if full else errno.EIO, f"Cannot write the catalog: {cause}") from None
     path.with_suffix(".sha256").write_text(file_digest(draft))
     draft.replace(path)
 
@@ -74,7 +83,31 @@ def literal(value: object) -> str:
     return "'" + str(value).replace("'", "''") + "'"
 
 
-def _view(table: Table, files: Mapping[str, Sequence[Path]]) -> list[str]:
+def _macros(sources: Mapping[str, str]) -> str:
+    """Write out `$view` and `$macro(argument)` in full.
+
+    DuckDB looks up the names in a macro in the caller's database. So in an attached catalog they would be
+    missing, or would mean the caller's own tables.
+    """
+    script = _MACROS.read_text("utf-8")
+    macros = {name: rest for name, *rest in re.findall(r"MACRO (\w+)\((\w+)\) AS TABLE(.*?);", script, re.S)}
+
+    def call(match: re.Match[str]) -> str:
+        parameter, body = macros[match[1]]
+        return f"({body.replace(parameter, match[2])})"
+
+    script = re.sub(r"\$(\w+)\((\w+)\)", call, script)
+    return re.sub(r"\$(\w+)", lambda match: f"({sources[match[1]]})", script)
+
+
+def _damage_view(damage: Mapping[str, Sequence[str]]) -> list[str]:
+    """Only while there is damage. It tells a DuckDB client what the other views lack."""
+    rows = [f"({literal(name)}, {literal(text)})" for name, texts in damage.items() for text in texts]
+    view = f"CREATE VIEW damaged_collections AS FROM (VALUES {', '.join(rows)}) t(collection, problem)"
+    return [view] if rows else []
+
+
+def _select(table: Table, files: Mapping[str, Sequence[Path]]) -> str:
     selects = [
         f"SELECT {literal(collection)} AS collection, * FROM read_parquet("
         f"[{', '.join(literal(glob.escape(str(path))) for path in paths)}], hive_partitioning = false)"
@@ -82,7 +115,10 @@ def _view(table: Table, files: Mapping[str, Sequence[Path]]) -> list[str]:
         if paths
     ]
     blanks = ", ".join(f'NULL::{_sql_type(column.dtype)} AS "{column.name}"' for column in table.columns)
-    body = " UNION ALL ".join(selects) or f"SELECT NULL::VARCHAR AS collection, {blanks} WHERE false"
+    return " UNION ALL ".join(selects) or f"SELECT NULL::VARCHAR AS collection, {blanks} WHERE false"
+
+
+def _view(table: Table, body: str) -> list[str]:
     meanings = {"collection": "The collection."} | {column.name: column.meaning for column in table.columns}
     return [
         f"CREATE VIEW {table.name} AS {body}",

@@ -3,26 +3,29 @@
 import json
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.store.files import file_digest, read_parquet, replace_file, sync, write_parquet
+from graphrag_assets.errors import StoreDamaged
+from graphrag_assets.store.files import file_digest, read_parquet, remove, replace_file, sync, write_parquet
 from graphrag_assets.store.lock import WriterLock
 from graphrag_assets.store.snapshot import REPLIES, Manifest, Output, Snapshot
 from graphrag_assets.tables import content_id
 
 
 def _digests(folder: Path) -> dict[str, str]:
-    return {path.name: file_digest(path) for path in sorted(folder.glob("[!.]*"))}
+    try:
+        return {path.name: file_digest(path) for path in sorted(folder.glob("[!.]*"))}
+    except (FileNotFoundError, IsADirectoryError, PermissionError):
+        return {}
 
 
 class Collection:
-    def __init__(self, name: str, folder: Path, lock: WriterLock) -> None:
+    def __init__(self, name: str, folder: Path, lock: WriterLock, on_locked: Callable[[], None]) -> None:
         self.name = name
         self.folder = folder
         self.outputs = folder / "outputs"
@@ -30,14 +33,16 @@ class Collection:
         self.staging = folder / "staged"
         self.ledger = folder / "ledger.sqlite"
         self.usage = folder / "usage.parquet"
-        self._state = folder / "state.json"
-        self._lock = lock
+        self.state = folder / "state.json"
+        self.lock = lock
+        self._on_locked = on_locked
         self._whole: set[str] = set()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Be the collection's only writer, or raise CollectionBusy."""
-        with self._lock.held():
+        with self.lock.held():
+            self._on_locked()
             for folder in (self.outputs, self.snapshots, self.staging):
                 folder.mkdir(parents=True, exist_ok=True)
             self.clear_drafts()
@@ -47,7 +52,7 @@ class Collection:
 
     def is_being_written(self) -> bool:
         """Asking writes nothing, and does not get in the way of a writer that is starting."""
-        return self._lock.is_held()
+        return self.lock.is_held()
 
     def clear_drafts(self) -> None:
         for draft in self.outputs.glob("draft-*"):
@@ -67,7 +72,7 @@ class Collection:
         if _digests(folder) == digests:
             shutil.rmtree(draft)
         else:
-            shutil.rmtree(folder, ignore_errors=True)
+            remove(folder)
             for path in (*draft.iterdir(), draft):
                 sync(path)
             draft.rename(folder)
@@ -110,17 +115,49 @@ class Collection:
         path = self.snapshots / f"{snapshot_id}.json"
         try:
             return Snapshot(self.name, Manifest.model_validate_json(path.read_bytes()), self.outputs)
-        except (FileNotFoundError, ValueError):
-            raise GraphRAGError(
-                f"{path} is lost or damaged. Restore it, or run `drop --collection {self.name}`."
+        except (OSError, ValueError):
+            raise StoreDamaged(
+                f"Collection {self.name!r} is damaged: {path} is lost or cannot be read. Restore it, or "
+                f"rebuild with `index SOURCE --collection {self.name}`, naming its model and settings again, "
+                f"or run `drop --collection {self.name}`."
             ) from None
+
+    def readable(self, snapshot_ids: Iterable[str]) -> list[Snapshot]:
+        """Those of the snapshots whose manifests are whole."""
+        found = []
+        for snapshot_id in snapshot_ids:
+            with suppress(StoreDamaged):
+                found.append(self.snapshot(snapshot_id))
+        return found
 
     def recall(self, name: str) -> Any:
         """A choice that was made once and that later runs must keep, published or not."""
         return self._read_state().get(name)
 
     def remember(self, name: str, value: object) -> None:
-        replace_file(self._state, json.dumps(self._read_state() | {name: value}, indent=1))
+        self.replace_state(self._read_state() | {name: value})
+
+    def replace_state(self, state: Mapping[str, object]) -> None:
+        replace_file(self.state, json.dumps(state, indent=1))
+
+    def state_damage(self) -> str | None:
+        try:
+            self._read_state()
+        except StoreDamaged as error:
+            return str(error)
+        return None
 
     def _read_state(self) -> dict[str, Any]:
-        return json.loads(self._state.read_bytes()) if self._state.exists() else {}
+        try:
+            state = json.loads(self.state.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except (OSError, ValueError):
+            state = None
+        if not isinstance(state, dict):
+            raise StoreDamaged(
+                f"{self.state} is damaged. `index` writes it again if the published snapshot has what it "
+                "held. Otherwise restore it, or remove it: the token counter and any `auto` entity types are "
+                "then chosen again, and if they differ, the documents are paid for again."
+            )
+        return state

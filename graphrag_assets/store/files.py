@@ -1,10 +1,16 @@
 """Writing files so that a crash leaves either the old content or the new."""
 
+import errno
 import hashlib
 import os
+import shutil
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import polars as pl
+
+UNREADABLE = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+"""What reading a lost or damaged Parquet file raises."""
 
 
 def replace_file(path: Path, content: str | pl.DataFrame) -> None:
@@ -38,6 +44,39 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def remove(path: Path) -> None:
+    """Whatever is there, if anything. This needs no free space."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class OpenFiles(ExitStack):
+    """Holds files open, so that a reader can finish with them though a prune erases them meanwhile."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        import resource
+
+        # Each collection has some forty files, and the usual soft limit is 1,024.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))
+        self._room = os.sysconf("SC_OPEN_MAX") // 4 if Path("/dev/fd").is_dir() else 0
+
+    def keep(self, path: Path) -> Path:
+        """A path that stays good until the exit. When descriptors run short, the file's own."""
+        if not self._room:
+            return path
+        self._room -= 1
+        return Path(f"/dev/fd/{self.enter_context(path.open('rb')).fileno()}")

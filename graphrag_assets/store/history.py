@@ -1,11 +1,15 @@
 """Going back, reclaiming space and removing a collection."""
 
-import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from graphrag_assets.errors import UsageError
+from graphrag_assets.errors import GraphRAGError, StoreDamaged, UsageError
 from graphrag_assets.store.collection import Collection
+from graphrag_assets.store.damage import damaged_table
+from graphrag_assets.store.files import is_disk_full, remove
 from graphrag_assets.store.ledger import Ledger
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import History, Store
@@ -22,9 +26,15 @@ class Pruned:
 
 
 def snapshots_of(store: Store, name: str) -> list[Snapshot]:
-    """Oldest first."""
-    store.snapshot(name)
-    return [store.collection(name).snapshot(snapshot) for snapshot in store.histories()[name].snapshots]
+    """Oldest first, without those whose manifests are damaged."""
+    return store.collection(name).readable(history_of(store, name).snapshots)
+
+
+def history_of(store: Store, name: str) -> History:
+    """Of a collection that must exist, and may be damaged."""
+    while not (history := store.histories().get(name)):
+        store.snapshot(name)
+    return history
 
 
 def find_snapshot(store: Store, name: str, prefix: str) -> Snapshot:
@@ -43,13 +53,15 @@ def predecessor(store: Store, snapshot: Snapshot) -> Snapshot | None:
 
 
 def rollback(store: Store, name: str, to: str | None = None) -> Snapshot:
-    store.snapshot(name)
+    history_of(store, name)
     collection = store.collection(name)
-    with collection.writing():
-        current = store.snapshot(name)
-        target = find_snapshot(store, name, to) if to is not None else predecessor(store, current)
+    with _disk_errors(store, "rollback"), collection.writing():
+        target = predecessor(store, store.snapshot(name)) if to is None else find_snapshot(store, name, to)
         if target is None:
-            raise UsageError(f"Snapshot {current.id} of {name!r} has no earlier one to go back to.")
+            current = history_of(store, name).current
+            raise UsageError(f"Snapshot {current} of {name!r} has no earlier one to go back to.")
+        if lost := _lost_folder(collection, target):
+            raise StoreDamaged(f"Cannot go back to snapshot {target.id}: {lost} is lost or has changed.")
 
         def point(histories: dict[str, History]) -> None:
             histories[name].current = target.id
@@ -63,56 +75,82 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
     """Keep the published snapshot and the newest others, `keep` in all, and erase what only the rest used."""
     store.snapshot(name)
     collection = store.collection(name)
-    with collection.writing():
-        size, current, known = folder_size(collection.folder), store.snapshot(name), snapshots_of(store, name)
-        others = [snapshot for snapshot in reversed(known) if snapshot.id != current.id]
-        kept, dropped = [current, *others[: keep - 1]], [snapshot.id for snapshot in others[keep - 1 :]]
-
-        def forget(histories: dict[str, History]) -> None:
-            histories[name].snapshots = [snapshot.id for snapshot in known if snapshot.id not in dropped]
-
-        # First the register, so that a crash leaves spare files and never a snapshot that lacks some.
-        store.update(forget)
-        _restage(collection, current)
+    with _disk_errors(store, "prune"), collection.writing():
+        size, kept = folder_size(collection.folder), _worth_keeping(store, collection, keep)
+        kept_ids = {snapshot.id for snapshot in kept}
+        dropped = [
+            snapshot for snapshot in history_of(store, name).snapshots[::-1] if snapshot not in kept_ids
+        ]
         outputs = {
             output.folder: output for snapshot in kept for output in snapshot.manifest.outputs.values()
         }
-        for file in collection.snapshots.iterdir():
-            if file.stem not in {snapshot.id for snapshot in kept}:
-                file.unlink()
-        for folder in collection.outputs.iterdir():
-            if folder.name not in outputs:
-                _remove(folder, collection.outputs / f"draft-{folder.name}")
-        ledger = Ledger(collection.ledger)
+
+        def forget(histories: dict[str, History]) -> None:
+            histories[name].snapshots = [old for old in histories[name].snapshots if old in kept_ids]
+
+        def erase_files() -> None:
+            for file in collection.snapshots.iterdir():
+                if file.stem not in kept_ids:
+                    remove(file)
+            for folder in collection.outputs.iterdir():
+                if folder.name not in outputs:
+                    remove(folder)
+
+        # First the register, so that a crash leaves only spare files. On a full disk it has to come second.
         try:
+            store.update(forget)
+        except OSError as error:
+            if not is_disk_full(error):
+                raise
+            erase_files()
+            store.update(forget, freeing=True)
+        erase_files()
+        _restage(collection, kept[0])
+        with _ledger_errors(collection), closing(Ledger(collection.ledger)) as ledger:
             keys = collection.keys_of(outputs.values())
             erased, waiting = ledger.erase_all_but(keys, unfinished), ledger.unsettled()
-        finally:
-            ledger.close()
         return Pruned(dropped, erased, max(0, size - folder_size(collection.folder)), waiting)
 
 
 def drop(store: Store, name: str) -> int:
-    """Remove a collection, published or not. Gives the bytes freed."""
+    """Remove a collection, published or not, whatever state its files are in. Gives the bytes freed."""
     store.require()
     collection = store.collection(name)
-    if not collection.folder.exists() and name not in store.histories():
+    if name not in (*store.histories(), *store.unpublished(), *store.unfinished_drops()):
         store.snapshot(name)
-    with collection.writing():
+    with _disk_errors(store, "drop"), collection.lock.held():
         size = folder_size(collection.folder)
-
-        def forget(histories: dict[str, History]) -> None:
-            histories.pop(name, None)
-
-        store.update(forget)
-        _remove(collection.folder, store.root / "dropped" / name)
-        # Again, without its usage.
-        store.update(forget)
+        store.begin_drop(name)
+        store.finish_drops(name)
     return size
 
 
 def folder_size(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    size = 0
+    for path in folder.rglob("*"):
+        with suppress(OSError):
+            size += path.stat().st_size if path.is_file() else 0
+    return size
+
+
+def _worth_keeping(store: Store, collection: Collection, keep: int) -> list[Snapshot]:
+    """The published snapshot first. A damaged one cannot say which replies it needs, so nothing is erased."""
+    current = store.snapshot(collection.name)
+    others = [other for other in snapshots_of(store, collection.name)[::-1] if other.id != current.id]
+    if lost := _lost_folder(collection, current):
+        raise StoreDamaged(f"Nothing is erased. {damaged_table(collection, lost)}")
+    for position, other in enumerate(others[: keep - 1], 1):
+        if lost := _lost_folder(collection, other):
+            raise StoreDamaged(
+                f"Nothing is erased. Snapshot {other.id} is damaged: {lost} is lost or has changed. "
+                f"Restore it, or erase that snapshot too with --keep {position}."
+            )
+    return [current, *others[: keep - 1]]
+
+
+def _lost_folder(collection: Collection, snapshot: Snapshot) -> Path | None:
+    outputs = snapshot.manifest.outputs.values()
+    return next((snapshot.folder(output.asset) for output in outputs if not collection.has(output)), None)
 
 
 def _restage(collection: Collection, snapshot: Snapshot) -> None:
@@ -121,8 +159,30 @@ def _restage(collection: Collection, snapshot: Snapshot) -> None:
         collection.stage(output)
 
 
-def _remove(folder: Path, aside: Path) -> None:
-    """Moved aside first, so that a crash leaves no half of it under its own name."""
-    shutil.rmtree(aside, ignore_errors=True)
-    aside.parent.mkdir(exist_ok=True)
-    shutil.rmtree(folder.rename(aside))
+@contextmanager
+def _disk_errors(store: Store, command: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        fix = "Free a megabyte on its disk" if is_disk_full(error) else "Check its disk and permissions"
+        raise GraphRAGError(
+            f"`{command}` could not finish in {store.root}: {error}. {fix}, and run `{command}` again."
+        ) from None
+
+
+@contextmanager
+def _ledger_errors(collection: Collection) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        if isinstance(error, sqlite3.OperationalError):
+            size = collection.ledger.stat().st_size if collection.ledger.exists() else 0
+            fix = (
+                f"That takes up to {size / 1e6 + 1:,.0f} MB of free space. Run `prune` again with that free."
+            )
+        else:
+            fix = "The file is damaged. Restore it, or remove it and pay again."
+        raise GraphRAGError(
+            f"The old snapshots are erased, but their replies could not be erased from {collection.ledger}: "
+            f"{error}. {fix}"
+        ) from None

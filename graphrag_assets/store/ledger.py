@@ -1,5 +1,6 @@
 """The ledger: every reply and vector that was paid for, and what each run spent."""
 
+import os
 import sqlite3
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -35,13 +36,23 @@ class Entry(NamedTuple):
     """The server that gave it. Empty if that is this machine's embedder, or was not recorded."""
 
 
+def _uri(path: Path | None) -> str:
+    if path is None:
+        return ":memory:"
+    uri = path.absolute().as_uri()
+    if not path.exists() or os.access(path.parent, os.W_OK):
+        return uri
+    # A read-only store. SQLite can read a log that is there, but would fail to make one.
+    return f"{uri}?mode=ro" if path.with_name(f"{path.name}-wal").exists() else f"{uri}?immutable=1"
+
+
 class Ledger:
     """Each write is a transaction of its own, which a killed process cannot lose."""
 
     def __init__(self, path: Path | None = None) -> None:
         self.recipe = ""
         """Of the stage that is paying. Its entries are pending, and safe from `prune`, until it publishes."""
-        self._db = sqlite3.connect(path or ":memory:", timeout=60, check_same_thread=False)
+        self._db = sqlite3.connect(_uri(path), uri=True, timeout=60, check_same_thread=False)
         try:
             self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_SCHEMA}")
         except sqlite3.OperationalError:

@@ -1,5 +1,6 @@
 -- Helper views and macros. Ids are unique only within a collection, so every join includes it.
 -- Only syntax that DuckDB 1.0 knows: a client must load all of these to open the catalog.
+-- In a macro, put a dollar sign before each view or macro that it reads: catalog.py writes those out in full.
 
 CREATE VIEW community_members AS
     SELECT m.collection, m.community_id, m.level, m.entity_id, e.title, e.type, e.degree
@@ -24,17 +25,17 @@ CREATE VIEW run_costs AS
 COMMENT ON VIEW run_costs IS 'One row per run that called a model. Cost is null if any of its prices is unknown.';
 
 CREATE MACRO communities_at(wanted) AS TABLE
-    SELECT * FROM communities WHERE level = wanted OR (level < wanted AND is_leaf);
+    SELECT * FROM $communities WHERE level = wanted OR (level < wanted AND is_leaf);
 COMMENT ON MACRO TABLE communities_at IS 'The partition at a level: its communities, and the leaves above it.';
 
 CREATE MACRO entities_named(entity_name) AS TABLE
-    SELECT e.* FROM entities e
+    SELECT e.* FROM $entities e
     JOIN (
         SELECT DISTINCT collection, id FROM (
             SELECT collection, id, spelling, is_alias FROM (
-                SELECT collection, id, unnest([id, title]) AS spelling, false AS is_alias FROM entities
+                SELECT collection, id, unnest([id, title]) AS spelling, false AS is_alias FROM $entities
                 UNION ALL
-                SELECT collection, id, unnest(aliases), true FROM entities
+                SELECT collection, id, unnest(aliases), true FROM $entities
             )
             WHERE lower(nfc_normalize(spelling)) = lower(nfc_normalize(entity_name))
             QUALIFY is_alias = min(is_alias) OVER (PARTITION BY collection)
@@ -45,12 +46,12 @@ COMMENT ON MACRO TABLE entities_named IS 'The entities with this id or title, in
 CREATE MACRO neighbours(entity_name) AS TABLE
     SELECT e.collection, e.title AS entity, r.neighbour, r.type, r.outgoing, r.weight, r.description,
         e.id AS entity_id, r.neighbour_id, r.id AS relationship_id
-    FROM entities_named(entity_name) e
+    FROM $entities_named(entity_name) e
     JOIN (
         SELECT *, source_id AS near_id, target_id AS neighbour_id, target AS neighbour, true AS outgoing
-        FROM relationships
+        FROM $relationships
         UNION ALL
-        SELECT *, target_id, source_id, source, false FROM relationships
+        SELECT *, target_id, source_id, source, false FROM $relationships
     ) r ON r.collection = e.collection AND r.near_id = e.id
     ORDER BY e.collection, r.weight DESC, r.neighbour;
 COMMENT ON MACRO TABLE neighbours IS 'The entities related to an entity, strongest first. Outgoing is true where the named entity is the source.';
@@ -58,8 +59,8 @@ COMMENT ON MACRO TABLE neighbours IS 'The entities related to an entity, stronge
 CREATE MACRO passages(entity_name) AS TABLE
     SELECT e.collection, e.title AS entity, u.document_id, u.start_char, u.end_char, u.text,
         e.id AS entity_id, u.id AS text_unit_id
-    FROM (SELECT collection, id, title, unnest(text_unit_ids) AS unit_id FROM entities_named(entity_name)) e
-    JOIN text_units u ON u.collection = e.collection AND u.id = e.unit_id
+    FROM (SELECT collection, id, title, unnest(text_unit_ids) AS unit_id FROM $entities_named(entity_name)) e
+    JOIN $text_units u ON u.collection = e.collection AND u.id = e.unit_id
     ORDER BY e.collection, u.document_id, u.start_char;
 COMMENT ON MACRO TABLE passages IS 'The text units that mention an entity, in reading order.';
 
@@ -67,12 +68,12 @@ COMMENT ON MACRO TABLE passages IS 'The text units that mention an entity, in re
 CREATE MACRO paths(from_name, to_name, max_hops := 6) AS TABLE
     WITH RECURSIVE
     steps AS MATERIALIZED (
-        SELECT collection, source_id AS here, target_id AS there, target AS title, id FROM relationships
+        SELECT collection, source_id AS here, target_id AS there, target AS title, id FROM $relationships
         UNION ALL
-        SELECT collection, target_id, source_id, source, id FROM relationships
+        SELECT collection, target_id, source_id, source, id FROM $relationships
     ),
     reached(collection, id, hops) AS (
-        SELECT collection, id, 0 FROM entities_named(to_name)
+        SELECT collection, id, 0 FROM $entities_named(to_name)
         UNION
         SELECT s.collection, s.there, r.hops + 1
         FROM reached r JOIN steps s ON s.collection = r.collection AND s.here = r.id
@@ -81,7 +82,7 @@ CREATE MACRO paths(from_name, to_name, max_hops := 6) AS TABLE
     distances AS MATERIALIZED (SELECT collection, id, min(hops) AS hops FROM reached GROUP BY collection, id),
     walks(collection, id, remaining, titles, entity_ids, relationship_ids) AS (
         SELECT e.collection, e.id, d.hops, [e.title], [e.id], []::VARCHAR[]
-        FROM entities_named(from_name) e JOIN distances d ON d.collection = e.collection AND d.id = e.id
+        FROM $entities_named(from_name) e JOIN distances d ON d.collection = e.collection AND d.id = e.id
         UNION ALL
         SELECT w.collection, s.there, d.hops, list_concat(w.titles, [s.title]),
             list_concat(w.entity_ids, [s.there]), list_concat(w.relationship_ids, [s.id])

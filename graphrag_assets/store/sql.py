@@ -2,20 +2,23 @@
 
 import glob
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
 
 import duckdb
 
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import GraphRAGError, StoreDamaged, UsageError
 from graphrag_assets.store.catalog import literal, statements
+from graphrag_assets.store.damage import Survey
+from graphrag_assets.store.files import OpenFiles
 from graphrag_assets.store.store import Store
 
 _BATCH = 256
 _NUMERIC = re.compile("u?(tiny|small|big|huge)int|u?integer|bignum|float|double|decimal")
 _QUERY_WORD = re.compile(r"(pivot|select|from|with)\b", re.IGNORECASE)
+_IN_THE_QUERY = (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException)
 Row = tuple[str | None, ...]
 
 
@@ -25,6 +28,8 @@ class Result:
 
     db: duckdb.DuckDBPyConnection
     relation: duckdb.DuckDBPyRelation
+    without_damage: Callable[[], "Result | None"]
+    """The same query on the collections that are whole, if a thorough look finds more damage."""
 
     @property
     def names(self) -> list[str]:
@@ -51,44 +56,83 @@ class Result:
     def _rows(self, cell: str) -> Iterator[Row]:
         cells = (cell.format(f"#{position + 1}") for position in range(len(self.relation.columns)))
         # A cursor streams; the relation's own iter_rows first holds the whole result.
-        cursor = self.db.execute(self.relation.project(", ".join(cells)).sql_query())
-        while batch := cursor.fetchmany(_BATCH):
+        try:
+            cursor = self.db.execute(self.relation.project(", ".join(cells)).sql_query())
+            batch = cursor.fetchmany(_BATCH)
+        except duckdb.Error:
+            if not (again := self.without_damage()):
+                raise
+            yield from again._rows(cell)
+            return
+        while batch:
             yield from batch
+            batch = cursor.fetchmany(_BATCH)
 
 
 @contextmanager
-def run_sql(store: Store, query: str, collection: str | None = None) -> Iterator[Result]:
+def run_sql(
+    store: Store, query: str, collection: str | None, warn: Callable[[str], None]
+) -> Iterator[Result]:
     """The views are made in memory, so no analyst's lock on the catalog matters."""
-    store.refresh_catalog()
-    script = _catalog_of(store, collection) if collection else store.catalog_statements()
-    with (
-        TemporaryDirectory() as spill,
-        duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False}) as db,
-    ):
-        try:
-            db.execute(";\n".join(script))
-        except duckdb.Error as error:
-            raise GraphRAGError(f"Cannot read the store at {store.root}: {error}") from None
-        # The views name their files as globs.
-        allowed = f"{literal(store.root)}, {literal(glob.escape(str(store.root)))}"
-        db.execute(
-            f"SET enable_progress_bar = false; SET allowed_directories = [{allowed}]; "
-            "SET python_enable_replacements = false; SET enable_external_access = false"
-        )
-        try:
+    store.require()
+    with ExitStack() as stack:
+        warned: set[str] = set()
+
+        def prepare(thorough: bool) -> Result:
+            db, survey = _connect(store, collection, thorough, stack)
+            for message in survey.warnings:
+                if message not in warned:
+                    warn(message)
+            warned.update(survey.warnings)
             _check_reads_only(db, query)
-            yield Result(db, db.sql(_without_semicolons(query)))
+            return Result(db, db.sql(_without_semicolons(query)), without_damage)
+
+        def new_damage() -> list[str]:
+            return [text for text in store.survey(collection, thorough=True).warnings if text not in warned]
+
+        def without_damage() -> Result | None:
+            return prepare(thorough=True) if new_damage() else None
+
+        try:
+            yield prepare(thorough=False)
         except duckdb.PermissionException:
             raise UsageError(
                 f"`sql` reads only the store. To join other files, open {store.catalog} in a DuckDB client."
             ) from None
         except duckdb.Error as error:
+            if not isinstance(error, _IN_THE_QUERY) and (damage := new_damage()):
+                raise StoreDamaged(f"The query failed: {error} {damage[0]}") from None
             raise UsageError(str(error)) from None
 
 
-def _catalog_of(store: Store, collection: str) -> list[str]:
-    snapshot, usage = store.snapshot(collection), store.collection(collection).usage
-    return statements([snapshot], {collection: usage} if usage.exists() else {})
+def _connect(
+    store: Store, collection: str | None, thorough: bool, stack: ExitStack
+) -> tuple[duckdb.DuckDBPyConnection, Survey]:
+    files = stack.enter_context(OpenFiles())
+    script = None
+    while script is None:
+        if collection:
+            store.snapshot(collection)
+        survey = store.survey(collection, thorough)
+        if collection and not survey.snapshots and survey.damage:
+            raise StoreDamaged(survey.warnings[0])
+        # If a prune has erased a file since the survey, another snapshot is published by now.
+        with suppress(FileNotFoundError):
+            script = statements(survey.snapshots, survey.usage, survey.damage, files.keep)
+    spill = stack.enter_context(TemporaryDirectory())
+    db = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
+    stack.enter_context(db)
+    try:
+        db.execute(";\n".join(script))
+    except duckdb.Error as error:
+        raise GraphRAGError(f"Cannot read the store at {store.root}: {error}") from None
+    # The views name their files as globs. DuckDB follows a descriptor to its file, unless that was erased.
+    allowed = f"{literal(store.root)}, {literal(glob.escape(str(store.root)))}, '/dev/fd'"
+    db.execute(
+        f"SET enable_progress_bar = false; SET allowed_directories = [{allowed}]; "
+        "SET python_enable_replacements = false; SET enable_external_access = false"
+    )
+    return db, survey
 
 
 def _without_semicolons(query: str) -> str:

@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 from docs import tables
-from graphrag_assets.store.catalog import statements
+from graphrag_assets.store.catalog import literal, statements
 from graphrag_assets.tables import USAGE
 from tests.analysis.graphs import AWKWARD
 from tests.project import ROOT
@@ -33,6 +33,24 @@ def test_neighbours_go_both_ways_and_stay_in_their_collection(known):
         ("other", "Bob", True),
         ("other", "Hal", True),
     ]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "neighbours('Ann')",
+        "passages('Cyd')",
+        "paths('Ann', 'Gus')",
+        "entities_named('bob')",
+        "communities_at(0)",
+    ],
+)
+def test_macros_work_in_an_attached_catalog_beside_the_analysts_own_tables(known, call):
+    with duckdb.connect() as db:
+        db.execute(f"ATTACH {literal(known.store.catalog)} AS g (READ_ONLY)")
+        db.execute("CREATE TABLE entities AS SELECT 'mine' AS id; CREATE TABLE communities AS FROM entities")
+        attached = db.execute(f"FROM g.{call} ORDER BY ALL").fetchall()
+    assert attached and attached == known.rows(f"FROM {call} ORDER BY ALL")
 
 
 def test_passages_come_from_the_entitys_own_collection(known):

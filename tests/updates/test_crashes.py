@@ -76,7 +76,9 @@ def test_a_run_killed_in_each_stage_in_turn_ends_as_an_undisturbed_one(project, 
     assert (project.graph(TABLES), len(server.calls)) == undisturbed
 
 
-@pytest.mark.parametrize(("task", "blow"), [("extract", signal.SIGKILL), ("report", signal.SIGINT)])
+@pytest.mark.parametrize(
+    ("task", "blow"), [("extract", signal.SIGKILL), ("report", signal.SIGINT), ("extract", signal.SIGTERM)]
+)
 def test_a_run_stopped_amid_its_calls_leaves_no_ray_and_repays_only_those_in_flight(
     project, server, undisturbed, task, blow
 ):
@@ -97,7 +99,9 @@ def test_a_run_stopped_amid_its_calls_leaves_no_ray_and_repays_only_those_in_fli
         finally:
             os.kill(run.pid, blow)
         said = run.communicate(timeout=120)[1]
-    assert run.returncode == (130 if blow == signal.SIGINT else -blow) and "Traceback" not in said
+    assert run.returncode == (-blow if blow == signal.SIGKILL else 130)
+    assert "Traceback" not in said and "PC: @" not in said
+    assert blow == signal.SIGKILL or "replies are kept" in said
     _, alive = psutil.wait_procs(family, timeout=20)
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
     assert project.graph(TABLES) == before

@@ -77,8 +77,10 @@ def test_index_rebuilds_a_damaged_table_without_a_call(project, server, asset, h
 @pytest.mark.parametrize(
     ("pattern", "command", "words"),
     [
+        ("outputs/entity_mentions-*/replies.parquet", ["prune"], "Nothing is erased"),
+        ("usage.parquet", ["diff"], "index --collection default"),
         ("ledger.sqlite", ["prune"], "ledger"),
-        ("snapshots/*.json", ["status"], "drop --collection default"),
+        ("snapshots/*.json", ["prune"], "drop --collection default"),
         ("outputs/entities-*/entities.parquet", ["export", "graphml", "--out", "{}/g.xml"], "run `index`"),
     ],
 )

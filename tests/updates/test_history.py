@@ -1,8 +1,13 @@
 """`status`, `diff`, `rollback`, `prune` and `drop`."""
 
+import errno
+import os
+import shutil
+
 import pytest
 
 from graphrag_assets.errors import BudgetReached
+from graphrag_assets.store.history import folder_size
 from tests.stories import MILL, villages
 
 SECRET = {"secret.txt": "The heir Zyxxaquil Ormsby hid the deeds at Orla Mill in 1899."}
@@ -85,6 +90,51 @@ def test_drop_removes_one_collection_only(project, server, two):
     assert project.column("SELECT collection FROM documents UNION SELECT collection FROM usage") == ["other"]
     assert files_with(project, "Quillon") == []
     assert project.cli("drop").returncode == 2
+
+
+@pytest.mark.parametrize("finisher", [["drop"], ["prune", "--collection", "other"], ["index", "{}"]])
+def test_an_interrupted_drop_is_reported_and_finished_by_the_next_writer(project, two, monkeypatch, finisher):
+    project.write({"`new`.txt": None}).ask_model(collection="other")
+    rmdir = os.rmdir
+
+    def interrupt(*arguments, **options):
+        rmdir(*arguments, **options)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "rmdir", interrupt)
+        assert project.cli("drop").returncode == 130
+    assert files_with(project, "Quillon")
+    status = project.cli("status", "--json").json
+    assert (status["dropping"], [row["name"] for row in status["collections"]]) == (["default"], ["other"])
+    assert "has not finished" in project.cli("status", "--collection", "default").stdout
+    assert project.cli(*(word.format(project.source) for word in finisher)).returncode == 0
+    assert files_with(project, "Quillon") == [] and project.cli("status", "--json").json["dropping"] == []
+
+
+def test_what_the_first_releases_interrupted_drop_left_is_erased_and_its_namesake_kept(project, two):
+    shutil.copytree(project.store.collection("default").folder, project.store.root / "dropped" / "default")
+    assert project.cli("status", "--json").json["dropping"] == ["default"]
+    assert project.cli("prune").returncode == 0
+    assert files_with(project, "Zyxxaquil") == [] and project.tables_with("Quillon")
+
+
+@pytest.mark.parametrize("command", ["prune", "drop"])
+def test_a_full_disk_can_be_freed(project, two, monkeypatch, command):
+    project.write({"`new`.txt": None}).ask_model(collection="other")
+    folder, fsync = project.store.collection("default").folder, os.fsync
+    capacity = folder_size(folder)
+
+    def full_until_freed(descriptor):
+        if folder_size(folder) >= capacity:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", full_until_freed)
+    refused = project.cli("rollback")
+    assert refused.returncode == 1 and "No space left" in refused.stderr
+    assert project.cli(command).returncode == 0
+    assert files_with(project, "Zyxxaquil") == [] and project.tables_with("Orla Mill")
 
 
 def test_a_run_with_other_settings_does_not_give_up_an_unfinished_runs_replies(project, server):

@@ -2,21 +2,25 @@
 
 import errno
 import json
+import os
 import shutil
 import subprocess
 import sys
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
 
 import duckdb
 import pytest
 
 from graphrag_assets import Index
 from graphrag_assets.assets.build import open_build
-from graphrag_assets.errors import CollectionBusy, GraphRAGError
+from graphrag_assets.errors import CollectionBusy, GraphRAGError, UsageError
+from graphrag_assets.store.sql import run_sql
 from graphrag_assets.tables import TABLES
-from tests.project import ROOT, Project
+from tests.project import COMMAND, ROOT, Project
 from tests.stories import MILL, villages
 
 ANALYST = """
@@ -103,8 +107,6 @@ def test_runs_on_different_collections_all_reach_the_catalog(project, server):
 
 
 def test_a_disk_that_fills_at_any_write_leaves_a_whole_snapshot(project, server, monkeypatch):
-    import os
-
     project.write(MILL).ask_model()
     before, fsync, room = project.graph(), os.fsync, [0]
 
@@ -132,17 +134,75 @@ def test_a_disk_that_fills_at_any_write_leaves_a_whole_snapshot(project, server,
     assert len(set(prompts)) == len(prompts)
 
 
-@pytest.mark.parametrize("links", [True, False], ids=["moved", "copied without links"])
-def test_a_moved_or_copied_store_works(project, server, links):
+@pytest.mark.parametrize(
+    ("links", "command"), [(True, ["status"]), (False, ["diff"]), (True, ["query", "Who built Orla Mill?"])]
+)
+def test_a_moved_or_copied_store_works_after_any_command(project, server, links, command):
     project.write(MILL).ask_model()
     before, moved = project.graph(), Project(project.folder / "o'brien [2] *")
     shutil.copytree(project.store.root, moved.store.root, symlinks=links)
     shutil.rmtree(project.store.root)
-    assert moved.cli("status").returncode == 0
+    assert moved.cli(*command).returncode == 0
     assert moved.graph() == before
     server.calls.clear()
     moved.ask_model(source=project.source)
     assert server.calls == []
+
+
+def test_a_read_only_copy_answers_and_forecasts_from_its_own_files(project, server):
+    # Root ignores permissions unless it gives up that right.
+    as_user = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    if as_user and not shutil.which("setpriv"):
+        pytest.skip("needs setpriv, or a user other than root")
+    project.write(MILL).ask_model()
+    copy = Project(project.folder / "copy #1?")
+    shutil.copytree(project.store.root, copy.store.root, symlinks=True)
+    shutil.rmtree(project.store.root)
+
+    def run(*arguments):
+        done = subprocess.run(
+            [*as_user, *COMMAND, *copy.arguments(arguments)], capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done
+
+    subprocess.run(["chmod", "-R", "a-w", copy.store.root], check=True)
+    try:
+        counted = run("sql", "SELECT count(*) AS n FROM documents", "--json")
+        assert json.loads(counted.stdout) == [{"n": 3}] and "read-only" in counted.stderr
+        forecast = run("index", "--dry-run", "--json", "--set", "chunk_size=1201").stdout
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", copy.store.root], check=True)
+    assert forecast == copy.cli("index", "--dry-run", "--json", "--set", "chunk_size=1201").stdout
+
+
+def test_a_query_under_way_keeps_its_snapshot_through_a_publish_and_a_prune(project, server):
+    project.write(MILL).ask_model()
+    with run_sql(project.store, "SELECT id FROM documents ORDER BY id", None, pytest.fail) as result:
+        project.write(villages(2)).ask_model()
+        assert len(project.cli("prune", "--json").json["snapshots"]) == 1
+        assert [name for (name,) in result.as_text()] == sorted(MILL)
+
+
+@pytest.mark.parametrize("url", ["s3://bucket/store", "gs://bucket", "https://host.test/x", "file:///x"])
+def test_a_url_is_refused_as_a_store_and_makes_no_folder(project, monkeypatch, url):
+    project.write(MILL)
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setattr(project, "arguments", lambda words: [*map(str, words), "--store", url])
+    for command in (["index", project.source], ["status"], ["sql", "SELECT 1"], ["query", "Who?"], ["drop"]):
+        refused = project.cli(*command)
+        assert refused.returncode == 2 and "is a URL" in refused.stderr
+    for given in (url, Path(url)):
+        with pytest.raises(UsageError, match="is a URL"):
+            Index.open(given)
+    assert list(project.folder.iterdir()) == [project.source]
+
+
+@pytest.mark.parametrize(("platform", "code", "words"), [("win32", 1, "WSL"), ("darwin", 0, "never tested")])
+def test_another_platform_is_named_before_any_work(examples, monkeypatch, platform, code, words):
+    monkeypatch.setattr("graphrag_assets.store.location.sys", SimpleNamespace(platform=platform))
+    done = examples.cli("status")
+    assert done.returncode == code and words in done.stderr
 
 
 def test_a_newer_format_is_refused_and_left_alone(project, server):

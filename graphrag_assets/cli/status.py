@@ -1,0 +1,96 @@
+"""The `status` command."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from graphrag_assets.cli.options import STORE, JsonOption, StoreOption, open_store
+
+if TYPE_CHECKING:
+    from graphrag_assets.store.store import History, Store
+
+_TABLES = ("documents", "entities", "relationships", "communities")
+
+
+def status(
+    store: StoreOption = STORE,
+    collection: Annotated[str | None, Option(metavar="NAME", help="Only this collection.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the collections and their snapshots, and check their files."""
+    from graphrag_assets.cli.output import print_json, say, warn
+    from graphrag_assets.store.history import history_of
+
+    opened = open_store(store, refresh=True)
+    dropping = [name for name in opened.unfinished_drops() if collection in (None, name)]
+    histories = opened.histories()
+    if collection and (collection in histories or not dropping):
+        histories = {collection: history_of(opened, collection)}
+    elif collection:
+        histories = {}
+    damage = opened.survey(collection, thorough=True).damage
+    listed = [_describe(opened, name, histories[name], damage.pop(name, [])) for name in sorted(histories)]
+    unpublished = [] if collection else opened.unpublished()
+    if as_json:
+        print_json(
+            {"store": opened.root, "collections": listed, "unpublished": unpublished, "dropping": dropping}
+        )
+    else:
+        for described in listed:
+            _print(described)
+        if unpublished:
+            say(f"Begun, with nothing published: {', '.join(unpublished)}.")
+        if not (listed or unpublished or dropping):
+            say("The store is empty.")
+    for name in dropping:
+        say(
+            f"The `drop` of {name!r} has not finished, so its text may still be on the disk. "
+            "The next `index`, `prune`, `rollback` or `drop` finishes it.",
+            stderr=as_json,
+        )
+    for messages in (*(described["damage"] for described in listed), *damage.values()):
+        for message in messages:
+            warn(message)
+
+
+def _describe(store: "Store", name: str, history: "History", damage: list[str]) -> dict[str, Any]:
+    collection = store.collection(name)
+    snapshots = {snapshot.id: snapshot for snapshot in collection.readable(history.snapshots)}
+    current = snapshots.get(history.current)
+    # The register is read again, since a prune may have erased snapshots meanwhile.
+    still_listed = store.histories().get(name, history).snapshots
+    lost = [old for old in history.snapshots if old in still_listed and old not in snapshots]
+    if current and lost:
+        damage.append(f"Earlier snapshots of {name!r} are damaged: {', '.join(lost)}. `prune` erases them.")
+    damage += filter(None, [collection.state_damage()])
+    return {
+        "name": name,
+        "snapshot": history.current,
+        "source": current.manifest.settings.get("source") if current else None,
+        "damage": damage,
+        "snapshots": [
+            {
+                "id": snapshot.id,
+                "current": snapshot is current,
+                "created_at": snapshot.manifest.created_at.isoformat(timespec="seconds"),
+                "model": snapshot.manifest.settings.get("model"),
+                **{table: snapshot.manifest.outputs[table].rows for table in _TABLES},
+                "failures": snapshot.manifest.failures,
+            }
+            for snapshot in snapshots.values()
+        ],
+    }
+
+
+def _print(collection: dict[str, Any]) -> None:
+    from graphrag_assets.cli.output import print_table, say
+
+    source = f", from {collection['source']}" if collection["source"] else ""
+    say(f"Collection {collection['name']!r}{source}{' (damaged)' * bool(collection['damage'])}", style="bold")
+    rows = [
+        [f"{row['id']}{' (published)' * row['current']}", row["created_at"], row["model"] or "local"]
+        + [row[column] for column in (*_TABLES, "failures")]
+        for row in collection["snapshots"]
+    ]
+    if rows:
+        print_table(["snapshot", "created", "method", *_TABLES, "failures"], rows)

@@ -1,0 +1,44 @@
+"""What `index` does about a collection whose manifest or state is damaged."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from graphrag_assets.errors import StoreDamaged
+from graphrag_assets.store.store import Store
+
+
+def allow_rebuild(store: Store, name: str, given: Mapping[str, Any]) -> list[str]:
+    """Let a run replace a snapshot whose manifest is lost. Gives the warnings.
+
+    The manifest held the settings. So the user must name them again, or a model's graph could be
+    replaced by the local method's unasked.
+    """
+    try:
+        store.published(name)
+    except StoreDamaged:
+        if "source" not in given or ("model" not in given and _has_paid(store, name)):
+            raise
+        store.rebuilding.add(name)
+        return [
+            f"The last snapshot of {name!r} is lost or damaged, with the settings that it remembered. "
+            "This is built as a first run, from the settings given now and the cached replies that are left."
+        ]
+    return []
+
+
+def repair_state(store: Store, name: str) -> list[str]:
+    """Write a damaged state file again from the published snapshot. For the writer. Gives the warnings."""
+    collection = store.collection(name)
+    if not collection.state_damage():
+        return []
+    snapshot = store.published(name)
+    # Otherwise the lost choices are recorded nowhere else, and to make them again could cost money.
+    if snapshot is None or [kind.lower() for kind in snapshot.settings.entity_types] == ["auto"]:
+        return []
+    collection.replace_state({"counter": snapshot.manifest.counter} if snapshot.settings.model else {})
+    return [f"{collection.state} was damaged, and is written again from the published snapshot."]
+
+
+def _has_paid(store: Store, name: str) -> bool:
+    collection = store.collection(name)
+    return bool(collection.state_damage() or collection.recall("counter"))

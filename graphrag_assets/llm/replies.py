@@ -78,7 +78,9 @@ def without_reasoning(content: str, prompt: str) -> str:
     return content
 
 
-def _parts_in(value: Any, reply: type[BaseModel], skipped: Skipped) -> Iterator[Parts]:
+def _parts_in(
+    value: Any, reply: type[BaseModel], skipped: Skipped, is_listed: bool = False
+) -> Iterator[Parts]:
     """The reply's fields, wherever they are: in wrappers, under other keys, or as a list's bare items."""
     fields = fields_of(reply)
     if isinstance(value, str) and value.lstrip().startswith(("{", "[", "```")):
@@ -93,7 +95,7 @@ def _parts_in(value: Any, reply: type[BaseModel], skipped: Skipped) -> Iterator[
         wrappers = [
             key for key in keys.values() if isinstance(value[key], dict) and value[key].keys() & fields.keys()
         ]
-        if home and fit > max(len(keys), 1):
+        if home and fit > max(len(keys), 0 if is_listed else 1):
             yield {home: [value]}
             return
         parts = {name: value[key] for name, key in keys.items() if key not in wrappers}
@@ -108,17 +110,19 @@ def _parts_in(value: Any, reply: type[BaseModel], skipped: Skipped) -> Iterator[
             plain = [inner for inner in others if isinstance(inner, list) and not _has_objects(inner)]
             lost += [(_excerpt(inner), "it is a list that was not asked for") for inner in plain if inner]
         skipped += lost
-        yield from ([parts] if parts else []) + nested or ([{home: [value]}] if home else [])
+        yield from ([parts] if parts else []) + nested
 
 
 def _parts_in_list(values: list[Any], reply: type[BaseModel], skipped: Skipped) -> Iterator[Parts]:
     lists = [name for name, field in fields_of(reply).items() if field.item]
     if lists and not _has_objects(values):
-        yield {lists[0]: values}
+        # One string, where objects were asked for, is as likely an apology as a name.
+        if len(values) != 1 or not fields_of(reply)[lists[0]].item_type:
+            yield {lists[0]: values}
         return
     items: Parts = {}
     for value in values:
-        found = list(_parts_in(value, reply, skipped)) if _has_objects(value) else []
+        found = list(_parts_in(value, reply, skipped, is_listed=True)) if _has_objects(value) else []
         if not found:
             skipped.append((_excerpt(value), f"it is none of the {' or '.join(lists)} that were asked for"))
         for parts in found:
@@ -134,7 +138,8 @@ def _home(value: dict[str, Any], reply: type[BaseModel]) -> tuple[str | None, in
     for name, field in fields_of(reply).items():
         if field.item_type:
             keys = matched_keys(value, field.item_type)
-            if next(iter(fields_of(field.item_type))) in keys and len(keys) > best[1]:
+            first = next(iter(fields_of(field.item_type)))
+            if (first in value or (first in keys and len(keys) > 1)) and len(keys) > best[1]:
                 best = name, len(keys)
     return best
 
@@ -187,12 +192,11 @@ def _validated(parts: Parts, kind: type[ReplyT], outer: Skipped) -> ReplyT:
                     raise ValueError(f"{name}: {_why(error)}") from None
                 skipped.append((_excerpt(parts[name]), f"the reply's {name} is unreadable ({_why(error)})"))
     if issubclass(kind, Salvageable):
-        read = kind.model_validate(values | {"skipped": outer + skipped})
+        values["skipped"] = outer + skipped
         outer.clear()
     else:
-        read = kind.model_validate(values)
         outer += skipped
-    return read
+    return kind.model_validate(values)
 
 
 def _valid_items(part: Any, name: str, field: ReplyField, skipped: Skipped) -> list[Any]:

@@ -59,7 +59,7 @@ def matched_keys(given: Mapping[str, Any], kind: type[BaseModel]) -> dict[str, s
         if key not in fields
         for name, field in fields.items()
         if (distance := _distance(key, name)) is not None
-        and (not distance or isinstance(given[key], list) == bool(field.item))
+        and (distance < 2 or isinstance(given[key], list) == bool(field.item))
     ]
     for _, name, key in sorted(near, key=lambda match: match[0]):
         if name not in keys and key not in keys.values():

@@ -13,6 +13,7 @@ _TAG = "(?i:think|thinking|thoughts?|reasoning|reflection|scratchpad)"
 _REASONING_END = re.compile(rf"</{_TAG}>")
 _OPENING = re.compile(rf"""(?:\[\s*)?\{{\s*(?:["']|\w+\s*:)|<(?P<closes>/)?(?P<tag>{_TAG})>""")
 _STRUCTURE = re.compile(rf"{_STRING.pattern}|[{{}}\[\]]|{_REASONING_END.pattern}", re.DOTALL)
+_ELIDED = re.compile(rf"(?P<string>{_STRING.pattern})|(?<=[\[,])\s*(?:…|\.{{3}})(?=\s*[\]}}])", re.DOTALL)
 _FENCE = re.compile(r"\A\s*```\w*|```\s*\Z")
 
 
@@ -62,7 +63,9 @@ def _repaired(texts: Iterator[str]) -> Iterator[Any]:
         except ValueError:
             import json_repair
 
-            yield json_repair.loads(text, skip_json_loads=True)
+            yield json_repair.loads(
+                _ELIDED.sub(lambda match: match["string"] or "", text), skip_json_loads=True
+            )
 
 
 def _escaped(text: str) -> str:

@@ -23,7 +23,8 @@ _ASCII_WORD = re.compile(r"[a-z0-9]+(?:[+#]+(?![a-z0-9]))?")
 _UNSEEN = regex.compile(r"[\p{Cf}\p{Variation_Selector}]")
 # In a script without spaces, a name may touch the next word.
 _LETTER = r"[^\W\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Hangul}]"
-_MINUS = re.compile("[‐-–−]")
+# Romanian is typed with either a cedilla or a comma below.
+_ONE_FORM = str.maketrans(dict.fromkeys("‐‑‒–−", "-") | {"ş": "ș", "ţ": "ț"})
 _SIGN_BEFORE = "[.@#$]"
 _SIGNED = regex.compile(rf"(?<!\S)(?:{_SIGN_BEFORE}(?P<word>\w+)|(?P<word>\w+)[-*′]+)(?!\S)")
 
@@ -51,7 +52,7 @@ def marked_key(name: str) -> str:
 def comparable(text: str) -> str:
     """Without case, and with one form of each accent and of the minus sign."""
     plain = unicodedata.normalize("NFKC", text.replace("™", "").replace("´", "'").casefold())
-    return " ".join(_UNSEEN.sub("", _MINUS.sub("-", plain)).split())
+    return " ".join(_UNSEEN.sub("", plain.translate(_ONE_FORM)).split())
 
 
 def is_written(name: str, text: str) -> bool:

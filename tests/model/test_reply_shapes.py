@@ -71,6 +71,8 @@ OTHER_SHAPES = [
     f"{EMPTY} is the format. {WHOLE}",
     f"{WHOLE} <reasoning>I left out {DRAFT}.</reasoning>",
     f"{WHOLE}\n{WHOLE}",
+    WHOLE + ' The format was {"entities":[…],"relationships":[...]}',
+    as_json(GOOD | {"metadata": {"title": "Tarn Bridge"}}),
 ]
 
 
@@ -128,6 +130,8 @@ def test_bad_parts_are_discards_that_cost_no_call_and_outlive_the_run(project, s
     [
         {},
         {"error": "overloaded"},
+        {"text": "I cannot help."},
+        ["I cannot help."],
         {"entities": "I could not read the text", "relationships": [["a", "b"], ["b", "c"]]},
         {"entities": [{"nom": "Orla Mill"}]},
         {"entities": [TESSA], "relationships": [{"von": "a", "nach": "b"}] * 2},

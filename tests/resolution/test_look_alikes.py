@@ -69,6 +69,13 @@ def test_every_merge_in_a_passage_is_a_row_and_the_overrides_win(project, build)
     assert project.rows(merged) == [("Zurich", "Zürich")]
 
 
+def test_dropped_accents_make_no_second_name_in_a_gloss_or_far_away(build):
+    text = f"She left Kérval for Montreal (French: Montréal). {'It was a long way. ' * 20}She missed Kerval."
+    ids = build({"a.txt": text}, ["Montreal", "Montréal", "Kérval", "Kerval"])
+    assert ids["a.txt", "Montreal"] == ids["a.txt", "Montréal"] == content_id("montreal")
+    assert ids["a.txt", "Kérval"] == ids["a.txt", "Kerval"] == content_id("kerval")
+
+
 def test_a_spelling_that_only_the_model_uses_is_no_second_name(project, server):
     listed = [{"name": name} for name in ("Sinn Féin", "Sinn Fein", ".NET", "NET")]
     server.intercept = lambda call: Reply({"entities": listed}) if call.task == "extract" else None

@@ -74,10 +74,10 @@ def _votes(named: pl.DataFrame) -> pl.DataFrame:
     """A text unit counts once for a key, in however many ways it spells it."""
     name, unit = pl.col("name"), pl.col("text_unit_id")
     is_alone = unit.is_null() | ~pl.struct(unit, "key").is_duplicated()
-    plainest = named.filter(~is_alone).sort(
-        ~pl.col("is_main"), name == name.str.to_uppercase(), name.str.len_chars(), name
+    ranked = named.filter(~is_alone).sort(
+        ~pl.col("is_main"), name == name.str.to_uppercase(), -name.str.len_chars().cast(pl.Int64), name
     )
-    return pl.concat([named.filter(is_alone), plainest.unique(["text_unit_id", "key"], keep="first")])
+    return pl.concat([named.filter(is_alone), ranked.unique(["text_unit_id", "key"], keep="first")])
 
 
 def _commonest(frame: pl.DataFrame, by: list[str], column: str, last: pl.Expr) -> pl.DataFrame:

@@ -42,7 +42,8 @@ def open_store(location: str, refresh: bool = False) -> "Store":
     if (refresh or store.has_moved()) and not store.refresh_catalog():
         warn(
             f"{store.catalog} is out of date, and the store is read-only or its disk is full. In a DuckDB "
-            "client, its views may fail, or read the store that this one was copied from. Commands do work."
+            "client, its views may fail, or read the store that this one was copied from. "
+            "Commands that only read are not affected."
         )
     return store
 

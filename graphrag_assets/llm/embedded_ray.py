@@ -97,15 +97,15 @@ def _start(scratch: str, options: Mapping[str, Any]) -> None:
 
 def _until_registered(start: Callable[[Any], None]) -> Callable[[Any], None]:
     """Ray waits 30 seconds for its node to register, and has no switch for that. So wait before it does."""
-    from ray._private.services import get_node
+    from ray.exceptions import RayError
 
     def start_and_wait(node: Any) -> None:
         start(node)
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline and not node.dead_processes():
-            with suppress(RuntimeError):
-                get_node(node.gcs_address, node.node_id)
-                return
+            with suppress(RayError):
+                if node.get_gcs_client().get_all_node_info(timeout=5):
+                    return
             time.sleep(0.05)
         dead = ", ".join(name for name, _ in node.dead_processes())
         node.kill_all_processes(check_alive=False)

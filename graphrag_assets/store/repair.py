@@ -36,7 +36,10 @@ def repair_state(store: Store, name: str) -> list[str]:
     if snapshot is None or [kind.lower() for kind in snapshot.settings.entity_types] == ["auto"]:
         return []
     collection.replace_state({"counter": snapshot.manifest.counter} if snapshot.settings.model else {})
-    return [f"{collection.state} was damaged, and is written again from the published snapshot."]
+    return [
+        f"{collection.state} was damaged, and is written again from the published snapshot. It no longer "
+        "says which endpoints the cached replies came from, so the present ones are assumed."
+    ]
 
 
 def _has_paid(store: Store, name: str) -> bool:

@@ -1,9 +1,10 @@
 """Documents to text units, cut where the text itself decides, so that an edit moves only nearby cuts."""
 
+import re
 import zlib
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ _FULL = 0.85
 # A cut that outranks all others within so many chunks is always made. No edit reaches past the next two.
 _ANCHOR_REACH = 4
 _FINER = (regex.compile(r"\S+"), regex.compile(r"\X{1,12}"), regex.compile(r"\X"), regex.compile(r"(?s)."))
+# So wide a blank ends a chunk, and no overlap reaches across it.
+_WIDE_BLANK = re.compile(r"\s(?<!\s\s)\s{1000,}")
 _WORD, _SENTENCE, _LINE, _PARAGRAPH, _SECTION = range(5)
 
 
@@ -47,19 +50,34 @@ def split_text(text: str, size: int, overlap: int, counter: TokenCounter) -> Ite
         if body:
             yield len(text) - len(text.lstrip()), len(text.rstrip()), tokens
         return
+    edges = [0, *(edge for blank in _WIDE_BLANK.finditer(text) for edge in blank.span()), len(text)]
+    for offset, stop in zip(edges[::2], edges[1::2], strict=True):
+        for start, end, tokens in _chunks(text[offset:stop], size, overlap, counter):
+            yield offset + start, offset + end, tokens
+
+
+def _chunks(text: str, size: int, overlap: int, counter: TokenCounter) -> Iterator[tuple[int, int, int]]:
     pieces = _pieces(text, size - overlap, counter)
+
+    def count(lead: int, cut: int) -> int:
+        return counter.count(text[pieces[lead].start : pieces[cut - 1].end])
+
     before = [0, *accumulate(piece.tokens for piece in pieces)]
     for first, last in pairwise([0, *_anchors(pieces, before, size), len(pieces)]):
         while first < last:
             lead = bisect_left(before, before[first] - overlap)
             cut = _best_cut(pieces, before, first, last, before[lead] + size, size)
-            # Pieces counted alone may add up to a token or two less than they do together.
-            while (
-                tokens := counter.count(text[pieces[lead].start : pieces[cut - 1].end])
-            ) > size and cut - lead > 1:
-                lead, cut = (lead + 1, cut) if lead < first else (lead, cut - 1)
+            if (tokens := count(lead, cut)) > size:
+                lead, cut = _narrowed(lead, first, cut, lambda span: count(*span) <= size)
+                tokens = count(lead, cut)
             yield pieces[lead].start, pieces[cut - 1].end, tokens
             first = cut
+
+
+def _narrowed(lead: int, first: int, cut: int, fits: Callable[[Span], bool]) -> Span:
+    """Pieces count for more together, with the blanks between them. The overlap gives way first."""
+    spans = [(start, cut) for start in range(lead, first)] + [(first, end) for end in range(cut, first, -1)]
+    return spans[bisect_left(spans, True, hi=len(spans) - 1, key=fits)]
 
 
 def _best_cut(pieces: list[_Piece], before: list[int], first: int, last: int, limit: int, size: int) -> int:
@@ -89,7 +107,7 @@ def _pieces(text: str, most: int, counter: TokenCounter) -> list[_Piece]:
     """Sentences, and the words or characters of those that are too long."""
     pieces: list[_Piece] = []
     spans = sentence_spans(text)
-    for span, (following, _) in zip(spans, [*spans[1:], (len(text), 0)], strict=True):
+    for span, (following, _) in zip(spans, [*spans[1:], (len(text), 0)], strict=False):
         for start, end, tokens in _within(text, span, most, counter, 0):
             kind = _boundary(text, span, following) if end == span[1] else _WORD
             mark = zlib.crc32(text[max(0, end - 48) : end].encode(errors="replace"))

@@ -1,15 +1,14 @@
 """What could not be read has not been removed: the known documents that keep their last version."""
 
-import re
 from dataclasses import replace
 
 import polars as pl
 
+from graphrag_assets.ingest.missing_rows import MissingRows
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.ingest.source import Reading
 
-_KEPT = " Its last version is kept."
-_OPENING_CHARACTERS, _MOST_COMPARISONS = 40, 10**7
+_KEPT = "Its last version is kept"
 _OWN_ID = pl.col("id").str.strip_prefix(pl.col("path") + "#")
 # An id without the path that may qualify it, and without the sheet too.
 _ID_FORMS = pl.concat_list(_OWN_ID, _OWN_ID.str.replace("^[^#]*#", "")).alias("own")
@@ -25,30 +24,20 @@ def with_last_versions(reading: Reading, known: pl.DataFrame) -> tuple[pl.DataFr
             unread = pl.concat([unread, rows])
     found = _giving_way(reading.documents, unread, known)
     missing = known.join(found, on="id", how="anti").join(unread, on="id", how="anti")
-    by_path = missing.with_columns(_ID_FORMS).select("path", "id", "own", "text").rows_by_key("path")
     kept, unread_paths = set(unread["id"]), set(unread["path"])
+    broken_files = missing.filter(
+        pl.col("path").is_in([problem.path for problem in problems if problem.remains])
+    )
+    by_path = {path: MissingRows(rows) for (path,), rows in broken_files.group_by("path")}
     for place, problem in enumerate(problems):
-        rows_of_file = by_path.get(problem.path, []) if problem.remains else []
-        if len(rows_of_file) * len(problems) > _MOST_COMPARISONS:
-            # So much is broken that no missing row can be taken for removed.
-            kept.update(row[0] for row in by_path.pop(problem.path))
-            broken = {rows_of_file[0][0]}
-        else:
-            broken = {row[0] for row in rows_of_file if _is_in(problem.remains, *row[1:])}
-        kept |= broken
-        if broken or (problem.line is None and problem.path in unread_paths):
-            problems[place] = replace(problem, reason=problem.reason + _KEPT)
+        if problem.line is None and problem.path in unread_paths:
+            problems[place] = replace(problem, reason=f"{problem.reason} {_KEPT}.")
+        elif problem.remains and (gone := by_path.get(problem.path)) and (known_id := gone.find(problem)):
+            kept.add(known_id)
+            reason = f"{problem.reason} {_KEPT}, as the document {known_id!r}."
+            problems[place] = replace(problem, document_id=known_id, reason=reason)
     last = known.filter(pl.col("id").is_in(list(kept))).join(found, on="id", how="anti")
     return pl.concat([found, last]).sort("id"), problems
-
-
-def _is_in(remains: str, ids: list[str], text: str) -> bool:
-    """A broken row is known by its id, as a whole cell, or by the start of its text."""
-    opening = text[:_OPENING_CHARACTERS].strip()
-    if opening in remains:
-        return True
-    cell = rf'(?:^|[,;\t|:])\s*"?(?:{"|".join(map(re.escape, ids))})"?\s*(?:$|[,;\t|}}])'
-    return any(own in remains for own in ids) and bool(re.search(cell, remains))
 
 
 def _in_unread_files(reading: Reading, known: pl.DataFrame) -> pl.DataFrame:

@@ -11,6 +11,7 @@ MAX_UNPACKED_BYTES = 1000 * MB
 # A parsed page or Word file is a tree some twenty times the size of its markup.
 MAX_MARKUP_BYTES = 100 * MB
 MAX_ROWS = 5_000_000
+MAX_CELLS = 2_000_000
 MAX_NESTING = 100
 # A title is sent to the model with each of its document's text units.
 MAX_TITLE_CHARACTERS = 300
@@ -28,6 +29,11 @@ def check_size(size: int, limit: int, what: str = "The file is") -> None:
 def check_rows(count: int) -> None:
     if count > MAX_ROWS:
         raise Unreadable(f"The table has more rows than the limit of {MAX_ROWS:,}. Split it.")
+
+
+def check_cells(count: int) -> None:
+    if count > MAX_CELLS:
+        raise Unreadable(f"A table in it has more cells than the limit of {MAX_CELLS:,}. Save that as CSV.")
 
 
 def check_office_archive(location: Path, markup_limit: int) -> None:

@@ -1,5 +1,6 @@
 """What could not be read, and why."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 
@@ -13,6 +14,8 @@ class Problem:
     reason: str
     remains: str = field(default="", compare=False)
     """A broken row as it stands, by which a known document may be recognised."""
+    cells: Sequence[str] = field(default=(), compare=False)
+    """The same row cut at every separator, to find its id."""
 
     @property
     def item(self) -> str:

@@ -1,6 +1,7 @@
 """A table's rows to documents, the same for every format that holds a table."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, dropwhile, islice
 
 from graphrag_assets.ingest.columns import (
@@ -58,7 +59,7 @@ def grid_documents(file: InputFile, grid: Iterable[Row | Problem]) -> Iterator[D
     unnamed = [name for name, position in columns.metadata.items() if not header[position].strip()]
     for row in chain(head, rows):
         if isinstance(row, Problem):
-            yield row
+            yield replace(row, document_id=_id_in(row.cells, len(header), columns))
             continue
         line, cells = row
         # Files that were joined end to end repeat their header.
@@ -67,12 +68,19 @@ def grid_documents(file: InputFile, grid: Iterable[Row | Problem]) -> Iterator[D
         if not is_blank(cells[len(header) :]):
             counts = f"The row has {len(cells)} cells and the header {len(header)}."
             mend = "Name every column, and quote cells that hold the separator."
-            yield file.problem(line, f"{counts} {mend}", remains=",".join(cells))
+            yield file.problem(line, f"{counts} {mend}", _id_in(cells, len(header), columns), ",".join(cells))
             continue
         cells = [*cells, *[""] * (len(header) - len(cells))]
         # Spreadsheets pad a table with columns that have neither a name nor values.
         padding = [name for name in unnamed if not cells[columns.metadata[name]].strip()]
         yield row_document(file, line, cells, columns.without(padding) if padding else columns)
+
+
+def _id_in(cells: Sequence[str], width: int, columns: Columns) -> str | None:
+    """A broken row's id. Its text may have fallen into several cells, so count from the nearer end."""
+    if columns.id is None or len(cells) < (1 if columns.id == 0 else width):
+        return None
+    return cells[columns.id if columns.id < columns.text else columns.id - width].strip(' "') or None
 
 
 def is_gap(row: Row | Problem) -> bool:

@@ -17,17 +17,18 @@ _BEFORE_NUMBER = words("no nos nr vol fig pp ca approx est jan feb aug sep sept 
 _ABBREVIATION_ENDINGS = {word[-2:] for word in _LEADING | _TRAILING | _BEFORE_NUMBER}
 _STARTERS = FUNCTION - {"will", "may"}
 _CLOSERS = "\"'”’»«“)\\]_*"
+_NOTE_MARK = r"\[\^\w+\]|\^\d+"
 # It opens with one class of characters, which the engine finds several times faster than alternatives.
 _BOUNDARY = re.compile(
     r"[.!?…。！？।؟\n](?:"
-    rf"(?<=[.!?…])(?<![.!?…].)(?P<stop>[.!?…]*+[{_CLOSERS}]*+)(?=\s+(?P<next>\S?))"
+    rf"(?<=[.!?…])(?<![.!?…].)(?P<stop>[.!?…]*+[{_CLOSERS}]*+(?:{_NOTE_MARK})*+)(?=\s+(?P<next>\S?))"
     r"|(?<=[a-z]{2}[.!?])(?=[A-Z](?:[a-z]* |[A-Z ]+:))"
     r"|(?<=[。！？।؟])[。！？।؟]*[”’」』）]*"
     r"|(?<=\n))"
 )
 _LAST_WORD = re.compile(r"(?<![\w.])[\w.]*$")
 _NEXT_WORD = re.compile(r"\s+([A-Z][a-z]*)(?![\w.])")
-_NEXT = re.compile(r"\s*(\S)")
+_BLANKS = re.compile(r"\s*")
 _BLOCK_START = re.compile(r"[ \t]*(?:\r?\n|$|[-*+•>|] |#|\d+[.)] |[^\W\da-z_][^\Wa-z]*(?: [^\Wa-z]+)*: )")
 # A line that hard wrapping cut is about as long as a screen is wide.
 _WRAPPED_LINE = range(45, 121)
@@ -39,10 +40,13 @@ def sentence_spans(text: str) -> list[Span]:
     A heading, a list item or a short line is a sentence of its own; a hard-wrapped line is not.
     """
     spans: list[Span] = []
-    start = line_start = 0
+    start = line_start = next_word = 0
     for match in _BOUNDARY.finditer(text):
         if match[0] == "\n":
-            ends = _line_ends_sentence(text, line_start, match.start())
+            # Looked for once in each run of blank lines, which may be very long.
+            if next_word <= match.start() and (blanks := _BLANKS.match(text, match.start())):
+                next_word = blanks.end()
+            ends = _line_ends_sentence(text, line_start, match.start(), text[next_word : next_word + 1])
             line_start = match.end()
         else:
             ends = match["stop"] is None or _stop_ends_sentence(text, match)
@@ -89,11 +93,10 @@ def _stop_ends_sentence(text: str, stop: re.Match[str]) -> bool:
     return True
 
 
-def _line_ends_sentence(text: str, start: int, end: int) -> bool:
+def _line_ends_sentence(text: str, start: int, end: int, following: str) -> bool:
     if _BLOCK_START.match(text, end + 1) or text.startswith("#", start):
         return True
-    following = _NEXT.match(text, end)
-    return end - start not in _WRAPPED_LINE and not (following and following[1].islower())
+    return end - start not in _WRAPPED_LINE and not following.islower()
 
 
 def _add_trimmed(spans: list[Span], text: str, start: int, end: int) -> None:

@@ -2,10 +2,12 @@ import random
 from itertools import pairwise
 
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphrag_assets.ingest.chunking import split_documents, split_text
+from graphrag_assets.text.sentences import sentences
 from graphrag_assets.text.tokens import TokenCounter
 from tests.stories import names, sentence
 
@@ -75,3 +77,36 @@ def test_repeated_chunks_have_ids_of_their_own_and_exact_offsets():
     assert all(
         text[start:end] == chunk for chunk, start, end in units["text", "start_char", "end_char"].rows()
     )
+
+
+class Tally(TokenCounter):
+    """Notes how many characters it was asked to count."""
+
+    def __init__(self):
+        object.__setattr__(self, "lengths", [])
+
+    def count(self, text):
+        self.lengths.append(len(text))
+        return super().count(text)
+
+
+@pytest.mark.parametrize("blank", ["\xa0\n", " ", "\u3000\r\n"])
+def test_a_long_run_of_blanks_ends_a_chunk_and_is_never_counted(blank):
+    text, counter = "Anna left. " * 200 + blank * 40_000 + "then Bo came. " * 200, Tally()
+    spans = list(split_text(text, 300, 30, counter))
+    assert max(end - start for start, end, _ in spans) < 2000
+    assert sum(counter.lengths) < 40_000
+
+
+def test_many_blank_lines_between_sentences_are_counted_only_a_few_times():
+    text, counter = ("Anna left." + "\xa0\n" * 20) * 1000, Tally()
+    assert all(tokens <= 1200 for _, _, tokens in split_text(text, 1200, 100, counter))
+    assert sum(counter.lengths) < 60 * len(text)
+
+
+def test_a_sentence_ends_after_its_footnote_mark():
+    assert sentences("Crean left.[^1] Wild stayed.^2 Both lived.") == [
+        "Crean left.[^1]",
+        "Wild stayed.^2",
+        "Both lived.",
+    ]

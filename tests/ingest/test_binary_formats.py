@@ -104,12 +104,15 @@ def test_a_pdf_gives_its_pages_and_a_real_title(tmp_path):
         "b.pdf": pdf("x", title="Microsoft Word - b.doc"),
     }
     reading = read(tmp_path, files)
-    assert (rows(reading), reading.problems) == ([("a.pdf", "Log", "One.\n\nTwo."), ("b.pdf", "b", "x")], [])
+    assert (rows(reading), reading.problems) == (
+        [("a.pdf", "Log", "One.\n\f\n\n\f\nTwo."), ("b.pdf", "b", "x")],
+        [],
+    )
 
 
 def test_a_scan_is_refused_and_a_scanned_page_is_listed(tmp_path):
     reading = read(tmp_path, {"a.pdf": pdf(PICTURE), "b.pdf": pdf("One.", PICTURE)})
-    assert (items(reading), texts(reading)) == (["a.pdf", "b.pdf:2"], ["One."])
+    assert (items(reading), texts(reading)) == (["a.pdf", "b.pdf:2"], ["One.\n\f\n"])
     assert all("OCR" in problem.reason for problem in reading.problems)
 
 
@@ -139,7 +142,7 @@ def test_a_word_file_gives_all_its_text_in_order(tmp_path):
         PackURI("/word/footnotes.xml"), CONTENT_TYPE.WML_FOOTNOTES, notes.encode(), document.part.package
     )
     document.part.relate_to(part, RELATIONSHIP_TYPE.FOOTNOTES)
-    text = "One.\tTwo.\n\n1911 | Ross Sea\n\nNew.\n\nBoxed.\n\nNote."
+    text = "One.\tTwo.\n\n| 1911 | Ross Sea |\n| --- | --- |\n\nNew.\n\nBoxed.\n\nNote."
     assert rows(read(tmp_path, {"a.docx": saved(document.save)})) == [("a.docx", "Log", text)]
 
 

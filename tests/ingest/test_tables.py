@@ -147,7 +147,7 @@ def test_broken_rows_are_listed_by_line_and_the_rest_is_read(tmp_path):
     reading = read(tmp_path, {"a.csv": content})
     assert texts(reading) == ["fine", "quoted", "two\nlines"]
     assert items(reading) == ["a.csv:4", "a.csv:5", "a.csv:6", "a.csv:7", "a.csv:10"]
-    assert [problem.document_id for problem in reading.problems[:3]] == ["2", None, "1"]
+    assert [problem.document_id for problem in reading.problems[:3]] == ["2", "3", "1"]
     assert "repeated from line 2" in reading.problems[2].reason
 
 

@@ -136,3 +136,12 @@ def test_two_tables_that_share_ids_both_survive_one_becoming_unreadable(project,
     (project.source / "mill.csv").write_bytes(b"\x00\x01\x02\xff" * 50)
     project.ask_model()
     assert project.rows("SELECT id, text FROM documents ORDER BY 1") == before
+
+
+def test_a_deleted_row_goes_while_another_is_broken(project, server):
+    head = "id,text,stars\n1,Anna Berg met Joel Dahl.,3\n"
+    project.write({"a.csv": head + "2,Ida Vik met Anna Berg.,5\n4,Erik Moe came and left.,2"}).ask_model()
+    project.write({"a.csv": head + "4,Erik Moe came, saw and left.,2"}).ask_model()
+    assert project.tables_with("Ida Vik") == []
+    assert project.column("SELECT id FROM documents ORDER BY 1") == ["1", "4"]
+    assert project.rows("SELECT item, document_id FROM failures") == [("a.csv:3", "4")]

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import dropwhile, islice
 
 from graphrag_assets.ingest.columns import HEADER_ROWS, find_header, roles_found
@@ -24,17 +25,38 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
     dialects = [(separator, padded) for separator in separators for padded in (False, True)]
     separator, padded = max(dialects, key=lambda dialect: _fit(file, lines, *dialect))
     rows = _rows(file, lines, separator, padded)
-    return grid_documents(file, _watched(file, rows) if separator == "\t" else rows)
+    return grid_documents(file, _watched(file, rows, separator, padded))
 
 
-def _watched(file: InputFile, rows: Iterator[Row | Problem]) -> Iterator[Row | Problem]:
-    """Much TSV knows no quoting, so a quotation that ends in a later row would swallow those between."""
+def _watched(
+    file: InputFile, rows: Iterator[Row | Problem], separator: str, padded: bool
+) -> Iterator[Row | Problem]:
+    """A quote left open, and another that ends a later row, are valid and swallow the rows between."""
+    suspects = []
     for row in rows:
-        if not isinstance(row, Problem) and any("\t" in cell.partition("\n")[2] for cell in row[1]):
-            file.warnings.append(
-                f"read the quoted lines from line {row[0]} as one cell, though they hold tabs."
-            )
+        if not isinstance(row, Problem) and _holds_rows(row[1], separator, padded):
+            suspects.append(row[0])
         yield row
+    if suspects:
+        more = f" and {len(suspects) - 1:,} more places" if len(suspects) > 1 else ""
+        why = "they hold tabs" if separator == "\t" else "they look like rows"
+        file.warnings.append(
+            f"read the quoted lines from line {suspects[0]}{more} as one cell, though {why}. "
+            "Is a quote left open?"
+        )
+
+
+def _holds_rows(cells: Sequence[str], separator: str, padded: bool) -> bool:
+    if separator == "\t":
+        return any("\t" in cell.partition("\n")[2] for cell in cells)
+    if len(cells) < 2 or not any("\n" in cell for cell in cells):
+        return False
+    # In prose, a blank follows a comma, or it ends the line.
+    between_cells = re.compile(re.escape(separator) + ("" if padded else "(?! )"))
+    lines = [line for line in separator.join(cells).split("\n") if line.strip()]
+    is_full = [len(between_cells.findall(line)) >= len(cells) - 1 for line in lines]
+    has_values = any(line.strip(separator).count(separator) for line in lines[1:])
+    return has_values and is_full[0] and 2 * sum(is_full[1:]) > len(is_full) - 1
 
 
 def _fit(file: InputFile, lines: Sequence[str], separator: str, padded: bool) -> tuple[float, ...]:
@@ -79,5 +101,6 @@ def _rows(file: InputFile, lines: Sequence[str], separator: str, padded: bool) -
                 yield start + 1, lines[start].split("\t")
             else:
                 reason = "A quote is left open, or one inside a cell is not doubled."
-                yield file.problem(start + 1, reason, remains=lines[start])
+                problem = file.problem(start + 1, reason, remains=lines[start])
+                yield replace(problem, cells=lines[start].split(separator))
             start += 1

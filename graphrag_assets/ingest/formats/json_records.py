@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from graphrag_assets.ingest.columns import Columns, candidates
@@ -16,6 +16,9 @@ Record = tuple[int, object]
 _TOO_DEEP = f"The JSON nests more than {MAX_NESTING} levels deep, which is the limit."
 _SPACE = re.compile(r"[\s\ufeff]*")
 _PUNCTUATION = re.compile(r"[\s,:]*")
+_MEMBER_OR_BRACKET = re.compile(
+    r'"(?P<key>[^"\\]*+)"\s*+:\s*+(?P<value>"[^"\\]*+"|[-\d.]++)(?=\s*+[,}])|"(?:[^"\\]|\\.)*+"?|[{}]'
+)
 _LINE = re.compile(r"[^\n]+")
 
 
@@ -68,7 +71,7 @@ def _documents(file: InputFile, records: Iterable[Record | Problem]) -> Iterator
             except Unreadable as error:
                 known[header] = str(error)
         if isinstance(columns := known[header], str):
-            yield file.problem(line, columns, remains=",".join(map(_plain, fields.values())))
+            yield file.problem(line, columns, _id_among(file, fields), ",".join(map(_plain, fields.values())))
         elif nests_too_deeply(fields):
             yield file.problem(line, _TOO_DEEP)
         else:
@@ -180,10 +183,26 @@ def _lines(file: InputFile, text: str) -> Iterator[Record | Problem]:
         try:
             value = _DECODER.decode(source)
         except (ValueError, RecursionError) as error:
-            yield file.problem(line, _explain(error), remains=source)
+            yield file.problem(line, _explain(error), _id_among(file, _plain_members(source)), source)
         else:
             # A bare string among broken lines is more likely a shred of a record than a document.
             yield line, value if isinstance(value, dict) else None
+
+
+def _plain_members(source: str) -> dict[str, str]:
+    """What can be made out of a broken record's own strings and numbers, leaving out nested objects."""
+    members, depth = {}, 0
+    for match in _MEMBER_OR_BRACKET.finditer(source):
+        depth += (match[0] == "{") - (match[0] == "}")
+        if match["key"] and depth == 1:
+            members[match["key"]] = match["value"].strip('"')
+    return members
+
+
+def _id_among(file: InputFile, fields: Mapping[str, object]) -> str | None:
+    found = candidates("id", list(fields), file.settings)
+    value = list(fields.values())[found[0]] if len(found) == 1 else None
+    return str(value).strip() or None if isinstance(value, str | int | float) else None
 
 
 def _explain(error: Exception) -> str:

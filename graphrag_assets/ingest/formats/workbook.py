@@ -14,6 +14,7 @@ from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.problems import Problem, Unreadable
 from graphrag_assets.ingest.rows import Row, grid_documents
+from graphrag_assets.ingest.strict_office import as_transitional
 
 
 def read(file: InputFile) -> Iterator[Document | Problem]:
@@ -22,7 +23,9 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
     # openpyxl warns of each feature that it would lose on saving.
     with file.location.open("rb") as stream, warnings.catch_warnings(action="ignore"):
         # It streams rows, whereas calamine allocates the whole rectangle up to the farthest cell.
-        book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+        book = openpyxl.load_workbook(
+            as_transitional(stream), read_only=True, data_only=True, keep_links=False
+        )
         for sheet in book.worksheets:
             if sheet.sheet_state != "visible":
                 file.warnings.append(f"passed over the hidden sheet {sheet.title!r}.")

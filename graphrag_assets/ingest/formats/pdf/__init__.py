@@ -1,22 +1,28 @@
-"""A PDF's text layer. A page's number stands for the line in what is reported."""
+"""A PDF's text layer. A page's number stands for the line in what is reported.
+
+PDFium gives the characters and their places. pypdf gives the properties and the form fields.
+"""
 
 import logging
 import re
-import unicodedata
 from collections.abc import Iterator
 
-from pypdf import PageObject, PasswordType, PdfReader
+from pypdf import PasswordType, PdfReader
 from pypdf.errors import LimitReachedError, PyPdfError
 
 from graphrag_assets.ingest import limits
-from graphrag_assets.ingest.decoding import unix_lines
+from graphrag_assets.ingest.formats.pdf.columns import with_tables
+from graphrag_assets.ingest.formats.pdf.forms import filled_fields, has_xfa_only
+from graphrag_assets.ingest.formats.pdf.legibility import drop_unreadable
+from graphrag_assets.ingest.formats.pdf.pages import read_pages
+from graphrag_assets.ingest.formats.pdf.prose import document_text
+from graphrag_assets.ingest.formats.pdf.running_lines import drop_running_lines
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.problems import Problem, Unreadable
 
 # pypdf logs every flaw that it mends, without the file's name.
 logging.getLogger("pypdf").setLevel(logging.CRITICAL)
 
-_LIGATURE = re.compile("[\ufb00-\ufb06]")
 # What printer drivers and PDF libraries put where the author gave no title.
 _NO_TITLE = re.compile(
     r"\(?(untitled|anonymous|unknown)\)?|Microsoft \w+ - .*|.*\.(docx?|dvi|indd|pdf|tex)", re.I
@@ -30,24 +36,27 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
         if reader.is_encrypted and reader.decrypt("") == PasswordType.NOT_DECRYPTED:
             raise Unreadable("The file is encrypted. Save a copy without the password.")
         _check_unpacked_size(reader)
-        pages, gaps = [], []
-        for number, page in enumerate(reader.pages, 1):
-            try:
-                if text := _text(page):
-                    pages.append(text)
-                elif page.images.keys():
-                    gaps.append(
-                        file.problem(
-                            number, f"Page {number} is a picture with no text. Run OCR on it.", file.path
-                        )
-                    )
-            except Exception:  # pypdf meets a damaged page with errors of every type.
-                gaps.append(file.problem(number, f"Page {number} is damaged.", file.path))
-        if not pages:
-            raise Unreadable("The PDF has no text that can be read. If it is a scan, run OCR on it first.")
         properties = _properties(reader)
+        pages = read_pages(file.location)
+        for page, source in zip(pages, reader.pages, strict=False):
+            page.fields = filled_fields(source)
+        if has_xfa_only(reader):
+            file.warnings.append("is an XFA form, whose values were not read. Print it to a new PDF.")
+    gaps = [
+        file.problem(number, f"Page {number} {fault}", file.path)
+        for number, page in enumerate(pages, 1)
+        if (fault := drop_unreadable(page, file.warnings))
+    ]
+    if not any(page.fields or (page.lines and not page.is_scan) for page in pages):
+        raise Unreadable(
+            "The PDF has no text that can be read. If it is a scan or is garbled, run OCR on it first."
+        )
+    for page in pages:
+        page.lines = with_tables(page.lines, file.warnings)
+    if running := drop_running_lines(pages):
+        properties["running_headers"] = "\n".join(running)
     title = properties.pop("title", "")
-    yield file.whole("\n\n".join(pages), None if _NO_TITLE.fullmatch(title) else title, properties)
+    yield file.whole(document_text(pages), None if _NO_TITLE.fullmatch(title) else title, properties)
     yield from gaps
 
 
@@ -62,11 +71,6 @@ def _check_unpacked_size(reader: PdfReader) -> None:
         except Exception:  # Reported when the page is read.
             continue
         limits.check_size(size, limits.MAX_MARKUP_BYTES, "The pages unpack to at least")
-
-
-def _text(page: PageObject) -> str:
-    text = unix_lines(page.extract_text()).strip()
-    return _LIGATURE.sub(lambda ligature: unicodedata.normalize("NFKC", ligature[0]), text)
 
 
 def _properties(reader: PdfReader) -> dict[str, str]:

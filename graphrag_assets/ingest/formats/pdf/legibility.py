@@ -1,0 +1,62 @@
+"""Pages whose text layer does not say what the page shows: scans, and fonts with a wrong or no map."""
+
+import regex
+
+from graphrag_assets.ingest.formats.pdf.pages import Line, Page
+
+_NO_CHARACTER = regex.compile(r"[\p{Cc}\p{Co}\p{Cn}\ufffd]")
+# UTF-8 read as a Western code page.
+_MISDECODED = regex.compile(r"[ÂÃÐÑ][\x80-\xbf]|â€")
+# Another alphabet's code page, read as a Western one, gives hardly any other letter.
+_ACCENTED = regex.compile("[À-ÖØ-öø-ÿ]")
+_SIGNS_IN_A_WORD = regex.compile(r"(?=[!-@]*[!\"#&][!\"#$%&'*])[!-@]{6}")
+_ALPHABETS = ("Latin", "Cyrillic", "Greek", "Arabic", "Hebrew", "Armenian", "Syriac", "Thaana", "Nko")
+_ALPHABETS_OF_ASIA = ("Devanagari", "Bengali", "Gurmukhi", "Gujarati", "Oriya", "Tamil", "Thai", "Tibetan")
+_SCRIPTS = [regex.compile(rf"\p{{Script={name}}}") for name in _ALPHABETS + _ALPHABETS_OF_ASIA]
+_SHORTEST_JUDGED, _GARBLED_PAGE = 8, 0.3
+_STAMP_LETTERS, _CAPTION_LETTERS, _MARGIN = 25, 200, 0.12
+
+
+def drop_unreadable(page: Page, warnings: list[str]) -> str | None:
+    """Take what is not the page's own text out of its lines, and say what is wrong with the page."""
+    if page.is_damaged:
+        return "is damaged."
+    garbled = {line for line in page.lines if _is_garbled(line)}
+    size = sum(len(line.text) for line in page.lines)
+    if garbled and sum(len(line.text) for line in garbled) > _GARBLED_PAGE * size:
+        rest = [line for line in page.lines if line not in garbled]
+        page.lines = rest if sum(map(_letters, rest)) > _CAPTION_LETTERS else []
+        return "has garbled text, because its fonts do not say which letters they show. Run OCR on it."
+    if garbled:
+        warnings.append("a few lines are garbled, because their fonts do not say which letters they show.")
+    body = [line for line in page.lines if not page.is_in_margin(line, _MARGIN)]
+    letters, is_filled = sum(map(_letters, body)), page.picture_share > 0.5
+    is_bare = page.picture_share > 0 and not any(map(_letters, page.lines)) and size < _STAMP_LETTERS
+    if is_bare or (is_filled and letters < _STAMP_LETTERS) or (page.picture_share > 0.2 and not body):
+        page.lines, page.is_scan = body if letters else [], True
+        return "is a picture with little or no text. Run OCR on it."
+    if is_filled and letters < _CAPTION_LETTERS:
+        warnings.append("some pages are mostly a picture. If those show text, run OCR on the file.")
+    return None
+
+
+def _letters(line: Line) -> int:
+    return sum(map(str.isalpha, line.text))
+
+
+def _is_garbled(line: Line) -> bool:
+    text = line.text
+    if len(text) < _SHORTEST_JUDGED:
+        return False
+    # Old TeX fonts have no map either, but their codes are ASCII's and give ordinary small letters.
+    is_plain = text.isascii() and sum(map(str.islower, text)) > 0.5 * _letters(line)
+    if line.unmapped > 0.3 * len(text) and _letters(line) and not is_plain:
+        return True
+    if len(_NO_CHARACTER.findall(text)) > max(1, 0.08 * len(text)):
+        return True
+    if len(_ACCENTED.findall(text)) > max(_SHORTEST_JUDGED, 0.8 * _letters(line)):
+        return True
+    if sum(map(len, _MISDECODED.findall(text) + _SIGNS_IN_A_WORD.findall(text))) > max(5, 0.1 * len(text)):
+        return True
+    words = (word for word in text.split() if not word.isascii())
+    return any(sum(bool(script.search(word)) for script in _SCRIPTS) > 2 for word in words)

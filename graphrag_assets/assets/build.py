@@ -27,6 +27,7 @@ from graphrag_assets.llm.transport import Transport
 from graphrag_assets.settings import Settings, resolve_settings
 from graphrag_assets.store.files import replace_file
 from graphrag_assets.store.ledger import Ledger
+from graphrag_assets.store.repair import allow_rebuild, repair_state
 from graphrag_assets.store.snapshot import REPLIES, Output, Snapshot
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import COMMUNITIES, DISCARDS, FAILURES, content_id
@@ -125,9 +126,8 @@ class Build:
             worth = Usage(**last.notes.get("worth", {}))
             work.once.worth += Usage(*(round(share * count) for count in astuple(worth)[:3]))
             for found, kept in ((work.failures, work.kept.failures), (work.discards, work.kept.discards)):
-                found += kept.join(
-                    FAILURES.frame(found), on=kept.columns, how="anti", nulls_equal=True
-                ).to_dicts()
+                known = FAILURES.frame(found)
+                found += kept.join(known, on=kept.columns, how="anti", nulls_equal=True).to_dicts()
         return frame, work
 
     @property
@@ -223,14 +223,14 @@ def open_build(
     """The one factory behind the command line and the Dagster resource. A dry build writes nothing."""
     collection = store.collection(name)
 
+    repairs = allow_rebuild(store, name, given)
     _check(settings_of(name, store, given), name, dry)
     with ExitStack() as stack, disk_errors(store):
         if not dry:
             store.create()
             stack.enter_context(collection.writing())
-            # It fails where files are lost, which this run may rebuild.
-            with suppress(GraphRAGError):
-                store.refresh_catalog()
+            repairs += repair_state(store, name)
+            store.refresh_catalog()
         # Again, now that no other run can publish.
         settings = settings_of(name, store, given)
         counter, warnings = _counter(settings, collection.recall("counter"))
@@ -249,7 +249,7 @@ def open_build(
         stack.callback(engine.close)
         build = Build(store, name, settings, engine, run_id or str(uuid.uuid4()))
         build.given = given
-        build.warnings += warnings
+        build.warnings += repairs + warnings
         if not settings.model and (
             idle := [n for n in given if n.endswith("_model") and n != "embedding_model"]
         ):

@@ -108,7 +108,11 @@ def community_reports(
 def embeddings(
     text_units: DataFrame, documents: DataFrame, entities: DataFrame, community_reports: DataFrame, work: Work
 ) -> DataFrame:
-    return embed_index(text_units, documents, entities, community_reports, work)
+    rest = work.kept.rest
+    fresh = embed_index(
+        rest(text_units), documents, rest(entities), rest(community_reports, "community_id"), work
+    )
+    return work.kept.beside(fresh, "kind")
 
 
 @stage()

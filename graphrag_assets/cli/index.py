@@ -1,7 +1,6 @@
 """The `index` command."""
 
 import time
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -78,7 +77,7 @@ def index(
     (_estimate if dry_run else _build)(store, collection, local | given, as_json)
 
 
-def _build(store: Path, collection: str, given: dict[str, Any], as_json: bool) -> None:
+def _build(store: str, collection: str, given: dict[str, Any], as_json: bool) -> None:
     started = time.monotonic()
     from dataclasses import asdict
 
@@ -109,7 +108,7 @@ def _build(store: Path, collection: str, given: dict[str, Any], as_json: bool) -
         raise typer.Exit(EXIT_WITH_GAPS)
 
 
-def _estimate(store: Path, collection: str, given: dict[str, Any], as_json: bool) -> None:
+def _estimate(store: str, collection: str, given: dict[str, Any], as_json: bool) -> None:
     from graphrag_assets.assets.build import open_build
     from graphrag_assets.assets.dry_run import dry_run
     from graphrag_assets.cli.summary import print_forecast

@@ -30,10 +30,11 @@ SUMMARISE = Task("summarise", Summaries, cap=250, role="summary")
 
 def describe(subjects: pl.DataFrame, mentions: pl.DataFrame, work: Work, sentences: int) -> pl.DataFrame:
     """`id` and `description` for each subject. The local method quotes at most so many sentences."""
-    told = mentions.filter(pl.col("description") != "")
+    told = work.kept.rest(mentions).filter(pl.col("description") != "")
     described = (
         _summarised(subjects, told, work) if work.settings.model else _quoted(subjects, told, sentences)
     )
+    described = work.kept.beside(described, "id")
     return subjects.join(described, on="id", how="left").select("id", pl.col("description").fill_null(""))
 
 

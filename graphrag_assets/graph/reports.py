@@ -56,15 +56,18 @@ def write_reports(
     relationship_mentions: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
     material, levels = Material(communities, entities, relationships), work.settings.report_levels
+    kept = {row["community_id"]: row for row in work.kept.rows.iter_rows(named=True)}
+    settled = {*kept, *work.kept.failures["item"]}
     wanted = [
         community
         for community in material.communities
         if len(community.members) > 1 and (not levels or _stands_at(community, levels))
     ]
-    reports = (
-        _written(wanted, material, claims, work)
+    due = [community for community in wanted if community.id not in settled]
+    reports = kept | (
+        _written(due, material, claims, kept, work)
         if work.settings.model
-        else extractive_reports(wanted, material, relationship_mentions)
+        else extractive_reports(due, material, relationship_mentions)
     )
     rows = (
         report | {"community_id": community.id, "level": community.level, "full_content": _markdown(report)}
@@ -80,10 +83,10 @@ def _stands_at(community: Community, levels: Sequence[int]) -> bool:
 
 
 def _written(
-    wanted: list[Community], material: Material, claims: pl.DataFrame, work: Work
+    wanted: list[Community], material: Material, claims: pl.DataFrame, kept: dict[str, Report], work: Work
 ) -> dict[str, Report]:
     budget = work.settings.context_tokens
-    contexts, reports = Contexts(material, claims, work.counter, budget), dict[str, Report]()
+    contexts, reports = Contexts(material, claims, work.counter, budget), dict(kept)
     echoed: list[Community] = []
 
     async def write(community: Community) -> None:

@@ -17,6 +17,7 @@ from graphrag_assets.tables import ENTITY_ALIASES, content_id
 from graphrag_assets.work import Work
 
 _USE = ["document_id", "key"]
+_JUDGED = "model: judged to be the same"
 
 
 def resolve_names(
@@ -138,13 +139,14 @@ def _canonical_keys(usages: pl.DataFrame, groups: NameGroups, overrides: Overrid
 def _ask_model(
     usages: pl.DataFrame, name_embeddings: pl.DataFrame, overrides: Overrides, groups: NameGroups, work: Work
 ) -> None:
+    settled = _repeat_earlier_verdicts(usages, overrides, groups, work)
     canonical = _canonical_keys(usages, groups, overrides)
     spellings = _spellings(usages, ["key"]).iter_rows()
     names = {key: name for key, name in spellings if canonical.get(groups.root(key), key) == key}
     rows = _keyed(name_embeddings.select("name").with_row_index(), overrides).sort("key", "name")
     rows = rows.filter(pl.col("key").is_in(list(names)), pl.col("key").is_first_distinct())
     embedded = pl.DataFrame([rows["key"], name_embeddings["vector"].gather(rows["index"])])
-    found = candidate_groups(names, embedded, groups.may_join)
+    found = [g for g in candidate_groups(names, embedded, groups.may_join) if not settled.issuperset(g)]
 
     asked = usages.filter(pl.col("key").is_in([key for group in found for key in group]))
     best: dict[str, tuple[bool, str, str, str]] = {}
@@ -155,7 +157,22 @@ def _ask_model(
     candidates = {key: Candidate(names[key], kind, context) for key, (_, _, kind, context) in best.items()}
     for first, *others in same_things(found, candidates, work):
         for key in others:
-            groups.join(first, key, "model: judged to be the same")
+            groups.join(first, key, _JUDGED)
+
+
+def _repeat_earlier_verdicts(
+    usages: pl.DataFrame, overrides: Overrides, groups: NameGroups, work: Work
+) -> set[str]:
+    """Merge again what the model merged for an earlier release. Gives the keys that it had before it."""
+    if not work.kept:
+        return set()
+    known = set(usages["key"])
+    for name, title in (
+        work.kept.rows.filter(reason=_JUDGED).select("name", "title").unique().sort("name").rows()
+    ):
+        if known.issuperset(keys := (overrides.key(title), overrides.key(name))):
+            groups.join(*keys, _JUDGED)
+    return set(map(overrides.key, work.kept.ids))
 
 
 def _aliases(

@@ -1,0 +1,187 @@
+"""An upgrade spends no money by itself."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from graphrag_assets import Index
+from graphrag_assets.llm import task
+from tests.fake_openai import StandIn
+from tests.project import MODEL_FLAGS, ROOT, Project
+from tests.stories import MILL, villages
+
+TABLES = ("documents", "text_units", "entities", "relationships", "claims", "community_reports")
+NEW = {"dam.txt": "A dam was raised by Edda Ferrow in 1921. She sold it to Piet Ostrel for the Lake Board."}
+
+
+def chat(server):
+    return [call for call in server.calls if call.task != "embed"]
+
+
+def is_about_the_dam(call):
+    return any(name in call.prompt for name in ("Ferrow", "Ostrel", "Lake Board"))
+
+
+def index(project, *flags):
+    done = project.cli("index", project.source, "--json", "--allow-gaps", *flags)
+    assert done.returncode == 0, done.stderr
+    return done.json
+
+
+@pytest.fixture
+def reword(monkeypatch, tmp_path):
+    """Stands for a later release, whose prompts and chunker all differ."""
+
+    def release():
+        folder = shutil.copytree(task.PROMPTS, tmp_path / "later")
+        for prompt in folder.glob("*.md"):
+            prompt.write_text(prompt.read_text("utf-8").replace("\n", "\nBe exact.\n", 1), "utf-8")
+        monkeypatch.setattr(task, "PROMPTS", folder)
+
+    return release
+
+
+def test_the_first_releases_store_opens_whole(released):
+    [collection] = released.cli("status", "--json").json["collections"]
+    assert [snapshot["documents"] for snapshot in collection["snapshots"]] == [11, 12]
+    assert released.column("SELECT count(*) > 0 FROM claims") == [True]
+    assert released.column("SELECT document_id FROM failures") == ["sealed.txt"]
+    found = Index.open(released.store.root).retrieve("Who trained under Hugo Prell?")
+    assert found[0].document_id == "marlow.txt"
+    assert released.cli("diff", "--json").json["documents"]["added"] == 1
+
+
+def test_an_unchanged_source_costs_nothing_after_an_upgrade(released, server, reword):
+    released.cli("status")
+    before = released.graph(TABLES)
+    reword()
+    assert index(released, "--dry-run")["estimate"]["calls"] == 0
+    for _ in range(2):
+        summary = index(released)
+        assert server.calls == [] and released.graph(TABLES) == before
+        assert summary["documents"]["unchanged"] == 12 and summary["failures"] == 1
+    assert released.cli("rollback", released_first(released)).returncode == 0
+    assert Index.open(released.store.root).retrieve("Orla Mill")
+
+
+def released_first(project):
+    return project.cli("status", "--json").json["collections"][0]["snapshots"][0]["id"]
+
+
+def test_one_more_document_pays_for_itself_alone_even_after_a_prune(released, server, reword):
+    reword()
+    index(released)
+    assert released.cli("prune").returncode == 0
+    index(released.write(NEW))
+    assert {call.task for call in chat(server)} >= {"extract", "claims", "report"}
+    assert all(map(is_about_the_dam, chat(server)))
+    assert sum(len(call.body["input"]) for call in server.asked("embed")) < 15
+    assert released.column("SELECT aliases FROM entities WHERE title = 'Ilse Brandt'") == [["Ilse Brand"]]
+    server.calls.clear()
+    index(released)
+    assert server.calls == []
+
+
+def test_a_removed_document_leaves_the_kept_results_and_the_disk(released, reword):
+    reword()
+    index(released.write({"marlow.txt": None}))
+    assert released.tables_with("trained under") == []
+    released.cli("prune")
+    files = [path for path in released.store.root.rglob("*") if path.is_file()]
+    assert [path for path in files if b"trained under" in path.read_bytes()] == []
+
+
+def test_an_edit_at_the_time_of_the_upgrade_is_followed(released):
+    page = released.source / "tolls.html"
+    index(released.write({"tolls.html": page.read_text().replace("1912", "1913")}))
+    assert released.column("SELECT contains(text, '1913') FROM documents WHERE id = 'tolls.html'") == [True]
+
+
+def test_refresh_is_priced_and_then_equals_a_fresh_build(released, server, reword):
+    reword()
+    assert released.cli("status", "--json").json["collections"][0]["earlier_release"]["mentions"] > 0
+    planned = index(released, "--dry-run", "--refresh")
+    assert server.calls == []
+    index(released, "--refresh")
+    assert planned["stages"]["mentions"]["likely"]["calls"] == len(server.asked("extract")) > 12
+    assert released.cli("status", "--json").json["collections"][0]["earlier_release"] == {}
+    fresh = Project(released.folder / "fresh")
+    fresh.ask_model(source=released.source, claims=True, chunk_size=150)
+    assert released.graph() == fresh.graph()
+    server.calls.clear()
+    index(released, "--refresh")
+    assert server.calls == []
+
+
+def test_the_users_own_change_of_a_setting_still_applies_to_everything(released, server, reword):
+    reword()
+    index(released, "--set", "claim_subject=tolls")
+    assert len(server.asked("claims")) > 10 and server.asked("extract") == []
+
+
+def test_what_an_earlier_release_failed_on_waits_for_retry_failed(released, server, reword):
+    reword()
+    server.intercept = lambda call: None
+    assert index(released, "--retry-failed")["failures"] == 0
+    assert ["sealed letter" in call.prompt for call in server.asked("extract")] == [True]
+
+
+def test_this_releases_results_outlast_the_next_ones_prompts(project, server, reword):
+    project.write(MILL | villages(3, sentences=30)).ask_model(claims=True, chunk_size=150)
+    reword()
+    server.calls.clear()
+    project.write(NEW).ask_model()
+    assert chat(server) and all(map(is_about_the_dam, chat(server)))
+
+
+def test_prompts_copied_from_the_first_release_still_work(project, server):
+    kept = json.loads(next(Path(task.PROMPTS.parent).rglob("first_release.json")).read_bytes())
+    (folder := project.folder / "prompts").mkdir()
+    for stage in kept["stages"].values():
+        for name, text in stage["prompts"].items():
+            (folder / f"{name}.md").write_text(text, "utf-8")
+    snapshot = project.write(MILL).ask_model(claims=True, prompts=folder)
+    assert snapshot.manifest.failures == 0 and project.column("SELECT count(*) > 0 FROM claims") == [True]
+
+
+def test_another_endpoint_warns_until_a_refresh_asks_it(project, server, monkeypatch):
+    index(project.write(MILL), *MODEL_FLAGS)
+    with StandIn().running() as other:
+        monkeypatch.setenv("OPENAI_BASE_URL", other.url)
+        for _ in range(2):
+            assert any(server.url in text and "--refresh" in text for text in index(project)["warnings"])
+        assert other.calls == []
+        index(project, "--refresh")
+        assert len(other.asked("extract")) == len(MILL)
+        assert index(project)["warnings"] == []
+
+
+FINGERPRINTS = """
+import json
+from graphrag_assets.assets.upgrades import STAGES
+from graphrag_assets.settings import Settings
+print(json.dumps({name: stage.code(Settings(model="m")) for name, stage in STAGES.items()}))
+"""
+
+
+def test_a_stages_fingerprint_covers_its_code_and_data_and_no_more(tmp_path):
+    package = shutil.copytree(ROOT / "graphrag_assets", tmp_path / "graphrag_assets")
+
+    def changed_by(*names):
+        for name in names:
+            with next(package.rglob(name)).open("a") as file:
+                file.write("\n# An edit.\n")
+        done = subprocess.run([sys.executable, "-c", FINGERPRINTS], cwd=tmp_path, capture_output=True)
+        seen.append(json.loads(done.stdout))
+        return {name for name in seen[-1] if seen[-1][name] != seen[max(0, len(seen) - 2)][name]}
+
+    seen = []
+    changed_by()
+    assert changed_by("cli/index.py", "query/index.py") == set()
+    assert changed_by("leiden.py", "report.md") == {"communities", "community_reports"}
+    lexicon = changed_by("lexicon.toml")
+    assert "mentions" in lexicon and "communities" not in lexicon

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from graphrag_assets.cli.options import STORE, JsonOption, StoreOption, open_store
+from graphrag_assets.errors import GraphRAGError
 
 if TYPE_CHECKING:
     from graphrag_assets.store.store import History, Store
@@ -54,6 +55,8 @@ def status(
 
 
 def _describe(store: "Store", name: str, history: "History", damage: list[str]) -> dict[str, Any]:
+    from graphrag_assets.assets.upgrades import earlier_rows
+
     collection = store.collection(name)
     snapshots = {snapshot.id: snapshot for snapshot in collection.readable(history.snapshots)}
     current = snapshots.get(history.current)
@@ -63,10 +66,16 @@ def _describe(store: "Store", name: str, history: "History", damage: list[str]) 
     if current and lost:
         damage.append(f"Earlier snapshots of {name!r} are damaged: {', '.join(lost)}. `prune` erases them.")
     damage += filter(None, [collection.state_damage()])
+    try:
+        earlier = earlier_rows(current) if current else {}
+    except (GraphRAGError, ValueError) as error:
+        earlier = {}
+        damage.append(f"The settings that {name!r} remembers cannot be read: {error}")
     return {
         "name": name,
         "snapshot": history.current,
         "source": current.manifest.settings.get("source") if current else None,
+        "earlier_release": earlier,
         "damage": damage,
         "snapshots": [
             {
@@ -94,3 +103,9 @@ def _print(collection: dict[str, Any]) -> None:
     ]
     if rows:
         print_table(["snapshot", "created", "method", *_TABLES, "failures"], rows)
+    if earlier := collection["earlier_release"]:
+        counts = ", ".join(f"{table} ({count:,})" for table, count in earlier.items())
+        say(
+            f"An earlier release wrote rows of: {counts}. They are kept until you run "
+            f"`index --refresh --collection {collection['name']}`. Add --dry-run to see what that would cost."
+        )

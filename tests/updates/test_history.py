@@ -39,6 +39,7 @@ def test_status_lists_the_snapshots(project, two):
         (two[0], False),
         (two[1], True),
     ]
+    assert collection["earlier_release"] == {} and collection["damage"] == []
     assert f"{two[1]} (published)" in project.cli("status").stdout
 
 

@@ -219,7 +219,10 @@ def test_a_store_of_format_1_opens_whole_and_its_replies_still_count(project, se
     """The archive is `MILL`, built with the stand-in and claims. No release may change it."""
     with zipfile.ZipFile(ROOT / "tests" / "updates" / "store-format-1.zip") as archive:
         archive.extractall(project.store.root)
-    assert project.cli("status").returncode == 0
+    assert "index --refresh" in project.cli("status").stdout
+    [listed] = project.cli("status", "--json").json["collections"]
+    assert listed["damage"] == []
+    assert [listed["earlier_release"]["entities"]] == project.column("SELECT count(*) FROM entities")
     assert project.rows("SELECT id, text FROM documents ORDER BY 1") == sorted(MILL.items())
     filled = {table for table in TABLES if project.rows(f"FROM {table} LIMIT 1")}
     assert filled >= {"entities", "relationships", "claims", "community_reports", "embeddings", "usage"}

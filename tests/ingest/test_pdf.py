@@ -142,3 +142,32 @@ def test_filled_form_fields_are_read(tmp_path):
         writer.add_annotation(0, DictionaryObject({NameObject(key): value for key, value in field.items()}))
     reading = read(tmp_path, {"a.pdf": saved(writer.write)})
     assert texts(reading) == ["Claim\nName: Dora Lund\nInsured: ticked\nPaid: not ticked"]
+
+
+def test_a_table_of_wrapped_cells_keeps_its_words_and_gives_a_warning(tmp_path):
+    page = b"".join(at(x, y, word) for x in (10, 70, 130) for y, word in ((150, "Signed"), (143, "today")))
+    reading = read(tmp_path, {"a.pdf": pdf(page)})
+    assert texts(reading)[0].split() == ["Signed", "today"] * 3
+    assert "columns of a table" in reading.warnings[0]
+
+
+@pytest.mark.parametrize("word", ["مرحبا", "שלומך"])
+def test_a_right_to_left_word_is_read_from_the_right(tmp_path, word):
+    plain = at(10, 100, "edcba")
+    spelt = b"".join(
+        f"/Span <</ActualText <feff{ord(letter):04x}>>> BDC ".encode() + at(10 + 3.3 * n, 100, "a") + b"EMC "
+        for n, letter in enumerate(reversed(word))
+    )
+    files = {"a.pdf": mapped(pdf(plain), word), "b.pdf": pdf(spelt)}
+    assert texts(read(tmp_path, files)) == [word, word]
+
+
+def test_text_written_downwards_is_joined(tmp_path):
+    page = b"".join(at(100, 150 - 7 * n, letter) for n, letter in enumerate("abc"))
+    assert texts(read(tmp_path, {"a.pdf": mapped(pdf(page), "日本語")})) == ["日本語"]
+
+
+def test_a_page_that_cannot_be_unpacked_is_a_failure(tmp_path):
+    content = pdf(lines("One."), lines("Two.")).replace(b"/FlateDecode", b"/FlateDecodx", 1)
+    reading = read(tmp_path, {"a.pdf": content})
+    assert (items(reading), texts(reading)) == (["a.pdf:1"], ["\n\f\nTwo."])

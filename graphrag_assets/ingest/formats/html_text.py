@@ -18,7 +18,7 @@ _BLOCKS = {
     *("figcaption", "figure", "footer", "form", "header", "hr", "legend", "li", "main", "p", "section"),
     *("summary", "td", "th", "tr", "center", *_STRUCTURES),
 }
-_MARKS = {"sup": markup.superscript, "sub": markup.subscript}
+_MARKS: dict[str, Callable[[str, str], str]] = {"sup": markup.superscript, "sub": markup.subscript}
 _MARKS |= dict.fromkeys(("del", "s", "strike"), markup.struck)
 _STYLED_MARKS = {"vertical-align:super": "sup", "vertical-align:sub": "sub", "line-through": "s"}
 _MATHML = {

@@ -39,7 +39,11 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
         properties = _properties(reader)
         pages = read_pages(file.location)
         for page, source in zip(pages, reader.pages, strict=False):
-            page.fields = filled_fields(source)
+            try:
+                page.fields = filled_fields(source)
+                source.get_contents()  # PDFium shows a page that it cannot unpack as blank.
+            except Exception:  # pypdf meets a damaged page with errors of every type.
+                page.is_damaged = True
         if has_xfa_only(reader):
             file.warnings.append("is an XFA form, whose values were not read. Print it to a new PDF.")
     gaps = [

@@ -1,17 +1,23 @@
 """Tables in a PDF, which are only phrases that stand under one another."""
 
+import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise, starmap
 from statistics import median
 
 from graphrag_assets.ingest.formats.pdf.pages import Line, Phrase
 from graphrag_assets.ingest.pipe_tables import Cell, Grid, table_blocks
 
 _FARTHEST_ROW, _ALIGNED, _MOST_STRAYS, _PROSE_CHARACTERS = 4, 0.3, 0.2, 30
+_UNEVEN, _TALLEST_CELL = 1.15, 8
+_WORD = re.compile(r"[^\W\d_]{4}")
 _UNSURE = "the columns of a table could not all be told apart, so check the figures taken from it."
 
 
 def with_tables(lines: Sequence[Line], warnings: list[str]) -> list[Line]:
     """The lines, with each table as one of them."""
+    if sum(starmap(_follows_wrapped_cell, pairwise(lines))) > 1:
+        warnings.append(_UNSURE)
     result: list[Line] = []
     for run in _runs(lines):
         widest = max(len(line.phrases) for line in run)
@@ -56,7 +62,17 @@ def _is_sparse_row(line: Line, run: Sequence[Line], following: Line | None) -> b
     """One phrase that keeps to one column, between two rows."""
     if not (run and following and len(following.phrases) > 1 and _is_under(following, line)):
         return False
+    step = run[-1].baseline - line.baseline
+    if len(run) > 1 and step > _UNEVEN * (run[-2].baseline - run[-1].baseline):
+        return False
     return _is_under(line, run[-1]) and len(_overlapped(line.phrases[0], run[0].phrases)) == 1
+
+
+def _follows_wrapped_cell(last: Line, line: Line) -> bool:
+    """The text goes a little way back up, and to the right. A formula does so too, but without words."""
+    is_beside = line.phrases[0].left > last.phrases[-1].right
+    has_words = all(_WORD.search(each.text) for each in (last, line))
+    return is_beside and has_words and 0 < line.baseline - last.baseline < _TALLEST_CELL * line.size
 
 
 def _is_prose(run: Sequence[Line]) -> bool:

@@ -85,7 +85,7 @@ def _page(document: Any, number: int) -> Page:
             share = _picture_area(page) / max((right - left) * (top - bottom), 1)
             if page.get_rotation() in (90, 270):  # Heights are measured across the lines of text.
                 bottom, top = (-right, -left) if page.get_rotation() == 90 else (left, right)
-            lines = [_line(characters) for characters in _characters_by_line(text.raw)]
+            lines = [_line(_in_reading_order(characters)) for characters in _characters_by_line(text.raw)]
             # Letters that were turned into outlines are as good as a picture.
             is_drawn = not lines and raw.FPDFPage_CountObjects(page) > 50
             return Page(lines, bottom, top, 1 if is_drawn else share)
@@ -143,6 +143,25 @@ def _character(text: Any, index: int, letter: str, follows_blank: bool) -> _Char
     size = abs(raw.FPDFText_GetFontSize(text, index)) * math.hypot(matrix.c, matrix.d)
     is_unmapped = raw.FPDFText_HasUnicodeMapError(text, index) == 1
     return _Character(letter, left, right, y.value * cos - x.value * sin, size, follows_blank, is_unmapped)
+
+
+def _in_reading_order(characters: Sequence[_Character]) -> list[_Character]:
+    """PDFium leaves some right-to-left words in the order in which they are drawn."""
+    words: list[list[_Character]] = []
+    was_leftward = False
+    for character in characters:
+        is_leftward = unicodedata.bidirectional(character.text) in ("R", "AL")
+        if character.follows_blank or not (is_leftward and was_leftward):
+            words.append([])
+        words[-1].append(character)
+        was_leftward = is_leftward
+    for word in words:
+        if word[-1].left > word[0].left:
+            first = word[0]
+            word.reverse()
+            word[0] = word[0]._replace(follows_blank=first.follows_blank)
+            word[-1] = first._replace(follows_blank=False)
+    return [character for word in words for character in word]
 
 
 def _line(characters: Sequence[_Character]) -> Line:

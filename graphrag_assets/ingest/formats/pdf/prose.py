@@ -11,6 +11,8 @@ from graphrag_assets.text.lexicon import FUNCTION
 
 _PAGE_BREAK = "\n\f\n"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
+# Chinese and Japanese that is written downwards comes as one character to a line.
+_STACKED = re.compile("[\u3001-\u9fff\uff01-\uff60]{2}")
 _WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
 _BROKEN_WORD = re.compile(
     r"(?<![\w-])(?P<head>\w++(?:-\w++)*+)(?P<hyphen>[-\u2010\xad])(?P<break>\n(?:\f\n)?)"
@@ -38,7 +40,8 @@ def _page_text(page: Page) -> Iterator[str]:
         fields.setdefault(beside, []).append(text)
     for above, line in zip([None, *page.lines], page.lines, strict=False):
         is_far = above and above.baseline - line.baseline > _PARAGRAPH_GAP * max(usual, line.size)
-        yield "\n\n" if is_far or line.is_table or (above and above.is_table) else "\n"
+        if not (above and _STACKED.fullmatch(above.text + line.text)):
+            yield "\n\n" if is_far or line.is_table or (above and above.is_table) else "\n"
         yield "\n".join([markup.paragraph(line.text), *fields.get(line, [])])
     yield "\n".join(fields.get(None, []))
 

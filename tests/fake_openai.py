@@ -20,6 +20,7 @@ from dataclasses import dataclass
 import numpy as np
 from aiohttp import web
 
+from graphrag_assets.llm.embedder import KNOWN_TEXT
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.text.tokens import TokenCounter, counter_for
 from tests import fake_answers, fake_replies
@@ -51,6 +52,10 @@ class Reply:
     refusal: str | None = None
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    usage: dict | None = None
+    """Sent as it is."""
+    pause: float = 0
+    """Seconds between the pieces of a stream."""
 
 
 def error(status, message, headers=None, **fields):
@@ -80,6 +85,11 @@ class StandIn:
 
     def asked(self, task):
         return [call for call in self.calls if call.task == task]
+
+    @property
+    def jobs(self):
+        """The calls, without the check of the embedder that each run repeats."""
+        return [call for call in self.calls if call.prompt != KNOWN_TEXT]
 
     def read(self, body):
         """A request's task and prompt."""
@@ -179,6 +189,7 @@ class StandIn:
             content = json.dumps(content, ensure_ascii=False, separators=(",", ":"))
         received = reply.completion_tokens or self._counter.count(content or "")
         usage = self._usage(call, reply.prompt_tokens or sent, received)
+        usage = reply.usage or usage
         head = {"id": "stand-in", "created": 0, "model": call.body["model"]}
         if not call.body.get("stream"):
             message = {"role": "assistant", "content": content, "refusal": reply.refusal}
@@ -194,6 +205,8 @@ class StandIn:
             await response.prepare(request)
             for event in (*events, {"choices": [last]}, {"choices": [], "usage": usage}):
                 await response.write(f"data: {json.dumps(head | event)}\n\n".encode())
+                if reply.pause:
+                    await asyncio.sleep(reply.pause)
             await response.write(b"data: [DONE]\n\n")
         return response
 

@@ -1,13 +1,15 @@
 """Texts to vectors, each computed or paid for once."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.llm.endpoint import Vectors
+from graphrag_assets.llm.connection import Vectors
+from graphrag_assets.llm.dialect import Dialect
+from graphrag_assets.llm.embedder import Input, batches, inputs_of, width_of
 from graphrag_assets.llm.faults import JobFailed
 from graphrag_assets.llm.minilm import MINILM, MiniLM, load_minilm
 from graphrag_assets.llm.spending import Usage
@@ -17,40 +19,90 @@ from graphrag_assets.work import Work
 
 Describe = Callable[[int], tuple[str, str | None]]
 _LOCAL_CHARACTERS_PER_SECOND = 40_000
-_LONGEST_INPUT, _BATCH_INPUTS, _BATCH_TOKENS = 7000, 256, 30_000
-_BATCH_ATTEMPTS = 2
+
+
+class _Kept:
+    """The vectors that the reply cache has for some texts, from the collection's current embedder."""
+
+    def __init__(self, texts: Sequence[str], work: Work) -> None:
+        self.texts, self._work = texts, work
+        self.model = work.settings.embedding_model or MINILM
+        generations = work.engine.generations
+        self.fingerprint = generations.fingerprint
+        # The first generation has the keys of the releases that knew no other.
+        generation = [generations.current] if generations.current else []
+        self._keys = [content_id("vector", self.model, text, *generation) for text in texts]
+        self._size = 4 * width_of(self.fingerprint) if self.fingerprint else None
+        self._found: dict[str, bytes] = {}
+        # Under `refresh` a fingerprint says if another endpoint's vectors still hold. A dry run has none.
+        look_up = work.once.recall if work.engine.dry else work.engine.ledger.get
+        missing: dict[str, int] = {}
+        for position, key in enumerate(self._keys):
+            if key not in self._found and key not in missing:
+                entry = look_up(key)
+                # An earlier release kept vectors of the wrong width before it refused them.
+                if entry and self._size in (None, len(entry.value)):
+                    self._found[key] = entry.value
+                else:
+                    missing[key] = position
+        self.missing = list(missing.values())
+
+    def samples(self) -> dict[str, Vectors]:
+        """The shortest text of each width."""
+        pairs = sorted(zip(self.texts, self._keys, strict=True), key=lambda pair: -len(pair[0]))
+        by_size = {len(self._found[key]): (text, key) for text, key in pairs if key in self._found}
+        return {text: np.frombuffer(self._found[key], "<f4") for text, key in by_size.values()}
+
+    def is_mixed(self) -> bool:
+        return len(set(map(len, self._found.values()))) > 1
+
+    def add(self, positions: Sequence[int], vectors: Vectors, tokens: int = 0) -> None:
+        if self._size not in (None, 4 * vectors.shape[1]):
+            raise GraphRAGError(
+                f"{self.model} changed the width of its vectors during the run, so the server means more "
+                "than one model by that name. None of the other model's vectors was kept."
+            )
+        entries = {
+            self._keys[position]: Entry("vector", vector.astype("<f4").tobytes(), tokens // len(positions))
+            for position, vector in zip(positions, vectors, strict=True)
+        }
+        self._work.once.keep(entries)
+        self._found.update((key, entry.value) for key, entry in entries.items())
+
+    def use(self) -> pl.Series:
+        once = self._work.once
+        for key in self._found.keys() - once.keys:
+            if not once.recall(key) and (entry := once.ledger.get(key)):
+                once.keep({key: entry})
+        size = max(map(len, self._found.values()), default=0)
+        vectors = [self._found.get(key, b"") for key in self._keys]
+        if not size:
+            return pl.Series("vector", [None] * len(vectors), VECTOR)
+        matrix = np.frombuffer(b"".join(vector.ljust(size, b"\0") for vector in vectors), "<f4")
+        rows = pl.Series(matrix.reshape(len(vectors), -1)).cast(VECTOR)
+        present = pl.Series([len(vector) == size for vector in vectors])
+        return pl.select(vector=pl.when(present).then(rows)).to_series()
 
 
 def embed_texts(texts: Sequence[str], describe: Describe, work: Work) -> pl.Series:
     """A vector for each text, or null where that failed."""
-    model = work.settings.embedding_model or MINILM
-    keys = [content_id("vector", model, text) for text in texts]
-    found: dict[str, bytes] = {}
-    missing: dict[str, int] = {}
-    for position, key in enumerate(keys):
-        if key not in found and key not in missing:
-            if entry := work.once.recall(key):
-                found[key] = entry.value
-            else:
-                missing[key] = position
-
-    def keep(positions: Sequence[int], vectors: Vectors, tokens: int = 0) -> None:
-        entries = {
-            keys[position]: Entry("vector", vector.astype("<f4").tobytes(), tokens // len(positions))
-            for position, vector in zip(positions, vectors, strict=True)
-        }
-        work.once.keep(entries)
-        found.update((key, entry.value) for key, entry in entries.items())
-
-    work.notes |= {"embedding_model": model, "embedded": len(missing)}
+    kept, engine = _Kept(texts, work), work.engine
     if work.settings.embedding_model:
-        _from_endpoint(texts, list(missing.values()), keep, describe, work)
-    elif missing:
-        wanted = [(position, texts[position]) for position in missing.values()]
+        if not engine.dry and (kept.missing or kept.is_mixed() or (texts and work.settings.refresh)):
+            before = engine.generations.current, kept.fingerprint
+            engine.run([engine.generations.settle({} if kept.fingerprint else kept.samples())])
+            if before != (engine.generations.current, engine.generations.fingerprint):
+                kept = _Kept(texts, work)
+        _from_endpoint(kept, describe, work)
+    elif kept.missing:
+        wanted = [(position, texts[position]) for position in kept.missing]
         seconds = sum(len(text) for _, text in wanted) / _LOCAL_CHARACTERS_PER_SECOND
         for batch, vectors in work.spread(_embed_locally, load_minilm(), wanted, seconds, threaded=True):
-            keep([position for position, _ in batch], vectors)
-    return _series([found.get(key) for key in keys], model)
+            kept.add([position for position, _ in batch], vectors)
+    work.notes |= {"embedding_model": kept.model, "embedded": len(kept.missing)}
+    if kept.fingerprint:
+        work.notes["embedder_fingerprint"] = kept.fingerprint
+    return kept.use()
 
 
 def _embed_locally(minilm: MiniLM, batch: Sequence[tuple[int, str]]) -> Vectors:
@@ -61,61 +113,23 @@ def _embed_locally(minilm: MiniLM, batch: Sequence[tuple[int, str]]) -> Vectors:
     )
 
 
-def _from_endpoint(
-    texts: Sequence[str],
-    positions: list[int],
-    keep: Callable[[Sequence[int], Vectors, int], None],
-    describe: Describe,
-    work: Work,
-) -> None:
-    async def send(batch: list[tuple[int, str, int]]) -> None:
-        try:
-            if work.engine.dry:
-                raise work.once.owe("embed", Usage(1, sum(tokens for _, _, tokens in batch)))
-            attempts = _BATCH_ATTEMPTS if len(batch) > 1 else None
-            vectors, usage = await work.engine.client.embed([text for _, text, _ in batch], attempts)
-            keep([position for position, _, _ in batch], vectors, usage.prompt_tokens)
-        except JobFailed as fault:
-            if len(batch) > 1 and not work.engine.dry:
-                # One bad input fails its whole request, so halve until it stands alone.
-                await send(batch[: len(batch) // 2])
-                return await send(batch[len(batch) // 2 :])
-            work.job_failed(*describe(batch[0][0]), fault)
-        return work.advance(len(batch))
+def _from_endpoint(kept: _Kept, describe: Describe, work: Work) -> None:
+    def deliver(positions: Sequence[int], vectors: Vectors | JobFailed, tokens: int) -> None:
+        if isinstance(vectors, JobFailed):
+            work.job_failed(*describe(positions[0]), vectors)
+        else:
+            kept.add(positions, vectors, tokens)
+        work.advance(len(positions))
 
-    work.expect(len(texts))
-    work.advance(len(texts) - len(positions))
-    work.concurrently(list(_batches(texts, positions, work)), send)
+    async def send(batch: list[Input]) -> None:
+        await work.engine.client.embedder.send(batch, deliver)
 
-
-def _batches(texts: Sequence[str], positions: list[int], work: Work) -> Iterator[list[tuple[int, str, int]]]:
-    batch: list[tuple[int, str, int]] = []
-    quota, budget = work.settings.tokens_per_minute or np.inf, work.settings.max_tokens or np.inf
-    # A second of the quota, and little enough of the budget for every run to get somewhere.
-    total, most = 0, min(_BATCH_TOKENS, quota / 60, budget / 4)
-    for position in positions:
-        text = texts[position].strip() or "-"
-        if (tokens := work.counter.count(text)) > _LONGEST_INPUT:
-            text, tokens = work.counter.clip(text, _LONGEST_INPUT), _LONGEST_INPUT
-        if batch and (len(batch) == _BATCH_INPUTS or total + tokens > most):
-            yield batch
-            batch, total = [], 0
-        batch.append((position, text, tokens))
-        total += tokens
-    if batch:
-        yield batch
-
-
-def _series(vectors: Sequence[bytes | None], model: str) -> pl.Series:
-    sizes = {len(vector) for vector in vectors if vector}
-    if len(sizes) > 1:
-        raise GraphRAGError(
-            f"{model} has given vectors of different widths, so the server now means another model by that "
-            "name. Pass the new model under another name with --embedding-model."
-        )
-    if not sizes:
-        return pl.Series("vector", [None] * len(vectors), VECTOR)
-    blank = bytes(sizes.pop())
-    matrix = np.frombuffer(b"".join(vector or blank for vector in vectors), "<f4").reshape(len(vectors), -1)
-    present = pl.Series([vector is not None for vector in vectors])
-    return pl.select(vector=pl.when(present).then(pl.Series(matrix).cast(VECTOR))).to_series()
+    work.expect(len(kept.texts))
+    work.advance(len(kept.texts) - len(kept.missing))
+    inputs = inputs_of({position: kept.texts[position] for position in kept.missing}, work.counter)
+    if work.engine.dry:
+        for batch in batches(inputs, work.settings, Dialect()):
+            work.once.owe("embed", Usage(1, sum(item.tokens for item in batch)))
+            work.advance(len(batch))
+    elif inputs:
+        work.concurrently(work.engine.client.embedder.batches(inputs), send)

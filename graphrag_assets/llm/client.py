@@ -1,17 +1,28 @@
 """The one code path that sends every task, for indexing and for queries."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import replace
-from functools import lru_cache
-
-import numpy as np
+from functools import cached_property, lru_cache
 
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.llm.channel import Account, Channel, Request
-from graphrag_assets.llm.endpoint import Response, Vectors, endpoint_for
-from graphrag_assets.llm.faults import JobFailed, Refused, TooLarge, Unreadable
-from graphrag_assets.llm.replies import parse_reply, without_reasoning
+from graphrag_assets.llm.connection import Response
+from graphrag_assets.llm.dialect import REASONING_ROOM, Dialects
+from graphrag_assets.llm.embedder import Embedder
+from graphrag_assets.llm.endpoint import endpoint_for
+from graphrag_assets.llm.faults import (
+    BrokenOff,
+    JobFailed,
+    PromptTooLong,
+    Refused,
+    TooLarge,
+    Unreadable,
+    check_finish_reason,
+    is_cut_off,
+)
+from graphrag_assets.llm.reasoning import safe_to_show, without_reasoning
+from graphrag_assets.llm.replies import parse_reply
 from graphrag_assets.llm.spending import Budget, Prices, Usage
 from graphrag_assets.llm.task import Message, Prompts, Prose, ReplyT, Task
 from graphrag_assets.llm.transport import Direct, Transport
@@ -19,8 +30,11 @@ from graphrag_assets.settings import Settings
 from graphrag_assets.text.tokens import TokenCounter
 
 _MORE_ROOM = 3
-_REASONING_ROOM = 4000
 _TRIES = 6
+
+
+class Retraction:
+    """In a stream: what came before has turned out to be reasoning, and the reply starts again."""
 
 
 class Client:
@@ -32,18 +46,33 @@ class Client:
         counter: TokenCounter | None = None,
         transport: Transport | None = None,
         on_usage: Callable[[str, Usage], None] | None = None,
+        *,
+        dialects: Dialects | None = None,
+        on_learnt: Callable[[], None] = lambda: None,
+        on_warning: Callable[[str], None] = lambda message: None,
+        before_chat: Callable[[], Awaitable[object]] | None = None,
     ) -> None:
+        """`dialects` is what is known of the servers. The client adds to it, and then calls `on_learnt`."""
         self.settings = settings
         self.counter = counter or TokenCounter()
         self.prompts = Prompts(settings.prompts)
         self.prices = Prices(settings)
         self.usage = Usage()
-        self._on_usage = on_usage
+        self.dialects = {} if dialects is None else dialects
+        self._on_usage, self._before_chat = on_usage, before_chat
         # Instructions and schemas, which every job of a task repeats.
         self._count_fixed = lru_cache(32)(self.counter.count)
         budget = Budget(settings.max_tokens, settings.max_cost)
         self._account = Account(
-            settings, self.counter, transport or Direct(), self.prices, budget, self._spend
+            settings,
+            self.counter,
+            transport or Direct(),
+            self.prices,
+            budget,
+            self._spend,
+            self.dialects,
+            on_learnt,
+            on_warning,
         )
         self._channels: dict[tuple[str, bool], Channel] = {}
         self._needs_room: dict[str, int] = {}
@@ -54,56 +83,76 @@ class Client:
         return reply
 
     async def complete(self, task: Task[ReplyT], messages: list[Message]) -> tuple[ReplyT, Usage]:
+        if self._before_chat:
+            await self._before_chat()
         request = self.request(task, messages)
         channel, spent = self._channel(request.body["model"]), Usage()
-        roomier = replace(request, body=request.body | {"cap": request.cap * _MORE_ROOM})
+        own_cap = request.cap
+        raised = 0
         if self._needs_room.get(task.name, 0) >= 3:
-            # This model reasons, or is wordy: spare it the reply that would be cut off.
-            request = roomier
+            # This model is wordy: spare it the reply that would be cut off.
+            request, raised = _roomier(request, own_cap), 1
         for tries_left in reversed(range(_TRIES)):
-            response, usage = await channel.send(request)
+            try:
+                response, usage = await channel.send(request)
+            except PromptTooLong:
+                # Some servers count the cap against the context, and the prompt may fit without the room.
+                if raised or not tries_left or request.room is None or not channel.dialect.reasoning_room:
+                    raise
+                request = replace(request, room=None)
+                continue
             spent += usage
             try:
                 reply = _read(response, task, request)
             except TooLarge:
                 # A reply that ends far below its cap was cut by something else, which may pass.
-                filled = usage.completion_tokens > request.cap / 2
-                if not tries_left or (request is roomier and filled):
+                filled = (response.completion_tokens or usage.completion_tokens) > response.cap / 2
+                # Less text helps a reply that is too long, but not one that had yet to begin.
+                unbegun = request.room is not None and not without_reasoning(response.content, "")
+                if not tries_left or (filled and raised >= (2 if unbegun else 1)):
                     raise
-                request = roomier
-            except Unreadable:
+                if filled or not raised:
+                    request, raised = _roomier(request, response.cap), raised + 1
+            except (Unreadable, BrokenOff):
                 if not tries_left:
                     raise
                 if tries_left < _TRIES - 1:
                     # At temperature 0 a third try would be the same again.
                     request = replace(request, body=request.body | {"temperature": 0.5})
             else:
-                needed = usage.completion_tokens > roomier.cap / _MORE_ROOM
+                needed = usage.completion_tokens > own_cap + channel.dialect.reasoning_room
                 self._needs_room[task.name] = max(
                     0, self._needs_room.get(task.name, 0) + (1 if needed else -1)
                 )
                 return reply, spent
         raise AssertionError("the last try returns or raises")
 
-    async def stream(self, task: Task[Prose], **values: object) -> AsyncIterator[str]:
+    async def stream(self, task: Task[Prose], **values: object) -> AsyncIterator[str | Retraction]:
         """A prose reply, piece by piece. If it breaks off, JobFailed follows the pieces that came."""
         messages = self.prompts.render(task.name, values)
-        request = self.request(task, messages)
+        request, channel = self.request(task, messages), self._channel(self.model(task))
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
-        body = request.body | {"stream": True, "stream_options": {"include_usage": True}}
-        streamed = replace(request, body=body, on_text=pieces.put_nowait, attempts=1)
-        sending = asyncio.ensure_future(self._channel(self.model(task)).send(streamed))
+        request = replace(request, on_text=pieces.put_nowait, attempts=1)
+        unlimited = self.settings.max_tokens is None and self.settings.max_cost is None
+        if request.room == 0 and unlimited and not channel.dialect.answered:
+            # What has been shown cannot be asked for again, so an unknown model is taken to reason.
+            body = request.body | {"cap": request.cap + REASONING_ROOM}
+            request = replace(request, body=body, room=REASONING_ROOM)
+        unopened = channel.dialect.unopened_reasoning
+        sending = asyncio.ensure_future(channel.send(request))
         sending.add_done_callback(lambda _: pieces.put_nowait(None))
-        written, shown = "", 0
+        written = shown = ""
         try:
             while (piece := await pieces.get()) is not None:
                 written += piece
-                if not "<think>".startswith(written.lstrip()):
-                    visible = without_reasoning(written, "</think>")
-                    if len(visible) > shown:
-                        yield visible[shown:]
-                        shown = len(visible)
-            _read((await sending)[0], task, request)
+                visible = safe_to_show(written, messages[-1]["content"], unopened)
+                if not visible.startswith(shown):
+                    shown = ""
+                    yield Retraction()
+                if len(visible) > len(shown):
+                    yield visible[len(shown) :]
+                    shown = visible
+            yield _read((await sending)[0], task, request).text[len(shown) :]
         except JobFailed as fault:
             # Only a reply of which nothing was shown can be asked for again.
             if shown or isinstance(fault, Refused):
@@ -112,15 +161,10 @@ class Client:
         finally:
             sending.cancel()
 
-    async def embed(self, texts: Sequence[str], attempts: int | None = None) -> tuple[Vectors, Usage]:
-        """One request to the embedding endpoint. The rows have unit length."""
-        model = self.settings.embedding_model or ""
-        body = {"model": model, "input": list(texts), "encoding_format": "base64"}
-        request = Request(body, sum(map(self.counter.count, texts)), attempts=attempts)
-        response, usage = await self._channel(model, embeddings=True).send(request)
-        assert response.vectors is not None
-        lengths = np.linalg.norm(response.vectors, axis=1, keepdims=True)
-        return response.vectors / np.maximum(lengths, 1e-12), usage
+    @cached_property
+    def embedder(self) -> Embedder:
+        channel = self._channel(self.settings.embedding_model or "", embeddings=True)
+        return Embedder(channel, self.settings, self.counter)
 
     def model(self, task: Task[ReplyT]) -> str:
         if model := self.settings.model_for(task.role):
@@ -129,7 +173,7 @@ class Client:
 
     def request(self, task: Task[ReplyT], messages: list[Message]) -> Request:
         effort = self.settings.reasoning_effort
-        room = _REASONING_ROOM if effort not in (None, "none") else 0
+        room = REASONING_ROOM if effort not in (None, "none") else 0
         body = {
             "model": self.model(task),
             "messages": messages,
@@ -140,7 +184,8 @@ class Client:
         }
         *fixed, own = (message["content"] for message in messages)
         tokens = sum(map(self._count_fixed, fixed)) + self.counter.count(own)
-        return Request(body, tokens, self._count_fixed(task.schema_text))
+        schema_tokens = self._count_fixed(task.schema_text)
+        return Request(body, tokens, schema_tokens, room=None if self.settings.max_output_tokens else room)
 
     async def drain(self, reason: GraphRAGError, seconds: float) -> None:
         """Send nothing more, and give the calls in flight time to land: they are paid for."""
@@ -166,19 +211,24 @@ class Client:
             self._on_usage(model, usage)
 
 
+def _roomier(request: Request, cap: int) -> Request:
+    """With a multiple of the cap that it was sent with, which held whatever room the channel added."""
+    room = None if request.room is None else max(0, request.room + cap - request.cap) * _MORE_ROOM
+    return replace(request, body=request.body | {"cap": cap * _MORE_ROOM}, room=room)
+
+
 def _read(response: Response, task: Task[ReplyT], request: Request) -> ReplyT:
     content = response.content
     if response.refusal:
         raise Refused(f"the model refused: {response.refusal[:200]}")
-    if response.finish_reason == "content_filter":
-        raise Refused("the content filter blocked the reply")
+    check_finish_reason(response)
     if task.reply is Prose:
         content = without_reasoning(content, request.body["messages"][-1]["content"])
-    cap = f"{request.cap:,}-token output cap"
+    cap = f"{response.cap:,}-token output cap"
     if not content.strip():
         raise TooLarge(f"the reply was empty: reasoning may have used up the {cap}. Raise max_output_tokens")
     looped = len(content) - len(content.rstrip()) > 200
-    if response.finish_reason == "length" or (looped and not content.rstrip().endswith(("}", "`"))):
+    if is_cut_off(response) or (looped and not content.rstrip().endswith(("}", "`"))):
         cause = "ran on in blanks up to" if looped else "was cut off at"
         raise TooLarge(f"the reply {cause} the {cap}")
     if task.reply is Prose:

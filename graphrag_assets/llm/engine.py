@@ -1,13 +1,16 @@
 """What one run's stages share to reach a model: an event loop, the client, the ledger and the cluster."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.cluster import Cluster
+from graphrag_assets.llm.dialect import dump_dialects, load_dialects
 from graphrag_assets.llm.fanout import Fanout
+from graphrag_assets.llm.generations import Generations
 from graphrag_assets.llm.spending import Usage
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.settings import Settings
@@ -35,8 +38,20 @@ class Engine:
         self.warnings: list[str] = []
         self.ledger = ledger or Ledger()
         self.cluster = Cluster(settings.ray_address)
-        self.client = Client(settings, counter, transport or Fanout(self.cluster, settings.workers), on_usage)
         self.dry = dry
+        self.client = Client(
+            settings,
+            counter,
+            transport or Fanout(self.cluster, settings.workers),
+            on_usage,
+            dialects=load_dialects(
+                collection.recall("dialects") if collection and not settings.refresh else {}
+            ),
+            on_learnt=self._remember_dialects,
+            on_warning=self._warn,
+            before_chat=self._check_embedder if settings.embedding_model else None,
+        )
+        self.generations = Generations(self.client, collection)
         self._runner = asyncio.Runner()
 
     def run(self, coroutines: list[Coroutine[Any, Any, T]]) -> None:
@@ -64,3 +79,17 @@ class Engine:
         finally:
             self.cluster.stop()
             self.ledger.close()
+
+    async def _check_embedder(self) -> None:
+        """An embedder that will not do is found before any chat call is paid for."""
+        await self.generations.check()
+
+    def _remember_dialects(self) -> None:
+        if self.collection and not self.dry:
+            self.collection.remember("dialects", dump_dialects(self.client.dialects))
+
+    def _warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+            # At once as well: on a slow server the summary may be hours away.
+            logging.getLogger("graphrag_assets").warning(message)

@@ -8,7 +8,8 @@ from typing import Any
 
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.cluster import NAMESPACE, Cluster, mismatch, release, worker_error
-from graphrag_assets.llm.endpoint import Body, Endpoint, Response
+from graphrag_assets.llm.connection import Body, Response
+from graphrag_assets.llm.endpoint import Endpoint
 from graphrag_assets.llm.limiter import Limiter, Limits, Outcome
 from graphrag_assets.llm.transport import Direct
 
@@ -28,8 +29,8 @@ class Caller:
 
         return release()
 
-    async def post(self, endpoint: Endpoint, body: Body) -> Response:
-        return await self._direct.post(endpoint, body, None)
+    async def post(self, endpoint: Endpoint, body: Body, seconds: float) -> Response:
+        return await self._direct.post(endpoint, body, seconds, None)
 
 
 @dataclass(eq=False)
@@ -84,13 +85,15 @@ class Fanout:
         elif limiter := self._limiters.get(quota):
             limiter.release.remote(permit, outcome)
 
-    async def post(self, endpoint: Endpoint, body: Body, on_text: Callable[[str], None] | None) -> Response:
+    async def post(
+        self, endpoint: Endpoint, body: Body, seconds: float, on_text: Callable[[str], None] | None
+    ) -> Response:
         from ray.exceptions import RayError
 
         worker = await self._worker()
         worker.load += 1
         try:
-            response: Response = await worker.actor.post.remote(endpoint, body)
+            response: Response = await worker.actor.post.remote(endpoint, body, seconds)
             return response
         except RayError:
             self._dismiss(worker)

@@ -24,6 +24,8 @@ class Limits:
     tokens_per_minute: float | None = None
     concurrency: int | None = None
     timeout: float = 300
+    overtime: float = 0
+    """How much longer than the time-out a slow server's call may take."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class Limiter:
         if len(self._in_flight) >= (self._limits.concurrency or int(self._window)):
             # The oldest permit lapses if its holder has died.
             permit, started = next(iter(self._in_flight.items()))
-            if (left := started + self._limits.timeout + 30 - now) > 0:
+            if (left := started + self._limits.timeout + self._limits.overtime + 30 - now) > 0:
                 return left
             del self._in_flight[permit]
         return max(self._next_start, self._paused_until) - now

@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.llm.endpoint import Vectors
+from graphrag_assets.llm.connection import Vectors
 
 if TYPE_CHECKING:
     from tokenizers import CompiledTokenizer
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
+# Kept vectors are keyed by the name alone, so another revision needs another name.
+_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 WIDTH = 384
 _WINDOW = 254
 
@@ -79,12 +81,12 @@ def _file(name: str) -> Path:
     """From the cache without any request; from the hub only the first time."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
-    if isinstance(cached := try_to_load_from_cache(MINILM, name), str):
+    if isinstance(cached := try_to_load_from_cache(MINILM, name, revision=_REVISION), str):
         return Path(cached)
     try:
         # The download itself would retry aloud for half a minute.
-        get_hf_file_metadata(hf_hub_url(MINILM, name))
-        return Path(str(hf_hub_download(MINILM, name)))
+        get_hf_file_metadata(hf_hub_url(MINILM, name, revision=_REVISION))
+        return Path(str(hf_hub_download(MINILM, name, revision=_REVISION)))
     except Exception as error:
         raise GraphRAGError(
             f"The embedding model {MINILM} is not cached, and the model hub cannot be reached "

@@ -70,14 +70,6 @@ def parse_reply(content: str, reply: type[ReplyT]) -> ReplyT:
     return read
 
 
-def without_reasoning(content: str, prompt: str) -> str:
-    """Prose without a leading reasoning block. Tags that the prompt holds too may be quoted text."""
-    opened = content.lstrip().startswith("<think>")
-    if opened or ("</think>" in content and "</think>" not in prompt):
-        return content.partition("</think>")[2].lstrip()
-    return content
-
-
 def _parts_in(
     value: Any, reply: type[BaseModel], skipped: Skipped, is_listed: bool = False
 ) -> Iterator[Parts]:

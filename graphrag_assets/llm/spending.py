@@ -5,9 +5,14 @@ import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 from graphrag_assets.errors import BudgetReached, UsageError
 from graphrag_assets.settings import Settings
+
+# What providers that charge for a cache write ask, as a multiple of plain input.
+_CACHE_WRITE = 1.25
 
 
 @dataclass(frozen=True)
@@ -31,22 +36,43 @@ class Usage:
         )
 
 
+class _Rates(NamedTuple):
+    """Dollars a token."""
+
+    input: float
+    output: float
+    cached: float
+    cache_write: float
+
+
 class Prices:
     """List prices, from the settings or else from the data that genai-prices ships. Nothing is fetched."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._per_token: dict[str, tuple[float, float] | None] = {
-            model: (price.input / 1e6, price.output / 1e6) for model, price in settings.prices.items()
+        self._given = {
+            model: _Rates(*(rate / 1e6 for rate in (p.input, p.output, p.input, p.input * _CACHE_WRITE)))
+            for model, p in settings.prices.items()
         }
 
-    def usage(self, model: str, prompt_tokens: int, completion_tokens: int, calls: int = 1) -> Usage:
+    def usage(
+        self,
+        model: str,
+        prompt_tokens: int,
+        completion_tokens: int,
+        calls: int = 1,
+        *,
+        cached: int = 0,
+        written: int = 0,
+    ) -> Usage:
+        """`cached` of the prompt's tokens were read from the provider's cache, and `written` went into it."""
         if not calls:
             return Usage()
-        if model not in self._per_token:
-            self._per_token[model] = _listed(model)
-        price = self._per_token[model]
-        cost = price[0] * prompt_tokens + price[1] * completion_tokens if price else None
+        if not (rates := self._given.get(model) or _listed(model)):
+            return Usage(calls, prompt_tokens, completion_tokens, None)
+        plain = max(0, prompt_tokens - cached - written)
+        counts = plain, completion_tokens, cached, written
+        cost = sum(rate * count for rate, count in zip(rates, counts, strict=True))
         return Usage(calls, prompt_tokens, completion_tokens, cost)
 
     def require_all(self) -> None:
@@ -61,16 +87,30 @@ class Prices:
                 )
 
 
-def _listed(model: str) -> tuple[float, float] | None:
+def writes_cache_unasked(model: str) -> bool:
+    """OpenAI's models that charge for cache writes make them by default. Other makers' wait to be asked."""
+    rates = _listed(model) if model.startswith("gpt-") else None
+    return bool(rates and rates.cache_write > rates.input)
+
+
+@cache
+def _listed(model: str) -> _Rates | None:
     import genai_prices
 
-    sample = genai_prices.Usage(input_tokens=1000, output_tokens=1000)
+    def rate(provider: str | None, **tokens: int) -> float:
+        price = genai_prices.calc_price(genai_prices.Usage(**tokens), model, provider_id=provider)
+        return float(price.input_price + price.output_price) / 1000
+
     for provider in (None, "openai"):
         try:
-            price = genai_prices.calc_price(sample, model, provider_id=provider)
+            return _Rates(
+                rate(provider, input_tokens=1000),
+                rate(provider, output_tokens=1000),
+                rate(provider, input_tokens=1000, cache_read_tokens=1000),
+                rate(provider, input_tokens=1000, cache_write_tokens=1000),
+            )
         except LookupError:
             continue
-        return float(price.input_price) / 1000, float(price.output_price) / 1000
     return None
 
 
@@ -94,7 +134,7 @@ class Budget:
         async with self._queue:
             while limit := self._passed_by(most):
                 if not self._holders:
-                    mend = "run the same command again" if self._spent.calls else "raise the budget"
+                    mend = "run it again" if self._spent.calls else "raise the budget"
                     raise BudgetReached(
                         f"Stopped at the budget of {limit}, after {self._spent.tokens:,} tokens: the next "
                         f"call could use {most.tokens:,}. Nothing was published; {mend} to carry on."

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from graphrag_assets.llm.endpoint import Body, Connection, Endpoint, Response
+from graphrag_assets.llm.connection import Body, Connection, Response
+from graphrag_assets.llm.endpoint import Endpoint
 from graphrag_assets.llm.limiter import Limiter, Limits, Outcome
 
 
@@ -13,7 +14,7 @@ class Transport(Protocol):
     async def release(self, quota: str, permit: str, outcome: Outcome) -> None: ...
 
     async def post(
-        self, endpoint: Endpoint, body: Body, on_text: Callable[[str], None] | None
+        self, endpoint: Endpoint, body: Body, seconds: float, on_text: Callable[[str], None] | None
     ) -> Response: ...
 
     async def close(self) -> None: ...
@@ -32,10 +33,12 @@ class Direct:
     async def release(self, quota: str, permit: str, outcome: Outcome) -> None:
         await self._limiters[quota].release(permit, outcome)
 
-    async def post(self, endpoint: Endpoint, body: Body, on_text: Callable[[str], None] | None) -> Response:
+    async def post(
+        self, endpoint: Endpoint, body: Body, seconds: float, on_text: Callable[[str], None] | None
+    ) -> Response:
         if endpoint not in self._connections:
             self._connections[endpoint] = Connection(endpoint)
-        return await self._connections[endpoint].post(body, on_text)
+        return await self._connections[endpoint].post(body, seconds, on_text)
 
     async def close(self) -> None:
         while self._connections:

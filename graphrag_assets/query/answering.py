@@ -9,7 +9,7 @@ from graphrag_assets.llm.client import Client
 from graphrag_assets.query import conversation
 from graphrag_assets.query.citations import Sources
 from graphrag_assets.query.drift_search import drift_search
-from graphrag_assets.query.embedder import read_questions
+from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.global_search import global_search
 from graphrag_assets.query.inquiry import Inquiry
 from graphrag_assets.query.local_search import basic_search, local_search
@@ -26,6 +26,7 @@ _STYLE = "as short as a full answer allows, in Markdown"
 async def answer(
     request: Request,
     reader: Reader,
+    embedder: QuestionEmbedder,
     client: Client,
     allowed: Mask | None,
     on_text: OnText | None,
@@ -47,7 +48,7 @@ async def answer(
         )
     if client.settings.max_cost is not None:
         client.prices.require_all()
-    read = partial(read_questions, reader=reader, client=client)
+    read = partial(embedder.read, client=client)
     budget -= asked + COUNTER.count(values["conversation"])
     try:
         [question] = await read([conversation.searched_text(text, turns)])
@@ -68,7 +69,7 @@ async def answer(
         method=request.method,
         extractive=inquiry.extractive,
         usage=client.usage,
-        warnings=[*warnings, *inquiry.warnings],
+        warnings=[*dict.fromkeys(warnings), *inquiry.warnings],
         coverage=inquiry.coverage,
         context=[{"kind": kind, "id": key, "text": told} for (kind, key), told in used.items()],
     )

@@ -36,6 +36,9 @@ class Sources:
     def citations(self) -> list[Citation]:
         return list(self._cited.values())
 
+    def clear(self) -> None:
+        self._cited.clear()
+
     def mark(self, quote: Quote) -> str:
         unit, document = self._reader.units.row(quote.unit, named=True), self._reader.document_of(quote.unit)
         start, end = unit["start_char"] + quote.start, unit["start_char"] + quote.end
@@ -61,6 +64,12 @@ class Checker:
         cut = unfinished.start() if (unfinished := _UNFINISHED.search(pending)) else len(pending)
         self._held = pending[cut:]
         return self._pass(pending[:cut])
+
+    def restart(self) -> None:
+        """Forget what has been fed, and all that it cited."""
+        self.text = self._held = self._ticks = ""
+        self.unknown.clear()
+        self._sources.clear()
 
     def finish(self) -> str:
         rest, self._held = self._held.rstrip(), ""

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.faults import JobFailed
-from graphrag_assets.llm.replies import Text
+from graphrag_assets.llm.replies import Salvageable, Text
 from graphrag_assets.llm.task import Prose, Task
 from graphrag_assets.query.extracts import follow_themes
 from graphrag_assets.query.inquiry import Inquiry
@@ -25,7 +25,7 @@ _SEARCHES = (4, 5)
 _SAME_TERMS, _LONGEST_FOLLOW_UP = 0.75, 100
 
 
-class Step(BaseModel):
+class Step(Salvageable):
     answer: list[Statement] = Field(json_schema_extra={"maxItems": 6})
     score: Score
     follow_ups: list[Text] = Field([], json_schema_extra={"maxItems": 3})
@@ -48,6 +48,7 @@ async def drift_search(inquiry: Inquiry) -> None:
     def learn(steps: Sequence[Outcome]) -> None:
         outcomes.extend(steps)
         for step, shown in (outcome for outcome in steps if not isinstance(outcome, JobFailed)):
+            inquiry.warn_of_skipped(step)
             leads.extend((step.score, COUNTER.clip(text, _LONGEST_FOLLOW_UP)) for text in step.follow_ups)
             if step.score >= _LEAST_SCORE:
                 drawn = (point_record(statement, shown, inquiry) for statement in step.answer)

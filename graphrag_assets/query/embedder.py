@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.llm.client import Client
-from graphrag_assets.llm.endpoint import endpoint_for
+from graphrag_assets.llm.connection import Vectors
+from graphrag_assets.llm.embedder import KNOWN_TEXT, fingerprint_of, same_embedder
 from graphrag_assets.llm.faults import JobFailed
 from graphrag_assets.llm.minilm import load_minilm
 from graphrag_assets.query.question import Question, read_question
@@ -16,25 +18,56 @@ from graphrag_assets.query.records import COUNTER
 _LONGEST = 1000
 
 
-async def read_questions(texts: Sequence[str], reader: Reader, client: Client) -> list[Question]:
-    width, model = reader.unit_vectors.shape[1], client.settings.embedding_model
-    starts = [COUNTER.clip(text, _LONGEST) for text in texts]
-    if not texts or not width:
-        vectors = np.zeros((len(texts), width), np.float32)
-    elif not model:
-        vectors = load_minilm().embed(starts)
-    else:
+class QuestionEmbedder:
+    """A known text goes with each request, to show that the model's name still means the same embedder."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._passage_agreed = False
+
+    async def read(self, texts: Sequence[str], client: Client) -> list[Question]:
+        starts, width = [COUNTER.clip(text, _LONGEST) for text in texts], self._reader.unit_vectors.shape[1]
+        if not texts or not width:
+            vectors = np.zeros((len(texts), width), np.float32)
+        elif client.settings.embedding_model:
+            vectors = await self._from_endpoint(starts, client)
+        else:
+            vectors = load_minilm().embed(starts)
+        return [read_question(*pair, self._reader) for pair in zip(starts, vectors, strict=True)]
+
+    async def _from_endpoint(self, texts: list[str], client: Client) -> Vectors:
+        model, known = client.settings.embedding_model, self._known()
         try:
-            endpoint_for(client.settings, embeddings=True)
-            vectors, _ = await client.embed(starts)
+            vectors = await client.embedder.embed([*texts, *known])
         except UsageError as error:
             raise UsageError(f"This collection's questions are embedded by {model}. {error}") from None
         except JobFailed as fault:
             raise JobFailed(f"{model} could not embed the question: {fault}") from None
-    if vectors.shape[1] != width:
+        width = self._reader.unit_vectors.shape[1]
+        if vectors.shape[1] != width:
+            change = f"vectors of width {vectors.shape[1]}, and the index has {width}"
+        elif not all(same_embedder(kept, fingerprint_of(vectors[-1])) for kept in known.values()):
+            change = "other vectors than those in the index"
+        else:
+            self._passage_agreed = True
+            return vectors[: len(texts)]
         raise GraphRAGError(
-            f"{model} now gives vectors of width {vectors.shape[1]}, and the index has {width}: "
-            "the server means another model by that name. "
-            "Serve the old one, or index again under a new --embedding-model."
+            f"{model} now gives {change}: the server means another model by that name. "
+            "Serve the old one, or embed everything again with `index --refresh`."
         )
-    return [read_question(text, vector, reader) for text, vector in zip(starts, vectors, strict=True)]
+
+    def _known(self) -> dict[str, str]:
+        """A text and the fingerprint of its vector.
+
+        An index from before fingerprints offers its shortest passage, which is paid for only once.
+        """
+        reader = self._reader
+        if fingerprint := reader.snapshot.manifest.outputs["embeddings"].notes.get("embedder_fingerprint"):
+            return {KNOWN_TEXT: fingerprint}
+        if self._passage_agreed:
+            return {}
+        for unit in reader.units.select(pl.col("text").str.len_bytes().arg_sort()).to_series():
+            if (vector := reader.unit_vectors[unit]).any():
+                text = f"{reader.document_of(unit)['title'] or ''}\n{reader.units['text'][unit]}"
+                return {text: fingerprint_of(np.asarray(vector, np.float32))}
+        return {}

@@ -4,10 +4,11 @@ import random
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.faults import JobFailed
+from graphrag_assets.llm.replies import Salvageable
 from graphrag_assets.llm.task import Task
 from graphrag_assets.query.extracts import list_themes
 from graphrag_assets.query.inquiry import Inquiry
@@ -23,7 +24,7 @@ class Point(Statement):
     score: Score
 
 
-class Points(BaseModel):
+class Points(Salvageable):
     points: list[Point] = Field(json_schema_extra={"maxItems": 8})
 
 
@@ -69,6 +70,7 @@ async def _map(
     for batch, reply in zip(batches, replies, strict=True):
         if not isinstance(reply, JobFailed):
             inquiry.context += batch
+            inquiry.warn_of_skipped(reply)
             drawn = ((p.score, point_record(p, batch, inquiry)) for p in reply.points if p.score > 0)
             points += [(score, record) for score, record in drawn if record]
         elif inquiry.shrink(reply, batch):

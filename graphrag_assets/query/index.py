@@ -2,15 +2,17 @@
 
 import json
 import os
+from contextlib import suppress
 from functools import partial
 from numbers import Integral
 from typing import Any, Self, Unpack
 
-from graphrag_assets.errors import UsageError
+from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.llm.client import Client
+from graphrag_assets.llm.dialect import Dialects, load_dialects
 from graphrag_assets.llm.transport import Direct
 from graphrag_assets.query.answering import answer
-from graphrag_assets.query.embedder import read_questions
+from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.filters import Filters, Where
 from graphrag_assets.query.loop import OnText, arun, run
 from graphrag_assets.query.query_settings import query_settings
@@ -30,6 +32,8 @@ class Index:
         self._settings, self._warnings = query_settings(snapshot, settings)
         self._reader = Reader(snapshot)
         self._filters = Filters(self._reader)
+        self._embedder = QuestionEmbedder(self._reader)
+        self._dialects: Dialects = {}
 
     @classmethod
     def open(
@@ -39,7 +43,12 @@ class Index:
 
         Keywords are settings: `model="NAME"` asks another chat model, and `model=""` none.
         """
-        return cls(Store(store).snapshot(collection), **settings)
+        opened = Store(store)
+        index = cls(opened.snapshot(collection), **settings)
+        # What indexing learnt of the servers. Questions can do without it.
+        with suppress(GraphRAGError, OSError, ValueError):
+            index._dialects = load_dialects(opened.collection(collection).recall("dialects"))
+        return index
 
     @property
     def snapshot(self) -> str:
@@ -92,14 +101,18 @@ class Index:
         if not isinstance(k, Integral) or k < 1:
             raise UsageError(f"k is the number of passages, and must be 1 or more, not {k!r}.")
         allowed = self._filters.units(where)
-        client = Client(self._settings.model_copy(update={"prompts": None}), transport=transport)
-        [question] = await read_questions([check_question(text)], self._reader, client)
+        settings = self._settings.model_copy(update={"prompts": None})
+        client = Client(settings, transport=transport, dialects=self._dialects)
+        [question] = await self._embedder.read([check_question(text)], client)
         return [self._passage(hit) for hit in rank(question, self._reader, k, allowed)]
 
     async def _ask(self, request: Request, transport: Direct, on_text: OnText | None) -> Answer:
-        client = Client(self._settings, transport=transport)
+        warnings = list(self._warnings)
+        client = Client(
+            self._settings, transport=transport, dialects=self._dialects, on_warning=warnings.append
+        )
         allowed = self._filters.units(request.where)
-        return await answer(request, self._reader, client, allowed, on_text, self._warnings)
+        return await answer(request, self._reader, self._embedder, client, allowed, on_text, warnings)
 
     def _passage(self, hit: Hit) -> Passage:
         unit, document = self._reader.units.row(hit.unit, named=True), self._reader.document_of(hit.unit)

@@ -3,9 +3,10 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
-from graphrag_assets.llm.client import Client
+from graphrag_assets.llm.client import Client, Retraction
 from graphrag_assets.llm.echoes import is_echo
-from graphrag_assets.llm.faults import JobFailed, TooLarge
+from graphrag_assets.llm.faults import JobFailed, PromptTooLong
+from graphrag_assets.llm.replies import Salvageable
 from graphrag_assets.llm.task import Prose, ReplyT, Task
 from graphrag_assets.query.citations import Checker, Sources
 from graphrag_assets.query.loop import OnText
@@ -16,6 +17,7 @@ from graphrag_assets.query.signals import Mask
 
 ANSWER = Task("answer", Prose, cap=1500)
 NOT_FOUND = "The documents do not answer this question."
+_RETRACTED = "\n\n*(The text above was the model's reasoning. Its answer follows.)*\n\n"
 SMALLEST_CONTEXT = 200
 Gather = Callable[[int], list[Record]]
 """Gives the records that fit a number of tokens."""
@@ -55,6 +57,10 @@ class Inquiry:
         if warning not in self.warnings:
             self.warnings.append(warning)
 
+    def warn_of_skipped(self, reply: Salvageable) -> None:
+        if reply.skipped:
+            self.warn(f"Part of the model's notes is left out: {reply.skipped[0][1]}.")
+
     def is_echo(self, told: str, tasks: Sequence[str], records: Sequence[Record]) -> bool:
         prompts = "".join(self.client.prompts.texts[name] for name in tasks)
         return is_echo(told, prompts, " ".join([*self.values.values(), *(record.text for record in records)]))
@@ -76,8 +82,7 @@ class Inquiry:
 
     def shrink(self, fault: JobFailed, records: Sequence[Record]) -> bool:
         """If the prompt overflowed the model's context, halve the budget for the rest of this question."""
-        overflowed = isinstance(fault, TooLarge) and str(fault).startswith("the prompt")
-        if not overflowed or size(records) // 2 < SMALLEST_CONTEXT:
+        if not isinstance(fault, PromptTooLong) or size(records) // 2 < SMALLEST_CONTEXT:
             return False
         self.budget = min(self.budget, size(records) // 2)
         self.warn("The model's context is too small, so it was shown less. Pass a lower --context-tokens.")
@@ -115,6 +120,12 @@ class Inquiry:
     async def _write(self, checker: Checker, records: str) -> None:
         if self.on_text:
             async for piece in self.client.stream(ANSWER, **self.values, records=records):
-                self.say(checker.feed(piece))
+                if isinstance(piece, Retraction):
+                    if self.text:
+                        self.on_text(_RETRACTED)
+                    self.text = ""
+                    checker.restart()
+                else:
+                    self.say(checker.feed(piece))
         else:
             self.say(checker.feed((await self.client.ask(ANSWER, **self.values, records=records)).text))

@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 from rapidfuzz import fuzz, process
 
 from graphrag_assets.llm.faults import JobFailed
-from graphrag_assets.llm.replies import Text
+from graphrag_assets.llm.replies import Text, on_scale
 from graphrag_assets.query.extracts import plain
 from graphrag_assets.query.inquiry import Inquiry
 from graphrag_assets.query.records import Record, fill
@@ -22,8 +22,7 @@ _LISTED = 10
 
 
 def _score(value: Any) -> int:
-    number = float(str(value or 0).removesuffix("%"))
-    return 0 if math.isnan(number) else math.ceil(min(100.0, max(0.0, number)))
+    return math.ceil(on_scale(value or 0, 100))
 
 
 def _numbers(value: Any) -> list[int]:

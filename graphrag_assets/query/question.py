@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
-from graphrag_assets.llm.endpoint import Vectors
+from graphrag_assets.llm.connection import Vectors
 from graphrag_assets.query.reader import Reader
 from graphrag_assets.text.terms import fold, is_unspaced, term, terms, words
 

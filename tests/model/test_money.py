@@ -74,9 +74,9 @@ def test_runs_under_a_token_budget_never_pass_it_and_pay_nothing_twice(project, 
             runs += 1
         used = served(server)
         assert 0 < used["prompt_tokens"] + used["completion_tokens"] <= 12_000
-    prompts = [call.prompt for call in server.calls]
+    prompts = [call.prompt for call in server.jobs]
     assert runs > 2 and len(set(prompts)) == len(prompts)
-    assert project.column("SELECT sum(calls) FROM usage") == [len(prompts)]
+    assert project.column("SELECT sum(calls) FROM usage") == [len(server.calls)]
 
 
 def test_a_cost_budget_stops_the_run(project, server):

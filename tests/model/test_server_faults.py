@@ -95,7 +95,7 @@ def test_a_wait_hint_holds_back_every_caller(project, server):
     ("answer", "cause"),
     [
         (lambda: error(401, f"Incorrect API key provided: {KEY}"), "refused the API key"),
-        (lambda: error(404, "No such model.", code="model_not_found"), "does not serve the model 'stand-in'"),
+        (lambda: error(404, "No such model.", code="model_not_found"), "does not serve the model 'stand-in"),
         (lambda: error(429, "Top up.", type="insufficient_quota"), "no credit"),
         (lambda: error(400, "Something is amiss."), "Something is amiss"),
         (lambda: error(503, "Down for repairs."), "Down for repairs"),

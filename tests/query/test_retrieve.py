@@ -179,7 +179,7 @@ def test_another_embedder_is_refused_however_it_is_asked_for(written, examples, 
 def test_a_server_that_swapped_the_embedder_is_noticed(index, server):
     from aiohttp import web
 
-    server.intercept = lambda call: web.json_response({"data": [{"embedding": [0.6, 0.8]}]})
+    server.intercept = lambda call: web.json_response({"data": [{"embedding": [0.6, 0.8]}] * 2})
     with pytest.raises(GraphRAGError, match=r"width 2.*1536"):
         index.retrieve(QUESTION)
 

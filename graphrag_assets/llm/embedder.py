@@ -1,0 +1,210 @@
+"""A hosted embedder: texts go in requests that the server takes, and its limits are learnt once."""
+
+import base64
+import hashlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphrag_assets.llm.channel import Channel, Request
+from graphrag_assets.llm.connection import Vectors
+from graphrag_assets.llm.dialect import Dialect
+from graphrag_assets.llm.faults import Forbidden, JobFailed, NoAnswer, Passing, Rejected, TooLarge
+from graphrag_assets.llm.lessons import stated_limit
+from graphrag_assets.settings import Settings
+from graphrag_assets.text.tokens import TokenCounter
+
+KNOWN_TEXT = "A ferry with 12 passengers left the harbour at dawn."
+"""Stores hold the fingerprint of this text's vector, so it must never change."""
+_LONGEST_INPUT, _BATCH_INPUTS, _BATCH_TOKENS = 7000, 256, 30_000
+_SHORTEST_WINDOW = 48
+_BATCH_ATTEMPTS = 2
+_FINGERPRINT_WIDTH = 64
+# One model on other hardware, or quantised, stays above this; two models do not come near.
+_SAME_EMBEDDER = 0.97
+
+
+@dataclass(frozen=True)
+class Input:
+    position: int
+    text: str
+    tokens: int
+
+
+Deliver = Callable[[Sequence[int], Vectors | JobFailed, int], None]
+"""Told some positions, their vectors or why they have none, and the tokens paid."""
+
+
+class Embedder:
+    def __init__(self, channel: Channel, settings: Settings, counter: TokenCounter) -> None:
+        self._channel, self._settings, self._counter = channel, settings, counter
+
+    async def embed(self, texts: Sequence[str]) -> Vectors:
+        """Rows of unit length. Raises JobFailed if any text has none."""
+        rows: dict[int, Vectors] = {}
+
+        def deliver(positions: Sequence[int], vectors: Vectors | JobFailed, _: int) -> None:
+            if isinstance(vectors, JobFailed):
+                raise vectors
+            rows.update(zip(positions, vectors, strict=True))
+
+        await self.send(inputs_of(dict(enumerate(texts)), self._counter), deliver)
+        return np.stack([rows[position] for position in range(len(texts))])
+
+    def batches(self, inputs: Sequence[Input]) -> list[list[Input]]:
+        return list(batches(inputs, self._settings, self._channel.dialect))
+
+    async def probe(self) -> None:
+        """Meet the server's limits with a long input and a full batch, unless that has been done."""
+        # Under a small budget the first real batches find them.
+        if self._channel.dialect.probed or (self._settings.max_tokens or math.inf) < _BATCH_TOKENS:
+            return
+        size = min(self._settings.unit_size, _LONGEST_INPUT)
+        long = self._counter.clip(f"{KNOWN_TEXT} " * (size // 8), size)
+        for texts in ([long], ["a"] * _BATCH_INPUTS):
+            await self.send(inputs_of(dict(enumerate(texts)), self._counter), lambda *_: None, probing=True)
+        self._channel.learn(Dialect(probed=True))
+
+    async def send(self, inputs: Sequence[Input], deliver: Deliver, probing: bool = False) -> bool:
+        """True if every input got its vector. One bad input does not take the others with it."""
+        whole, dialect = True, self._channel.dialect
+        for batch in self.batches(inputs):
+            if self._channel.dialect != dialect:
+                whole &= await self.send(batch, deliver, probing)
+                continue
+            try:
+                vectors, tokens = await self._request(batch, dialect.input_tokens, probing)
+            except JobFailed as fault:
+                recover = self._in_parts if len(batch) > 1 else self._in_windows
+                whole &= await recover(batch, fault, deliver, probing)
+            else:
+                deliver([item.position for item in batch], vectors, tokens)
+        return whole
+
+    async def _in_parts(self, batch: list[Input], fault: JobFailed, deliver: Deliver, probing: bool) -> bool:
+        before, may_be_limit = self._channel.dialect, _may_be_limit(fault, probing)
+        stated = stated_limit(str(fault), 8, len(batch)) if may_be_limit and not before.probed else None
+        size = stated or -(-len(batch) // 2)
+        parts = [batch[start : start + size] for start in range(0, len(batch), size)]
+        whole = all([await self.send(part, deliver, probing) for part in parts])
+        if whole and may_be_limit and self._channel.dialect.input_tokens == before.input_tokens:
+            # No input was at fault, so it was their number; or, if that has been tried, their sum.
+            tokens = max(sum(item.tokens for item in part) for part in parts)
+            self._channel.learn(Dialect(batch_tokens=tokens) if before.probed else Dialect(batch_inputs=size))
+        return whole
+
+    async def _in_windows(
+        self, batch: list[Input], fault: JobFailed, deliver: Deliver, probing: bool
+    ) -> bool:
+        [item] = batch
+        limit = item.tokens
+        while _may_be_limit(fault, probing) and limit >= 2 * _SHORTEST_WINDOW:
+            # The server counts in its own tokens, which may be smaller than ours.
+            stated = stated_limit(str(fault), limit // 8, limit)
+            limit = max(stated * 3 // 4 if stated else limit // 2, _SHORTEST_WINDOW)
+            try:
+                vectors, tokens = await self._request(batch, limit, probing)
+            except JobFailed as again:
+                fault = again
+            else:
+                self._channel.learn(Dialect(input_tokens=limit))
+                deliver([item.position], vectors, tokens)
+                return True
+        deliver([item.position], fault, 0)
+        return False
+
+    async def _request(self, batch: list[Input], limit: int | None, probing: bool) -> tuple[Vectors, int]:
+        """A text that is over the limit gets the mean of its windows, so that all of it can be found."""
+        windows = [window for at, item in enumerate(batch) for window in self._windows(at, item, limit)]
+        # A limit is remembered, so a probe must not take a passing fault for one.
+        attempts = 3 * _BATCH_ATTEMPTS if probing else _BATCH_ATTEMPTS if len(batch) > 1 else None
+        parts, tokens = [], 0
+        for part in self.batches(windows):
+            texts = [window.text for window in part]
+            body = {"model": self._settings.embedding_model, "input": texts, "encoding_format": "base64"}
+            request = Request(body, sum(window.tokens for window in part), attempts=attempts)
+            response, usage = await self._channel.send(request)
+            assert response.vectors is not None
+            parts.append(_unit_rows(response.vectors))
+            tokens += usage.prompt_tokens
+        vectors = np.concatenate(parts)
+        if len(windows) == len(batch):
+            return vectors, tokens
+        sums = np.zeros((len(batch), vectors.shape[1]), np.float32)
+        for window, vector in zip(windows, vectors, strict=True):
+            sums[window.position] += window.tokens * vector
+        return _unit_rows(sums), tokens
+
+    def _windows(self, position: int, item: Input, limit: int | None) -> Iterator[Input]:
+        rest, tokens = item.text, item.tokens
+        while limit and tokens > limit:
+            even = tokens // -(-tokens // limit)
+            start = self._counter.clip(rest, min(limit, even + limit // 10)) or rest[:1]
+            if (blank := start.rfind(" ")) > len(start) // 2:
+                start = start[:blank]
+            yield Input(position, start, self._counter.count(start))
+            rest = rest[len(start) :].lstrip()
+            tokens = self._counter.count(rest)
+        if rest:
+            yield Input(position, rest, tokens)
+
+
+def inputs_of(texts: dict[int, str], counter: TokenCounter) -> list[Input]:
+    inputs = []
+    for position, given in texts.items():
+        text = given.strip() or "-"
+        if (tokens := counter.count(text)) > _LONGEST_INPUT:
+            text, tokens = counter.clip(text, _LONGEST_INPUT), _LONGEST_INPUT
+        inputs.append(Input(position, text, tokens))
+    return inputs
+
+
+def batches(inputs: Sequence[Input], settings: Settings, dialect: Dialect) -> Iterator[list[Input]]:
+    quota, budget = settings.tokens_per_minute or math.inf, settings.max_tokens or math.inf
+    # A second of the quota, and little enough of the budget for every run to get somewhere.
+    most_tokens = min(dialect.batch_tokens or _BATCH_TOKENS, quota / 60, budget / 4)
+    most_inputs = dialect.batch_inputs or _BATCH_INPUTS
+    batch: list[Input] = []
+    count = total = 0
+    for item in inputs:
+        windows = -(-item.tokens // (dialect.input_tokens or _LONGEST_INPUT))
+        if batch and (count + windows > most_inputs or total + item.tokens > most_tokens):
+            yield batch
+            batch, count, total = [], 0, 0
+        batch.append(item)
+        count, total = count + windows, total + item.tokens
+    if batch:
+        yield batch
+
+
+def fingerprint_of(vector: Vectors) -> str:
+    """The width and a fixed random projection, which keeps the angle between two vectors."""
+    bits = hashlib.shake_128(b"fingerprint").digest(len(vector) * _FINGERPRINT_WIDTH // 8)
+    signs = np.unpackbits(np.frombuffer(bits, np.uint8)).reshape(_FINGERPRINT_WIDTH, -1) * 2.0 - 1
+    projected = signs @ vector
+    small = np.round(127 * projected / max(np.abs(projected).max(), 1e-12)).astype(np.int8)
+    return f"{len(vector)}:{base64.b64encode(small.tobytes()).decode()}"
+
+
+def width_of(fingerprint: str) -> int:
+    return int(fingerprint.partition(":")[0])
+
+
+def same_embedder(first: str, second: str) -> bool:
+    """By the fingerprints of their vectors for one text."""
+    rows = [np.frombuffer(base64.b64decode(told.partition(":")[2]), np.int8) for told in (first, second)]
+    one, other = _unit_rows(np.array(rows, np.float32))
+    return first == second or (width_of(first) == width_of(second) and float(one @ other) > _SAME_EMBEDDER)
+
+
+def _may_be_limit(fault: JobFailed, probing: bool) -> bool:
+    """Servers word their limits in many ways, and some answer them with a bare 500."""
+    kinds = (TooLarge, Rejected, Passing) if probing else (TooLarge, Rejected)
+    return isinstance(fault, kinds) and not isinstance(fault, Forbidden | NoAnswer)
+
+
+def _unit_rows(vectors: Vectors) -> Vectors:
+    unit: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    return unit

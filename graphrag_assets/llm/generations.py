@@ -47,7 +47,8 @@ class Generations:
                     self._served = fingerprint_of((await self._embed([KNOWN_TEXT]))[0])
                     if self.fingerprint and not same_embedder(self.fingerprint, self._served):
                         self._require_refresh()
-                    await self._client.embedder.probe()
+                    if not self._has_embedded():
+                        await self._client.embedder.probe()
                 except GraphRAGError as error:
                     self._served = error
         if isinstance(self._served, GraphRAGError):
@@ -79,6 +80,11 @@ class Generations:
     def _history(self) -> _History:
         kept = self._collection and self._collection.recall(f"embedder {self._model}")
         return _History.model_validate(kept or {})
+
+    def _has_embedded(self) -> bool:
+        """Then the model has done the whole job before, and an update need not pay for probes."""
+        staged = self._collection.staged("embeddings") if self._collection else None
+        return bool(staged and staged.notes.get("embedding_model") == self._model)
 
     async def _gives_any(self, samples: Mapping[str, Vectors]) -> bool:
         pairs = zip(samples.values(), await self._embed(list(samples)), strict=True)

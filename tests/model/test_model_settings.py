@@ -72,8 +72,8 @@ def test_a_changed_prompt_redoes_only_its_own_stage(project, server):
     )
     server.calls.clear()
     project.ask_model(prompts=folder)
-    assert {call.task for call in server.calls} == {"report"}
-    assert instructions(server.calls[0]).startswith("Be brief.")
+    assert {call.task for call in server.jobs} == {"report"}
+    assert instructions(server.jobs[0]).startswith("Be brief.")
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,7 @@ def undisturbed(project, server, tmp_path):
         each.write(villages(12, sentences=30))
     server.calls.clear()
     twin.ask_model()
-    calls, server.calls = len(server.calls), []
+    calls, server.calls = len(server.jobs), []
     return twin.graph(TABLES), calls
 
 
@@ -73,7 +73,7 @@ def test_a_run_killed_in_each_stage_in_turn_ends_as_an_undisturbed_one(project, 
             passed += died_at
             assert project.graph(TABLES) == before
     project.ask_model()
-    assert (project.graph(TABLES), len(server.calls)) == undisturbed
+    assert (project.graph(TABLES), len(server.jobs)) == undisturbed
 
 
 @pytest.mark.parametrize(
@@ -109,4 +109,4 @@ def test_a_run_stopped_amid_its_calls_leaves_no_ray_and_repays_only_those_in_fli
     server.intercept, server.latency = lambda call: None, 0
     project.ask_model()
     assert project.graph(TABLES) == undisturbed[0]
-    assert sum(count - 1 for count in Counter(call.prompt for call in server.calls).values()) <= IN_FLIGHT
+    assert sum(count - 1 for count in Counter(call.prompt for call in server.jobs).values()) <= IN_FLIGHT

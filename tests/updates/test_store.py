@@ -130,7 +130,7 @@ def test_a_disk_that_fills_at_any_write_leaves_a_whole_snapshot(project, server,
             seen.append(project.graph())
     after = project.graph()
     assert len(seen) > 5 and after != before and all(graph in (before, after) for graph in seen)
-    prompts = [call.prompt for call in server.calls]
+    prompts = [call.prompt for call in server.jobs]
     assert len(set(prompts)) == len(prompts)
 
 

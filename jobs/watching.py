@@ -72,7 +72,7 @@ def source_changed(context: dg.SensorEvaluationContext, store: dg.ResourceParam[
             requests.append(request_run(name, settings, key, context.log, {SOURCE_TAG: fingerprint}))
     return dg.SensorResult(
         run_requests=requests,
-        skip_reason=None if requests else " ".join(notes) or "graphrag.toml declares no collection.",
+        skip_reason=None if requests else " | ".join(notes) or "graphrag.toml declares no collection.",
         cursor=_CURSOR.dump_json({name: sightings[name] for name in names if name in sightings}).decode(),
     )
 

@@ -6,8 +6,8 @@ from graphrag_assets.assets.build import Build
 from graphrag_assets.assets.metadata import left_out_metadata
 from graphrag_assets.store.snapshot import Manifest
 
-CHECK = "nothing_failed"
-DESCRIPTION = "Every file was read and every model job was answered. Otherwise `failed_items` names them."
+CHECK = "is_complete"
+DESCRIPTION = "Warns if a file could not be read or a model job failed. `failed_items` names each one."
 
 
 def check_gaps(manifest: Manifest, build: Build) -> dg.AssetCheckResult:

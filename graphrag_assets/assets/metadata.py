@@ -44,7 +44,7 @@ def run_metadata(build: Build) -> dict[str, Any]:
         "spending": _table(rows),
         "settings": _table(settings_in_force(build.settings)),
     }
-    for prefix, usage in zip(("", "collection_total_"), spent.values(), strict=False):
+    for prefix, usage in zip(("", "total_"), spent.values(), strict=False):
         metadata |= {prefix + name: figure for name, figure in usage_metadata(usage).items()}
     return metadata
 
@@ -62,10 +62,11 @@ def snapshot_metadata(manifest: Manifest, build: Build) -> dict[str, Any]:
     return {
         "snapshot": manifest.id,
         "published": not build.previous or build.previous.id != manifest.id,
+        **run_metadata(build),
         "failures": manifest.failures,
+        "discards": sum(output.discards for output in manifest.outputs.values()),
         **left_out_metadata(list(manifest.outputs.values()), build),
         **_changes_metadata(manifest.outputs[DOCUMENTS.name], build),
-        **run_metadata(build),
         "catalog": dg.MetadataValue.path(build.store.catalog),
     }
 
@@ -103,12 +104,12 @@ def _changes_metadata(documents: Output, build: Build) -> dict[str, Any]:
 
 
 def _table(rows: Sequence[dict[str, Any]], total: int = 0) -> dg.TableMetadataValue:
-    """Of `total` rows, of which these are some. The schema keeps the columns in order."""
-    columns = list(rows[0])
+    """Of `total` rows, of which these are some. Empty columns are left out, and the schema keeps the rest in order."""
+    columns = [name for name in rows[0] if any(row[name] for row in rows)]
     if total > len(rows):
         rows = [*rows, dict.fromkeys(columns, "") | {columns[0]: f"And {total - len(rows):,} more."}]
     schema = dg.TableSchema([dg.TableColumn(name) for name in columns])
-    return dg.MetadataValue.table([dg.TableRecord(row) for row in rows], schema)
+    return dg.MetadataValue.table([dg.TableRecord({name: row[name] for name in columns}) for row in rows], schema)
 
 
 def output_metadata(output: Output, build: Build) -> dict[str, Any]:

@@ -59,10 +59,13 @@ def trigger(
     from graphrag_assets.assets.run_config import run_config
     from graphrag_assets.assets.webserver import Webserver
     from graphrag_assets.cli.output import print_json, say
+    from graphrag_assets.store.location import refuse_url
 
     started = time.monotonic()
     flags = {name: value for name, value in context.params.items() if name not in _NOT_SETTINGS}
     given = parse_assignments(assignments) | {name: flag for name, flag in flags.items() if flag is not None}
+    if store:
+        refuse_url(store)
     server = Webserver(url)
     run_id = server.launch(collection, run_config(given, store))
     run = RemoteRun(server, run_id, lambda line: say(line, stderr=True))

@@ -55,7 +55,7 @@ def test_a_remembered_model_keeps_its_budget_and_each_run_shows_its_settings_and
         "This run": tokens_served(server) - before,
         "The collection, in all its runs": tokens_served(server),
     }
-    assert resumed["collection_total_calls"].value == len(server.calls) > resumed["calls"].value
+    assert resumed["total_calls"].value == len(server.calls) > resumed["calls"].value
 
 
 def test_a_damaged_file_and_a_changed_document_are_named(site, server):

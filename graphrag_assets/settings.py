@@ -134,7 +134,11 @@ class Settings(BaseModel):
         None, gt=0, description="Each model's token quota. Unset: learnt from the server's headers."
     )
     concurrency: int | None = Field(None, ge=1, description="Most calls in flight. Unset: adapts.")
-    timeout: float = Field(300, gt=0, description="Seconds to wait for one reply.")
+    timeout: float = Field(
+        300,
+        gt=0,
+        description="Seconds to wait for a reply, or its next streamed piece. Doubles after a time-out.",
+    )
     max_attempts: int = Field(12, ge=1, description="Tries of a call that meets passing faults.")
     retry_wait: float = Field(
         0.25, ge=0, description="Seconds before the first retry; doubles up to 32 times this."

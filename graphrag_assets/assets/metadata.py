@@ -46,6 +46,8 @@ def run_metadata(build: Build) -> dict[str, Any]:
     }
     for prefix, usage in zip(("", "total_"), spent.values(), strict=False):
         metadata |= {prefix + name: figure for name, figure in usage_metadata(usage).items()}
+    if build.warnings:
+        metadata["warnings"] = in_run_config_terms(" ".join(build.warnings))
     return metadata
 
 
@@ -109,7 +111,9 @@ def _table(rows: Sequence[dict[str, Any]], total: int = 0) -> dg.TableMetadataVa
     if total > len(rows):
         rows = [*rows, dict.fromkeys(columns, "") | {columns[0]: f"And {total - len(rows):,} more."}]
     schema = dg.TableSchema([dg.TableColumn(name) for name in columns])
-    return dg.MetadataValue.table([dg.TableRecord({name: row[name] for name in columns}) for row in rows], schema)
+    return dg.MetadataValue.table(
+        [dg.TableRecord({name: row[name] for name in columns}) for row in rows], schema
+    )
 
 
 def output_metadata(output: Output, build: Build) -> dict[str, Any]:

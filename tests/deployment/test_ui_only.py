@@ -6,6 +6,7 @@ import pytest
 from graphrag_assets.assets.definitions import JOB
 from graphrag_assets.assets.run_config import run_config
 from graphrag_assets.assets.settings_in_force import settings_in_force
+from graphrag_assets.assets.stage import STAGES
 from graphrag_assets.assets.wording import in_run_config_terms
 from graphrag_assets.settings import resolve_settings
 from jobs.monitoring import GRACE_SECONDS, fail_dead_runs
@@ -78,6 +79,17 @@ def test_a_damaged_file_and_a_changed_document_are_named(site, server):
         "documents", config=run_config({"previews": False})
     )
     assert "secret.txt" not in "".join(map(dg.serialize_value, site.instance.all_logs(private.run_id)))
+
+
+def test_the_refusal_of_a_changed_setting_names_it_and_its_advice_keeps_the_change(site, server):
+    site.ask_model(collection="mill", source=site.source / "mill")
+    config = run_config({"max_community_size": 3})
+    assert site.materialize("communities", config=config).success
+    refusal = failure_of(site.materialize("published_index")).description
+    assert "max_community_size = 3" in refusal and "same run config" in refusal
+    downstream = list(STAGES)[list(STAGES).index("communities") + 1 :]
+    assert site.materialize(*downstream, "published_index", config=config).success
+    assert site.store.snapshot("mill").settings.max_community_size == 3
 
 
 def test_a_long_list_says_how_many_it_leaves_out(site, server):

@@ -106,7 +106,7 @@ def _changes_metadata(documents: Output, build: Build) -> dict[str, Any]:
 
 
 def _table(rows: Sequence[dict[str, Any]], total: int = 0) -> dg.TableMetadataValue:
-    """Of `total` rows, of which these are some. Empty columns are left out, and the schema keeps the rest in order."""
+    """These rows, out of `total`. Empty columns are left out, and the schema keeps the rest in order."""
     columns = [name for name in rows[0] if any(row[name] for row in rows)]
     if total > len(rows):
         rows = [*rows, dict.fromkeys(columns, "") | {columns[0]: f"And {total - len(rows):,} more."}]

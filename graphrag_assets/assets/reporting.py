@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import dagster as dg
 
@@ -39,7 +40,7 @@ def reported(build: Build | GraphRAGError, tags: Mapping[str, str]) -> Iterator[
         raise
 
 
-def _failure(error: GraphRAGError, tags: Mapping[str, str], facts: Mapping[str, object]) -> dg.Failure:
+def _failure(error: GraphRAGError, tags: Mapping[str, str], facts: Mapping[str, Any]) -> dg.Failure:
     message = str(error)
     if TRIGGER_TAG not in tags and PARTITION_TAG in tags:
         message = f"Collection {tags[PARTITION_TAG]!r}: {in_run_config_terms(message)}"

@@ -319,8 +319,8 @@ class Channel:
 
     def _bill(self, request: Request, response: Response, most: Usage) -> Usage:
         account = self._account
-        if response.error and not response.prompt_tokens:
-            if response.timed_out or response.content or reports_cut_off(response):
+        if response.error and not (response.prompt_tokens or response.content):
+            if response.timed_out or reports_cut_off(response):
                 # The server may have done the work, and billed it.
                 account.budget.charge(most)
             return Usage()

@@ -30,7 +30,7 @@ from graphrag_assets.settings import Settings
 from graphrag_assets.text.tokens import TokenCounter
 
 _MORE_ROOM = 3
-_TRIES = 6
+_TRIES, _BROKEN_OFF_TRIES = 6, 3
 
 
 class Retraction:
@@ -113,7 +113,10 @@ class Client:
                     raise
                 if filled or not raised:
                     request, raised = _roomier(request, response.cap), raised + 1
-            except (Unreadable, BrokenOff):
+            except BrokenOff:
+                if tries_left <= _TRIES - _BROKEN_OFF_TRIES:
+                    raise
+            except Unreadable:
                 if not tries_left:
                     raise
                 if tries_left < _TRIES - 1:

@@ -152,6 +152,10 @@ def _read(payload: Body, response: Response, part: str = "message") -> None:
         )
         response.refusal = message.get("refusal") or response.refusal
         response.finish_reason = choice.get("finish_reason") or response.finish_reason
+        # LiteLLM says "stop" for "error" and for reasons unknown to it, and keeps the true one here.
+        native = (choice.get("provider_specific_fields") or {}).get("native_finish_reason")
+        if native and response.finish_reason == "stop":
+            response.finish_reason = native
         if thought := message.get("reasoning_content") or message.get("reasoning"):
             # A guess, until the usage says.
             counted = (payload.get("usage") or {}).get("completion_tokens_details") or {}

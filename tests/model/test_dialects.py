@@ -148,6 +148,15 @@ def test_only_a_finish_reason_that_means_complete_passes(server, reason):
     assert talk("a")[0] == ["Whole."]
 
 
+def test_a_finish_reason_that_a_proxy_renamed_to_stop_does_not_pass(server):
+    choice = {"message": {"content": "Half an ans"}, "finish_reason": "stop"}
+    choice["provider_specific_fields"] = {"native_finish_reason": "error"}
+    server.intercept = lambda call: web.json_response({"choices": [choice]})
+    with pytest.raises(JobFailed, match="broke off"):
+        talk("a")
+    assert len(server.calls) == 3
+
+
 def test_a_429_inside_a_200_is_waited_out_like_any_other(server):
     inside = {"error": {"code": 429, "message": "Busy upstream."}}
     server.intercept = lambda call: (

@@ -1,6 +1,9 @@
 """Questions put to servers that reason aloud, refuse parameters or will not stream."""
 
+import json
+
 import pytest
+from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -58,6 +61,16 @@ def test_a_server_that_forbids_streams_is_asked_without(index, server):
 def test_a_stream_that_ends_for_an_unknown_reason_is_flagged(index, server):
     server.intercept = lambda call: Reply("Amundsen did [1]. He", "error") if call.task == "answer" else None
     assert "incomplete" in streamed(index)[0].warnings[0]
+
+
+def test_a_stream_that_fails_midway_is_shown_once_flagged_and_counted(index, server):
+    events = [{"choices": [{"delta": {"content": ANSWER}}]}, {"error": {"code": 429, "message": "Busy."}}]
+    text = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+    server.intercept = lambda call: (
+        web.Response(text=text, content_type="text/event-stream") if call.task == "answer" else None
+    )
+    answer, shown = streamed(index)
+    assert shown == ANSWER and "incomplete" in answer.warnings[0] and answer.usage.completion_tokens > 0
 
 
 def test_refused_parameters_are_learnt_once_for_an_index(index, server):

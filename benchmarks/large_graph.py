@@ -15,9 +15,9 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
-from graphrag_assets.graph import merging
-from graphrag_assets.graph.communities import find_communities
-from graphrag_assets.graph.reports import write_reports
+from graphrag_assets.graph.communities.hierarchy import find_communities
+from graphrag_assets.graph.merging import merge as merging
+from graphrag_assets.graph.reports.writing import write_reports
 from graphrag_assets.graph.resolution import resolve_names
 from graphrag_assets.llm.engine import Engine
 from graphrag_assets.settings import Settings

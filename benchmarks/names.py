@@ -17,7 +17,7 @@ import duckdb
 import polars as pl
 
 from benchmarks.measuring import read_lines
-from graphrag_assets.graph.local.mentions import MAIN
+from graphrag_assets.graph.extraction.local.mentions import MAIN
 from graphrag_assets.graph.resolution import resolve_names
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import ENTITY_ALIASES, MENTIONS, NAME_EMBEDDINGS

@@ -17,10 +17,10 @@ from typing import Any
 
 from benchmarks.measuring import read_lines, write_lines
 from graphrag_assets import Index
-from graphrag_assets.llm.minilm import load_minilm
-from graphrag_assets.query.question import read_question
-from graphrag_assets.query.reader import Reader, best
-from graphrag_assets.query.signals import Signals
+from graphrag_assets.embeddings.minilm import load_minilm
+from graphrag_assets.search.question import read_question
+from graphrag_assets.search.reader import Reader, best
+from graphrag_assets.search.signals import Signals
 from graphrag_assets.store.store import Store
 
 SETS = [f"{name}{form}" for form in ("", "-untitled") for name in ("2wiki", "hotpotqa", "musique-train")]

@@ -66,7 +66,7 @@ class Settings(BaseModel):
 
     source: Path | None = Field(None, description="The file or folder of documents.")
     include: Names = Field((), description="Read only files whose relative path matches one of these globs.")
-    exclude: Names = Field((), description="Pass over files whose relative path matches one of these globs.")
+    exclude: Names = Field((), description="Skip files whose relative path matches one of these globs.")
     encoding: str | None = Field(None, description="The encoding of text files. Unset: detected.")
     text_column: str | None = Field(None, description="A table's text column. Unset: found by name.")
     title_column: str | None = Field(None, description="A table's title column. Unset: found by name.")
@@ -139,7 +139,7 @@ class Settings(BaseModel):
         gt=0,
         description="Seconds to wait for a reply, or its next streamed piece. Doubles after a time-out.",
     )
-    max_attempts: int = Field(12, ge=1, description="Tries of a call that meets passing faults.")
+    max_attempts: int = Field(12, ge=1, description="Tries of a call that meets transient errors.")
     retry_wait: float = Field(
         0.25, ge=0, description="Seconds before the first retry; doubles up to 32 times this."
     )

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from graphrag_assets.context.kept import Earlier, Kept
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.kept import Earlier, Kept
+from graphrag_assets.llm.cache import CachedClient, Unpaid
 from graphrag_assets.llm.engine import Engine
-from graphrag_assets.llm.faults import JobFailed
+from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.limiter import MOST_IN_FLIGHT
-from graphrag_assets.llm.once import Once, Unpaid
 from graphrag_assets.llm.task import Task
 from graphrag_assets.settings import DEFAULT_STORE, Settings
 from graphrag_assets.store.collection import Collection
@@ -47,7 +47,9 @@ class Work:
         self.engine = engine or Engine(settings)
         self.place = place or Place()
         self.counter = self.engine.client.counter
-        self.once = Once(self.engine.client, self.engine.ledger, self.engine.dry, self.place.endpoint)
+        self.once = CachedClient(
+            self.engine.client, self.engine.reply_cache, self.engine.dry, self.place.endpoint
+        )
         self.earlier, self.kept = Earlier(), Kept()
         self.failures: list[dict[str, str | None]] = []
         self.discards: list[dict[str, str | None]] = []

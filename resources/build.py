@@ -7,10 +7,10 @@ from contextlib import ExitStack, contextmanager
 import dagster as dg
 import tenacity
 
-from graphrag_assets.assets.build import Build, open_build
 from graphrag_assets.assets.reporting import PARTITION_TAG
 from graphrag_assets.assets.settings_in_force import settings_in_force
 from graphrag_assets.errors import CollectionBusy, GraphRAGError, UsageError
+from graphrag_assets.indexing.build import Build, open_build
 from graphrag_assets.store.store import Store
 from graphrag_assets.work import Progress
 from resources.settings import ClusterResource, ModelResource, with_settings_of

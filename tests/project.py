@@ -10,12 +10,12 @@ from unittest.mock import patch
 
 import duckdb
 
-from graphrag_assets.assets.build import open_build
-from graphrag_assets.assets.publishing import publish
 from graphrag_assets.assets.running import run_job
-from graphrag_assets.assets.stage import STAGES
 from graphrag_assets.cli import main
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.indexing.build import open_build
+from graphrag_assets.indexing.publishing import publish
+from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.llm.transport import Direct
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import TABLES

@@ -6,7 +6,7 @@ import polars as pl
 
 from graphrag_assets.errors import StoreDamaged
 from graphrag_assets.ingest.comparison import compare_documents
-from graphrag_assets.llm.spending import Usage
+from graphrag_assets.llm.budget import Usage
 from graphrag_assets.store.damage import lost_usage
 from graphrag_assets.store.files import UNREADABLE, read_parquet
 from graphrag_assets.store.snapshot import Snapshot

@@ -6,14 +6,18 @@ from typing import Any
 
 import dagster as dg
 
-from graphrag_assets.assets import checks, gaps, pipeline  # noqa: F401 - importing pipeline declares stages
+from graphrag_assets.assets import gaps
 from graphrag_assets.assets.io_manager import parquet_io_manager
 from graphrag_assets.assets.metadata import column_schema, snapshot_metadata
-from graphrag_assets.assets.publishing import publish
 from graphrag_assets.assets.reporting import reported
-from graphrag_assets.assets.stage import STAGES, Stage
 from graphrag_assets.assets.wording import for_reader
 from graphrag_assets.errors import EXIT_WITH_GAPS, GraphRAGError
+from graphrag_assets.indexing import (
+    checks,
+    pipeline,  # noqa: F401 - importing pipeline declares stages
+)
+from graphrag_assets.indexing.publishing import publish
+from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.tables import DOCUMENTS
 
 COLLECTIONS = dg.DynamicPartitionsDefinition(name="collection")

@@ -2,8 +2,8 @@
 
 import dagster as dg
 
-from graphrag_assets.assets.build import Build
 from graphrag_assets.assets.metadata import left_out_metadata
+from graphrag_assets.indexing.build import Build
 from graphrag_assets.store.snapshot import Manifest
 
 CHECK = "is_complete"

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import dagster as dg
 
-from graphrag_assets.assets.build import Build, Draft
 from graphrag_assets.assets.metadata import output_metadata
 from graphrag_assets.assets.reporting import reported
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.indexing.build import Build, Draft
 from graphrag_assets.store.snapshot import Output
 
 

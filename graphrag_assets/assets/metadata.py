@@ -10,12 +10,12 @@ import polars as pl
 
 from graphrag_assets.analysis.plots import plots
 from graphrag_assets.analysis.statistics import level_table
-from graphrag_assets.assets.build import Build, disk_errors
 from graphrag_assets.assets.settings_in_force import settings_in_force
 from graphrag_assets.assets.wording import in_run_config_terms
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.indexing.build import Build, disk_errors
 from graphrag_assets.ingest.comparison import compare_documents
-from graphrag_assets.llm.spending import Usage
+from graphrag_assets.llm.budget import Usage
 from graphrag_assets.store.snapshot import Manifest, Output
 from graphrag_assets.tables import DISCARDS, DOCUMENTS, FAILURES, STATISTICS, Table
 
@@ -37,7 +37,7 @@ def run_metadata(build: Build) -> dict[str, Any]:
     """What the run spent and under which settings, whether it published or failed."""
     spent = {"This run": build.engine.client.usage}
     with suppress(GraphRAGError), disk_errors(build.store):
-        runs = build.engine.ledger.usage().select(list(asdict(Usage())))
+        runs = build.engine.reply_cache.usage().select(list(asdict(Usage())))
         spent["The collection, in all its runs"] = sum((Usage(*row) for row in runs.iter_rows()), Usage())
     rows = [{"spent by": who, **_readable(usage)} for who, usage in spent.items()]
     metadata: dict[str, Any] = {

@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager
 
 import dagster as dg
 
-from graphrag_assets.assets.build import Build
 from graphrag_assets.assets.definitions import COLLECTIONS, JOB, build_definitions
 from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.indexing.build import Build
 from graphrag_assets.store.snapshot import Snapshot
 
 

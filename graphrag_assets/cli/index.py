@@ -49,7 +49,7 @@ def index(
     max_cost: MaxCostOption = None,
     ray_address: Annotated[str | None, Option(help="A Ray cluster's host:port. Default: embedded.")] = None,
     include: Annotated[list[str] | None, Option(metavar="GLOB", help="Read only these files.")] = None,
-    exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Pass over these files.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Skip these files.")] = None,
     encoding: Annotated[str | None, Option(help="The encoding of text files. Default: detected.")] = None,
     text_column: Annotated[str | None, Option(help="A table's text column.")] = None,
     title_column: Annotated[str | None, Option(help="A table's title column.")] = None,
@@ -81,10 +81,10 @@ def _build(store: str, collection: str, given: dict[str, Any], as_json: bool) ->
     started = time.monotonic()
     from dataclasses import asdict
 
-    from graphrag_assets.assets.build import open_build
     from graphrag_assets.cli.output import print_json, say, usage_line
     from graphrag_assets.cli.progress import progress_display
     from graphrag_assets.cli.summary import print_summary, summarise
+    from graphrag_assets.indexing.build import open_build
     from graphrag_assets.store.store import Store
 
     with open_build(Store(store), collection, given) as build:
@@ -109,9 +109,9 @@ def _build(store: str, collection: str, given: dict[str, Any], as_json: bool) ->
 
 
 def _estimate(store: str, collection: str, given: dict[str, Any], as_json: bool) -> None:
-    from graphrag_assets.assets.build import open_build
-    from graphrag_assets.assets.dry_run import dry_run
     from graphrag_assets.cli.summary import print_forecast
+    from graphrag_assets.indexing.build import open_build
+    from graphrag_assets.indexing.estimates.dry_run import dry_run
     from graphrag_assets.store.store import Store
 
     with open_build(Store(store), collection, given, dry=True) as build:

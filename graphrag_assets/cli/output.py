@@ -14,7 +14,7 @@ from rich.text import Text
 from graphrag_assets.errors import GraphRAGError
 
 if TYPE_CHECKING:
-    from graphrag_assets.llm.spending import Usage
+    from graphrag_assets.llm.budget import Usage
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

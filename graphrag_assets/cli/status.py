@@ -55,7 +55,7 @@ def status(
 
 
 def _describe(store: "Store", name: str, history: "History", damage: list[str]) -> dict[str, Any]:
-    from graphrag_assets.assets.upgrades import earlier_rows
+    from graphrag_assets.indexing.upgrades import earlier_rows
 
     collection = store.collection(name)
     snapshots = {snapshot.id: snapshot for snapshot in collection.readable(history.snapshots)}

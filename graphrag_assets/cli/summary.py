@@ -3,12 +3,12 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from graphrag_assets.assets.build import Build
 from graphrag_assets.cli.output import counted, dollars, print_json, print_table, say, usage_line, warn
+from graphrag_assets.indexing.build import Build
 from graphrag_assets.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from graphrag_assets.assets.dry_run import Forecast
+    from graphrag_assets.indexing.estimates.dry_run import Forecast
 
 _COUNTED = {
     "text_units": "text unit",
@@ -120,7 +120,7 @@ def _documents(changes: dict[str, int], other_files: dict[str, int]) -> str:
         kinds = ", ".join(
             f"{count:,} {kind or 'without an extension'}" for kind, count in other_files.items()
         )
-        text += f"; passed over {counted(sum(other_files.values()), 'file')} of other types ({kinds})"
+        text += f"; skipped {counted(sum(other_files.values()), 'file')} of other types ({kinds})"
     return text
 
 

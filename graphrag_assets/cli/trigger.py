@@ -22,7 +22,7 @@ from graphrag_assets.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from graphrag_assets.assets.following import RemoteRun
+    from graphrag_assets.assets.remote_run import RemoteRun
 
 _NOT_SETTINGS = ("url", "store", "collection", "as_json", "timeout", "assignments")
 
@@ -55,7 +55,7 @@ def trigger(
     The source, the key and all other settings are the server's. Ctrl-C cancels the run.
     Exit codes: 0 done; 1 failed; 2 wrong usage; 3 published with gaps; 4 stopped at the budget.
     """
-    from graphrag_assets.assets.following import RemoteRun
+    from graphrag_assets.assets.remote_run import RemoteRun
     from graphrag_assets.assets.run_config import run_config
     from graphrag_assets.assets.webserver import Webserver
     from graphrag_assets.cli.output import print_json, say
@@ -84,7 +84,7 @@ def trigger(
 
 
 def _summarise(collection: str, run: "RemoteRun") -> dict[str, Any]:
-    from graphrag_assets.assets.following import usage_of
+    from graphrag_assets.assets.remote_run import usage_of
 
     index = run.assets["published_index"]
     return {
@@ -102,7 +102,7 @@ def _summarise(collection: str, run: "RemoteRun") -> dict[str, Any]:
 
 def _print_summary(summary: dict[str, Any], stderr: bool) -> None:
     from graphrag_assets.cli.output import counted, say, usage_line, warn
-    from graphrag_assets.llm.spending import Usage
+    from graphrag_assets.llm.budget import Usage
 
     state = "Published snapshot" if summary["published"] else "Nothing changed: still snapshot"
     say(

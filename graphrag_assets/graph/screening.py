@@ -1,7 +1,7 @@
 """What every stage does with a model's reply: it lists the unreadable parts, and refuses echoes."""
 
-from graphrag_assets.llm.echoes import is_echo
-from graphrag_assets.llm.replies import Salvageable
+from graphrag_assets.llm.replies.echoes import is_echo
+from graphrag_assets.llm.replies.parsing import Salvageable
 from graphrag_assets.llm.task import ReplyT, Task
 from graphrag_assets.work import Work
 

@@ -9,10 +9,10 @@ from typing import Any
 import polars as pl
 from rapidfuzz import fuzz
 
+from graphrag_assets.context.kept import BASES, Earlier
 from graphrag_assets.ingest.listing import SourceFile, extension_of, list_files
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.ingest.source import Reading
-from graphrag_assets.kept import BASES, Earlier
 from graphrag_assets.store.files import file_digest
 from graphrag_assets.work import Work
 

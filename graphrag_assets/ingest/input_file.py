@@ -33,7 +33,7 @@ class InputFile:
     lacking_columns: dict[str, str] = field(default_factory=dict)
     """For each role whose named column this table lacks, a sentence that says so."""
     refused_sheets: dict[str, str] = field(default_factory=dict)
-    """Why each was passed over. That is a failure only for a sheet that gave documents before."""
+    """Why each was skipped. That is a failure only for a sheet that gave documents before."""
 
     def text(self, declared_encoding: str | None = None) -> str:
         text, warning = decode(self.location.read_bytes(), self.settings.encoding, declared_encoding)

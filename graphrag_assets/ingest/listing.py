@@ -86,9 +86,7 @@ class _Walk:
             try:
                 real = location.resolve()
                 if real in self._seen or real in root.parents:
-                    self.listing.warnings.append(
-                        f"{path}: passed over, as a link back to a folder already read."
-                    )
+                    self.listing.warnings.append(f"{path}: skipped, as a link back to a folder already read.")
                 else:
                     self._scan(real, f"{path}/")
             except OSError as error:

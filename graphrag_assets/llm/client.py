@@ -6,12 +6,10 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.llm.channel import Account, Channel, Request
-from graphrag_assets.llm.connection import Response
-from graphrag_assets.llm.dialect import REASONING_ROOM, Dialects
+from graphrag_assets.llm.budget import Budget, Prices, Usage
+from graphrag_assets.llm.caller import Account, Caller, ModelRequest
 from graphrag_assets.llm.embedder import Embedder
-from graphrag_assets.llm.endpoint import endpoint_for
-from graphrag_assets.llm.faults import (
+from graphrag_assets.llm.errors import (
     BrokenOff,
     JobFailed,
     PromptTooLong,
@@ -21,9 +19,11 @@ from graphrag_assets.llm.faults import (
     check_finish_reason,
     is_cut_off,
 )
-from graphrag_assets.llm.reasoning import safe_to_show, without_reasoning
-from graphrag_assets.llm.replies import parse_reply
-from graphrag_assets.llm.spending import Budget, Prices, Usage
+from graphrag_assets.llm.openai.connection import Response
+from graphrag_assets.llm.openai.dialect import REASONING_ROOM, Dialects
+from graphrag_assets.llm.openai.endpoint import endpoint_for
+from graphrag_assets.llm.replies.parsing import parse_reply
+from graphrag_assets.llm.replies.reasoning import safe_to_show, without_reasoning
 from graphrag_assets.llm.task import Message, Prompts, Prose, ReplyT, Task
 from graphrag_assets.llm.transport import Direct, Transport
 from graphrag_assets.settings import Settings
@@ -74,7 +74,7 @@ class Client:
             on_learnt,
             on_warning,
         )
-        self._channels: dict[tuple[str, bool], Channel] = {}
+        self._callers: dict[tuple[str, bool], Caller] = {}
         self._needs_room: dict[str, int] = {}
 
     async def ask(self, task: Task[ReplyT], **values: object) -> ReplyT:
@@ -86,7 +86,7 @@ class Client:
         if self._before_chat:
             await self._before_chat()
         request = self.request(task, messages)
-        channel, spent = self._channel(request.body["model"]), Usage()
+        caller, spent = self._caller(request.body["model"]), Usage()
         own_cap = request.cap
         raised = 0
         if self._needs_room.get(task.name, 0) >= 3:
@@ -94,10 +94,10 @@ class Client:
             request, raised = _roomier(request, own_cap), 1
         for tries_left in reversed(range(_TRIES)):
             try:
-                response, usage = await channel.send(request)
+                response, usage = await caller.send(request)
             except PromptTooLong:
                 # Some servers count the cap against the context, and the prompt may fit without the room.
-                if raised or not tries_left or request.room is None or not channel.dialect.reasoning_room:
+                if raised or not tries_left or request.room is None or not caller.dialect.reasoning_room:
                     raise
                 request = replace(request, room=None)
                 continue
@@ -123,7 +123,7 @@ class Client:
                     # At temperature 0 a third try would be the same again.
                     request = replace(request, body=request.body | {"temperature": 0.5})
             else:
-                needed = usage.completion_tokens > own_cap + channel.dialect.reasoning_room
+                needed = usage.completion_tokens > own_cap + caller.dialect.reasoning_room
                 self._needs_room[task.name] = max(
                     0, self._needs_room.get(task.name, 0) + (1 if needed else -1)
                 )
@@ -133,16 +133,16 @@ class Client:
     async def stream(self, task: Task[Prose], **values: object) -> AsyncIterator[str | Retraction]:
         """A prose reply, piece by piece. If it breaks off, JobFailed follows the pieces that came."""
         messages = self.prompts.render(task.name, values)
-        request, channel = self.request(task, messages), self._channel(self.model(task))
+        request, caller = self.request(task, messages), self._caller(self.model(task))
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
         request = replace(request, on_text=pieces.put_nowait, attempts=1)
         unlimited = self.settings.max_tokens is None and self.settings.max_cost is None
-        if request.room == 0 and unlimited and not channel.dialect.answered:
+        if request.room == 0 and unlimited and not caller.dialect.answered:
             # What has been shown cannot be asked for again, so an unknown model is taken to reason.
             body = request.body | {"cap": request.cap + REASONING_ROOM}
             request = replace(request, body=body, room=REASONING_ROOM)
-        unopened = channel.dialect.unopened_reasoning
-        sending = asyncio.ensure_future(channel.send(request))
+        unopened = caller.dialect.unopened_reasoning
+        sending = asyncio.ensure_future(caller.send(request))
         sending.add_done_callback(lambda _: pieces.put_nowait(None))
         written = shown = ""
         try:
@@ -166,15 +166,15 @@ class Client:
 
     @cached_property
     def embedder(self) -> Embedder:
-        channel = self._channel(self.settings.embedding_model or "", embeddings=True)
-        return Embedder(channel, self.settings, self.counter)
+        caller = self._caller(self.settings.embedding_model or "", embeddings=True)
+        return Embedder(caller, self.settings, self.counter)
 
     def model(self, task: Task[ReplyT]) -> str:
         if model := self.settings.model_for(task.role):
             return model
         raise UsageError(f"The {task.name} task needs a model. Pass --model.")
 
-    def request(self, task: Task[ReplyT], messages: list[Message]) -> Request:
+    def request(self, task: Task[ReplyT], messages: list[Message]) -> ModelRequest:
         effort = self.settings.reasoning_effort
         room = REASONING_ROOM if effort not in (None, "none") else 0
         body = {
@@ -188,7 +188,9 @@ class Client:
         *fixed, own = (message["content"] for message in messages)
         tokens = sum(map(self._count_fixed, fixed)) + self.counter.count(own)
         schema_tokens = self._count_fixed(task.schema_text)
-        return Request(body, tokens, schema_tokens, room=None if self.settings.max_output_tokens else room)
+        return ModelRequest(
+            body, tokens, schema_tokens, room=None if self.settings.max_output_tokens else room
+        )
 
     async def drain(self, reason: GraphRAGError, seconds: float) -> None:
         """Send nothing more, and give the calls in flight time to land: they are paid for."""
@@ -202,11 +204,11 @@ class Client:
     async def close(self) -> None:
         await self._account.transport.close()
 
-    def _channel(self, model: str, embeddings: bool = False) -> Channel:
-        if (model, embeddings) not in self._channels:
+    def _caller(self, model: str, embeddings: bool = False) -> Caller:
+        if (model, embeddings) not in self._callers:
             endpoint = endpoint_for(self.settings, embeddings)
-            self._channels[model, embeddings] = Channel(model, endpoint, self._account)
-        return self._channels[model, embeddings]
+            self._callers[model, embeddings] = Caller(model, endpoint, self._account)
+        return self._callers[model, embeddings]
 
     def _spend(self, model: str, usage: Usage) -> None:
         self.usage += usage
@@ -214,13 +216,13 @@ class Client:
             self._on_usage(model, usage)
 
 
-def _roomier(request: Request, cap: int) -> Request:
-    """With a multiple of the cap that it was sent with, which held whatever room the channel added."""
+def _roomier(request: ModelRequest, cap: int) -> ModelRequest:
+    """With a multiple of the cap that it was sent with, which held whatever room the caller added."""
     room = None if request.room is None else max(0, request.room + cap - request.cap) * _MORE_ROOM
     return replace(request, body=request.body | {"cap": cap * _MORE_ROOM}, room=room)
 
 
-def _read(response: Response, task: Task[ReplyT], request: Request) -> ReplyT:
+def _read(response: Response, task: Task[ReplyT], request: ModelRequest) -> ReplyT:
     content = response.content
     if response.refusal:
         raise Refused(f"the model refused: {response.refusal[:200]}")

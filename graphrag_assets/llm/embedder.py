@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphrag_assets.llm.channel import Channel, Request
-from graphrag_assets.llm.connection import Vectors
-from graphrag_assets.llm.dialect import Dialect
-from graphrag_assets.llm.faults import Forbidden, JobFailed, NoAnswer, Passing, Rejected, TooLarge
+from graphrag_assets.llm.caller import Caller, ModelRequest
+from graphrag_assets.llm.errors import Forbidden, JobFailed, NoAnswer, Rejected, TooLarge, TransientError
 from graphrag_assets.llm.lessons import stated_limit
+from graphrag_assets.llm.openai.connection import Vectors
+from graphrag_assets.llm.openai.dialect import Dialect
 from graphrag_assets.settings import Settings
 from graphrag_assets.text.tokens import TokenCounter
 
@@ -38,8 +38,8 @@ Deliver = Callable[[Sequence[int], Vectors | JobFailed, int], None]
 
 
 class Embedder:
-    def __init__(self, channel: Channel, settings: Settings, counter: TokenCounter) -> None:
-        self._channel, self._settings, self._counter = channel, settings, counter
+    def __init__(self, caller: Caller, settings: Settings, counter: TokenCounter) -> None:
+        self._caller, self._settings, self._counter = caller, settings, counter
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         """Rows of unit length. Raises JobFailed if any text has none."""
@@ -54,24 +54,24 @@ class Embedder:
         return np.stack([rows[position] for position in range(len(texts))])
 
     def batches(self, inputs: Sequence[Input]) -> list[list[Input]]:
-        return list(batches(inputs, self._settings, self._channel.dialect))
+        return list(batches(inputs, self._settings, self._caller.dialect))
 
     async def probe(self) -> None:
         """Meet the server's limits with a long input and a full batch, unless that has been done."""
         # Under a small budget the first real batches find them.
-        if self._channel.dialect.probed or (self._settings.max_tokens or math.inf) < _BATCH_TOKENS:
+        if self._caller.dialect.probed or (self._settings.max_tokens or math.inf) < _BATCH_TOKENS:
             return
         size = min(self._settings.unit_size, _LONGEST_INPUT)
         long = self._counter.clip(f"{KNOWN_TEXT} " * (size // 8), size)
         for texts in ([long], ["a"] * _BATCH_INPUTS):
             await self.send(inputs_of(dict(enumerate(texts)), self._counter), lambda *_: None, probing=True)
-        self._channel.learn(Dialect(probed=True))
+        self._caller.learn(Dialect(probed=True))
 
     async def send(self, inputs: Sequence[Input], deliver: Deliver, probing: bool = False) -> bool:
         """True if every input got its vector. One bad input does not take the others with it."""
-        whole, dialect = True, self._channel.dialect
+        whole, dialect = True, self._caller.dialect
         for batch in self.batches(inputs):
-            if self._channel.dialect != dialect:
+            if self._caller.dialect != dialect:
                 whole &= await self.send(batch, deliver, probing)
                 continue
             try:
@@ -84,15 +84,15 @@ class Embedder:
         return whole
 
     async def _in_parts(self, batch: list[Input], fault: JobFailed, deliver: Deliver, probing: bool) -> bool:
-        before, may_be_limit = self._channel.dialect, _may_be_limit(fault, probing)
+        before, may_be_limit = self._caller.dialect, _may_be_limit(fault, probing)
         stated = stated_limit(str(fault), 8, len(batch)) if may_be_limit and not before.probed else None
         size = stated or -(-len(batch) // 2)
         parts = [batch[start : start + size] for start in range(0, len(batch), size)]
         whole = all([await self.send(part, deliver, probing) for part in parts])
-        if whole and may_be_limit and self._channel.dialect.input_tokens == before.input_tokens:
+        if whole and may_be_limit and self._caller.dialect.input_tokens == before.input_tokens:
             # No input was at fault, so it was their number; or, if that has been tried, their sum.
             tokens = max(sum(item.tokens for item in part) for part in parts)
-            self._channel.learn(Dialect(batch_tokens=tokens) if before.probed else Dialect(batch_inputs=size))
+            self._caller.learn(Dialect(batch_tokens=tokens) if before.probed else Dialect(batch_inputs=size))
         return whole
 
     async def _in_windows(
@@ -109,7 +109,7 @@ class Embedder:
             except JobFailed as again:
                 fault = again
             else:
-                self._channel.learn(Dialect(input_tokens=limit))
+                self._caller.learn(Dialect(input_tokens=limit))
                 deliver([item.position], vectors, tokens)
                 return True
         deliver([item.position], fault, 0)
@@ -118,14 +118,14 @@ class Embedder:
     async def _request(self, batch: list[Input], limit: int | None, probing: bool) -> tuple[Vectors, int]:
         """A text that is over the limit gets the mean of its windows, so that all of it can be found."""
         windows = [window for at, item in enumerate(batch) for window in self._windows(at, item, limit)]
-        # A limit is remembered, so a probe must not take a passing fault for one.
+        # A limit is remembered, so a probe must not take a transient error for one.
         attempts = 3 * _BATCH_ATTEMPTS if probing else _BATCH_ATTEMPTS if len(batch) > 1 else None
         parts, tokens = [], 0
         for part in self.batches(windows):
             texts = [window.text for window in part]
             body = {"model": self._settings.embedding_model, "input": texts, "encoding_format": "base64"}
-            request = Request(body, sum(window.tokens for window in part), attempts=attempts)
-            response, usage = await self._channel.send(request)
+            request = ModelRequest(body, sum(window.tokens for window in part), attempts=attempts)
+            response, usage = await self._caller.send(request)
             assert response.vectors is not None
             parts.append(_unit_rows(response.vectors))
             tokens += usage.prompt_tokens
@@ -201,7 +201,7 @@ def same_embedder(first: str, second: str) -> bool:
 
 def _may_be_limit(fault: JobFailed, probing: bool) -> bool:
     """Servers word their limits in many ways, and some answer them with a bare 500."""
-    kinds = (TooLarge, Rejected, Passing) if probing else (TooLarge, Rejected)
+    kinds = (TooLarge, Rejected, TransientError) if probing else (TooLarge, Rejected)
     return isinstance(fault, kinds) and not isinstance(fault, Forbidden | NoAnswer)
 
 

@@ -1,21 +1,21 @@
-"""What one run's stages share to reach a model: an event loop, the client, the ledger and the cluster."""
+"""What one run's stages share to reach a model: an event loop, the client, the reply cache and the cluster."""
 
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from graphrag_assets.cluster.connection import Cluster
+from graphrag_assets.embeddings.generations import Generations
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
-from graphrag_assets.llm.cluster import Cluster
-from graphrag_assets.llm.dialect import dump_dialects, load_dialects
 from graphrag_assets.llm.fanout import Fanout
-from graphrag_assets.llm.generations import Generations
-from graphrag_assets.llm.spending import Usage
+from graphrag_assets.llm.openai.dialect import dump_dialects, load_dialects
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.collection import Collection
-from graphrag_assets.store.ledger import Ledger
+from graphrag_assets.store.reply_cache import ReplyCache
 from graphrag_assets.text.tokens import TokenCounter
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ class Engine:
         self,
         settings: Settings,
         counter: TokenCounter | None = None,
-        ledger: Ledger | None = None,
+        ledger: ReplyCache | None = None,
         *,
         on_usage: Callable[[str, Usage], None] | None = None,
         transport: Transport | None = None,
@@ -36,7 +36,7 @@ class Engine:
     ) -> None:
         self.collection = collection
         self.warnings: list[str] = []
-        self.ledger = ledger or Ledger()
+        self.reply_cache = ledger or ReplyCache()
         self.cluster = Cluster(settings.ray_address)
         self.dry = dry
         self.client = Client(
@@ -78,7 +78,7 @@ class Engine:
             self._runner.close()
         finally:
             self.cluster.stop()
-            self.ledger.close()
+            self.reply_cache.close()
 
     async def _check_embedder(self) -> None:
         """An embedder that will not do is found before any chat call is paid for."""

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from graphrag_assets.cluster.connection import NAMESPACE, Cluster, mismatch, release, worker_error
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.llm.cluster import NAMESPACE, Cluster, mismatch, release, worker_error
-from graphrag_assets.llm.connection import Body, Response
-from graphrag_assets.llm.endpoint import Endpoint
-from graphrag_assets.llm.limiter import Limiter, Limits, Outcome
+from graphrag_assets.llm.limiter import CallResult, Limiter, Limits
+from graphrag_assets.llm.openai.connection import Body, Response
+from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.llm.transport import Direct
 
 _SURVEY_SECONDS = 2
@@ -79,7 +79,7 @@ class Fanout:
                     await asyncio.sleep(1)
         raise worker_error(failure)
 
-    async def release(self, quota: str, permit: str, outcome: Outcome) -> None:
+    async def release(self, quota: str, permit: str, outcome: CallResult) -> None:
         if not self._cluster.address:
             await self._own.release(quota, permit, outcome)
         elif limiter := self._limiters.get(quota):

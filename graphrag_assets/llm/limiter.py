@@ -29,7 +29,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CallResult:
     kind: Literal["answered", "throttled", "timed_out", "failed"]
     seconds: float = 0
     work: int = 0
@@ -72,7 +72,7 @@ class Limiter:
             self._in_flight[permit] = now
             return permit
 
-    async def release(self, permit: str, outcome: Outcome) -> None:
+    async def release(self, permit: str, outcome: CallResult) -> None:
         now = time.monotonic()
         was_full = len(self._in_flight) >= self._window / 2
         started = self._in_flight.pop(permit, now)
@@ -122,7 +122,7 @@ class Limiter:
                 if (limit := float(headers[f"x-ratelimit-limit-{unit}"])) > 0:
                     self._learnt[unit] = limit
 
-    def _was_queued(self, outcome: Outcome) -> bool:
+    def _was_queued(self, outcome: CallResult) -> bool:
         """Whether the call took longer than its size explains, as when a server works off a queue."""
         work = max(outcome.work, 1)
         self._fastest = min(self._fastest, outcome.seconds)

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from graphrag_assets.llm.connection import Body, Connection, Response
-from graphrag_assets.llm.endpoint import Endpoint
-from graphrag_assets.llm.limiter import Limiter, Limits, Outcome
+from graphrag_assets.llm.limiter import CallResult, Limiter, Limits
+from graphrag_assets.llm.openai.connection import Body, Connection, Response
+from graphrag_assets.llm.openai.endpoint import Endpoint
 
 
 class Transport(Protocol):
     async def acquire(self, quota: str, tokens: int, limits: Limits) -> str: ...
 
-    async def release(self, quota: str, permit: str, outcome: Outcome) -> None: ...
+    async def release(self, quota: str, permit: str, outcome: CallResult) -> None: ...
 
     async def post(
         self, endpoint: Endpoint, body: Body, seconds: float, on_text: Callable[[str], None] | None
@@ -30,7 +30,7 @@ class Direct:
     async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
         return await self._limiters.setdefault(quota, Limiter()).acquire(tokens, limits)
 
-    async def release(self, quota: str, permit: str, outcome: Outcome) -> None:
+    async def release(self, quota: str, permit: str, outcome: CallResult) -> None:
         await self._limiters[quota].release(permit, outcome)
 
     async def post(

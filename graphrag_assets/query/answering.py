@@ -7,18 +7,18 @@ from functools import partial
 from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
 from graphrag_assets.llm.client import Client
 from graphrag_assets.query import conversation
-from graphrag_assets.query.citations import Sources
-from graphrag_assets.query.drift_search import drift_search
+from graphrag_assets.query.citations.marks import Sources
+from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.embedder import QuestionEmbedder
-from graphrag_assets.query.global_search import global_search
-from graphrag_assets.query.inquiry import Inquiry
-from graphrag_assets.query.local_search import basic_search, local_search
 from graphrag_assets.query.loop import OnText
-from graphrag_assets.query.reader import Reader
+from graphrag_assets.query.methods.drift_search import drift_search
+from graphrag_assets.query.methods.global_search import global_search
+from graphrag_assets.query.methods.local_search import basic_search, local_search
 from graphrag_assets.query.records import COUNTER, defused
 from graphrag_assets.query.request import Request, check_question
 from graphrag_assets.query.results import Answer
-from graphrag_assets.query.signals import Mask
+from graphrag_assets.search.reader import Reader
+from graphrag_assets.search.signals import Mask
 
 _STYLE = "as short as a full answer allows, in Markdown"
 
@@ -52,7 +52,9 @@ async def answer(
     budget -= asked + COUNTER.count(values["conversation"])
     try:
         [question] = await read([conversation.searched_text(text, turns)])
-        inquiry = Inquiry(reader, client, read, question, values, budget, allowed, on_text, Sources(reader))
+        inquiry = QueryContext(
+            reader, client, read, question, values, budget, allowed, on_text, Sources(reader)
+        )
         await _search(request, inquiry)
     except GraphRAGError as error:
         if isinstance(error, BudgetReached):
@@ -75,7 +77,7 @@ async def answer(
     )
 
 
-async def _search(request: Request, inquiry: Inquiry) -> None:
+async def _search(request: Request, inquiry: QueryContext) -> None:
     if inquiry.allowed is not None and not inquiry.allowed.any():
         inquiry.warn("No document matches the filter.")
     if request.style and not inquiry.has_model:

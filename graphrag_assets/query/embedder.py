@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from graphrag_assets.embeddings.minilm import load_minilm
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.llm.client import Client
-from graphrag_assets.llm.connection import Vectors
 from graphrag_assets.llm.embedder import KNOWN_TEXT, fingerprint_of, same_embedder
-from graphrag_assets.llm.faults import JobFailed
-from graphrag_assets.llm.minilm import load_minilm
-from graphrag_assets.query.question import Question, read_question
-from graphrag_assets.query.reader import Reader
+from graphrag_assets.llm.errors import JobFailed
+from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.query.records import COUNTER
+from graphrag_assets.search.question import Question, read_question
+from graphrag_assets.search.reader import Reader
 
 _LONGEST = 1000
 

@@ -9,17 +9,17 @@ from typing import Any, Self, Unpack
 
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.llm.client import Client
-from graphrag_assets.llm.dialect import Dialects, load_dialects
+from graphrag_assets.llm.openai.dialect import Dialects, load_dialects
 from graphrag_assets.llm.transport import Direct
 from graphrag_assets.query.answering import answer
 from graphrag_assets.query.embedder import QuestionEmbedder
-from graphrag_assets.query.filters import Filters, Where
 from graphrag_assets.query.loop import OnText, arun, run
 from graphrag_assets.query.query_settings import query_settings
-from graphrag_assets.query.ranking import Hit, rank
-from graphrag_assets.query.reader import Reader
 from graphrag_assets.query.request import AskOptions, Request, check_question
 from graphrag_assets.query.results import Answer, Passage
+from graphrag_assets.search.filters import Filters, Where
+from graphrag_assets.search.ranking import Hit, rank
+from graphrag_assets.search.reader import Reader
 from graphrag_assets.settings import DEFAULT_STORE
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import Store

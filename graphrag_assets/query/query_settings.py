@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from graphrag_assets.embeddings.minilm import MINILM
 from graphrag_assets.errors import UsageError
-from graphrag_assets.llm.minilm import MINILM
 from graphrag_assets.settings import BUDGET, Settings, resolve_settings
 from graphrag_assets.store.snapshot import Snapshot
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from graphrag_assets.query.reader import Reader, Rows
+from graphrag_assets.search.reader import Reader, Rows
 from graphrag_assets.text.sentences import Span, one_line
 from graphrag_assets.text.tokens import TokenCounter
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from graphrag_assets.llm.spending import Usage
+from graphrag_assets.llm.budget import Usage
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ class Collection:
         self.outputs = folder / "outputs"
         self.snapshots = folder / "snapshots"
         self.staging = folder / "staged"
-        self.ledger = folder / "ledger.sqlite"
+        self.reply_cache = folder / "ledger.sqlite"
         self.usage = folder / "usage.parquet"
         self.state = folder / "state.json"
         self.lock = lock
@@ -87,7 +87,7 @@ class Collection:
         return output.folder in self._whole
 
     def keys_of(self, outputs: Iterable[Output]) -> Iterator[str]:
-        """The ledger's entries that they were built from."""
+        """The reply cache's entries that they were built from."""
         for output in outputs:
             yield from self.read(output, REPLIES)["key"]
 

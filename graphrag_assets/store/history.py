@@ -10,7 +10,7 @@ from graphrag_assets.errors import GraphRAGError, StoreDamaged, UsageError
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.damage import damaged_table
 from graphrag_assets.store.files import is_disk_full, remove
-from graphrag_assets.store.ledger import Ledger
+from graphrag_assets.store.reply_cache import ReplyCache
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import History, Store
 
@@ -19,7 +19,7 @@ from graphrag_assets.store.store import History, Store
 class Pruned:
     snapshots: list[str]
     replies: int
-    """Replies and vectors erased from the ledger."""
+    """Replies and vectors erased from the reply cache."""
     bytes: int
     unfinished: int
     """Those kept for a run that has not published yet."""
@@ -106,7 +106,7 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
             store.update(forget, freeing=True)
         erase_files()
         _restage(collection, kept[0])
-        with _ledger_errors(collection), closing(Ledger(collection.ledger)) as ledger:
+        with _cache_errors(collection), closing(ReplyCache(collection.reply_cache)) as ledger:
             keys = collection.keys_of(outputs.values())
             erased, waiting = ledger.erase_all_but(keys, unfinished), ledger.unsettled()
         return Pruned(dropped, erased, max(0, size - folder_size(collection.folder)), waiting)
@@ -171,18 +171,18 @@ def _disk_errors(store: Store, command: str) -> Iterator[None]:
 
 
 @contextmanager
-def _ledger_errors(collection: Collection) -> Iterator[None]:
+def _cache_errors(collection: Collection) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
         if isinstance(error, sqlite3.OperationalError):
-            size = collection.ledger.stat().st_size if collection.ledger.exists() else 0
+            size = collection.reply_cache.stat().st_size if collection.reply_cache.exists() else 0
             fix = (
                 f"That takes up to {size / 1e6 + 1:,.0f} MB of free space. Run `prune` again with that free."
             )
         else:
             fix = "The file is damaged. Restore it, or remove it and pay again."
         raise GraphRAGError(
-            f"The old snapshots are erased, but their replies could not be erased from {collection.ledger}: "
+            f"The old snapshots are erased, but their replies could not be erased from {collection.reply_cache}: "
             f"{error}. {fix}"
         ) from None

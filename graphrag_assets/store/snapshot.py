@@ -14,7 +14,7 @@ from graphrag_assets.store.files import read_parquet
 from graphrag_assets.tables import DISCARDS, FAILURES
 
 REPLIES = "replies"
-"""Beside each table: the ledger keys that it was built from."""
+"""Beside each table: the reply cache keys that it was built from."""
 
 
 class Output(BaseModel):

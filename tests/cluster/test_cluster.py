@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from graphrag_assets.cluster.connection import Cluster
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.llm.cluster import Cluster
 from graphrag_assets.tables import content_id
 from tests.cluster.nodes import RayCluster, free_port, wait_until
 from tests.project import COMMAND, MODEL, MODEL_FLAGS, Project

@@ -6,7 +6,7 @@ import sys
 # Its first raylet dies at once, as one does that has waited too long for its agents.
 FIRST_RAYLET_DIES = """
 import operator
-from graphrag_assets.llm import cluster
+from graphrag_assets.cluster import connection as cluster
 cluster.os.environ.update(cluster._QUIET | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"})
 from ray._private import services
 

@@ -5,7 +5,7 @@ import pytest
 
 from graphrag_assets.assets.definitions import JOB
 from graphrag_assets.assets.run_config import run_config
-from graphrag_assets.assets.stage import STAGES
+from graphrag_assets.indexing.stage import STAGES
 from jobs.definitions import defs
 from jobs.registering import register_collections
 from jobs.watching import source_changed

@@ -6,8 +6,8 @@ import pytest
 from graphrag_assets.assets.definitions import JOB
 from graphrag_assets.assets.run_config import run_config
 from graphrag_assets.assets.settings_in_force import settings_in_force
-from graphrag_assets.assets.stage import STAGES
 from graphrag_assets.assets.wording import in_run_config_terms
+from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.settings import resolve_settings
 from jobs.monitoring import GRACE_SECONDS, fail_dead_runs
 from jobs.registering import register_collections

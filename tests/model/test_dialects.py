@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphrag_assets.errors import BudgetReached, GraphRAGError
-from graphrag_assets.llm.dialect import Dialect, dump_dialects, load_dialects
 from graphrag_assets.llm.engine import Engine
-from graphrag_assets.llm.faults import JobFailed
+from graphrag_assets.llm.errors import JobFailed
+from graphrag_assets.llm.openai.dialect import Dialect, dump_dialects, load_dialects
 from graphrag_assets.llm.task import Prose, Task
 from graphrag_assets.llm.transport import Direct
 from graphrag_assets.settings import Settings

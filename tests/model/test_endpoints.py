@@ -3,7 +3,7 @@
 import pytest
 
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.llm.endpoint import endpoint_for
+from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.settings import Settings
 from tests.fake_openai import error
 from tests.model.test_dialects import talk

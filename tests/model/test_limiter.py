@@ -2,7 +2,7 @@
 
 import asyncio
 
-from graphrag_assets.llm.limiter import Limiter, Limits, Outcome
+from graphrag_assets.llm.limiter import CallResult, Limiter, Limits
 from tests.stories import villages
 
 # The limiter may make up this much of its schedule, and calls may overtake each other on the way.
@@ -68,7 +68,7 @@ def test_throttling_halves_the_calls_in_flight():
         limiter = Limiter()
         first = await permits_granted(limiter)
         for permit in first:
-            await limiter.release(permit, Outcome("throttled"))
+            await limiter.release(permit, CallResult("throttled"))
         return len(first), len(await permits_granted(limiter))
 
     before, after = asyncio.run(scenario())

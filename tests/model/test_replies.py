@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.graph.model_mentions import Extraction
-from graphrag_assets.llm.faults import Unreadable
-from graphrag_assets.llm.replies import parse_reply
+from graphrag_assets.graph.extraction.model_mentions import Extraction
+from graphrag_assets.llm.errors import Unreadable
+from graphrag_assets.llm.replies.parsing import parse_reply
 from tests.fake_openai import Reply
 from tests.fake_replies import tagged
 from tests.stories import MILL

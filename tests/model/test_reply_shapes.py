@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.graph.claims import FoundClaims
-from graphrag_assets.graph.descriptions import Summaries
-from graphrag_assets.graph.model_mentions import EXTRACT, Extraction
-from graphrag_assets.graph.reports import WrittenReport
+from graphrag_assets.graph.extraction.claims import FoundClaims
+from graphrag_assets.graph.extraction.model_mentions import EXTRACT, Extraction
+from graphrag_assets.graph.merging.descriptions import Summaries
+from graphrag_assets.graph.reports.writing import WrittenReport
 from graphrag_assets.graph.resolution.verdicts import Verdicts
-from graphrag_assets.llm.faults import Unreadable
-from graphrag_assets.llm.replies import parse_reply
-from graphrag_assets.query.drift_search import Step
-from graphrag_assets.query.global_search import Points
+from graphrag_assets.llm.errors import Unreadable
+from graphrag_assets.llm.replies.parsing import parse_reply
+from graphrag_assets.query.methods.drift_search import Step
+from graphrag_assets.query.methods.global_search import Points
 from tests.fake_openai import Reply
 from tests.fake_replies import claims
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graphrag_assets.graph.local.mentions import local_mentions
-from graphrag_assets.text.blind_spots import blind_spot
-from graphrag_assets.text.names import find_names
+from graphrag_assets.graph.extraction.local.blind_spots import blind_spot
+from graphrag_assets.graph.extraction.local.mentions import local_mentions
+from graphrag_assets.graph.extraction.local.names import find_names
 from graphrag_assets.text.normalise import name_key
 from graphrag_assets.text.sentences import one_line
 from tests.names.test_sentences import prose

@@ -3,8 +3,8 @@
 import polars as pl
 import pytest
 
-from graphrag_assets.graph.local.reports import extractive_reports
-from graphrag_assets.graph.material import Material
+from graphrag_assets.graph.reports.extractive import extractive_reports
+from graphrag_assets.graph.reports.subgraphs import Subgraphs
 from graphrag_assets.text.sentences import one_line
 from tests.project import Project
 
@@ -56,7 +56,7 @@ def test_a_findings_evidence_leads_with_the_unit_that_it_quotes(built):
     def table(name):
         return built.build.collection.read(built.build.staged(name))
 
-    material = Material(*map(table, ("communities", "entities", "relationships")))
+    material = Subgraphs(*map(table, ("communities", "entities", "relationships")))
     reports = extractive_reports(material.communities, material, table("relationship_mentions"))
     texts = dict(table("text_units").select("id", pl.col("text")).iter_rows())
     findings = [finding for written in reports.values() for finding in written["findings"]]

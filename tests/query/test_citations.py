@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphrag_assets import Index
-from graphrag_assets.query.citations import Checker, Sources
-from graphrag_assets.query.reader import Reader
+from graphrag_assets.query.citations.marks import Checker, Sources
 from graphrag_assets.query.records import passage_record
+from graphrag_assets.search.reader import Reader
 from tests.fake_openai import Reply
 from tests.query.answers import METHODS, QUESTION, assert_cited, chats, number_of
 

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from graphrag_assets import GraphRAGError, Index, UsageError
-from graphrag_assets.llm.minilm import MINILM
-from graphrag_assets.query.reader import Reader
+from graphrag_assets.embeddings.minilm import MINILM
+from graphrag_assets.search.reader import Reader
 from tests.fake_openai import error
 from tests.project import MODEL, Project
 from tests.query.answers import METHODS, QUESTION, assert_cited, chats

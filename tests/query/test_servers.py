@@ -7,7 +7,7 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from graphrag_assets.llm.reasoning import safe_to_show, without_reasoning
+from graphrag_assets.llm.replies.reasoning import safe_to_show, without_reasoning
 from tests.fake_openai import Reply, error
 
 QUESTION = "Who reached the South Pole first?"

@@ -65,7 +65,9 @@ def test_an_edit_of_the_same_size_and_time_is_followed(project, server):
 def test_with_nothing_changed_there_is_no_call_no_ray_and_no_new_snapshot(project, server, monkeypatch):
     first = project.write(MILL).ask_model()
     server.calls.clear()
-    monkeypatch.setattr("graphrag_assets.llm.cluster.Cluster.start", lambda _: pytest.fail("Ray was started"))
+    monkeypatch.setattr(
+        "graphrag_assets.cluster.connection.Cluster.start", lambda _: pytest.fail("Ray was started")
+    )
     assert project.index(ray=True, requests_per_minute=50).id == first.id
     assert server.calls == [] and project.build.usage == {}
 

@@ -10,7 +10,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from graphrag_assets.assets.stage import STAGES
+from graphrag_assets.indexing.stage import STAGES
 from tests.project import COMMAND, MODEL, MODEL_FLAGS, ROOT, Project
 from tests.stories import MILL, villages
 
@@ -28,7 +28,7 @@ IN_FLIGHT = 3
 KILLER = f"""
 import os, signal, sys
 from pathlib import Path
-from graphrag_assets.assets import pipeline
+from graphrag_assets.indexing import pipeline
 from tests.project import Project
 import openai
 

@@ -162,7 +162,7 @@ def test_another_endpoint_warns_until_a_refresh_asks_it(project, server, monkeyp
 
 FINGERPRINTS = """
 import json
-from graphrag_assets.assets.upgrades import STAGES
+from graphrag_assets.indexing.upgrades import STAGES
 from graphrag_assets.settings import Settings
 print(json.dumps({name: stage.code(Settings(model="m")) for name, stage in STAGES.items()}))
 """

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from graphrag_assets.graph.local.mentions import MAIN
-from graphrag_assets.graph.local.ordinary_words import ordinary_words
+from graphrag_assets.graph.extraction.local.mentions import MAIN
+from graphrag_assets.graph.extraction.local.ordinary_words import ordinary_words
 from graphrag_assets.graph.resolution.candidates import candidate_groups
 from graphrag_assets.graph.resolution.look_alikes import look_alikes
 from graphrag_assets.graph.resolution.name_groups import NameGroups

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from graphrag_assets.graph.screening import discard_skipped
-from graphrag_assets.llm.replies import Salvageable
+from graphrag_assets.llm.replies.parsing import Salvageable
 from graphrag_assets.llm.task import Task
 from graphrag_assets.text.sentences import one_line
 from graphrag_assets.work import Work

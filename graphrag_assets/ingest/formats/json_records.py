@@ -110,7 +110,7 @@ def _unwrapped(file: InputFile, text: str, start: int, value: object) -> list[tu
         return [(start, value)]
     if prose := [key for key, member in value.items() if isinstance(member, str) and " " in member]:
         file.warnings.append(
-            f"read the records under {lists[0]!r}, and passed over {', '.join(map(repr, prose[:3]))}. "
+            f"read the records under {lists[0]!r}, and skipped {', '.join(map(repr, prose[:3]))}. "
             "If one of those is the text, pass --text-column."
         )
     return [record for key in lists for record in _unwrapped(file, text, offsets[key], value[key])]

@@ -28,7 +28,7 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
         )
         for sheet in book.worksheets:
             if sheet.sheet_state != "visible":
-                file.warnings.append(f"passed over the hidden sheet {sheet.title!r}.")
+                file.warnings.append(f"skipped the hidden sheet {sheet.title!r}.")
                 continue
             try:
                 if items := list(grid_documents(file, _rows(sheet))):
@@ -39,7 +39,7 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
         named = [f"Sheet {name!r}: {reason}" for name, reason in refusals.items()]
         raise Unreadable(" ".join(named[:3] if len(named) > 1 else refusals.values()))
     file.refused_sheets = refusals
-    file.warnings += [f"passed over the sheet {name!r}. {reason}" for name, reason in refusals.items()]
+    file.warnings += [f"skipped the sheet {name!r}. {reason}" for name, reason in refusals.items()]
     for name, items in tables.items():
         yield from items if len(tables) == 1 else (_on_sheet(item, name) for item in items)
 

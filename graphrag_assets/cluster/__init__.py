@@ -1,0 +1,1 @@
+"""Ray: starting or joining it, and running work on its nodes."""

@@ -1,0 +1,1 @@
+"""What a stage is handed besides its tables."""

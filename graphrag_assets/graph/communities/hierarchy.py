@@ -1,0 +1,129 @@
+"""The hierarchy of communities over every component, kept in place from one run to the next."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+from typing import Any
+
+import igraph
+import polars as pl
+
+from graphrag_assets.graph.communities.leiden import fresh_partition, pinned_partition
+from graphrag_assets.tables import COMMUNITIES, RELATIONSHIPS, content_id
+from graphrag_assets.work import Work
+
+_DRIFT = 0.02
+# An entity may move when so much of its edges' weight has changed. One more edge does not unseat a hub.
+_UNSETTLED = 1 / 3
+_EDGE_COLUMNS = ["id", "source_id", "target_id", "weight"]
+
+
+def find_communities(entities: pl.DataFrame, relationships: pl.DataFrame, work: Work) -> pl.DataFrame:
+    settings, previous = work.settings, work.place.previous
+    graph = _graph(relationships)
+    if not graph.vcount():
+        return COMMUNITIES.frame()
+    past = _Past(previous.read(COMMUNITIES.name) if previous else COMMUNITIES.frame())
+    free: set[str] | None = None
+    if previous and not settings.recluster and previous.settings.seed == settings.seed:
+        free = _unsettled(previous.read(RELATIONSHIPS.name, _EDGE_COLUMNS), relationships)
+
+    rows: list[dict[str, Any]] = []
+    waiting: deque[tuple[igraph.Graph, dict[str, Any] | None]] = deque([(graph, None)])
+    while waiting:
+        part, parent = waiting.popleft()
+        level, names = parent["level"] + 1 if parent else 0, part.vs["name"]
+        membership = _partition(part, past.labels(names, level), free, settings.seed, must_split=bool(parent))
+        groups: dict[int, list[int]] = defaultdict(list)
+        for node, label in enumerate(membership):
+            groups[label].append(node)
+        if parent is None:
+            _watch_modularity(part, membership, free is not None, work)
+        elif len(groups) == 1:
+            continue
+        else:
+            parent["is_leaf"] = False
+        for nodes in groups.values():
+            members = [names[node] for node in nodes]
+            row = {"id": past.id_for(members, level), "level": level, "entity_ids": members, "is_leaf": True}
+            rows.append(row := row | {"parent_id": parent and parent["id"], "size": len(members)})
+            if len(members) > settings.max_community_size:
+                waiting.append((part.induced_subgraph(nodes, "create_from_scratch"), row))
+    communities = COMMUNITIES.frame(rows)
+    work.notes["levels"] = rows[-1]["level"] + 1
+    return COMMUNITIES.conform(communities.drop("rank").join(_ranks(communities, entities), on="id")).sort(
+        "level", "id"
+    )
+
+
+def _graph(relationships: pl.DataFrame) -> igraph.Graph:
+    names = pl.concat([relationships["source_id"], relationships["target_id"]]).unique().sort()
+    ends = [names.search_sorted(relationships[end]).alias(end) for end in ("source_id", "target_id")]
+    graph = igraph.Graph(n=len(names), edges=pl.DataFrame(ends).to_numpy())
+    graph.vs["name"] = names.to_list()
+    graph.es["weight"] = relationships.select(pl.col("weight") / pl.col("weight").max()).to_series().to_list()
+    return graph
+
+
+def _partition(
+    graph: igraph.Graph, labels: Sequence[str | None], free: set[str] | None, seed: int, must_split: bool
+) -> list[int]:
+    if free is not None and 2 * sum(map(bool, labels)) >= len(labels):
+        membership = pinned_partition(graph, labels, [name in free for name in graph.vs["name"]], seed)
+        if max(membership) > 0 or not must_split:
+            return membership
+    return fresh_partition(graph, seed)
+
+
+def _unsettled(old: pl.DataFrame, new: pl.DataFrame) -> set[str]:
+    both = old.join(new.select(_EDGE_COLUMNS), on="id", how="full", coalesce=True, suffix="_new")
+    weights = pl.col("weight").fill_null(0), pl.col("weight_new").fill_null(0)
+    ends = both.select(
+        entity=pl.when(pl.col("weight").is_null())
+        .then(pl.concat_list("source_id_new", "target_id_new"))
+        .otherwise(pl.concat_list("source_id", "target_id")),
+        change=(weights[0] - weights[1]).abs(),
+        total=pl.max_horizontal(weights),
+    )
+    sums = ends.explode("entity").group_by("entity").sum()
+    return set(sums.filter(pl.col("change") > _UNSETTLED * pl.col("total"))["entity"])
+
+
+def _watch_modularity(graph: igraph.Graph, membership: list[int], pinned: bool, work: Work) -> None:
+    ours = work.notes["modularity"] = round(graph.modularity(membership, weights="weight"), 4)
+    if pinned:
+        fresh = graph.modularity(fresh_partition(graph, work.settings.seed), weights="weight")
+        work.notes["fresh_modularity"] = round(fresh, 4)
+        if fresh - ours > _DRIFT:
+            work.warn(
+                f"Communities have drifted: modularity is {ours:.3f}, and a fresh clustering gives "
+                f"{fresh:.3f}. Run `index --recluster` when you can afford new reports."
+            )
+
+
+def _ranks(communities: pl.DataFrame, entities: pl.DataFrame) -> pl.DataFrame:
+    units = entities.select(entity_ids="id", unit="text_unit_ids").explode("unit")
+    members = communities.select("id", "entity_ids").explode("entity_ids")
+    return members.join(units, on="entity_ids").group_by("id").agg(rank=pl.col("unit").n_unique())
+
+
+class _Past:
+    """The last published hierarchy."""
+
+    def __init__(self, communities: pl.DataFrame) -> None:
+        self._sizes: dict[str, int] = dict(communities.select("id", "size").iter_rows())
+        self._labels: dict[int, dict[str, str]] = defaultdict(dict)
+        for community, level, members in communities.select("id", "level", "entity_ids").iter_rows():
+            self._labels[level].update(dict.fromkeys(members, community))
+
+    def labels(self, names: Sequence[str], level: int) -> list[str | None]:
+        return list(map(self._labels[level].get, names))
+
+    def id_for(self, members: Sequence[str], level: int) -> str:
+        """A predecessor's id if most of each is in the other, which only one successor can claim."""
+        for label, shared in Counter(filter(None, self.labels(members, level))).most_common(1):
+            if 2 * shared > max(len(members), self._sizes[label]):
+                return label
+        fresh = content_id(level, *members)
+        while fresh in self._sizes:
+            fresh = content_id(fresh)
+        return fresh

@@ -1,0 +1,128 @@
+"""Claims about entities, each with a quote that is located in its document."""
+
+import re
+from collections import defaultdict
+from datetime import date
+from typing import Annotated, Any, Literal
+
+import polars as pl
+from pydantic import BaseModel, BeforeValidator, Field
+
+from graphrag_assets.graph.extraction.grounding import locate
+from graphrag_assets.graph.extraction.units import Unit, halves, titled_units
+from graphrag_assets.graph.screening import Screen, discard_skipped
+from graphrag_assets.llm.replies.parsing import Salvageable, Text
+from graphrag_assets.llm.task import Task
+from graphrag_assets.tables import CLAIMS, content_id
+from graphrag_assets.text.normalise import marked_key, name_key
+from graphrag_assets.text.sentences import one_line
+from graphrag_assets.work import Work
+
+
+def _status(value: object) -> str:
+    said = str(value).strip().lower()
+    return said if said in ("true", "false") else "suspected"
+
+
+class FoundClaim(BaseModel):
+    subject: Text
+    object: Text = ""
+    type: Text = ""
+    status: Annotated[Literal["true", "false", "suspected"], BeforeValidator(_status)] = "suspected"
+    start_date: Text = ""
+    end_date: Text = ""
+    description: Text = ""
+    quote: Text = ""
+
+
+class FoundClaims(Salvageable):
+    claims: list[FoundClaim] = Field(json_schema_extra={"maxItems": 12})
+
+
+CLAIM = Task("claims", FoundClaims, cap=1800, role="extraction")
+
+
+def extract_claims(
+    text_units: pl.DataFrame,
+    documents: pl.DataFrame,
+    entity_mentions: pl.DataFrame,
+    entities: pl.DataFrame,
+    work: Work,
+) -> pl.DataFrame:
+    if not work.settings.claims:
+        return CLAIMS.frame()
+    named: dict[str, dict[str, str]] = defaultdict(dict)
+    subjects = entity_mentions.join(
+        entities, left_on="entity_id", right_on="id", how="semi", maintain_order="left"
+    )
+    listed = set()
+    for unit_id, name, entity_id in subjects.select("text_unit_id", "name", "entity_id").iter_rows():
+        # One spelling of a name is enough for the prompt.
+        if (spelling := (unit_id, marked_key(name), entity_id)) not in listed:
+            listed.add(spelling)
+            named[unit_id][name] = entity_id
+
+    async def ask(unit: Unit) -> list[dict[str, Any]]:
+        values = {
+            "title": unit.title,
+            "text": unit.text,
+            "known": "; ".join(sorted(named[unit.id])),
+            "claim_subject": work.settings.claim_subject,
+        }
+        replies = await work.once.ask(CLAIM.sized(unit.n_tokens), values, halves)
+        for reply in replies:
+            discard_skipped(reply, unit.document_id, work)
+        rows = (_row(claim, unit, named[unit.id], work) for reply in replies for claim in reply.claims)
+        return [row for row in rows if row]
+
+    units = [unit for unit in titled_units(text_units, documents) if unit.id in named]
+    found = work.each(units, ask, Unit.describe)
+    # Neighbouring chunks overlap, and may both hold a claim.
+    return CLAIMS.frame(row for rows in found for row in rows or []).unique(
+        "id", keep="first", maintain_order=True
+    )
+
+
+def _row(claim: FoundClaim, unit: Unit, entities: dict[str, str], work: Work) -> dict[str, Any] | None:
+    subject, span = _entity(claim.subject, entities), locate(claim.quote, unit.text)
+    if not (subject and span):
+        reason = "its quote is not in the chunk" if subject else "its subject is no entity of the chunk"
+        work.discard(claim.description or claim.subject, unit.document_id, reason)
+        return None
+    screen = Screen(work, unit.text, unit.document_id, CLAIM)
+    if screen.rejects(claim.description, "it", claim.description):
+        return None
+    quote, kind, target = unit.text[span[0] : span[1]], claim.type.lower(), _entity(claim.object, entities)
+    return {
+        "id": content_id(unit.document_id, subject, target, kind, claim.status, quote),
+        "subject_id": subject,
+        "object_id": target,
+        "type": kind,
+        "status": claim.status,
+        "start_date": _date(claim.start_date),
+        "end_date": _date(claim.end_date),
+        "description": one_line(claim.description or quote),
+        "source_text": quote,
+        "text_unit_id": unit.id,
+        "document_id": unit.document_id,
+        "start_char": unit.start_char + span[0],
+        "end_char": unit.start_char + span[1],
+    }
+
+
+def _entity(name: str, entities: dict[str, str]) -> str | None:
+    """The chunk's entity of that name, or the only one whose name holds it."""
+    for form in (str, marked_key, name_key):
+        if holders := {entity for known, entity in entities.items() if form(known) == form(name)}:
+            break
+    else:
+        holders = {entities[known] for known in entities if f" {name_key(name)} " in f" {name_key(known)} "}
+    return holders.pop() if len(holders) == 1 else None
+
+
+def _date(text: str) -> str | None:
+    match = re.match(r"(\d{4})(?:-(\d\d)(?:-(\d\d))?)?(?=T|$)", text)
+    try:
+        return match[0] if match and date(*(int(part or 1) for part in match.groups())) else None
+    except ValueError:
+        return None

@@ -1,0 +1,1 @@
+"""The local method: names and relationships by rule, with no model."""

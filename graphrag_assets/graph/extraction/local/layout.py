@@ -1,0 +1,52 @@
+"""Where a capital shows nothing: at the start of a sentence or clause, in a heading, and in markup."""
+
+import re
+
+import regex
+
+from graphrag_assets.graph.extraction.local.blind_spots import Writing
+
+_OPENS_CLAUSE = regex.compile(
+    r"(?r)(?:[:|•>#*…]|[.!?][\"”’)]*|--|[—–]|(?<!\S)-|[‘“«»„\[]|(?<!\S)[\"'])[\s_*]*\Z"
+)
+_INDENTED = regex.compile(r"(?r)\n[ \t]{2,}")
+_LETTER = regex.compile(r"\p{L}")
+_ADDRESS = re.compile(r"(?:https?://|www\.)\S+")
+_NO_PROSE = re.compile(
+    r"`[^`\n]+`|\[[A-Z ]+\]|\((?:\d{4} )?(?:Film|Song|Album)\)"
+    r"|\((?:Laugh|Applau|Music|Crosstalk|Inaudible|Chuckle)[a-z]*\.?\)"
+    r"|\[(?:Laugh|Applau|Music|Crosstalk|Inaudible|Chuckle)[a-z]*\.?\]"
+)
+_HEADING = regex.compile(r"#|(?i:chapter|part|section) [\dIVXL]+\b")
+_CONTENT_WORD = regex.compile(r"(?<![\w'’-])\p{Ll}{5,}")
+
+
+def opens(text: str, writing: Writing, sentence_start: int, position: int) -> bool:
+    if position == sentence_start:
+        return True
+    if text[position - 1] == " " and text[position - 2].isalpha():
+        return text[position - 2] == "I" and position - 2 == sentence_start
+    if writing is Writing.CASELESS:
+        return False
+    # An indented line may be one of verse.
+    if _INDENTED.match(text, max(0, position - 16), position):
+        return True
+    is_first = position - sentence_start < 12 and not _LETTER.search(text, sentence_start, position)
+    return is_first or bool(_OPENS_CLAUSE.search(text, max(0, position - 8), position))
+
+
+def is_heading(text: str, start: int, end: int) -> bool:
+    line = text.rfind("\n", max(0, start - 40), start) + 1
+    # The stop after "Chapter XI." ends a sentence, but not the heading.
+    if _HEADING.match(text, start) or (start - line < 20 and _HEADING.match(text, line)):
+        return text[start] == "#" or not _CONTENT_WORD.search(text, start, end)
+    if text[end - 1] in '.!?:,;"”’' or not text.startswith(("\n\n", "\r\n\r\n"), end):
+        return False
+    return text[start].isalnum() and end - start < 80 and not _CONTENT_WORD.search(text, start, end)
+
+
+def without_markup(text: str) -> str:
+    """The text with code, web addresses and stage directions blotted out, at the same offsets."""
+    for pattern in (_NO_PROSE, _ADDRESS) if "://" in text or "www." in text else (_NO_PROSE,):
+        text = pattern.sub(lambda match: "|" * len(match[0]), text)
+    return text

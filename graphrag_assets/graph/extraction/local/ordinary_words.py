@@ -1,0 +1,109 @@
+"""The local method's corpus-wide check: a word that the corpus writes as an ordinary word is no name."""
+
+import polars as pl
+
+from graphrag_assets.graph.extraction.local.foreign_names import GERMAN_DETERMINER
+from graphrag_assets.text.lexicon import (
+    DIRECTIONS,
+    GIVEN_NAMES,
+    HEADS,
+    HONORIFICS,
+    KNOWN_PLACES,
+    NATIONALITIES,
+    NOBLES,
+)
+
+_BATCH = 2000
+_IN_LOWER_CASE = r"[ \n]\p{Ll}{2,}\b"
+_IN_MID_SENTENCE = r"(?:[\p{Ll},;]\s|\()[\"“]? ?\p{Lu}\p{L}+"
+_AFTER_GERMAN_ARTICLE = rf"\b{GERMAN_DETERMINER}\s+(?:\p{{Ll}}+e[mnrs]?\s+)*\p{{Lu}}\p{{L}}+"
+_IS_GERMAN = r"\b(?:und|nicht|eine|sich)\b"
+
+
+def ordinary_words(names: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFrame:
+    """Of `names` (document_id, name, is_main), those that the corpus shows to be none, with the `reason`."""
+    names = names.select("document_id", "name", "is_main")
+    found = pl.concat([_everyday_words(names, text_units), _german_nouns(names, text_units)])
+    return found.unique(["document_id", "name"], keep="first")
+
+
+def _everyday_words(names: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFrame:
+    single = _doubtful_words(names)
+    if single.is_empty() or text_units.is_empty():
+        return pl.DataFrame(schema=dict.fromkeys(("document_id", "name", "reason"), pl.String))
+    lower = _uses(text_units, _IN_LOWER_CASE, single["lower"])
+    middle = _uses(text_units, _IN_MID_SENTENCE, single["first"])
+    counted = (
+        single.join(middle.rename({"word": "first", "len": "here"}), on=["document_id", "first"], how="left")
+        .join(_totals(lower, "as_word"), left_on="lower", right_on="word", how="left")
+        .join(_totals(middle, "as_name"), left_on="first", right_on="word", how="left")
+    )
+    as_word, as_name = pl.col("as_word"), pl.col("as_name")
+    is_shouted = (pl.col("name") == pl.col("name").str.to_uppercase()) & (pl.col("name").str.len_chars() > 3)
+    reason = (
+        pl.when((pl.col("here") == 0) & (as_word > as_name))
+        .then(pl.lit("an ordinary word: capitalised only where a sentence starts"))
+        .when(is_shouted & (as_word > 3 * as_name))
+        .then(pl.lit("an ordinary word, in capitals for emphasis"))
+    )
+    return counted.fill_null(0).select("document_id", "name", reason=reason).drop_nulls()
+
+
+def _german_nouns(names: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFrame:
+    """Names whose first or last word mostly follows an article. "Herr Prokurist" is still somebody."""
+    german = text_units.filter(pl.col("text").str.count_matches(_IS_GERMAN) > 1)
+    parts = pl.col("name").str.split(" ")
+    ends = (
+        names.join(german, on="document_id", how="semi")
+        .filter(~pl.col("is_main"), ~parts.list.first().str.to_lowercase().is_in(sorted(HONORIFICS)))
+        .with_columns(word=pl.concat_list(parts.list.first(), parts.list.last()))
+        .explode("word")
+        .filter(~pl.col("word").str.to_lowercase().is_in(sorted(GIVEN_NAMES | KNOWN_PLACES)))
+    )
+    return (
+        ends.join(_totals(_uses(german, _AFTER_GERMAN_ARTICLE, ends["word"]), "as_noun"), on="word")
+        .join(_totals(_uses(german, _IN_MID_SENTENCE, ends["word"]), "in_all"), on="word")
+        .filter(pl.col("as_noun") * 2 > pl.col("in_all"))
+        .select("document_id", "name", reason=pl.lit("a German noun: it mostly follows an article"))
+    )
+
+
+def _totals(uses: pl.DataFrame, column: str) -> pl.DataFrame:
+    return uses.group_by("word").agg(pl.col("len").sum().alias(column))
+
+
+def _doubtful_words(names: pl.DataFrame) -> pl.DataFrame:
+    """Names of one word, and of one word before another name ("Poor Alice"), with that `first` word."""
+    name = pl.col("name")
+    in_document = ["document_id", "name"]
+    longer = names.filter(name.str.contains(" "))
+    family_names = longer.select("document_id", name.str.extract(r"(\S+)$"))
+    prefixed = longer.with_columns(rest=name.str.extract(r"^\S+ (.+)$")).join(
+        names.select("document_id", rest=name), on=["document_id", "rest"], how="semi"
+    )
+    alone = names.filter(~name.str.contains(" ")).join(family_names, on=in_document, how="anti")
+    known = sorted(GIVEN_NAMES | KNOWN_PLACES | NATIONALITIES | HONORIFICS | NOBLES | DIRECTIONS | HEADS)
+    return (
+        pl.concat([alone, prefixed.drop("rest")])
+        .filter(~pl.col("is_main"))
+        .with_columns(first=name.str.extract(r"^(\p{Lu}(?:\p{Ll}+|\p{Lu}+))(?: |$)"))
+        .with_columns(lower=pl.col("first").str.to_lowercase())
+        .filter(~pl.col("lower").is_in(known))
+    )
+
+
+def _uses(text_units: pl.DataFrame, pattern: str, wanted: pl.Series) -> pl.DataFrame:
+    """How often each wanted word ends a match of the pattern, in each document."""
+    words = wanted.unique().to_frame("word").lazy()
+    batches = [
+        batch.lazy()
+        .select("document_id", word=pl.col("text").str.extract_all(pattern))
+        .explode("word")
+        .group_by("document_id", "word")
+        .len()
+        .with_columns(pl.col("word").str.replace(r"(?s)^.*\P{L}", ""))
+        .join(words, on="word", how="semi")
+        .collect()
+        for batch in list(text_units.iter_slices(_BATCH)) or [text_units]
+    ]
+    return pl.concat(batches).group_by("document_id", "word").agg(pl.col("len").sum())

@@ -1,0 +1,1 @@
+"""Mentions to one row and one description for each entity and relationship."""

@@ -1,0 +1,112 @@
+"""One description from many: the best source sentences, a plain join, or a model's summary."""
+
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+from pydantic import Field
+
+from graphrag_assets.graph.extraction.local.sentence_scores import sentence_score
+from graphrag_assets.graph.screening import Screen, discard_skipped
+from graphrag_assets.llm.replies.parsing import Salvageable, Text
+from graphrag_assets.llm.task import Task
+from graphrag_assets.tables import content_id
+from graphrag_assets.work import Work
+
+_FEW, _SHORT_TOKENS = 3, 120
+
+
+class Summary(Salvageable):
+    id: int
+    description: Text = Field(min_length=1)
+
+
+class Summaries(Salvageable):
+    # A job whose result is skipped is asked again.
+    results: list[Summary]
+
+
+SUMMARISE = Task("summarise", Summaries, cap=250, role="summary")
+
+
+def describe(subjects: pl.DataFrame, mentions: pl.DataFrame, work: Work, sentences: int) -> pl.DataFrame:
+    """`id` and `description` for each subject. The local method quotes at most so many sentences."""
+    told = work.kept.rest(mentions).filter(pl.col("description") != "")
+    described = (
+        _summarised(subjects, told, work) if work.settings.model else _quoted(subjects, told, sentences)
+    )
+    described = work.kept.beside(described, "id")
+    return subjects.join(described, on="id", how="left").select("id", pl.col("description").fill_null(""))
+
+
+def _quoted(subjects: pl.DataFrame, mentions: pl.DataFrame, sentences: int) -> pl.DataFrame:
+    """Each subject's best sentences. Of a relationship's, one that states its type is the better."""
+    text = pl.col("description")
+    score = sentence_score(pl.col("name"), text)
+    if "strength" in mentions.columns:
+        score += pl.col("strength").fill_null(0) / 3
+    scored = mentions.select("id", text, score=score)
+    ranked = scored.group_by("id", "description").max().sort(-pl.col("score"), "description")
+    # Sentences that end alike are one stock phrase, told twice.
+    is_new = text.str.to_lowercase().str.tail(40).is_first_distinct()
+    return ranked.group_by("id").agg(text.filter(is_new).head(sentences).str.join(" "))
+
+
+def _summarised(subjects: pl.DataFrame, mentions: pl.DataFrame, work: Work) -> pl.DataFrame:
+    notes = (
+        mentions.group_by("id").agg(pl.col("description").unique().sort()).join(subjects, on="id").sort("id")
+    )
+    many = notes.filter(pl.col("description").list.len() > _FEW)
+    budget = work.settings.context_tokens // 4
+    pending = {
+        (subject_id, subject): [work.counter.clip(note, budget // 4) for note in listed]
+        for subject_id, listed, subject in many.iter_rows()
+        if len(listed) > _SHORT_TOKENS or work.counter.count(" ".join(listed)) > _SHORT_TOKENS
+    }
+    work.notes["summarised"] = len(pending)
+    done: dict[str, str] = {}
+    while pending:
+        pending = _reduce(pending, budget, work)
+        done |= {key[0]: listed[0] for key, listed in pending.items() if len(listed) == 1}
+        pending = {key: listed for key, listed in pending.items() if len(listed) > 1}
+    summaries = pl.DataFrame(
+        {"id": list(done), "summary": list(done.values())}, schema=dict.fromkeys(("id", "summary"), pl.String)
+    )
+    joined = pl.coalesce("summary", pl.col("description").list.join(" "))
+    return notes.join(summaries, on="id", how="left").select("id", description=joined)
+
+
+def _reduce(
+    pending: dict[tuple[str, str], list[str]], budget: int, work: Work
+) -> dict[tuple[str, str], list[str]]:
+    """One level of each subject's tree: every group of notes becomes one note."""
+    reduced: dict[tuple[str, str], list[str]] = {key: [] for key in pending}
+    jobs = []
+    for key, notes in pending.items():
+        sized = [
+            (int(content_id(note), 16), work.counter.count(note) + 2, note) for note in sorted(set(notes))
+        ]
+        for group in _groups(sized, budget):
+            if len(group) == 1:
+                reduced[key] += group
+            else:
+                jobs.append((key, group))
+    texts = [key[1] + "".join(f"\n- {note}" for note in group) for key, group in jobs]
+    results = work.ask_packed(SUMMARISE, texts, lambda position: jobs[position][0][1])
+    for (key, group), text, result in zip(jobs, texts, results, strict=True):
+        if result:
+            discard_skipped(result, None, work, key[1])
+            if Screen(work, text, None, SUMMARISE).rejects(key[1], "its summary", result.description):
+                result = None
+        # A failed summary is in `failures`; until the next run, its first notes stand in.
+        note = " ".join(result.description.split()) if result else " ".join(group[:_FEW])
+        reduced[key].append(work.counter.clip(note, budget // 4) if len(pending[key]) > len(group) else note)
+    return reduced
+
+
+def _groups(notes: Sequence[tuple[int, int, str]], budget: int, bit: int = 0) -> Iterator[list[str]]:
+    """Halve by the bits of each note's hash until a group fits, so that one more note changes one group."""
+    if sum(tokens for _, tokens, _ in notes) > budget and len(notes) > 2:
+        for side in (0, 1):
+            yield from _groups([note for note in notes if note[0] >> bit & 1 == side], budget, bit + 1)
+    elif notes:
+        yield [text for _, _, text in notes]

@@ -1,0 +1,80 @@
+"""Mentions to entities and relationships. Every order here comes from content, never from a row's place."""
+
+import polars as pl
+
+from graphrag_assets.graph.merging.descriptions import describe
+from graphrag_assets.tables import ENTITIES, ENTITY_MENTIONS, RELATIONSHIP_MENTIONS, RELATIONSHIPS, content_id
+from graphrag_assets.work import Work
+
+_VAGUE_TYPES = ["other", "related to"]
+_UNIT_IDS = pl.col("text_unit_id").unique().sort().alias("text_unit_ids")
+
+
+def resolve_entity_mentions(mentions: pl.DataFrame, aliases: pl.DataFrame) -> pl.DataFrame:
+    named = mentions.filter(pl.col("target").is_null())
+    return ENTITY_MENTIONS.conform(named.join(aliases, on=["document_id", "name"], maintain_order="left"))
+
+
+def resolve_relationship_mentions(mentions: pl.DataFrame, aliases: pl.DataFrame, work: Work) -> pl.DataFrame:
+    pairs = mentions.filter(pl.col("target").is_not_null()).rename({"name": "source"})
+    for end in ("source", "target"):
+        ids = aliases.select("document_id", pl.col("name").alias(end), pl.col("entity_id").alias(f"{end}_id"))
+        pairs = pairs.join(ids, on=["document_id", end], how="left", maintain_order="left")
+    distinct = pl.col("source_id") != pl.col("target_id")
+    dropped = pairs.filter(~distinct.fill_null(False)).select(
+        "source", "target", "document_id", distinct.is_null()
+    )
+    for source, target, document_id, lacks_end in dropped.iter_rows():
+        reason = "one of its ends was discarded" if lacks_end else "both names mean the same entity"
+        work.discard(f"{source} > {target}", document_id, reason)
+    pairs = pairs.filter(distinct)
+    ids_of_pairs = [content_id(*sorted(ends)) for ends in pairs.select("source_id", "target_id").iter_rows()]
+    return RELATIONSHIP_MENTIONS.conform(
+        pairs.with_columns(relationship_id=pl.Series(ids_of_pairs, dtype=pl.String))
+    )
+
+
+def merge_entities(
+    mentions: pl.DataFrame, relationship_mentions: pl.DataFrame, aliases: pl.DataFrame, work: Work
+) -> pl.DataFrame:
+    mentions = mentions.rename({"entity_id": "id"})
+    names = aliases.group_by(id="entity_id").agg(
+        pl.col("title").first(),
+        aliases=pl.col("name").filter(pl.col("name") != pl.col("title")).unique().sort(),
+    )
+    pairs = relationship_mentions.unique("relationship_id")
+    degrees = pl.concat([pairs["source_id"], pairs["target_id"]]).alias("id").value_counts(name="degree")
+    entities = (
+        mentions.group_by("id")
+        .agg(_UNIT_IDS)
+        .join(names, on="id")
+        .join(_vote(mentions, "type"), on="id")
+        .join(degrees, on="id", how="left")
+        .with_columns(pl.col("degree").fill_null(0), frequency=pl.col("text_unit_ids").list.len())
+    )
+    described = describe(entities.select("id", subject="title"), mentions, work, sentences=2)
+    work.notes["alone"] = entities.filter(degree=0).height
+    return ENTITIES.conform(entities.join(described, on="id")).sort("id")
+
+
+def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, work: Work) -> pl.DataFrame:
+    mentions = mentions.rename({"relationship_id": "id"})
+    relationships = (
+        mentions.group_by("id")
+        .agg(_UNIT_IDS, weight=pl.len())
+        .join(_vote(mentions, "type", "source_id", "target_id"), on="id")
+        .join(entities.select(source_id="id", source="title"), on="source_id")
+        .join(entities.select(target_id="id", target="title"), on="target_id")
+    )
+    # In a fixed order, so that a change of direction asks for no new summary.
+    subject = pl.concat_list("source", "target").list.sort().list.join(" and ")
+    named = mentions.rename({"source": "name"})
+    described = describe(relationships.select("id", subject=subject), named, work, sentences=1)
+    return RELATIONSHIPS.conform(relationships.join(described, on="id")).sort("id")
+
+
+def _vote(mentions: pl.DataFrame, *columns: str) -> pl.DataFrame:
+    """Each id's commonest values. Any definite type beats a vague one."""
+    votes = mentions.group_by("id", *columns).len()
+    order = votes.sort(pl.col("type").is_in(_VAGUE_TYPES), -pl.col("len").cast(pl.Int64), *columns)
+    return order.unique("id", keep="first").drop("len")

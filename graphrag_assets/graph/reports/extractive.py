@@ -1,0 +1,127 @@
+"""The local method's reports: a community's main entities, and the sentences that tie them."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from graphrag_assets.graph.extraction.local.relations import RELATED
+from graphrag_assets.graph.extraction.local.sentence_scores import DEFINED
+from graphrag_assets.graph.reports.records import MOST_EVIDENCE, Report
+from graphrag_assets.graph.reports.subgraphs import Community, Subgraphs
+from graphrag_assets.text.lexicon import NATIONALITIES, SMALL
+from graphrag_assets.text.normalise import name_key
+from graphrag_assets.text.quotations import has_open_quotation
+from graphrag_assets.text.sentences import sentences
+
+_TITLE_NAMES, _SUMMARY_NAMES = 3, 8
+_FINDINGS, _EDGES_READ = 6, 60
+_DEFINITION = re.compile(rf"(?P<subject>[^,(:]{{1,80}}?){DEFINED}")
+
+
+class _Edge(NamedTuple):
+    source: str
+    target: str
+    type: str
+    description: str
+    passages: int
+    evidence: list[str]
+
+
+def extractive_reports(
+    communities: Sequence[Community], subgraphs: Subgraphs, relationship_mentions: pl.DataFrame | None = None
+) -> dict[str, Report]:
+    """Given the mentions, a finding's evidence leads with a text unit that holds its sentence."""
+    weights = subgraphs.relationships["weight"].to_numpy()
+    edges = _edges(subgraphs.relationships, relationship_mentions)
+    entities = subgraphs.entities.select("title", "description")
+    # "Norwegian" may have many edges, but no community is about it.
+    is_adjective = entities["title"].str.to_lowercase().is_in(sorted(NATIONALITIES)).to_numpy()
+    weights = np.where(is_adjective[subgraphs.sources] | is_adjective[subgraphs.targets], 0.1, weights)
+    top_rank = max((community.rank for community in subgraphs.communities), default=1)
+    reports = {}
+    for community in communities:
+        inner = weights[community.edges]
+        ends = np.concatenate([subgraphs.sources[community.edges], subgraphs.targets[community.edges]])
+        rows, places = np.unique(ends, return_inverse=True)
+        order = np.lexsort((-np.bincount(places, np.tile(inner, 2)), is_adjective[rows]))
+        main = [entities.row(int(row)) for row in rows[order[:_SUMMARY_NAMES]]]
+        names = [title for title, _ in main]
+        strongest = community.edges[np.argsort(-inner, kind="stable")[:_EDGES_READ]]
+        lead = next(filter(None, (_definition(*entity) for entity in main[:_TITLE_NAMES])), "")
+        reports[community.id] = {
+            "title": _listed(names[:_TITLE_NAMES]),
+            "summary": f"{lead} {_membership(community, names)}".lstrip(),
+            "rating": round(10 * math.log1p(community.rank) / math.log1p(top_rank), 1),
+            "findings": _findings([_Edge(*edges.row(int(edge))) for edge in strongest], lead),
+            "model": None,
+        }
+    return reports
+
+
+def _edges(relationships: pl.DataFrame, mentions: pl.DataFrame | None) -> pl.DataFrame:
+    units = evidence = pl.col("text_unit_ids")
+    if mentions is not None:
+        holders = mentions.group_by("description", id="relationship_id").agg(pl.col("text_unit_id").min())
+        relationships = relationships.join(
+            holders, on=["id", "description"], how="left", maintain_order="left"
+        )
+        evidence = pl.concat_list("text_unit_id", units).list.drop_nulls().list.unique(maintain_order=True)
+    return relationships.with_columns(
+        passages=units.list.len(), evidence=evidence.list.head(MOST_EVIDENCE)
+    ).select(_Edge._fields)
+
+
+def _definition(title: str, description: str) -> str:
+    """The sentence that says what the entity is. Any other would mislead at the head of a report."""
+    sentence = next(iter(sentences(description)), "")
+    match = _DEFINITION.match(sentence)
+    subject = name_key(match["subject"]).split() if match else []
+    own = set(name_key(title).split())
+    is_about_it = 2 * sum(word in own for word in subject) > len(subject)
+    return sentence if is_about_it and not has_open_quotation(sentence) else ""
+
+
+def _membership(community: Community, names: list[str]) -> str:
+    others = len(community.members) - len(names)
+    members = _listed([*names, f"{others:,} more"] if others else names)
+    passages = "one passage" if community.rank == 1 else f"{community.rank:,} passages"
+    return f"The text links {members}, and names them in {passages}."
+
+
+def _findings(edges: Sequence[_Edge], lead: str) -> list[dict[str, object]]:
+    """Each sentence once, and no entity in every finding while others wait."""
+    findings: dict[str, dict[str, object]] = {}
+    seen: Counter[str] = Counter()
+    worthy = [edge for edge in edges if edge.description != lead and not _is_fragment(edge.description)]
+    for patience in (3, _FINDINGS):
+        for edge in worthy or edges[:1]:
+            is_due = max(seen[edge.source], seen[edge.target]) < patience
+            if is_due and len(findings) < _FINDINGS and edge.description not in findings:
+                seen.update((edge.source, edge.target))
+                findings[edge.description] = {
+                    "summary": _heading(edge),
+                    "explanation": edge.description,
+                    "text_unit_ids": edge.evidence,
+                }
+    return list(findings.values())
+
+
+def _is_fragment(sentence: str) -> bool:
+    return sentence[:1].islower() or has_open_quotation(sentence)
+
+
+def _heading(edge: _Edge) -> str:
+    """As in "Anna founded Orla Mill", "Anna, daughter of Joel" or "Anna and Joel"."""
+    is_verb = edge.type.rpartition(" ")[2] not in SMALL | {"after", "starring"}
+    link = " and" if edge.type == RELATED else f" {edge.type}" if is_verb else f", {edge.type}"
+    together = f" (together in {edge.passages:,} passages)" if edge.passages > 1 else ""
+    return f"{edge.source}{link} {edge.target}{together}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -1,0 +1,140 @@
+"""The records that a model is shown about one community, within a budget of tokens."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, islice, zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from graphrag_assets.graph.reports.subgraphs import Community, Rows, Subgraphs
+from graphrag_assets.text.tokens import TokenCounter
+
+Report = dict[str, Any]
+MOST_EVIDENCE = 8
+_NUMBERING_TOKENS = 3
+_REPORT, _ENTITY, _EDGE, _CLAIM = range(4)
+
+
+class ReportRecord(NamedTuple):
+    kind: int
+    text: str
+    row: int = 0
+    units: Sequence[str] = ()
+
+
+def interleaved(lists: Iterable[Sequence[str]]) -> list[str]:
+    """Some text units from each list, in turn."""
+    in_turn = chain.from_iterable(zip_longest(*(units[:MOST_EVIDENCE] for units in lists)))
+    return list(islice(dict.fromkeys(filter(None, in_turn)), MOST_EVIDENCE))
+
+
+class Contexts:
+    def __init__(
+        self, subgraphs: Subgraphs, claims: pl.DataFrame, counter: TokenCounter, budget: int
+    ) -> None:
+        self._subgraphs, self._counter, self._budget = subgraphs, counter, budget
+        entities = subgraphs.entities.select(pl.format("{} ({}): {}", "title", "type", "description"))
+        edges = subgraphs.relationships.select(
+            pl.format("{} > {} > {}: {}", "source", "type", "target", "description")
+        )
+        self._entities, self._entity_tokens = self._lines(entities.to_series())
+        self._edges, self._edge_tokens = self._lines(edges.to_series())
+        self._claims: dict[int, list[ReportRecord]] = defaultdict(list)
+        subjects = subgraphs.entities.select(subject_id="id", subject="title").with_row_index("row")
+        line = pl.format("Claim about {} ({}): {}", "subject", "status", "description").alias("line")
+        claimed = claims.join(subjects, on="subject_id").select("row", line, "text_unit_id").sort(pl.all())
+        # An entity brings its claims with it, up to a share of the budget.
+        room: dict[int, int] = defaultdict(lambda: budget // 10)
+        for row, text, unit in claimed.unique(["row", "line"], keep="first", maintain_order=True).iter_rows():
+            if (tokens := counter.count(text) + _NUMBERING_TOKENS) <= room[row]:
+                room[row] -= tokens
+                self._entity_tokens[row] += tokens
+                self._claims[row].append(ReportRecord(_CLAIM, text, units=[unit]))
+
+    def fits(self, community: Community) -> bool:
+        return self._size(community) <= self._budget
+
+    def records(self, community: Community, reports: Mapping[str, Report], budget: int) -> list[ReportRecord]:
+        """Chosen by degree but listed by name, so that a changed degree alone does not change the prompt."""
+        swapped = self._swap(community, reports, budget)
+        chosen, room = [], budget
+        for _, record, tokens in swapped:
+            if tokens <= room:
+                chosen.append(record)
+                room -= tokens
+        described = set(chain.from_iterable(child.members.tolist() for child, _, _ in swapped))
+        edges = community.edges
+        if swapped:
+            edges = edges[~np.isin(edges, np.concatenate([child.edges for child, _, _ in swapped]))]
+        for edge in edges:
+            ends = {int(self._subgraphs.sources[edge]), int(self._subgraphs.targets[edge])} - described
+            room -= int(self._edge_tokens[edge]) + sum(int(self._entity_tokens[end]) for end in ends)
+            if room < 0 and chosen:
+                break
+            described |= ends
+            chosen.append(ReportRecord(_EDGE, self._edges[int(edge)], int(edge)))
+            for end in ends:
+                chosen += [ReportRecord(_ENTITY, self._entities[end], end), *self._claims.get(end, [])]
+        return sorted(chosen, key=lambda record: record[:2])
+
+    def evidence(self, cited: Sequence[ReportRecord], community: Community) -> list[str]:
+        """The text units behind records. For an entity, those that tie it to this community."""
+        subgraphs = self._material
+        lists = []
+        for record in sorted(cited, key=lambda record: record.kind == _ENTITY):
+            edges: Sequence[int] | Rows = [record.row] if record.kind == _EDGE else []
+            if record.kind == _ENTITY:
+                touching = (subgraphs.sources[community.edges] == record.row) | (
+                    subgraphs.targets[community.edges] == record.row
+                )
+                edges = community.edges[touching][:2]
+            units = subgraphs.relationships["text_unit_ids"]
+            lists += [list(record.units), *(units[int(edge)].head(MOST_EVIDENCE).to_list() for edge in edges)]
+        return interleaved(lists)
+
+    def _swap(
+        self, community: Community, reports: Mapping[str, Report], budget: int
+    ) -> list[tuple[Community, ReportRecord, int]]:
+        """The largest parts give way to their reports, until the whole fits."""
+        total, swapped = self._size(community), []
+        for child in sorted(community.children, key=lambda child: (-self._size(child), child.members[0])):
+            if total <= budget:
+                break
+            if report := reports.get(child.id):
+                record = self._report_record(report, budget // 6)
+                tokens = self._counter.count(record.text) + _NUMBERING_TOKENS
+                if tokens < self._size(child):
+                    swapped.append((child, record, tokens))
+                    total += tokens - self._size(child)
+        if total <= budget:
+            return swapped
+        # Even the reports are too long, so each gives its summary alone, and the edges between them get room.
+        brief = [(child, self._report_record(reports[child.id], 0)) for child, _, _ in swapped]
+        return [
+            (child, record, self._counter.count(record.text) + _NUMBERING_TOKENS) for child, record in brief
+        ]
+
+    def _report_record(self, report: Report, room: int) -> ReportRecord:
+        text = f"Report on {report['title']}: {report['summary']}"
+        for finding in report["findings"]:
+            told = f" {finding['summary']}: {finding['explanation']}"
+            if (room := room - self._counter.count(told)) < 0:
+                break
+            text += told
+        units = interleaved(finding["text_unit_ids"] for finding in report["findings"])
+        return ReportRecord(
+            _REPORT, self._counter.clip(" ".join(text.split()), self._budget // 4), units=units
+        )
+
+    def _size(self, community: Community) -> int:
+        return int(self._entity_tokens[community.members].sum() + self._edge_tokens[community.edges].sum())
+
+    def _lines(self, texts: pl.Series) -> tuple[pl.Series, Any]:
+        """No line may crowd out the rest."""
+        most = self._budget // 8
+        tokens = np.fromiter(map(self._counter.count, texts), dtype=np.int64, count=len(texts))
+        if (long := np.flatnonzero(tokens > most)).size:
+            texts = texts.scatter(long, [self._counter.clip(text, most) for text in texts.gather(long)])
+        return texts, np.minimum(tokens, most) + _NUMBERING_TOKENS

@@ -1,0 +1,163 @@
+"""A report on each community, bottom-up: written by the model, or quoted from the text."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from typing import Annotated, Any
+
+import polars as pl
+from pydantic import BaseModel, BeforeValidator, Field
+from rapidfuzz import fuzz, process
+
+from graphrag_assets.graph.reports.extractive import extractive_reports
+from graphrag_assets.graph.reports.records import Contexts, Report, ReportRecord
+from graphrag_assets.graph.reports.subgraphs import Community, Subgraphs
+from graphrag_assets.graph.screening import Screen, discard_skipped
+from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
+from graphrag_assets.llm.task import Task
+from graphrag_assets.tables import COMMUNITY_REPORTS
+from graphrag_assets.text.sentences import one_line
+from graphrag_assets.work import Work
+
+_MIDDLING = 5.0
+
+
+def _rating(value: Any) -> float:
+    return _MIDDLING if value is None else on_scale(value, 10)
+
+
+def _numbers(value: Any) -> list[int]:
+    return [int(number) for number in re.findall(r"(?<![\d.-])\d{1,8}(?!\d)", str(value))]
+
+
+class Finding(BaseModel):
+    summary: Text = ""
+    explanation: Text = ""
+    records: Annotated[list[int], BeforeValidator(_numbers)] = Field([], json_schema_extra={"maxItems": 5})
+
+
+class WrittenReport(Salvageable):
+    title: Text = Field(min_length=1)
+    summary: Text = Field(min_length=1)
+    rating: Annotated[float, BeforeValidator(_rating)] = _MIDDLING
+    findings: list[Finding] = Field(json_schema_extra={"maxItems": 8})
+
+
+REPORT = Task("report", WrittenReport, cap=1500, role="report")
+
+
+def write_reports(
+    communities: pl.DataFrame,
+    entities: pl.DataFrame,
+    relationships: pl.DataFrame,
+    claims: pl.DataFrame,
+    work: Work,
+    relationship_mentions: pl.DataFrame | None = None,
+) -> pl.DataFrame:
+    subgraphs, levels = Subgraphs(communities, entities, relationships), work.settings.report_levels
+    kept = {row["community_id"]: row for row in work.kept.rows.iter_rows(named=True)}
+    settled = {*kept, *work.kept.failures["item"]}
+    wanted = [
+        community
+        for community in subgraphs.communities
+        if len(community.members) > 1 and (not levels or _stands_at(community, levels))
+    ]
+    due = [community for community in wanted if community.id not in settled]
+    reports = kept | (
+        _written(due, subgraphs, claims, kept, work)
+        if work.settings.model
+        else extractive_reports(due, subgraphs, relationship_mentions)
+    )
+    rows = (
+        report | {"community_id": community.id, "level": community.level, "full_content": _markdown(report)}
+        for community in wanted
+        if (report := reports.get(community.id))
+    )
+    return COMMUNITY_REPORTS.frame(rows).sort("level", "community_id")
+
+
+def _stands_at(community: Community, levels: Sequence[int]) -> bool:
+    """A leaf is part of the partition at every deeper level too."""
+    return community.level in levels or (not community.children and community.level < max(levels))
+
+
+def _written(
+    wanted: list[Community], subgraphs: Subgraphs, claims: pl.DataFrame, kept: dict[str, Report], work: Work
+) -> dict[str, Report]:
+    budget = work.settings.context_tokens
+    contexts, reports = Contexts(subgraphs, claims, work.counter, budget), dict(kept)
+    echoed: list[Community] = []
+
+    async def write(community: Community) -> None:
+        shown: dict[int, list[ReportRecord]] = {}
+
+        def values(tokens: int) -> Mapping[str, object]:
+            shown[tokens] = contexts.records(community, reports, tokens)
+            numbered = (f"{number}. {record.text}" for number, record in enumerate(shown[tokens], 1))
+            return {"records": "\n".join(numbered)}
+
+        def with_less(last: Mapping[str, object]) -> list[Mapping[str, object]]:
+            less = values(work.counter.count(str(last["records"])) // 2)
+            return [less] if less != last else []
+
+        [reply] = await work.once.ask(REPORT, values(budget), with_less)
+        records = shown[min(shown)]
+        told = [
+            reply.title,
+            reply.summary,
+            *(finding.explanation or finding.summary for finding in reply.findings),
+        ]
+        discard_skipped(reply, None, work, community.id)
+        screen = Screen(work, "\n".join(record.text for record in records), None, REPORT)
+        if screen.rejects(community.id, "its report is extractive, because the model's", *told):
+            echoed.append(community)
+            return
+        findings = [_finding(finding, records, community, contexts, work) for finding in reply.findings]
+        reports[community.id] = {
+            "title": one_line(reply.title),
+            "summary": reply.summary,
+            "rating": reply.rating,
+            "findings": list({(f["summary"], f["explanation"]): f for f in findings if f}.values()),
+            "model": work.settings.model_for(REPORT.role),
+        }
+
+    # Only a community that is too large has to wait for the reports on its parts.
+    def wave(community: Community) -> float:
+        return -community.level if community.children and not contexts.fits(community) else -math.inf
+
+    work.expect(len(wanted))
+    for _, together in groupby(sorted(wanted, key=wave), key=wave):
+        work.each(list(together), write, lambda community: (community.id, None))
+    return reports | (extractive_reports(echoed, subgraphs) if echoed else {})
+
+
+def _finding(
+    finding: Finding, records: list[ReportRecord], community: Community, contexts: Contexts, work: Work
+) -> dict[str, Any] | None:
+    cited = [records[number - 1] for number in finding.records if 0 < number <= len(records)]
+    told = f"{finding.summary} {finding.explanation}".strip()
+    if not cited:
+        # A weak model forgets to cite. A record that says nearly the same is evidence all the same.
+        texts = [record.text for record in records]
+        near = process.extract(told, texts, scorer=fuzz.token_set_ratio, score_cutoff=60, limit=2)
+        cited = [records[position] for _, _, position in near]
+    if told and (units := contexts.evidence(cited, community)):
+        return {
+            "summary": one_line(finding.summary),
+            "explanation": finding.explanation,
+            "text_unit_ids": units,
+        }
+    work.discard(
+        finding.summary or community.id, None, f"a finding on community {community.id} has no evidence"
+    )
+    return None
+
+
+def _markdown(report: Report) -> str:
+    parts = [f"# {report['title']}", report["summary"]]
+    for finding in report["findings"]:
+        parts += [f"## {finding['summary']}", finding["explanation"]]
+    if not report["model"]:
+        parts.append("*Extractive report: counts and quotations from the text. No model wrote it.*")
+    return "\n\n".join(parts)

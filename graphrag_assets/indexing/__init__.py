@@ -1,0 +1,1 @@
+"""A run without Dagster: the pipeline, its shards and workers, publishing and estimates."""

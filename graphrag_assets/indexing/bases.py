@@ -1,0 +1,84 @@
+"""What each paid result is made from, in the user's terms: no prompt, layout or rule has a part in it.
+
+These hashes are stored, and are compared across releases. A change here makes users pay again.
+"""
+
+import polars as pl
+
+from graphrag_assets.context.kept import Basis
+from graphrag_assets.tables import content_id
+
+
+def _hashed(frame: pl.DataFrame, *columns: str) -> pl.DataFrame:
+    hashes = [content_id(*row) for row in frame.select(columns).iter_rows()]
+    return frame.select("id", basis=pl.Series(hashes, dtype=pl.String))
+
+
+def _gathered(frame: pl.DataFrame, by: str, column: str) -> pl.DataFrame:
+    return frame.group_by(id=by).agg(pl.col(column).unique().sort().alias("gathered"))
+
+
+def _texts(documents: pl.DataFrame) -> pl.DataFrame:
+    return _hashed(documents, "text")
+
+
+def _chunks(text_units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
+    titled = _gathered(text_units, "document_id", "id").join(documents.select("id", "title"), on="id")
+    return _hashed(titled, "title", "gathered")
+
+
+def _placed_chunks(text_units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
+    placed = text_units.with_columns(id=pl.format("{} {}", "id", "start_char"))
+    return _chunks(placed, documents)
+
+
+def _names(mentions: pl.DataFrame) -> pl.DataFrame:
+    return mentions.filter(pl.col("target").is_null()).select(id="name", basis=pl.lit("")).unique()
+
+
+def _entity_notes(entity_mentions: pl.DataFrame) -> pl.DataFrame:
+    return _hashed(_gathered(entity_mentions, "entity_id", "description"), "gathered")
+
+
+def _relationship_notes(relationship_mentions: pl.DataFrame) -> pl.DataFrame:
+    return _hashed(_gathered(relationship_mentions, "relationship_id", "description"), "gathered")
+
+
+def _material(
+    communities: pl.DataFrame, entities: pl.DataFrame, relationships: pl.DataFrame, claims: pl.DataFrame
+) -> pl.DataFrame:
+    members = communities.select(community="id", level="level", id="entity_ids").explode("id")
+    edges = _hashed(relationships, "source_id", "type", "target_id", "description").hstack(
+        relationships.select("source_id", "target_id")
+    )
+    inside = (
+        edges.join(members, left_on="source_id", right_on="id")
+        .join(members, left_on=["target_id", "level"], right_on=["id", "level"])
+        .filter(pl.col("community") == pl.col("community_right"))
+    )
+    claimed = _hashed(claims.with_columns(id="subject_id"), "id", "status", "description")
+    described = pl.concat([_hashed(entities, "title", "type", "description"), claimed])
+    parts = [part.select("community", "basis") for part in (inside, members.join(described, on="id"))]
+    return _hashed(_gathered(pl.concat(parts), "community", "basis"), "gathered")
+
+
+def _embedded(
+    text_units: pl.DataFrame, documents: pl.DataFrame, entities: pl.DataFrame, community_reports: pl.DataFrame
+) -> pl.DataFrame:
+    units = text_units.select("id", "document_id").join(
+        documents.select("title", document_id="id"), on="document_id"
+    )
+    reports = community_reports.rename({"community_id": "id"})
+    return pl.concat(
+        [_hashed(units, "title"), _hashed(entities, "title", "description"), _hashed(reports, "full_content")]
+    )
+
+
+TEXT = Basis("document_id", _texts)
+CHUNKS = Basis("document_id", _chunks)
+PLACED_CHUNKS = Basis("document_id", _placed_chunks)
+NAMES = Basis("name", _names)
+ENTITY_NOTES = Basis("id", _entity_notes)
+RELATIONSHIP_NOTES = Basis("id", _relationship_notes)
+MATERIAL = Basis("community_id", _material)
+EMBEDDED = Basis("id", _embedded)

@@ -1,0 +1,67 @@
+"""The last step: one consistent set of outputs becomes the collection's snapshot."""
+
+import json
+from datetime import UTC, datetime
+
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.indexing.build import Build
+from graphrag_assets.indexing.stage import STAGES
+from graphrag_assets.store.snapshot import Manifest, Output
+from graphrag_assets.tables import content_id
+
+
+def publish(build: Build) -> Manifest:
+    outputs = {name: build.staged(name) for name in STAGES}
+    _check_consistent(outputs, build)
+    last = build.previous.manifest if build.previous else None
+    facts = {
+        "settings": build.settings.remembered(),
+        "counter": build.engine.client.counter.name,
+        "outputs": outputs,
+    }
+    build.save_usage()
+    if last and _folders(last.outputs) == _folders(outputs):
+        # The same tables are the same snapshot, though a setting such as a rate limit may be new.
+        manifest = last.model_copy(update=facts)
+        if manifest != last:
+            build.collection.save(manifest)
+        # In case this run has rebuilt files that were lost.
+        build.store.refresh_catalog()
+    else:
+        parent = last and last.id
+        identity = {
+            "id": content_id(parent, _folders(outputs))[:12],
+            "parent": parent,
+            "run_id": build.run_id,
+        }
+        manifest = Manifest.model_validate(facts | identity | {"created_at": datetime.now(UTC)})
+        build.store.publish(build.collection.name, manifest)
+    build.endpoints.record_publish(build.settings.refresh)
+    recipes = [output.recipe for output in outputs.values()]
+    build.engine.reply_cache.settle(recipes, build.collection.keys_of(outputs.values()))
+    return manifest
+
+
+def _folders(outputs: dict[str, Output]) -> list[str]:
+    return sorted(output.folder for output in outputs.values())
+
+
+def _check_consistent(outputs: dict[str, Output], build: Build) -> None:
+    for name, output in outputs.items():
+        if output.problems:
+            raise GraphRAGError(f"Nothing is published. {output.problems[0]}")
+        stage = STAGES[name]
+        if changed := build.changed_choices(stage, output):
+            setting, (then, now) = min(changed.items())
+            raise GraphRAGError(
+                f"Nothing is published: {name} was built with {setting} = {json.dumps(then)}, and this run "
+                f"has {json.dumps(now)}. To keep the change, materialize all that is downstream of {name} "
+                f"with the same run config, or set {setting} in graphrag.toml. To undo it, materialize "
+                f"{name} and all that is downstream with no run config."
+            )
+        stale = [source for source, digest in output.inputs.items() if outputs[source].digest != digest]
+        if stale or (output.inputs and not build.is_current(stage, output)):
+            cause = f"from an older {stale[0]}" if stale else "by another release"
+            raise GraphRAGError(
+                f"Nothing is published: {name} was built {cause}. Materialize it and all that is downstream."
+            )

@@ -1,0 +1,111 @@
+"""Paid work stays valid until its input or the user's settings change, whichever release did it."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from graphrag_assets.context.kept import BASES, Earlier
+from graphrag_assets.indexing import pipeline  # noqa: F401 - importing the pipeline declares its stages
+from graphrag_assets.indexing.stage import STAGES, Stage
+from graphrag_assets.llm.task import Prompts
+from graphrag_assets.settings import Settings
+from graphrag_assets.store.files import file_digest, read_parquet
+from graphrag_assets.store.snapshot import Output, Snapshot
+from graphrag_assets.tables import DISCARDS, FAILURES, content_id
+
+# These choose which results are used, and change none of them.
+_SELECTING = ("overrides", "report_levels")
+_FIRST_RELEASE = "first release"
+_SHOWN = ("text_units", "mentions", "entities", "relationships", "claims", "community_reports")
+
+
+def earlier_rows(snapshot: Snapshot) -> dict[str, int]:
+    """By table, the rows that an earlier release wrote and that only a refresh would redo."""
+    settings, outputs = snapshot.settings, snapshot.manifest.outputs
+    counts = {
+        name: outputs[name].earlier
+        if outputs[name].code == STAGES[name].code(settings)
+        else outputs[name].rows
+        for name in _SHOWN
+        if STAGES[name].leads_to_cost(settings)
+    }
+    return {name: count for name, count in counts.items() if count}
+
+
+def is_held(stage: Stage, settings: Settings) -> bool:
+    """Whether the stage must leave an earlier release's results as they are."""
+    return not settings.refresh and stage.leads_to_cost(settings)
+
+
+def changed_choices(
+    stage: Stage, output: Output, snapshot: Snapshot | None, settings: Settings, counter: str
+) -> dict[str, tuple[Any, Any]]:
+    """The settings that differ from those of the output: each with its value then and now."""
+    now, then = stage.choices(settings, counter), output.choices
+    if then is None:
+        then = _first_release_choices(stage, output, snapshot, settings) if snapshot else {}
+    # A setting that is newer than the output had its default.
+    then = {
+        name: value for name, value in stage.choices(Settings(), counter).items() if name != "model"
+    } | then
+    return {name: (then.get(name), value) for name, value in now.items() if then.get(name) != value}
+
+
+def earlier_results(stage: Stage, snapshot: Snapshot | None, settings: Settings, counter: str) -> Earlier:
+    """What the stage may keep of the published snapshot."""
+    code, nothing = stage.code(settings), Earlier(stage.table.frame(), stage.code(settings))
+    output = snapshot.manifest.outputs.get(stage.name) if snapshot else None
+    if not (snapshot and output and is_held(stage, settings) and (output.code != code or output.earlier)):
+        return nothing
+    if changed_choices(stage, output, snapshot, settings, counter).keys() - _SELECTING:
+        return nothing
+    folder = snapshot.folder(stage.name)
+    if output.code:
+        bases = read_parquet(folder / "bases.parquet").filter(pl.col("code") != code)
+    elif stage.basis:
+        tables = {name: snapshot.read(name) for name in stage.basis.inputs}
+        bases = stage.basis.of(tables).with_columns(code=pl.lit(_FIRST_RELEASE))
+    else:
+        bases = pl.DataFrame(schema=BASES)
+    return Earlier(
+        snapshot.read(stage.name),
+        code,
+        bases,
+        *(read_parquet(folder / f"{table.name}.parquet") for table in (FAILURES, DISCARDS)),
+        unhashed_since=None if output.code else snapshot.manifest.created_at,
+    )
+
+
+def _first_release_choices(
+    stage: Stage, output: Output, snapshot: Snapshot, settings: Settings
+) -> dict[str, Any]:
+    """That release kept no hash of the user's prompts and overrides, but one hash of all that it used."""
+    then, counter = snapshot.settings, snapshot.manifest.counter
+    files = {"prompts": settings.prompts, "overrides": settings.overrides}
+    guess = then.model_copy(update=files)
+    choices, used = stage.choices(guess, counter), _first_release()["stages"].get(stage.name)
+    has_files = any(getattr(either, name) for either in (then, settings) for name in files)
+    if used and has_files and _first_release_recipe(stage, used, guess, counter) != output.recipe:
+        # Of the two, a change of overrides is the likelier, and costs less to assume.
+        choices["overrides" if "overrides" in choices else "prompts"] = "as it was"
+    return choices
+
+
+def _first_release_recipe(stage: Stage, used: Mapping[str, Any], settings: Settings, counter: str) -> str:
+    values = [getattr(settings, name) for name in used["settings"]]
+    parts = [file_digest(value) if isinstance(value, Path) else value for value in values]
+    if model := stage.model(settings):
+        own = stage.choices(settings, counter)["prompts"] or {}
+        texts = Prompts(settings.prompts).texts
+        parts += [model, settings.reasoning_effort, settings.language]
+        parts += [texts[name] if name in own else text for name, text in used["prompts"].items()]
+    return content_id(_first_release()["code"], counter, bool(settings.model), *parts)
+
+
+@cache
+def _first_release() -> Any:
+    return json.loads(Path(__file__).with_name("first_release.json").read_bytes())

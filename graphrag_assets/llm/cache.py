@@ -1,0 +1,190 @@
+"""Paying for each reply once: the client behind the reply cache."""
+
+import asyncio
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+from pydantic import BaseModel, ValidationError
+
+from graphrag_assets.errors import BudgetReached
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.llm.client import Client
+from graphrag_assets.llm.errors import JobFailed, Refused, TooLarge, Unreadable
+from graphrag_assets.llm.task import Message, ReplyT, Task
+from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache
+from graphrag_assets.tables import content_id
+
+Values = Mapping[str, object]
+_PACK_JOBS, _PACK_TOKENS = 12, 4000
+
+
+class Unpaid(JobFailed):
+    """In a dry run: the reply cache lacks this reply."""
+
+
+class CachedClient:
+    """One stage's view of the reply cache. It notes the keys used, what they cost, and what a dry run lacks."""
+
+    def __init__(self, client: Client, ledger: ReplyCache, dry: bool = False, endpoint: str = "") -> None:
+        self.client, self.reply_cache, self.dry, self.endpoint = client, ledger, dry, endpoint
+        self.keys: set[str] = set()
+        self.worth = Usage()
+        self.unpaid: dict[str, Usage] = {}
+        """By task. Its completion tokens are the caps."""
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def ask(
+        self,
+        task: Task[ReplyT],
+        values: Values,
+        shrink: Callable[[Values], Sequence[Values]] | None = None,
+        depth: int = 2,
+    ) -> list[ReplyT]:
+        """The reply, or if the job is too large, the replies to the smaller jobs that `shrink` makes."""
+        messages = self._render(task, values)
+        key = self._key(task, messages)
+        # Two equal jobs wait for one call.
+        async with self._locks.setdefault(key, asyncio.Lock()):
+            entry = self.recall(key)
+            if entry and entry.kind == "reply" and (kept := _revived(task.reply, entry)):
+                return [kept]
+            too_large = TooLarge("the job is too large")
+            if not entry or entry.kind != "split":
+                try:
+                    reply, usage = await self._complete(task, messages, key)
+                    self.keep({key: CacheEntry("reply", reply.model_dump_json().encode(), *_tokens(usage))})
+                    return [reply]
+                except TooLarge as fault:
+                    too_large = fault
+        if not (shrink and depth and (parts := shrink(values))):
+            raise too_large
+        try:
+            replies = [reply for part in parts for reply in await self.ask(task, part, shrink, depth - 1)]
+        except BudgetReached:
+            # Or every run under this budget would pay for the cut-off replies again.
+            self.keep({key: CacheEntry("split", b"")})
+            raise
+        self.keep({key: CacheEntry("split", b"")})
+        return replies
+
+    def recall_packed(self, task: Task[Any], job: str) -> Any | None:
+        """What a job got, whichever others it travelled with."""
+        entry = self.recall(self._packed_key(task, job))
+        kept = _revived(task.reply, entry) if entry else None
+        return kept.results[0] if kept else None
+
+    def packs(self, jobs: Sequence[str]) -> Iterator[list[str]]:
+        pack: list[str] = []
+        tokens = 0
+        for job in jobs:
+            size = self.client.counter.count(job)
+            if pack and (len(pack) == _PACK_JOBS or tokens + size > _PACK_TOKENS):
+                yield pack
+                pack, tokens = [], 0
+            pack.append(job)
+            tokens += size
+        if pack:
+            yield pack
+
+    async def ask_packed(self, task: Task[Any], jobs: Sequence[str]) -> dict[str, Any]:
+        """Each job's result, or its JobFailed. One bad job does not take the others with it."""
+        roomy = Task(task.name, task.reply, task.cap * len(jobs) + 50, task.role)
+        alone = self._packed_key(task, jobs[0]) if len(jobs) == 1 else None
+        fault: JobFailed = Unreadable("the reply left this job out")
+        answered: dict[str, Any] = {}
+        try:
+            reply, usage = await self._complete(roomy, self._render(task, _packed(jobs)), alone)
+            numbered = {result.id: result for result in reversed(reply.results)}
+            if alone and len(numbered) == 1:
+                numbered = {1: reply.results[0]}
+            answered = {job: numbered[number] for number, job in enumerate(jobs, 1) if number in numbered}
+            share = _tokens(usage, len(answered))
+            self.keep(
+                {
+                    self._packed_key(task, job): CacheEntry(
+                        "reply", task.reply(results=[result]).model_dump_json().encode(), *share
+                    )
+                    for job, result in answered.items()
+                }
+            )
+        except Unpaid as unpaid:
+            return dict.fromkeys(jobs, unpaid)
+        except JobFailed as failed:
+            fault = failed
+        left = [job for job in jobs if job not in answered]
+        if alone:
+            return answered | dict.fromkeys(left, fault)
+        for half in filter(None, (left[: len(left) // 2], left[len(left) // 2 :])):
+            answered |= await self.ask_packed(task, half)
+        return answered
+
+    def recall(self, key: str) -> CacheEntry | None:
+        entry = self.reply_cache.get(key)
+        if entry and entry.kind == "refusal" and self.client.settings.retry_failed:
+            return None
+        if entry and self.client.settings.refresh and entry.endpoint != self.endpoint:
+            return None
+        if entry:
+            self._note(key, entry)
+            if entry.kind == "refusal":
+                raise Refused(entry.value.decode())
+        return entry
+
+    def keep(self, entries: Mapping[str, CacheEntry]) -> None:
+        if not self.dry:
+            self.reply_cache.put(
+                {key: entry._replace(endpoint=self.endpoint) for key, entry in entries.items()}
+            )
+        for key, entry in entries.items():
+            self._note(key, entry)
+
+    def owe(self, name: str, usage: Usage) -> Unpaid:
+        self.unpaid[name] = self.unpaid.get(name, Usage()) + usage
+        return Unpaid(name)
+
+    def _note(self, key: str, entry: CacheEntry) -> None:
+        if key not in self.keys:
+            self.keys.add(key)
+            self.worth += Usage(1, entry.prompt_tokens, entry.completion_tokens)
+
+    async def _complete(
+        self, task: Task[ReplyT], messages: list[Message], key: str | None
+    ) -> tuple[ReplyT, Usage]:
+        if self.dry:
+            request = self.client.request(task, messages)
+            raise self.owe(task.name, Usage(1, request.text_tokens + request.schema_tokens, request.cap))
+        try:
+            return await self.client.complete(task, messages)
+        except Refused as refusal:
+            reason = f"{refusal}. --retry-failed asks again"
+            if key:
+                self.keep({key: CacheEntry("refusal", reason.encode(errors="replace"))})
+            raise Refused(reason) from None
+
+    def _render(self, task: Task[Any], values: Values) -> list[Message]:
+        language = self.client.settings.language or "the language of the input"
+        return self.client.prompts.render(task.name, {"language": language, **values})
+
+    def _key(self, task: Task[Any], messages: list[Message]) -> str:
+        effort = self.client.settings.reasoning_effort
+        return content_id(self.client.model(task), effort, task.schema_text, json.dumps(messages))
+
+    def _packed_key(self, task: Task[Any], job: str) -> str:
+        return self._key(task, self._render(task, _packed([job])))
+
+
+def _packed(jobs: Sequence[str]) -> Values:
+    return {"jobs": "\n".join(f'<job id="{number}">\n{job}\n</job>' for number, job in enumerate(jobs, 1))}
+
+
+def _tokens(usage: Usage, shared_by: int = 1) -> tuple[int, int]:
+    return usage.prompt_tokens // max(shared_by, 1), usage.completion_tokens // max(shared_by, 1)
+
+
+def _revived(reply: type[BaseModel], entry: CacheEntry) -> Any | None:
+    try:
+        return reply.model_validate_json(entry.value)
+    except ValidationError:
+        return None

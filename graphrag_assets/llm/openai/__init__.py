@@ -1,0 +1,1 @@
+"""The OpenAI protocol, and how servers differ in it."""

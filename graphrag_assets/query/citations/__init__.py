@@ -1,0 +1,1 @@
+"""From a model's citation marks to quotes with offsets."""

@@ -1,0 +1,131 @@
+"""One question on its way to an answer: what it may spend, what it has read and what it has said."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from graphrag_assets.llm.client import Client, Retraction
+from graphrag_assets.llm.errors import JobFailed, PromptTooLong
+from graphrag_assets.llm.replies.echoes import is_echo
+from graphrag_assets.llm.replies.parsing import Salvageable
+from graphrag_assets.llm.task import Prose, ReplyT, Task
+from graphrag_assets.query.citations.marks import Checker, Sources
+from graphrag_assets.query.loop import OnText
+from graphrag_assets.query.records import Record, numbered, size
+from graphrag_assets.search.question import Question
+from graphrag_assets.search.reader import Reader
+from graphrag_assets.search.signals import Mask
+
+ANSWER = Task("answer", Prose, cap=1500)
+NOT_FOUND = "The documents do not answer this question."
+_RETRACTED = "\n\n*(The text above was the model's reasoning. Its answer follows.)*\n\n"
+SMALLEST_CONTEXT = 200
+Gather = Callable[[int], list[Record]]
+"""Gives the records that fit a number of tokens."""
+
+
+@dataclass
+class QueryContext:
+    reader: Reader
+    client: Client
+    read: Callable[[Sequence[str]], Awaitable[list[Question]]]
+    question: Question
+    """As it is searched for, with what the conversation adds."""
+    values: dict[str, str]
+    """What every prompt is told: the question as asked, the conversation and the style."""
+    budget: int
+    """The tokens of records that one prompt may hold."""
+    allowed: Mask | None
+    on_text: OnText | None
+    sources: Sources
+    text: str = ""
+    extractive: bool = False
+    warnings: list[str] = field(default_factory=list)
+    context: list[Record] = field(default_factory=list)
+    coverage: dict[str, float] | None = None
+
+    @property
+    def has_model(self) -> bool:
+        return bool(self.client.settings.model)
+
+    def say(self, text: str) -> None:
+        text = text if self.text else text.lstrip()
+        self.text += text
+        if text and self.on_text:
+            self.on_text(text)
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def warn_of_skipped(self, reply: Salvageable) -> None:
+        if reply.skipped:
+            self.warn(f"Part of the model's notes is left out: {reply.skipped[0][1]}.")
+
+    def is_echo(self, told: str, tasks: Sequence[str], records: Sequence[Record]) -> bool:
+        prompts = "".join(self.client.prompts.texts[name] for name in tasks)
+        return is_echo(told, prompts, " ".join([*self.values.values(), *(record.text for record in records)]))
+
+    async def consult(
+        self, task: Task[ReplyT], gather: Gather, budget: int, **values: str
+    ) -> tuple[ReplyT, list[Record]]:
+        """A reply on as many records as the model can take, and those records."""
+        while True:
+            records = gather(min(budget, self.budget))
+            try:
+                reply = await self.client.ask(task, **self.values | values, records=numbered(records))
+            except JobFailed as fault:
+                if not self.shrink(fault, records):
+                    raise
+            else:
+                self.context += records
+                return reply, records
+
+    def shrink(self, fault: JobFailed, records: Sequence[Record]) -> bool:
+        """If the prompt overflowed the model's context, halve the budget for the rest of this question."""
+        if not isinstance(fault, PromptTooLong) or size(records) // 2 < SMALLEST_CONTEXT:
+            return False
+        self.budget = min(self.budget, size(records) // 2)
+        self.warn("The model's context is too small, so it was shown less. Pass a lower --context-tokens.")
+        return True
+
+    async def answer(self, gather: Gather, budget: int) -> bool:
+        """Have the model write the answer. False if it could not, and nothing has been shown."""
+        while records := gather(min(budget, self.budget)):
+            checker = Checker(records, self.sources, self.question.text)
+            try:
+                await self._write(checker, numbered(records))
+            except JobFailed as fault:
+                if self.text:
+                    self.warn(f"The answer is incomplete: {fault}.")
+                elif self.shrink(fault, records):
+                    continue
+                else:
+                    self.warn(f"The model gave no answer: {fault}.")
+                    return False
+            self.say(checker.finish())
+            self.context += records
+            if checker.unknown:
+                unknown = ", ".join(list(dict.fromkeys(checker.unknown))[:10])
+                self.warn(f"Removed citations of records that the model was not shown: {unknown}.")
+            if self.is_echo(self.text, [ANSWER.name], records):
+                self.warn("The answer repeats its prompt's example, which is not from the documents.")
+            if not self.text:
+                self.warn("The model gave no answer: its reply held nothing else.")
+            elif not self.sources.citations:
+                self.warn("The answer cites no source, so nothing in the documents vouches for it.")
+            return bool(self.text)
+        self.say(NOT_FOUND)
+        return True
+
+    async def _write(self, checker: Checker, records: str) -> None:
+        if self.on_text:
+            async for piece in self.client.stream(ANSWER, **self.values, records=records):
+                if isinstance(piece, Retraction):
+                    if self.text:
+                        self.on_text(_RETRACTED)
+                    self.text = ""
+                    checker.restart()
+                else:
+                    self.say(checker.feed(piece))
+        else:
+            self.say(checker.feed((await self.client.ask(ANSWER, **self.values, records=records)).text))

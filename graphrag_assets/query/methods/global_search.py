@@ -1,0 +1,88 @@
+"""Global search: map over community reports, and reduce the points that they yield."""
+
+import random
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.llm.errors import JobFailed
+from graphrag_assets.llm.replies.parsing import Salvageable
+from graphrag_assets.llm.task import Task
+from graphrag_assets.query.context import QueryContext
+from graphrag_assets.query.methods.extracts import list_themes
+from graphrag_assets.query.methods.local_search import basic_search
+from graphrag_assets.query.methods.points import Score, Statement, in_parallel, point_record, reduce_points
+from graphrag_assets.query.methods.report_choice import choose, coverage, partition
+from graphrag_assets.query.records import Record, fill, numbered, report_record
+
+_BATCHES = 4
+
+
+class Point(Statement):
+    score: Score
+
+
+class Points(Salvageable):
+    points: list[Point] = Field(json_schema_extra={"maxItems": 8})
+
+
+MAP = Task("global_map", Points, cap=1200)
+
+
+async def global_search(context: QueryContext, level: int | None, exhaustive: bool) -> None:
+    reader = context.reader
+    if reader.reports.is_empty():
+        context.warn("The index has no community reports, so this answer is from passages alone.")
+        return await basic_search(context)
+    rows = partition(reader, level) if exhaustive or level is not None else np.arange(reader.reports.height)
+    if not context.has_model:
+        context.coverage = coverage(reader, list_themes(context, rows), len(rows))
+        return None
+    batch_tokens = context.budget * 2 // 3
+    reports = (
+        {row: report_record(row, reader) for row in rows.tolist()}
+        if exhaustive
+        else choose(context.question, reader, rows, _BATCHES * batch_tokens)
+    )
+    shuffled = list(reports.values())
+    random.Random(context.client.settings.seed).shuffle(shuffled)
+    faults: list[JobFailed] = []
+    points = await _map(context, _batches(shuffled, batch_tokens), faults)
+    read = {record.id for record in context.context}
+    if faults and not read:
+        raise GraphRAGError(f"The model could read none of the reports: {faults[0]}.")
+    if faults:
+        context.warn(f"{len(reports) - len(read):,} of {len(reports):,} reports went unread: {faults[0]}.")
+    context.coverage = coverage(reader, (row for row in reports if reports[row].id in read), len(rows))
+    return await reduce_points(context, points)
+
+
+async def _map(
+    context: QueryContext, batches: Sequence[list[Record]], faults: list[JobFailed]
+) -> list[tuple[int, Record]]:
+    replies = await in_parallel(
+        context.client.ask(MAP, **context.values, records=numbered(batch)) for batch in batches
+    )
+    points: list[tuple[int, Record]] = []
+    overflowed: list[Record] = []
+    for batch, reply in zip(batches, replies, strict=True):
+        if not isinstance(reply, JobFailed):
+            context.context += batch
+            context.warn_of_skipped(reply)
+            drawn = ((p.score, point_record(p, batch, context)) for p in reply.points if p.score > 0)
+            points += [(score, record) for score, record in drawn if record]
+        elif context.shrink(reply, batch):
+            overflowed += batch
+        else:
+            faults.append(reply)
+    return points + (await _map(context, _batches(overflowed, context.budget), faults) if overflowed else [])
+
+
+def _batches(records: list[Record], tokens: int) -> list[list[Record]]:
+    batches, start = [], 0
+    while batch := fill((records[place] for place in range(start, len(records))), tokens):
+        batches.append(batch)
+        start += len(batch)
+    return batches

@@ -1,0 +1,1 @@
+"""The search index: its writer, its reader, ranking and filters."""

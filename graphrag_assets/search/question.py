@@ -1,0 +1,83 @@
+"""A question as it is searched for: its terms, its vector and the entities that it names."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+from graphrag_assets.llm.openai.connection import Vectors
+from graphrag_assets.search.reader import Reader
+from graphrag_assets.text.terms import fold, is_unspaced, term, terms, words
+
+_LONGEST_NAME, _MOST_WORDS, _MOST_NAMES = 16, 400, 16
+SURE = 0.5
+"""From this sureness on, words are taken for a name."""
+
+
+@dataclass(frozen=True)
+class Name:
+    """Words of a question that seem to be a name."""
+
+    terms: list[str]
+    entities: list[int]
+    """The rows of those that go by it; none for capitalised words that name no entity."""
+    sureness: float
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    terms: dict[str, float]
+    """Each with its rarity."""
+    vector: Vectors
+    names: list[Name]
+
+    @cached_property
+    def named(self) -> dict[int, float]:
+        """Entity rows, each with how surely the question means it, up to 1."""
+        names = sorted(self.names, key=lambda name: name.sureness)
+        return {entity: name.sureness for name in names for entity in name.entities}
+
+
+def read_question(text: str, vector: Vectors, reader: Reader) -> Question:
+    rarity = reader.unit_terms.rarity(terms(text))
+    # A pair of characters that no document holds most likely spans two words.
+    kept = {
+        key: rarity[key]
+        for key, owner in zip(rarity, reader.unit_terms.find(rarity), strict=True)
+        if owner >= 0 or len(key) == 1 or not is_unspaced(key)
+    }
+    return Question(text, kept, vector, _names(text, reader))
+
+
+def _names(text: str, reader: Reader) -> list[Name]:
+    """The longest runs of words that are entities' names, then the capitalised runs that are left."""
+    written = words(text)[:_MOST_WORDS]
+    folded = [fold(word) for word in written]
+    spans = [
+        (start, end)
+        for start in range(len(folded))
+        for end in range(min(len(folded), start + _LONGEST_NAME), start, -1)
+    ]
+    owners = reader.names.find(" ".join(folded[start:end]) for start, end in spans)
+    # Capitals say nothing at the start, or in a question that has them on every word.
+    is_marked = any(word.islower() for word in written)
+    capitals = [is_marked and place > 0 and word[0].isupper() for place, word in enumerate(written)]
+    names, left, covered = [], list(capitals), 0
+    for (start, end), owner in zip(spans, owners, strict=True):
+        if owner >= 0 and end > covered and (own := _terms(written[start:end])):
+            covered, left[start:end] = end, [False] * (end - start)
+            entities = reader.names.lists[owner][0]
+            # Without capitals, it is a name as far as the documents use those words as one.
+            uses = min(len(reader.unit_terms.lists[found][0]) for found in reader.unit_terms.find(own))
+            usual = max(reader.entity_units.sizes[entities].sum() / max(uses, 1), 0.3 * (end - start - 1))
+            is_capitalised = any(capitals[start:end]) and not written[end - 1].islower()
+            names.append(Name(own, entities.tolist(), min(1.0, float(usual) + 0.6 * is_capitalised)))
+    for _, run in groupby(range(len(written)), key=capitals.__getitem__):
+        places = list(run)
+        if any(left[place] for place in places) and (own := _terms([written[place] for place in places])):
+            names.append(Name(own, [], 0.9))
+    return sorted(names, key=lambda name: -name.sureness)[:_MOST_NAMES]
+
+
+def _terms(written: list[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(term, written))))

@@ -1,0 +1,146 @@
+"""What speaks for a text unit: as a place to start from, and as the next step of a path.
+
+Every signal lies between 0 and 1, whatever the corpus's size and the embedder's range.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphrag_assets.search.question import Name, Question
+from graphrag_assets.search.reader import Reader, Rows, Scores, best
+
+Mask = NDArray[np.bool_]
+CANDIDATES = 64
+# An entity or a word in more text units than this links nothing in particular.
+_COMMON_ENTITY, _COMMON_WORD = 2000, 300
+_PLAIN_WORD = 0.2
+"""What a shared word counts for, beside a word of a name."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """The text units to which a path may go on."""
+
+    units: Rows
+    links: dict[str, Scores]
+    """How each is tied to the path's last unit."""
+    gains: dict[str, Scores]
+    """What each offers the question."""
+    entities: Rows
+    """The entity that links to each, or -1."""
+
+
+class Signals:
+    def __init__(self, question: Question, reader: Reader, allowed: Mask | None) -> None:
+        self._question, self._reader = question, reader
+        self._count = len(reader.unit_documents)
+        self._rarest = np.log(self._count + 2)
+        self.allowed = np.ones(self._count, bool) if allowed is None else allowed
+        owners = reader.unit_terms.find(question.terms)
+        self._terms = owners[owners >= 0]
+        self._named = np.zeros(reader.names.count, np.float32)
+        self._named[list(question.named)] = list(question.named.values())
+        self.words = self._bm25(self._terms)
+        similarity = reader.unit_vectors @ question.vector
+        above = similarity - (similarity.mean() if self._count > 1 else 0)
+        self.meaning = _scaled(np.maximum(above, 0) * self.allowed)
+        # A text unit whose embedding failed is judged by its words alone.
+        self.hybrid = np.where(similarity == 0, self.words, (self.words + self.meaning) / 2)
+
+    def start(self) -> dict[str, Scores]:
+        """For every text unit."""
+        reader, named = self._reader, np.flatnonzero(self._named)
+        places, units, about = reader.entity_units.gather(named)
+        # A name that is in every text unit tells none of them apart.
+        specific = 1 - np.log(np.maximum(reader.entity_units.sizes[named] - 1, 1)) / self._rarest
+        about_named = self._most(units, about * (self._named[named] * specific)[places])
+        return {
+            "hybrid": self.hybrid,
+            "subject": np.maximum(about_named, self._subjects_spelt_by(self._terms)),
+        }
+
+    def holders(self, name: Name) -> Rows:
+        """The text units that mention a name's entities, or hold all of its words."""
+        reader = self._reader
+        postings = (reader.unit_terms.lists[owner][0] for owner in reader.unit_terms.find(name.terms))
+        mentioning = reader.entity_units.gather(np.array(name.entities, np.int64))[1]
+        units: Rows = np.union1d(reduce(np.intersect1d, postings), mentioning)
+        return units[self.allowed[units]]
+
+    def step(self, path: Sequence[int]) -> Step:
+        reader, last = self._reader, path[-1]
+        words = np.setdiff1d(reader.words_of(last), self._terms)
+        shared, entities = self._entity_links(path)
+        links = {
+            "entity": shared,
+            "words": self._word_links(last, words),
+            "subject": self._subjects_spelt_by(words),
+        }
+        rest = self._bm25(np.setdiff1d(self._terms, np.concatenate([reader.words_of(u) for u in path])))
+        linked = sum(links.values()) * self.allowed
+        linked[list(path)] = 0
+        units = np.flatnonzero(linked)
+        units = units[best((linked + rest + self.hybrid)[units], CANDIDATES)]
+        asked, here = self._question.vector, reader.unit_vectors[last]
+        beyond = reader.unit_vectors[units] @ (asked - (asked @ here) * here)
+        gains = {
+            "rest_of_words": rest[units],
+            "rest_of_meaning": _scaled(np.maximum(beyond, 0)),
+            "hybrid": self.hybrid[units],
+        }
+        return Step(units, {name: link[units] for name, link in links.items()}, gains, entities[units])
+
+    def _bm25(self, terms: Rows) -> Scores:
+        _, units, scores = self._reader.unit_terms.lists.gather(terms)
+        return _scaled(np.bincount(units, scores, self._count) * self.allowed)
+
+    def _entity_links(self, path: Sequence[int]) -> tuple[Scores, Rows]:
+        """How rare an entity each text unit shares with the path's last, and the entity to name for it."""
+        reader, lists = self._reader, self._reader.entity_units
+        entities = reader.unit_entities[path[-1]][0]
+        entities = entities[lists.sizes[entities] <= _COMMON_ENTITY]
+        # What the question names, or the path has come by, leads nowhere new.
+        new = 1 - self._named[entities]
+        for earlier in path[:-1]:
+            new[np.isin(entities, reader.unit_entities[earlier][0])] = 0
+        rare = new / np.sqrt(np.maximum(lists.sizes[entities] - 1, 1))
+        places, units, about = lists.gather(entities)
+        # The entity that a text unit is about explains the step best.
+        order = np.lexsort((rare[places], about))
+        order = order[rare[places][order] > 0]
+        via = np.full(self._count, -1)
+        via[units[order]] = entities[places[order]]
+        return self._most(units, rare[places]), via
+
+    def _word_links(self, unit: int, words: Rows) -> Scores:
+        """Rare words link too: "Des Moines, Iowa" to "Des Moines", and text in which no name was found."""
+        reader = self._reader
+        words = words[reader.unit_terms.lists.sizes[words] <= _COMMON_WORD]
+        places, units, scores = reader.unit_terms.lists.gather(words)
+        in_name = np.isin(words, reader.entity_terms[reader.unit_entities[unit][0]])
+        shared = scores * np.where(in_name, 1, _PLAIN_WORD)[places] * (units != unit)
+        return _scaled(np.bincount(units, shared, self._count))
+
+    def _subjects_spelt_by(self, terms: Rows) -> Scores:
+        """For the documents whose title or opening name these terms spell."""
+        reader = self._reader
+        _, held, shares = reader.subjects.gather(terms)
+        subjects, rows = np.unique(held, return_inverse=True)
+        # Half of a name is mostly another name, and a subject of common words is spelt by chance.
+        whole = np.bincount(rows, shares, len(subjects)) ** 4
+        telling = np.minimum(reader.subject_rarity[subjects] / (1.5 * self._rarest), 1)
+        return self._most(reader.subject_units[subjects], whole * telling)
+
+    def _most(self, units: Rows, values: Scores) -> Scores:
+        most = np.zeros(self._count)
+        np.maximum.at(most, units, values.astype(np.float64))
+        return most
+
+
+def _scaled(scores: NDArray[Any]) -> Scores:
+    return np.asarray(scores / max(float(scores.max(initial=0)), 1e-9))

@@ -1,0 +1,128 @@
+"""The reply cache: every reply and vector that was paid for, and what each run spent."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import polars as pl
+
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.tables import USAGE
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS entries (
+    key TEXT PRIMARY KEY, kind TEXT NOT NULL, value BLOB NOT NULL,
+    prompt_tokens INTEGER NOT NULL, completion_tokens INTEGER NOT NULL
+);
+CREATE TABLE IF NOT EXISTS pending (key TEXT PRIMARY KEY, recipe TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS usage (
+    run_id TEXT, started_at TEXT, stage TEXT, model TEXT,
+    calls INTEGER, prompt_tokens INTEGER, completion_tokens INTEGER, cost REAL,
+    PRIMARY KEY (run_id, stage, model)
+);
+"""
+
+
+class CacheEntry(NamedTuple):
+    kind: Literal["reply", "vector", "refusal", "split"]
+    """`split` marks a job that was too large, and whose parts are asked for in its place."""
+    value: bytes
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    endpoint: str = ""
+    """The server that gave it. Empty if that is this machine's embedder, or was not recorded."""
+
+
+def _uri(path: Path | None) -> str:
+    if path is None:
+        return ":memory:"
+    uri = path.absolute().as_uri()
+    if not path.exists() or os.access(path.parent, os.W_OK):
+        return uri
+    # A read-only store. SQLite can read a log that is there, but would fail to make one.
+    return f"{uri}?mode=ro" if path.with_name(f"{path.name}-wal").exists() else f"{uri}?immutable=1"
+
+
+class ReplyCache:
+    """Each write is a transaction of its own, which a killed process cannot lose."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self.recipe = ""
+        """Of the stage that is paying. Its entries are pending, and safe from `prune`, until it publishes."""
+        self._db = sqlite3.connect(_uri(path), uri=True, timeout=60, check_same_thread=False)
+        try:
+            self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_SCHEMA}")
+        except sqlite3.OperationalError:
+            raise
+        except sqlite3.DatabaseError as error:
+            raise GraphRAGError(
+                f"The reply cache {path} is damaged ({error}). Restore it, or remove it and pay again."
+            ) from None
+
+    def get(self, key: str) -> CacheEntry | None:
+        row = self._db.execute("SELECT * FROM entries WHERE key = ?", (key,)).fetchone()
+        return CacheEntry(*row[1:]) if row else None
+
+    def put(self, entries: Mapping[str, CacheEntry]) -> None:
+        with self._db:
+            # At the first write, so that reading an older ledger changes nothing.
+            if len(self._db.execute("SELECT * FROM entries LIMIT 0").description) <= len(CacheEntry._fields):
+                self._db.execute("ALTER TABLE entries ADD COLUMN endpoint TEXT NOT NULL DEFAULT ''")
+            self._db.executemany(
+                "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)",
+                ((key, *entry) for key, entry in entries.items()),
+            )
+            self._db.executemany(
+                "INSERT OR REPLACE INTO pending VALUES (?, ?)", ((key, self.recipe) for key in entries)
+            )
+
+    def flush(self) -> None:
+        """Force the writes to the disk, against a power cut."""
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def add_call(
+        self, run_id: str, started_at: datetime, stage: str, model: str, spent: tuple[int, int, float | None]
+    ) -> None:
+        with self._db:
+            self._db.execute(
+                """INSERT INTO usage VALUES (?, ?, ?, ?, 1, ?, ?, ?) ON CONFLICT DO UPDATE SET
+                   calls = calls + 1, prompt_tokens = prompt_tokens + excluded.prompt_tokens,
+                   completion_tokens = completion_tokens + excluded.completion_tokens,
+                   cost = cost + excluded.cost""",
+                (run_id, started_at.replace(tzinfo=None).isoformat(), stage, model, *spent),
+            )
+
+    def usage(self) -> pl.DataFrame:
+        rows = self._db.execute("SELECT * FROM usage ORDER BY rowid")
+        parsed = [(run_id, datetime.fromisoformat(started), *rest) for run_id, started, *rest in rows]
+        return pl.DataFrame(parsed, schema=USAGE.schema, orient="row")
+
+    def settle(self, recipes: Iterable[str], used: Iterable[str]) -> None:
+        """These recipes have published, from the keys used. Another recipe's run may yet be resumed."""
+        with self._db:
+            self._db.executemany("DELETE FROM pending WHERE recipe = ?", ((recipe,) for recipe in recipes))
+            if self.unsettled():
+                self._db.executemany("DELETE FROM pending WHERE key = ?", ((key,) for key in used))
+
+    def unsettled(self) -> int:
+        return int(self._db.execute("SELECT count(*) FROM pending").fetchone()[0])
+
+    def erase_all_but(self, keys: Iterable[str], pending_too: bool) -> int:
+        """Erase the other entries from the disk, and if asked, those that an unfinished run paid for."""
+        with self._db:
+            self._db.execute("CREATE TEMP TABLE kept (key TEXT PRIMARY KEY)")
+            self._db.executemany("INSERT OR IGNORE INTO kept VALUES (?)", ((key,) for key in keys))
+            self._db.execute(
+                "DELETE FROM pending" if pending_too else "INSERT OR IGNORE INTO kept SELECT key FROM pending"
+            )
+            erased = self._db.execute("DELETE FROM entries WHERE key NOT IN kept").rowcount
+            self._db.execute("DROP TABLE kept")
+        self._db.execute("VACUUM")
+        self.flush()
+        return erased
+
+    def close(self) -> None:
+        self._db.close()

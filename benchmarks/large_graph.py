@@ -15,15 +15,15 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
+from graphrag_assets.context.context import Context
 from graphrag_assets.graph.communities.hierarchy import find_communities
 from graphrag_assets.graph.merging import merge as merging
 from graphrag_assets.graph.reports.writing import write_reports
 from graphrag_assets.graph.resolution import resolve_names
-from graphrag_assets.llm.engine import Engine
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import CLAIMS, MENTIONS, VECTOR
 from graphrag_assets.text.tokens import counter_for
-from graphrag_assets.work import Work
+from tests.contexts import context_for
 
 SYLLABLES = np.array([consonant + vowel for consonant in "bcdfghklmnprstvw" for vowel in "aeiou"])
 PAIRS_IN_A_UNIT, UNITS_IN_A_DOCUMENT, WIDTH = 15, 10, 384
@@ -67,12 +67,12 @@ def generated_vectors(names: pl.Series, random: np.random.Generator) -> pl.DataF
 
 
 @contextmanager
-def timed(step: str) -> Iterator[Work]:
+def timed(step: str) -> Iterator[Context]:
     settings = Settings(model="stand-in")
-    work, started = Work(settings, Engine(settings, counter_for("stand-in"), dry=True)), time.monotonic()
-    yield work
+    context, started = context_for(settings, counter=counter_for("stand-in"), dry=True), time.monotonic()
+    yield context
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-    calls = sum(usage.calls for usage in work.once.unpaid.values())
+    calls = sum(usage.calls for usage in context.cache.unpaid.values())
     print(f"{step}: {time.monotonic() - started:.0f} s, {calls:,} requests built; peak {peak:,} MiB so far")
 
 
@@ -88,19 +88,19 @@ def main() -> None:
         generated_vectors(names, random),
     )
     started = time.monotonic()
-    with timed("Resolution") as work:
-        aliases = resolve_names(mentions, vectors, work)
+    with timed("Resolution") as context:
+        aliases = resolve_names(mentions, vectors, context)
     del vectors
-    with timed("Merging") as work:
+    with timed("Merging") as context:
         named = merging.resolve_entity_mentions(mentions, aliases)
-        related = merging.resolve_relationship_mentions(mentions, aliases, work)
-        entities = merging.merge_entities(named, related, aliases, work)
-        relationships = merging.merge_relationships(related, entities, work)
+        related = merging.resolve_relationship_mentions(mentions, aliases, context)
+        entities = merging.merge_entities(named, related, aliases, context)
+        relationships = merging.merge_relationships(related, entities, context)
     del mentions, aliases, named, related
-    with timed("Communities") as work:
-        communities = find_communities(entities, relationships, work)
-    with timed("Report contexts") as work:
-        write_reports(communities, entities, relationships, CLAIMS.frame(), work)
+    with timed("Communities") as context:
+        communities = find_communities(entities, relationships, context)
+    with timed("Report contexts") as context:
+        write_reports(communities, entities, relationships, CLAIMS.frame(), context)
     print(
         f"{time.monotonic() - started:.0f} s for {entities.height:,} entities (the largest of degree "
         f"{entities['degree'].max()!s}), {relationships.height:,} relationships, "

@@ -23,7 +23,7 @@ from graphrag_assets.settings import Settings
 from graphrag_assets.tables import ENTITY_ALIASES, MENTIONS, NAME_EMBEDDINGS
 from graphrag_assets.text.sentences import sentences
 from graphrag_assets.text.titles import split_qualifier
-from graphrag_assets.work import Work
+from tests.contexts import context_for
 
 Row = dict[str, Any]
 TYPES = {"PER": "person", "ORG": "organization", "LOC": "place", "MISC": "other"}
@@ -107,7 +107,7 @@ def main() -> None:
     found = published_aliases(options.store)
     faultless = MENTIONS.frame(gold_mentions(gold, documents))
     resolutions = {
-        "alias pairs, gold names": resolve_names(faultless, NAME_EMBEDDINGS.frame(), Work(Settings())),
+        "alias pairs, gold names": resolve_names(faultless, NAME_EMBEDDINGS.frame(), context_for(Settings())),
         "alias pairs, our own names": found,
     }
     for label, part in (("even", gold[::2]), ("odd", gold[1::2]), ("all", gold)):

@@ -79,6 +79,7 @@ TEXT_UNITS = Table(
         Column("start_char", INT, "The offset of the first code point."),
         Column("end_char", INT, "The offset after the last code point."),
         Column("n_tokens", INT, "Its length by the collection's token counter."),
+        Column("title", TEXT, "Its document's title."),
     ],
     key=["id"],
 )
@@ -121,7 +122,7 @@ ENTITY_MENTIONS = Table(
     [
         _UNIT,
         _DOCUMENT,
-        Column("entity_id", TEXT, "The resolved entity."),
+        Column("entity_id", TEXT, "The resolved entity.", "entities"),
         Column("name", TEXT, "The name as extracted."),
         Column("type", TEXT, "The type as extracted."),
         Column("description", TEXT, "What this passage says of the entity."),
@@ -290,8 +291,8 @@ def references(table: Table, frame: pl.DataFrame, *beside: str) -> Iterator[tupl
             yield column.name, column.refers_to, values.drop_nulls("to")
 
 
-def known_ids(target: str, frames: Mapping[str, pl.DataFrame]) -> pl.Series:
-    """The ids of a table that some sound tables vouch for: by being it, or else by referring to it."""
+def known_ids(target: str, frames: Mapping[str, pl.DataFrame]) -> pl.Series | None:
+    """The ids of a table that some sound tables vouch for, by being it or by referring to it, if any does."""
     if target in frames:
         return frames[target]["id"]
     found = [
@@ -301,4 +302,4 @@ def known_ids(target: str, frames: Mapping[str, pl.DataFrame]) -> pl.Series:
         for _, table, values in references(TABLES[name], frame)
         if table == target
     ]
-    return pl.concat([pl.Series("to", dtype=pl.String), *found]).unique()
+    return pl.concat(found).unique() if found else None

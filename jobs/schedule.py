@@ -8,7 +8,7 @@ import dagster as dg
 from graphrag_assets.assets.definitions import JOB
 from graphrag_assets.assets.wording import in_run_config_terms
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.indexing.build import settings_of
+from graphrag_assets.indexing.opening import settings_of
 from graphrag_assets.settings import declared_collections
 from graphrag_assets.store.store import Store
 from jobs.registering import register

@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter
 from graphrag_assets.assets.definitions import JOB
 from graphrag_assets.assets.wording import in_run_config_terms
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.indexing.build import settings_of
+from graphrag_assets.indexing.opening import settings_of
 from graphrag_assets.ingest.listing import list_files
 from graphrag_assets.settings import Settings, declared_collections
 from graphrag_assets.store.store import Store

@@ -10,9 +10,10 @@ import tenacity
 from graphrag_assets.assets.reporting import PARTITION_TAG
 from graphrag_assets.assets.settings_in_force import settings_in_force
 from graphrag_assets.errors import CollectionBusy, GraphRAGError, UsageError
-from graphrag_assets.indexing.build import Build, open_build
+from graphrag_assets.indexing.build import Build
+from graphrag_assets.indexing.opening import open_build
+from graphrag_assets.indexing.tally import OnProgress
 from graphrag_assets.store.store import Store
-from graphrag_assets.work import Progress
 from resources.settings import ClusterResource, ModelResource, with_settings_of
 
 STORE_TAG = "graphrag/store"
@@ -66,7 +67,7 @@ class BuildResource(with_settings_of("build")):  # type: ignore[misc]
         return in_turn(lambda: stack.enter_context(open_build(self.store, name, given, run.run_id)))
 
 
-def _logged(log: dg.DagsterLogManager) -> Progress:
+def _logged(log: dg.DagsterLogManager) -> OnProgress:
     last = time.monotonic()
 
     def progress(stage: str, done: int, total: int) -> None:

@@ -12,11 +12,8 @@ import duckdb
 
 from graphrag_assets.assets.running import run_job
 from graphrag_assets.cli import main
-from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.indexing.build import open_build
+from graphrag_assets.indexing.opening import open_build
 from graphrag_assets.indexing.publishing import publish
-from graphrag_assets.indexing.stage import STAGES
-from graphrag_assets.llm.transport import Direct
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import TABLES
 
@@ -51,22 +48,14 @@ class Project:
         return self
 
     def index(self, collection="default", ray=False, dagster=True, **settings):
-        """The Dagster job, in this process. Calls go over HTTP, and through Ray only on request."""
-        given = {"source": self.source} | settings
-        with open_build(self.store, collection, given, transport=None if ray else Direct()) as self.build:
-            return run_job(self.build) if dagster else self._walk(self.build)
-
-    def _walk(self, build):
-        """The same stages without Dagster's two seconds, for tests that need only the store."""
-        for stage in STAGES.values():
-            inputs = {name: build.staged(name) for name in stage.inputs}
-            output = build.reusable(stage, inputs) or build.write(build.draft(stage, inputs))
-            build.collection.stage(output)
-            build.outputs[stage.name] = output
-            if output.problems:
-                raise GraphRAGError(output.problems[0])
-        publish(build)
-        return self.store.snapshot(build.collection.name)
+        """The Dagster job, in this process. So little work goes to Ray only on request."""
+        given = {"source": self.source} | ({"workers": 2} if ray else {}) | settings
+        with open_build(self.store, collection, given) as self.build:
+            if dagster:
+                return run_job(self.build)
+            self.build.materialize_all()
+            publish(self.build)
+            return self.store.snapshot(collection)
 
     def rows(self, query, *parameters):
         """As an analyst's DuckDB client sees the store."""
@@ -81,7 +70,9 @@ class Project:
         return self.index(**{"dagster": False} | MODEL | settings)
 
     def graph(self, tables=("text_units", "entities", "relationships", "claims")):
-        return {table: self.rows(f"FROM {table} ORDER BY ALL") for table in tables}
+        # Of text units, the columns that a store of any format has.
+        columns = {"text_units": "id, document_id, text, start_char, end_char, n_tokens"}
+        return {t: self.rows(f"SELECT {columns.get(t, '*')} FROM {t} ORDER BY ALL") for t in tables}
 
     def tables_with(self, words):
         return [t for t in TABLES if self.rows(f"FROM {t} r WHERE contains(r::VARCHAR, ?) LIMIT 1", words)]
@@ -90,11 +81,10 @@ class Project:
         return [*map(str, arguments), "--store", str(self.store.root)]
 
     def cli(self, *arguments):
-        """A command, in this process and without Ray."""
+        """A command, in this process."""
         out, err, code = io.StringIO(), io.StringIO(), 0
         argv = ["graphrag-assets", *self.arguments(arguments)]
-        direct = patch("graphrag_assets.llm.engine.Fanout", lambda *_: Direct())
-        with redirect_stdout(out), redirect_stderr(err), patch.object(sys, "argv", argv), direct:
+        with redirect_stdout(out), redirect_stderr(err), patch.object(sys, "argv", argv):
             try:
                 main()
             except SystemExit as ended:

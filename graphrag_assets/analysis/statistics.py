@@ -6,11 +6,23 @@ import igraph
 import polars as pl
 
 from graphrag_assets.analysis.hierarchy import partitions
+from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import STATISTICS
 
 _PERCENTILES = {"min": 0.0, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p90": 0.9, "max": 1.0}
 _BINS = 12
 Point = tuple[str, str | None, float, float]
+
+
+def measure_stored(
+    text_units: Stored, entities: Stored, relationships: Stored, communities: Stored
+) -> pl.DataFrame:
+    return measure(
+        text_units.read(["id", "n_tokens"]),
+        entities.read(["id", "text_unit_ids"]),
+        relationships.read(["source_id", "target_id", "weight"]),
+        communities.read(),
+    )
 
 
 def measure(

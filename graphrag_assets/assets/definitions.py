@@ -50,11 +50,10 @@ def _asset(stage: Stage) -> dg.AssetsDefinition:
             if build.error:
                 # Dagster would go on with the other branches, and pay for a run that cannot publish.
                 raise GraphRAGError("Not started, because another asset of this run has failed.")
-            build.progress(stage.name, 0, 0)
-            kept = build.reusable(stage, inputs)
-            result = kept or build.draft(stage, inputs)
+            result = build.materialize(stage)
         yield dg.Output(
-            result, metadata={"reused": bool(kept), "seconds": round(time.monotonic() - started, 2)}
+            result,
+            metadata={"reused": stage.name in build.reused, "seconds": round(time.monotonic() - started, 2)},
         )
         yield dg.AssetCheckResult(passed=not result.problems, description=" ".join(result.problems) or None)
 

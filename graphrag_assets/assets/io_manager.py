@@ -7,7 +7,7 @@ import dagster as dg
 from graphrag_assets.assets.metadata import output_metadata
 from graphrag_assets.assets.reporting import reported
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.indexing.build import Build, Draft
+from graphrag_assets.indexing.build import Build
 from graphrag_assets.store.snapshot import Output
 
 
@@ -15,12 +15,9 @@ class ParquetIOManager(dg.IOManager):
     def __init__(self, build: Build | GraphRAGError, tags: Mapping[str, str]) -> None:
         self._build, self._tags = build, tags
 
-    def handle_output(self, context: dg.OutputContext, obj: Draft | Output) -> None:
+    def handle_output(self, context: dg.OutputContext, obj: Output) -> None:
         with reported(self._build, self._tags) as build:
-            output = build.write(obj) if isinstance(obj, Draft) else obj
-            build.collection.stage(output)
-            build.outputs[output.asset] = output
-            context.add_output_metadata(output_metadata(output, build))
+            context.add_output_metadata(output_metadata(obj, build))
 
     def load_input(self, context: dg.InputContext) -> Output:
         """A handle, so that an asset whose inputs are unchanged reads none of them."""

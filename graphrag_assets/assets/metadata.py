@@ -13,7 +13,8 @@ from graphrag_assets.analysis.statistics import level_table
 from graphrag_assets.assets.settings_in_force import settings_in_force
 from graphrag_assets.assets.wording import in_run_config_terms
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.indexing.build import Build, disk_errors
+from graphrag_assets.indexing.build import Build
+from graphrag_assets.indexing.opening import disk_errors
 from graphrag_assets.ingest.comparison import compare_documents
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.store.snapshot import Manifest, Output
@@ -35,9 +36,9 @@ def usage_metadata(usage: Usage) -> dict[str, Any]:
 
 def run_metadata(build: Build) -> dict[str, Any]:
     """What the run spent and under which settings, whether it published or failed."""
-    spent = {"This run": build.engine.client.usage}
+    spent = {"This run": build.spent}
     with suppress(GraphRAGError), disk_errors(build.store):
-        runs = build.engine.reply_cache.usage().select(list(asdict(Usage())))
+        runs = build.cache.usage().select(list(asdict(Usage())))
         spent["The collection, in all its runs"] = sum((Usage(*row) for row in runs.iter_rows()), Usage())
     rows = [{"spent by": who, **_readable(usage)} for who, usage in spent.items()]
     metadata: dict[str, Any] = {
@@ -117,10 +118,10 @@ def _table(rows: Sequence[dict[str, Any]], total: int = 0) -> dg.TableMetadataVa
 
 
 def output_metadata(output: Output, build: Build) -> dict[str, Any]:
-    file = build.collection.outputs / output.folder / f"{output.asset}.parquet"
+    stored = build.collection.stored(output)
     metadata: dict[str, Any] = {
         "dagster/row_count": output.rows,
-        "path": dg.MetadataValue.path(file),
+        "path": dg.MetadataValue.path(build.collection.folder / "parts" / output.asset),
         "failures": output.failures,
         **left_out_metadata([output], build),
         "discards": output.discards,
@@ -134,9 +135,8 @@ def output_metadata(output: Output, build: Build) -> dict[str, Any]:
     if output.asset == STATISTICS.name:
         metadata |= _statistics_metadata(build.collection.read(output))
     elif build.settings.previews and output.rows:
-        rows = pl.read_parquet(file, n_rows=_PREVIEW_ROWS, glob=False, hive_partitioning=False).iter_rows(
-            named=True
-        )
+        [first] = stored.files.paths(stored.parts[:1])
+        rows = pl.read_parquet(first, n_rows=_PREVIEW_ROWS, glob=False, hive_partitioning=False).to_dicts()
         records = [dg.TableRecord({name: _cell(value) for name, value in row.items()}) for row in rows]
         metadata["preview"] = dg.MetadataValue.table(records)
     return metadata

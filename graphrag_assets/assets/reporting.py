@@ -9,7 +9,8 @@ import dagster as dg
 from graphrag_assets.assets.metadata import run_metadata, usage_metadata
 from graphrag_assets.assets.wording import TRIGGER_TAG, in_run_config_terms
 from graphrag_assets.errors import BudgetReached, GraphRAGError
-from graphrag_assets.indexing.build import Build, disk_errors
+from graphrag_assets.indexing.build import Build
+from graphrag_assets.indexing.opening import disk_errors
 from graphrag_assets.indexing.remembered_budget import remembered_limits
 from graphrag_assets.llm.budget import Usage
 

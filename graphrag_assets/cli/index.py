@@ -84,7 +84,7 @@ def _build(store: str, collection: str, given: dict[str, Any], as_json: bool) ->
     from graphrag_assets.cli.output import print_json, say, usage_line
     from graphrag_assets.cli.progress import progress_display
     from graphrag_assets.cli.summary import print_summary, summarise
-    from graphrag_assets.indexing.build import open_build
+    from graphrag_assets.indexing.opening import open_build
     from graphrag_assets.store.store import Store
 
     with open_build(Store(store), collection, given) as build:
@@ -94,7 +94,7 @@ def _build(store: str, collection: str, given: dict[str, Any], as_json: bool) ->
             with progress_display() as build.progress:
                 snapshot = run_job(build)
         except (GraphRAGError, KeyboardInterrupt) as error:
-            if (usage := build.engine.client.usage).calls:
+            if (usage := build.spent).calls:
                 say(f"This run used {usage_line(usage)}. Its replies are kept for the next.", stderr=True)
             if isinstance(error, GraphRAGError):
                 error.details = {"usage": asdict(usage)}
@@ -110,8 +110,8 @@ def _build(store: str, collection: str, given: dict[str, Any], as_json: bool) ->
 
 def _estimate(store: str, collection: str, given: dict[str, Any], as_json: bool) -> None:
     from graphrag_assets.cli.summary import print_forecast
-    from graphrag_assets.indexing.build import open_build
     from graphrag_assets.indexing.estimates.dry_run import dry_run
+    from graphrag_assets.indexing.opening import open_build
     from graphrag_assets.store.store import Store
 
     with open_build(Store(store), collection, given, dry=True) as build:

@@ -33,7 +33,7 @@ def summarise(build: Build, snapshot: Snapshot) -> dict[str, Any]:
         "other_files": outputs["documents"].notes["other_files"],
         "rows": {name: outputs[name].rows for name in _COUNTED},
         "entities_alone": outputs["entities"].notes["alone"],
-        "usage": asdict(build.engine.client.usage),
+        "usage": asdict(build.spent),
         "usage_by_stage": {stage: asdict(usage) for stage, usage in build.usage.items()},
         "failures": snapshot.manifest.failures,
         "discards": sum(output.discards for output in outputs.values()),
@@ -45,7 +45,7 @@ def print_summary(summary: dict[str, Any], build: Build, snapshot: Snapshot, std
     state = "Published snapshot" if summary["published"] else "Nothing changed: still snapshot"
     say(f"{state} {snapshot.id} of {snapshot.collection!r}, in {summary['seconds']} s.", stderr, "bold")
     rows = [counted(n, _COUNTED[name]) for name, n in summary["rows"].items() if n or name != "claims"]
-    model, usage = build.settings.model, build.engine.client.usage
+    model, usage = build.settings.model, build.spent
     method = (
         f"{model}: {usage_line(usage)}" if model else "local: no model wrote any of this; it quotes the text"
     )

@@ -1,18 +1,14 @@
-"""Starting Ray embedded, or joining a cluster, and spreading CPU work over it."""
+"""Starting Ray embedded, or joining a cluster."""
 
-import importlib.metadata
 import logging
 import os
 import socket
 import time
 import warnings
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 
@@ -28,10 +24,6 @@ _QUIET = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
 }
-
-SharedT = TypeVar("SharedT")
-BatchT = TypeVar("BatchT")
-ResultT = TypeVar("ResultT")
 
 
 class Cluster:
@@ -87,44 +79,6 @@ class Cluster:
             wait([self._starting])
         self._opened.close()
         self._thread.shutdown()
-
-    def spread(
-        self, function: Callable[[SharedT, BatchT], ResultT], shared: SharedT, batches: Iterable[BatchT]
-    ) -> Iterator[ResultT]:
-        """`function` on each batch, in order, on whichever nodes there are. A lost task runs again."""
-        self.start().result()
-        import ray
-
-        task: Any = ray.remote(max_retries=30, scheduling_strategy="SPREAD")(_on_worker)
-        reference, ours = ray.put(shared), release()
-        running: deque[Any] = deque()
-        try:
-            for batch in batches:
-                running.append(task.remote(ours, function, reference, batch))
-                if len(running) > 2 * ray.cluster_resources().get("CPU", 1):
-                    yield ray.get(running.popleft())
-            while running:
-                yield ray.get(running.popleft())
-        except ray.exceptions.RayError as error:
-            cause = getattr(error, "cause", None)
-            raise cause if isinstance(cause, GraphRAGError) else worker_error(error) from None
-
-
-@cache
-def release() -> str:
-    return importlib.metadata.version("graphrag-assets")
-
-
-def mismatch(nodes: str, drivers: str) -> GraphRAGError:
-    return GraphRAGError(
-        f"A Ray node has graphrag-assets {nodes}, and this machine {drivers}. Install the same on both."
-    )
-
-
-def _on_worker(drivers: str, function: Callable[[Any, Any], ResultT], shared: Any, batch: Any) -> ResultT:
-    if release() != drivers:
-        raise mismatch(release(), drivers)
-    return function(shared, batch)
 
 
 def worker_error(error: BaseException) -> GraphRAGError:

@@ -1,17 +1,18 @@
 """Rows that an earlier release wrote. They stay as they are until what they were made from changes."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
 import polars as pl
 
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.store.snapshot import BASES, SCHEMAS
 from graphrag_assets.tables import CLAIMS, COMMUNITY_REPORTS, DISCARDS, FAILURES, Table, known_ids, references
 
-BASES = pl.Schema({"id": pl.String, "basis": pl.String, "code": pl.String})
-"""Beside a table: a hash of what each item was made from, and of the code that made it."""
+_NO_BASES = SCHEMAS[BASES].to_frame
 _ASK_AGAIN = " An earlier release tried this; --retry-failed tries again."
 
 
@@ -23,6 +24,8 @@ class Basis:
     """The table's column that names each row's item."""
     hashes: Callable[..., pl.DataFrame]
     """`id` and `basis` for each item. Its parameters are named for the input tables that it reads."""
+    columns: Sequence[str] | None = None
+    """Those that it needs, where its stage sees whole tables."""
 
     @property
     def inputs(self) -> list[str]:
@@ -38,7 +41,7 @@ class Kept:
 
     rows: pl.DataFrame = field(default_factory=pl.DataFrame)
     ids: pl.Series = field(default_factory=lambda: pl.Series(dtype=pl.String))
-    bases: pl.DataFrame = field(default_factory=BASES.to_frame)
+    bases: pl.DataFrame = field(default_factory=_NO_BASES)
     """Of all the stage's items, kept or not."""
     failures: pl.DataFrame = field(default_factory=FAILURES.frame)
     discards: pl.DataFrame = field(default_factory=DISCARDS.frame)
@@ -64,9 +67,10 @@ class Earlier:
     rows: pl.DataFrame = field(default_factory=pl.DataFrame)
     code: str = ""
     """This release's."""
-    bases: pl.DataFrame = field(default_factory=BASES.to_frame)
+    bases: pl.DataFrame = field(default_factory=_NO_BASES)
     failures: pl.DataFrame = field(default_factory=FAILURES.frame)
     discards: pl.DataFrame = field(default_factory=DISCARDS.frame)
+    worth: Usage = field(default_factory=Usage)
     unhashed_since: datetime | None = None
     """When it was published, if by the first release, which kept no hash of the source's files."""
 
@@ -75,8 +79,9 @@ class Earlier:
         if self.bases.is_empty() or table not in (CLAIMS, COMMUNITY_REPORTS):
             return self
         loose = [
-            values.filter(~pl.col("to").is_in(known_ids(target, inputs).implode())).select(id=column)
+            values.filter(~pl.col("to").is_in(known.implode())).select(id=column)
             for _, target, values in references(table, self.rows, column)
+            if (known := known_ids(target, inputs)) is not None
         ]
         return replace(self, bases=self.bases.join(pl.concat(loose), on="id", how="anti"))
 

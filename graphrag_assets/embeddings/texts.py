@@ -2,29 +2,26 @@
 
 import polars as pl
 
+from graphrag_assets.context.context import Context
 from graphrag_assets.embeddings.vectors import embed_texts
 from graphrag_assets.tables import EMBEDDINGS, NAME_EMBEDDINGS
 from graphrag_assets.text.noise import is_noise
 from graphrag_assets.text.normalise import name_key
-from graphrag_assets.work import Work
 
 # The local embedder's time grows with the text, and the opening words say the most.
 _LOCAL_CHARACTERS = {"entity": 140, "report": 500}
 
 
 def embed_index(
-    text_units: pl.DataFrame,
-    documents: pl.DataFrame,
-    entities: pl.DataFrame,
-    reports: pl.DataFrame,
-    work: Work,
+    text_units: pl.DataFrame, entities: pl.DataFrame, reports: pl.DataFrame, context: Context
 ) -> pl.DataFrame:
-    is_worth_embedding = pl.Series([not is_noise(text) for text in text_units["text"]], dtype=pl.Boolean)
-    units = text_units.filter(is_worth_embedding).join(
-        documents.select(document_id="id", title="title"), on="document_id", maintain_order="left"
+    rest = context.kept.rest
+    text_units, entities, reports = rest(text_units), rest(entities), rest(reports, "community_id")
+    units = text_units.filter(
+        pl.Series([not is_noise(text) for text in text_units["text"]], dtype=pl.Boolean)
     )
     headings = pl.col("findings").list.eval(pl.element().struct.field("summary")).list.join(". ")
-    if not work.settings.model:
+    if not context.settings.model:
         # Such an entity's description is a sentence of its one text unit, whose vector already finds it.
         entities = entities.filter(pl.col("frequency") > 1)
     parts = {
@@ -32,7 +29,7 @@ def embed_index(
         "entity": entities.select("id", text=_joined("title", "description")),
         "report": reports.select(id="community_id", text=_joined("title", "summary", headings)),
     }
-    lengths = {} if work.settings.embedding_model else _LOCAL_CHARACTERS
+    lengths = {} if context.settings.embedding_model else _LOCAL_CHARACTERS
     items = pl.concat(
         (
             part.with_columns(pl.col("text").str.slice(0, lengths.get(kind)), kind=pl.lit(kind))
@@ -44,16 +41,16 @@ def embed_index(
     def describe(position: int) -> tuple[str, str | None]:
         return f"{items['kind'][position]} {items['id'][position]}", items["document_id"][position]
 
-    vectors = embed_texts(items["text"].to_list(), describe, work)
-    return EMBEDDINGS.conform(items.with_columns(vectors).drop_nulls("vector"))
+    vectors = embed_texts(items["text"].to_list(), describe, context)
+    return context.kept.beside(EMBEDDINGS.conform(items.with_columns(vectors).drop_nulls("vector")), "kind")
 
 
-def embed_names(mentions: pl.DataFrame, work: Work) -> pl.DataFrame:
-    if not work.settings.model:
+def embed_names(mentions: pl.DataFrame, context: Context) -> pl.DataFrame:
+    if not context.settings.model:
         return NAME_EMBEDDINGS.frame()
     spellings = mentions.filter(pl.col("target").is_null())["name"].unique().sort()
     names = sorted({name_key(name): name for name in spellings}.values())
-    vectors = embed_texts(names, lambda position: (names[position], None), work)
+    vectors = embed_texts(names, lambda position: (names[position], None), context)
     return pl.DataFrame({"name": pl.Series(names, dtype=pl.String), "vector": vectors}).drop_nulls("vector")
 
 

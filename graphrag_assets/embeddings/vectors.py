@@ -1,12 +1,13 @@
 """Texts to vectors, each computed or paid for once."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from graphrag_assets.embeddings.minilm import MINILM, MiniLM, load_minilm
+from graphrag_assets.context.context import Context
+from graphrag_assets.embeddings.minilm import MINILM, MiniLM
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.embedder import Input, batches, inputs_of, width_of
@@ -15,31 +16,32 @@ from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.llm.openai.dialect import Dialect
 from graphrag_assets.store.reply_cache import CacheEntry
 from graphrag_assets.tables import VECTOR, content_id
-from graphrag_assets.work import Work
 
 Describe = Callable[[int], tuple[str, str | None]]
-_LOCAL_CHARACTERS_PER_SECOND = 40_000
+_LOCAL_BATCH = 128
+_LOCAL: list[MiniLM] = []
 
 
 class _Kept:
     """The vectors that the reply cache has for some texts, from the collection's current embedder."""
 
-    def __init__(self, texts: Sequence[str], work: Work) -> None:
-        self.texts, self._work = texts, work
-        self.model = work.settings.embedding_model or MINILM
-        generations = work.engine.generations
-        self.fingerprint = generations.fingerprint
+    def __init__(self, texts: Sequence[str], embedder: tuple[int, str | None], context: Context) -> None:
+        self.texts, self._cache = texts, context.cache
+        self.model = context.settings.embedding_model or MINILM
+        self.embedder = generation, self.fingerprint = embedder
         # The first generation has the keys of the releases that knew no other.
-        generation = [generations.current] if generations.current else []
-        self._keys = [content_id("vector", self.model, text, *generation) for text in texts]
+        self._keys = [
+            content_id("vector", self.model, text, *[generation] * bool(generation)) for text in texts
+        ]
         self._size = 4 * width_of(self.fingerprint) if self.fingerprint else None
         self._found: dict[str, bytes] = {}
-        # Under `refresh` a fingerprint says if another endpoint's vectors still hold. A dry run has none.
-        look_up = work.once.recall if work.engine.dry else work.engine.reply_cache.get
+        self._entries = context.jobs.run(self._cache.look_up(list(dict.fromkeys(self._keys))))
         missing: dict[str, int] = {}
         for position, key in enumerate(self._keys):
             if key not in self._found and key not in missing:
-                entry = look_up(key)
+                entry = self._entries.get(key)
+                # Under `refresh` a fingerprint says if another endpoint's vectors hold. A dry run has none.
+                entry = self._cache.use(key, entry) if self._cache.dry else entry
                 # An earlier release kept vectors of the wrong width before it refused them.
                 if entry and self._size in (None, len(entry.value)):
                     self._found[key] = entry.value
@@ -68,14 +70,16 @@ class _Kept:
             )
             for position, vector in zip(positions, vectors, strict=True)
         }
-        self._work.once.keep(entries)
+        self._cache.keep(entries)
         self._found.update((key, entry.value) for key, entry in entries.items())
 
-    def use(self) -> pl.Series:
-        once = self._work.once
-        for key in self._found.keys() - once.keys:
-            if not once.recall(key) and (entry := once.reply_cache.get(key)):
-                once.keep({key: entry})
+    async def adopt(self) -> None:
+        """Note the cached vectors as used. Those of the same embedder at another endpoint move here."""
+        unnoted = {key: self._entries[key] for key in self._found.keys() - self._cache.keys}
+        if moved := {key: entry for key, entry in unnoted.items() if not self._cache.use(key, entry)}:
+            self._cache.keep(moved)
+
+    def series(self) -> pl.Series:
         size = max(map(len, self._found.values()), default=0)
         vectors = [self._found.get(key, b"") for key in self._keys]
         if not size:
@@ -86,52 +90,62 @@ class _Kept:
         return pl.select(vector=pl.when(present).then(rows)).to_series()
 
 
-def embed_texts(texts: Sequence[str], describe: Describe, work: Work) -> pl.Series:
+def embed_texts(texts: Sequence[str], describe: Describe, context: Context) -> pl.Series:
     """A vector for each text, or null where that failed."""
-    kept, engine = _Kept(texts, work), work.engine
-    if work.settings.embedding_model:
-        if not engine.dry and (kept.missing or kept.is_mixed() or (texts and work.settings.refresh)):
-            before = engine.generations.current, kept.fingerprint
-            engine.run([engine.generations.settle({} if kept.fingerprint else kept.samples())])
-            if before != (engine.generations.current, engine.generations.fingerprint):
-                kept = _Kept(texts, work)
-        _from_endpoint(kept, describe, work)
+    if not texts:
+        return pl.Series("vector", [], VECTOR)
+
+    def embedder(samples: Mapping[str, Vectors] | None) -> Any:
+        return context.jobs.run(context.cache.driver.call("embedder_generation", samples))
+
+    kept, settings = _Kept(texts, embedder(None), context), context.settings
+    if settings.embedding_model:
+        if not context.cache.dry and (kept.missing or kept.is_mixed() or settings.refresh):
+            served = embedder({} if kept.fingerprint else kept.samples())
+            kept = kept if served == kept.embedder else _Kept(texts, served, context)
+        _from_endpoint(kept, describe, context)
     elif kept.missing:
-        wanted = [(position, texts[position]) for position in kept.missing]
-        seconds = sum(len(text) for _, text in wanted) / _LOCAL_CHARACTERS_PER_SECOND
-        for batch, vectors in work.spread(_embed_locally, load_minilm(), wanted, seconds, threaded=True):
-            kept.add([position for position, _ in batch], vectors)
-    work.notes |= {"embedding_model": kept.model, "embedded": len(kept.missing)}
+        _locally(kept, context)
+    context.jobs.run(kept.adopt())
+    context.diagnostics.notes |= {"embedding_model": kept.model, "embedded": len(kept.missing)}
     if kept.fingerprint:
-        work.notes["embedder_fingerprint"] = kept.fingerprint
-    return kept.use()
+        context.diagnostics.notes["embedder_fingerprint"] = kept.fingerprint
+    return kept.series()
 
 
-def _embed_locally(minilm: MiniLM, batch: Sequence[tuple[int, str]]) -> Vectors:
-    # Ray sets this to the cores that it gave the task.
-    threads = os.environ.get("OMP_NUM_THREADS", "")
-    return minilm.embed(
-        [text for _, text in batch], int(threads) if threads.isdigit() else os.cpu_count() or 1
-    )
+def _locally(kept: _Kept, context: Context) -> None:
+    async def add(positions: Sequence[int], vectors: Vectors) -> None:
+        kept.add(positions, vectors)
+
+    if not _LOCAL:
+        # From the driver, since a worker may reach neither the hub nor its cache.
+        _LOCAL.append(context.jobs.run(context.cache.driver.call("local_embedder")))
+    context.progress.expect(len(kept.missing))
+    for start in range(0, len(kept.missing), _LOCAL_BATCH):
+        positions = kept.missing[start : start + _LOCAL_BATCH]
+        context.jobs.run(
+            add(positions, _LOCAL[0].embed([kept.texts[at] for at in positions], context.threads))
+        )
+        context.progress.advance(len(positions))
 
 
-def _from_endpoint(kept: _Kept, describe: Describe, work: Work) -> None:
+def _from_endpoint(kept: _Kept, describe: Describe, context: Context) -> None:
     def deliver(positions: Sequence[int], vectors: Vectors | JobFailed, tokens: int) -> None:
         if isinstance(vectors, JobFailed):
-            work.job_failed(*describe(positions[0]), vectors)
+            context.jobs.failed(*describe(positions[0]), vectors)
         else:
             kept.add(positions, vectors, tokens)
-        work.advance(len(positions))
+        context.progress.advance(len(positions))
 
     async def send(batch: list[Input]) -> None:
-        await work.engine.client.embedder.send(batch, deliver)
+        await context.cache.client.embedder.send(batch, deliver)
 
-    work.expect(len(kept.texts))
-    work.advance(len(kept.texts) - len(kept.missing))
-    inputs = inputs_of({position: kept.texts[position] for position in kept.missing}, work.counter)
-    if work.engine.dry:
-        for batch in batches(inputs, work.settings, Dialect()):
-            work.once.owe("embed", Usage(1, sum(item.tokens for item in batch)))
-            work.advance(len(batch))
+    context.progress.expect(len(kept.texts))
+    context.progress.advance(len(kept.texts) - len(kept.missing))
+    inputs = inputs_of({position: kept.texts[position] for position in kept.missing}, context.counter)
+    if context.cache.dry:
+        for batch in batches(inputs, context.settings, Dialect()):
+            context.cache.owe("embed", Usage(1, sum(item.tokens for item in batch)))
+            context.progress.advance(len(batch))
     elif inputs:
-        work.concurrently(work.engine.client.embedder.batches(inputs), send)
+        context.jobs.concurrently(context.cache.client.embedder.batches(inputs), send)

@@ -22,14 +22,13 @@ def _texts(documents: pl.DataFrame) -> pl.DataFrame:
     return _hashed(documents, "text")
 
 
-def _chunks(text_units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
-    titled = _gathered(text_units, "document_id", "id").join(documents.select("id", "title"), on="id")
-    return _hashed(titled, "title", "gathered")
+def _chunks(text_units: pl.DataFrame) -> pl.DataFrame:
+    titles = text_units.select("title", id="document_id").unique()
+    return _hashed(_gathered(text_units, "document_id", "id").join(titles, on="id"), "title", "gathered")
 
 
-def _placed_chunks(text_units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
-    placed = text_units.with_columns(id=pl.format("{} {}", "id", "start_char"))
-    return _chunks(placed, documents)
+def _placed_chunks(text_units: pl.DataFrame) -> pl.DataFrame:
+    return _chunks(text_units.with_columns(id=pl.format("{} {}", "id", "start_char")))
 
 
 def _names(mentions: pl.DataFrame) -> pl.DataFrame:
@@ -63,21 +62,22 @@ def _material(
 
 
 def _embedded(
-    text_units: pl.DataFrame, documents: pl.DataFrame, entities: pl.DataFrame, community_reports: pl.DataFrame
+    text_units: pl.DataFrame, entities: pl.DataFrame, community_reports: pl.DataFrame
 ) -> pl.DataFrame:
-    units = text_units.select("id", "document_id").join(
-        documents.select("title", document_id="id"), on="document_id"
-    )
     reports = community_reports.rename({"community_id": "id"})
     return pl.concat(
-        [_hashed(units, "title"), _hashed(entities, "title", "description"), _hashed(reports, "full_content")]
+        [
+            _hashed(text_units, "title"),
+            _hashed(entities, "title", "description"),
+            _hashed(reports, "full_content"),
+        ]
     )
 
 
 TEXT = Basis("document_id", _texts)
 CHUNKS = Basis("document_id", _chunks)
 PLACED_CHUNKS = Basis("document_id", _placed_chunks)
-NAMES = Basis("name", _names)
+NAMES = Basis("name", _names, ["name", "target"])
 ENTITY_NOTES = Basis("id", _entity_notes)
 RELATIONSHIP_NOTES = Basis("id", _relationship_notes)
 MATERIAL = Basis("community_id", _material)

@@ -14,7 +14,9 @@ from graphrag_assets.tables import content_id
 _ROOT, _PACKAGE = Path(graphrag_assets.__file__).parent, graphrag_assets.__name__
 _IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
 # These carry a stage's work, and have no say in its result. Settings and replies are hashed as values.
-_PLUMBING = re.compile(rf"{_PACKAGE}(\.(errors|settings|work|kept|store\b.*|llm\.(?!echoes|minilm).*))?$")
+_PLUMBING = re.compile(
+    rf"{_PACKAGE}(\.(errors|settings|(cluster|context|store)\b.*|llm\b(?!.replies.echoes).*))?$"
+)
 # The libraries whose releases change results, by the name under which each is imported.
 _LIBRARIES = {
     "Stemmer": "pystemmer",

@@ -1,137 +1,150 @@
-"""The whole pipeline. Each function is an asset, partitioned by collection and stored as Parquet."""
+"""The whole pipeline. Each function is an asset, partitioned by collection and stored as Parquet parts.
+
+A stage with a plan, such as `by_document`, gets one shard's rows at a time, on a worker.
+A stage without one runs in the driver, and reads the columns that it needs.
+"""
 
 from polars import DataFrame
 
-from graphrag_assets.analysis.statistics import measure
+from graphrag_assets.analysis.statistics import measure_stored
+from graphrag_assets.context.context import Context
 from graphrag_assets.embeddings.texts import embed_index, embed_names
-from graphrag_assets.graph.communities.hierarchy import find_communities
+from graphrag_assets.graph.communities.hierarchy import cluster_stored
+from graphrag_assets.graph.extraction import mentions as extraction
 from graphrag_assets.graph.extraction.claims import extract_claims
-from graphrag_assets.graph.extraction.mentions import extract_mentions
-from graphrag_assets.graph.merging import merge as merging
-from graphrag_assets.graph.reports.writing import write_reports
-from graphrag_assets.graph.resolution import resolve_names
+from graphrag_assets.graph.merging import merge
+from graphrag_assets.graph.reports.writing import top_rank, write_reports
+from graphrag_assets.graph.resolution.stored import resolve_stored
 from graphrag_assets.indexing import bases
+from graphrag_assets.indexing.plans import by_community, by_document, by_entity, by_name, by_pair, by_part
 from graphrag_assets.indexing.stage import stage
-from graphrag_assets.ingest.changes import current_documents
-from graphrag_assets.ingest.chunking import split_documents
-from graphrag_assets.ingest.earlier_readings import with_earlier_readings
-from graphrag_assets.ingest.source import read_source
+from graphrag_assets.ingest.chunking import chunk_documents
+from graphrag_assets.ingest.documents import read_documents
 from graphrag_assets.search.writer import build_search_index
-from graphrag_assets.work import Work
+from graphrag_assets.store.shards import Sharded
+from graphrag_assets.store.snapshot import Stored
+
+_SUMMARY = {"settings": ["context_tokens"], "prompts": ["summarise"], "role": "summary", "pace": 1e6}
 
 
-@stage(["encoding", "text_column", "title_column", "id_column"])
-def documents(work: Work) -> DataFrame:
-    return current_documents(with_earlier_readings(read_source(work.settings, work.place.store), work), work)
+@stage(settings=["encoding", "text_column", "title_column", "id_column"])
+def documents(context: Context) -> Sharded:
+    return read_documents(context)
 
 
-@stage(["chunk_size", "chunk_overlap"], basis=bases.TEXT)
-def text_units(documents: DataFrame, work: Work) -> DataFrame:
-    size, overlap = work.settings.unit_size, work.settings.unit_overlap
-    return work.kept.beside(
-        split_documents(work.kept.rest(documents), size, overlap, work.counter), "document_id"
-    )
+@stage(by_document, settings=["chunk_size", "chunk_overlap"], basis=bases.TEXT, pace=5e5)
+def text_units(documents: DataFrame, context: Context) -> DataFrame:
+    return chunk_documents(documents, context)
 
 
 @stage(
-    ["entity_types", "max_relationships", "gleanings", "gleaning"],
-    ["extract", "glean"],
+    by_document,
+    settings=["entity_types", "max_relationships", "gleanings", "gleaning"],
+    prompts=["extract", "glean"],
     role="extraction",
     basis=bases.CHUNKS,
+    prepare=extraction.settle_entity_types,
+    review=extraction.local_warnings,
+    pace=2.5e5,
 )
-def mentions(text_units: DataFrame, documents: DataFrame, work: Work) -> DataFrame:
-    return extract_mentions(text_units, documents, work)
+def mentions(text_units: DataFrame, context: Context) -> DataFrame:
+    return extraction.extract_mentions(text_units, context)
 
 
-@stage(["embedding_model"])
-def name_embeddings(mentions: DataFrame, work: Work) -> DataFrame:
-    return embed_names(mentions, work)
+@stage(by_name, settings=["embedding_model"], pace=2e4)
+def name_embeddings(mentions: DataFrame, context: Context) -> DataFrame:
+    return embed_names(mentions, context)
 
 
-@stage(["overrides"], ["resolve"], role="resolution", basis=bases.NAMES)
+@stage(settings=["overrides"], prompts=["resolve"], role="resolution", basis=bases.NAMES)
 def entity_aliases(
-    mentions: DataFrame, name_embeddings: DataFrame, text_units: DataFrame, work: Work
-) -> DataFrame:
-    return resolve_names(mentions, name_embeddings, work, text_units)
+    mentions: Stored, name_embeddings: Stored, text_units: Stored, context: Context
+) -> Sharded:
+    return resolve_stored(mentions, name_embeddings, text_units, context)
 
 
-@stage()
-def entity_mentions(mentions: DataFrame, entity_aliases: DataFrame, work: Work) -> DataFrame:
-    return merging.resolve_entity_mentions(mentions, entity_aliases)
+@stage(by_document)
+def entity_mentions(mentions: DataFrame, entity_aliases: DataFrame, context: Context) -> DataFrame:
+    return merge.resolve_entity_mentions(mentions, entity_aliases)
 
 
-@stage()
-def relationship_mentions(mentions: DataFrame, entity_aliases: DataFrame, work: Work) -> DataFrame:
-    return merging.resolve_relationship_mentions(mentions, entity_aliases, work)
+@stage(by_document)
+def relationship_mentions(mentions: DataFrame, entity_aliases: DataFrame, context: Context) -> DataFrame:
+    return merge.resolve_relationship_mentions(mentions, entity_aliases, context)
 
 
-@stage(["context_tokens"], ["summarise"], role="summary", basis=bases.ENTITY_NOTES)
+@stage(by_entity, basis=bases.ENTITY_NOTES, **_SUMMARY)
 def entities(
-    entity_mentions: DataFrame, relationship_mentions: DataFrame, entity_aliases: DataFrame, work: Work
+    entity_mentions: DataFrame, relationship_mentions: DataFrame, entity_aliases: DataFrame, context: Context
 ) -> DataFrame:
-    return merging.merge_entities(entity_mentions, relationship_mentions, entity_aliases, work)
+    return merge.merge_entities(entity_mentions, relationship_mentions, entity_aliases, context)
 
 
-@stage(["context_tokens"], ["summarise"], role="summary", basis=bases.RELATIONSHIP_NOTES)
-def relationships(relationship_mentions: DataFrame, entities: DataFrame, work: Work) -> DataFrame:
-    return merging.merge_relationships(relationship_mentions, entities, work)
+@stage(by_pair, basis=bases.RELATIONSHIP_NOTES, **_SUMMARY)
+def relationships(relationship_mentions: DataFrame, entities: DataFrame, context: Context) -> DataFrame:
+    return merge.merge_relationships(relationship_mentions, entities, context)
 
 
-@stage(["claims", "claim_subject"], ["claims"], role="extraction", basis=bases.PLACED_CHUNKS)
-def claims(
-    text_units: DataFrame, documents: DataFrame, entity_mentions: DataFrame, entities: DataFrame, work: Work
-) -> DataFrame:
-    found = extract_claims(
-        work.kept.rest(text_units, "document_id"), documents, entity_mentions, entities, work
-    )
-    return work.kept.beside(found, "document_id")
+@stage(
+    by_document,
+    settings=["claims", "claim_subject"],
+    prompts=["claims"],
+    role="extraction",
+    basis=bases.PLACED_CHUNKS,
+    pace=1e6,
+)
+def claims(text_units: DataFrame, entity_mentions: DataFrame, context: Context) -> DataFrame:
+    return extract_claims(text_units, entity_mentions, context)
 
 
-@stage(["max_community_size", "seed"])
-def communities(entities: DataFrame, relationships: DataFrame, work: Work) -> DataFrame:
-    return find_communities(entities, relationships, work)
+@stage(settings=["max_community_size", "seed"])
+def communities(entities: Stored, relationships: Stored, context: Context) -> DataFrame:
+    return cluster_stored(entities, relationships, context)
 
 
-@stage(["context_tokens", "report_levels"], ["report"], role="report", basis=bases.MATERIAL)
+@stage(
+    by_community,
+    settings=["context_tokens", "report_levels"],
+    prompts=["report"],
+    role="report",
+    basis=bases.MATERIAL,
+    prepare=top_rank,
+    pace=4e5,
+)
 def community_reports(
     communities: DataFrame,
     entities: DataFrame,
     relationships: DataFrame,
     relationship_mentions: DataFrame,
     claims: DataFrame,
-    work: Work,
+    context: Context,
 ) -> DataFrame:
-    return write_reports(communities, entities, relationships, claims, work, relationship_mentions)
+    return write_reports(communities, entities, relationships, claims, context, relationship_mentions)
 
 
-@stage(["embedding_model"], basis=bases.EMBEDDED)
+@stage(by_part, settings=["embedding_model"], basis=bases.EMBEDDED, pace=5e5)
 def embeddings(
-    text_units: DataFrame, documents: DataFrame, entities: DataFrame, community_reports: DataFrame, work: Work
+    text_units: DataFrame, entities: DataFrame, community_reports: DataFrame, context: Context
 ) -> DataFrame:
-    rest = work.kept.rest
-    fresh = embed_index(
-        rest(text_units), documents, rest(entities), rest(community_reports, "community_id"), work
-    )
-    return work.kept.beside(fresh, "kind")
+    return embed_index(text_units, entities, community_reports, context)
 
 
 @stage()
 def search_index(
-    text_units: DataFrame,
-    documents: DataFrame,
-    entities: DataFrame,
-    entity_mentions: DataFrame,
-    community_reports: DataFrame,
-    embeddings: DataFrame,
-    work: Work,
+    text_units: Stored,
+    documents: Stored,
+    entities: Stored,
+    entity_mentions: Stored,
+    community_reports: Stored,
+    embeddings: Stored,
+    context: Context,
 ) -> DataFrame:
-    return build_search_index(
-        text_units, documents, entities, entity_mentions, community_reports, embeddings, work.place.folder
-    )
+    tables = (text_units, documents, entities, entity_mentions, community_reports, embeddings)
+    return build_search_index([table.read() for table in tables], context.files)
 
 
 @stage()
 def statistics(
-    text_units: DataFrame, entities: DataFrame, relationships: DataFrame, communities: DataFrame, work: Work
+    text_units: Stored, entities: Stored, relationships: Stored, communities: Stored, context: Context
 ) -> DataFrame:
-    return measure(text_units, entities, relationships, communities)
+    return measure_stored(text_units, entities, relationships, communities)

@@ -16,11 +16,11 @@ def publish(build: Build) -> Manifest:
     last = build.previous.manifest if build.previous else None
     facts = {
         "settings": build.settings.remembered(),
-        "counter": build.engine.client.counter.name,
+        "counter": build.counter.name,
         "outputs": outputs,
     }
     build.save_usage()
-    if last and _folders(last.outputs) == _folders(outputs):
+    if last and _files(last.outputs) == _files(outputs):
         # The same tables are the same snapshot, though a setting such as a rate limit may be new.
         manifest = last.model_copy(update=facts)
         if manifest != last:
@@ -30,20 +30,21 @@ def publish(build: Build) -> Manifest:
     else:
         parent = last and last.id
         identity = {
-            "id": content_id(parent, _folders(outputs))[:12],
+            "id": content_id(parent, _files(outputs))[:12],
             "parent": parent,
             "run_id": build.run_id,
         }
         manifest = Manifest.model_validate(facts | identity | {"created_at": datetime.now(UTC)})
         build.store.publish(build.collection.name, manifest)
+    build.collection.parts.mark_checked()
     build.endpoints.record_publish(build.settings.refresh)
     recipes = [output.recipe for output in outputs.values()]
-    build.engine.reply_cache.settle(recipes, build.collection.keys_of(outputs.values()))
+    build.cache.settle(recipes, build.collection.keys_of(outputs.values()))
     return manifest
 
 
-def _folders(outputs: dict[str, Output]) -> list[str]:
-    return sorted(output.folder for output in outputs.values())
+def _files(outputs: dict[str, Output]) -> list[str]:
+    return sorted(part.file for output in outputs.values() for part in output.parts())
 
 
 def _check_consistent(outputs: dict[str, Output], build: Build) -> None:

@@ -1,32 +1,43 @@
-"""A stage: a plain function from tables to a table, and the settings and prompts that it depends on."""
+"""A stage: a plain function from tables to a table, how it is sharded, and what it depends on."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import polars as pl
-
+from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Basis
 from graphrag_assets.indexing.fingerprint import fingerprint
+from graphrag_assets.indexing.plans import Plan
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.files import file_digest
+from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import TABLES, Table, content_id
 
-Compute = Callable[..., pl.DataFrame]
+ComputeT = TypeVar("ComputeT", bound=Callable[..., object])
 STAGES: dict[str, "Stage"] = {}
 """In the order declared, which puts each after its inputs."""
 
 
 @dataclass(frozen=True)
 class Stage:
-    compute: Compute
-    settings: Sequence[str]
-    prompts: Sequence[str]
-    role: str | None
-    basis: Basis | None
+    compute: Callable[..., Any]
+    plan: Plan | None = None
+    """Without one, the stage runs in the driver, on whole tables that it reads as it needs them. It then
+    gives one frame, or a name and a frame for each shard."""
+    settings: Sequence[str] = ()
+    prompts: Sequence[str] = ()
+    role: str | None = None
+    """Which of the chat models it asks: see `Settings.model_for`."""
+    basis: Basis | None = None
+    prepare: Callable[[Mapping[str, Stored], Context], Mapping[str, Any]] | None = None
+    """Settles, in the driver, what all the shards must agree on. They get it as `context.shared`."""
+    review: Callable[[Mapping[str, Any], int, Settings], list[str]] | None = None
+    """Warnings, from the notes and the rows of all the shards together."""
+    pace: float = 5e6
+    """About how many bytes of Parquet it gets through in a CPU second."""
 
     @property
     def name(self) -> str:
@@ -44,7 +55,11 @@ class Stage:
         """The model that the stage pays for."""
         if self.role:
             return settings.model_for(self.role)
-        return settings.embedding_model if "embedding_model" in self.settings else None
+        return settings.embedding_model if self.embeds else None
+
+    @property
+    def embeds(self) -> bool:
+        return "embedding_model" in self.settings
 
     def leads_to_cost(self, settings: Settings) -> bool:
         """Whether another result here could make this stage, or a later one, call a model."""
@@ -53,43 +68,32 @@ class Stage:
 
     def code(self, settings: Settings) -> str:
         """What the release contributes to the output."""
-        return content_id(
-            fingerprint(self.compute), *(Prompts().texts[name] for name in self._asks(settings))
-        )
+        functions = filter(None, (self.compute, self.prepare))
+        texts = Prompts().texts if settings.model and self.prompts else {}
+        return content_id(*map(fingerprint, functions), *(texts.get(name) for name in self.prompts))
 
     def choices(self, settings: Settings, counter: str) -> dict[str, Any]:
         """What the user contributes, by setting. A file counts by its content."""
         values = settings.model_dump(mode="json", include=set(self.settings))
-        values |= {name: file_digest(Path(values[name])) for name in ("overrides",) if values.get(name)}
+        if values.get("overrides"):
+            values["overrides"] = file_digest(Path(values["overrides"]))
         if self.role and (model := settings.model_for(self.role)):
-            texts = Prompts(settings.prompts).texts
-            own = {name for name in self.prompts if settings.prompts and _replaces(settings.prompts, name)}
+            prompts = Prompts(settings.prompts)
+            own = {name: content_id(prompts.texts[name]) for name in self.prompts if name in prompts.replaced}
             values |= {
                 "model": model,
                 "reasoning_effort": settings.reasoning_effort,
                 "language": settings.language,
-                "prompts": {name: content_id(texts[name]) for name in sorted(own)} or None,
+                "prompts": own or None,
             }
         return {"model": bool(settings.model), "token_counter": counter} | values
 
-    def _asks(self, settings: Settings) -> Sequence[str]:
-        return self.prompts if settings.model else ()
 
-
-def _replaces(folder: Path, prompt: str) -> bool:
-    return any(path.suffix.lower() in (".md", ".txt") for path in folder.glob(f"{prompt}.*"))
-
-
-def stage(
-    settings: Sequence[str] = (),
-    prompts: Sequence[str] = (),
-    role: str | None = None,
-    basis: Basis | None = None,
-) -> Callable[[Compute], Compute]:
+def stage(plan: Plan | None = None, **options: Any) -> Callable[[ComputeT], ComputeT]:
     """Declare an asset. It is named for its table, and its parameters for the tables that it reads."""
 
-    def declare(compute: Compute) -> Compute:
-        STAGES[compute.__name__] = Stage(compute, settings, prompts, role, basis)
+    def declare(compute: ComputeT) -> ComputeT:
+        STAGES[compute.__name__] = Stage(compute, plan, **options)
         return compute
 
     return declare

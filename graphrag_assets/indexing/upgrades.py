@@ -8,18 +8,20 @@ from typing import Any
 
 import polars as pl
 
-from graphrag_assets.context.kept import BASES, Earlier
+from graphrag_assets.context.kept import Earlier
 from graphrag_assets.indexing import pipeline  # noqa: F401 - importing the pipeline declares its stages
 from graphrag_assets.indexing.stage import STAGES, Stage
+from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.settings import Settings
-from graphrag_assets.store.files import file_digest, read_parquet
-from graphrag_assets.store.snapshot import Output, Snapshot
+from graphrag_assets.store.files import file_digest
+from graphrag_assets.store.shards import overlap
+from graphrag_assets.store.snapshot import BASES, Output, Snapshot, Stored
 from graphrag_assets.tables import DISCARDS, FAILURES, content_id
 
 # These choose which results are used, and change none of them.
 _SELECTING = ("overrides", "report_levels")
-_FIRST_RELEASE = "first release"
+FIRST_RELEASE = "first release"
 _SHOWN = ("text_units", "mentions", "entities", "relationships", "claims", "community_reports")
 
 
@@ -55,29 +57,39 @@ def changed_choices(
     return {name: (then.get(name), value) for name, value in now.items() if then.get(name) != value}
 
 
-def earlier_results(stage: Stage, snapshot: Snapshot | None, settings: Settings, counter: str) -> Earlier:
-    """What the stage may keep of the published snapshot."""
-    code, nothing = stage.code(settings), Earlier(stage.table.frame(), stage.code(settings))
-    output = snapshot.manifest.outputs.get(stage.name) if snapshot else None
-    if not (snapshot and output and is_held(stage, settings) and (output.code != code or output.earlier)):
-        return nothing
-    if changed_choices(stage, output, snapshot, settings, counter).keys() - _SELECTING:
-        return nothing
-    folder = snapshot.folder(stage.name)
-    if output.code:
-        bases = read_parquet(folder / "bases.parquet").filter(pl.col("code") != code)
-    elif stage.basis:
-        tables = {name: snapshot.read(name) for name in stage.basis.inputs}
-        bases = stage.basis.of(tables).with_columns(code=pl.lit(_FIRST_RELEASE))
-    else:
-        bases = pl.DataFrame(schema=BASES)
-    return Earlier(
-        snapshot.read(stage.name),
-        code,
-        bases,
-        *(read_parquet(folder / f"{table.name}.parquet") for table in (FAILURES, DISCARDS)),
-        unhashed_since=None if output.code else snapshot.manifest.created_at,
-    )
+class EarlierResults:
+    """What a stage may keep of the published snapshot."""
+
+    def __init__(self, stage: Stage, snapshot: Snapshot | None, settings: Settings, counter: str) -> None:
+        self._stage, self._snapshot, self._code = stage, snapshot, stage.code(settings)
+        output = snapshot.manifest.outputs.get(stage.name) if snapshot else None
+        self._output = None
+        if output and is_held(stage, settings) and (output.code != self._code or output.earlier):
+            changed = changed_choices(stage, output, snapshot, settings, counter)
+            self._output = None if changed.keys() - _SELECTING else output
+
+    def of(self, shard: str) -> Earlier:
+        output, snapshot = self._output, self._snapshot
+        if not (output and snapshot):
+            return Earlier(code=self._code)
+        shards = [
+            old
+            for old in output.shards
+            if overlap(old.name, shard) and all(map(snapshot.parts.has, old.parts.values()))
+        ]
+        rows, bases, failures, discards = (
+            Stored(table, shards, snapshot.parts).read()
+            for table in (self._stage.name, BASES, FAILURES.name, DISCARDS.name)
+        )
+        return Earlier(
+            rows,
+            self._code,
+            bases.filter(pl.col("code") != self._code),
+            failures,
+            discards,
+            sum((Usage(**old.notes.get("worth", {})) for old in shards), Usage()),
+            snapshot.manifest.created_at if output.code == FIRST_RELEASE else None,
+        )
 
 
 def _first_release_choices(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import polars as pl
 import regex
 
+from graphrag_assets.context.context import Context
 from graphrag_assets.tables import TEXT_UNITS, content_id
 from graphrag_assets.text.sentences import Span, sentence_spans
 from graphrag_assets.text.tokens import TokenCounter
@@ -32,14 +33,24 @@ class _Piece(NamedTuple):
     """How good a cut after it would be: the kind of boundary, then a hash to choose among equals."""
 
 
+def chunk_documents(documents: pl.DataFrame, context: Context) -> pl.DataFrame:
+    size, overlap, kept = context.settings.unit_size, context.settings.unit_overlap, context.kept
+    units = kept.beside(split_documents(kept.rest(documents), size, overlap, context.counter), "document_id")
+    # A kept chunk follows its document's title.
+    titles = documents.select("title", document_id="id")
+    return TEXT_UNITS.conform(units.drop("title").join(titles, on="document_id", maintain_order="left"))
+
+
 def split_documents(documents: pl.DataFrame, size: int, overlap: int, counter: TokenCounter) -> pl.DataFrame:
     rows = []
-    for document_id, text in documents.select("id", "text").iter_rows():
+    for document_id, title, text in documents.select("id", "title", "text").iter_rows():
         seen: Counter[str] = Counter()
         for start, end, tokens in split_text(text, size, overlap, counter):
             chunk = text[start:end]
             seen[chunk] += 1
-            rows.append((content_id(document_id, chunk, seen[chunk]), document_id, chunk, start, end, tokens))
+            rows.append(
+                (content_id(document_id, chunk, seen[chunk]), document_id, chunk, start, end, tokens, title)
+            )
     return pl.DataFrame(rows, schema=TEXT_UNITS.schema, orient="row")
 
 

@@ -9,31 +9,33 @@ from typing import Any
 import polars as pl
 from rapidfuzz import fuzz
 
-from graphrag_assets.context.kept import BASES, Earlier
+from graphrag_assets.context.context import Context
+from graphrag_assets.context.kept import Earlier
 from graphrag_assets.ingest.listing import SourceFile, extension_of, list_files
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.ingest.source import Reading
 from graphrag_assets.store.files import file_digest
-from graphrag_assets.work import Work
 
 _LAID_OUT = (".docx", ".pdf", ".html", ".htm")
 _ALIKE, _LONG_TITLE = 50, 200
 
 
-def with_earlier_readings(reading: Reading, work: Work) -> Reading:
+def with_earlier_readings(reading: Reading, context: Context) -> Reading:
     readable = set(reading.documents["path"])
-    files = [file for file in list_files(work.settings, work.place.store).files if file.path in readable]
+    files = [
+        file for file in list_files(context.settings, context.driver.store).files if file.path in readable
+    ]
     now = pl.DataFrame(
         [(file.path, file_digest(file.location)) for file in files], ["id", "basis"], orient="row"
     )
-    earlier = work.earlier
+    earlier = context.earlier
     if earlier.unhashed_since:
         unchanged = _seem_unchanged(files, reading.documents, earlier, earlier.unhashed_since)
         bases = now.filter(pl.col("id").is_in(unchanged)).with_columns(code=pl.lit("first release"))
-        earlier = replace(earlier, bases=bases.cast(BASES))
-    kept = earlier.keep(now.cast(pl.String), "path", work.settings.retry_failed)
+        earlier = replace(earlier, bases=bases.cast(pl.String))
+    kept = earlier.keep(now.cast(pl.String), "path", context.settings.retry_failed)
     # Its failures go through the reading, as those of this run do.
-    work.kept = replace(kept, failures=kept.failures.clear())
+    context.kept = replace(kept, failures=kept.failures.clear())
     if not kept:
         return reading
     fresh = kept.rest(reading.documents, "path")

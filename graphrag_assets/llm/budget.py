@@ -50,6 +50,7 @@ class Prices:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._listed: dict[str, _Rates | None] = {}
         self._given = {
             model: _Rates(*(rate / 1e6 for rate in (p.input, p.output, p.input, p.input * _CACHE_WRITE)))
             for model, p in settings.prices.items()
@@ -68,7 +69,10 @@ class Prices:
         """`cached` of the prompt's tokens were read from the provider's cache, and `written` went into it."""
         if not calls:
             return Usage()
-        if not (rates := self._given.get(model) or _listed(model)):
+        if not (
+            rates := self._given.get(model)
+            or (self._listed[model] if model in self._listed else _listed(model))
+        ):
             return Usage(calls, prompt_tokens, completion_tokens, None)
         plain = max(0, prompt_tokens - cached - written)
         counts = plain, completion_tokens, cached, written
@@ -77,14 +81,20 @@ class Prices:
 
     def require_all(self) -> None:
         """A cost limit means nothing unless every model has a price."""
-        settings = self._settings
-        chat = [settings.model_for(role) for role in ("extraction", "resolution", "summary", "report")]
-        for model in filter(None, [*chat, settings.embedding_model]):
+        for model in self._models():
             if self.usage(model, 1, 1).cost is None:
                 raise UsageError(
                     f"--max-cost needs the price of {model!r}, which is unknown. Use --max-tokens, or add "
                     f'prices."{model}" = {{ input = 0.5, output = 2 }} (dollars a million) to graphrag.toml.'
                 )
+
+    def look_up_all(self) -> None:
+        """Now, so that no worker has to load the list of prices."""
+        self._listed = {model: _listed(model) for model in self._models()}
+
+    def _models(self) -> list[str]:
+        roles = ("extraction", "resolution", "summary", "report")
+        return list(filter(None, [*map(self._settings.model_for, roles), self._settings.embedding_model]))
 
 
 def writes_cache_unasked(model: str) -> bool:
@@ -131,6 +141,13 @@ class Budget:
 
     @asynccontextmanager
     async def hold(self, most: Usage) -> AsyncIterator[None]:
+        await self.reserve(most)
+        try:
+            yield
+        finally:
+            self.free(most)
+
+    async def reserve(self, most: Usage) -> None:
         async with self._queue:
             while limit := self._passed_by(most):
                 if not self._holders:
@@ -142,11 +159,10 @@ class Budget:
                 self._freed.clear()
                 await self._freed.wait()
             self._change(most, +1)
-        try:
-            yield
-        finally:
-            self._change(most, -1)
-            self._freed.set()
+
+    def free(self, most: Usage) -> None:
+        self._change(most, -1)
+        self._freed.set()
 
     def _change(self, most: Usage, sign: int) -> None:
         self._holders += sign

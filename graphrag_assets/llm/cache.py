@@ -1,19 +1,19 @@
 """Paying for each reply once: the client behind the reply cache."""
 
-import asyncio
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from typing import Any
-from weakref import WeakValueDictionary
 
 from pydantic import BaseModel, ValidationError
 
+from graphrag_assets.cluster.link import Link
 from graphrag_assets.errors import BudgetReached
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.errors import JobFailed, Refused, TooLarge, Unreadable
 from graphrag_assets.llm.task import Message, ReplyT, Task
-from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache
+from graphrag_assets.store.reply_cache import CacheEntry
 from graphrag_assets.tables import content_id
 
 Values = Mapping[str, object]
@@ -25,15 +25,14 @@ class Unpaid(JobFailed):
 
 
 class CachedClient:
-    """One stage's view of the reply cache. It notes the keys used, what they cost, and what a dry run lacks."""
+    """One shard's view of the reply cache. It notes the keys used, their cost, and what a dry run lacks."""
 
-    def __init__(self, client: Client, ledger: ReplyCache, dry: bool = False, endpoint: str = "") -> None:
-        self.client, self.reply_cache, self.dry, self.endpoint = client, ledger, dry, endpoint
+    def __init__(self, client: Client, driver: Link, dry: bool = False, endpoint: str = "") -> None:
+        self.client, self.driver, self.dry, self.endpoint = client, driver, dry, endpoint
         self.keys: set[str] = set()
         self.worth = Usage()
         self.unpaid: dict[str, Usage] = {}
         """By task. Its completion tokens are the caps."""
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def ask(
         self,
@@ -45,9 +44,8 @@ class CachedClient:
         """The reply, or if the job is too large, the replies to the smaller jobs that `shrink` makes."""
         messages = self._render(task, values)
         key = self._key(task, messages)
-        # Two equal jobs wait for one call.
-        async with self._locks.setdefault(key, asyncio.Lock()):
-            entry = self.recall(key)
+        async with self._claimed(key) as found:
+            entry = self.use(key, found)
             if entry and entry.kind == "reply" and (kept := _revived(task.reply, entry)):
                 return [kept]
             too_large = TooLarge("the job is too large")
@@ -69,11 +67,17 @@ class CachedClient:
         self.keep({key: CacheEntry("split", b"")})
         return replies
 
-    def recall_packed(self, task: Task[Any], job: str) -> Any | None:
-        """What a job got, whichever others it travelled with."""
-        entry = self.recall(self._packed_key(task, job))
-        kept = _revived(task.reply, entry) if entry else None
-        return kept.results[0] if kept else None
+    async def recall_packed(self, task: Task[Any], jobs: Sequence[str]) -> dict[str, Any]:
+        """What each known job got, or its refusal, whichever others it travelled with."""
+        keys = {job: self._packed_key(task, job) for job in jobs}
+        entries, results = await self.look_up(list(keys.values())), dict[str, Any]()
+        for job, key in keys.items():
+            try:
+                if (entry := self.use(key, entries.get(key))) and (kept := _revived(task.reply, entry)):
+                    results[job] = kept.results[0]
+            except Refused as refusal:
+                results[job] = refusal
+        return results
 
     def packs(self, jobs: Sequence[str]) -> Iterator[list[str]]:
         pack: list[str] = []
@@ -120,8 +124,11 @@ class CachedClient:
             answered |= await self.ask_packed(task, half)
         return answered
 
-    def recall(self, key: str) -> CacheEntry | None:
-        entry = self.reply_cache.get(key)
+    async def look_up(self, keys: Sequence[str]) -> dict[str, CacheEntry]:
+        return dict(await self.driver.call("look_up", keys))
+
+    def use(self, key: str, entry: CacheEntry | None) -> CacheEntry | None:
+        """The entry that was looked up, unless this run is to ask again."""
         if entry and entry.kind == "refusal" and self.client.settings.retry_failed:
             return None
         if entry and self.client.settings.refresh and entry.endpoint != self.endpoint:
@@ -134,15 +141,23 @@ class CachedClient:
 
     def keep(self, entries: Mapping[str, CacheEntry]) -> None:
         if not self.dry:
-            self.reply_cache.put(
-                {key: entry._replace(endpoint=self.endpoint) for key, entry in entries.items()}
-            )
+            stamped = {key: entry._replace(endpoint=self.endpoint) for key, entry in entries.items()}
+            self.driver.notify("save", stamped)
         for key, entry in entries.items():
             self._note(key, entry)
 
     def owe(self, name: str, usage: Usage) -> Unpaid:
         self.unpaid[name] = self.unpaid.get(name, Usage()) + usage
         return Unpaid(name)
+
+    @asynccontextmanager
+    async def _claimed(self, key: str) -> AsyncIterator[CacheEntry | None]:
+        """Two equal jobs wait for one call, on whichever workers they are."""
+        entry = await self.driver.call("claim", key)
+        try:
+            yield entry
+        finally:
+            self.driver.notify("unclaim", key)
 
     def _note(self, key: str, entry: CacheEntry) -> None:
         if key not in self.keys:

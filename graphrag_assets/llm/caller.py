@@ -23,11 +23,11 @@ from graphrag_assets.llm.errors import (
     reports_cut_off,
     wait_hint,
 )
-from graphrag_assets.llm.lessons import lesson_of_refusal, lesson_of_reply
 from graphrag_assets.llm.limiter import CallResult, Limits
 from graphrag_assets.llm.openai.connection import Body, Response
 from graphrag_assets.llm.openai.dialect import Dialect, Dialects, refusing
 from graphrag_assets.llm.openai.endpoint import Endpoint
+from graphrag_assets.llm.openai.lessons import lesson_of_refusal, lesson_of_reply
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import content_id

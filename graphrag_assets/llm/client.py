@@ -1,7 +1,7 @@
 """The one code path that sends every task, for indexing and for queries."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
@@ -21,16 +21,17 @@ from graphrag_assets.llm.errors import (
 )
 from graphrag_assets.llm.openai.connection import Response
 from graphrag_assets.llm.openai.dialect import REASONING_ROOM, Dialects
-from graphrag_assets.llm.openai.endpoint import endpoint_for
+from graphrag_assets.llm.openai.endpoint import Endpoint, endpoint_for
 from graphrag_assets.llm.replies.parsing import parse_reply
 from graphrag_assets.llm.replies.reasoning import safe_to_show, without_reasoning
 from graphrag_assets.llm.task import Message, Prompts, Prose, ReplyT, Task
-from graphrag_assets.llm.transport import Direct, Transport
+from graphrag_assets.llm.transport import Transport
 from graphrag_assets.settings import Settings
 from graphrag_assets.text.tokens import TokenCounter
 
 _MORE_ROOM = 3
 _TRIES, _BROKEN_OFF_TRIES = 6, 3
+_DRAIN_SECONDS = 20
 
 
 class Retraction:
@@ -51,22 +52,30 @@ class Client:
         on_learnt: Callable[[], None] = lambda: None,
         on_warning: Callable[[str], None] = lambda message: None,
         before_chat: Callable[[], Awaitable[object]] | None = None,
+        prompts: Prompts | None = None,
+        prices: Prices | None = None,
+        endpoints: Mapping[bool, Endpoint] | None = None,
+        budget: Budget | None = None,
     ) -> None:
-        """`dialects` is what is known of the servers. The client adds to it, and then calls `on_learnt`."""
+        """`dialects` is what is known of the servers. The client adds to it, and then calls `on_learnt`.
+
+        A worker is given the last four, which would otherwise come from this machine.
+        """
         self.settings = settings
         self.counter = counter or TokenCounter()
-        self.prompts = Prompts(settings.prompts)
-        self.prices = Prices(settings)
+        self.prompts = prompts or Prompts(settings.prompts)
+        self.prices = prices or Prices(settings)
+        self._endpoints = endpoints or {}
         self.usage = Usage()
         self.dialects = {} if dialects is None else dialects
         self._on_usage, self._before_chat = on_usage, before_chat
         # Instructions and schemas, which every job of a task repeats.
         self._count_fixed = lru_cache(32)(self.counter.count)
-        budget = Budget(settings.max_tokens, settings.max_cost)
+        budget = budget or Budget(settings.max_tokens, settings.max_cost)
         self._account = Account(
             settings,
             self.counter,
-            transport or Direct(),
+            transport or Transport(),
             self.prices,
             budget,
             self._spend,
@@ -192,10 +201,10 @@ class Client:
             body, tokens, schema_tokens, room=None if self.settings.max_output_tokens else room
         )
 
-    async def drain(self, reason: GraphRAGError, seconds: float) -> None:
+    async def drain(self, reason: GraphRAGError) -> None:
         """Send nothing more, and give the calls in flight time to land: they are paid for."""
         self._account.halted = self._account.halted or reason
-        for _ in range(int(seconds / 0.05)):
+        for _ in range(int(_DRAIN_SECONDS / 0.05)):
             settled = not self._account.in_flight
             await asyncio.sleep(0.05)
             if settled:
@@ -206,7 +215,7 @@ class Client:
 
     def _caller(self, model: str, embeddings: bool = False) -> Caller:
         if (model, embeddings) not in self._callers:
-            endpoint = endpoint_for(self.settings, embeddings)
+            endpoint = self._endpoints.get(embeddings) or endpoint_for(self.settings, embeddings)
             self._callers[model, embeddings] = Caller(model, endpoint, self._account)
         return self._callers[model, embeddings]
 

@@ -10,9 +10,9 @@ import numpy as np
 
 from graphrag_assets.llm.caller import Caller, ModelRequest
 from graphrag_assets.llm.errors import Forbidden, JobFailed, NoAnswer, Rejected, TooLarge, TransientError
-from graphrag_assets.llm.lessons import stated_limit
 from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.llm.openai.dialect import Dialect
+from graphrag_assets.llm.openai.lessons import stated_limit
 from graphrag_assets.settings import Settings
 from graphrag_assets.text.tokens import TokenCounter
 

@@ -55,6 +55,7 @@ class Prompts:
 
     def __init__(self, overrides: Path | None = None) -> None:
         self.texts = {path.stem: path.read_text("utf-8") for path in PROMPTS.glob("*.md")}
+        self.replaced: set[str] = set()
         if overrides is None:
             return
         if not overrides.is_dir():
@@ -62,6 +63,7 @@ class Prompts:
         for path in sorted(overrides.iterdir()):
             if path.suffix.lower() in (".md", ".txt") and not path.name.lower().startswith((".", "readme")):
                 self.texts[path.stem] = self._checked(path)
+                self.replaced.add(path.stem)
 
     def render(self, name: str, values: Mapping[str, object]) -> list[Message]:
         parts = _INPUT_MARK.split(self.texts[name], maxsplit=1)

@@ -1,26 +1,13 @@
-"""How calls travel: straight from this process, or through the Ray cluster."""
+"""A client's connections, and where its permits come from."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 from graphrag_assets.llm.limiter import CallResult, Limiter, Limits
 from graphrag_assets.llm.openai.connection import Body, Connection, Response
 from graphrag_assets.llm.openai.endpoint import Endpoint
 
 
-class Transport(Protocol):
-    async def acquire(self, quota: str, tokens: int, limits: Limits) -> str: ...
-
-    async def release(self, quota: str, permit: str, outcome: CallResult) -> None: ...
-
-    async def post(
-        self, endpoint: Endpoint, body: Body, seconds: float, on_text: Callable[[str], None] | None
-    ) -> Response: ...
-
-    async def close(self) -> None: ...
-
-
-class Direct:
+class Transport:
     """This process's own connections and limiters."""
 
     def __init__(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Self, Unpack
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.openai.dialect import Dialects, load_dialects
-from graphrag_assets.llm.transport import Direct
+from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.answering import answer
 from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.loop import OnText, arun, run
@@ -96,7 +96,7 @@ class Index:
         return await arun(partial(self._ask, Request(question, method, **options)), on_text)
 
     async def _retrieve(
-        self, text: str, k: int, where: Where | None, transport: Direct, _: OnText | None
+        self, text: str, k: int, where: Where | None, transport: Transport, _: OnText | None
     ) -> list[Passage]:
         if not isinstance(k, Integral) or k < 1:
             raise UsageError(f"k is the number of passages, and must be 1 or more, not {k!r}.")
@@ -106,7 +106,7 @@ class Index:
         [question] = await self._embedder.read([check_question(text)], client)
         return [self._passage(hit) for hit in rank(question, self._reader, k, allowed)]
 
-    async def _ask(self, request: Request, transport: Direct, on_text: OnText | None) -> Answer:
+    async def _ask(self, request: Request, transport: Transport, on_text: OnText | None) -> Answer:
         warnings = list(self._warnings)
         client = Client(
             self._settings, transport=transport, dialects=self._dialects, on_warning=warnings.append

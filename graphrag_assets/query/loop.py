@@ -14,14 +14,14 @@ from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from graphrag_assets.llm.transport import Direct
+from graphrag_assets.llm.transport import Transport
 
 T = TypeVar("T")
 OnText = Callable[[str], object]
-Job = Callable[[Direct, OnText | None], Coroutine[Any, Any, T]]
+Job = Callable[[Transport, OnText | None], Coroutine[Any, Any, T]]
 _starting = threading.Lock()
 # By process, since a fork keeps no thread.
-_running: dict[int, tuple[asyncio.AbstractEventLoop, Direct]] = {}
+_running: dict[int, tuple[asyncio.AbstractEventLoop, Transport]] = {}
 
 
 def run(job: Job[T], on_text: OnText | None = None) -> T:
@@ -58,12 +58,12 @@ async def arun(job: Job[T], on_text: OnText | None = None) -> T:
         future.cancel()
 
 
-def _loop() -> tuple[asyncio.AbstractEventLoop, Direct]:
+def _loop() -> tuple[asyncio.AbstractEventLoop, Transport]:
     with _starting:
         if os.getpid() not in _running:
             loop = asyncio.new_event_loop()
             threading.Thread(target=loop.run_forever, name="graphrag-questions", daemon=True).start()
-            _running[os.getpid()] = loop, Direct()
+            _running[os.getpid()] = loop, Transport()
         return _running[os.getpid()]
 
 

@@ -5,6 +5,7 @@ import mmap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.search.writer import Arrays, search_arrays
+from graphrag_assets.store.parts import decode
 from graphrag_assets.store.snapshot import Snapshot
+from graphrag_assets.tables import TABLES
 from graphrag_assets.text.terms import hashes
 
 Rows = NDArray[np.integer[Any]]
@@ -91,7 +95,7 @@ class Reader:
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         try:
-            self._files = {table: _mapped(snapshot, table) for table in _TABLES}
+            self._files = {table: list(map(_mapped, snapshot.files(table))) for table in _TABLES}
             self.unit_documents: Rows = self._array("unit.documents")
             self.unit_vectors: Scores = self._array("unit.vectors")
             self.report_vectors: Scores = self._array("report.vectors")
@@ -168,12 +172,21 @@ class Reader:
 
     def _table(self, name: str, columns: list[str] | None = None) -> pl.DataFrame:
         try:
-            return pl.read_parquet(self._files[name][:], columns=columns)
+            return decode((file[:] for file in self._files[name]), TABLES[name].schema, columns)
         except (pl.exceptions.PolarsError, OSError) as error:
             raise self._damaged(error) from None
 
     def _array(self, name: str) -> NDArray[Any]:
-        return np.asarray(np.load(self.snapshot.folder("search_index") / f"{name}.npy", mmap_mode="r"))
+        parts = self.snapshot.manifest.outputs["search_index"].parts(f"{name}.npy")
+        if not parts:
+            return self._rebuilt[name]
+        return np.asarray(np.load(self.snapshot.parts.paths(parts)[0], mmap_mode="r"))
+
+    @cached_property
+    def _rebuilt(self) -> Arrays:
+        """For a snapshot of an earlier release, whose search index has another layout."""
+        tables = ("text_units", "documents", "entities", "entity_mentions", "community_reports", "embeddings")
+        return search_arrays(*map(self.snapshot.read, tables))
 
     def _lists(self, name: str) -> Lists:
         return Lists(*(self._array(f"{name}.{part}") for part in ("starts", "rows", "weights")))
@@ -188,8 +201,8 @@ class Reader:
         )
 
 
-def _mapped(snapshot: Snapshot, table: str) -> mmap.mmap:
-    with snapshot.files(table)[0].open("rb") as file:
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 

@@ -1,14 +1,15 @@
 """The arrays that queries map into memory. A row is a position in the text unit, entity or report table."""
 
-from collections.abc import Iterable
+import io
+from collections.abc import Iterable, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
+from graphrag_assets.store.parts import Blob
 from graphrag_assets.tables import SEARCH_INDEX
 from graphrag_assets.text.terms import hashes, phrase, terms
 from graphrag_assets.text.titles import split_qualifier
@@ -18,18 +19,27 @@ _OPENING_CHARACTERS, _LONGEST_SUBJECT = 24, 24
 _K1, _B, _BATCH = 1.2, 0.75, 16_384
 
 
-def build_search_index(
+def build_search_index(tables: Sequence[pl.DataFrame], files: dict[str, Blob]) -> pl.DataFrame:
+    for name, array in search_arrays(*tables).items():
+        np.save(buffer := io.BytesIO(), np.ascontiguousarray(array))
+        files[f"{name}.npy"] = Blob(buffer.getvalue(), suffix=".npy")
+    return SEARCH_INDEX.frame({"file": name, "bytes": len(blob.data)} for name, blob in files.items()).sort(
+        "file"
+    )
+
+
+def search_arrays(
     text_units: pl.DataFrame,
     documents: pl.DataFrame,
     entities: pl.DataFrame,
     entity_mentions: pl.DataFrame,
     reports: pl.DataFrame,
     embeddings: pl.DataFrame,
-    folder: Path,
-) -> pl.DataFrame:
+) -> Arrays:
     titles = documents.select(document_id="id", title=pl.col("title").fill_null(""))
     units = (
-        text_units.join(titles.with_row_index("document"), on="document_id", maintain_order="left")
+        text_units.drop("title")
+        .join(titles.with_row_index("document"), on="document_id", maintain_order="left")
         .with_row_index("unit")
         .with_columns(is_first=pl.col("start_char") == pl.col("start_char").min().over("document"))
     )
@@ -49,13 +59,7 @@ def build_search_index(
         "subjects": _subjects(units, mentions, texts),
         **_graph(mentions, units.height, entities.height),
     }
-    files = []
-    for group, arrays in groups.items():
-        for name, array in arrays.items():
-            path = folder / f"{group}.{name}.npy"
-            np.save(path, np.ascontiguousarray(array))
-            files.append({"file": path.name, "bytes": path.stat().st_size})
-    return SEARCH_INDEX.frame(files).sort("file")
+    return {f"{group}.{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
 
 
 class Texts:

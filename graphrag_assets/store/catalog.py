@@ -115,7 +115,8 @@ def _select(table: Table, files: Mapping[str, Sequence[Path]]) -> str:
         if paths
     ]
     blanks = ", ".join(f'NULL::{_sql_type(column.dtype)} AS "{column.name}"' for column in table.columns)
-    return " UNION ALL ".join(selects) or f"SELECT NULL::VARCHAR AS collection, {blanks} WHERE false"
+    # First, and by name: it gives the order of the columns, and those that an older store lacks.
+    return " UNION ALL BY NAME ".join([f"SELECT NULL::VARCHAR AS collection, {blanks} WHERE false", *selects])
 
 
 def _view(table: Table, body: str) -> list[str]:

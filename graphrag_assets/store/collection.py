@@ -1,8 +1,6 @@
-"""One collection's folder: its lock, its assets' outputs, its snapshots and its ledger."""
+"""One collection's folder: its lock, its parts, its snapshots and its reply cache."""
 
 import json
-import shutil
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,24 +9,18 @@ from typing import Any
 import polars as pl
 
 from graphrag_assets.errors import StoreDamaged
-from graphrag_assets.store.files import file_digest, read_parquet, remove, replace_file, sync, write_parquet
+from graphrag_assets.store.files import replace_file
 from graphrag_assets.store.lock import WriterLock
-from graphrag_assets.store.snapshot import REPLIES, Manifest, Output, Snapshot
-from graphrag_assets.tables import content_id
-
-
-def _digests(folder: Path) -> dict[str, str]:
-    try:
-        return {path.name: file_digest(path) for path in sorted(folder.glob("[!.]*"))}
-    except (FileNotFoundError, IsADirectoryError, PermissionError):
-        return {}
+from graphrag_assets.store.parts import Parts
+from graphrag_assets.store.reply_cache import ReplyCache
+from graphrag_assets.store.snapshot import REPLIES, Manifest, Output, Snapshot, Stored
 
 
 class Collection:
     def __init__(self, name: str, folder: Path, lock: WriterLock, on_locked: Callable[[], None]) -> None:
         self.name = name
         self.folder = folder
-        self.outputs = folder / "outputs"
+        self.parts = Parts(folder)
         self.snapshots = folder / "snapshots"
         self.staging = folder / "staged"
         self.reply_cache = folder / "ledger.sqlite"
@@ -36,16 +28,14 @@ class Collection:
         self.state = folder / "state.json"
         self.lock = lock
         self._on_locked = on_locked
-        self._whole: set[str] = set()
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Be the collection's only writer, or raise CollectionBusy."""
         with self.lock.held():
             self._on_locked()
-            for folder in (self.outputs, self.snapshots, self.staging):
+            for folder in (self.folder / "parts", self.snapshots, self.staging):
                 folder.mkdir(parents=True, exist_ok=True)
-            self.clear_drafts()
             for leftover in self.folder.rglob(".*.draft"):
                 leftover.unlink()
             yield
@@ -54,52 +44,38 @@ class Collection:
         """Asking writes nothing, and does not get in the way of a writer that is starting."""
         return self.lock.is_held()
 
-    def clear_drafts(self) -> None:
-        for draft in self.outputs.glob("draft-*"):
-            shutil.rmtree(draft)
+    def open_cache(self, read_only: bool = False) -> ReplyCache:
+        return ReplyCache(None if read_only and not self.reply_cache.exists() else self.reply_cache)
 
-    def new_draft(self) -> Path:
-        draft = self.outputs / f"draft-{uuid.uuid4().hex}"
-        draft.mkdir(parents=True)
-        return draft
-
-    def seal(self, asset: str, draft: Path, tables: Mapping[str, pl.DataFrame]) -> tuple[str, str]:
-        """Write the tables and name the draft by its content. Gives that name and the main table's digest."""
-        for name, frame in tables.items():
-            write_parquet(frame, draft / f"{name}.parquet")
-        digests = _digests(draft)
-        folder = self.outputs / f"{asset}-{content_id(digests)}"
-        if _digests(folder) == digests:
-            shutil.rmtree(draft)
-        else:
-            remove(folder)
-            for path in (*draft.iterdir(), draft):
-                sync(path)
-            draft.rename(folder)
-            sync(self.outputs)
-        self._whole.add(folder.name)
-        return folder.name, content_id(digests[f"{asset}.parquet"])
+    def save_usage(self, usage: pl.DataFrame) -> None:
+        replace_file(self.usage, usage)
 
     def has(self, output: Output) -> bool:
-        """Whether its files are there and undamaged. A folder is named by its content."""
-        if output.folder not in self._whole:
-            self._whole.add(f"{output.asset}-{content_id(_digests(self.outputs / output.folder))}")
-        return output.folder in self._whole
+        """Whether its parts are there and undamaged."""
+        return not self.lost_part(output)
+
+    def lost_part(self, output: Output, thorough: bool = False) -> Path | None:
+        lost = (part for part in output.parts() if not self.parts.has(part, thorough))
+        return next((self.folder / part.file for part in lost), None)
 
     def keys_of(self, outputs: Iterable[Output]) -> Iterator[str]:
-        """The reply cache's entries that they were built from."""
+        """The cached replies that they were built from."""
         for output in outputs:
-            yield from self.read(output, REPLIES)["key"]
+            for batch in self.stored(output, REPLIES).batches():
+                yield from batch["key"]
+
+    def stored(self, output: Output, table: str | None = None) -> Stored:
+        return Stored(table or output.asset, output.shards, self.parts)
 
     def read(
         self, output: Output, table: str | None = None, columns: list[str] | None = None
     ) -> pl.DataFrame:
-        return read_parquet(self.outputs / output.folder / f"{table or output.asset}.parquet", columns)
+        return self.stored(output, table).read(columns)
 
     def stage(self, output: Output) -> None:
         """Make this the asset's latest materialization. Readers do not see it until it is published."""
         if self.staged(output.asset) != output:
-            replace_file(self.staging / f"{output.asset}.json", output.model_dump_json(indent=1))
+            replace_file(self.staging / f"{output.asset}.json", output.model_dump_json(exclude_defaults=True))
 
     def staged(self, asset: str) -> Output | None:
         path = self.staging / f"{asset}.json"
@@ -109,12 +85,12 @@ class Collection:
             return None
 
     def save(self, manifest: Manifest) -> None:
-        replace_file(self.snapshots / f"{manifest.id}.json", manifest.model_dump_json(indent=1))
+        replace_file(self.snapshots / f"{manifest.id}.json", manifest.model_dump_json(exclude_defaults=True))
 
     def snapshot(self, snapshot_id: str) -> Snapshot:
         path = self.snapshots / f"{snapshot_id}.json"
         try:
-            return Snapshot(self.name, Manifest.model_validate_json(path.read_bytes()), self.outputs)
+            return Snapshot(self.name, Manifest.model_validate_json(path.read_bytes()), self.parts)
         except (OSError, ValueError):
             raise StoreDamaged(
                 f"Collection {self.name!r} is damaged: {path} is lost or cannot be read. Restore it, or "

@@ -9,7 +9,7 @@ from graphrag_assets.errors import StoreDamaged
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.files import UNREADABLE, read_parquet
 from graphrag_assets.store.snapshot import Snapshot
-from graphrag_assets.tables import TABLES, USAGE, Table
+from graphrag_assets.tables import USAGE, Table
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Survey:
         return [message for messages in self.damage.values() for message in messages]
 
     def add(self, collection: Collection, published: str | None, thorough: bool) -> None:
-        """A quick look reads each file's footer. A thorough one reads every byte."""
+        """A quick look reads the files that changed since the last publish. A thorough one reads all."""
         name, problems = collection.name, []
         if published:
             try:
@@ -56,13 +56,9 @@ def damaged_table(collection: Collection, path: Path) -> StoreDamaged:
 
 
 def _whole(collection: Collection, snapshot: Snapshot, thorough: bool) -> Snapshot:
-    for table in TABLES.values():
-        for path in snapshot.files(table.name):
-            if not _opens(path, table):
-                raise damaged_table(collection, path)
-    for output in snapshot.manifest.outputs.values() if thorough else ():
-        if not collection.has(output):
-            raise damaged_table(collection, snapshot.folder(output.asset))
+    for output in snapshot.manifest.outputs.values():
+        if lost := collection.lost_part(output, thorough):
+            raise damaged_table(collection, lost)
     return snapshot
 
 

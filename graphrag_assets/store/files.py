@@ -6,6 +6,7 @@ import os
 import shutil
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import polars as pl
 
@@ -13,11 +14,13 @@ UNREADABLE = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 """What reading a lost or damaged Parquet file raises."""
 
 
-def replace_file(path: Path, content: str | pl.DataFrame) -> None:
+def replace_file(path: Path, content: str | bytes | pl.DataFrame) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
     try:
         if isinstance(content, str):
             draft.write_text(content, "utf-8")
+        elif isinstance(content, bytes):
+            draft.write_bytes(content)
         else:
             write_parquet(content, draft)
         sync(draft)
@@ -27,7 +30,7 @@ def replace_file(path: Path, content: str | pl.DataFrame) -> None:
     sync(path.parent)
 
 
-def write_parquet(frame: pl.DataFrame, path: Path) -> None:
+def write_parquet(frame: pl.DataFrame, path: Path | BinaryIO) -> None:
     # One chunk and fixed row groups, so that equal rows give equal bytes.
     frame.rechunk().write_parquet(path, row_group_size=16_384)
 
@@ -68,7 +71,7 @@ class OpenFiles(ExitStack):
         super().__init__()
         import resource
 
-        # Each collection has some forty files, and the usual soft limit is 1,024.
+        # A collection has many parts, and the usual soft limit is 1,024.
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 65_536)), hard))

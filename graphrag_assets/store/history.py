@@ -10,7 +10,6 @@ from graphrag_assets.errors import GraphRAGError, StoreDamaged, UsageError
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.damage import damaged_table
 from graphrag_assets.store.files import is_disk_full, remove
-from graphrag_assets.store.reply_cache import ReplyCache
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import History, Store
 
@@ -60,7 +59,7 @@ def rollback(store: Store, name: str, to: str | None = None) -> Snapshot:
         if target is None:
             current = history_of(store, name).current
             raise UsageError(f"Snapshot {current} of {name!r} has no earlier one to go back to.")
-        if lost := _lost_folder(collection, target):
+        if lost := _lost_part(collection, target):
             raise StoreDamaged(f"Cannot go back to snapshot {target.id}: {lost} is lost or has changed.")
 
         def point(histories: dict[str, History]) -> None:
@@ -81,9 +80,7 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
         dropped = [
             snapshot for snapshot in history_of(store, name).snapshots[::-1] if snapshot not in kept_ids
         ]
-        outputs = {
-            output.folder: output for snapshot in kept for output in snapshot.manifest.outputs.values()
-        }
+        outputs = [output for snapshot in kept for output in snapshot.manifest.outputs.values()]
 
         def forget(histories: dict[str, History]) -> None:
             histories[name].snapshots = [old for old in histories[name].snapshots if old in kept_ids]
@@ -92,9 +89,7 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
             for file in collection.snapshots.iterdir():
                 if file.stem not in kept_ids:
                     remove(file)
-            for folder in collection.outputs.iterdir():
-                if folder.name not in outputs:
-                    remove(folder)
+            collection.parts.erase_all_but(part for output in outputs for part in output.parts())
 
         # First the register, so that a crash leaves only spare files. On a full disk it has to come second.
         try:
@@ -106,9 +101,9 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
             store.update(forget, freeing=True)
         erase_files()
         _restage(collection, kept[0])
-        with _cache_errors(collection), closing(ReplyCache(collection.reply_cache)) as ledger:
-            keys = collection.keys_of(outputs.values())
-            erased, waiting = ledger.erase_all_but(keys, unfinished), ledger.unsettled()
+        with _cache_errors(collection), closing(collection.open_cache()) as cache:
+            keys = collection.keys_of(outputs)
+            erased, waiting = cache.erase_all_but(keys, unfinished), cache.unsettled()
         return Pruned(dropped, erased, max(0, size - folder_size(collection.folder)), waiting)
 
 
@@ -137,10 +132,10 @@ def _worth_keeping(store: Store, collection: Collection, keep: int) -> list[Snap
     """The published snapshot first. A damaged one cannot say which replies it needs, so nothing is erased."""
     current = store.snapshot(collection.name)
     others = [other for other in snapshots_of(store, collection.name)[::-1] if other.id != current.id]
-    if lost := _lost_folder(collection, current):
+    if lost := _lost_part(collection, current):
         raise StoreDamaged(f"Nothing is erased. {damaged_table(collection, lost)}")
     for position, other in enumerate(others[: keep - 1], 1):
-        if lost := _lost_folder(collection, other):
+        if lost := _lost_part(collection, other):
             raise StoreDamaged(
                 f"Nothing is erased. Snapshot {other.id} is damaged: {lost} is lost or has changed. "
                 f"Restore it, or erase that snapshot too with --keep {position}."
@@ -148,9 +143,9 @@ def _worth_keeping(store: Store, collection: Collection, keep: int) -> list[Snap
     return [current, *others[: keep - 1]]
 
 
-def _lost_folder(collection: Collection, snapshot: Snapshot) -> Path | None:
+def _lost_part(collection: Collection, snapshot: Snapshot) -> Path | None:
     outputs = snapshot.manifest.outputs.values()
-    return next((snapshot.folder(output.asset) for output in outputs if not collection.has(output)), None)
+    return next(filter(None, (collection.lost_part(output, thorough=True) for output in outputs)), None)
 
 
 def _restage(collection: Collection, snapshot: Snapshot) -> None:
@@ -183,6 +178,6 @@ def _cache_errors(collection: Collection) -> Iterator[None]:
         else:
             fix = "The file is damaged. Restore it, or remove it and pay again."
         raise GraphRAGError(
-            f"The old snapshots are erased, but their replies could not be erased from {collection.reply_cache}: "
-            f"{error}. {fix}"
+            f"The old snapshots are erased, but their replies could not be erased from "
+            f"{collection.reply_cache}: {error}. {fix}"
         ) from None

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -62,9 +62,9 @@ class ReplyCache:
                 f"The reply cache {path} is damaged ({error}). Restore it, or remove it and pay again."
             ) from None
 
-    def get(self, key: str) -> CacheEntry | None:
-        row = self._db.execute("SELECT * FROM entries WHERE key = ?", (key,)).fetchone()
-        return CacheEntry(*row[1:]) if row else None
+    def get_many(self, keys: Sequence[str]) -> dict[str, CacheEntry]:
+        rows = (self._db.execute("SELECT * FROM entries WHERE key = ?", (key,)).fetchone() for key in keys)
+        return {row[0]: CacheEntry(*row[1:]) for row in rows if row}
 
     def put(self, entries: Mapping[str, CacheEntry]) -> None:
         with self._db:

@@ -1,45 +1,136 @@
 """What an asset wrote, and a published set of such outputs."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.settings import Settings
-from graphrag_assets.store.files import read_parquet
-from graphrag_assets.tables import DISCARDS, FAILURES
+from graphrag_assets.store.files import UNREADABLE
+from graphrag_assets.store.parts import Part, Parts, decode
+from graphrag_assets.store.shards import positions_of, shard_of
+from graphrag_assets.tables import DISCARDS, FAILURES, TABLES
 
 REPLIES = "replies"
-"""Beside each table: the reply cache keys that it was built from."""
+"""Beside each table: the keys of the cached replies that it was built from."""
+BASES = "bases"
+"""Beside a paid table: a hash of what each item was made from, and of the code that made it."""
+SCHEMAS = {name: table.schema for name, table in TABLES.items()} | {
+    REPLIES: pl.Schema({"key": pl.String}),
+    BASES: pl.Schema({"id": pl.String, "basis": pl.String, "code": pl.String}),
+}
+_BATCH_BYTES = 4 * 2**20
+
+
+class Shard(BaseModel):
+    name: str
+    key: str = ""
+    """A hash of all that it was computed from. While that stays the same, so does the shard."""
+    parts: dict[str, Part] = {}
+    """The asset's table, by its name, and what is kept beside it. An empty table has no part."""
+    notes: dict[str, Any] = {}
+    warnings: list[str] = []
+    problems: list[str] = []
+    earlier: int = 0
 
 
 class Output(BaseModel):
-    """One asset's immutable folder of Parquet files, and what it was computed from."""
+    """One asset's parts, and what they were computed from."""
 
     asset: str
-    folder: str
+    shards: list[Shard]
     digest: str
     """Of the table alone, so that other failures or discards do not redo what lies downstream."""
     recipe: str
     """A hash of `code` and `choices`."""
     code: str = ""
-    """A hash of the stage's code and prompts. Empty if the first release wrote it."""
+    """A hash of the stage's code and prompts. Empty in format 1."""
     choices: dict[str, Any] | None = None
     """The settings that it depends on."""
-    earlier: int = 0
-    """The rows that it kept from an earlier release."""
     inputs: dict[str, str]
     rows: int
     failures: int
     discards: int
+    earlier: int = 0
+    """The rows that it kept from an earlier release."""
     problems: list[str] = []
     """What the blocking checks found."""
     warnings: list[str] = []
     notes: dict[str, Any] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, data: Any) -> Any:
+        """There, an output was a folder with one file for each table. That reads as one shard."""
+        if not isinstance(data, dict) or "folder" not in data:
+            return data
+        counts = {data["asset"]: data["rows"], **{name: data[name] for name in ("failures", "discards")}}
+        parts = {
+            name: Part(file=f"outputs/{data['folder']}/{name}.parquet", rows=rows)
+            for name, rows in (counts | {REPLIES: 0}).items()
+        }
+        return data | {"shards": [Shard(name="", parts=parts, notes=data.get("notes", {}))]}
+
+    def parts(self, table: str | None = None) -> list[Part]:
+        """Of one table, or all."""
+        return [part for shard in self.shards for name, part in shard.parts.items() if table in (None, name)]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A table of one output. Nothing is read until it is asked for."""
+
+    table: str
+    shards: Sequence[Shard]
+    files: Parts
+
+    @property
+    def schema(self) -> pl.Schema:
+        return SCHEMAS[self.table]
+
+    @property
+    def names(self) -> list[str]:
+        return [shard.name for shard in self.shards]
+
+    @property
+    def parts(self) -> list[Part]:
+        return [shard.parts[self.table] for shard in self.shards if self.table in shard.parts]
+
+    def only(self, names: Iterable[str]) -> "Stored":
+        shards = [self._by_name[name] for name in sorted(set(names)) if name in self._by_name]
+        return Stored(self.table, shards, self.files)
+
+    def of_documents(self, ids: pl.Series) -> "Stored":
+        """For a table that is sharded by document: the shards that hold these."""
+        return self.only(shard_of(positions_of(ids), self.names))
+
+    def paths(self) -> list[Path]:
+        return self.files.paths(self.parts)
+
+    def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        return decode(self.paths(), self.schema, columns)
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
+        """A few parts at a time. There is always at least one batch."""
+        waiting: list[Path] = []
+        size = 0
+        for part, path in zip(self.parts, self.paths(), strict=True):
+            if size > _BATCH_BYTES:
+                yield decode(waiting, self.schema, columns)
+                waiting, size = [], 0
+            waiting.append(path)
+            size += part.bytes or 0
+        yield decode(waiting, self.schema, columns)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Shard]:
+        return {shard.name: shard for shard in self.shards}
 
 
 class Manifest(BaseModel):
@@ -59,12 +150,16 @@ class Manifest(BaseModel):
     def warnings(self) -> list[str]:
         return [text for output in self.outputs.values() for text in output.warnings]
 
+    @property
+    def parts(self) -> list[Part]:
+        return [part for output in self.outputs.values() for part in output.parts()]
+
 
 @dataclass(frozen=True)
 class Snapshot:
     collection: str
     manifest: Manifest
-    outputs_folder: Path
+    parts: Parts
 
     @property
     def id(self) -> str:
@@ -75,19 +170,19 @@ class Snapshot:
         """What it was built with, less any setting of a later release."""
         return Settings(**{k: v for k, v in self.manifest.settings.items() if k in Settings.model_fields})
 
-    def folder(self, asset: str) -> Path:
-        return self.outputs_folder / self.manifest.outputs[asset].folder
+    def stored(self, table: str) -> Stored:
+        """A table is one asset's, except for those that every asset adds to."""
+        shared = table in (FAILURES.name, DISCARDS.name, REPLIES)
+        outputs = [output for asset, output in self.manifest.outputs.items() if shared or asset == table]
+        return Stored(table, [shard for output in outputs for shard in output.shards], self.parts)
 
     def files(self, table: str) -> list[Path]:
-        """A table is one file, except for those that every asset adds to."""
-        shared = table in (FAILURES.name, DISCARDS.name, REPLIES)
-        assets = [asset for asset in self.manifest.outputs if shared or asset == table]
-        return [self.folder(asset) / f"{table}.parquet" for asset in assets]
+        return self.stored(table).paths()
 
-    def read(self, table: str, columns: list[str] | None = None) -> pl.DataFrame:
+    def read(self, table: str, columns: Sequence[str] | None = None) -> pl.DataFrame:
         try:
-            return pl.concat([read_parquet(path, columns) for path in self.files(table)])
-        except (OSError, pl.exceptions.ComputeError):
+            return self.stored(table).read(columns)
+        except UNREADABLE:
             raise GraphRAGError(
                 f"Snapshot {self.id} of {self.collection!r} has lost its {table} table, or it is damaged. "
                 "If it was pruned, open the index again; otherwise run `index`."

@@ -21,7 +21,7 @@ from graphrag_assets.store.lock import WriterLock
 from graphrag_assets.store.snapshot import Manifest, Snapshot
 from graphrag_assets.tables import content_id
 
-FORMAT = 1
+FORMAT = 2
 
 
 class History(BaseModel):

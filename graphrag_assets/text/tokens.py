@@ -1,11 +1,12 @@
 """Counting tokens: with tiktoken where its vocabulary can be had, else by a cautious estimate."""
 
 import re
+from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cache
 from threading import Thread
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from graphrag_assets.errors import GraphRAGError
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 ESTIMATE = "estimate"
 _DOWNLOAD_SECONDS = 30
+_ADOPTED: dict[str, "tiktoken.Encoding"] = {}
 # Up to seven Latin letters, three digits, three letters of another alphabet, or any other character.
 _PIECE = re.compile(r"[A-Za-z]{1,7}|\d{1,3}|[\u0370-\u06ff]{1,3}|\n+|\s{2,16}|\S")
 
@@ -51,10 +53,27 @@ def counter_for(model: str) -> TokenCounter:
     return TokenCounter(name)
 
 
+def vocabulary_of(counter: TokenCounter) -> dict[str, Any] | None:
+    """For a worker, which may have neither tiktoken's cache nor a way to fill it."""
+    if counter.name == ESTIMATE:
+        return None
+    encoding = _encoding(counter.name)
+    parts = ("pat_str", "mergeable_ranks", "special_tokens")
+    return {"name": counter.name} | {part: getattr(encoding, f"_{part}") for part in parts}
+
+
+def adopt_vocabulary(vocabulary: Mapping[str, Any]) -> None:
+    import tiktoken
+
+    _ADOPTED[vocabulary["name"]] = tiktoken.Encoding(**vocabulary)
+
+
 @cache
 def _encoding(name: str) -> "tiktoken.Encoding":
     import tiktoken
 
+    if name in _ADOPTED:
+        return _ADOPTED[name]
     loaded: Future[tiktoken.Encoding] = Future()
 
     def load() -> None:

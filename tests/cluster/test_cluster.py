@@ -32,8 +32,8 @@ ray.get(limiter.acquire.remote(1, Limits()))
 """
 # However little work there is.
 ALWAYS_SPREAD = """
-import graphrag_assets.work, graphrag_assets.cli
-graphrag_assets.work._WORTH_JOINING = 0
+import graphrag_assets.indexing.scheduler, graphrag_assets.cli
+graphrag_assets.indexing.scheduler._WORTH_SENDING = 0
 graphrag_assets.cli.main()
 """
 
@@ -99,7 +99,7 @@ def test_local_extraction_and_embedding_spread_and_give_the_same_index(cluster, 
         ALWAYS_SPREAD, *project.arguments(["index", project.source, "--ray-address", cluster.address])
     )
     outputs = project.store.snapshot("default").manifest.outputs
-    assert outputs["mentions"].notes["batches_on_ray"] and outputs["embeddings"].notes["batches_on_ray"]
+    assert outputs["mentions"].notes["shards_on_ray"] and outputs["embeddings"].notes["shards_on_ray"]
     tables = ("entities", "relationships", "embeddings")
     assert project.graph(tables) == twin.graph(tables)
 

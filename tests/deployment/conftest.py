@@ -1,7 +1,6 @@
 import dagster as dg
 import pytest
 
-from graphrag_assets.llm.transport import Direct
 from tests.deployment.location import Location
 from tests.project import MODEL
 from tests.stories import MILL
@@ -12,7 +11,6 @@ def site(tmp_path, monkeypatch):
     location = Location(tmp_path).declare(mill=MODEL).fill("mill", MILL)
     for name, value in location.variables.items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr("graphrag_assets.llm.engine.Fanout", lambda *_: Direct())
     with dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}}) as location.instance:
         yield location
 

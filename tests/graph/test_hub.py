@@ -8,11 +8,9 @@ from graphrag_assets.graph.communities.hierarchy import find_communities
 from graphrag_assets.graph.merging import merge as merging
 from graphrag_assets.graph.reports.writing import write_reports
 from graphrag_assets.graph.resolution import resolve_names
-from graphrag_assets.llm.engine import Engine
-from graphrag_assets.llm.transport import Direct
+from graphrag_assets.indexing.scheduler import Scheduler
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import CLAIMS, MENTIONS, NAME_EMBEDDINGS
-from graphrag_assets.work import Work
 
 CHUNKS = 30_000
 
@@ -27,16 +25,19 @@ def mentions_in(chunk):
 def test_prompts_stay_within_the_budget_and_tables_grow_linearly(server):
     settings = Settings(model="stand-in")
     mentions = MENTIONS.frame(row for chunk in range(CHUNKS) for row in mentions_in(chunk))
-    with closing(Engine(settings, transport=Direct())) as engine:
-        work = Work(settings, engine)
-        aliases = resolve_names(mentions, NAME_EMBEDDINGS.frame(), work)
-        related = merging.resolve_relationship_mentions(mentions, aliases, work)
+    with closing(Scheduler(settings)) as scheduler:
+        context = scheduler.context()
+        aliases = resolve_names(mentions, NAME_EMBEDDINGS.frame(), context)
+        related = merging.resolve_relationship_mentions(mentions, aliases, context)
         named = merging.resolve_entity_mentions(mentions, aliases)
-        entities = merging.merge_entities(named, related, aliases, work)
-        relationships = merging.merge_relationships(related, entities, work)
-        communities = find_communities(entities, relationships, work)
-        reports = write_reports(communities, entities, relationships, CLAIMS.frame(), work)
+        entities = merging.merge_entities(named, related, aliases, context)
+        relationships = merging.merge_relationships(related, entities, context)
+        communities = find_communities(entities, relationships, context)
+        reports = write_reports(communities, entities, relationships, CLAIMS.frame(), context)
     assert entities.filter(title="Orla Mill").select("frequency", "degree").row(0) == (CHUNKS, CHUNKS)
-    assert max(work.counter.count(call.prompt) for call in server.calls) <= 1.02 * settings.context_tokens
+    assert max(context.counter.count(call.prompt) for call in server.calls) <= 1.02 * settings.context_tokens
     assert sum(table["text_unit_ids"].list.len().sum() for table in (entities, relationships)) == 3 * CHUNKS
-    assert reports.height == communities.filter(pl.col("size") > 1).height > 0 and not work.failures
+    assert (
+        reports.height == communities.filter(pl.col("size") > 1).height > 0
+        and not context.diagnostics.failures
+    )

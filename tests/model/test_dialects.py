@@ -11,11 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphrag_assets.errors import BudgetReached, GraphRAGError
-from graphrag_assets.llm.engine import Engine
+from graphrag_assets.indexing.scheduler import Scheduler
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.openai.dialect import Dialect, dump_dialects, load_dialects
 from graphrag_assets.llm.task import Prose, Task
-from graphrag_assets.llm.transport import Direct
 from graphrag_assets.settings import Settings
 from tests.fake_openai import Reply, error
 from tests.stories import MILL, villages
@@ -25,17 +24,15 @@ LIMIT_REACHED = "Could not finish the message because max_tokens or model output
 
 
 def talk(*prompts, **settings):
-    """The replies to some prompts, sent together, and the engine that sent them."""
+    """The replies to some prompts, sent together, and the scheduler that sent them."""
     replies = []
 
     async def ask(prompt):
-        replies.append((await engine.client.complete(TALK, [{"role": "user", "content": prompt}]))[0].text)
+        replies.append((await scheduler.client.complete(TALK, [{"role": "user", "content": prompt}]))[0].text)
 
-    with closing(
-        Engine(Settings(**{"model": "stand-in", "retry_wait": 0.01} | settings), transport=Direct())
-    ) as engine:
-        engine.run([ask(prompt) for prompt in prompts])
-    return replies, engine
+    with closing(Scheduler(Settings(**{"model": "stand-in", "retry_wait": 0.01} | settings))) as scheduler:
+        scheduler.context().jobs.concurrently(prompts, ask)
+    return replies, scheduler
 
 
 @pytest.mark.parametrize(
@@ -195,10 +192,10 @@ def test_a_server_that_is_still_writing_is_not_timed_out_again_and_the_user_is_t
         return Reply("A word. " * 20, pause=0.05)
 
     server.intercept = write_slowly
-    replies, engine = talk("a", timeout=0.3)
+    replies, scheduler = talk("a", timeout=0.3)
     assert replies == [("A word. " * 20).strip()] and len(server.asked("other")) <= 5
     assert [call.prompt for call in server.calls].count("a") == 2
-    assert "raise the setting timeout" in engine.warnings[0]
+    assert "raise the setting timeout" in scheduler.coordinator.warnings[0]
 
 
 def test_a_server_that_is_silent_until_it_is_done_gets_longer(server):

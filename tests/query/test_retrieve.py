@@ -211,17 +211,18 @@ def test_an_open_index_outlives_a_new_snapshot_and_its_own_pruning(build, projec
 
 def test_a_damaged_search_index_says_how_to_mend_it(build, project):
     build(MILLS)
-    (project.store.snapshot("default").folder("search_index") / "unit.vectors.npy").write_bytes(b"")
+    for part in project.store.collection("default").folder.glob("parts/search_index/*"):
+        part.write_bytes(b"")
     with pytest.raises(GraphRAGError, match="Run `index`"):
         Index.open(project.store.root)
 
 
 def test_the_search_index_is_the_same_byte_for_byte(tmp_path):
-    folders = []
+    parts = []
     for name, rows in (("one", CINEMA), ("two", CINEMA[::-1])):
         project = Project(tmp_path / name).write({"rows.jsonl": "\n".join(map(json.dumps, rows))})
-        folders.append(project.index(dagster=False).folder("search_index"))
-    one, two = ({path.name: path.read_bytes() for path in folder.glob("*.npy")} for folder in folders)
+        parts.append(project.index(dagster=False).manifest.outputs["search_index"].parts())
+    one, two = parts
     assert one and one == two
 
 

@@ -3,7 +3,7 @@
 from graphrag_assets.graph.resolution import resolve_names
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import MENTIONS, NAME_EMBEDDINGS
-from graphrag_assets.work import Work
+from tests.contexts import context_for
 
 
 def mention(name, type="other", document="a", description="", main=False):
@@ -11,11 +11,13 @@ def mention(name, type="other", document="a", description="", main=False):
     return row | {"strength": 10.0 if main else None}
 
 
-def resolve(mentions, work=None):
-    return resolve_names(MENTIONS.frame(mentions), NAME_EMBEDDINGS.frame(), work or Work(Settings()))
+def resolve(mentions, context=None):
+    return resolve_names(
+        MENTIONS.frame(mentions), NAME_EMBEDDINGS.frame(), context or context_for(Settings())
+    )
 
 
-def titles(mentions, work=None):
+def titles(mentions, context=None):
     """The title of the entity that each name means, by document and name."""
-    rows = resolve(mentions, work).select("document_id", "name", "title").iter_rows()
+    rows = resolve(mentions, context).select("document_id", "name", "title").iter_rows()
     return {(document, name): title for document, name, title in rows}

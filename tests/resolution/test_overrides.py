@@ -3,24 +3,24 @@ import pytest
 from graphrag_assets.errors import UsageError
 from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.settings import Settings
-from graphrag_assets.work import Work
+from tests.contexts import context_for
 from tests.resolution.resolving import mention, resolve, titles
 
 
 @pytest.fixture
 def overriding(tmp_path):
-    def work(text):
+    def context(text):
         path = tmp_path / "overrides.toml"
         path.write_text(text, "utf-8")
-        return Work(Settings(overrides=path))
+        return context_for(Settings(overrides=path))
 
-    return work
+    return context
 
 
 def test_a_merge_beats_every_rule_and_its_first_name_is_the_title(overriding):
     names = ["Orla 7", "Orla 8", "Smith", "Anna Smith"]
-    work = overriding('merge = [["Orla 8", "orla 7", "Smith"]]')
-    aliases = resolve([mention(name, "person") for name in names], work)
+    context = overriding('merge = [["Orla 8", "orla 7", "Smith"]]')
+    aliases = resolve([mention(name, "person") for name in names], context)
     assert aliases.select("name", "title", "reason").rows() == [
         ("Anna Smith", "Anna Smith", None),
         ("Orla 7", "Orla 8", "override: listed under merge"),
@@ -42,8 +42,8 @@ def test_a_merge_beats_every_rule_and_its_first_name_is_the_title(overriding):
 def test_names_kept_apart_meet_neither_directly_nor_through_a_third(overriding, one, other, between):
     mentions = [mention(name, "person", "b" if "(" in name else "a") for name in (one, other, between)]
 
-    def are_merged(work):
-        ids = dict(resolve(mentions, work).select("name", "entity_id").iter_rows())
+    def are_merged(context):
+        ids = dict(resolve(mentions, context).select("name", "entity_id").iter_rows())
         return ids[one] == ids[other]
 
     assert are_merged(None)
@@ -51,9 +51,9 @@ def test_names_kept_apart_meet_neither_directly_nor_through_a_third(overriding, 
 
 
 def test_a_name_that_matches_nothing_is_warned_of(overriding):
-    work = overriding('merge = [["Orla Mil", "Tarn Mill"]]')
-    assert titles([mention("Tarn Mill")], work) == {("a", "Tarn Mill"): "Tarn Mill"}
-    [warning] = work.warnings
+    context = overriding('merge = [["Orla Mil", "Tarn Mill"]]')
+    assert titles([mention("Tarn Mill")], context) == {("a", "Tarn Mill"): "Tarn Mill"}
+    [warning] = context.diagnostics.warnings
     assert "'Orla Mil'" in warning and "Tarn" not in warning
 
 

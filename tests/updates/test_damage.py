@@ -65,9 +65,9 @@ def test_a_sheet_that_lost_its_text_column_keeps_its_documents(project, server):
 @pytest.mark.parametrize("asset", ["documents", "entities", "communities", "search_index"])
 @pytest.mark.parametrize("harm", ["lost", "cut short"])
 def test_index_rebuilds_a_damaged_table_without_a_call(project, server, asset, harm):
-    folder = project.write(MILL).ask_model().folder(asset)
+    [part] = project.write(MILL).ask_model().files(asset)
     before = project.graph()
-    shutil.rmtree(folder) if harm == "lost" else (folder / f"{asset}.parquet").write_bytes(b"PAR1")
+    shutil.rmtree(part.parent) if harm == "lost" else part.write_bytes(b"PAR1")
     server.calls.clear()
     project.ask_model()
     assert project.graph() == before and server.calls == []
@@ -77,11 +77,11 @@ def test_index_rebuilds_a_damaged_table_without_a_call(project, server, asset, h
 @pytest.mark.parametrize(
     ("pattern", "command", "words"),
     [
-        ("outputs/entity_mentions-*/replies.parquet", ["prune"], "Nothing is erased"),
+        ("parts/mentions/*", ["prune"], "Nothing is erased"),
         ("usage.parquet", ["diff"], "index --collection default"),
         ("ledger.sqlite", ["prune"], "ledger"),
         ("snapshots/*.json", ["prune"], "drop --collection default"),
-        ("outputs/entities-*/entities.parquet", ["export", "graphml", "--out", "{}/g.xml"], "run `index`"),
+        ("parts/entities/*", ["export", "graphml", "--out", "{}/g.xml"], "run `index`"),
     ],
 )
 def test_a_damaged_file_is_named_with_its_mend(project, server, pattern, command, words):

@@ -48,7 +48,7 @@ def test_diff_names_what_changed_and_what_it_cost(project, two):
     assert changes["documents"] == {"added": 1, "changed": 0, "removed": 1, "unchanged": 3}
     assert changes["names"]["entities"]["added"] == ["Quillon Abbey"]
     assert changes["names"]["entities"]["removed"] == ["Zyxxaquil Ormsby"]
-    assert changes["usage"]["calls"] == project.build.engine.client.usage.calls
+    assert changes["usage"]["calls"] == project.build.spent.calls
     assert project.cli("diff", two[1], two[0], "--json").json["names"]["documents"]["added"] == ["secret.txt"]
     markdown = project.cli("diff", "--markdown").stdout
     assert "| documents | 1 | 0 | 1 | 3 |" in markdown and "`` `new`.txt ``" in markdown

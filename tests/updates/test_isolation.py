@@ -31,8 +31,8 @@ def scramble(content):
 HARMS = {
     "folder": shutil.rmtree,
     "manifest": overwrite("snapshots/*.json", lambda content: content[:40]),
-    "table": overwrite("outputs/*/documents.parquet", lambda content: content[:-20]),
-    "rows": overwrite("outputs/*/documents.parquet", scramble),
+    "table": overwrite("parts/documents/*", lambda content: content[:-20]),
+    "rows": overwrite("parts/documents/*", scramble),
     "usage": overwrite("usage.parquet", lambda content: b""),
     "state": overwrite("state.json", lambda content: b""),
 }

@@ -114,7 +114,7 @@ def test_refresh_is_priced_and_then_equals_a_fresh_build(released, server, rewor
     assert released.graph() == fresh.graph()
     server.calls.clear()
     index(released, "--refresh")
-    assert server.calls == []
+    assert server.jobs == []
 
 
 def test_the_users_own_change_of_a_setting_still_applies_to_everything(released, server, reword):

@@ -7,9 +7,10 @@ from typing import Any
 import igraph
 import polars as pl
 
+from graphrag_assets.context.context import Context
 from graphrag_assets.graph.communities.leiden import fresh_partition, pinned_partition
+from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import COMMUNITIES, RELATIONSHIPS, content_id
-from graphrag_assets.work import Work
 
 _DRIFT = 0.02
 # An entity may move when so much of its edges' weight has changed. One more edge does not unseat a hub.
@@ -17,8 +18,14 @@ _UNSETTLED = 1 / 3
 _EDGE_COLUMNS = ["id", "source_id", "target_id", "weight"]
 
 
-def find_communities(entities: pl.DataFrame, relationships: pl.DataFrame, work: Work) -> pl.DataFrame:
-    settings, previous = work.settings, work.place.previous
+def cluster_stored(entities: Stored, relationships: Stored, context: Context) -> pl.DataFrame:
+    return find_communities(
+        entities.read(["id", "text_unit_ids"]), relationships.read(_EDGE_COLUMNS), context
+    )
+
+
+def find_communities(entities: pl.DataFrame, relationships: pl.DataFrame, context: Context) -> pl.DataFrame:
+    settings, previous = context.settings, context.driver.previous
     graph = _graph(relationships)
     if not graph.vcount():
         return COMMUNITIES.frame()
@@ -37,7 +44,7 @@ def find_communities(entities: pl.DataFrame, relationships: pl.DataFrame, work: 
         for node, label in enumerate(membership):
             groups[label].append(node)
         if parent is None:
-            _watch_modularity(part, membership, free is not None, work)
+            _watch_modularity(part, membership, free is not None, context)
         elif len(groups) == 1:
             continue
         else:
@@ -49,7 +56,7 @@ def find_communities(entities: pl.DataFrame, relationships: pl.DataFrame, work: 
             if len(members) > settings.max_community_size:
                 waiting.append((part.induced_subgraph(nodes, "create_from_scratch"), row))
     communities = COMMUNITIES.frame(rows)
-    work.notes["levels"] = rows[-1]["level"] + 1
+    context.diagnostics.notes["levels"] = rows[-1]["level"] + 1
     return COMMUNITIES.conform(communities.drop("rank").join(_ranks(communities, entities), on="id")).sort(
         "level", "id"
     )
@@ -88,13 +95,13 @@ def _unsettled(old: pl.DataFrame, new: pl.DataFrame) -> set[str]:
     return set(sums.filter(pl.col("change") > _UNSETTLED * pl.col("total"))["entity"])
 
 
-def _watch_modularity(graph: igraph.Graph, membership: list[int], pinned: bool, work: Work) -> None:
-    ours = work.notes["modularity"] = round(graph.modularity(membership, weights="weight"), 4)
+def _watch_modularity(graph: igraph.Graph, membership: list[int], pinned: bool, context: Context) -> None:
+    ours = context.diagnostics.notes["modularity"] = round(graph.modularity(membership, weights="weight"), 4)
     if pinned:
-        fresh = graph.modularity(fresh_partition(graph, work.settings.seed), weights="weight")
-        work.notes["fresh_modularity"] = round(fresh, 4)
+        fresh = graph.modularity(fresh_partition(graph, context.settings.seed), weights="weight")
+        context.diagnostics.notes["fresh_modularity"] = round(fresh, 4)
         if fresh - ours > _DRIFT:
-            work.warn(
+            context.diagnostics.warn(
                 f"Communities have drifted: modularity is {ours:.3f}, and a fresh clustering gives "
                 f"{fresh:.3f}. Run `index --recluster` when you can afford new reports."
             )

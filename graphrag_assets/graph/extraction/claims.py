@@ -8,15 +8,15 @@ from typing import Annotated, Any, Literal
 import polars as pl
 from pydantic import BaseModel, BeforeValidator, Field
 
+from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.grounding import locate
-from graphrag_assets.graph.extraction.units import Unit, halves, titled_units
+from graphrag_assets.graph.extraction.units import Unit, halves, units_of
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.tables import CLAIMS, content_id
 from graphrag_assets.text.normalise import marked_key, name_key
 from graphrag_assets.text.sentences import one_line
-from graphrag_assets.work import Work
 
 
 def _status(value: object) -> str:
@@ -44,19 +44,14 @@ CLAIM = Task("claims", FoundClaims, cap=1800, role="extraction")
 
 def extract_claims(
     text_units: pl.DataFrame,
-    documents: pl.DataFrame,
     entity_mentions: pl.DataFrame,
-    entities: pl.DataFrame,
-    work: Work,
+    context: Context,
 ) -> pl.DataFrame:
-    if not work.settings.claims:
+    if not context.settings.claims:
         return CLAIMS.frame()
     named: dict[str, dict[str, str]] = defaultdict(dict)
-    subjects = entity_mentions.join(
-        entities, left_on="entity_id", right_on="id", how="semi", maintain_order="left"
-    )
     listed = set()
-    for unit_id, name, entity_id in subjects.select("text_unit_id", "name", "entity_id").iter_rows():
+    for unit_id, name, entity_id in entity_mentions.select("text_unit_id", "name", "entity_id").iter_rows():
         # One spelling of a name is enough for the prompt.
         if (spelling := (unit_id, marked_key(name), entity_id)) not in listed:
             listed.add(spelling)
@@ -67,29 +62,28 @@ def extract_claims(
             "title": unit.title,
             "text": unit.text,
             "known": "; ".join(sorted(named[unit.id])),
-            "claim_subject": work.settings.claim_subject,
+            "claim_subject": context.settings.claim_subject,
         }
-        replies = await work.once.ask(CLAIM.sized(unit.n_tokens), values, halves)
+        replies = await context.cache.ask(CLAIM.sized(unit.n_tokens), values, halves)
         for reply in replies:
-            discard_skipped(reply, unit.document_id, work)
-        rows = (_row(claim, unit, named[unit.id], work) for reply in replies for claim in reply.claims)
+            discard_skipped(reply, unit.document_id, context)
+        rows = (_row(claim, unit, named[unit.id], context) for reply in replies for claim in reply.claims)
         return [row for row in rows if row]
 
-    units = [unit for unit in titled_units(text_units, documents) if unit.id in named]
-    found = work.each(units, ask, Unit.describe)
+    units = [unit for unit in units_of(context.kept.rest(text_units, "document_id")) if unit.id in named]
+    found = context.jobs.each(units, ask, Unit.describe)
     # Neighbouring chunks overlap, and may both hold a claim.
-    return CLAIMS.frame(row for rows in found for row in rows or []).unique(
-        "id", keep="first", maintain_order=True
-    )
+    claims = CLAIMS.frame(row for rows in found for row in rows or [])
+    return context.kept.beside(claims.unique("id", keep="first", maintain_order=True), "document_id")
 
 
-def _row(claim: FoundClaim, unit: Unit, entities: dict[str, str], work: Work) -> dict[str, Any] | None:
+def _row(claim: FoundClaim, unit: Unit, entities: dict[str, str], context: Context) -> dict[str, Any] | None:
     subject, span = _entity(claim.subject, entities), locate(claim.quote, unit.text)
     if not (subject and span):
         reason = "its quote is not in the chunk" if subject else "its subject is no entity of the chunk"
-        work.discard(claim.description or claim.subject, unit.document_id, reason)
+        context.diagnostics.discard(claim.description or claim.subject, unit.document_id, reason)
         return None
-    screen = Screen(work, unit.text, unit.document_id, CLAIM)
+    screen = Screen(context, unit.text, unit.document_id, CLAIM)
     if screen.rejects(claim.description, "it", claim.description):
         return None
     quote, kind, target = unit.text[span[0] : span[1]], claim.type.lower(), _entity(claim.object, entities)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field
 
+from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.grounding import Ground
 from graphrag_assets.graph.extraction.local.blind_spots import blind_spot
 from graphrag_assets.graph.extraction.local.names import names_by_sentence
@@ -17,7 +18,6 @@ from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
 from graphrag_assets.llm.task import Task
 from graphrag_assets.text.normalise import comparable, is_written, marked_key, name_key
 from graphrag_assets.text.sentences import Span, one_line
-from graphrag_assets.work import Work
 
 Row = dict[str, Any]
 _LONGEST_LABEL = 300
@@ -53,21 +53,21 @@ EXTRACT = Task("extract", Extraction, cap=2400, role="extraction")
 GLEAN = Task("glean", Extraction, cap=1200, role="extraction")
 
 
-async def model_mentions(unit: Unit, entity_types: Sequence[str], work: Work) -> list[Row]:
-    settings = work.settings
+async def model_mentions(unit: Unit, entity_types: Sequence[str], context: Context) -> list[Row]:
+    settings = context.settings
     values = {
         "title": unit.title,
         "text": unit.text,
         "entity_types": ", ".join(entity_types),
         "max_relationships": settings.max_relationships,
     }
-    found = _Found(unit, work)
+    found = _Found(unit, context)
     # Before the first call, when the driver would otherwise sit waiting for Ray to start.
     aimed = settings.gleanings and settings.gleaning == "aimed"
     sighted = cache(lambda: _sighted(unit) if aimed else None)
-    if not work.engine.dry:
+    if not context.cache.dry:
         sighted()
-    for reply in await work.once.ask(EXTRACT.sized(unit.n_tokens), values, halves):
+    for reply in await context.cache.ask(EXTRACT.sized(unit.n_tokens), values, halves):
         found.add(reply)
     for _ in range(settings.gleanings):
         known = found.names()
@@ -77,12 +77,12 @@ async def model_mentions(unit: Unit, entity_types: Sequence[str], work: Work) ->
         present = f" {name_key(text)} "
         names = [name for name in known if text is unit.text or _shares_word(name_key(name), present)]
         try:
-            for reply in await work.once.ask(
+            for reply in await context.cache.ask(
                 GLEAN, values | {"text": text, "known": "; ".join(names)}, halves
             ):
                 found.add(reply)
         except JobFailed as fault:
-            work.job_failed(
+            context.jobs.failed(
                 *unit.describe(), type(fault)(f"gleaning failed, and the first pass is kept: {fault}")
             )
         if found.names() == known:
@@ -116,10 +116,10 @@ def _shares_word(key: str, text: str) -> bool:
 class _Found:
     """One chunk's mentions so far. What the chunk does not support is discarded as it arrives."""
 
-    def __init__(self, unit: Unit, work: Work) -> None:
-        self._unit, self._work = unit, work
-        self._screen = Screen(work, f"{unit.title} {unit.text}", unit.document_id, EXTRACT, GLEAN)
-        self._ground = Ground(unit.text, unit.title, self._screen.prompt, bool(work.settings.language))
+    def __init__(self, unit: Unit, context: Context) -> None:
+        self._unit, self._context = unit, context
+        self._screen = Screen(context, f"{unit.title} {unit.text}", unit.document_id, EXTRACT, GLEAN)
+        self._ground = Ground(unit.text, unit.title, self._screen.prompt, bool(context.settings.language))
         self.entities: dict[str, Row] = {}
         """By spelling. Only resolution merges names, since it records why and obeys the overrides."""
         self.relationships: dict[tuple[str, str, str], Row] = {}
@@ -132,7 +132,7 @@ class _Found:
         return list(first.values())
 
     def add(self, reply: Extraction) -> None:
-        discard_skipped(reply, self._unit.document_id, self._work)
+        discard_skipped(reply, self._unit.document_id, self._context)
         spellings = Counter(map(name_key, {entity.name for entity in reply.entities}))
         for entity in reply.entities:
             if name := self._ground.spelling(entity.name, entity.description):
@@ -142,7 +142,7 @@ class _Found:
                 self._add_entity(name, entity.type, entity.description)
             else:
                 self._discard(entity.name, "the chunk does not name it")
-        room = self._work.settings.max_relationships
+        room = self._context.settings.max_relationships
         for relationship in reply.relationships:
             label = f"{relationship.source} > {relationship.target}"
             source, target = self._end(relationship.source), self._end(relationship.target)
@@ -192,4 +192,4 @@ class _Found:
         return True
 
     def _discard(self, item: str, reason: str) -> None:
-        self._work.discard(item[:_LONGEST_LABEL], self._unit.document_id, reason)
+        self._context.diagnostics.discard(item[:_LONGEST_LABEL], self._unit.document_id, reason)

@@ -20,10 +20,9 @@ class Unit(NamedTuple):
         return self.id, self.document_id
 
 
-def titled_units(text_units: pl.DataFrame, documents: pl.DataFrame) -> list[Unit]:
-    titles = documents.select(document_id="id", title=pl.col("title").fill_null(""))
-    joined = text_units.join(titles, on="document_id", maintain_order="left")
-    return [Unit(*row) for row in joined.select(Unit._fields).iter_rows()]
+def units_of(text_units: pl.DataFrame) -> list[Unit]:
+    titled = text_units.with_columns(pl.col("title").fill_null(""))
+    return [Unit(*row) for row in titled.select(Unit._fields).iter_rows()]
 
 
 def halves(values: Mapping[str, object]) -> list[Mapping[str, object]]:

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 from pydantic import Field
 
+from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.local.sentence_scores import sentence_score
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.tables import content_id
-from graphrag_assets.work import Work
 
 _FEW, _SHORT_TOKENS = 3, 120
 
@@ -28,13 +28,15 @@ class Summaries(Salvageable):
 SUMMARISE = Task("summarise", Summaries, cap=250, role="summary")
 
 
-def describe(subjects: pl.DataFrame, mentions: pl.DataFrame, work: Work, sentences: int) -> pl.DataFrame:
+def describe(
+    subjects: pl.DataFrame, mentions: pl.DataFrame, context: Context, sentences: int
+) -> pl.DataFrame:
     """`id` and `description` for each subject. The local method quotes at most so many sentences."""
-    told = work.kept.rest(mentions).filter(pl.col("description") != "")
+    told = context.kept.rest(mentions).filter(pl.col("description") != "")
     described = (
-        _summarised(subjects, told, work) if work.settings.model else _quoted(subjects, told, sentences)
+        _summarised(subjects, told, context) if context.settings.model else _quoted(subjects, told, sentences)
     )
-    described = work.kept.beside(described, "id")
+    described = context.kept.beside(described, "id")
     return subjects.join(described, on="id", how="left").select("id", pl.col("description").fill_null(""))
 
 
@@ -51,21 +53,21 @@ def _quoted(subjects: pl.DataFrame, mentions: pl.DataFrame, sentences: int) -> p
     return ranked.group_by("id").agg(text.filter(is_new).head(sentences).str.join(" "))
 
 
-def _summarised(subjects: pl.DataFrame, mentions: pl.DataFrame, work: Work) -> pl.DataFrame:
+def _summarised(subjects: pl.DataFrame, mentions: pl.DataFrame, context: Context) -> pl.DataFrame:
     notes = (
         mentions.group_by("id").agg(pl.col("description").unique().sort()).join(subjects, on="id").sort("id")
     )
     many = notes.filter(pl.col("description").list.len() > _FEW)
-    budget = work.settings.context_tokens // 4
+    budget = context.settings.context_tokens // 4
     pending = {
-        (subject_id, subject): [work.counter.clip(note, budget // 4) for note in listed]
+        (subject_id, subject): [context.counter.clip(note, budget // 4) for note in listed]
         for subject_id, listed, subject in many.iter_rows()
-        if len(listed) > _SHORT_TOKENS or work.counter.count(" ".join(listed)) > _SHORT_TOKENS
+        if len(listed) > _SHORT_TOKENS or context.counter.count(" ".join(listed)) > _SHORT_TOKENS
     }
-    work.notes["summarised"] = len(pending)
+    context.diagnostics.notes["summarised"] = len(pending)
     done: dict[str, str] = {}
     while pending:
-        pending = _reduce(pending, budget, work)
+        pending = _reduce(pending, budget, context)
         done |= {key[0]: listed[0] for key, listed in pending.items() if len(listed) == 1}
         pending = {key: listed for key, listed in pending.items() if len(listed) > 1}
     summaries = pl.DataFrame(
@@ -76,14 +78,14 @@ def _summarised(subjects: pl.DataFrame, mentions: pl.DataFrame, work: Work) -> p
 
 
 def _reduce(
-    pending: dict[tuple[str, str], list[str]], budget: int, work: Work
+    pending: dict[tuple[str, str], list[str]], budget: int, context: Context
 ) -> dict[tuple[str, str], list[str]]:
     """One level of each subject's tree: every group of notes becomes one note."""
     reduced: dict[tuple[str, str], list[str]] = {key: [] for key in pending}
     jobs = []
     for key, notes in pending.items():
         sized = [
-            (int(content_id(note), 16), work.counter.count(note) + 2, note) for note in sorted(set(notes))
+            (int(content_id(note), 16), context.counter.count(note) + 2, note) for note in sorted(set(notes))
         ]
         for group in _groups(sized, budget):
             if len(group) == 1:
@@ -91,15 +93,17 @@ def _reduce(
             else:
                 jobs.append((key, group))
     texts = [key[1] + "".join(f"\n- {note}" for note in group) for key, group in jobs]
-    results = work.ask_packed(SUMMARISE, texts, lambda position: jobs[position][0][1])
+    results = context.jobs.ask_packed(SUMMARISE, texts, lambda position: jobs[position][0][1])
     for (key, group), text, result in zip(jobs, texts, results, strict=True):
         if result:
-            discard_skipped(result, None, work, key[1])
-            if Screen(work, text, None, SUMMARISE).rejects(key[1], "its summary", result.description):
+            discard_skipped(result, None, context, key[1])
+            if Screen(context, text, None, SUMMARISE).rejects(key[1], "its summary", result.description):
                 result = None
         # A failed summary is in `failures`; until the next run, its first notes stand in.
         note = " ".join(result.description.split()) if result else " ".join(group[:_FEW])
-        reduced[key].append(work.counter.clip(note, budget // 4) if len(pending[key]) > len(group) else note)
+        reduced[key].append(
+            context.counter.clip(note, budget // 4) if len(pending[key]) > len(group) else note
+        )
     return reduced
 
 

@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from graphrag_assets.context.context import Context
 from graphrag_assets.graph.merging.descriptions import describe
 from graphrag_assets.tables import ENTITIES, ENTITY_MENTIONS, RELATIONSHIP_MENTIONS, RELATIONSHIPS, content_id
-from graphrag_assets.work import Work
 
 _VAGUE_TYPES = ["other", "related to"]
 _UNIT_IDS = pl.col("text_unit_id").unique().sort().alias("text_unit_ids")
@@ -15,7 +15,9 @@ def resolve_entity_mentions(mentions: pl.DataFrame, aliases: pl.DataFrame) -> pl
     return ENTITY_MENTIONS.conform(named.join(aliases, on=["document_id", "name"], maintain_order="left"))
 
 
-def resolve_relationship_mentions(mentions: pl.DataFrame, aliases: pl.DataFrame, work: Work) -> pl.DataFrame:
+def resolve_relationship_mentions(
+    mentions: pl.DataFrame, aliases: pl.DataFrame, context: Context
+) -> pl.DataFrame:
     pairs = mentions.filter(pl.col("target").is_not_null()).rename({"name": "source"})
     for end in ("source", "target"):
         ids = aliases.select("document_id", pl.col("name").alias(end), pl.col("entity_id").alias(f"{end}_id"))
@@ -26,7 +28,7 @@ def resolve_relationship_mentions(mentions: pl.DataFrame, aliases: pl.DataFrame,
     )
     for source, target, document_id, lacks_end in dropped.iter_rows():
         reason = "one of its ends was discarded" if lacks_end else "both names mean the same entity"
-        work.discard(f"{source} > {target}", document_id, reason)
+        context.diagnostics.discard(f"{source} > {target}", document_id, reason)
     pairs = pairs.filter(distinct)
     ids_of_pairs = [content_id(*sorted(ends)) for ends in pairs.select("source_id", "target_id").iter_rows()]
     return RELATIONSHIP_MENTIONS.conform(
@@ -35,7 +37,7 @@ def resolve_relationship_mentions(mentions: pl.DataFrame, aliases: pl.DataFrame,
 
 
 def merge_entities(
-    mentions: pl.DataFrame, relationship_mentions: pl.DataFrame, aliases: pl.DataFrame, work: Work
+    mentions: pl.DataFrame, relationship_mentions: pl.DataFrame, aliases: pl.DataFrame, context: Context
 ) -> pl.DataFrame:
     mentions = mentions.rename({"entity_id": "id"})
     names = aliases.group_by(id="entity_id").agg(
@@ -52,12 +54,12 @@ def merge_entities(
         .join(degrees, on="id", how="left")
         .with_columns(pl.col("degree").fill_null(0), frequency=pl.col("text_unit_ids").list.len())
     )
-    described = describe(entities.select("id", subject="title"), mentions, work, sentences=2)
-    work.notes["alone"] = entities.filter(degree=0).height
+    described = describe(entities.select("id", subject="title"), mentions, context, sentences=2)
+    context.diagnostics.notes["alone"] = entities.filter(degree=0).height
     return ENTITIES.conform(entities.join(described, on="id")).sort("id")
 
 
-def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, work: Work) -> pl.DataFrame:
+def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, context: Context) -> pl.DataFrame:
     mentions = mentions.rename({"relationship_id": "id"})
     relationships = (
         mentions.group_by("id")
@@ -69,7 +71,7 @@ def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, work: Wo
     # In a fixed order, so that a change of direction asks for no new summary.
     subject = pl.concat_list("source", "target").list.sort().list.join(" and ")
     named = mentions.rename({"source": "name"})
-    described = describe(relationships.select("id", subject=subject), named, work, sentences=1)
+    described = describe(relationships.select("id", subject=subject), named, context, sentences=1)
     return RELATIONSHIPS.conform(relationships.join(described, on="id")).sort("id")
 
 

@@ -33,7 +33,10 @@ class _Edge(NamedTuple):
 
 
 def extractive_reports(
-    communities: Sequence[Community], subgraphs: Subgraphs, relationship_mentions: pl.DataFrame | None = None
+    communities: Sequence[Community],
+    subgraphs: Subgraphs,
+    relationship_mentions: pl.DataFrame | None = None,
+    top_rank: int | None = None,
 ) -> dict[str, Report]:
     """Given the mentions, a finding's evidence leads with a text unit that holds its sentence."""
     weights = subgraphs.relationships["weight"].to_numpy()
@@ -42,7 +45,7 @@ def extractive_reports(
     # "Norwegian" may have many edges, but no community is about it.
     is_adjective = entities["title"].str.to_lowercase().is_in(sorted(NATIONALITIES)).to_numpy()
     weights = np.where(is_adjective[subgraphs.sources] | is_adjective[subgraphs.targets], 0.1, weights)
-    top_rank = max((community.rank for community in subgraphs.communities), default=1)
+    top_rank = top_rank or max((community.rank for community in subgraphs.communities), default=1)
     reports = {}
     for community in communities:
         inner = weights[community.edges]

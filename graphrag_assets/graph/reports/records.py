@@ -81,7 +81,7 @@ class Contexts:
 
     def evidence(self, cited: Sequence[ReportRecord], community: Community) -> list[str]:
         """The text units behind records. For an entity, those that tie it to this community."""
-        subgraphs = self._material
+        subgraphs = self._subgraphs
         lists = []
         for record in sorted(cited, key=lambda record: record.kind == _ENTITY):
             edges: Sequence[int] | Rows = [record.row] if record.kind == _EDGE else []

@@ -10,15 +10,16 @@ import polars as pl
 from pydantic import BaseModel, BeforeValidator, Field
 from rapidfuzz import fuzz, process
 
+from graphrag_assets.context.context import Context
 from graphrag_assets.graph.reports.extractive import extractive_reports
 from graphrag_assets.graph.reports.records import Contexts, Report, ReportRecord
 from graphrag_assets.graph.reports.subgraphs import Community, Subgraphs
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
 from graphrag_assets.llm.task import Task
+from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import COMMUNITY_REPORTS
 from graphrag_assets.text.sentences import one_line
-from graphrag_assets.work import Work
 
 _MIDDLING = 5.0
 
@@ -47,17 +48,24 @@ class WrittenReport(Salvageable):
 REPORT = Task("report", WrittenReport, cap=1500, role="report")
 
 
+def top_rank(tables: Mapping[str, Stored], context: Context) -> dict[str, Any]:
+    """The local method rates a community against the largest."""
+    if context.settings.model:
+        return {}
+    return {"top_rank": tables["communities"].read(["rank"])["rank"].max()}
+
+
 def write_reports(
     communities: pl.DataFrame,
     entities: pl.DataFrame,
     relationships: pl.DataFrame,
     claims: pl.DataFrame,
-    work: Work,
+    context: Context,
     relationship_mentions: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
-    subgraphs, levels = Subgraphs(communities, entities, relationships), work.settings.report_levels
-    kept = {row["community_id"]: row for row in work.kept.rows.iter_rows(named=True)}
-    settled = {*kept, *work.kept.failures["item"]}
+    subgraphs, levels = Subgraphs(communities, entities, relationships), context.settings.report_levels
+    kept = {row["community_id"]: row for row in context.kept.rows.iter_rows(named=True)}
+    settled = {*kept, *context.kept.failures["item"]}
     wanted = [
         community
         for community in subgraphs.communities
@@ -65,9 +73,9 @@ def write_reports(
     ]
     due = [community for community in wanted if community.id not in settled]
     reports = kept | (
-        _written(due, subgraphs, claims, kept, work)
-        if work.settings.model
-        else extractive_reports(due, subgraphs, relationship_mentions)
+        _written(due, subgraphs, claims, kept, context)
+        if context.settings.model
+        else extractive_reports(due, subgraphs, relationship_mentions, context.shared.get("top_rank"))
     )
     rows = (
         report | {"community_id": community.id, "level": community.level, "full_content": _markdown(report)}
@@ -83,10 +91,14 @@ def _stands_at(community: Community, levels: Sequence[int]) -> bool:
 
 
 def _written(
-    wanted: list[Community], subgraphs: Subgraphs, claims: pl.DataFrame, kept: dict[str, Report], work: Work
+    wanted: list[Community],
+    subgraphs: Subgraphs,
+    claims: pl.DataFrame,
+    kept: dict[str, Report],
+    context: Context,
 ) -> dict[str, Report]:
-    budget = work.settings.context_tokens
-    contexts, reports = Contexts(subgraphs, claims, work.counter, budget), dict(kept)
+    budget = context.settings.context_tokens
+    contexts, reports = Contexts(subgraphs, claims, context.counter, budget), dict(kept)
     echoed: list[Community] = []
 
     async def write(community: Community) -> None:
@@ -98,42 +110,42 @@ def _written(
             return {"records": "\n".join(numbered)}
 
         def with_less(last: Mapping[str, object]) -> list[Mapping[str, object]]:
-            less = values(work.counter.count(str(last["records"])) // 2)
+            less = values(context.counter.count(str(last["records"])) // 2)
             return [less] if less != last else []
 
-        [reply] = await work.once.ask(REPORT, values(budget), with_less)
+        [reply] = await context.cache.ask(REPORT, values(budget), with_less)
         records = shown[min(shown)]
         told = [
             reply.title,
             reply.summary,
             *(finding.explanation or finding.summary for finding in reply.findings),
         ]
-        discard_skipped(reply, None, work, community.id)
-        screen = Screen(work, "\n".join(record.text for record in records), None, REPORT)
+        discard_skipped(reply, None, context, community.id)
+        screen = Screen(context, "\n".join(record.text for record in records), None, REPORT)
         if screen.rejects(community.id, "its report is extractive, because the model's", *told):
             echoed.append(community)
             return
-        findings = [_finding(finding, records, community, contexts, work) for finding in reply.findings]
+        findings = [_finding(finding, records, community, contexts, context) for finding in reply.findings]
         reports[community.id] = {
             "title": one_line(reply.title),
             "summary": reply.summary,
             "rating": reply.rating,
             "findings": list({(f["summary"], f["explanation"]): f for f in findings if f}.values()),
-            "model": work.settings.model_for(REPORT.role),
+            "model": context.settings.model_for(REPORT.role),
         }
 
     # Only a community that is too large has to wait for the reports on its parts.
     def wave(community: Community) -> float:
         return -community.level if community.children and not contexts.fits(community) else -math.inf
 
-    work.expect(len(wanted))
+    context.progress.expect(len(wanted))
     for _, together in groupby(sorted(wanted, key=wave), key=wave):
-        work.each(list(together), write, lambda community: (community.id, None))
+        context.jobs.each(list(together), write, lambda community: (community.id, None))
     return reports | (extractive_reports(echoed, subgraphs) if echoed else {})
 
 
 def _finding(
-    finding: Finding, records: list[ReportRecord], community: Community, contexts: Contexts, work: Work
+    finding: Finding, records: list[ReportRecord], community: Community, contexts: Contexts, context: Context
 ) -> dict[str, Any] | None:
     cited = [records[number - 1] for number in finding.records if 0 < number <= len(records)]
     told = f"{finding.summary} {finding.explanation}".strip()
@@ -148,7 +160,7 @@ def _finding(
             "explanation": finding.explanation,
             "text_unit_ids": units,
         }
-    work.discard(
+    context.diagnostics.discard(
         finding.summary or community.id, None, f"a finding on community {community.id} has no evidence"
     )
     return None

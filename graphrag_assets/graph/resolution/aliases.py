@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.local.mentions import MAIN
 from graphrag_assets.graph.extraction.local.ordinary_words import ordinary_words
 from graphrag_assets.graph.resolution.candidates import candidate_groups
@@ -14,35 +15,39 @@ from graphrag_assets.graph.resolution.rules import Links, apply_rules
 from graphrag_assets.graph.resolution.short_forms import UNTYPED
 from graphrag_assets.graph.resolution.verdicts import Candidate, same_things
 from graphrag_assets.tables import ENTITY_ALIASES, content_id
-from graphrag_assets.work import Work
 
 _USE = ["document_id", "key"]
 _JUDGED = "model: judged to be the same"
 
 
 def resolve_names(
-    mentions: pl.DataFrame, name_embeddings: pl.DataFrame, work: Work, text_units: pl.DataFrame | None = None
+    mentions: pl.DataFrame,
+    name_embeddings: pl.DataFrame,
+    context: Context,
+    text_units: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
     """One row per spelling of a name in a document. The result does not depend on the order of any rows.
 
     Given the text units, the local method leaves out the words that they show to be no names, as discards.
     """
     named = mentions.filter(pl.col("target").is_null())
-    overrides = replace(read_overrides(work.settings.overrides), look_alikes=look_alikes(named, text_units))
-    has_model = bool(work.settings.model)
+    overrides = replace(
+        read_overrides(context.settings.overrides), look_alikes=look_alikes(named, text_units)
+    )
+    has_model = bool(context.settings.model)
     named = _keyed(named, overrides).with_columns(
         pl.col("type").fill_null(UNTYPED).str.to_lowercase(),
         pl.col("description").fill_null(""),
         is_main=pl.col("strength").eq_missing(MAIN) & (not has_model),
     )
     usages = _usages(_votes(named))
-    _warn_of_unknown(overrides, usages, work)
+    _warn_of_unknown(overrides, usages, context)
     pinned = {overrides.key(name) for names in overrides.merge for name in names}
     if text_units is not None and not has_model:
         listed = sorted(pinned.union(*overrides.apart_keys(overrides.apart + overrides.look_alikes)))
         dropped = ordinary_words(usages.filter(~pl.col("key").is_in(listed)), text_units)
         for document_id, name, reason in dropped.sort("document_id", "name").iter_rows():
-            work.discard(name, document_id, reason)
+            context.diagnostics.discard(name, document_id, reason)
         gone = _keyed(dropped, overrides)
         named, usages = (
             frame.join(gone, on=_USE, how="anti", maintain_order="left") for frame in (named, usages)
@@ -50,16 +55,16 @@ def resolve_names(
     groups = NameGroups(overrides)
     links = apply_rules(usages, groups, pinned)
     if has_model:
-        _ask_model(_unlinked(usages, links), name_embeddings, overrides, groups, work)
+        _ask_model(_unlinked(usages, links), name_embeddings, overrides, groups, context)
     return _aliases(named, usages, links, groups, overrides)
 
 
-def _warn_of_unknown(overrides: Overrides, usages: pl.DataFrame, work: Work) -> None:
+def _warn_of_unknown(overrides: Overrides, usages: pl.DataFrame, context: Context) -> None:
     listed = {overrides.key(name): name for names in overrides.merge + overrides.apart for name in names}
     found = set(usages.filter(pl.col("key").is_in(list(listed)))["key"])
     if unknown := [name for key, name in listed.items() if key not in found]:
         more = f" and {len(unknown) - 3:,} more" if len(unknown) > 3 else ""
-        work.warn(
+        context.diagnostics.warn(
             f"The overrides name {', '.join(map(repr, unknown[:3]))}{more}, which no document yields. "
             "Check the spelling against the entity_aliases view."
         )
@@ -137,9 +142,13 @@ def _canonical_keys(usages: pl.DataFrame, groups: NameGroups, overrides: Overrid
 
 
 def _ask_model(
-    usages: pl.DataFrame, name_embeddings: pl.DataFrame, overrides: Overrides, groups: NameGroups, work: Work
+    usages: pl.DataFrame,
+    name_embeddings: pl.DataFrame,
+    overrides: Overrides,
+    groups: NameGroups,
+    context: Context,
 ) -> None:
-    settled = _repeat_earlier_verdicts(usages, overrides, groups, work)
+    settled = _repeat_earlier_verdicts(usages, overrides, groups, context)
     canonical = _canonical_keys(usages, groups, overrides)
     spellings = _spellings(usages, ["key"]).iter_rows()
     names = {key: name for key, name in spellings if canonical.get(groups.root(key), key) == key}
@@ -150,29 +159,29 @@ def _ask_model(
 
     asked = usages.filter(pl.col("key").is_in([key for group in found for key in group]))
     best: dict[str, tuple[bool, str, str, str]] = {}
-    for key, kind, context in asked.select("key", "type", "context").iter_rows():
+    for key, kind, told in asked.select("key", "type", "context").iter_rows():
         # The least hash: a new document seldom displaces it, so the job stays the same and is not paid again.
-        choice = (not context, content_id(context), kind, context)
+        choice = (not told, content_id(told), kind, told)
         best[key] = min(best.get(key, choice), choice)
-    candidates = {key: Candidate(names[key], kind, context) for key, (_, _, kind, context) in best.items()}
-    for first, *others in same_things(found, candidates, work):
+    candidates = {key: Candidate(names[key], kind, told) for key, (_, _, kind, told) in best.items()}
+    for first, *others in same_things(found, candidates, context):
         for key in others:
             groups.join(first, key, _JUDGED)
 
 
 def _repeat_earlier_verdicts(
-    usages: pl.DataFrame, overrides: Overrides, groups: NameGroups, work: Work
+    usages: pl.DataFrame, overrides: Overrides, groups: NameGroups, context: Context
 ) -> set[str]:
     """Merge again what the model merged for an earlier release. Gives the keys that it had before it."""
-    if not work.kept:
+    if not context.kept:
         return set()
     known = set(usages["key"])
     for name, title in (
-        work.kept.rows.filter(reason=_JUDGED).select("name", "title").unique().sort("name").rows()
+        context.kept.rows.filter(reason=_JUDGED).select("name", "title").unique().sort("name").rows()
     ):
         if known.issuperset(keys := (overrides.key(title), overrides.key(name))):
             groups.join(*keys, _JUDGED)
-    return set(map(overrides.key, work.kept.ids))
+    return set(map(overrides.key, context.kept.ids))
 
 
 def _aliases(

@@ -16,18 +16,8 @@ def look_alikes(named: pl.DataFrame, text_units: pl.DataFrame | None) -> Lists:
     """Lists of spellings with one key that are different names, such as `AA` and `AA-`."""
     if text_units is None:
         return ()
-    spellings = pl.DataFrame(
-        [(name, name_key(name), marked_key(name)) for name in named["name"].unique()],
-        schema=dict.fromkeys(("name", "key", "marked"), pl.String),
-        orient="row",
-    ).filter(pl.col("marked").n_unique().over("key") > 1)
-    together = (
-        named.join(spellings, on="name")
-        .group_by("text_unit_id", "key")
-        .agg(pl.col("name").unique().sort())
-        .filter(pl.col("name").list.len() > 1)
-        .join(text_units.select(text_unit_id="id", text="text"), on="text_unit_id")
-    )
+    texts = text_units.select(text_unit_id="id", text="text")
+    together = passages_with_look_alikes(named).join(texts, on="text_unit_id")
     found = set()
     for names, text in together.select("name", "text").iter_rows():
         # A spelling that is only the model's shows nothing, and capitals often go without their accents.
@@ -39,6 +29,20 @@ def look_alikes(named: pl.DataFrame, text_units: pl.DataFrame | None) -> Lists:
         if len(distinct) > 2 or (len(distinct) == 2 and not _is_respelt(list(distinct.values()), plain)):
             found.add(tuple(distinct.values()))
     return tuple(sorted(found))
+
+
+def passages_with_look_alikes(named: pl.DataFrame) -> pl.DataFrame:
+    spellings = pl.DataFrame(
+        [(name, name_key(name), marked_key(name)) for name in named["name"].unique()],
+        schema=dict.fromkeys(("name", "key", "marked"), pl.String),
+        orient="row",
+    ).filter(pl.col("marked").n_unique().over("key") > 1)
+    return (
+        named.join(spellings, on="name")
+        .group_by("document_id", "text_unit_id", "key")
+        .agg(pl.col("name").unique().sort())
+        .filter(pl.col("name").list.len() > 1)
+    )
 
 
 def _is_respelt(names: list[str], text: str) -> bool:

@@ -42,6 +42,11 @@ def mutual_neighbours(vectors: pl.Series, k: int, least: float) -> list[tuple[in
     return list(mutual.filter(pl.col("one") < pl.col("other")).sort("one", "other").iter_rows())
 
 
+def narrowed(vectors: pl.Series) -> pl.Series:
+    """The vectors as the search sees them, in a fraction of the memory."""
+    return pl.Series(vectors.name, _narrowed(vectors)).cast(vectors.dtype) if len(vectors) else vectors
+
+
 def _narrowed(vectors: pl.Series) -> Vectors:
     """Unit vectors of bounded width. A random projection keeps high cosines to a few hundredths."""
     width = len(vectors[0])

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from graphrag_assets.context.context import Context
 from graphrag_assets.graph.screening import discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable
 from graphrag_assets.llm.task import Task
 from graphrag_assets.text.sentences import one_line
-from graphrag_assets.work import Work
 
 _LONGEST_NAME = 120
 _LONGEST_CONTEXT = 140
@@ -35,18 +35,18 @@ class Candidate:
 
 
 def same_things(
-    groups: Sequence[Sequence[str]], candidates: Mapping[str, Candidate], work: Work
+    groups: Sequence[Sequence[str]], candidates: Mapping[str, Candidate], context: Context
 ) -> Iterator[list[str]]:
     """The keys that the model takes for one entity. A failed job merges nothing."""
     if not groups:
         return
     jobs = ["\n".join(_line(at, candidates[key]) for at, key in enumerate(group, 1)) for group in groups]
     labels = [" / ".join(candidates[key].name for key in group) for group in groups]
-    verdicts = work.ask_packed(RESOLVE, jobs, labels.__getitem__)
+    verdicts = context.jobs.ask_packed(RESOLVE, jobs, labels.__getitem__)
     for group, label, verdict in zip(groups, labels, verdicts, strict=True):
         if not verdict:
             continue
-        discard_skipped(verdict, None, work, label)
+        discard_skipped(verdict, None, context, label)
         answers = [set(numbers) for numbers in verdict.groups]
         uses = Counter(number for numbers in answers for number in numbers)
         for numbers in answers:

@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import polars as pl
-
 from graphrag_assets.indexing.estimates.priors import (
     SCENARIOS,
     Amount,
@@ -17,6 +15,7 @@ from graphrag_assets.indexing.estimates.priors import (
 )
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
+from graphrag_assets.store.snapshot import Stored
 
 # When so many tokens of a collection have been read, its own figures count as much as the priors.
 _EVIDENCE_TOKENS = 20_000
@@ -34,7 +33,7 @@ class Range:
         return Range(self.low + other.low, self.likely + other.likely, self.high + other.high)
 
 
-class Tally(NamedTuple):
+class StageCost(NamedTuple):
     """One paying stage, run on the replies that are known."""
 
     model: str
@@ -44,7 +43,7 @@ class Tally(NamedTuple):
 
 
 def forecast(
-    tallies: Mapping[str, Tally], tables: Mapping[str, pl.DataFrame], client: Client
+    tallies: Mapping[str, StageCost], tables: Mapping[str, Stored], client: Client
 ) -> dict[str, Range]:
     """By stage. `mentions` is the first pass, whose prompts are known exactly, and `gleaning` the rest."""
     owed = tallies["mentions"].owed if "mentions" in tallies else {}
@@ -60,7 +59,7 @@ def forecast(
 
 
 def _amounts(
-    tallies: Mapping[str, Tally], unread: Unread | None, scenario: Scenario, client: Client
+    tallies: Mapping[str, StageCost], unread: Unread | None, scenario: Scenario, client: Client
 ) -> dict[str, Amount]:
     priors = prior_amounts(unread, scenario, client) if unread else {}
     amounts: dict[str, Amount] = {}
@@ -81,7 +80,7 @@ def _amounts(
     return amounts
 
 
-def _unwritten_reports(tallies: Mapping[str, Tally], scenario: Scenario) -> Amount:
+def _unwritten_reports(tallies: Mapping[str, StageCost], scenario: Scenario) -> Amount:
     """Their titles, summaries and headings will be embedded."""
     reports = tallies.get("community_reports")
     owed = sum(usage.calls for usage in reports.owed.values()) if reports else 0
@@ -89,7 +88,7 @@ def _unwritten_reports(tallies: Mapping[str, Tally], scenario: Scenario) -> Amou
 
 
 def _extraction(
-    tally: Tally, unread: Unread | None, priors: Mapping[str, Amount], scenario: Scenario
+    tally: StageCost, unread: Unread | None, priors: Mapping[str, Amount], scenario: Scenario
 ) -> dict[str, Amount]:
     others = sum((usage for task, usage in tally.owed.items() if task != "extract"), Usage())
     gleaning = _counted(tally, others, scenario)
@@ -106,7 +105,7 @@ def _extraction(
     }
 
 
-def _counted(tally: Tally, owed: Usage, scenario: Scenario) -> Amount:
+def _counted(tally: StageCost, owed: Usage, scenario: Scenario) -> Amount:
     written = owed.completion_tokens * scenario.cap_used
     if tally.paid.calls >= 10:
         written = owed.calls * tally.paid.completion_tokens / tally.paid.calls * scenario.growth
@@ -116,7 +115,7 @@ def _counted(tally: Tally, owed: Usage, scenario: Scenario) -> Amount:
 
 
 def _grown(
-    tally: Tally, counted: Amount, unread: Unread, prior: Amount, scenario: Scenario, outdates: float
+    tally: StageCost, counted: Amount, unread: Unread, prior: Amount, scenario: Scenario, outdates: float
 ) -> Amount:
     """The known text's own calls, the unread text's, and the known answers that it will outdate."""
     paid = Amount(tally.paid.calls, tally.paid.prompt_tokens, tally.paid.completion_tokens)

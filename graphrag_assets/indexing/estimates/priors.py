@@ -18,6 +18,7 @@ from graphrag_assets.graph.reports.writing import REPORT
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.task import Task
+from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.text.normalise import name_key
 
 _SAMPLE = 200
@@ -81,11 +82,12 @@ class Unread(NamedTuple):
         return self.tokens / max(self.known_tokens, 1)
 
 
-def unread_text(first_pass: Usage, tables: Mapping[str, pl.DataFrame], client: Client) -> Unread:
-    units = tables["text_units"]
-    blank = units.join(tables["mentions"], left_on="id", right_on="text_unit_id", how="anti")
+def unread_text(first_pass: Usage, tables: Mapping[str, Stored], client: Client) -> Unread:
+    units, read = tables["text_units"].read(["id", "n_tokens"]), tables["mentions"].read(["text_unit_id"])
+    blank = units.join(read, left_on="id", right_on="text_unit_id", how="anti")
     # Ids are hashes, so the first few are a fair sample.
-    sample = blank.sort("id").head(_SAMPLE)
+    chosen = pl.col("id").is_in(blank["id"].sort().head(_SAMPLE).implode())
+    sample = pl.concat(batch.filter(chosen) for batch in tables["text_units"].batches())
     names = sum(len({name_key(name.text) for name in find_names(text, "")}) for text in sample["text"])
     tokens = float(blank["n_tokens"].sum()) * min(1, first_pass.calls / max(blank.height, 1))
     density = names / max(float(sample["n_tokens"].sum()), 1)

@@ -1,0 +1,47 @@
+"""The Ray actor that holds a worker. It imports little, so that it can set the process up first."""
+
+import gc
+import importlib.metadata
+import os
+import pickle
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from graphrag_assets.cluster.link import Answer, Link, Message
+from graphrag_assets.errors import GraphRAGError
+
+# There is a worker for each core.
+_ONE_CORE = {"POLARS_MAX_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+@cache
+def release() -> str:
+    return importlib.metadata.version("graphrag-assets")
+
+
+class Actor:
+    def __init__(self) -> None:
+        os.environ.update(_ONE_CORE)
+        gc.set_threshold(50_000, 20, 100)
+        self._link = Link()
+        self._worker: Any = None
+
+    async def start(self, drivers: str, factory: bytes) -> str:
+        """Gives this node's release. Another release could not be trusted to read the factory."""
+        if release() == drivers:
+            self._worker = pickle.loads(factory)(self._link)
+        return release()
+
+    async def run(self, method: str, *arguments: Any) -> tuple[Any, GraphRAGError | None]:
+        """Our errors come back as values, since Ray would wrap them in a traceback."""
+        try:
+            return await getattr(self._worker, method)(*arguments), None
+        except GraphRAGError as error:
+            return None, error
+
+    async def collect(self) -> list[Message]:
+        return await self._link.collect()
+
+    async def deliver(self, answers: Iterable[Answer]) -> None:
+        self._link.deliver(answers)

@@ -1,0 +1,51 @@
+"""The separate things that a stage may use. It gets one context for each shard."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from graphrag_assets.context.diagnostics import Diagnostics
+from graphrag_assets.context.jobs import Jobs
+from graphrag_assets.context.kept import Earlier, Kept
+from graphrag_assets.context.progress import Progress
+from graphrag_assets.llm.cache import CachedClient
+from graphrag_assets.llm.task import Prompts
+from graphrag_assets.settings import DEFAULT_STORE, Settings
+from graphrag_assets.store.collection import Collection
+from graphrag_assets.store.parts import Blob
+from graphrag_assets.store.snapshot import Snapshot
+from graphrag_assets.text.tokens import TokenCounter
+
+Spread = Callable[[Callable[[Any], Any], Iterable[Any], float], Iterator[Any]]
+"""A function's result for each item, in order: from Ray's workers, if so many CPU seconds repay that."""
+
+
+@dataclass(frozen=True)
+class Driver:
+    """What only the driver can reach. It is there for a stage that sees whole tables."""
+
+    store: Path = Path(DEFAULT_STORE)
+    collection: Collection | None = None
+    previous: Snapshot | None = None
+    spread: Spread = lambda function, items, seconds: map(function, items)
+
+
+@dataclass
+class Context:
+    settings: Settings
+    counter: TokenCounter
+    prompts: Prompts
+    diagnostics: Diagnostics
+    progress: Progress
+    cache: CachedClient
+    jobs: Jobs
+    shared: Mapping[str, Any] = field(default_factory=dict)
+    """What the stage's `prepare` settled for all of its shards."""
+    earlier: Earlier = field(default_factory=Earlier)
+    kept: Kept = field(default_factory=Kept)
+    files: dict[str, Blob] = field(default_factory=dict)
+    """Parts of the stage's own, to be stored beside its table."""
+    driver: Driver = field(default_factory=Driver)
+    threads: int = 1
+    """How many cores the shard may use."""

@@ -1,0 +1,98 @@
+"""Running one shard's model jobs side by side, so that one job's failure does not take the others."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from graphrag_assets.context.diagnostics import Diagnostics
+from graphrag_assets.context.progress import Progress
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.llm.cache import CachedClient, Unpaid
+from graphrag_assets.llm.errors import JobFailed
+from graphrag_assets.llm.limiter import MOST_IN_FLIGHT
+from graphrag_assets.llm.task import Task
+
+ItemT = TypeVar("ItemT")
+ResultT = TypeVar("ResultT")
+
+
+@dataclass
+class Jobs:
+    cache: CachedClient
+    diagnostics: Diagnostics
+    progress: Progress
+    run: Callable[[Coroutine[Any, Any, Any]], Any]
+    """Runs a coroutine on the worker's event loop, and gives its result."""
+    on_failure: Callable[[str], None]
+
+    def failed(self, item: str, document_id: str | None, error: JobFailed) -> None:
+        if not isinstance(error, Unpaid):
+            self.diagnostics.fail(item, document_id, str(error))
+            self.on_failure(f"{document_id or item}: {error}")
+
+    def concurrently(self, items: Sequence[ItemT], job: Callable[[ItemT], Awaitable[None]]) -> None:
+        """As many at once as the limiter could ever let through. The first error ends the rest."""
+        waiting = iter(items)
+
+        async def take_turns() -> None:
+            for item in waiting:
+                await job(item)
+
+        async def together() -> None:
+            tasks = [asyncio.create_task(take_turns()) for _ in range(min(len(items), MOST_IN_FLIGHT))]
+            try:
+                await asyncio.gather(*tasks)
+            except GraphRAGError as error:
+                await self.cache.client.drain(error)
+                raise
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+
+        if items:
+            self.run(together())
+
+    def each(
+        self,
+        items: Sequence[ItemT],
+        job: Callable[[ItemT], Awaitable[ResultT]],
+        describe: Callable[[ItemT], tuple[str, str | None]],
+    ) -> list[ResultT | None]:
+        """A model job for each item. One that fails gives None, and a failure named by `describe`."""
+        results: list[ResultT | None] = [None] * len(items)
+
+        async def attempt(index: int) -> None:
+            try:
+                results[index] = await job(items[index])
+            except JobFailed as error:
+                self.failed(*describe(items[index]), error)
+            self.progress.advance()
+
+        self.progress.expect(len(items))
+        self.concurrently(range(len(items)), attempt)
+        return results
+
+    def ask_packed(
+        self, task: Task[Any], jobs: Sequence[str], describe: Callable[[int], str]
+    ) -> list[Any | None]:
+        """Small jobs that share requests. The reply type has `results`, each with its job's `id`."""
+        positions = {job: position for position, job in enumerate(jobs)}
+        results: dict[str, Any] = {}
+
+        def settle(found: dict[str, Any]) -> None:
+            for job, result in found.items():
+                results[job] = None if isinstance(result, JobFailed) else result
+                if isinstance(result, JobFailed):
+                    self.failed(describe(positions[job]), None, result)
+            self.progress.advance(len(found))
+
+        async def send(pack: list[str]) -> None:
+            settle(await self.cache.ask_packed(task, pack))
+
+        if jobs:
+            self.progress.expect(len(positions))
+            settle(self.run(self.cache.recall_packed(task, list(positions))))
+            self.concurrently(list(self.cache.packs([job for job in positions if job not in results])), send)
+        return [results[job] for job in jobs]

@@ -1,0 +1,144 @@
+"""From store format 1 to 2: each table of each snapshot is written again as parts. No model is called.
+
+A kill loses nothing. New parts are written first, then each manifest is replaced in one step, and this
+release reads manifests of both formats. The old files stay for open readers, until `prune`.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import polars as pl
+
+from graphrag_assets.indexing.outputs import output_of
+from graphrag_assets.indexing.stage import STAGES, Stage
+from graphrag_assets.indexing.upgrades import FIRST_RELEASE
+from graphrag_assets.ingest.documents import in_shards
+from graphrag_assets.store.collection import Collection
+from graphrag_assets.store.files import UNREADABLE, file_digest
+from graphrag_assets.store.parts import Parts, encode
+from graphrag_assets.store.shards import Sharded, positions, positions_of, shard_names, split
+from graphrag_assets.store.snapshot import BASES, REPLIES, Output, Shard, Snapshot, Stored
+from graphrag_assets.store.store import Store
+from graphrag_assets.tables import DISCARDS, FAILURES, TABLES, content_id
+
+_MOST_ROWS = 512
+
+
+def is_format_1(snapshot: Snapshot) -> bool:
+    return not any(output.code for output in snapshot.manifest.outputs.values())
+
+
+def migrate(store: Store, collection: Collection) -> None:
+    """For the collection's writer."""
+    history = store.histories().get(collection.name)
+    snapshots = collection.readable(history.snapshots if history else [])
+    if not (history and (old := list(filter(is_format_1, snapshots)))):
+        return
+    # The register says format 2 from here on, so that the first release does not misread the store.
+    store.update(lambda histories: None)
+    # The published one comes last, so that a run which is killed leaves it to the next.
+    for snapshot in sorted(old, key=lambda snapshot: snapshot.id == history.current):
+        manifest = migrated(snapshot, collection.parts).manifest
+        for output in manifest.outputs.values() if snapshot.id == history.current else ():
+            collection.stage(output)
+        collection.save(manifest)
+    store.update(lambda histories: None)
+
+
+def migrated(snapshot: Snapshot, parts: Parts) -> Snapshot:
+    """The same snapshot, with its tables in new parts."""
+    old, tables = snapshot.manifest.outputs, dict(_readable_tables(snapshot))
+    names = [name for name, _ in in_shards(tables["documents"])] if "documents" in tables else [""]
+    outputs: dict[str, Output] = {}
+    for name, stage in STAGES.items():
+        if name in tables:
+            shards = _shards(stage, old[name], tables, names, parts, snapshot)
+        else:
+            shards = [Shard(name="", problems=[f"{name} was lost or damaged before the store was migrated."])]
+        inputs = {source: outputs[source].digest for source in stage.inputs}
+        outputs[name] = output_of(name, shards, recipe=old[name].recipe, code=FIRST_RELEASE, inputs=inputs)
+    return replace(snapshot, manifest=snapshot.manifest.model_copy(update={"outputs": outputs}), parts=parts)
+
+
+def _readable_tables(snapshot: Snapshot) -> Iterator[tuple[str, pl.DataFrame]]:
+    titles = TABLES["documents"].frame().select("title", document_id="id")
+    for name, output in snapshot.manifest.outputs.items():
+        with suppress(*UNREADABLE):
+            # A folder of format 1 is named by its content.
+            folder = snapshot.files(name)[0].parent
+            digests = {path.name: file_digest(path) for path in sorted(folder.glob("[!.]*"))}
+            if folder.name != f"{output.asset}-{content_id(digests)}":
+                continue
+            frame = snapshot.stored(name).read()
+            if name == "documents":
+                titles = frame.select("title", document_id="id")
+            elif name == "text_units":
+                titled = frame.drop("title").join(titles, on="document_id", how="left", maintain_order="left")
+                frame = TABLES[name].conform(titled)
+            yield name, frame
+
+
+def _shards(
+    stage: Stage,
+    old: Output,
+    tables: Mapping[str, pl.DataFrame],
+    names: list[str],
+    parts: Parts,
+    snapshot: Snapshot,
+) -> list[Shard]:
+    """Divided as today's stage would divide it, or more coarsely, with each item beside its basis."""
+    frame, whole = tables[stage.name], Stored(stage.name, old.shards, snapshot.parts)
+    beside = {name: replace(whole, table=name).read() for name in (FAILURES.name, DISCARDS.name, REPLIES)}
+    if stage.basis and tables.keys() >= set(stage.basis.inputs):
+        beside[BASES] = stage.basis.of(tables).with_columns(code=pl.lit(FIRST_RELEASE)).sort("id")
+    by_document = stage.name == "documents" or "document_id" in frame.columns
+    divided: dict[str, dict[str, pl.DataFrame]] = {}
+
+    def add(table: str, shards: Sharded) -> None:
+        for name, rows in shards:
+            divided.setdefault(name, {})[table] = rows
+
+    if by_document:
+        add(stage.name, split(frame, positions_of(frame["document_id" if stage.inputs else "id"]), names))
+        if stage.plan:
+            for table, column in (
+                (FAILURES.name, "document_id"),
+                (DISCARDS.name, "document_id"),
+                (BASES, "id"),
+            ):
+                if (rows := beside.pop(table, None)) is not None:
+                    add(table, split(rows, positions_of(rows[column].fill_null("")), names))
+    elif stage.name == "embeddings":
+        # What is kept beside it goes under the empty name, which overlaps every shard.
+        add(stage.name, [("", frame.clear()), *_vectors_in_shards(frame, tables, names)])
+    else:
+        add(stage.name, [("", frame)])
+    first = next(iter(divided))
+    divided[first] |= beside
+    return [
+        Shard(
+            name=name,
+            parts={
+                table: parts.put(stage.name, encode(rows)) for table, rows in frames.items() if rows.height
+            },
+            notes=old.notes if name == first else {},
+            warnings=old.warnings if name == first else [],
+        )
+        for name, frames in divided.items()
+    ]
+
+
+def _vectors_in_shards(
+    vectors: pl.DataFrame, tables: Mapping[str, pl.DataFrame], names: list[str]
+) -> Sharded:
+    homes = tables.get("text_units", TABLES["text_units"].frame()).select("id", "document_id")
+    units = vectors.filter(kind="text_unit").join(homes, on="id", maintain_order="left")
+    entities = vectors.filter(kind="entity")
+    places = positions(entities["id"])
+    by_kind = {
+        "text_units": split(units.drop("document_id"), positions_of(units["document_id"]), names),
+        "entities": split(entities, places, shard_names(places, None, _MOST_ROWS)),
+        "community_reports": [("", vectors.filter(kind="report"))],
+    }
+    return [(f"{kind}/{name}", rows) for kind, shards in by_kind.items() for name, rows in shards]

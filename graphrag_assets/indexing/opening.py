@@ -1,0 +1,128 @@
+"""Opening a run: its settings are checked, its collection is locked, and an older store is migrated."""
+
+import sqlite3
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.graph.resolution.overrides import read_overrides
+from graphrag_assets.indexing.build import Build
+from graphrag_assets.indexing.migration import is_format_1, migrate, migrated
+from graphrag_assets.indexing.remembered_budget import remember_budget
+from graphrag_assets.llm.budget import Prices
+from graphrag_assets.llm.openai.endpoint import endpoint_for
+from graphrag_assets.llm.task import Prompts
+from graphrag_assets.settings import Settings, resolve_settings
+from graphrag_assets.store.repair import allow_rebuild, repair_state
+from graphrag_assets.store.store import Store
+from graphrag_assets.text.tokens import ESTIMATE, TokenCounter, counter_for
+
+
+@contextmanager
+def disk_errors(store: Store) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.DatabaseError, pl.exceptions.ComputeError) as error:
+        if isinstance(error, pl.exceptions.ComputeError) and "os error" not in str(error):
+            raise
+        raise GraphRAGError(
+            f"The store at {store.root} cannot be read or written: {error}. The published index is as it was."
+        ) from None
+
+
+@contextmanager
+def open_build(
+    store: Store,
+    name: str,
+    given: Mapping[str, Any],
+    run_id: str | None = None,
+    dry: bool = False,
+) -> Iterator[Build]:
+    """The one factory behind the command line and the Dagster resource. A dry build writes nothing."""
+    collection = store.collection(name)
+
+    repairs = allow_rebuild(store, name, given)
+    _check(settings_of(name, store, given), name, dry)
+    with ExitStack() as stack, disk_errors(store):
+        if not dry:
+            store.create()
+            stack.enter_context(collection.writing())
+            repairs += repair_state(store, name)
+            migrate(store, collection)
+            store.refresh_catalog()
+        # Again, now that no other run can publish.
+        settings = settings_of(name, store, given)
+        counter, warnings = _counter(settings, collection.recall("counter"))
+        if dry:
+            collection.parts = collection.parts.with_scratch(
+                Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            )
+        else:
+            warnings += remember_budget(store, name, settings)
+        if previous := store.published(name):
+            previous = replace(previous, parts=collection.parts)
+            previous = migrated(previous, collection.parts) if is_format_1(previous) else previous
+        cache = collection.open_cache(read_only=dry)
+        build = Build(store, collection, previous, settings, counter, cache, run_id or str(uuid.uuid4()), dry)
+        stack.callback(build.scheduler.close)
+        build.given = given
+        build.warnings += repairs + warnings
+        if not settings.model and (
+            idle := [n for n in given if n.endswith("_model") and n != "embedding_model"]
+        ):
+            build.warnings.append(f"{idle[0]} has no effect without --model, so this is the local method.")
+        if not dry:
+            stack.callback(_tidy, build)
+        yield build
+
+
+def settings_of(name: str, store: Store, given: Mapping[str, Any] | None = None) -> Settings:
+    previous = store.published(name)
+    return resolve_settings(name, given, previous.manifest.settings if previous else None)
+
+
+def _tidy(build: Build) -> None:
+    # On a full disk this fails too, and the next run does it.
+    with suppress(GraphRAGError), disk_errors(build.store):
+        if build.usage:
+            build.save_usage()
+            build.store.refresh_catalog()
+
+
+def _check(settings: Settings, name: str, dry: bool) -> None:
+    """Refuse what is wrong before anything is written or paid for."""
+    if settings.source is None:
+        raise UsageError(
+            f"Collection {name!r} has no source. Name a file or folder, or declare it in graphrag.toml."
+        )
+    if not settings.source.exists():
+        raise UsageError(f"The source {settings.source} does not exist.")
+    Prompts(settings.prompts)
+    if settings.overrides:
+        read_overrides(settings.overrides)
+    if settings.max_cost is not None:
+        Prices(settings).require_all()
+    for model, embeddings in ((settings.model, False), (settings.embedding_model, True)):
+        if model and not dry:
+            endpoint_for(settings, embeddings)
+
+
+def _counter(settings: Settings, recorded: str | None) -> tuple[TokenCounter, list[str]]:
+    """A collection keeps its first paid run's counter, or its chunks would shift and be paid for again."""
+    if not settings.model:
+        return TokenCounter(), []
+    if chosen := recorded if settings.token_counter == "auto" else settings.token_counter:
+        return TokenCounter(chosen), []
+    counter = counter_for(settings.model)
+    warning = (
+        "tiktoken's vocabulary could not be loaded, so this collection counts tokens by a cautious estimate. "
+        "For exact counts, set TIKTOKEN_CACHE_DIR before a collection's first run."
+    )
+    return counter, [warning] if counter.name == ESTIMATE else []

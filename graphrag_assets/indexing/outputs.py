@@ -1,0 +1,181 @@
+"""Computing one stage's output: the shards whose inputs have changed, beside those that have not."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from graphrag_assets.context.context import Context, Driver
+from graphrag_assets.indexing.checks import problems_of, why_empty
+from graphrag_assets.indexing.plans import Planned
+from graphrag_assets.indexing.scheduler import Scheduler
+from graphrag_assets.indexing.shard import ShardResult, ShardTask, keep_earlier_rows, result_of
+from graphrag_assets.indexing.stage import Stage
+from graphrag_assets.indexing.upgrades import EarlierResults
+from graphrag_assets.store.parts import Part, Parts, decode, encode
+from graphrag_assets.store.snapshot import Output, Shard, Stored
+from graphrag_assets.tables import DISCARDS, FAILURES, MENTIONS, content_id
+
+# These count what one run did, so a shard that is used again adds nothing to them.
+_OF_ONE_RUN = ("embedded",)
+
+
+@dataclass(frozen=True)
+class StageRun:
+    stage: Stage
+    recipe: str
+    endpoint: str
+    scheduler: Scheduler
+    parts: Parts
+    driver: Driver
+    earlier: EarlierResults
+    known: Sequence[Output]
+    """The stage's last outputs, whose shards may be used again."""
+
+    def shards(self, tables: Mapping[str, Stored]) -> tuple[list[Shard], dict[str, Any]]:
+        """With notes on how they were come by."""
+        context = self.scheduler.context(self.stage.name, self.endpoint)
+        context.driver = replace(self.driver, spread=self.scheduler.spread)
+        if self.stage.prepare:
+            context.shared = self.stage.prepare(tables, context)
+        if not self.stage.plan:
+            return self._whole(tables, context), {}
+        shards, notes = self._planned(self.stage.plan(tables, context.settings), context.shared)
+        # A proposal's reply is not listed: the collection remembers what it said.
+        return shards, add_up([notes, result_of(self.stage, context).notes])
+
+    def _planned(
+        self, plan: Sequence[Planned], shared: Mapping[str, Any]
+    ) -> tuple[list[Shard], dict[str, Any]]:
+        settings, tally = self.scheduler.settings, self.scheduler.coordinator.tally
+        keys = [content_id(self.recipe, sorted(shared.items()), shard.name, shard.digest) for shard in plan]
+        known = {shard.key: shard for output in self.known for shard in output.shards}
+        shards = [self._again(known.get(key)) for key in keys]
+        stale = [position for position, shard in enumerate(shards) if shard is None]
+        for planned, shard in zip(plan, shards, strict=True):
+            jobs = shard.notes.get("jobs", 0) if shard else 0
+            tally.advance(planned.name, jobs, jobs if shard else planned.rows)
+
+        def task(planned: Planned) -> ShardTask:
+            tally.restart(planned.name)
+            earlier = self.earlier.of(planned.name)
+            return ShardTask(self.stage.name, planned.name, planned.load(), self.endpoint, shared, earlier)
+
+        def store(index: int, result: ShardResult) -> None:
+            position, jobs = stale[index], result.notes.get("jobs", 0)
+            shards[position] = self._stored(plan[position].name, keys[position], result)
+            tally.advance(plan[position].name, jobs, jobs)
+
+        seconds = sum(plan[position].size for position in stale) / self.stage.pace
+        if self.stage.embeds and not settings.embedding_model:
+            # The local embedder is slow, but here it has every core, so only more nodes can help.
+            seconds = 30 * seconds if settings.ray_address else 0
+        tasks = [partial(task, plan[position]) for position in stale]
+        on_ray = self.scheduler.compute(tasks, store, seconds, waits=bool(self.stage.model(settings)))
+        if too_many := tally.verdict():
+            raise too_many
+        notes = {"shards": len(plan), "shards_computed": len(stale), "shards_on_ray": len(stale) * on_ray}
+        return [shard for shard in shards if shard], notes
+
+    def _again(self, shard: Shard | None) -> Shard | None:
+        """The shard, unless it has failures to ask for again or has lost a part."""
+        if not shard or shard.problems or FAILURES.name in shard.parts or self.scheduler.settings.refresh:
+            return None
+        if not all(map(self.parts.has, shard.parts.values())):
+            return None
+        done = {name: 0 for name in _OF_ONE_RUN if name in shard.notes}
+        return shard.model_copy(update={"notes": shard.notes | done})
+
+    def _whole(self, tables: Mapping[str, Stored], context: Context) -> list[Shard]:
+        stage = self.stage
+        context.earlier = self.earlier.of("")
+        if stage.basis and stage.leads_to_cost(context.settings):
+            read = {name: tables[name].read(stage.basis.columns) for name in stage.basis.inputs}
+            keep_earlier_rows(stage, read, context)
+        computed = stage.compute(**tables, context=context)
+        frames = [("", computed)] if isinstance(computed, pl.DataFrame) else computed
+        shards = [
+            Shard(
+                name=name,
+                parts={stage.name: self._part(name, frame)} if frame.height else {},
+                problems=problems_of(stage.table, frame, tables),
+            )
+            for name, frame in frames
+        ]
+        if too_many := self.scheduler.coordinator.tally.verdict():
+            raise too_many
+        # What belongs to no shard goes with the first.
+        first = self._stored(shards[0].name, "", result_of(stage, context))
+        first = first.model_copy(
+            update={"parts": shards[0].parts | first.parts, "problems": shards[0].problems}
+        )
+        return [first, *shards[1:]]
+
+    def _part(self, name: str, frame: pl.DataFrame) -> Part:
+        """The last part, if it has the same rows. Another release of Polars may encode them otherwise."""
+        blob, table = encode(frame), self.stage.table
+        for output in self.known[:1]:
+            for last in Stored(table.name, output.shards, self.parts).only([name]).parts:
+                if last == self.parts.name(table.name, blob) or last.rows != frame.height:
+                    continue
+                if self.parts.has(last) and frame.equals(decode(self.parts.paths([last]), table.schema)):
+                    return last
+        return self.parts.put(table.name, blob)
+
+    def _stored(self, name: str, key: str, result: ShardResult) -> Shard:
+        return Shard(
+            name=name,
+            key=key,
+            parts={kind: self.parts.put(self.stage.name, blob) for kind, blob in result.blobs.items()},
+            notes=result.notes,
+            warnings=result.warnings,
+            problems=result.problems,
+            earlier=result.earlier,
+        )
+
+
+def output_of(asset: str, shards: Sequence[Shard], **facts: Any) -> Output:
+    def rows(table: str) -> int:
+        return sum(shard.parts[table].rows for shard in shards if table in shard.parts)
+
+    return Output(
+        asset=asset,
+        shards=list(shards),
+        digest=content_id([(shard.name, shard.parts.get(asset)) for shard in shards]),
+        rows=rows(asset),
+        failures=rows(FAILURES.name),
+        discards=rows(DISCARDS.name),
+        earlier=sum(shard.earlier for shard in shards),
+        problems=[problem for shard in shards for problem in shard.problems],
+        warnings=list(dict.fromkeys(warning for shard in shards for warning in shard.warnings)),
+        notes=add_up(shard.notes for shard in shards),
+        **facts,
+    )
+
+
+def reviewed(stage: Stage, output: Output, scheduler: Scheduler, parts: Parts) -> Output:
+    """With what can be said only of the whole table."""
+    settings = scheduler.settings
+    if stage.review:
+        output.warnings += stage.review(output.notes, output.rows, settings)
+    if stage.table is MENTIONS and settings.model and not output.rows and "unpaid" not in output.notes:
+        failures, discards = (
+            Stored(table.name, output.shards, parts).read() for table in (FAILURES, DISCARDS)
+        )
+        output.problems.append(why_empty(failures, discards))
+    return output
+
+
+def add_up(notes: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """Numbers are summed, at any depth. Of anything else, the last stands."""
+    total: dict[str, Any] = {}
+    for note in notes:
+        for name, value in note.items():
+            if isinstance(value, dict):
+                value = add_up([total.get(name, {}), value])
+            elif isinstance(value, int | float) and isinstance(total.get(name), int | float):
+                value += total[name]
+            total[name] = value
+    return total

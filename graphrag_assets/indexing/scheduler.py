@@ -1,0 +1,190 @@
+"""Where a run's work is done: on Ray's workers, or in this process when that is quicker than starting Ray."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from graphrag_assets.cluster.connection import Cluster
+from graphrag_assets.cluster.link import LocalLink
+from graphrag_assets.cluster.pool import Pool
+from graphrag_assets.context.context import Context
+from graphrag_assets.embeddings.generations import Generations
+from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.indexing.coordinator import Coordinator, Session
+from graphrag_assets.indexing.limiters import SharedLimiters
+from graphrag_assets.indexing.shard import ShardResult, ShardTask
+from graphrag_assets.indexing.worker import Setup, Worker
+from graphrag_assets.llm.budget import Budget, Prices, Usage
+from graphrag_assets.llm.openai.dialect import dump_dialects, load_dialects
+from graphrag_assets.llm.openai.endpoint import Endpoint, endpoint_for
+from graphrag_assets.llm.task import Prompts
+from graphrag_assets.llm.transport import Transport
+from graphrag_assets.settings import Settings
+from graphrag_assets.store.collection import Collection
+from graphrag_assets.store.reply_cache import ReplyCache
+from graphrag_assets.text.tokens import TokenCounter, vocabulary_of
+
+# CPU seconds that repay starting Ray, and handing work to it once it runs.
+_WORTH_STARTING, _WORTH_SENDING = 4, 0.3
+# Shards at once on a worker. Those that call a model mostly wait.
+_SLOTS, _WAITING_SLOTS = 2, 6
+
+
+class Scheduler:
+    def __init__(
+        self,
+        settings: Settings,
+        counter: TokenCounter | None = None,
+        cache: ReplyCache | None = None,
+        *,
+        on_usage: Callable[[str, Usage], None] = lambda model, usage: None,
+        dry: bool = False,
+        collection: Collection | None = None,
+    ) -> None:
+        self.settings, self.dry = settings, dry
+        self._collection, self._cluster = collection, Cluster(settings.ray_address)
+        self._runner = asyncio.Runner()
+        self._pool: Pool | None = None
+        remembered = collection.recall("dialects") if collection and not settings.refresh else {}
+        self.coordinator = Coordinator(
+            cache or ReplyCache(),
+            Budget(settings.max_tokens, settings.max_cost),
+            # No other run can join an embedded Ray, so its limiters need be no actors.
+            SharedLimiters(self._cluster) if settings.ray_address else Transport(),
+            load_dialects(remembered),
+            on_usage,
+            self._remember_dialects,
+        )
+        self._setup = Setup(
+            settings,
+            counter or TokenCounter(),
+            Prompts(settings.prompts),
+            Prices(settings),
+            _endpoints(settings),
+            self.coordinator.dialects,
+            dry,
+        )
+        self._here = Worker(self._setup, LocalLink(Session(self.coordinator)))
+        self.client = self._here.client
+        self.coordinator.generations = Generations(self.client, collection)
+
+    def context(self, stage: str = "", endpoint: str = "") -> Context:
+        """For a stage that sees whole tables, in the driver."""
+        context = self._here.context(stage, "", endpoint, self._run)
+        context.driver = replace(context.driver, spread=self.spread)
+        return context
+
+    def compute(
+        self,
+        tasks: Sequence[Callable[[], ShardTask]],
+        on_result: Callable[[int, ShardResult], None],
+        seconds: float,
+        waits: bool,
+    ) -> bool:
+        """Each task is loaded when a worker is free for it. True if they ran on Ray."""
+        on_ray = bool(tasks) and self._repays_ray(seconds, waits, len(tasks))
+        slots = _WAITING_SLOTS if waits else _SLOTS if on_ray else 1
+        turns = asyncio.Semaphore(slots)
+
+        async def one(position: int) -> None:
+            if on_ray:
+                result = await self._workers().run(slots, "compute", lambda: (tasks[position](),))
+            else:
+                async with turns:
+                    result = await self._here.compute(tasks[position]())
+            on_result(position, result)
+
+        self._run(self._all([one(position) for position in range(len(tasks))]))
+        return on_ray
+
+    def spread(self, function: Callable[[Any], Any], items: Iterable[Any], seconds: float) -> Iterator[Any]:
+        if not self._repays_ray(seconds, False, 2):
+            yield from map(function, items)
+            return
+
+        async def one(item: Any) -> Any:
+            return await self._workers().run(_SLOTS, "call", lambda: (function, item))
+
+        running: deque[asyncio.Task[Any]] = deque()
+        try:
+            for item in items:
+                running.append(self._runner.get_loop().create_task(one(item)))
+                if len(running) > _SLOTS * max(self._pool.size if self._pool else 0, 2):
+                    yield self._run(_awaited(running.popleft()))
+            while running:
+                yield self._run(_awaited(running.popleft()))
+        finally:
+            for task in running:
+                task.cancel()
+
+    def close(self) -> None:
+        async def close_all() -> None:
+            if self._pool:
+                await self._pool.close()
+            await asyncio.gather(*self.coordinator.tasks, return_exceptions=True)
+            await self.client.close()
+            await self.coordinator.limiters.close()
+
+        try:
+            self._runner.run(close_all())
+            self._runner.close()
+        finally:
+            self._cluster.stop()
+            self.coordinator.cache.close()
+
+    def _repays_ray(self, seconds: float, waits: bool, shards: int) -> bool:
+        if self.dry:
+            return False
+        if self.settings.ray_address or self.settings.workers:
+            # The user has said where model calls are to be made.
+            return waits or seconds > _WORTH_SENDING
+        return shards > 1 and seconds > (_WORTH_SENDING if self._pool else _WORTH_STARTING)
+
+    def _workers(self) -> Pool:
+        if not self._pool:
+            self._cluster.start()
+            self._setup.prices.look_up_all()
+            setup = replace(self._setup, vocabulary=vocabulary_of(self._setup.counter))
+            factory = partial(Worker, setup)
+            self._pool = Pool(self._cluster, self.settings.workers, factory, self.coordinator.session)
+        return self._pool
+
+    def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
+        return self._runner.run(work)
+
+    async def _all(self, works: list[Coroutine[Any, Any, None]]) -> None:
+        """The first error ends the rest, once the calls in flight have landed: they are paid for."""
+        tasks = list(map(asyncio.create_task, works))
+        try:
+            await asyncio.gather(*tasks)
+        except GraphRAGError as error:
+            self.coordinator.halted = self.coordinator.halted or error
+            await self._here.drain(error)
+            if self._pool:
+                await self._pool.tell_all("drain", error)
+            raise
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _remember_dialects(self) -> None:
+        if self._collection and not self.dry:
+            self._collection.remember("dialects", dump_dialects(self.coordinator.dialects))
+
+
+async def _awaited(task: asyncio.Task[Any]) -> Any:
+    return await task
+
+
+def _endpoints(settings: Settings) -> dict[bool, Endpoint]:
+    """By whether it is the one for embeddings. A dry run may have none."""
+    found: dict[bool, Endpoint] = {}
+    for model, embeddings in ((settings.model, False), (settings.embedding_model, True)):
+        with suppress(UsageError):
+            found |= {embeddings: endpoint_for(settings, embeddings)} if model else {}
+    return found

@@ -1,0 +1,85 @@
+"""One shard of one stage, from its input parts to its output parts."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, astuple, dataclass, field
+from typing import Any
+
+import polars as pl
+
+from graphrag_assets.context.context import Context
+from graphrag_assets.context.kept import Earlier
+from graphrag_assets.indexing import pipeline  # noqa: F401 - importing the pipeline declares its stages
+from graphrag_assets.indexing.checks import problems_of
+from graphrag_assets.indexing.plans import Inputs
+from graphrag_assets.indexing.stage import STAGES, Stage
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.store.parts import Blob, decode, encode
+from graphrag_assets.store.snapshot import BASES, REPLIES
+from graphrag_assets.tables import DISCARDS, FAILURES, TABLES
+
+
+@dataclass(frozen=True)
+class ShardTask:
+    stage: str
+    shard: str
+    inputs: Inputs
+    endpoint: str
+    shared: Mapping[str, Any]
+    earlier: Earlier
+
+
+@dataclass
+class ShardResult:
+    blobs: dict[str, Blob] = field(default_factory=dict)
+    """The table, by its name, and what is kept beside it."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    earlier: int = 0
+
+
+def compute_shard(task: ShardTask, context: Context) -> ShardResult:
+    stage = STAGES[task.stage]
+    tables = {
+        name: given if isinstance(given, pl.DataFrame) else decode(given, TABLES[name].schema)
+        for name in stage.inputs
+        for given in [task.inputs.get(name, [])]
+    }
+    context.shared, context.earlier = task.shared, task.earlier
+    keep_earlier_rows(stage, tables, context)
+    frame = stage.compute(**tables, context=context)
+    result = result_of(stage, context)
+    result.problems = problems_of(stage.table, frame, {name: tables[name] for name in task.inputs})
+    if frame.height:
+        result.blobs[stage.name] = encode(frame)
+    return result
+
+
+def keep_earlier_rows(stage: Stage, tables: Mapping[str, pl.DataFrame], context: Context) -> None:
+    if stage.basis and stage.leads_to_cost(context.settings):
+        earlier = context.earlier.without_loose_ends(stage.table, stage.basis.column, tables)
+        context.kept = earlier.keep(stage.basis.of(tables), stage.basis.column, context.settings.retry_failed)
+
+
+def result_of(stage: Stage, context: Context) -> ShardResult:
+    """All but the table itself."""
+    diagnostics, cache, kept = context.diagnostics, context.cache, context.kept
+    beside = {
+        FAILURES.name: _with_kept(FAILURES.frame(diagnostics.failures), kept.failures),
+        DISCARDS.name: _with_kept(DISCARDS.frame(diagnostics.discards), kept.discards),
+        BASES: kept.bases,
+        REPLIES: pl.DataFrame({"key": sorted(cache.keys)}, schema={"key": pl.String}),
+    }
+    # Estimates scale by what the known text has cost, and kept rows have cost their share.
+    share = kept.rows.height / max(context.earlier.rows.height, 1)
+    worth = cache.worth + Usage(*(round(share * count) for count in astuple(context.earlier.worth)[:3]))
+    notes = dict(diagnostics.notes)
+    notes |= {"worth": asdict(worth)} if worth.tokens else {}
+    notes |= {"jobs": context.progress.known} if context.progress.known else {}
+    notes |= {"unpaid": {task: asdict(usage) for task, usage in cache.unpaid.items()}} if cache.unpaid else {}
+    blobs = {name: encode(frame) for name, frame in beside.items() if frame.height}
+    return ShardResult(blobs | context.files, notes, diagnostics.warnings, earlier=kept.rows.height)
+
+
+def _with_kept(found: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat([found, kept.join(found, on=kept.columns, how="anti", nulls_equal=True)]).sort(pl.all())

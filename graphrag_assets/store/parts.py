@@ -1,0 +1,134 @@
+"""Parts: immutable files that are named by their content, and so are shared by the snapshots that agree."""
+
+import hashlib
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+from pydantic import BaseModel
+
+from graphrag_assets.store.files import replace_file, write_parquet
+
+_FOLDERS = ("parts", "outputs")
+"""The second holds the tables of format 1."""
+
+
+class Part(BaseModel, frozen=True):
+    file: str
+    """Relative to the collection's folder."""
+    rows: int
+    bytes: int | None = None
+    """Unknown for a file of format 1, which is not named by its content either."""
+
+
+class Blob(NamedTuple):
+    """A part's content, on its way to or from a worker."""
+
+    data: bytes
+    rows: int = 0
+    suffix: str = ".parquet"
+
+
+class DamagedPart(OSError):
+    pass
+
+
+def encode(frame: pl.DataFrame) -> Blob:
+    write_parquet(frame, buffer := io.BytesIO())
+    return Blob(buffer.getvalue(), frame.height)
+
+
+def decode(
+    files: Iterable[bytes | Path], schema: pl.Schema, columns: Sequence[str] | None = None
+) -> pl.DataFrame:
+    """Parts as one frame. A column that is newer than a part is null there."""
+    wanted = pl.Schema({name: schema[name] for name in columns or schema})
+    frames = [
+        pl.scan_parquet(
+            file,
+            schema=wanted,
+            missing_columns="insert",
+            extra_columns="ignore",
+            glob=False,
+            hive_partitioning=False,
+        ).collect()
+        for file in files
+    ]
+    return pl.concat(frames) if frames else wanted.to_frame()
+
+
+class Parts:
+    """One collection's parts. Given a `scratch` folder, new ones go there and the store is not written."""
+
+    def __init__(self, folder: Path, scratch: Path | None = None) -> None:
+        self._folder, self._scratch = folder, scratch
+        self._checked_file = folder / "parts" / ".checked"
+        self._whole: set[str] = set()
+
+    def with_scratch(self, scratch: Path) -> "Parts":
+        return Parts(self._folder, scratch)
+
+    def name(self, asset: str, blob: Blob) -> Part:
+        file = f"parts/{asset}/{_digest(blob.data)}{blob.suffix}"
+        return Part(file=file, rows=blob.rows, bytes=len(blob.data))
+
+    def put(self, asset: str, blob: Blob) -> Part:
+        part = self.name(asset, blob)
+        if not self.has(part):
+            path = (self._scratch or self._folder) / part.file
+            path.parent.mkdir(parents=True, exist_ok=True)
+            replace_file(path, blob.data)
+            self._whole.add(part.file)
+        return part
+
+    def has(self, part: Part, thorough: bool = False) -> bool:
+        """Whether it is there and whole. One that is untouched since the last publish is not read."""
+        if part.file not in self._whole:
+            try:
+                status = self._path(part).stat()
+                if thorough or status.st_size != part.bytes or status.st_ctime_ns >= self._checked_at():
+                    self.get(part)
+            except OSError:
+                return False
+            self._whole.add(part.file)
+        return True
+
+    def get(self, part: Part) -> bytes:
+        data = (path := self._path(part)).read_bytes()
+        if part.bytes is not None and _digest(data) != path.name.partition(".")[0]:
+            raise DamagedPart(f"{path} is damaged")
+        if part.bytes is None and not data.endswith(b"PAR1"):
+            raise DamagedPart(f"{path} is cut short")
+        return data
+
+    def paths(self, parts: Iterable[Part]) -> list[Path]:
+        """Files on this machine, for DuckDB and for mapping into memory."""
+        return list(map(self._path, parts))
+
+    def mark_checked(self) -> None:
+        if not self._scratch:
+            self._checked_file.touch()
+
+    def erase_all_but(self, parts: Iterable[Part]) -> None:
+        kept = set(self.paths(parts))
+        for folder in _FOLDERS:
+            for path in sorted((self._folder / folder).rglob("*"), reverse=True):
+                if path.is_dir():
+                    if not any(path.iterdir()):
+                        path.rmdir()
+                elif path not in kept and path != self._checked_file:
+                    path.unlink()
+
+    def _checked_at(self) -> int:
+        return self._checked_file.stat().st_mtime_ns if self._checked_file.exists() else 0
+
+    def _path(self, part: Part) -> Path:
+        if self._scratch and (path := self._scratch / part.file).exists():
+            return path
+        return self._folder / part.file
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]

@@ -1,0 +1,7 @@
+"""A stage's context outside any run, for tests and benchmarks that call one stage function."""
+
+from graphrag_assets.indexing.scheduler import Scheduler
+
+
+def context_for(settings, **options):
+    return Scheduler(settings, **options).context()

@@ -17,6 +17,21 @@ PROMPTS = Path(__file__).parent.parent / "prompts"
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}\"]*?)\s*\}\}")
 # What stands above this line is the system message: the same for every job, so that servers cache it.
 _INPUT_MARK = re.compile(r"^<!-- input -->$", re.MULTILINE)
+# The placeholders that a user's copy of a released prompt must have, and those that it may have besides.
+# Any that came later are optional, and each of these must still be given a value.
+_RELEASED = {
+    "answer": ("records conversation question language style", ""),
+    "claims": ("title known text", "claim_subject language"),
+    "drift_sketch": ("example conversation question", ""),
+    "drift_step": ("records conversation question step", ""),
+    "entity_types": ("text", ""),
+    "extract": ("title text", "entity_types max_relationships language"),
+    "glean": ("title known text", "entity_types max_relationships language"),
+    "global_map": ("records conversation question", ""),
+    "report": ("records", "language"),
+    "resolve": ("jobs", ""),
+    "summarise": ("jobs", "language"),
+}
 
 ReplyT = TypeVar("ReplyT", bound=BaseModel)
 Message = dict[str, str]
@@ -66,6 +81,9 @@ class Prompts:
                 self.replaced.add(path.stem)
 
     def render(self, name: str, values: Mapping[str, object]) -> list[Message]:
+        """`{{domain}}` is a paragraph that describes the documents, or nothing if `values` has no domain."""
+        domain = values.get("domain")
+        values = {**values, "domain": f"About the documents: {domain}\n\n" if domain else ""}
         parts = _INPUT_MARK.split(self.texts[name], maxsplit=1)
         # One pass, so that a placeholder inside a document stays text.
         filled = [_PLACEHOLDER.sub(lambda match: str(values[match[1]]), part.strip()) for part in parts]
@@ -79,9 +97,12 @@ class Prompts:
             text = saved_text(path)
         except (OSError, UnicodeError) as error:
             raise UsageError(f"Cannot read {path}: {error}. Save it as UTF-8.") from None
-        *instructions, request = _INPUT_MARK.split(self.texts[path.stem])
-        needed = set(_PLACEHOLDER.findall(request))
-        known = needed | set(_PLACEHOLDER.findall("".join(instructions)))
+        ours = self.texts[path.stem]
+        needed = set(_PLACEHOLDER.findall(_INPUT_MARK.split(ours)[-1])) - {"domain"}
+        known = {*_PLACEHOLDER.findall(ours), "domain"}
+        if released := _RELEASED.get(path.stem):
+            needed &= set(released[0].split())
+            known |= set(" ".join(released).split())
         used = set(_PLACEHOLDER.findall(text))
         for problem, names in (("has the unknown placeholder", used - known), ("lacks", needed - used)):
             if names:

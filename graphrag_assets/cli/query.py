@@ -4,6 +4,7 @@ import atexit
 import gc
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +26,9 @@ from graphrag_assets.cli.options import (
     parse_assignments,
 )
 from graphrag_assets.errors import UsageError
+
+_CONDITION = re.compile(r"(.+?)(>=|<=|!=|[<>=])(.*)", re.DOTALL)
+_RANGES = {">=": "$gte", ">": "$gt", "<": "$lt", "<=": "$lte"}
 
 
 @contextmanager
@@ -49,8 +53,10 @@ def query(
     no_model: Annotated[bool, Option("--no-model", help="Quote the evidence; call no chat model.")] = False,
     embedding_model: Annotated[str | None, Option(help="Refuse unless the collection has this one.")] = None,
     where: Annotated[
-        list[str] | None, Option(metavar="FIELD=VALUE", help="Only documents with this metadata.")
+        list[str] | None,
+        Option(metavar="FIELD=VALUE", help="Only passages that match. Also >=, >, <, <= and !=."),
     ] = None,
+    snapshot: Annotated[str | None, Option(metavar="ID", help="Ask an earlier snapshot.")] = None,
     style: Annotated[str | None, Option(help="The answer's length and form, such as 'one sentence'.")] = None,
     history: Annotated[
         Path | None, Option(metavar="FILE", help="Earlier turns: a JSON list of role and content.")
@@ -78,7 +84,7 @@ def query(
         "max_cost": max_cost,
     }
     given = parse_assignments(assignments) | {name: flag for name, flag in flags.items() if flag is not None}
-    index = Index.open(open_store(store).root, collection, **given)
+    index = Index.open(open_store(store).root, collection, snapshot=snapshot, **given)
     with answer_display(silent=as_json) as on_text:
         answer = index.ask(
             question,
@@ -94,14 +100,24 @@ def query(
     (print_answer_json if as_json else print_sources)(answer, show_context)
 
 
-def _parse_where(conditions: list[str]) -> dict[str, list[str]]:
-    where: dict[str, list[str]] = {}
+def _parse_where(conditions: list[str]) -> dict[str, Any]:
+    """Several values after `=` mean any of them. Every other condition must hold."""
+    fields: dict[str, dict[str, Any]] = {}
     for condition in conditions:
-        field, sign, value = condition.partition("=")
-        if not sign:
-            raise UsageError(f"--where takes FIELD=VALUE, and {condition!r} has no value.")
-        where.setdefault(field.strip(), []).append(value)
-    return where
+        if not (match := _CONDITION.fullmatch(condition)):
+            raise UsageError(
+                f"--where takes FIELD=VALUE, or one of >=, >, <, <= and != for the =, and {condition!r} is "
+                "neither. Put quotes around a condition with < or >, or the shell takes it for a file."
+            )
+        field, sign, value = match.groups()
+        tests = fields.setdefault(field.strip(), {})
+        if sign == "=":
+            tests.setdefault("$in", []).append(value)
+        elif sign == "!=":
+            tests["$ne"] = [*tests.get("$ne", []), value]
+        elif tests.setdefault(_RANGES[sign], value) != value:
+            raise UsageError(f"--where has two conditions {field.strip()}{sign}. Keep one.")
+    return {field: tests["$in"] if set(tests) == {"$in"} else tests for field, tests in fields.items()}
 
 
 def _read_history(path: Path) -> Any:

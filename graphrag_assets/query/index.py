@@ -1,6 +1,5 @@
 """The Python interface to a published index."""
 
-import json
 import os
 from contextlib import suppress
 from functools import partial
@@ -14,13 +13,15 @@ from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.answering import answer
 from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.loop import OnText, arun, run
+from graphrag_assets.query.passages import passage_of
 from graphrag_assets.query.query_settings import query_settings
 from graphrag_assets.query.request import AskOptions, Request, check_question
 from graphrag_assets.query.results import Answer, Passage
 from graphrag_assets.search.filters import Filters, Where
-from graphrag_assets.search.ranking import Hit, rank
+from graphrag_assets.search.ranking import rank
 from graphrag_assets.search.reader import Reader
 from graphrag_assets.settings import DEFAULT_STORE
+from graphrag_assets.store.history import find_snapshot
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import Store
 
@@ -37,14 +38,22 @@ class Index:
 
     @classmethod
     def open(
-        cls, store: str | os.PathLike[str] = DEFAULT_STORE, collection: str = "default", **settings: Any
+        cls,
+        store: str | os.PathLike[str] = DEFAULT_STORE,
+        collection: str = "default",
+        *,
+        snapshot: str | None = None,
+        **settings: Any,
     ) -> Self:
-        """The snapshot that is published now; open again to see a later one.
+        """The snapshot that is published now, or the one with the id `snapshot`. It never moves to a later one.
 
-        Keywords are settings: `model="NAME"` asks another chat model, and `model=""` none.
+        Other keywords are settings: `model="NAME"` asks another chat model, and `model=""` none.
         """
         opened = Store(store)
-        index = cls(opened.snapshot(collection), **settings)
+        found = (
+            opened.snapshot(collection) if snapshot is None else find_snapshot(opened, collection, snapshot)
+        )
+        index = cls(found, **settings)
         # What indexing learnt of the servers. Questions can do without it.
         with suppress(GraphRAGError, OSError, ValueError):
             index._dialects = load_dialects(opened.collection(collection).recall("dialects"))
@@ -104,7 +113,7 @@ class Index:
         settings = self._settings.model_copy(update={"prompts": None})
         client = Client(settings, transport=transport, dialects=self._dialects)
         [question] = await self._embedder.read([check_question(text)], client)
-        return [self._passage(hit) for hit in rank(question, self._reader, k, allowed)]
+        return [passage_of(hit, self._reader) for hit in rank(question, self._reader, k, allowed)]
 
     async def _ask(self, request: Request, transport: Transport, on_text: OnText | None) -> Answer:
         warnings = list(self._warnings)
@@ -113,17 +122,3 @@ class Index:
         )
         allowed = self._filters.units(request.where)
         return await answer(request, self._reader, self._embedder, client, allowed, on_text, warnings)
-
-    def _passage(self, hit: Hit) -> Passage:
-        unit, document = self._reader.units.row(hit.unit, named=True), self._reader.document_of(hit.unit)
-        return Passage(
-            document_id=document["id"],
-            text=unit["text"],
-            score=hit.score,
-            title=document["title"] or "",
-            start_char=unit["start_char"],
-            end_char=unit["end_char"],
-            text_unit_id=unit["id"],
-            metadata=json.loads(document["metadata"] or "{}"),
-            via=tuple(self._reader.entity_titles[entity] for entity in hit.via),
-        )

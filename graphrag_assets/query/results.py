@@ -21,6 +21,13 @@ class Passage:
     metadata: dict[str, Any]
     via: tuple[str, ...]
     """The entities that led here, from the question outwards. Empty if its own words did."""
+    date: str | None = None
+    """The document's, in ISO 8601."""
+    speaker: str | None = None
+    section: str | None = None
+    page: int | None = None
+    copies: tuple[str, ...] = ()
+    """The ids of the other documents that hold the same text."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,11 @@ class Citation:
     end_char: int
     quote: str
     text_unit_id: str
+    date: str | None = None
+    """The document's, in ISO 8601."""
+    speaker: str | None = None
+    section: str | None = None
+    page: int | None = None
 
 
 @dataclass(frozen=True)

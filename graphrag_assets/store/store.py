@@ -35,6 +35,8 @@ class Store:
         refuse_windows()
         refuse_url(root)
         self.root = full_path(root).resolve()
+        self.location = str(self.root)
+        """What names this store to a user, and to `Store` again."""
         self.catalog = self.root / "index.duckdb"
         self._register = self.root / "graphrag-store.json"
         self.rebuilding: set[str] = set()

@@ -56,7 +56,7 @@ def generated_mentions(names: pl.Series, pairs: int, random: np.random.Generator
         named.drop("target").with_columns(type=pl.lit("person")),
         related.with_columns(type=pl.lit("wrote to"), strength=5.0),
     ]
-    return MENTIONS.conform(pl.concat(rows, how="diagonal"))
+    return MENTIONS.conform(pl.concat([MENTIONS.frame(), *rows], how="diagonal_relaxed"))
 
 
 def generated_vectors(names: pl.Series, random: np.random.Generator) -> pl.DataFrame:

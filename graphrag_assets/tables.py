@@ -11,6 +11,7 @@ TEXT, INT, FLOAT = pl.String(), pl.Int64(), pl.Float64()
 TEXTS = pl.List(pl.String)
 VECTOR = pl.List(pl.Float32)
 FINDINGS = pl.List(pl.Struct({"summary": TEXT, "explanation": TEXT, "text_unit_ids": TEXTS}))
+OUTLINE = pl.List(pl.Struct({"start_char": INT, "section": TEXT, "speaker": TEXT, "page": INT}))
 
 
 def content_id(*parts: object) -> str:
@@ -51,6 +52,11 @@ class Table:
 _UNIT = Column("text_unit_id", TEXT, "The text unit that it was found in.", "text_units")
 _UNITS = Column("text_unit_ids", TEXTS, "The text units that mention it.", "text_units")
 _DOCUMENT = Column("document_id", TEXT, "The document that it comes from.", "documents")
+_DATE = Column("date", TEXT, "Its document's date, if it has one: an ISO 8601 year, month or day.")
+_MENTIONED = (
+    Column("first_mentioned", TEXT, "The earliest date of the documents that mention it, if any has one."),
+    Column("last_mentioned", TEXT, "The latest such date."),
+)
 _STRENGTH = Column("strength", FLOAT, "How firmly the passage ties the two ends, from 1 to 10.")
 
 DOCUMENTS = Table(
@@ -80,6 +86,12 @@ TEXT_UNITS = Table(
         Column("end_char", INT, "The offset after the last code point."),
         Column("n_tokens", INT, "Its length by the collection's token counter."),
         Column("title", TEXT, "Its document's title."),
+        _DATE,
+        Column("section", TEXT, "The headings above its start, from the outermost, joined by ' > '."),
+        Column("speaker", TEXT, "Who is speaking at its start."),
+        Column("page", INT, "The page that it starts on, from 1, if its document has pages."),
+        Column("table_header", TEXT, "The header row of a table that began before it and continues in it."),
+        Column("outline", OUTLINE, "Each offset inside it where the section, speaker or page changes."),
     ],
     key=["id"],
 )
@@ -94,6 +106,7 @@ MENTIONS = Table(
         Column("type", TEXT, "The type of the entity or relationship."),
         Column("description", TEXT, "What this passage says of it."),
         _STRENGTH,
+        _DATE,
     ],
 )
 NAME_EMBEDDINGS = Table(
@@ -126,6 +139,7 @@ ENTITY_MENTIONS = Table(
         Column("name", TEXT, "The name as extracted."),
         Column("type", TEXT, "The type as extracted."),
         Column("description", TEXT, "What this passage says of the entity."),
+        _DATE,
     ],
 )
 RELATIONSHIP_MENTIONS = Table(
@@ -142,6 +156,7 @@ RELATIONSHIP_MENTIONS = Table(
         Column("type", TEXT, "A short type, such as founded."),
         Column("description", TEXT, "What this passage says of the pair."),
         _STRENGTH,
+        _DATE,
     ],
 )
 ENTITIES = Table(
@@ -156,6 +171,7 @@ ENTITIES = Table(
         Column("frequency", INT, "The number of text units that mention it."),
         Column("degree", INT, "The number of entities related to it."),
         _UNITS,
+        *_MENTIONED,
     ],
     key=["id"],
 )
@@ -172,6 +188,7 @@ RELATIONSHIPS = Table(
         Column("description", TEXT, "One description from all of its mentions."),
         Column("weight", FLOAT, "Its count of mentions."),
         _UNITS,
+        *_MENTIONED,
     ],
     key=["id"],
 )

@@ -13,6 +13,7 @@ from graphrag_assets.graph.communities.hierarchy import cluster_stored
 from graphrag_assets.graph.extraction import mentions as extraction
 from graphrag_assets.graph.extraction.claims import extract_claims
 from graphrag_assets.graph.merging import merge
+from graphrag_assets.graph.merging.dates import dated
 from graphrag_assets.graph.reports.writing import top_rank, write_reports
 from graphrag_assets.graph.resolution.stored import resolve_stored
 from graphrag_assets.indexing import bases
@@ -48,7 +49,7 @@ def text_units(documents: DataFrame, context: Context) -> DataFrame:
     pace=2.5e5,
 )
 def mentions(text_units: DataFrame, context: Context) -> DataFrame:
-    return extraction.extract_mentions(text_units, context)
+    return dated(extraction.extract_mentions(text_units, context), text_units)
 
 
 @stage(by_name, settings=["embedding_model"], pace=2e4)

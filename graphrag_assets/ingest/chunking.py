@@ -51,7 +51,7 @@ def split_documents(documents: pl.DataFrame, size: int, overlap: int, counter: T
             rows.append(
                 (content_id(document_id, chunk, seen[chunk]), document_id, chunk, start, end, tokens, title)
             )
-    return pl.DataFrame(rows, schema=TEXT_UNITS.schema, orient="row")
+    return TEXT_UNITS.frame(dict(zip(TEXT_UNITS.schema, row, strict=False)) for row in rows)
 
 
 def split_text(text: str, size: int, overlap: int, counter: TokenCounter) -> Iterator[tuple[int, int, int]]:

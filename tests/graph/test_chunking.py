@@ -72,7 +72,9 @@ def test_no_chunk_splits_a_character():
 
 def test_repeated_chunks_have_ids_of_their_own_and_exact_offsets():
     text = "𠮷 says the same thing again.\n\n" * 6
-    units = split_documents(pl.DataFrame({"id": ["a", "b"], "text": [text, text]}), 10, 0, COUNTER)
+    units = split_documents(
+        pl.DataFrame({"id": ["a", "b"], "title": "", "text": [text, text]}), 10, 0, COUNTER
+    )
     assert units["id"].n_unique() == units.height == 12
     assert all(
         text[start:end] == chunk for chunk, start, end in units["text", "start_char", "end_char"].rows()

@@ -3,6 +3,7 @@
 import polars as pl
 
 from graphrag_assets.context.context import Context
+from graphrag_assets.graph.merging.dates import FIRST_AND_LAST
 from graphrag_assets.graph.merging.descriptions import describe
 from graphrag_assets.tables import ENTITIES, ENTITY_MENTIONS, RELATIONSHIP_MENTIONS, RELATIONSHIPS, content_id
 
@@ -48,7 +49,7 @@ def merge_entities(
     degrees = pl.concat([pairs["source_id"], pairs["target_id"]]).alias("id").value_counts(name="degree")
     entities = (
         mentions.group_by("id")
-        .agg(_UNIT_IDS)
+        .agg(_UNIT_IDS, *FIRST_AND_LAST)
         .join(names, on="id")
         .join(_vote(mentions, "type"), on="id")
         .join(degrees, on="id", how="left")
@@ -63,7 +64,7 @@ def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, context:
     mentions = mentions.rename({"relationship_id": "id"})
     relationships = (
         mentions.group_by("id")
-        .agg(_UNIT_IDS, weight=pl.len())
+        .agg(_UNIT_IDS, *FIRST_AND_LAST, weight=pl.len())
         .join(_vote(mentions, "type", "source_id", "target_id"), on="id")
         .join(entities.select(source_id="id", source="title"), on="source_id")
         .join(entities.select(target_id="id", target="title"), on="target_id")

@@ -45,7 +45,7 @@ class Index:
         snapshot: str | None = None,
         **settings: Any,
     ) -> Self:
-        """The snapshot that is published now, or the one with the id `snapshot`. It never moves to a later one.
+        """The snapshot that is published now, or the one whose id is `snapshot`.
 
         Other keywords are settings: `model="NAME"` asks another chat model, and `model=""` none.
         """

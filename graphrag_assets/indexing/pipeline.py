@@ -17,11 +17,19 @@ from graphrag_assets.graph.merging.dates import dated
 from graphrag_assets.graph.reports.writing import top_rank, write_reports
 from graphrag_assets.graph.resolution.stored import resolve_stored
 from graphrag_assets.indexing import bases
-from graphrag_assets.indexing.plans import by_community, by_document, by_entity, by_name, by_pair, by_part
+from graphrag_assets.indexing.plans import (
+    by_community,
+    by_document,
+    by_entity,
+    by_name,
+    by_pair,
+    by_part,
+    by_segment,
+)
 from graphrag_assets.indexing.stage import stage
 from graphrag_assets.ingest.chunking import chunk_documents
 from graphrag_assets.ingest.documents import read_documents
-from graphrag_assets.search.writer import build_search_index
+from graphrag_assets.search.writer import write_segments
 from graphrag_assets.store.shards import Sharded
 from graphrag_assets.store.snapshot import Stored
 
@@ -130,18 +138,16 @@ def embeddings(
     return embed_index(text_units, entities, community_reports, context)
 
 
-@stage()
+@stage(by_segment)
 def search_index(
-    text_units: Stored,
-    documents: Stored,
-    entities: Stored,
-    entity_mentions: Stored,
-    community_reports: Stored,
-    embeddings: Stored,
+    documents: DataFrame,
+    text_units: DataFrame,
+    entity_mentions: DataFrame,
+    entities: DataFrame,
+    community_reports: DataFrame,
     context: Context,
 ) -> DataFrame:
-    tables = (text_units, documents, entities, entity_mentions, community_reports, embeddings)
-    return build_search_index([table.read() for table in tables], context.files)
+    return write_segments(documents, text_units, entity_mentions, entities, community_reports, context.files)
 
 
 @stage()

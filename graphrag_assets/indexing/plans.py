@@ -4,7 +4,7 @@ import io
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
@@ -57,6 +57,16 @@ def by_part(tables: Tables, settings: Settings) -> list[Planned]:
         _aligned(f"{kind}/{name}", name, {kind: table})
         for kind, table in tables.items()
         for name in table.names
+    ]
+
+
+def by_segment(tables: Tables, settings: Settings) -> list[Planned]:
+    """The tables that share the shards of `documents` together, and each shard of the others alone."""
+    alone = {kind: tables[kind] for kind in ("entities", "community_reports")}
+    together = by_document({kind: table for kind, table in tables.items() if kind not in alone}, settings)
+    return [
+        *(replace(shard, name=f"documents/{shard.name}") for shard in together),
+        *by_part(alone, settings),
     ]
 
 

@@ -1,26 +1,23 @@
-"""One snapshot, mapped into memory. It stays readable after later runs, and even after it is pruned."""
+"""One snapshot, open for search. It stays readable after later runs, and even after it is pruned."""
 
-import math
-import mmap
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.search.writer import Arrays, search_arrays
-from graphrag_assets.store.parts import decode
+from graphrag_assets.search import segments
+from graphrag_assets.search.held import HeldTable, HeldVectors
+from graphrag_assets.search.lists import Rows, Scores, Vocabulary
+from graphrag_assets.search.writer import SEGMENTS, decode_segment, part_name
+from graphrag_assets.store.files import UNREADABLE
 from graphrag_assets.store.snapshot import Snapshot
-from graphrag_assets.tables import TABLES
-from graphrag_assets.text.terms import hashes
+from graphrag_assets.tables import DOCUMENTS
 
-Rows = NDArray[np.integer[Any]]
-Scores = NDArray[np.floating[Any]]
+__all__ = ["Reader", "Rows", "Scores", "best", "standardised"]
 _TABLES = (
     "documents",
     "text_units",
@@ -32,91 +29,28 @@ _TABLES = (
 )
 
 
-@dataclass(frozen=True)
-class Lists:
-    """A weighted list of rows for each owner."""
-
-    starts: Rows
-    rows: Rows
-    weights: Scores
-
-    def __getitem__(self, owner: int) -> tuple[Rows, Scores]:
-        part = slice(self.starts[owner], self.starts[owner + 1]) if owner >= 0 else slice(0)
-        return self.rows[part], self.weights[part]
-
-    @cached_property
-    def sizes(self) -> Rows:
-        return np.diff(self.starts)
-
-    @cached_property
-    def totals(self) -> Scores:
-        return np.diff(np.concatenate([[0], np.cumsum(self.weights, dtype=np.float64)])[self.starts])
-
-    def gather(self, owners: Rows) -> tuple[Rows, Rows, Scores]:
-        """Several lists end to end: each item's position in `owners`, its row and its weight."""
-        sizes = self.sizes[owners]
-        positions = np.repeat(np.arange(len(owners)), sizes)
-        places = np.arange(len(positions)) + (self.starts[owners] - np.cumsum(sizes) + sizes)[positions]
-        return positions, self.rows[places], self.weights[places]
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    """A list of rows for each term or name."""
-
-    keys: NDArray[np.uint64]
-    lists: Lists
-    count: int
-    """How many rows there are to be listed."""
-
-    def find(self, keys: Iterable[str]) -> Rows:
-        """Each key's owner in `lists`, or -1."""
-        wanted = hashes(keys)
-        if not len(self.keys):
-            return np.full(len(wanted), -1)
-        places = np.minimum(np.searchsorted(self.keys, wanted), len(self.keys) - 1)
-        return np.where(self.keys[places] == wanted, places, -1)
-
-    def scores(self, keys: Iterable[str]) -> Scores:
-        owners = self.find(dict.fromkeys(keys))
-        _, rows, weights = self.lists.gather(owners[owners >= 0])
-        return np.bincount(rows, weights, self.count).astype(np.float64)
-
-    def rarity(self, keys: Iterable[str]) -> dict[str, float]:
-        """Each term's inverse document frequency."""
-        distinct = list(dict.fromkeys(keys))
-        sizes = (len(self.lists[owner][0]) for owner in self.find(distinct))
-        return {
-            key: math.log((self.count + 1) / (size + 0.5)) for key, size in zip(distinct, sizes, strict=True)
-        }
-
-
 class Reader:
+    """A row is a position in `documents`, `units`, `entities` or `reports`."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        try:
-            self._files = {table: list(map(_mapped, snapshot.files(table))) for table in _TABLES}
-            self.unit_documents: Rows = self._array("unit.documents")
-            self.unit_vectors: Scores = self._array("unit.vectors")
-            self.report_vectors: Scores = self._array("report.vectors")
-            self.entity_vectors: Scores = self._array("entity.vectors")
-            self.embedded_entities: Rows = self._array("entity.rows")
-            self.entity_terms: Rows = self._array("entity.terms")
-            self.subjects = self._lists("subjects")
-            self.subject_units: Rows = self._array("subjects.units")
-            self.subject_rarity: Scores = self._array("subjects.rarity")
-            self._word_starts, self._words = self._array("unit_words.starts"), self._array("unit_words.rows")
-            self.unit_entities = self._lists("unit_entities")
-            self.entity_units = self._lists("entity_units")
-            self.unit_terms = self._vocabulary("unit_terms", len(self.unit_documents))
-            self.report_terms = self._vocabulary("report_terms", len(self.report_vectors))
-            self.names = self._vocabulary("names", len(self.entity_units.sizes))
-        except (OSError, ValueError, EOFError) as error:
-            raise self._damaged(error) from None
+        with self._reading():
+            self._tables = {name: HeldTable(snapshot.stored(name)) for name in _TABLES}
+            self._vectors = HeldVectors(snapshot.stored("embeddings"))
+            self._report_parts = self._parts("reports")
+            units, entities = (self._segments(kind, self._parts(kind)) for kind in ("units", "entities"))
+        self._texts = segments.Texts(units)
+        self.unit_terms = self._texts.vocabulary
+        self.unit_documents = segments.unit_documents(units)
+        self.unit_entities, self.entity_units = segments.mention_lists(units, entities)
+        self.subjects, self.subject_units, self.subject_rarity = segments.subject_lists(units, self._texts)
+        self.names = segments.entity_names(entities)
+        self.entity_terms = segments.rarest_terms(entities, self._texts)
 
     @cached_property
     def documents(self) -> pl.DataFrame:
-        return self._table("documents", ["id", "title", "metadata"])
+        """Without their text."""
+        return self._table("documents", [name for name in DOCUMENTS.schema if name != "text"])
 
     @cached_property
     def units(self) -> pl.DataFrame:
@@ -149,6 +83,46 @@ class Reader:
         reports = self._table("community_reports").with_row_index("row")
         return reports.join(communities, on="community_id", maintain_order="left")
 
+    @cached_property
+    def report_terms(self) -> Vocabulary:
+        with self._reading():
+            return segments.Texts(self._segments("reports", self._report_parts)).vocabulary
+
+    @cached_property
+    def vector_width(self) -> int:
+        """0 if nothing was embedded."""
+        with self._reading():
+            return self._vectors.width
+
+    @cached_property
+    def unit_vectors(self) -> Scores:
+        return self._matrix("text_unit", "text_units", self._unit_rows)
+
+    @cached_property
+    def report_vectors(self) -> Scores:
+        return self._matrix("report", "community_reports", _rows_of(self.reports["community_id"]))
+
+    @cached_property
+    def embedded_entities(self) -> Rows:
+        """The local method leaves most entities without a vector, so only those that have one take room."""
+        with self._reading():
+            return np.sort(self.entity_rows(self._vectors.ids("entity", "entities")))
+
+    @cached_property
+    def entity_vectors(self) -> Scores:
+        """Those of `embedded_entities`."""
+        return self._matrix(
+            "entity", "entities", _rows_of(self.entities["id"].gather(self.embedded_entities))
+        )
+
+    def similarities(self, kind: Literal["text_unit", "entity", "report"], vector: Scores) -> Scores:
+        """Each row's cosine with a vector, by an exact scan. It is 0 for a row that has no vector."""
+        if kind != "entity":
+            return (self.unit_vectors if kind == "text_unit" else self.report_vectors) @ vector
+        scores = np.zeros(self.names.count, np.float32)
+        scores[self.embedded_entities] = self.entity_vectors @ vector
+        return scores
+
     def unit_rows(self, ids: Iterable[str]) -> Rows:
         return np.array([self._unit_rows[unit_id] for unit_id in ids], np.int64)
 
@@ -157,53 +131,54 @@ class Reader:
 
     def words_of(self, unit: int) -> Rows:
         """A text unit's terms in order, as owners in `unit_terms`."""
-        return self._words[self._word_starts[unit] : self._word_starts[unit + 1]]
+        return self._texts.words_of(unit)
 
     def document_of(self, unit: int) -> dict[str, Any]:
         return self.documents.row(int(self.unit_documents[unit]), named=True)
 
     @cached_property
     def _unit_rows(self) -> dict[str, int]:
-        return {unit_id: row for row, unit_id in enumerate(self.units["id"].to_list())}
+        return _rows_of(self.units["id"])
 
     @cached_property
     def _entity_rows(self) -> dict[str, int]:
-        return {entity_id: row for row, entity_id in enumerate(self.entities["id"].to_list())}
+        return _rows_of(self.entities["id"])
 
     def _table(self, name: str, columns: list[str] | None = None) -> pl.DataFrame:
+        with self._reading():
+            return self._tables[name].read(columns)
+
+    def _matrix(self, kind: str, table: str, rows: dict[str, int]) -> Scores:
+        with self._reading():
+            return self._vectors.matrix(kind, table, rows)
+
+    def _parts(self, kind: str) -> list[bytes]:
+        parts = self.snapshot.manifest.outputs["search_index"].parts(part_name(kind))
+        # A remote store fetches them together.
+        self.snapshot.parts.paths(parts)
+        return list(map(self.snapshot.parts.get, parts))
+
+    def _segments(self, kind: str, parts: list[bytes]) -> segments.Segments:
+        """Where none is stored, the table is empty or an earlier release wrote another layout."""
+        if parts:
+            return list(map(decode_segment, parts))
+        build, sources = SEGMENTS[kind]
+        tables = (self._tables.get(name) or self.snapshot.stored(name) for name in sources)
+        return [build(*(table.read() for table in tables))]
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
         try:
-            return decode((file[:] for file in self._files[name]), TABLES[name].schema, columns)
-        except (pl.exceptions.PolarsError, OSError) as error:
-            raise self._damaged(error) from None
-
-    def _array(self, name: str) -> NDArray[Any]:
-        parts = self.snapshot.manifest.outputs["search_index"].parts(f"{name}.npy")
-        if not parts:
-            return self._rebuilt[name]
-        return np.asarray(np.load(self.snapshot.parts.paths(parts)[0], mmap_mode="r"))
-
-    @cached_property
-    def _rebuilt(self) -> Arrays:
-        """For a snapshot of an earlier release, whose search index has another layout."""
-        tables = ("text_units", "documents", "entities", "entity_mentions", "community_reports", "embeddings")
-        return search_arrays(*map(self.snapshot.read, tables))
-
-    def _lists(self, name: str) -> Lists:
-        return Lists(*(self._array(f"{name}.{part}") for part in ("starts", "rows", "weights")))
-
-    def _vocabulary(self, name: str, count: int) -> Vocabulary:
-        return Vocabulary(self._array(f"{name}.keys"), self._lists(name), count)
-
-    def _damaged(self, error: Exception) -> GraphRAGError:
-        return GraphRAGError(
-            f"Snapshot {self.snapshot.id} of {self.snapshot.collection!r} cannot be read ({error}). "
-            "Run `index` to write it again."
-        )
+            yield
+        except UNREADABLE as error:
+            raise GraphRAGError(
+                f"Snapshot {self.snapshot.id} of {self.snapshot.collection!r} cannot be read ({error}). "
+                "Run `index` to write it again."
+            ) from None
 
 
-def _mapped(path: Path) -> mmap.mmap:
-    with path.open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+def _rows_of(ids: pl.Series) -> dict[str, int]:
+    return {key: row for row, key in enumerate(ids.to_list())}
 
 
 def best(scores: Scores, count: int) -> Rows:

@@ -16,6 +16,7 @@ _KEY = re.compile(r'"[^"]{1,100}"\s*:')
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[nrt]")
 _WORD = re.compile(r"\w+")
 _CELL_START = re.compile(r'^|[,;\t|"]+')
+_SENTENCE_END = re.compile(r"[.!?…。！？؟।]\W{0,3}$")
 _MOST_CELLS, _NEIGHBOURS, _SHORTEST_OPENING, _ADDED_WORDS = 200, 4, 20, 0.1
 
 
@@ -23,6 +24,8 @@ class _Row(NamedTuple):
     wording: str
     id: str
     other_cells: str
+    is_complete: bool
+    """Its text is whole sentences, so that words after it do not make it another text."""
 
 
 class MissingRows:
@@ -34,8 +37,10 @@ class MissingRows:
             # Only an id that its path qualifies may be qualified by a sheet too.
             for form in {own, own.split("#", 1)[-1] if own != row["id"] else own}:
                 self._by_own_id[form].append(row["id"])
+            wording, others = _wording(row["text"]), f"{own} {row['title']} {row['metadata']}"
+            ends = _SENTENCE_END.search(row["text"].rstrip()[-4:])
             self._rows.append(
-                _Row(_wording(row["text"]), row["id"], f"{own} {row['title']} {row['metadata']}")
+                _Row(wording, row["id"], others, bool(ends) and len(wording) >= _SHORTEST_OPENING)
             )
         self._rows.sort()
 
@@ -63,7 +68,8 @@ class MissingRows:
                 if is_whole or shared == len(onwards) >= _SHORTEST_OPENING:
                     rest = f"{_wording(remains[: cell.end()])} {onwards[shared:]}"
                     added = (Counter(rest.split()) - Counter(_wording(row.other_cells).split())).total()
-                    if is_whole and added <= _ADDED_WORDS * len(row.wording.split()):
+                    stands_alone = row.is_complete and not onwards[shared : shared + 1].strip()
+                    if is_whole and (stands_alone or added <= _ADDED_WORDS * len(row.wording.split())):
                         whole[row] = added
                     elif not added:
                         cut_short.add(row)

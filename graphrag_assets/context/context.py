@@ -29,6 +29,8 @@ class Driver:
     collection: Collection | None = None
     previous: Snapshot | None = None
     spread: Spread = lambda function, items, seconds: map(function, items)
+    recipe: str = ""
+    """A hash of the stage's code and settings."""
 
 
 @dataclass

@@ -9,7 +9,7 @@ from typing import Self
 import polars as pl
 
 from graphrag_assets.llm.budget import Usage
-from graphrag_assets.store.snapshot import BASES, SCHEMAS
+from graphrag_assets.store.snapshot import BASES, SCHEMAS, Stored
 from graphrag_assets.tables import CLAIMS, COMMUNITY_REPORTS, DISCARDS, FAILURES, Table, known_ids, references
 
 _NO_BASES = SCHEMAS[BASES].to_frame
@@ -73,6 +73,8 @@ class Earlier:
     worth: Usage = field(default_factory=Usage)
     unhashed_since: datetime | None = None
     """When it was published, if by the first release, which kept no hash of the source's files."""
+    table: Stored | None = None
+    """In place of `rows`, for a stage that works out its own bases."""
 
     def without_loose_ends(self, table: Table, column: str, inputs: Mapping[str, pl.DataFrame]) -> Self:
         """Less the items that refer to something that is gone, such as an entity that has been merged."""

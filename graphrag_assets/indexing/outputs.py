@@ -37,7 +37,7 @@ class StageRun:
     def shards(self, tables: Mapping[str, Stored]) -> tuple[list[Shard], dict[str, Any]]:
         """With notes on how they were come by."""
         context = self.scheduler.context(self.stage.name, self.endpoint)
-        context.driver = replace(self.driver, spread=self.scheduler.spread)
+        context.driver = replace(self.driver, spread=self.scheduler.spread, recipe=self.recipe)
         if self.stage.prepare:
             context.shared = self.stage.prepare(tables, context)
         if not self.stage.plan:
@@ -90,14 +90,16 @@ class StageRun:
 
     def _whole(self, tables: Mapping[str, Stored], context: Context) -> list[Shard]:
         stage = self.stage
-        context.earlier = self.earlier.of("")
+        context.earlier = self.earlier.of("", with_rows=bool(stage.basis))
         if stage.basis and stage.leads_to_cost(context.settings):
             read = {name: tables[name].read(stage.basis.columns) for name in stage.basis.inputs}
             keep_earlier_rows(stage, read, context)
         computed = stage.compute(**tables, context=context)
         frames = [("", computed)] if isinstance(computed, pl.DataFrame) else computed
         shards = [
-            Shard(
+            Shard(name=name, parts={stage.name: frame})
+            if isinstance(frame, Part)
+            else Shard(
                 name=name,
                 parts={stage.name: self._part(name, frame)} if frame.height else {},
                 problems=problems_of(stage.table, frame, tables),

@@ -28,7 +28,7 @@ from graphrag_assets.indexing.plans import (
 )
 from graphrag_assets.indexing.stage import stage
 from graphrag_assets.ingest.chunking import chunk_documents
-from graphrag_assets.ingest.documents import read_documents
+from graphrag_assets.ingest.documents import Shards, read_documents
 from graphrag_assets.search.writer import write_segments
 from graphrag_assets.store.shards import Sharded
 from graphrag_assets.store.snapshot import Stored
@@ -37,7 +37,7 @@ _SUMMARY = {"settings": ["context_tokens"], "prompts": ["summarise"], "role": "s
 
 
 @stage(settings=["encoding", "text_column", "title_column", "id_column"])
-def documents(context: Context) -> Sharded:
+def documents(context: Context) -> Shards:
     return read_documents(context)
 
 

@@ -68,7 +68,8 @@ class EarlierResults:
             changed = changed_choices(stage, output, snapshot, settings, counter)
             self._output = None if changed.keys() - _SELECTING else output
 
-    def of(self, shard: str) -> Earlier:
+    def of(self, shard: str, with_rows: bool = True) -> Earlier:
+        """Without rows, it has a table from which the stage reads what it needs."""
         output, snapshot = self._output, self._snapshot
         if not (output and snapshot):
             return Earlier(code=self._code)
@@ -77,18 +78,21 @@ class EarlierResults:
             for old in output.shards
             if overlap(old.name, shard) and all(map(snapshot.parts.has, old.parts.values()))
         ]
-        rows, bases, failures, discards = (
-            Stored(table, shards, snapshot.parts).read()
-            for table in (self._stage.name, BASES, FAILURES.name, DISCARDS.name)
+        if not with_rows and len(shards) < len(output.shards):
+            return Earlier(code=self._code)
+        stored = Stored(self._stage.name, shards, snapshot.parts)
+        bases, failures, discards = (
+            Stored(table, shards, snapshot.parts).read() for table in (BASES, FAILURES.name, DISCARDS.name)
         )
         return Earlier(
-            rows,
+            stored.read() if with_rows else pl.DataFrame(),
             self._code,
             bases.filter(pl.col("code") != self._code),
             failures,
             discards,
             sum((Usage(**old.notes.get("worth", {})) for old in shards), Usage()),
             snapshot.manifest.created_at if output.code == FIRST_RELEASE else None,
+            None if with_rows else stored,
         )
 
 

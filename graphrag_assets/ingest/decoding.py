@@ -32,6 +32,8 @@ _BINARY = "The file is binary, not text. If it is text in UTF-16, pass --encodin
 class Decoded(NamedTuple):
     text: str
     warning: str | None = None
+    encoding: str | None = "utf-8"
+    """None for UTF-8 that had to be mended."""
 
 
 def check_encoding(name: str) -> None:
@@ -45,10 +47,20 @@ def check_encoding(name: str) -> None:
 
 def decode(raw: bytes, given: str | None = None, declared: str | None = None) -> Decoded:
     """The text, without its mark and with Unix line ends. `declared` is what the file says of itself."""
-    text, warning = _decode(raw, given, declared)
+    text, warning, encoding = _decode(raw, given, declared)
     if _is_binary(text[:_SAMPLE_BYTES].encode(errors="replace")):
         raise Unreadable(_BINARY)
-    return Decoded(unix_lines(text.lstrip("\ufeff")), warning)
+    return Decoded(unix_lines(text.lstrip("\ufeff")), warning, encoding)
+
+
+def is_utf8(raw: bytes) -> bool:
+    return _attempt(raw, "utf-8") is not None
+
+
+def is_wide(head: bytes, given: str | None) -> bool:
+    """Whether a file that begins so is read as UTF-16 or UTF-32."""
+    encoding = _marked(head) or given or _unmarked_wide(head) or "utf-8"
+    return codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
 
 
 def unix_lines(text: str) -> str:
@@ -59,10 +71,10 @@ def unix_lines(text: str) -> str:
 def _decode(raw: bytes, given: str | None, declared: str | None) -> Decoded:
     if raw.startswith(_SIGNATURES):
         raise Unreadable("The file is binary, not text. Check its extension.")
-    marked = next((name for mark, name in _MARKS.items() if raw.startswith(mark)), None)
+    marked = _marked(raw)
     if marked == "utf-8":
         text = _attempt(raw, marked)
-        return _mend_utf8(raw) if text is None else Decoded(text)
+        return mend_utf8(raw) if text is None else Decoded(text)
     if marked:
         return _as(raw, marked, f"The file is marked as {marked}, but is damaged or cut off")
     if given:
@@ -76,10 +88,14 @@ def _decode(raw: bytes, given: str | None, declared: str | None) -> Decoded:
     if b"\0" in raw[:_SAMPLE_BYTES] or _is_binary(raw[:_SAMPLE_BYTES]):
         raise Unreadable(_BINARY)
     if _is_mostly_utf8(raw):
-        return _mend_utf8(raw)
+        return mend_utf8(raw)
     if declared and (text := _attempt(raw, declared)):
-        return Decoded(text)
+        return Decoded(text, None, declared)
     return _guessed(raw, _guess(raw))
+
+
+def _marked(raw: bytes) -> str | None:
+    return next((name for mark, name in _MARKS.items() if raw.startswith(mark)), None)
 
 
 def _as_given(raw: bytes, given: str) -> Decoded:
@@ -92,7 +108,7 @@ def _as_given(raw: bytes, given: str) -> Decoded:
 
 def _as(raw: bytes, encoding: str, fault: str, mend: str = "") -> Decoded:
     try:
-        return Decoded(raw.decode(encoding, "surrogatepass"))
+        return Decoded(raw.decode(encoding, "surrogatepass"), None, encoding)
     except UnicodeDecodeError as error:
         line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
         raise Unreadable(f"{fault} (line {line}).{mend}") from None
@@ -106,7 +122,8 @@ def _attempt(raw: bytes, encoding: str) -> str | None:
 
 
 def _guessed(raw: bytes, encoding: str) -> Decoded:
-    return Decoded(raw.decode(encoding), f"read as {encoding}, a guess. If that is wrong, pass --encoding.")
+    warning = f"read as {encoding}, a guess. If that is wrong, pass --encoding."
+    return Decoded(raw.decode(encoding, "surrogatepass"), warning, encoding)
 
 
 def _guess(raw: bytes) -> str:
@@ -163,7 +180,7 @@ def _is_mostly_utf8(raw: bytes) -> bool:
     return good_characters >= 2 * bad_bytes
 
 
-def _mend_utf8(raw: bytes) -> Decoded:
+def mend_utf8(raw: bytes) -> Decoded:
     """UTF-8 with strays. A lone byte was most likely pasted from Western text; more are a cut character."""
 
     def mend(run: re.Match[str]) -> str:
@@ -171,4 +188,6 @@ def _mend_utf8(raw: bytes) -> Decoded:
         return run[0].encode(errors="surrogateescape").decode(_WESTERN, "replace") if is_lone else "\ufffd"
 
     text = re.sub("[\udc80-\udcff]+", mend, raw.decode(errors="surrogateescape"))
-    return Decoded(text, f"UTF-8 with stray bytes, which were read as {_WESTERN} or replaced by U+FFFD.")
+    return Decoded(
+        text, f"UTF-8 with stray bytes, which were read as {_WESTERN} or replaced by U+FFFD.", None
+    )

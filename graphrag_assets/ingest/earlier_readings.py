@@ -1,7 +1,6 @@
 """An unchanged file stays as an earlier release read it, since a better reading would be paid for again."""
 
 import unicodedata
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -11,29 +10,27 @@ from rapidfuzz import fuzz
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Earlier
-from graphrag_assets.ingest.listing import SourceFile, extension_of, list_files
+from graphrag_assets.ingest.last_table import LastTable
+from graphrag_assets.ingest.listing import extension_of
 from graphrag_assets.ingest.problems import Problem
-from graphrag_assets.ingest.source import Reading
-from graphrag_assets.store.files import file_digest
+from graphrag_assets.ingest.source import Reading, Source
 
 _LAID_OUT = (".docx", ".pdf", ".html", ".htm")
 _ALIKE, _LONG_TITLE = 50, 200
 
 
-def with_earlier_readings(reading: Reading, context: Context) -> Reading:
-    readable = set(reading.documents["path"])
-    files = [
-        file for file in list_files(context.settings, context.driver.store).files if file.path in readable
-    ]
+def with_earlier_readings(source: Source, last: LastTable, context: Context) -> Reading:
+    reading = source.reading()
     now = pl.DataFrame(
-        [(file.path, file_digest(file.location)) for file in files], ["id", "basis"], orient="row"
+        list(source.parsed.digests.items()), {"id": pl.String, "basis": pl.String}, orient="row"
     )
-    earlier = context.earlier
+    now = now.join(reading.documents, left_on="id", right_on="path", how="semi")
+    earlier = replace(context.earlier, rows=last.rows)
     if earlier.unhashed_since:
-        unchanged = _seem_unchanged(files, reading.documents, earlier, earlier.unhashed_since)
+        unchanged = _seem_unchanged(source, reading.documents, last, earlier, earlier.unhashed_since)
         bases = now.filter(pl.col("id").is_in(unchanged)).with_columns(code=pl.lit("first release"))
         earlier = replace(earlier, bases=bases.cast(pl.String))
-    kept = earlier.keep(now.cast(pl.String), "path", context.settings.retry_failed)
+    kept = earlier.keep(now, "path", context.settings.retry_failed)
     # Its failures go through the reading, as those of this run do.
     context.kept = replace(kept, failures=kept.failures.clear())
     if not kept:
@@ -43,7 +40,7 @@ def with_earlier_readings(reading: Reading, context: Context) -> Reading:
     contested = kept.rows.join(fresh, on="id", how="semi")["path"].implode()
     rows = kept.rows.filter(~pl.col("path").is_in(contested))
     documents = pl.concat([rows, fresh, reading.documents.filter(pl.col("path").is_in(contested))]).sort("id")
-    if differing := sorted(set(rows.join(reading.documents, on=["id", "title", "text"], how="anti")["path"])):
+    if differing := sorted(set(rows.join(reading.documents, on=["id", "hash"], how="anti")["path"])):
         reading.warnings.append(
             f"This release reads {len(differing):,} unchanged files differently, such as {differing[0]}. "
             "They are kept as they were read before; `index --refresh` reads them again."
@@ -53,29 +50,26 @@ def with_earlier_readings(reading: Reading, context: Context) -> Reading:
 
 
 def _seem_unchanged(
-    files: Sequence[SourceFile], documents: pl.DataFrame, earlier: Earlier, published: datetime
+    source: Source, documents: pl.DataFrame, last: LastTable, earlier: Earlier, published: datetime
 ) -> list[str]:
     """Without a hash, a file's text and age must tell. In doubt, it has been edited."""
-    then, now = (frame.sort("id").rows_by_key("path", named=True) for frame in (earlier.rows, documents))
-    failed, unchanged = set(earlier.failures["item"]), []
-    for file in files:
-        is_old = file.mtime_ns / 1e9 < published.timestamp()
-        before, after = then.get(file.path, []), now[file.path]
-        if not before:
-            same = is_old and file.path in failed
-        else:
-            same = len(before) == len(after) and all(
-                _same_document(*pair, extension_of(file.path) in _LAID_OUT, is_old)
-                for pair in zip(before, after, strict=True)
-            )
-        if same:
-            unchanged.append(file.path)
-    return unchanged
+    old_files = {file.path for file in source.listing.files if file.mtime_ns / 1e9 < published.timestamp()}
+    then, key = last.rows, ["path", "id"]
+    edited = set(pl.concat([then.join(documents, key, "anti"), documents.join(then, key, "anti")])["path"])
+    differing = documents.filter(~pl.col("path").is_in(list(edited))).join(then, [*key, "hash"], "anti")
+    for before in last.batches(differing):
+        after = source.spill.load(differing.join(before, on="id", how="semi"))
+        for old, new in zip(
+            *(rows.sort("id").iter_rows(named=True) for rows in (before, after)), strict=True
+        ):
+            path = old["path"]
+            if not _same_document(old, new, extension_of(path) in _LAID_OUT, path in old_files):
+                edited.add(path)
+    known = set(then["path"].unique())
+    return [*(known - edited), *(old_files & set(earlier.failures["item"]) - known)]
 
 
 def _same_document(old: dict[str, Any], new: dict[str, Any], is_laid_out: bool, is_old: bool) -> bool:
-    if old["id"] != new["id"]:
-        return False
     title = old["title"] or ""
     same_title = title == new["title"] or len(title) > _LONG_TITLE
     if not is_laid_out:

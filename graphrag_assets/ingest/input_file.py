@@ -1,12 +1,16 @@
 """A file as each format's reader receives it, and the documents that it gives back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.decoding import decode
 from graphrag_assets.ingest.problems import Problem, Unreadable
+from graphrag_assets.ingest.streaming import TextStream
 from graphrag_assets.settings import Settings
+
+STREAM_FROM_BYTES = 2**24
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,12 +40,24 @@ class InputFile:
     """Why each was skipped. That is a failure only for a sheet that gave documents before."""
 
     def text(self, declared_encoding: str | None = None) -> str:
-        text, warning = decode(self.location.read_bytes(), self.settings.encoding, declared_encoding)
+        limits.check_size(self.location.stat().st_size, limits.MAX_FILE_BYTES)
+        text, warning, _ = decode(self.location.read_bytes(), self.settings.encoding, declared_encoding)
         if not text or text.isspace():
             raise Unreadable("The file is empty.")
-        if warning:
-            self.warnings.append(warning)
+        self.warn(warning)
         return text
+
+    def lines(self) -> Iterable[str]:
+        """They can be gone through more than once. A large file is never in memory whole."""
+        if self.location.stat().st_size < STREAM_FROM_BYTES:
+            return self.text().split("\n")
+        stream = TextStream(self.location, self.settings.encoding)
+        self.warn(stream.warning)
+        return stream
+
+    def warn(self, warning: str | None) -> None:
+        if warning and warning not in self.warnings:
+            self.warnings.append(warning)
 
     def whole(
         self, text: str, title: str | None = None, metadata: Mapping[str, object] | None = None

@@ -1,5 +1,6 @@
 """What could not be read has not been removed: the known documents that keep their last version."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import polars as pl
@@ -14,21 +15,27 @@ _OWN_ID = pl.col("id").str.strip_prefix(pl.col("path") + "#")
 _ID_FORMS = pl.concat_list(_OWN_ID, _OWN_ID.str.replace("^[^#]*#", "")).alias("own")
 
 
-def with_last_versions(reading: Reading, known: pl.DataFrame) -> tuple[pl.DataFrame, list[Problem]]:
-    """The documents, and the problems, which say where a last version stands in."""
+def with_last_versions(
+    reading: Reading, known: pl.DataFrame, load: Callable[[pl.DataFrame], pl.DataFrame] = lambda rows: rows
+) -> tuple[pl.DataFrame, list[Problem]]:
+    """The documents, and the problems, which say where a last version stands in.
+
+    If the known rows are narrow, `load` gives their documents.
+    """
     problems, unread = list(reading.problems), _in_unread_files(reading, known)
     for sheet, problem in reading.refused_sheets:
         named = pl.col("metadata").str.json_path_match("$.sheet") == sheet
-        if (rows := known.filter(named, path=problem.path)).height:
+        on_sheet = load(known.filter(path=problem.path)).filter(named)
+        if (rows := known.join(on_sheet, on="id", how="semi")).height:
             problems.append(problem)
             unread = pl.concat([unread, rows])
     found = _giving_way(reading.documents, unread, known)
     missing = known.join(found, on="id", how="anti").join(unread, on="id", how="anti")
-    kept, unread_paths = set(unread["id"]), set(unread["path"])
+    kept, unread_paths = set(), set(unread["path"].unique())
     broken_files = missing.filter(
         pl.col("path").is_in([problem.path for problem in problems if problem.remains])
     )
-    by_path = {path: MissingRows(rows) for (path,), rows in broken_files.group_by("path")}
+    by_path = {path: MissingRows(load(rows)) for (path,), rows in broken_files.group_by("path")}
     for place, problem in enumerate(problems):
         if problem.line is None and problem.path in unread_paths:
             problems[place] = replace(problem, reason=f"{problem.reason} {_KEPT}.")
@@ -36,18 +43,19 @@ def with_last_versions(reading: Reading, known: pl.DataFrame) -> tuple[pl.DataFr
             kept.add(known_id)
             reason = f"{problem.reason} {_KEPT}, as the document {known_id!r}."
             problems[place] = replace(problem, document_id=known_id, reason=reason)
-    last = known.filter(pl.col("id").is_in(list(kept))).join(found, on="id", how="anti")
+    is_kept = pl.col("id").is_in(list(kept)) | pl.col("id").is_in(unread["id"].implode())
+    last = known.filter(is_kept).join(found, on="id", how="anti")
     return pl.concat([found, last]).sort("id"), problems
 
 
 def _in_unread_files(reading: Reading, known: pl.DataFrame) -> pl.DataFrame:
-    readable = set(reading.documents["path"])
+    readable = set(reading.documents["path"].unique())
     unread = {
         problem.path for problem in reading.problems if problem.line is None or problem.path not in readable
     }
     paths = [
         path
-        for path in set(known["path"]) - readable
+        for path in set(known["path"].unique()) - readable
         if any("/".join(path.split("/")[:depth]) in unread for depth in range(path.count("/") + 2))
     ]
     return known.filter(pl.col("path").is_in(paths))

@@ -6,10 +6,14 @@ from pathlib import Path
 from graphrag_assets.ingest.problems import Unreadable
 
 MB = 1_000_000
+# For what is read whole: a file that is not streamed, or one line of a file that is.
 MAX_FILE_BYTES = 1000 * MB
 MAX_UNPACKED_BYTES = 1000 * MB
 # A parsed page or Word file is a tree some twenty times the size of its markup.
 MAX_MARKUP_BYTES = 100 * MB
+# A quote that is left open in a CSV file is followed this far.
+MAX_CELL_CHARACTERS = 100 * MB
+# Of a sheet, which is read whole.
 MAX_ROWS = 5_000_000
 MAX_CELLS = 2_000_000
 MAX_NESTING = 100

@@ -1,29 +1,34 @@
-"""A file or folder to the `documents` table, with an account of everything left out."""
+"""A file or folder to documents, with an account of everything left out."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
-from graphrag_assets.ingest import limits
+from graphrag_assets.context.context import Driver
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.ingest.batches import parse_all
 from graphrag_assets.ingest.decoding import check_encoding
-from graphrag_assets.ingest.document_ids import Entry, identify
-from graphrag_assets.ingest.formats import reader_for
-from graphrag_assets.ingest.input_file import Document, InputFile
-from graphrag_assets.ingest.listing import Listing, SourceFile, extension_of, list_files
-from graphrag_assets.ingest.problems import Problem, Unreadable
-from graphrag_assets.ingest.storable import metadata_json, storable_text, storable_title
+from graphrag_assets.ingest.document_ids import unique_in_source
+from graphrag_assets.ingest.listing import Listing, SourceFile, list_files
+from graphrag_assets.ingest.parsed_files import ParsedFiles
+from graphrag_assets.ingest.parsing import FileReport
+from graphrag_assets.ingest.problems import Problem
+from graphrag_assets.ingest.spill import NARROW, PLACE, Spill, open_spill
+from graphrag_assets.ingest.storable import storable_text
 from graphrag_assets.settings import Settings
-from graphrag_assets.tables import DOCUMENTS
+from graphrag_assets.store.files import file_digest
 
-__all__ = ["Listing", "Problem", "Reading", "SourceFile", "list_files", "read_source"]
+__all__ = ["Listing", "Problem", "Reading", "Source", "SourceFile", "list_files", "read_source"]
 
 
 @dataclass(frozen=True)
 class Reading:
     documents: pl.DataFrame
+    """Narrow rows, except from `read_source`."""
     problems: list[Problem]
     other_files: Counter[str]
     warnings: list[str]
@@ -31,114 +36,98 @@ class Reading:
 
 
 def read_source(settings: Settings, store: Path) -> Reading:
-    """Read every file of the source. A bad file or row is a problem, and the rest is read."""
-    if settings.encoding:
-        check_encoding(settings.encoding)
-    listing = list_files(settings, store)
-    files = [InputFile(listed.path, listed.location, settings) for listed in listing.files]
-    results = [_read_file(file) for file in files]
-
-    # In a mixed folder, a column's flag is meant for the tables that have it. If none has, it is a slip.
-    matched = {role for file in files for role in file.named_columns}
-    entries: list[Entry] = []
-    problems = list(listing.problems)
-    for file, (found, failed) in zip(files, results, strict=True):
-        if slips := [reason for role, reason in file.lacking_columns.items() if role not in matched]:
-            found, failed = [], [file.problem(None, slips[0])]
-        elif found:
-            file.warnings += [
-                f"lacks the column that --{role}-column names, so the usual names were tried."
-                for role in file.lacking_columns
-                if role not in file.named_columns
-            ]
-        entries += found
-        problems += failed
-
-    entries, repeats = identify(entries)
-    # Cut only now, because a row without an id is known by its whole title.
-    entries = [_with_short_title(entry) for entry in entries]
-    entries.sort(key=lambda entry: entry.id)
-    columns = {name: [getattr(entry, name) for entry in entries] for name in DOCUMENTS.schema}
-    return Reading(
-        documents=pl.DataFrame(columns, schema=DOCUMENTS.schema),
-        problems=sorted(problems + repeats, key=lambda problem: (problem.path, problem.line or 0)),
-        other_files=listing.other_files,
-        warnings=listing.warnings + _grouped_warnings(files),
-        refused_sheets=[
-            (sheet, file.problem(None, storable_text(f"Sheet {sheet!r}: {reason}")))
-            for file in files
-            for sheet, reason in file.refused_sheets.items()
-        ],
-    )
+    """The whole source in memory, which suits a small one."""
+    with open_spill() as spill:
+        reading = Source(settings, Driver(store), spill, ParsedFiles()).reading()
+        return replace(reading, documents=spill.load(reading.documents.sort("id")))
 
 
-def _read_file(file: InputFile) -> tuple[list[Entry], list[Problem]]:
-    extension = extension_of(file.path)
-    read = reader_for(extension)
-    entries, problems = [], []
+class Source:
+    def __init__(self, settings: Settings, driver: Driver, spill: Spill, before: ParsedFiles) -> None:
+        """Parses the files that are not as they were before."""
+        if settings.encoding:
+            check_encoding(settings.encoding)
+        self._settings, self._spread, self.spill = settings, driver.spread, spill
+        self.listing = list_files(settings, driver.store)
+        digests = {}
+        for file in self.listing.files:
+            with suppress(OSError):  # Parsing it will say why.
+                digests[file.path] = file_digest(file.location)
+        same = {
+            path: report
+            for path, report in before.reports.items()
+            if digests.get(path) == before.digests[path] and not (settings.retry_failed and report.problems)
+        }
+        changed = [file for file in self.listing.files if file.path not in same]
+        reports, rows = parse_all(changed, settings, spill, driver.spread)
+        for file in changed:
+            # What was parsed may then not be what was hashed.
+            reports[file.path].is_repeatable &= not _was_touched(file)
+        rows = pl.concat([before.rows.filter(pl.col("path").is_in(list(same))), rows])
+        self.parsed = ParsedFiles(digests, same | reports, rows)
+
+    def reading(self) -> Reading:
+        reports = _with_columns_checked([self.parsed.reports[file.path] for file in self.listing.files])
+        rows = self.parsed.rows.filter(pl.col("path").is_in([one.path for one in reports if one.documents]))
+        problems = self.listing.problems + [problem for report in reports for problem in report.problems]
+        return Reading(
+            documents=unique_in_source(rows).select(NARROW.names()),
+            problems=sorted(problems, key=lambda problem: (problem.path, problem.line or 0)),
+            other_files=self.listing.other_files,
+            warnings=self.listing.warnings + _grouped_warnings(reports),
+            refused_sheets=[
+                (sheet, Problem(report.path, None, None, storable_text(f"Sheet {sheet!r}: {reason}")))
+                for report in reports
+                for sheet, reason in report.refused_sheets.items()
+            ],
+        )
+
+    def spilled(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Rows of files that were not parsed in this run, with a place in the spill file after all."""
+        paths = set(rows["path"].unique())
+        files = [file for file in self.listing.files if file.path in paths]
+        _, parsed = parse_all(files, self._settings, self.spill, self._spread)
+        placed = rows.drop(PLACE).join(parsed.select("hash", *PLACE).unique("hash"), on="hash", how="left")
+        if (gone := placed.filter(pl.col("offset").is_null())).height:
+            raise GraphRAGError(
+                f"{gone['path'][0]} no longer gives the documents that it gave. Run again if it was being "
+                "written; otherwise `index --refresh` reads every file afresh."
+            )
+        return placed
+
+
+def _was_touched(file: SourceFile) -> bool:
     try:
-        size = file.location.stat().st_size
-        if not size:
-            raise Unreadable("The file is empty.")
-        limits.check_size(size, limits.MAX_FILE_BYTES)
-        for count, item in enumerate(read(file), 1):
-            limits.check_rows(count)
-            if isinstance(item, Document):
-                entries.append(_entry(file, item))
-            else:
-                document_id = item.document_id and storable_text(item.document_id)
-                problems.append(
-                    file.problem(item.line, storable_text(item.reason), document_id, item.remains)
-                )
-        if not entries:
-            raise Unreadable(_why_nothing(problems))
-    except Unreadable as error:
-        reason = str(error)
-    except (PermissionError, FileNotFoundError) as error:
-        reason = f"The file cannot be read: {error.strerror}."
-    except Exception as error:  # Parsers meet a damaged file with errors of every type.
-        detail = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
-        reason = f"The file is damaged, or is not {extension} at all ({detail})."
-    else:
-        return entries, problems
-    return [], [file.problem(None, storable_text(reason))]
+        status = file.location.stat()
+    except OSError:
+        return True
+    return (status.st_size, status.st_mtime_ns) != (file.size, file.mtime_ns)
 
 
-def _entry(file: InputFile, document: Document) -> Entry:
-    title = storable_title(document.title)
-    if len(title) > limits.MAX_TITLE_CHARACTERS:
-        file.warnings.append(f"a title was cut to {limits.MAX_TITLE_CHARACTERS} characters.")
-    return Entry(
-        id=storable_text(document.id or ""),
-        title=title,
-        text=storable_text(document.text),
-        metadata=metadata_json(document.metadata),
-        path=file.path,
-        line=document.line,
-        sheet=document.sheet,
-    )
+def _with_columns_checked(reports: Sequence[FileReport]) -> list[FileReport]:
+    """In a mixed folder, a column's flag is meant for the tables that have it. If none has, it is a slip."""
+    matched = {role for report in reports for role in report.named_columns}
+
+    def checked(report: FileReport) -> FileReport:
+        if slips := [reason for role, reason in report.lacking_columns.items() if role not in matched]:
+            problem = Problem(report.path, None, None, storable_text(slips[0]))
+            return replace(report, documents=0, problems=[problem])
+        lacks = [
+            f"lacks the column that --{role}-column names, so the usual names were tried."
+            for role in report.lacking_columns
+            if report.documents and role not in report.named_columns
+        ]
+        return replace(report, warnings=report.warnings + lacks) if lacks else report
+
+    return list(map(checked, reports))
 
 
-def _with_short_title(entry: Entry) -> Entry:
-    if len(entry.title) <= limits.MAX_TITLE_CHARACTERS:
-        return entry
-    return entry._replace(title=entry.title[: limits.MAX_TITLE_CHARACTERS - 1].rstrip() + "…")
-
-
-def _why_nothing(problems: Sequence[Problem]) -> str:
-    if not problems:
-        return "The table has no rows."
-    first = problems[0]
-    others = f" Nor could the other {len(problems) - 1:,} be read." if len(problems) > 1 else ""
-    return f"Line {first.line}: {first.reason}{others}"
-
-
-def _grouped_warnings(files: Sequence[InputFile]) -> list[str]:
+def _grouped_warnings(reports: Sequence[FileReport]) -> list[str]:
     """One line for each kind, so that a thousand legacy files do not bury the summary."""
     paths = defaultdict(list)
-    for file in files:
-        for warning in dict.fromkeys(file.warnings):
-            paths[storable_text(warning)].append(file.path)
+    for report in reports:
+        for warning in report.warnings:
+            paths[warning].append(report.path)
     return [
         ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "") + f": {warning}"
         for warning, names in paths.items()

@@ -204,17 +204,26 @@ def test_an_archive_is_refused_by_its_unpacked_size(tmp_path, extension):
 
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
-def test_repeated_values_and_pdf_pages_count_at_their_unpacked_size(tmp_path, monkeypatch, dtype):
+def test_pdf_pages_and_a_parquet_row_count_at_their_unpacked_size(tmp_path, monkeypatch, dtype):
     monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 500_000)
     monkeypatch.setattr(limits, "MAX_MARKUP_BYTES", 500_000)
-    table = saved(pl.DataFrame({"text": ["ice " * 1000] * 1000}, {"text": dtype}).write_parquet)
-    reading = read(tmp_path, {"a.parquet": table, "b.pdf": pdf(b" " * 300_000, b" " * 300_000)})
+    one, many = (
+        saved(pl.DataFrame({"text": values}, {"text": dtype}).write_parquet)
+        for values in (["ice " * 200_000], ["ice " * 1000] * 1100)
+    )
+    files = {"a.parquet": one, "b.pdf": pdf(b" " * 300_000, b" " * 300_000), "c.parquet": many}
+    reading = read(tmp_path, files)
     assert ["unpack" in problem.reason for problem in reading.problems] == [True, True]
+    assert reading.documents.height == 1100
 
 
-def test_a_table_past_the_row_limit_is_refused(tmp_path, monkeypatch):
+def test_the_row_limit_is_for_sheets_alone(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ROWS", 2)
-    assert "more rows" in refusal(read(tmp_path, {"a.csv": "text\na\nb\nc\n"}))
+    book = openpyxl.Workbook()
+    for value in ("text", "a", "b", "c"):
+        book.active.append([value])
+    reading = read(tmp_path, {"a.csv": "text\na\nb\nc\n", "b.xlsx": saved(book.save)})
+    assert texts(reading) == ["a", "b", "c"] and "more rows" in reading.problems[0].reason
 
 
 @pytest.mark.parametrize(("depth", "problems"), [(100, []), (101, ["a.jsonl:2"]), (200_000, ["a.jsonl:2"])])

@@ -62,7 +62,7 @@ def test_any_line_end_becomes_a_line_feed_and_nothing_else_changes():
 @given(st.text(st.characters(exclude_categories=["Cs", "Cc"], exclude_characters="\ufeff")), st.data())
 def test_any_text_survives_each_unicode_encoding(text, data):
     encoding = data.draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]))
-    assert decode(text.encode(encoding)) == (text, None)
+    assert decode(text.encode(encoding))[:2] == (text, None)
 
 
 def test_a_stray_byte_or_a_cut_character_does_not_garble_utf8():

@@ -27,6 +27,8 @@ FORMATS = {
     ".pdf": "pdf",
     ".docx": "word",
 }
+STREAMED = {name for name, module in FORMATS.items() if module in ("delimited", "json_records", "parquet")}
+"""These may be of any size. Their readers set a limit where they must hold something whole."""
 
 
 def reader_for(extension: str) -> Reader:

@@ -2,26 +2,49 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import dropwhile, islice
 
 from graphrag_assets.ingest.columns import HEADER_ROWS, find_header, roles_found
 from graphrag_assets.ingest.input_file import Document, InputFile
-from graphrag_assets.ingest.limits import MAX_FILE_BYTES
+from graphrag_assets.ingest.limits import MAX_CELL_CHARACTERS
 from graphrag_assets.ingest.problems import Problem, Unreadable
 from graphrag_assets.ingest.rows import Row, grid_documents, is_blank, is_gap
 
 _SEPARATOR_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
 
 
+class _Lines:
+    """The file's lines, with a blank one for a `sep=` line."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        self._lines = lines
+        self.declared = _SEPARATOR_LINE.fullmatch(next(iter(lines)))
+
+    def __iter__(self) -> Iterator[str]:
+        lines = iter(self._lines)
+        first = next(lines)
+        held = "" if self.declared else first
+        for line in lines:
+            yield held
+            held = line
+        # Old DOS programs end a file with Ctrl-Z.
+        yield held.rstrip("\x1a")
+
+    @cached_property
+    def count(self) -> int:
+        return sum(1 for _ in self._lines)
+
+
 def read(file: InputFile) -> Iterator[Document | Problem]:
-    csv.field_size_limit(MAX_FILE_BYTES)  # The default is 128 kB, and there is no limit per reader.
-    # Old DOS programs end a file with Ctrl-Z.
-    lines = file.text().rstrip("\x1a").split("\n")
+    csv.field_size_limit(MAX_CELL_CHARACTERS)  # The default is 128 kB, and there is no limit per reader.
+    lines = _Lines(file.lines())
     separators = "\t,;|" if file.path.lower().endswith(".tsv") else ",;\t|"
-    if declared := _SEPARATOR_LINE.fullmatch(lines[0]):
-        separators, lines[0] = declared[1], ""
+    if lines.declared:
+        separators = lines.declared[1]
     dialects = [(separator, padded) for separator in separators for padded in (False, True)]
     separator, padded = max(dialects, key=lambda dialect: _fit(file, lines, *dialect))
     rows = _rows(file, lines, separator, padded)
@@ -59,7 +82,7 @@ def _holds_rows(cells: Sequence[str], separator: str, padded: bool) -> bool:
     return has_values and is_full[0] and 2 * sum(is_full[1:]) > len(is_full) - 1
 
 
-def _fit(file: InputFile, lines: Sequence[str], separator: str, padded: bool) -> tuple[float, ...]:
+def _fit(file: InputFile, lines: _Lines, separator: str, padded: bool) -> tuple[float, ...]:
     """How well a dialect reads the first rows. csv.Sniffer is misled by prose and by title rows."""
     try:
         head = list(islice(dropwhile(is_gap, _rows(file, lines, separator, padded)), HEADER_ROWS))
@@ -80,27 +103,37 @@ def _fit(file: InputFile, lines: Sequence[str], separator: str, padded: bool) ->
     return roles, is_split, regular, len(header), not is_spaced
 
 
-def _rows(file: InputFile, lines: Sequence[str], separator: str, padded: bool) -> Iterator[Row | Problem]:
+def _rows(file: InputFile, lines: _Lines, separator: str, padded: bool) -> Iterator[Row | Problem]:
     """Each row with its first line. After a broken row, reading resumes on the next line."""
-    start = lines_reread = 0
-    while start < len(lines):
-        offset = start
-        rest = (lines[number] + "\n" for number in range(offset, len(lines)))
-        reader = csv.reader(rest, delimiter=separator, skipinitialspace=padded, strict=True)
+    unread = iter(lines)
+    again: deque[str] = deque()
+    taken: list[str] = []
+
+    def feed() -> Iterator[str]:
+        while (line := again.popleft() if again else next(unread, None)) is not None:
+            taken.append(line)
+            yield line + "\n"
+
+    number, lines_reread = 1, 0
+    while True:
         try:
-            for cells in reader:
-                yield start + 1, cells
-                start = offset + reader.line_num
+            for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=padded, strict=True):
+                yield number, cells
+                number += len(taken)
+                taken.clear()
         except csv.Error:
-            reached = offset + reader.line_num
-            lines_reread += reached - start
-            if lines_reread > 10 * len(lines):
-                raise Unreadable("Quotes are left open throughout the file. Save it again as CSV.") from None
-            if separator == "\t" and lines[start].count('"') % 2 == 0:
-                # Much TSV knows no quoting, so a cell may simply begin with a quotation.
-                yield start + 1, lines[start].split("\t")
-            else:
-                reason = "A quote is left open, or one inside a cell is not doubled."
-                problem = file.problem(start + 1, reason, remains=lines[start])
-                yield replace(problem, cells=lines[start].split(separator))
-            start += 1
+            lines_reread += len(taken)
+        else:
+            return
+        if lines_reread > 10 * number and lines_reread > 10 * lines.count:
+            raise Unreadable("Quotes are left open throughout the file. Save it again as CSV.")
+        broken = taken[0]
+        if separator == "\t" and broken.count('"') % 2 == 0:
+            # Much TSV knows no quoting, so a cell may simply begin with a quotation.
+            yield number, broken.split("\t")
+        else:
+            reason = "A quote is left open, or one inside a cell is not doubled."
+            yield replace(file.problem(number, reason, remains=broken), cells=broken.split(separator))
+        again.extendleft(reversed(taken[1:]))
+        taken.clear()
+        number += 1

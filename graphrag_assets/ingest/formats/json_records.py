@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice, pairwise
 from typing import Any, Self
 
 from graphrag_assets.ingest.columns import Columns, candidates
@@ -19,7 +20,7 @@ _PUNCTUATION = re.compile(r"[\s,:]*")
 _MEMBER_OR_BRACKET = re.compile(
     r'"(?P<key>[^"\\]*+)"\s*+:\s*+(?P<value>"[^"\\]*+"|[-\d.]++)(?=\s*+[,}])|"(?:[^"\\]|\\.)*+"?|[{}]'
 )
-_LINE = re.compile(r"[^\n]+")
+_FIRST_LINES = 50
 
 
 class _Number(float):
@@ -41,15 +42,71 @@ _DECODER = json.JSONDecoder(parse_float=_Number, strict=False)
 
 
 def read(file: InputFile) -> Iterator[Document | Problem]:
+    lines = file.lines()
+    if _has_many_values(file, lines):
+        return _documents(file, _streamed(file, lines))
     text = file.text()
     try:
         placed = _records(file, text)
     except (ValueError, RecursionError) as error:
-        if not _is_line_by_line(file, text):
+        if not _is_line_by_line(file, lines):
             where = f"Line {error.lineno}: " if isinstance(error, json.JSONDecodeError) else ""
             raise Unreadable(where + _explain(error)) from None
-        return _documents(file, _lines(file, text))
+        return _documents(file, _lines(file, enumerate(lines, 1)))
     return _documents(file, _numbered(text, placed))
+
+
+def _has_many_values(file: InputFile, lines: Iterable[str]) -> bool:
+    """Two lines in a row that are each a whole value cannot be parts of one value."""
+    first = islice(filter(str.strip, lines), _FIRST_LINES)
+    # Looking ahead spares parsing a file that is one long line.
+    pairs = (all(isinstance(_value(line), dict | str) for line in pair) for pair in pairwise(first))
+    return any(pairs) and _is_line_by_line(file, lines)
+
+
+def _streamed(file: InputFile, lines: Iterable[str]) -> Iterator[Record | Problem]:
+    """Records may span or share lines only if all of the file is valid. Most files never raise the matter."""
+    for number, line in enumerate(lines, 1):
+        if isinstance(value := _value(line), dict):
+            yield number, value
+        elif line.strip():
+            break
+    else:
+        return
+    trial, rest = (islice(enumerate(lines, 1), number - 1, None) for _ in range(2))
+    try:
+        for _ in _values(trial):
+            pass
+    except (ValueError, RecursionError):
+        yield from _lines(file, rest)
+    else:
+        yield from _values(rest)
+
+
+def _value(line: str) -> object:
+    try:
+        return _DECODER.decode(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _values(lines: Iterator[tuple[int, str]]) -> Iterator[Record]:
+    """Valid JSON values in a row, wherever their lines end."""
+    for number, text in lines:
+        position, taken = 0, 1
+        while (start := _skip(_SPACE, text, position)) < len(text):
+            try:
+                value, end = _DECODER.raw_decode(text, start)
+            except json.JSONDecodeError as error:
+                is_cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated string")
+                # Twice as many each time, so that a long value is not parsed once for each of its lines.
+                if not (is_cut and (more := [line for _, line in islice(lines, taken)])):
+                    raise
+                text, position = "\n".join([text[position:], *more]), 0
+                taken *= 2
+            else:
+                yield number + text.count("\n", position, start), value
+                number, position, taken = number + text.count("\n", position, end), end, 1
 
 
 def _documents(file: InputFile, records: Iterable[Record | Problem]) -> Iterator[Document | Problem]:
@@ -168,16 +225,16 @@ def _numbered(text: str, placed: Iterable[tuple[int, object]]) -> Iterator[Recor
         yield line, value
 
 
-def _is_line_by_line(file: InputFile, text: str) -> bool:
+def _is_line_by_line(file: InputFile, lines: Iterable[str]) -> bool:
     if not file.path.lower().endswith(".json"):
         return True
-    first = next(_lines(file, text), None)
+    first = next(_lines(file, enumerate(lines, 1)), None)
     return isinstance(first, tuple) and isinstance(first[1], dict)
 
 
-def _lines(file: InputFile, text: str) -> Iterator[Record | Problem]:
-    for line, match in _numbered(text, ((match.start(), match[0]) for match in _LINE.finditer(text))):
-        source = str(match).strip().strip("\ufeff\x1a").removesuffix(",")
+def _lines(file: InputFile, lines: Iterable[tuple[int, str]]) -> Iterator[Record | Problem]:
+    for line, text in lines:
+        source = text.strip().strip("\ufeff\x1a").removesuffix(",")
         if not source:
             continue
         try:

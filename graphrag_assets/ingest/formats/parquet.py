@@ -1,7 +1,6 @@
 """Parquet. A row's number, from 1, stands for its line."""
 
 from collections.abc import Iterator
-from typing import BinaryIO
 
 import polars as pl
 import pyarrow as pa
@@ -12,34 +11,40 @@ from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.problems import Problem, Unreadable
 from graphrag_assets.ingest.rows import columns_of, row_document
 
+_BATCH_BYTES = 2**22
+
 
 def read(file: InputFile) -> Iterator[Document | Problem]:
     with file.location.open("rb") as stream:
         if stream.read(4) == b"PARE":
             raise Unreadable("The file is encrypted. Save a copy without encryption.")
-        _check_unpacked_size(stream)
-        stream.seek(0)
+        # With a buffer, a row group is read page by page.
+        table = pq.ParquetFile(stream, buffer_size=_BATCH_BYTES, pre_buffer=False)
+        columns = columns_of(file, table.schema_arrow.names)
         try:
             # pyarrow cannot turn nanosecond times into Python values without pandas.
-            frame = pl.read_parquet(stream)
+            rows = (row for batch in _batches(table) for row in pl.DataFrame(batch).iter_rows())
+            for number, cells in enumerate(rows, 1):
+                yield row_document(file, number, cells, columns)
         except pl.exceptions.PanicException as error:  # Not an Exception, so it would end the run.
             raise ValueError(str(error)) from None
-    columns = columns_of(file, frame.columns)
-    for number, cells in enumerate(frame.iter_rows(), 1):
-        yield row_document(file, number, cells, columns)
 
 
-def _check_unpacked_size(stream: BinaryIO) -> None:
-    table = pq.ParquetFile(stream)
-    limits.check_rows(table.metadata.num_rows)
+def _batches(table: pq.ParquetFile) -> Iterator[pa.Table]:
     groups = [table.metadata.row_group(number).total_byte_size for number in range(table.num_row_groups)]
-    limits.check_size(sum(groups), limits.MAX_UNPACKED_BYTES, "The file unpacks to")
     # Those sizes count a repeated value once, so measure the rows too, a few at a time.
-    batch_size = max(1, min(64, limits.MAX_UNPACKED_BYTES // max([1, *groups])))
-    size = 0
-    for batch in table.iter_batches(batch_size, use_threads=False):
-        size += sum(map(_bytes, batch.columns))
-        limits.check_size(size, limits.MAX_UNPACKED_BYTES, "The file unpacks to at least")
+    at_once = max(1, min(64, limits.MAX_UNPACKED_BYTES // max([1, *groups])))
+    waiting, size = [], 0
+    for batch in table.iter_batches(at_once, use_threads=False):
+        unpacked = sum(map(_bytes, batch.columns))
+        limits.check_size(unpacked // max(1, len(batch)), limits.MAX_UNPACKED_BYTES, "A row unpacks to")
+        waiting.append(batch)
+        size += unpacked
+        if size >= _BATCH_BYTES:
+            yield pa.Table.from_batches(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield pa.Table.from_batches(waiting)
 
 
 def _bytes(values: pa.Array) -> int:

@@ -1,0 +1,144 @@
+"""Files to documents, wherever they are parsed. A bad file or row is a problem, and the rest is read."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+import polars as pl
+
+from graphrag_assets.ingest import limits
+from graphrag_assets.ingest.document_ids import id_by_content
+from graphrag_assets.ingest.formats import STREAMED, reader_for
+from graphrag_assets.ingest.input_file import Document, InputFile
+from graphrag_assets.ingest.listing import extension_of
+from graphrag_assets.ingest.problems import Problem, Unreadable
+from graphrag_assets.ingest.spill import NARROW, packed
+from graphrag_assets.ingest.storable import metadata_json, storable_text, storable_title
+
+PARSED = pl.Schema({**NARROW, "line": pl.Int64(), "sheet": pl.String(), "has_id": pl.Boolean()})
+"""A document with its place in its file. Its id is not yet unique."""
+_ROWS_AT_ONCE, _PROBLEM_BYTES = 20_000, 2**22
+
+
+@dataclass
+class FileReport:
+    """All that parsing a file gave, other than its documents. See `InputFile`."""
+
+    path: str
+    documents: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    named_columns: list[str] = field(default_factory=list)
+    lacking_columns: dict[str, str] = field(default_factory=dict)
+    refused_sheets: dict[str, str] = field(default_factory=dict)
+    is_repeatable: bool = True
+    """Whether the same bytes would surely give the same again."""
+
+
+class _Mishap(Unreadable):
+    """The cause may lie outside the file, as a lack of memory or of permission does."""
+
+
+def parse_files(files: Iterable[InputFile], sink: IO[bytes]) -> tuple[list[FileReport], pl.DataFrame]:
+    """The documents' contents are appended to the sink."""
+    rows = _Rows(sink)
+    reports = [_parse(file, rows) for file in files]
+    refused = [report.path for report in reports if not report.documents]
+    return reports, rows.frame().filter(~pl.col("path").is_in(refused))
+
+
+def unopened(path: str, error: OSError) -> FileReport:
+    return FileReport(path, problems=[Problem(path, None, None, _cannot_read(error))], is_repeatable=False)
+
+
+class _Rows:
+    def __init__(self, sink: IO[bytes]) -> None:
+        self._sink, self._offset = sink, sink.tell()
+        self._frames: list[pl.DataFrame] = []
+        self._waiting: list[tuple[Any, ...]] = []
+
+    def add(self, file: InputFile, document: Document, metadata: str) -> None:
+        title, text = storable_title(document.title), storable_text(document.text)
+        name = storable_text(document.id) if document.id else id_by_content(file.path, title, text)
+        # Cut only now, because a row without an id is known by its whole title.
+        if len(title) > limits.MAX_TITLE_CHARACTERS:
+            title = title[: limits.MAX_TITLE_CHARACTERS - 1].rstrip() + "…"
+            file.warn(f"a title was cut to {limits.MAX_TITLE_CHARACTERS} characters.")
+        data, *measures = packed(title, metadata, text)
+        place = self._offset, len(data), document.line, document.sheet
+        self._waiting.append((name, file.path, *measures, *place, bool(document.id)))
+        self._offset += self._sink.write(data)
+        if len(self._waiting) == _ROWS_AT_ONCE:
+            self._flush()
+
+    def frame(self) -> pl.DataFrame:
+        self._flush()
+        return pl.concat(self._frames)
+
+    def _flush(self) -> None:
+        self._frames.append(pl.DataFrame(self._waiting, PARSED, orient="row"))
+        self._waiting = []
+
+
+def _parse(file: InputFile, rows: _Rows) -> FileReport:
+    report, broken = FileReport(file.path), 0
+    # With the wrong text column, every row of a large table is a problem that holds its text.
+    with SpooledTemporaryFile(_PROBLEM_BYTES) as waiting:
+        try:
+            for item in _items(file):
+                if isinstance(item, Problem):
+                    pickle.dump(item, waiting)
+                    broken += 1
+                else:
+                    rows.add(file, *item)
+                    report.documents += 1
+            waiting.seek(0)
+            if not report.documents:
+                raise Unreadable(_why_nothing(pickle.load(waiting) if broken else None, broken))
+            report.problems = [pickle.load(waiting) for _ in range(broken)]
+        except Unreadable as error:
+            report.documents, report.problems = 0, [file.problem(None, storable_text(str(error)))]
+            report.is_repeatable = not isinstance(error, _Mishap)
+    report.warnings = list(dict.fromkeys(map(storable_text, file.warnings)))
+    report.named_columns = sorted(file.named_columns)
+    report.lacking_columns, report.refused_sheets = file.lacking_columns, file.refused_sheets
+    return report
+
+
+def _items(file: InputFile) -> Iterator[tuple[Document, str] | Problem]:
+    """Each document comes with its metadata as JSON."""
+    extension = extension_of(file.path)
+    read = reader_for(extension)
+    try:
+        size = file.location.stat().st_size
+        if not size:
+            raise Unreadable("The file is empty.")
+        if extension not in STREAMED:
+            limits.check_size(size, limits.MAX_FILE_BYTES)
+        for item in read(file):
+            if isinstance(item, Document):
+                yield item, metadata_json(item.metadata)
+            else:
+                document_id = item.document_id and storable_text(item.document_id)
+                yield file.problem(item.line, storable_text(item.reason), document_id, item.remains)
+    except Unreadable:
+        raise
+    except (PermissionError, FileNotFoundError) as error:
+        raise _Mishap(_cannot_read(error)) from None
+    except Exception as error:  # Parsers meet a damaged file with errors of every type.
+        said = str(error).replace(str(file.location), file.path)
+        detail = " ".join(said.split())[:200].rstrip(".") or type(error).__name__
+        raise _Mishap(f"The file is damaged, or is not {extension} at all ({detail}).") from None
+
+
+def _cannot_read(error: OSError) -> str:
+    return f"The file cannot be read: {error.strerror}."
+
+
+def _why_nothing(first: Problem | None, count: int) -> str:
+    if not first:
+        return "The table has no rows."
+    others = f" Nor could the other {count - 1:,} be read." if count > 1 else ""
+    return f"Line {first.line}: {first.reason}{others}"

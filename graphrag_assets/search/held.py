@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import SupportsBytes
 
 import numpy as np
 import polars as pl
@@ -21,7 +20,7 @@ class HeldTable:
         self._schema, paths = stored.schema, stored.paths()
         names = [shard.name for shard in stored.shards if stored.table in shard.parts]
         hold = _mapped if sum(path.stat().st_size for path in paths) > _MOST_READ else Path.read_bytes
-        self._parts: dict[str, SupportsBytes | memoryview] = dict(zip(names, map(hold, paths), strict=True))
+        self._parts: dict[str, bytes | memoryview] = dict(zip(names, map(hold, paths), strict=True))
 
     def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         return decode(map(bytes, self._parts.values()), self._schema, columns).rechunk()

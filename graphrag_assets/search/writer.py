@@ -25,7 +25,7 @@ LAYOUT = 2
 """Raise this when a segment's arrays or the terms of a text change: readers then rebuild older segments."""
 _OPENING_CHARACTERS, _BATCH = 24, 16_384
 _LONGEST_VALUE, _MOST_VALUES = 120, 40
-_CONTEXT = pl.col("^(title|date|section|speaker|table_header)$")
+_CONTEXT = ("title", "date", "section", "speaker", "table_header")
 
 
 def write_segments(
@@ -78,7 +78,7 @@ def _unit_segment(documents: pl.DataFrame, text_units: pl.DataFrame, mentions: p
         .with_row_index("unit")
         .with_columns(is_first=pl.col("start_char") == pl.col("start_char").min().over("document"))
     )
-    searched = pl.concat_str(_CONTEXT, "text", separator="\n", ignore_nulls=True)
+    searched = pl.concat_str(*_CONTEXT, "text", separator="\n", ignore_nulls=True)
     placed = _placed_mentions(mentions, units)
     pairs = placed.group_by("unit", "entity_id", maintain_order=True).agg(pl.max("is_title", "opens"))
     # What a document is about, by its title and its opening name.

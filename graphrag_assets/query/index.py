@@ -12,6 +12,7 @@ from graphrag_assets.llm.openai.dialect import Dialects, load_dialects
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.answering import answer
 from graphrag_assets.query.embedder import QuestionEmbedder
+from graphrag_assets.query.graph import Entity, Graph, Neighbour, Path, Report
 from graphrag_assets.query.loop import OnText, arun, run
 from graphrag_assets.query.passages import passage_of
 from graphrag_assets.query.query_settings import query_settings
@@ -34,6 +35,7 @@ class Index:
         self._reader = Reader(snapshot)
         self._filters = Filters(self._reader)
         self._embedder = QuestionEmbedder(self._reader)
+        self._graph = Graph(self._reader)
         self._dialects: Dialects = {}
 
     @classmethod
@@ -103,6 +105,22 @@ class Index:
     ) -> Answer:
         """`ask`, without blocking the event loop. `on_text` may be async."""
         return await arun(partial(self._ask, Request(question, method, **options)), on_text)
+
+    def entity(self, name: str) -> Entity:
+        """The entity with this id or title, in any case, or else with this alias."""
+        return self._graph.entity(name)
+
+    def neighbours(self, name: str, *, limit: int | None = None) -> list[Neighbour]:
+        """The entities related to one, strongest first."""
+        return self._graph.neighbours(name, limit)
+
+    def paths(self, source: str, target: str, *, max_hops: int = 6, limit: int = 100) -> list[Path]:
+        """The shortest paths between two entities, in the order of their titles. Empty if there is none."""
+        return self._graph.paths(source, target, max_hops, limit)
+
+    def report(self, community_id: str) -> Report:
+        """A community's report. An entity lists its `community_ids`."""
+        return self._graph.report(community_id)
 
     async def _retrieve(
         self, text: str, k: int, where: Where | None, transport: Transport, _: OnText | None

@@ -28,6 +28,7 @@ class Cost:
     memory: int
     """The peak sum over all processes, in MiB, with shared pages counted once."""
     driver_memory: int
+    driver_cpu: float
     stdout: str
 
     @property
@@ -37,7 +38,7 @@ class Cost:
     def __str__(self) -> str:
         return (
             f"{self.wall:.1f} s wall, {self.cpu:.1f} s CPU, {self.memory:,} MiB "
-            f"({self.driver_memory:,} MiB resident in the first process)"
+            f"(the driver: {self.driver_cpu / max(self.cpu, 0.01):.0%} of the CPU, {self.driver_memory:,} MiB)"
         )
 
 
@@ -102,7 +103,7 @@ def measured(command: Sequence[object], environment: Mapping[str, str] | None = 
         printed = out.read()
     if first.returncode:
         sys.exit(f"{printed[-2000:]}\nThe command ended with {first.returncode}.")
-    return Cost(wall, sum(cpu.values()), memory >> 20, driver >> 20, printed)
+    return Cost(wall, sum(cpu.values()), memory >> 20, driver >> 20, cpu.get(first.pid, 0), printed)
 
 
 def index(source: Path, store: Path, server: Server | None, *flags: object) -> Cost:

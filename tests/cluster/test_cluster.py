@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from bisect import bisect_left
 from collections import Counter
@@ -17,10 +18,11 @@ from graphrag_assets.cluster.connection import Cluster
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.tables import content_id
 from tests.cluster.nodes import RayCluster, free_port, wait_until
-from tests.project import COMMAND, MODEL, MODEL_FLAGS, Project
+from tests.project import MODEL, MODEL_FLAGS, ROOT, Project
 from tests.stories import MILL, villages
 
 PER_SECOND = 8
+SMALL_SHARDS = [sys.executable, "-m", "tests.shards.small"]
 # As another run would, it makes the shared limiter: here on the one node that has a CPU.
 LIMITER_ON_WORKER = """
 import ray, sys
@@ -72,7 +74,7 @@ def test_losing_the_node_of_a_worker_and_the_limiter_loses_no_work_and_keeps_the
 
     server.intercept = hold
     with subprocess.Popen(
-        [*COMMAND, *project.arguments(["index", project.source, *MODEL_FLAGS, *flags])]
+        [*SMALL_SHARDS, *project.arguments(["index", project.source, *MODEL_FLAGS, *flags])], cwd=ROOT
     ) as run:
         try:
             wait_until(lambda: first.calls(port))

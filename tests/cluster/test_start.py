@@ -5,7 +5,6 @@ import sys
 
 # Its first raylet dies at once, as one does that has waited too long for its agents.
 FIRST_RAYLET_DIES = """
-import operator
 from graphrag_assets.cluster import connection as cluster
 cluster.os.environ.update(cluster._QUIET | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"})
 from ray._private import services
@@ -20,7 +19,9 @@ def start_raylet(*arguments, **options):
 
 services.start_raylet = start_raylet
 embedded = cluster.Cluster()
-print(*embedded.spread(operator.add, 10, [1]), len(raylets))
+embedded.start().result()
+import ray
+print(ray.get(ray.remote(lambda: 10 + 1).remote()), len(raylets))
 embedded.stop()
 """
 

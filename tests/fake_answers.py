@@ -2,13 +2,22 @@
 
 import re
 
+from graphrag_assets.text.sentences import sentences
 from tests.fake_replies import NAME, checksum, first_words, tagged
+
+
+def opening(prompt):
+    """How the records' marks begin: they are bare numbers for a prompt of the first release."""
+    return "[cite:" if tagged(prompt, "records").startswith("[cite:") else "["
 
 
 def records(prompt):
     """Each record's number, and its words without the heading."""
-    rows = re.findall(r"^\[(\d+)\] (.*)$", tagged(prompt, "records"), re.MULTILINE)
-    return [(int(number), text.partition(": ")[2] or text) for number, text in rows]
+    _, *rows = re.split(rf"(?:\A|\n){re.escape(opening(prompt))}(\d+)\] ", tagged(prompt, "records"))
+    texts = (
+        text.partition(":\n" if text.startswith("Passage of") else ": ")[2] or text for text in rows[1::2]
+    )
+    return list(zip(map(int, rows[::2]), texts, strict=True))
 
 
 def score(text):
@@ -17,8 +26,18 @@ def score(text):
 
 def answer(prompt):
     """It cites its context's first three records."""
-    told = (f"{first_words(text, 25).rstrip('.')} [{number}]." for number, text in records(prompt)[:3])
+    told = (f"{first_statement(text)} {opening(prompt)}{number}]." for number, text in records(prompt)[:3])
     return " ".join(told) or "The documents do not say."
+
+
+def reduce(prompt):
+    return answer(prompt)
+
+
+def first_statement(text):
+    """The start of the first sentence that is more than a heading."""
+    found = sentences(text) or [""]
+    return first_words(next((s for s in found if len(s.split()) > 5), found[0]), 25).rstrip(".")
 
 
 def statements(prompt):
@@ -45,4 +64,4 @@ def drift_step(prompt):
     }
 
 
-RULES = {rule.__name__: rule for rule in (answer, global_map, drift_sketch, drift_step)}
+RULES = {rule.__name__: rule for rule in (answer, reduce, global_map, drift_sketch, drift_step)}

@@ -7,7 +7,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from graphrag_assets.cli.output import console, print_json, printable, say, usage_line, warn
-from graphrag_assets.query.results import Answer
+from graphrag_assets.query.citations.markdown import has_layout
+from graphrag_assets.query.results import Answer, source_line
 from graphrag_assets.text.sentences import one_line
 
 if TYPE_CHECKING:
@@ -66,11 +67,13 @@ def print_sources(answer: Answer, with_context: bool) -> None:
     if answer.citations:
         say("\nSources", style="bold")
     for citation in answer.citations:
-        title = f"{citation.title}: " if citation.title not in ("", citation.document_id) else ""
-        place = f"{citation.document_id}, characters {citation.start_char}-{citation.end_char}"
-        say(one_line(f"[{citation.number}] {title}{place}"))
+        document = f"{citation.document_id}, " if citation.title not in ("", citation.document_id) else ""
+        place = f"{document}characters {citation.start_char}-{citation.end_char}"
+        say(one_line(f"[{citation.number}] {source_line(citation)} ({place})"))
         if not _is_shown(citation.quote, answer):
-            say(f"    “{one_line(citation.quote)}”", style="dim")
+            quote = citation.quote
+            # Code keeps its own indentation and gains none, so that it can be pasted.
+            say(f"\n{quote}\n" if has_layout(quote) else f"    “{one_line(quote)}”", style="dim")
     if with_context:
         say("\nContext", style="bold")
         for record in answer.context:
@@ -87,7 +90,7 @@ def print_answer_json(answer: Answer, with_context: bool) -> None:
 
 
 def _is_shown(quote: str, answer: Answer) -> bool:
-    return answer.extractive and one_line(quote).replace("\\", "") in answer.text.replace("\\", "")
+    return answer.extractive and one_line(quote).replace("\\", "") in one_line(answer.text).replace("\\", "")
 
 
 def _print_notes(answer: Answer) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
 from graphrag_assets.llm.client import Client
 from graphrag_assets.query import conversation
-from graphrag_assets.query.citations.marks import Sources
+from graphrag_assets.query.citations.sources import Sources
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.loop import OnText
@@ -20,7 +20,8 @@ from graphrag_assets.query.results import Answer
 from graphrag_assets.search.reader import Reader
 from graphrag_assets.search.signals import Mask
 
-_STYLE = "as short as a full answer allows, in Markdown"
+_DIRECT = "the direct answer first, then the detail that a careful reader needs, in Markdown"
+_THOROUGH = "thorough, in Markdown, with a heading for each theme"
 
 
 async def answer(
@@ -38,7 +39,8 @@ async def answer(
     values = {
         "question": defused(text),
         "conversation": conversation.transcript(turns, budget // 8),
-        "style": request.style or _STYLE,
+        "style": request.style or (_THOROUGH if request.method in ("global", "drift") else _DIRECT),
+        "domain": _domain(client, reader),
         "language": client.settings.language or "the language of the question",
     }
     if (asked := COUNTER.count(text + values["style"])) > budget // 2:
@@ -75,6 +77,13 @@ async def answer(
         coverage=inquiry.coverage,
         context=[{"kind": kind, "id": key, "text": told} for (kind, key), told in used.items()],
     )
+
+
+def _domain(client: Client, reader: Reader) -> str:
+    """The question's own setting, or else the description that the build settled on."""
+    if (domain := getattr(client.settings, "domain", None)) not in (None, "", "auto"):
+        return str(domain)
+    return str(reader.snapshot.manifest.outputs["mentions"].notes.get("domain") or "")
 
 
 async def _search(request: Request, inquiry: QueryContext) -> None:

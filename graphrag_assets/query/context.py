@@ -8,14 +8,16 @@ from graphrag_assets.llm.errors import JobFailed, PromptTooLong
 from graphrag_assets.llm.replies.echoes import is_echo
 from graphrag_assets.llm.replies.parsing import Salvageable
 from graphrag_assets.llm.task import Prose, ReplyT, Task
-from graphrag_assets.query.citations.marks import Checker, Sources
+from graphrag_assets.query.citations.marks import Checker
+from graphrag_assets.query.citations.sources import Sources
 from graphrag_assets.query.loop import OnText
-from graphrag_assets.query.records import Record, numbered, size
+from graphrag_assets.query.records import MARK_OPENING, Record, numbered, size
 from graphrag_assets.search.question import Question
 from graphrag_assets.search.reader import Reader
 from graphrag_assets.search.signals import Mask
 
-ANSWER = Task("answer", Prose, cap=1500)
+ANSWER = Task("answer", Prose, cap=2000)
+REDUCE = Task("reduce", Prose, cap=4000)
 NOT_FOUND = "The documents do not answer this question."
 _RETRACTED = "\n\n*(The text above was the model's reasoning. Its answer follows.)*\n\n"
 SMALLEST_CONTEXT = 200
@@ -65,6 +67,13 @@ class QueryContext:
         prompts = "".join(self.client.prompts.texts[name] for name in tasks)
         return is_echo(told, prompts, " ".join([*self.values.values(), *(record.text for record in records)]))
 
+    def shown(self, task: Task[ReplyT], records: Sequence[Record]) -> str:
+        return numbered(records, self._asks_for_bare_marks(task))
+
+    def _asks_for_bare_marks(self, task: Task[ReplyT]) -> bool:
+        """As a user's copy of an earlier release's prompt does."""
+        return MARK_OPENING not in self.client.prompts.texts[task.name]
+
     async def consult(
         self, task: Task[ReplyT], gather: Gather, budget: int, **values: str
     ) -> tuple[ReplyT, list[Record]]:
@@ -72,7 +81,7 @@ class QueryContext:
         while True:
             records = gather(min(budget, self.budget))
             try:
-                reply = await self.client.ask(task, **self.values | values, records=numbered(records))
+                reply = await self.client.ask(task, **self.values | values, records=self.shown(task, records))
             except JobFailed as fault:
                 if not self.shrink(fault, records):
                     raise
@@ -88,13 +97,14 @@ class QueryContext:
         self.warn("The model's context is too small, so it was shown less. Pass a lower --context-tokens.")
         return True
 
-    async def answer(self, gather: Gather, budget: int) -> bool:
+    async def answer(self, gather: Gather, budget: int, task: Task[Prose] = ANSWER) -> bool:
         """Have the model write the answer. False if it could not, and nothing has been shown."""
         while records := gather(min(budget, self.budget)):
-            checker = Checker(records, self.sources, self.question.text)
+            checker = Checker(records, self.sources, self.question.text, self._asks_for_bare_marks(task))
             try:
-                await self._write(checker, numbered(records))
+                await self._write(task, checker, self.shown(task, records))
             except JobFailed as fault:
+                self.say(checker.finish())
                 if self.text:
                     self.warn(f"The answer is incomplete: {fault}.")
                 elif self.shrink(fault, records):
@@ -107,7 +117,13 @@ class QueryContext:
             if checker.unknown:
                 unknown = ", ".join(list(dict.fromkeys(checker.unknown))[:10])
                 self.warn(f"Removed citations of records that the model was not shown: {unknown}.")
-            if self.is_echo(self.text, [ANSWER.name], records):
+            if checker.unsupported:
+                first = checker.unsupported[0].strip(" ,;*-")[:120]
+                self.warn(
+                    f"Removed the citations of {len(checker.unsupported)} of the answer's statements, "
+                    f"because no cited passage matches them closely. The first is: “{first}”."
+                )
+            if self.is_echo(self.text, [task.name], records):
                 self.warn("The answer repeats its prompt's example, which is not from the documents.")
             if not self.text:
                 self.warn("The model gave no answer: its reply held nothing else.")
@@ -117,9 +133,9 @@ class QueryContext:
         self.say(NOT_FOUND)
         return True
 
-    async def _write(self, checker: Checker, records: str) -> None:
+    async def _write(self, task: Task[Prose], checker: Checker, records: str) -> None:
         if self.on_text:
-            async for piece in self.client.stream(ANSWER, **self.values, records=records):
+            async for piece in self.client.stream(task, **self.values, records=records):
                 if isinstance(piece, Retraction):
                     if self.text:
                         self.on_text(_RETRACTED)
@@ -128,4 +144,4 @@ class QueryContext:
                 else:
                     self.say(checker.feed(piece))
         else:
-            self.say(checker.feed((await self.client.ask(ANSWER, **self.values, records=records)).text))
+            self.say(checker.feed((await self.client.ask(task, **self.values, records=records)).text))

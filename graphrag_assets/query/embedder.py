@@ -26,7 +26,7 @@ class QuestionEmbedder:
         self._passage_agreed = False
 
     async def read(self, texts: Sequence[str], client: Client) -> list[Question]:
-        starts, width = [COUNTER.clip(text, _LONGEST) for text in texts], self._reader.unit_vectors.shape[1]
+        starts, width = [COUNTER.clip(text, _LONGEST) for text in texts], self._reader.vector_width
         if not texts or not width:
             vectors = np.zeros((len(texts), width), np.float32)
         elif client.settings.embedding_model:
@@ -43,7 +43,7 @@ class QuestionEmbedder:
             raise UsageError(f"This collection's questions are embedded by {model}. {error}") from None
         except JobFailed as fault:
             raise JobFailed(f"{model} could not embed the question: {fault}") from None
-        width = self._reader.unit_vectors.shape[1]
+        width = self._reader.vector_width
         if vectors.shape[1] != width:
             change = f"vectors of width {vectors.shape[1]}, and the index has {width}"
         elif not all(same_embedder(kept, fingerprint_of(vectors[-1])) for kept in known.values()):

@@ -48,6 +48,15 @@ class Citation:
     page: int | None = None
 
 
+def source_line(source: Passage | Citation) -> str:
+    """As people cite: title, date, speaker, section and page, where each is known."""
+    title = source.title or source.document_id
+    # The outermost heading is often the title.
+    section = "" if source.section == title else (source.section or "").removeprefix(f"{title} > ")
+    page = f"p. {source.page}" if source.page else ""
+    return ", ".join(filter(None, (title, source.date, source.speaker, section, page)))
+
+
 @dataclass(frozen=True)
 class Answer:
     text: str

@@ -33,7 +33,7 @@ def test_the_collections_model_answers_unless_told_otherwise(written, examples, 
 def test_sources_coverage_and_context_follow_the_answer(written, server):
     result = written.cli("query", QUESTION, "--method", "global", "--context")
     assert re.search(
-        r"\[1\].*\n\nSources\n\[1\] .*\.md, characters \d+-\d+\n    “.*\n\nContext\nreport ",
+        r"\[1\].*\n\nSources\n\[1\] .*\.md, characters \d+-\d+\)\n    “.*\n\nContext\nreport ",
         result.stdout,
         re.S,
     )
@@ -58,7 +58,7 @@ def test_text_of_documents_and_models_stays_text(build, project, server, monkeyp
     build([{"id": "[red]a", "text": HOSTILE}])
     monkeypatch.setenv("TTY_COMPATIBLE", str(int(terminal)))
     monkeypatch.setenv("COLUMNS", "300")
-    server.intercept = lambda call: Reply(f"**Yes** [1]. {HOSTILE}")
+    server.intercept = lambda call: Reply(f"**Yes** [cite:1]. {HOSTILE}")
     for flags in ([], ["--model", "stand-in"]):
         shown = project.cli("query", "Where is the mill?", *flags).stdout
         assert not any(code in shown for code in ("\x1b[2J", "\x1b[31m", "\x1b]8;"))

@@ -12,7 +12,7 @@ from tests.fake_answers import records
 from tests.fake_openai import Reply, error
 from tests.fake_replies import tagged
 from tests.project import MODEL, Project
-from tests.query.answers import METHODS, QUESTION, assert_cited, chats
+from tests.query.answers import METHODS, QUESTION, WRITING, assert_cited, chats
 
 THEMES = "What are the main themes?"
 FILTERED = Reply(None, "content_filter")
@@ -78,7 +78,7 @@ def test_when_the_model_finds_nothing_no_answer_is_written(index, server, method
     }
     server.intercept = lambda call: nothing.get(call.task)
     answer = index.ask("What is the capital of Mongolia?", method)
-    assert answer.text.startswith("The documents do not answer") and not server.asked("answer")
+    assert answer.text.startswith("The documents do not answer") and not server.asked("reduce")
 
 
 @pytest.mark.parametrize("method", ["local", "global", "drift"])
@@ -137,7 +137,7 @@ def test_history_and_style_reach_the_model(index, server, method):
     ]
     index.ask("Where was he born?", method, history=history, style="a haiku")
     assert all("assistant: A seaman.\n" in call.prompt for call in chats(server))
-    assert "a haiku" in server.asked("answer")[0].prompt
+    assert "a haiku" in server.asked(WRITING[method])[0].prompt
 
 
 @pytest.mark.parametrize("level", [0, 1, 9])
@@ -156,7 +156,7 @@ def test_points_are_reduced_best_first_without_zeros_or_inventions(index, server
     points = [{"text": text, "records": [record], "score": score} for text, record, score in scored]
     server.intercept = lambda call: Reply({"points": points}) if call.task == "global_map" else None
     answer = index.ask(THEMES, "global")
-    assert [text for _, text in records(server.asked("answer")[0].prompt)] == ["High.", "Low."]
+    assert [text for _, text in records(server.asked("reduce")[0].prompt)] == ["High.", "Low."]
     assert any("not shown" in warning for warning in answer.warnings)
 
 
@@ -213,7 +213,7 @@ def test_drift_merges_follow_ups_takes_the_best_first_and_stops_at_depth_two(ind
     index.ask(QUESTION, "drift")
     asked = Counter(tagged(call.prompt, "step").split()[2] for call in server.asked("drift_step"))
     assert asked == {"the": 2, "Wild?": 1, "Crean?": 1, "cape": 3, "bay": 2}
-    reduced = [text for _, text in records(server.asked("answer")[0].prompt)]
+    reduced = [text for _, text in records(server.asked("reduce")[0].prompt)]
     assert reduced == ["Wild was a seaman.", "First.", "Own.", "Deep."]
 
 
@@ -246,7 +246,7 @@ def test_if_every_call_fails_that_is_an_error_and_not_an_empty_corpus(index, ser
 
 @pytest.mark.parametrize("method", METHODS)
 def test_if_the_last_call_fails_the_evidence_is_still_given(index, written, server, method):
-    server.intercept = lambda call: FILTERED if call.task == "answer" else None
+    server.intercept = lambda call: FILTERED if call.task == WRITING[method] else None
     answer = index.ask(QUESTION, method)
     assert_cited(answer, written)
     assert "gave no answer" in answer.warnings[0]
@@ -265,7 +265,7 @@ def test_a_small_context_window_gets_less_material(index, written, server, metho
 
 def test_a_streamed_answer_that_is_cut_off_is_kept_and_flagged(index, server):
     server.intercept = lambda call: (
-        Reply("Amundsen did [1]. He [", "length") if call.task == "answer" else None
+        Reply("Amundsen did [cite:1]. He [ci", "length") if call.task == "answer" else None
     )
     answer = index.ask(QUESTION, on_text=lambda piece: None)
     assert answer.text == "Amundsen did [1]. He" and "incomplete" in answer.warnings[0]

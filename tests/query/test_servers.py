@@ -11,7 +11,7 @@ from graphrag_assets.llm.replies.reasoning import safe_to_show, without_reasonin
 from tests.fake_openai import Reply, error
 
 QUESTION = "Who reached the South Pole first?"
-ANSWER = "Amundsen did [1]."
+REPLY, ANSWER = "Amundsen did [cite:1].", "Amundsen did [1]."
 
 
 def answer_with(content):
@@ -25,13 +25,13 @@ def streamed(index):
 
 @pytest.mark.parametrize("tag", ["think", "thinking", "reasoning"])
 def test_a_reasoning_block_is_never_shown(index, server, tag):
-    server.intercept = answer_with(f"\n<{tag}>Perhaps Scott [2].</{tag}>\n\n{ANSWER}")
+    server.intercept = answer_with(f"\n<{tag}>Perhaps Scott [2].</{tag}>\n\n{REPLY}")
     answer, shown = streamed(index)
     assert answer.text == shown == index.ask(QUESTION).text == ANSWER
 
 
 def test_reasoning_without_an_opening_tag_is_marked_once_and_then_held_back(index, server):
-    server.intercept = answer_with(f"Perhaps it was Scott [2]. No.</think>\n{ANSWER}")
+    server.intercept = answer_with(f"Perhaps it was Scott [cite:2]. No.</think>\n{REPLY}")
     answer, shown = streamed(index)
     assert answer.text == ANSWER and len(answer.citations) == 1
     assert shown.startswith("Perhaps") and "was the model's reasoning" in shown and shown.endswith(ANSWER)
@@ -64,7 +64,7 @@ def test_a_stream_that_ends_for_an_unknown_reason_is_flagged(index, server):
 
 
 def test_a_stream_that_fails_midway_is_shown_once_flagged_and_counted(index, server):
-    events = [{"choices": [{"delta": {"content": ANSWER}}]}, {"error": {"code": 429, "message": "Busy."}}]
+    events = [{"choices": [{"delta": {"content": REPLY}}]}, {"error": {"code": 429, "message": "Busy."}}]
     text = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
     server.intercept = lambda call: (
         web.Response(text=text, content_type="text/event-stream") if call.task == "answer" else None

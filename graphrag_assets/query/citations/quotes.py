@@ -1,17 +1,20 @@
-"""From a record to the sentences of a document that bear out what it was cited for."""
+"""The parts of a text unit that can be quoted, and the best of them for some words."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
-from graphrag_assets.query.records import Evidence, Record
+from graphrag_assets.query.records import Evidence
 from graphrag_assets.search.reader import Reader, best
+from graphrag_assets.text.outline import Block, Place, blocks, place_at, turns
 from graphrag_assets.text.sentences import Span, sentence_spans
 from graphrag_assets.text.terms import terms
 
-LONGEST_QUOTE = 600
+LONGEST_QUOTE, LONGEST_BLOCK = 600, 1500
+"""In characters: of prose, and of a quote with its list, table or code."""
 _UNITS_SEARCHED, _UNITS_READ, _MOST_SENTENCES = 64, 4, 3
-_EVIDENCE_TRIED, _NEARLY = 3, 0.8
+_LEADS_IN = re.compile(r"[:：][*_]*\Z")
+_LINE = re.compile(r"\S(?:.*\S)?")
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,12 @@ class Quote:
 
 @dataclass(frozen=True)
 class Sentence:
+    """Or a table's row, or a block of code."""
+
     quote: Quote
     terms: frozenset[str]
+    speaker: str | None
+    block: Block
 
 
 class Quoter:
@@ -36,46 +43,82 @@ class Quoter:
     def text(self, quote: Quote) -> str:
         return str(self._reader.units["text"][quote.unit][quote.start : quote.end])
 
+    def place(self, quote: Quote) -> Place:
+        unit = self._reader.units.row(quote.unit, named=True)
+        return place_at(unit, unit["start_char"] + quote.start)
+
     def sentences(self, unit: int) -> list[Sentence]:
+        """Each lies within one speaker's turn. Front matter has none."""
         if unit not in self._sentences:
-            text = self._reader.units["text"][unit]
-            spans = [piece for span in sentence_spans(text) for piece in _pieces(text, span)]
-            self._sentences[unit] = [
-                Sentence(Quote(unit, start, end), frozenset(terms(text[start:end]))) for start, end in spans
-            ]
+            row = self._reader.units.row(unit, named=True)
+            text, offset = row["text"], row["start_char"]
+            found = self._sentences[unit] = []
+            for turn in turns(row):
+                first = turn.start - offset
+                for kind, start, end in blocks(text[first : turn.end - offset]):
+                    block = Block(kind, first + start, first + end)
+                    found += [
+                        Sentence(Quote(unit, a, b), frozenset(terms(text[a:b])), turn.speaker, block)
+                        for a, b in _spans(text, block)
+                    ]
         return self._sentences[unit]
 
-    def support(self, record: Record, statement: str, question: str) -> Quote | None:
-        """The best evidence of a record for a statement. The question only breaks ties."""
-        wanted = self._weights(question, 0.1)
-        if record.kind == "point":
-            wanted |= self._weights(record.text, 0.5)
-        wanted |= self._weights(statement, 1)
+    def runs(self, unit: int) -> Iterator[list[Sentence]]:
+        """Each sentence alone, and with the next few by its speaker under its heading."""
+        sentences = self.sentences(unit)
+        for first, opening in enumerate(sentences):
+            yield [opening]
+            for last in range(first + 1, min(first + _MOST_SENTENCES, len(sentences))):
+                closing = sentences[last]
+                too_long = closing.quote.end - opening.quote.start > LONGEST_QUOTE
+                if too_long or closing.speaker != opening.speaker or closing.block.kind == "heading":
+                    break
+                yield sentences[first : last + 1]
 
-        def match(text: str) -> float:
-            return weight_of(frozenset(terms(text)), wanted)
-
-        # A finding lists only some of its passages, so the quotes decide between those that say it best.
-        told = sorted((e for e in record.evidence if e.says), key=lambda e: -match(e.says))
-        nearest = [e for e in told[:_EVIDENCE_TRIED] if match(e.says) >= _NEARLY * match(told[0].says)]
-        quotes = [self.best_sentences(e, wanted) for e in record.evidence if not e.says]
-        quotes += [self.locate(evidence, wanted) for evidence in nearest]
-        return max(filter(None, quotes), key=lambda quote: match(self.text(quote)), default=None)
+    def completed(self, quote: Quote) -> Quote:
+        """A quote that ends at a colon, with the list, table, code or paragraph that it announces."""
+        if not _LEADS_IN.search(self.text(quote)):
+            return quote
+        sentences, end = self.sentences(quote.unit), quote.end
+        speaker = self.place(quote).speaker
+        following = [sentence for sentence in sentences if sentence.quote.start >= quote.end]
+        for sentence in following:
+            is_announced = sentence.block == following[0].block and sentence.block.kind != "heading"
+            if not is_announced or sentence.speaker != speaker:
+                break
+            longest = LONGEST_QUOTE if sentence.block.kind == "paragraph" else LONGEST_BLOCK
+            if sentence.quote.end - quote.start <= longest:
+                end = sentence.quote.end
+        return replace(quote, end=end)
 
     def locate(self, evidence: Evidence, wanted: Mapping[str, float]) -> Quote | None:
         """Where the text says what the evidence does: in the same words if it can, else in the nearest."""
         if evidence.span:
             unit = int(evidence.units[0])
             offset = self._reader.units["start_char"][unit]
-            return Quote(unit, evidence.span[0] - offset, evidence.span[1] - offset)
+            if self._is_quotable(quote := Quote(unit, evidence.span[0] - offset, evidence.span[1] - offset)):
+                return self.completed(quote)
         said = [evidence.says[start:end] for start, end in sentence_spans(evidence.says)] or [""]
         closest = max(said, key=lambda sentence: weight_of(frozenset(terms(sentence)), wanted))
         whole = [evidence.says] if len(said) > 1 and len(evidence.says) <= LONGEST_QUOTE else []
         for words in (*whole, closest):
-            if quote := self._verbatim(evidence, words):
-                return quote
+            if found := self._verbatim(evidence, words):
+                return self.completed(found)
         own = self._weights(evidence.says, 0.3) | self._weights(closest, 0.6)
         return self.best_sentences(evidence, {t: own.get(t, 0) + wanted.get(t, 0) for t in {**own, **wanted}})
+
+    def best_sentences(self, evidence: Evidence, wanted: Mapping[str, float]) -> Quote | None:
+        units = evidence.units
+        if len(units) > _UNITS_READ:
+            units = units[best(self._reader.unit_terms.scores(wanted)[units], _UNITS_READ)]
+
+        def score(run: list[Sentence]) -> float:
+            # A further sentence must earn its place, and a heading alone proves nothing.
+            held = frozenset().union(*(sentence.terms for sentence in run))
+            return (weight_of(held, wanted) + 0.01) * 0.7 ** len(run) * min(1, (1 + len(held)) / 5)
+
+        run = max((run for unit in units.tolist() for run in self.runs(unit)), key=score, default=None)
+        return self.completed(joined(run)) if run else None
 
     def _verbatim(self, evidence: Evidence, words: str) -> Quote | None:
         if not 20 <= len(words) <= LONGEST_QUOTE:
@@ -83,38 +126,43 @@ class Quoter:
         pattern = re.compile(r"\s+".join(map(re.escape, words.split())))
         scores = self._reader.unit_terms.scores(terms(words))[evidence.units]
         for unit in evidence.units[best(scores, _UNITS_SEARCHED)].tolist():
-            if match := pattern.search(self._reader.units["text"][unit]):
-                return Quote(unit, *match.span())
+            match = pattern.search(self._reader.units["text"][unit])
+            if match and self._is_quotable(quote := Quote(unit, *match.span())):
+                return quote
         return None
 
-    def best_sentences(self, evidence: Evidence, wanted: Mapping[str, float]) -> Quote | None:
-        units = evidence.units
-        if len(units) > _UNITS_READ:
-            units = units[best(self._reader.unit_terms.scores(wanted)[units], _UNITS_READ)]
-        runs = [
-            sentences[first : first + length]
-            for sentences in map(self.sentences, units.tolist())
-            for length in range(1, _MOST_SENTENCES + 1)
-            for first in range(len(sentences) - length + 1)
-            if sentences[first + length - 1].quote.end - sentences[first].quote.start <= LONGEST_QUOTE
-        ]
-
-        def merit(run: list[Sentence]) -> float:
-            # A further sentence must earn its place, and a heading alone proves nothing.
-            held = frozenset().union(*(sentence.terms for sentence in run))
-            return (weight_of(held, wanted) + 0.01) * 0.7 ** len(run) * min(1, (1 + len(held)) / 5)
-
-        if not runs:
-            return None
-        run = max(runs, key=merit)
-        return Quote(run[0].quote.unit, run[0].quote.start, run[-1].quote.end)
+    def _is_quotable(self, quote: Quote) -> bool:
+        """It is one speaker's, and does not begin in front matter."""
+        touched = [s for s in self.sentences(quote.unit) if overlap(s.quote, quote)]
+        return len({s.speaker for s in touched}) == 1 and touched[0].quote.start <= quote.start
 
     def _weights(self, text: str, factor: float) -> dict[str, float]:
         return {term: factor * rarity for term, rarity in self._reader.unit_terms.rarity(terms(text)).items()}
 
 
+def joined(run: list[Sentence]) -> Quote:
+    return replace(run[0].quote, end=run[-1].quote.end)
+
+
+def overlap(one: Quote, other: Quote) -> bool:
+    return one.unit == other.unit and one.start < other.end and other.start < one.end
+
+
 def weight_of(held: frozenset[str], wanted: Mapping[str, float]) -> float:
     return sum(weight for term, weight in wanted.items() if term in held)
+
+
+def _spans(text: str, block: Block) -> list[Span]:
+    kind, start, end = block
+    if kind == "front_matter":
+        return []
+    if kind == "code" and end - start <= LONGEST_BLOCK:
+        return [(start, end)]
+    if kind in ("code", "table"):
+        spans = [line.span() for line in _LINE.finditer(text, start, end)]
+    else:
+        spans = [(start + first, start + last) for first, last in sentence_spans(text[start:end])]
+    return [piece for span in spans for piece in _pieces(text, span)]
 
 
 def _pieces(text: str, span: Span) -> list[Span]:

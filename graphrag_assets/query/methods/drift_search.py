@@ -12,7 +12,14 @@ from graphrag_assets.llm.task import Prose, Task
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.extracts import follow_themes
 from graphrag_assets.query.methods.local_search import Neighbourhood
-from graphrag_assets.query.methods.points import Score, Statement, in_parallel, point_record, reduce_points
+from graphrag_assets.query.methods.points import (
+    Score,
+    Statement,
+    distinct,
+    in_parallel,
+    point_record,
+    reduce_points,
+)
 from graphrag_assets.query.methods.report_choice import by_breadth, relevance
 from graphrag_assets.query.records import COUNTER, Record, defused, fill, report_record
 from graphrag_assets.search.question import Question
@@ -23,6 +30,7 @@ _REPORTS, _LEAST_RATING, _LEAST_SCORE = 5, 3, 20
 _SEARCHES = (4, 5)
 """The most local searches at each depth."""
 _SAME_TERMS, _LONGEST_FOLLOW_UP = 0.75, 100
+_FOUND_SHARE = 0.08
 
 
 class Step(Salvageable):
@@ -58,7 +66,8 @@ async def drift_search(context: QueryContext) -> None:
         learn(await in_parallel([_prime(context)]))
     for most in _SEARCHES:
         questions = await context.read(_most_promising(leads, asked, most))
-        learn(await in_parallel(_follow(context, question) for question in questions))
+        found = _found(points, int(context.budget * _FOUND_SHARE))
+        learn(await in_parallel(_follow(context, question, found) for question in questions))
     faults = [outcome for outcome in outcomes if isinstance(outcome, JobFailed)]
     if faults and len(faults) == len(outcomes):
         raise GraphRAGError(f"Every step of the search failed: {faults[0]}.")
@@ -82,13 +91,21 @@ async def _prime(context: QueryContext) -> tuple[Step, list[Record]]:
     reports = [report_record(row, reader) for row in _nearest_reports(context, question).tolist()]
     step = context.values["question"]
     return await context.consult(
-        STEP, lambda tokens: fill(reports, tokens), context.budget * 2 // 3, step=step
+        STEP, lambda tokens: fill(reports, tokens), context.budget * 2 // 3, step=step, found=""
     )
 
 
-async def _follow(context: QueryContext, question: Question) -> tuple[Step, list[Record]]:
+async def _follow(context: QueryContext, question: Question, found: str) -> tuple[Step, list[Record]]:
     around = Neighbourhood(question, context.reader)
-    return await context.consult(STEP, around.records, context.budget * 2 // 3, step=defused(question.text))
+    return await context.consult(
+        STEP, around.records, context.budget * 2 // 3, step=defused(question.text), found=found
+    )
+
+
+def _found(points: Sequence[tuple[int, Record]], tokens: int) -> str:
+    """The best statements so far, which a step is told not to repeat."""
+    lines = [f"- {defused(point.text)}" for point in fill(distinct(points), tokens)]
+    return "\n".join(["<found>", *lines, "</found>", ""]) if lines else ""
 
 
 def _nearest_reports(context: QueryContext, question: Question) -> Rows:

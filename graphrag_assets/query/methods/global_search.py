@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
@@ -15,9 +16,12 @@ from graphrag_assets.query.methods.extracts import list_themes
 from graphrag_assets.query.methods.local_search import basic_search
 from graphrag_assets.query.methods.points import Score, Statement, in_parallel, point_record, reduce_points
 from graphrag_assets.query.methods.report_choice import choose, coverage, partition
-from graphrag_assets.query.records import Record, fill, numbered, report_record
+from graphrag_assets.query.records import Record, fill, report_record
 
 _BATCHES = 4
+_POINTS, _FEWEST_POINTS, _MOST_POINTS = 48, 8, 24
+"""What the final answer has room for, which the batches share; and the limits for one batch."""
+_POINT_TOKENS = 150
 
 
 class Point(Statement):
@@ -25,10 +29,10 @@ class Point(Statement):
 
 
 class Points(Salvageable):
-    points: list[Point] = Field(json_schema_extra={"maxItems": 8})
+    points: list[Point] = Field(json_schema_extra={"maxItems": _MOST_POINTS})
 
 
-MAP = Task("global_map", Points, cap=1200)
+MAP = Task("global_map", Points, cap=_MOST_POINTS * _POINT_TOKENS)
 
 
 async def global_search(context: QueryContext, level: int | None, exhaustive: bool) -> None:
@@ -62,8 +66,13 @@ async def global_search(context: QueryContext, level: int | None, exhaustive: bo
 async def _map(
     context: QueryContext, batches: Sequence[list[Record]], faults: list[JobFailed]
 ) -> list[tuple[int, Record]]:
+    # A small context has no room for many points, in the reply or in the final prompt.
+    room = min(_POINTS // len(batches), context.budget // (3 * _POINT_TOKENS), _MOST_POINTS)
+    most = max(room, _FEWEST_POINTS)
+    task = replace(MAP, cap=most * _POINT_TOKENS)
     replies = await in_parallel(
-        context.client.ask(MAP, **context.values, records=numbered(batch)) for batch in batches
+        context.client.ask(task, **context.values, most_points=most, records=context.shown(task, batch))
+        for batch in batches
     )
     points: list[tuple[int, Record]] = []
     overflowed: list[Record] = []

@@ -78,9 +78,8 @@ class Neighbourhood:
     def _entities(self) -> list[int]:
         """Those named, those that led to the best passages, then the nearest in meaning."""
         reader, question = self._reader, self._question
-        scores = np.zeros(reader.names.count)
-        similarity = np.maximum(standardised(reader.entity_vectors @ question.vector), 0)
-        scores[reader.embedded_entities] = similarity / max(similarity.max(initial=0), 1e-9)
+        similarity = np.maximum(standardised(reader.similarities("entity", question.vector)), 0)
+        scores = similarity / max(similarity.max(initial=0), 1e-9)
         for place, hit in enumerate(self.hits[:5], 1):
             entities, about = reader.unit_entities[hit.unit]
             scores[entities] += (0.4 + about) / place

@@ -4,6 +4,8 @@ import asyncio
 import math
 import re
 from collections.abc import Awaitable, Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
 from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field
@@ -11,13 +13,16 @@ from rapidfuzz import fuzz, process
 
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Text, on_scale
-from graphrag_assets.query.context import QueryContext
-from graphrag_assets.query.methods.extracts import plain
-from graphrag_assets.query.records import Record, fill
+from graphrag_assets.query.citations.markdown import plain
+from graphrag_assets.query.context import ANSWER, REDUCE, QueryContext
+from graphrag_assets.query.records import MARK_OPENING, Record, fill
 from graphrag_assets.tables import content_id
+from graphrag_assets.text.terms import terms
 
 T = TypeVar("T")
-_MARK = re.compile(r" ?\[(\d[\d, ]*)\]")
+# A bare number is a mark only where one would stand: `argv[1]` and `[2019] UKSC 41` are text.
+_MARK = re.compile(r" ?\[cite:[\d, cite:]+\]|(?<=[ .\]])\[[1-9]\d?(?:, ?[1-9]\d?)*\](?=[.,;\[]|$)")
+_NEGATIONS = frozenset(terms("no not never none nor without cannot didn doesn don isn wasn won"))
 _LISTED = 10
 
 
@@ -39,8 +44,11 @@ class Statement(BaseModel):
 
 def point_record(statement: Statement, shown: Sequence[Record], context: QueryContext) -> Record | None:
     """A statement with the evidence of the records that it cites. Without any, it is dropped."""
-    text = _MARK.sub("", statement.text).strip()
-    numbers = dict.fromkeys(statement.records + _numbers(_MARK.findall(statement.text)))
+    marks = [mark for mark in _MARK.findall(statement.text) if _is_mark(mark, shown)]
+    text = reduce(
+        lambda told, mark: told.replace(f" {mark}", "").replace(mark, ""), marks, statement.text
+    ).strip()
+    numbers = dict.fromkeys(statement.records + _numbers(marks))
     cited = [shown[number - 1] for number in numbers if 0 < number <= len(shown)]
     if not text:
         return None
@@ -58,6 +66,35 @@ def point_record(statement: Statement, shown: Sequence[Record], context: QueryCo
         context.warn("Dropped points of the model's that no record supports.")
         return None
     return Record("point", content_id(text), text, [each for record in cited for each in record.evidence])
+
+
+def _is_mark(mark: str, shown: Sequence[Record]) -> bool:
+    known = max(_numbers(mark), default=0) <= len(shown)
+    return MARK_OPENING in mark or (known and not any(mark in record.text for record in shown))
+
+
+def distinct(scored: Iterable[tuple[int, Record]]) -> list[Record]:
+    """The best first. Points that say the same are one, in the fuller words and with the evidence of all."""
+    kept: list[tuple[list[str], Record]] = []
+    for _, point in sorted(scored, key=lambda pair: -pair[0]):
+        said = terms(point.text) or [point.text]
+        for place, (other_said, other) in enumerate(kept):
+            is_fuller = len(said) > len(other_said)
+            if _repeats(other_said, said) if is_fuller else _repeats(said, other_said):
+                evidence = list(dict.fromkeys([*other.evidence, *point.evidence]))
+                fuller = replace(point if is_fuller else other, evidence=evidence)
+                kept[place] = (said if is_fuller else other_said, fuller)
+                break
+        else:
+            kept.append((said, point))
+    return [point for _, point in kept]
+
+
+def _repeats(shorter: Sequence[str], longer: Sequence[str]) -> bool:
+    """All its terms come in the longer one, in order. One other word, such as "fell", may be the news."""
+    rest = iter(longer)
+    is_within = 2 * len(shorter) >= len(longer) and all(term in rest for term in shorter)
+    return is_within and _NEGATIONS.isdisjoint(set(longer) - set(shorter))
 
 
 async def in_parallel(calls: Iterable[Awaitable[T]]) -> list[T | JobFailed]:
@@ -79,13 +116,15 @@ async def in_parallel(calls: Iterable[Awaitable[T]]) -> list[T | JobFailed]:
 
 async def reduce_points(context: QueryContext, scored: Iterable[tuple[int, Record]]) -> None:
     """Answer from the best points that fit. They are paid for, so if that fails they are the answer."""
-    points: dict[str, Record] = {}
-    for _, point in sorted(scored, key=lambda pair: -pair[0]):
-        points.setdefault(point.id, point)
-    if await context.answer(lambda tokens: fill(points.values(), tokens), context.budget // 2):
+    points, own = distinct(scored), context.client.prompts.replaced
+    # A folder of prompts from before reduce.md has written these answers with its answer.md.
+    task = ANSWER if ANSWER.name in own and REDUCE.name not in own else REDUCE
+    # A model with a small context has no room for a long answer either.
+    task = replace(task, cap=min(REDUCE.cap, max(1000, context.budget // 3)))
+    if await context.answer(lambda tokens: fill(points, tokens), context.budget // 2, task):
         return
     context.say("*The model's notes, which it could not join into an answer.*\n")
-    for point in list(points.values())[:_LISTED]:
+    for point in points[:_LISTED]:
         context.context.append(point)
-        if quote := context.sources.quoter.support(point, point.text, context.question.text):
-            context.say(f"\n- {plain(point.text)} {context.sources.mark(quote)}")
+        quotes = context.sources.support.quotes(point, point.text, "", context.question.text)
+        context.say(f"\n- {plain(point.text)} {''.join(map(context.sources.mark, quotes))}".rstrip())

@@ -34,7 +34,7 @@ def relevance(question: Question, reader: Reader) -> Scores:
     if not (subject := subject_terms(question)):
         return np.zeros(reader.report_terms.count)
     lexical = reader.report_terms.scores(subject)
-    dense = np.maximum(standardised(reader.report_vectors @ question.vector), 0)
+    dense = np.maximum(standardised(reader.similarities("report", question.vector)), 0)
     return np.asarray((lexical / lexical.max(initial=1e-9) + dense / dense.max(initial=1e-9)) / 2)
 
 

@@ -1,0 +1,229 @@
+"""From a cited record to the quotes that bear out the clause that cites it.
+
+Quotes are judged by the words that they share with the clause. Their speaker, title, date and section
+answer for the words that say who spoke, where and when.
+"""
+
+import calendar
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from graphrag_assets.query.citations.clauses import Clause, is_figure, keys, parts_of, read_clause
+from graphrag_assets.query.citations.quotes import Quote, Quoter, joined, overlap, weight_of
+from graphrag_assets.query.records import Record, short_metadata
+from graphrag_assets.search.reader import Reader, best
+from graphrag_assets.text.terms import terms, words
+
+# Shares of a clause's weight that a quote holds: to be shown; to join another's; to need no other.
+_ENOUGH, _ALSO, _WHOLE = 0.35, 0.6, 0.75
+_EVIDENCE_READ, _UNITS_READ, _MOST_QUOTES = 6, 8, 4
+_SENTENCE_COST, _HINT_WORTH, _IMPLIED_WORTH = 0.1, 0.1, 0.5
+_FOREIGN = 0.75
+Keys = frozenset[str]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    quote: Quote
+    sentences: list[Keys]
+    own: Keys
+    implied: Keys
+    """Of the question that it answers, or the header of its table."""
+    speaker: Keys
+    setting: Keys
+    """Of its speaker, title, date, section and metadata."""
+    asserts: bool
+    """A heading or a question does not."""
+
+
+@dataclass(frozen=True)
+class Match:
+    candidate: Candidate
+    share: float
+    score: float
+    anchors: Keys
+    """The clause's names, dates and figures that it accounts for."""
+
+
+class Support:
+    def __init__(self, reader: Reader, quoter: Quoter) -> None:
+        self._reader, self._quoter = reader, quoter
+        self._candidates: dict[int, list[Candidate]] = {}
+        self._unit_keys: dict[int, Keys] = {}
+
+    def quotes(self, record: Record, clause: str, before: str, question: str) -> list[Quote]:
+        """A quote for each source that says the clause or a part of it. None if all match weakly.
+
+        `before` is the start of the clause's sentence, which may say who is speaking.
+        """
+        if not self._read(clause).weights:
+            # As in "Yes", or a mark that follows "and".
+            clause, before = f"{before} {clause}" if self._read(before).weights else question, ""
+        parts = parts_of(clause)
+        units = self._units(record, list(dict.fromkeys([clause, *parts])))
+        candidates = [candidate for unit in units for candidate in self._of(unit)]
+        hints = keys(f"{before} {clause} {question} {record.text if record.kind == 'point' else ''}")
+        is_foreign = self._is_foreign(f"{before} {clause}", units)
+
+        def matches(text: str, earlier: Sequence[str]) -> list[Match]:
+            read = self._read(text)
+            speakers = self._speakers([text, *reversed(earlier), before], candidates)
+            if is_foreign:
+                read = _untranslated(read)
+            found = (self._match(read, candidate, speakers, hints, question) for candidate in candidates)
+            return self._one_for_each_source(sorted(filter(None, found), key=lambda match: -match.score))
+
+        chosen = matches(clause, [])
+        if len(parts) > 1 and not (chosen and chosen[0].share >= _WHOLE):
+            by_part = [matches(part, parts[:place]) for place, part in enumerate(parts)]
+            # The whole clause's quote stays where it is as good for a part as that part's own.
+            firsts = [_widest(found[0], chosen) for found in by_part if found]
+            chosen = [*firsts, *(match for found in by_part for match in found[1:])] or chosen
+        quotes: list[Quote] = []
+        for quote in (match.candidate.quote for match in chosen):
+            if not any(overlap(quote, other) for other in quotes):
+                quotes.append(quote)
+        return quotes[:_MOST_QUOTES]
+
+    def _read(self, text: str) -> Clause:
+        return read_clause(text, self._reader.unit_terms)
+
+    def _units(self, record: Record, texts: Sequence[str]) -> list[int]:
+        """For each text, the best units behind the findings that say it, and a few from behind any."""
+        found: list[int] = []
+        for text in texts:
+            scores, wanted = self._reader.unit_terms.scores(terms(text)), self._read(text).weights
+            nearest = sorted(record.evidence, key=lambda evidence: -weight_of(evidence.terms, wanted))
+            for evidence, count in ((nearest[:_EVIDENCE_READ], _UNITS_READ), (nearest, _UNITS_READ // 2)):
+                units = np.unique(np.concatenate([each.units for each in evidence]))
+                found += units[best(scores[units], count if text is texts[0] else count // 2)].tolist()
+        return list(dict.fromkeys(found))
+
+    def _of(self, unit: int) -> list[Candidate]:
+        if unit not in self._candidates:
+            self._unit_keys[unit] = keys(self._reader.units["text"][unit])
+            self._candidates[unit] = list(self._read_unit(unit))
+        return self._candidates[unit]
+
+    def _read_unit(self, unit: int) -> Iterator[Candidate]:
+        quoter, document = self._quoter, self._reader.document_of(unit)
+        row, sentences = self._reader.units.row(unit, named=True), quoter.sentences(unit)
+        about = [
+            document["title"] or document["id"],
+            *short_metadata(document).values(),
+            _in_words(row["date"]),
+        ]
+        texts = {sentence: quoter.text(sentence.quote) for sentence in sentences}
+        held = {sentence: keys(text) for sentence, text in texts.items()}
+        implied: dict[Quote, Keys] = {}
+        for previous, sentence in pairwise(sentences):
+            if sentence.block.kind == "table" and previous.block == sentence.block:
+                implied[sentence.quote] = implied.get(previous.quote) or held[previous]
+            elif texts[previous].endswith(("?", "？")):
+                implied[sentence.quote] = held[previous]
+        opening = None
+        for run in quoter.runs(unit):
+            if run[0] is not opening:
+                opening, place = run[0], quoter.place(run[0].quote)
+                speaker = keys(place.speaker or "")
+                setting = keys(" ".join([*about, place.section or ""])) | speaker
+            quote, each = quoter.completed(joined(run)), [held[sentence] for sentence in run]
+            if quote.end > run[-1].quote.end:
+                each[-1] |= keys(quoter.text(Quote(unit, run[-1].quote.end, quote.end)))
+            asserts = run[-1].block.kind != "heading" and not texts[run[-1]].endswith(("?", "？"))
+            header = keys(row["table_header"] or "") if opening.block.kind == "table" else frozenset()
+            around = header or implied.get(opening.quote, frozenset())
+            yield Candidate(
+                quote, each, frozenset().union(*each) - speaker, around, speaker, setting, asserts
+            )
+
+    def _speakers(self, texts: Sequence[str], candidates: Sequence[Candidate]) -> Keys:
+        """The terms of the speakers' names, in the first of the texts that names any."""
+        known = frozenset().union(*{candidate.speaker for candidate in candidates})
+        named = (self._read(text).capitalised & known for text in texts if known)
+        return next(filter(None, named), frozenset())
+
+    def _match(
+        self, clause: Clause, candidate: Candidate, speakers: Keys, hints: Keys, question: str
+    ) -> Match | None:
+        own, setting = candidate.own, candidate.setting
+        if not (shared := own & clause.weights.keys()):
+            return None
+        nearby = self._unit_keys[candidate.quote.unit] | setting
+        if speakers and speakers.isdisjoint(own | candidate.speaker if candidate.speaker else nearby):
+            return None
+        if clause.names and clause.names.isdisjoint(nearby):
+            return None
+        # Other figures, and none of the clause's, are those of another period or thing.
+        figures = clause.figures - setting
+        if figures and figures.isdisjoint(own) and any(map(is_figure, own - setting)):
+            return None
+        excused = (setting | speakers if speakers & candidate.speaker else setting) - own
+        ideas = [idea for idea in clause.ideas if not idea <= excused]
+        # One shared name or word proves nothing, unless it is a short reply to what the quote is about.
+        if sum(not idea.isdisjoint(own) for idea in ideas) < min(2, len(ideas)):
+            asked = keys(question)
+            if len(ideas) > 2 or 2 * len(asked & (own | setting)) < len(asked):
+                return None
+        weights = {key: weight for key, weight in clause.weights.items() if key not in excused}
+        implied = (candidate.implied | (clause.names & nearby)) - own
+        share = (weight_of(own, weights) + _IMPLIED_WORTH * weight_of(implied, weights)) / sum(
+            weights.values()
+        )
+        share *= 1 if candidate.asserts else 0.5
+        if share < _ENOUGH or any(shared.isdisjoint(sentence) for sentence in candidate.sentences):
+            return None
+        anchors = (own | setting) & (clause.capitalised | clause.figures)
+        hinted = len(hints & (own | setting)) / len(hints)
+        score = share - _SENTENCE_COST * len(candidate.sentences) + _HINT_WORTH * (hinted + len(anchors))
+        return Match(candidate, share, score, anchors)
+
+    def _one_for_each_source(self, ranked: Sequence[Match]) -> list[Match]:
+        """The best match, and the best of each other document or speaker that adds to it or repeats it."""
+        sources: dict[tuple[int, Keys], Match] = {}
+        for match in ranked:
+            document = int(self._reader.unit_documents[match.candidate.quote.unit])
+            sources.setdefault((document, match.candidate.speaker), match)
+        chosen: list[Match] = []
+        for match in sources.values():
+            anchored = frozenset().union(*(earlier.anchors for earlier in chosen))
+            repeats = chosen and match.share >= max(_ALSO, 0.8 * chosen[0].share)
+            if not chosen or match.anchors - anchored or (repeats and match.anchors >= chosen[0].anchors):
+                chosen.append(match)
+        return chosen
+
+    def _is_foreign(self, text: str, units: Sequence[int]) -> bool:
+        """Whether the answer is in another language than these units: they lack even its small words."""
+        small = {word for word in words(text) if not word[0].isupper() and not word.isdigit()}
+        if len(small) < 4:
+            return False
+        absent = small.difference(*(words(self._reader.units["text"][unit].lower()) for unit in units[:4]))
+        unknown = [word for word in absent if (self._reader.unit_terms.find(terms(word)) < 0).all()]
+        return len(unknown) >= _FOREIGN * len(small) and not any(not terms(word) for word in small - absent)
+
+
+def _untranslated(clause: Clause) -> Clause:
+    """Only its names and figures."""
+    kept = clause.names | clause.figures
+    weights = {key: weight for key, weight in clause.weights.items() if key in kept}
+    ideas = [idea & kept for idea in clause.ideas if idea & kept]
+    return Clause(weights, ideas, clause.capitalised, clause.names, clause.figures)
+
+
+def _widest(match: Match, others: Sequence[Match]) -> Match:
+    quote = match.candidate.quote
+    for other in others:
+        wide = other.candidate.quote
+        if wide.unit == quote.unit and wide.start <= quote.start and quote.end <= wide.end:
+            return other
+    return match
+
+
+def _in_words(date: str | None) -> str:
+    """An ISO date, and its month's name."""
+    month = re.match(r"\d{4}-(\d\d)", date or "")
+    return f"{date or ''} {calendar.month_name[int(month[1])] if month else ''}"

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 STORE, COLLECTION = "graphrag-store", "default"
 # A string, because Path would turn the URL s3://bucket into the folder s3:/bucket.
 StoreOption = Annotated[
-    str, Option("--store", envvar="GRAPHRAG_STORE", metavar="DIR", help="The store's folder.")
+    str, Option("--store", envvar="GRAPHRAG_STORE", metavar="PLACE", help="A folder, or s3://BUCKET/PREFIX.")
 ]
 CollectionOption = Annotated[
     str,

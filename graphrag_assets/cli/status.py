@@ -17,12 +17,17 @@ def status(
     store: StoreOption = STORE,
     collection: Annotated[str | None, Option(metavar="NAME", help="Only this collection.")] = None,
     as_json: JsonOption = False,
+    download: Annotated[
+        bool, Option("--download", help="For a store on S3: copy its tables here, and write the catalog.")
+    ] = False,
 ) -> None:
     """List the collections and their snapshots, and check their files."""
     from graphrag_assets.cli.output import print_json, say, warn
     from graphrag_assets.store.history import history_of
 
     opened = open_store(store, refresh=True)
+    if download:
+        opened.download()
     dropping = [name for name in opened.unfinished_drops() if collection in (None, name)]
     histories = opened.histories()
     if collection and (collection in histories or not dropping):
@@ -33,9 +38,8 @@ def status(
     listed = [_describe(opened, name, histories[name], damage.pop(name, [])) for name in sorted(histories)]
     unpublished = [] if collection else opened.unpublished()
     if as_json:
-        print_json(
-            {"store": opened.root, "collections": listed, "unpublished": unpublished, "dropping": dropping}
-        )
+        found = {"collections": listed, "unpublished": unpublished, "dropping": dropping}
+        print_json({"store": opened.location, **found} | ({"catalog": opened.catalog} if download else {}))
     else:
         for described in listed:
             _print(described)
@@ -43,6 +47,8 @@ def status(
             say(f"Begun, with nothing published: {', '.join(unpublished)}.")
         if not (listed or unpublished or dropping):
             say("The store is empty.")
+        if download:
+            say(f"Catalog: {opened.catalog}")
     for name in dropping:
         say(
             f"The `drop` of {name!r} has not finished, so its text may still be on the disk. "

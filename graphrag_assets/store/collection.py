@@ -1,33 +1,37 @@
-"""One collection's folder: its lock, its parts, its snapshots and its reply cache."""
+"""One collection's files: its lock, its parts, its snapshots and its reply cache."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from graphrag_assets.errors import StoreDamaged
-from graphrag_assets.store.files import replace_file
-from graphrag_assets.store.lock import WriterLock
-from graphrag_assets.store.parts import Parts
+from graphrag_assets.store.parts import encode
 from graphrag_assets.store.reply_cache import ReplyCache
 from graphrag_assets.store.snapshot import REPLIES, Manifest, Output, Snapshot, Stored
+from graphrag_assets.store.storage import SQLITE_CACHE, Storage
 
 
 class Collection:
-    def __init__(self, name: str, folder: Path, lock: WriterLock, on_locked: Callable[[], None]) -> None:
-        self.name = name
-        self.folder = folder
-        self.parts = Parts(folder)
+    def __init__(self, name: str, storage: Storage, on_locked: Callable[[], None]) -> None:
+        self.name, self._storage, self._on_locked = name, storage, on_locked
+        self.key = f"collections/{name}"
+        self.location = f"{storage.location}/{self.key}"
+        self.lock, self.parts = storage.lock(name), storage.parts(self.key)
+        # For a store on S3, these are in the local cache.
+        self.folder = folder = storage.root / self.key
         self.snapshots = folder / "snapshots"
         self.staging = folder / "staged"
-        self.reply_cache = folder / "ledger.sqlite"
-        self.usage = folder / "usage.parquet"
+        self.reply_cache = folder / SQLITE_CACHE
         self.state = folder / "state.json"
-        self.lock = lock
-        self._on_locked = on_locked
+
+    @cached_property
+    def usage(self) -> Path:
+        return self._storage.path(f"{self.key}/usage.parquet")
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -37,26 +41,34 @@ class Collection:
             for folder in (self.folder / "parts", self.snapshots, self.staging):
                 folder.mkdir(parents=True, exist_ok=True)
             for leftover in self.folder.rglob(".*.draft"):
-                leftover.unlink()
-            yield
+                leftover.unlink(missing_ok=True)
+            self.parts.reset()
+            try:
+                yield
+            finally:
+                self.parts.reset()
 
     def is_being_written(self) -> bool:
         """Asking writes nothing, and does not get in the way of a writer that is starting."""
         return self.lock.is_held()
 
     def open_cache(self, read_only: bool = False) -> ReplyCache:
-        return ReplyCache(None if read_only and not self.reply_cache.exists() else self.reply_cache)
+        return self._storage.reply_cache(self.key, None if read_only else self.lock)
 
     def save_usage(self, usage: pl.DataFrame) -> None:
-        replace_file(self.usage, usage)
+        self._write("usage.parquet", encode(usage).data)
+        vars(self).pop("usage", None)
+
+    def size(self) -> int:
+        return self._storage.size(self.key)
 
     def has(self, output: Output) -> bool:
         """Whether its parts are there and undamaged."""
         return not self.lost_part(output)
 
-    def lost_part(self, output: Output, thorough: bool = False) -> Path | None:
-        lost = (part for part in output.parts() if not self.parts.has(part, thorough))
-        return next((self.folder / part.file for part in lost), None)
+    def lost_part(self, output: Output, thorough: bool = False) -> str | None:
+        lost = self.parts.first_lost(output.parts(), thorough)
+        return self.parts.where(lost) if lost else None
 
     def keys_of(self, outputs: Iterable[Output]) -> Iterator[str]:
         """The cached replies that they were built from."""
@@ -74,28 +86,33 @@ class Collection:
 
     def stage(self, output: Output) -> None:
         """Make this the asset's latest materialization. Readers do not see it until it is published."""
+        self.parts.flush()
         if self.staged(output.asset) != output:
-            replace_file(self.staging / f"{output.asset}.json", output.model_dump_json(exclude_defaults=True))
+            self._write(f"staged/{output.asset}.json", output.model_dump_json(exclude_defaults=True).encode())
 
     def staged(self, asset: str) -> Output | None:
-        path = self.staging / f"{asset}.json"
         try:
-            return Output.model_validate_json(path.read_bytes())
+            return Output.model_validate_json(self._read(f"staged/{asset}.json"))
         except (FileNotFoundError, ValueError):
             return None
 
     def save(self, manifest: Manifest) -> None:
-        replace_file(self.snapshots / f"{manifest.id}.json", manifest.model_dump_json(exclude_defaults=True))
+        self.parts.flush()
+        self._write(f"snapshots/{manifest.id}.json", manifest.model_dump_json(exclude_defaults=True).encode())
+
+    def erase_snapshots_but(self, kept: Container[str]) -> None:
+        folder = f"{self.key}/snapshots"
+        self._storage.erase(f"{folder}/{n}" for n in self._storage.names(folder) if Path(n).stem not in kept)
 
     def snapshot(self, snapshot_id: str) -> Snapshot:
-        path = self.snapshots / f"{snapshot_id}.json"
+        file = f"snapshots/{snapshot_id}.json"
         try:
-            return Snapshot(self.name, Manifest.model_validate_json(path.read_bytes()), self.parts)
+            return Snapshot(self.name, Manifest.model_validate_json(self._read(file)), self.parts)
         except (OSError, ValueError):
             raise StoreDamaged(
-                f"Collection {self.name!r} is damaged: {path} is lost or cannot be read. Restore it, or "
-                f"rebuild with `index SOURCE --collection {self.name}`, naming its model and settings again, "
-                f"or run `drop --collection {self.name}`."
+                f"Collection {self.name!r} is damaged: {self.location}/{file} is lost or cannot be read. "
+                f"Restore it, or rebuild with `index SOURCE --collection {self.name}`, naming its model and "
+                f"settings again, or run `drop --collection {self.name}`."
             ) from None
 
     def readable(self, snapshot_ids: Iterable[str]) -> list[Snapshot]:
@@ -111,10 +128,11 @@ class Collection:
         return self._read_state().get(name)
 
     def remember(self, name: str, value: object) -> None:
-        self.replace_state(self._read_state() | {name: value})
+        if name not in (state := self._read_state()) or state[name] != value:
+            self.replace_state(state | {name: value})
 
     def replace_state(self, state: Mapping[str, object]) -> None:
-        replace_file(self.state, json.dumps(state, indent=1))
+        self._write("state.json", json.dumps(state, indent=1).encode())
 
     def state_damage(self) -> str | None:
         try:
@@ -125,15 +143,21 @@ class Collection:
 
     def _read_state(self) -> dict[str, Any]:
         try:
-            state = json.loads(self.state.read_bytes())
+            state = json.loads(self._read("state.json"))
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except (OSError, ValueError):
             state = None
         if not isinstance(state, dict):
             raise StoreDamaged(
-                f"{self.state} is damaged. `index` writes it again if the published snapshot has what it "
-                "held. Otherwise restore it, or remove it: the token counter and any `auto` entity types are "
-                "then chosen again, and if they differ, the documents are paid for again."
+                f"{self.location}/state.json is damaged. `index` writes it again if the published snapshot "
+                "has what it held. Otherwise restore it, or remove it: the token counter and any `auto` "
+                "entity types are then chosen again, and if they differ, the documents are paid for again."
             )
         return state
+
+    def _read(self, file: str) -> bytes:
+        return self._storage.read(f"{self.key}/{file}")
+
+    def _write(self, file: str, data: bytes) -> None:
+        self._storage.write(f"{self.key}/{file}", data)

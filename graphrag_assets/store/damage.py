@@ -43,12 +43,12 @@ class Survey:
 
 def lost_usage(collection: Collection) -> str:
     return (
-        f"{collection.usage} is lost or damaged, so the costs of collection {collection.name!r} are not "
-        f"shown. Run `index --collection {collection.name}` to write it again."
+        f"{collection.location}/usage.parquet is lost or damaged, so the costs of collection "
+        f"{collection.name!r} are not shown. Run `index --collection {collection.name}` to write it again."
     )
 
 
-def damaged_table(collection: Collection, path: Path) -> StoreDamaged:
+def damaged_table(collection: Collection, path: str) -> StoreDamaged:
     return StoreDamaged(
         f"Collection {collection.name!r} is damaged: {path} is lost or has changed. "
         f"Run `index --collection {collection.name}` to rebuild it from the cached replies."

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import shutil
+import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -15,7 +16,7 @@ UNREADABLE = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 def replace_file(path: Path, content: str | bytes | pl.DataFrame) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}.draft")
     try:
         if isinstance(content, str):
             draft.write_text(content, "utf-8")

@@ -2,14 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from graphrag_assets.errors import GraphRAGError, StoreDamaged, UsageError
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.damage import damaged_table
-from graphrag_assets.store.files import is_disk_full, remove
+from graphrag_assets.store.files import is_disk_full
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import History, Store
 
@@ -65,7 +64,7 @@ def rollback(store: Store, name: str, to: str | None = None) -> Snapshot:
         def point(histories: dict[str, History]) -> None:
             histories[name].current = target.id
 
-        store.update(point)
+        store.update(point, writer=name)
         _restage(collection, target)
     return target
 
@@ -75,7 +74,7 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
     store.snapshot(name)
     collection = store.collection(name)
     with _disk_errors(store, "prune"), collection.writing():
-        size, kept = folder_size(collection.folder), _worth_keeping(store, collection, keep)
+        size, kept = collection.size(), _worth_keeping(store, collection, keep)
         kept_ids = {snapshot.id for snapshot in kept}
         dropped = [
             snapshot for snapshot in history_of(store, name).snapshots[::-1] if snapshot not in kept_ids
@@ -86,25 +85,23 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
             histories[name].snapshots = [old for old in histories[name].snapshots if old in kept_ids]
 
         def erase_files() -> None:
-            for file in collection.snapshots.iterdir():
-                if file.stem not in kept_ids:
-                    remove(file)
+            collection.erase_snapshots_but(kept_ids)
             collection.parts.erase_all_but(part for output in outputs for part in output.parts())
 
         # First the register, so that a crash leaves only spare files. On a full disk it has to come second.
         try:
-            store.update(forget)
+            store.update(forget, writer=name)
         except OSError as error:
             if not is_disk_full(error):
                 raise
             erase_files()
-            store.update(forget, freeing=True)
+            store.update(forget, freeing=True, writer=name)
         erase_files()
         _restage(collection, kept[0])
         with _cache_errors(collection), closing(collection.open_cache()) as cache:
             keys = collection.keys_of(outputs)
             erased, waiting = cache.erase_all_but(keys, unfinished), cache.unsettled()
-        return Pruned(dropped, erased, max(0, size - folder_size(collection.folder)), waiting)
+        return Pruned(dropped, erased, max(0, size - collection.size()), waiting)
 
 
 def drop(store: Store, name: str) -> int:
@@ -114,17 +111,9 @@ def drop(store: Store, name: str) -> int:
     if name not in (*store.histories(), *store.unpublished(), *store.unfinished_drops()):
         store.snapshot(name)
     with _disk_errors(store, "drop"), collection.lock.held():
-        size = folder_size(collection.folder)
+        size = collection.size()
         store.begin_drop(name)
         store.finish_drops(name)
-    return size
-
-
-def folder_size(folder: Path) -> int:
-    size = 0
-    for path in folder.rglob("*"):
-        with suppress(OSError):
-            size += path.stat().st_size if path.is_file() else 0
     return size
 
 
@@ -143,7 +132,7 @@ def _worth_keeping(store: Store, collection: Collection, keep: int) -> list[Snap
     return [current, *others[: keep - 1]]
 
 
-def _lost_part(collection: Collection, snapshot: Snapshot) -> Path | None:
+def _lost_part(collection: Collection, snapshot: Snapshot) -> str | None:
     outputs = snapshot.manifest.outputs.values()
     return next(filter(None, (collection.lost_part(output, thorough=True) for output in outputs)), None)
 
@@ -161,7 +150,7 @@ def _disk_errors(store: Store, command: str) -> Iterator[None]:
     except OSError as error:
         fix = "Free a megabyte on its disk" if is_disk_full(error) else "Check its disk and permissions"
         raise GraphRAGError(
-            f"`{command}` could not finish in {store.root}: {error}. {fix}, and run `{command}` again."
+            f"`{command}` could not finish in {store.location}: {error}. {fix}, and run `{command}` again."
         ) from None
 
 

@@ -1,4 +1,4 @@
-"""Where a store can be: a folder, on a platform that has the locks and links that it needs."""
+"""Where a store can be: a folder or a bucket, on a platform that has the locks and links that it needs."""
 
 import os
 import re
@@ -8,15 +8,29 @@ from graphrag_assets.errors import GraphRAGError, UsageError
 
 # One slash counts too, because Path("s3://bucket") drops the second. One letter is a Windows drive.
 _URL = re.compile(r"\s*[A-Za-z][A-Za-z0-9+.:-]+:/")
+_STEP = re.compile(r"(?!\.\.?$)[\w.=-]+", re.ASCII)
+
+
+def bucket_of(store: str | os.PathLike[str]) -> tuple[str, str] | None:
+    """The bucket and prefix of an s3:// store, or None for a folder. Any other URL is refused."""
+    if not _URL.match(text := os.fspath(store)):
+        return None
+    scheme, _, rest = text.strip().partition(":/")
+    if scheme.lower() != "s3":
+        raise UsageError(f"The store must be a folder or s3://BUCKET/PREFIX, and {scheme}://... is neither.")
+    bucket, *steps = [step for step in rest.split("/") if step] or [""]
+    # The URL is not repeated, since it may hold a password.
+    if not re.fullmatch(r"[\w.-]{3,255}", bucket, re.ASCII) or not all(map(_STEP.fullmatch, steps)):
+        raise UsageError(
+            "A store on S3 is named s3://BUCKET/PREFIX, in ASCII letters, digits and . _ - = /. "
+            "Credentials and the endpoint go in the AWS_* variables."
+        )
+    return bucket, "/".join(steps)
 
 
 def refuse_url(store: str | os.PathLike[str]) -> None:
-    if _URL.match(os.fspath(store)):
-        scheme = os.fspath(store).strip().partition(":/")[0]
-        raise UsageError(
-            f"The store must be a folder, and {scheme}://... is a URL. Object storage such as S3 is not "
-            "supported yet. Give a path on a local or mounted disk."
-        )
+    """Unless it is that of a bucket."""
+    bucket_of(store)
 
 
 def refuse_windows() -> None:

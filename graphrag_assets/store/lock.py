@@ -9,6 +9,10 @@ from filelock import FileLock, Timeout
 from graphrag_assets.errors import CollectionBusy
 
 
+def busy(collection: str) -> CollectionBusy:
+    return CollectionBusy(f"Another run is writing collection {collection!r}. Try again when it has ended.")
+
+
 class WriterLock:
     """The writer holds two files. Onlookers test only the second, so they never turn a writer away."""
 
@@ -23,14 +27,15 @@ class WriterLock:
         try:
             lock.acquire()
         except Timeout:
-            raise CollectionBusy(
-                f"Another run is writing collection {self._collection!r}. Try again when it has ended."
-            ) from None
+            raise busy(self._collection) from None
         try:
             with FileLock(self._sign, thread_local=False):
                 yield
         finally:
             lock.release()
+
+    def confirm(self) -> None:
+        """A process cannot lose this lock."""
 
     def is_held(self) -> bool:
         import fcntl  # Here, so that Windows gets as far as the message that it is not supported.

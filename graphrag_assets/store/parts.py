@@ -11,8 +11,10 @@ from pydantic import BaseModel
 
 from graphrag_assets.store.files import replace_file, write_parquet
 
-_FOLDERS = ("parts", "outputs")
+FOLDERS = ("parts", "outputs")
 """The second holds the tables of format 1."""
+CHECKED = "parts/.checked"
+"""Written at each publish. The parts that are older were whole then."""
 
 
 class Part(BaseModel, frozen=True):
@@ -64,7 +66,7 @@ class Parts:
 
     def __init__(self, folder: Path, scratch: Path | None = None) -> None:
         self._folder, self._scratch = folder, scratch
-        self._checked_file = folder / "parts" / ".checked"
+        self._checked_file = folder / CHECKED
         self._whole: set[str] = set()
 
     def with_scratch(self, scratch: Path) -> "Parts":
@@ -83,6 +85,16 @@ class Parts:
             self._whole.add(part.file)
         return part
 
+    def flush(self) -> None:
+        """Wait until the new parts are stored. In a folder they are at once."""
+
+    def reset(self) -> None:
+        """Forget what was seen, and stop what is under way. For when the writer changes."""
+        self._whole.clear()
+
+    def first_lost(self, parts: Iterable[Part], thorough: bool = False) -> Part | None:
+        return next((part for part in parts if not self.has(part, thorough)), None)
+
     def has(self, part: Part, thorough: bool = False) -> bool:
         """Whether it is there and whole. One that is untouched since the last publish is not read."""
         if part.file not in self._whole:
@@ -97,7 +109,7 @@ class Parts:
 
     def get(self, part: Part) -> bytes:
         data = (path := self._path(part)).read_bytes()
-        if part.bytes is not None and _digest(data) != path.name.partition(".")[0]:
+        if part.bytes is not None and not is_whole(part.file, data):
             raise DamagedPart(f"{path} is damaged")
         if part.bytes is None and not data.endswith(b"PAR1"):
             raise DamagedPart(f"{path} is cut short")
@@ -107,13 +119,17 @@ class Parts:
         """Files on this machine, for DuckDB and for mapping into memory."""
         return list(map(self._path, parts))
 
+    def where(self, part: Part) -> str:
+        """For a message."""
+        return str(self._folder / part.file)
+
     def mark_checked(self) -> None:
         if not self._scratch:
             self._checked_file.touch()
 
     def erase_all_but(self, parts: Iterable[Part]) -> None:
-        kept = set(self.paths(parts))
-        for folder in _FOLDERS:
+        kept = set(map(self._path, parts))
+        for folder in FOLDERS:
             for path in sorted((self._folder / folder).rglob("*"), reverse=True):
                 if path.is_dir():
                     if not any(path.iterdir()):
@@ -128,6 +144,10 @@ class Parts:
         if self._scratch and (path := self._scratch / part.file).exists():
             return path
         return self._folder / part.file
+
+
+def is_whole(file: str, data: bytes) -> bool:
+    return _digest(data) == Path(file).name.partition(".")[0]
 
 
 def _digest(data: bytes) -> str:

@@ -37,8 +37,8 @@ def repair_state(store: Store, name: str) -> list[str]:
         return []
     collection.replace_state({"counter": snapshot.manifest.counter} if snapshot.settings.model else {})
     return [
-        f"{collection.state} was damaged, and is written again from the published snapshot. It no longer "
-        "says which endpoints the cached replies came from, so the present ones are assumed."
+        f"{collection.location}/state.json was damaged, and is written again from the published snapshot. "
+        "It no longer says which endpoints the cached replies came from, so the present ones are assumed."
     ]
 
 

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import polars as pl
 
@@ -15,7 +15,7 @@ from graphrag_assets.tables import USAGE
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (
     key TEXT PRIMARY KEY, kind TEXT NOT NULL, value BLOB NOT NULL,
-    prompt_tokens INTEGER NOT NULL, completion_tokens INTEGER NOT NULL
+    prompt_tokens INTEGER NOT NULL, completion_tokens INTEGER NOT NULL, endpoint TEXT NOT NULL DEFAULT ''
 );
 CREATE TABLE IF NOT EXISTS pending (key TEXT PRIMARY KEY, recipe TEXT NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS usage (
@@ -36,12 +36,13 @@ class CacheEntry(NamedTuple):
     """The server that gave it. Empty if that is this machine's embedder, or was not recorded."""
 
 
-def _uri(path: Path | None) -> str:
+def _uri(path: Path | None, read_only: bool) -> str:
     if path is None:
         return ":memory:"
     uri = path.absolute().as_uri()
     if not path.exists() or os.access(path.parent, os.W_OK):
-        return uri
+        # With `rw`, a file that was erased meanwhile is not made again.
+        return f"{uri}?mode=rw" if read_only else uri
     # A read-only store. SQLite can read a log that is there, but would fail to make one.
     return f"{uri}?mode=ro" if path.with_name(f"{path.name}-wal").exists() else f"{uri}?immutable=1"
 
@@ -49,12 +50,18 @@ def _uri(path: Path | None) -> str:
 class ReplyCache:
     """Each write is a transaction of its own, which a killed process cannot lose."""
 
-    def __init__(self, path: Path | None = None) -> None:
+    is_remote = False
+    """Whether a lookup waits for the network."""
+
+    def __init__(self, path: Path | None = None, read_only: bool = False) -> None:
         self.recipe = ""
         """Of the stage that is paying. Its entries are pending, and safe from `prune`, until it publishes."""
-        self._db = sqlite3.connect(_uri(path), uri=True, timeout=60, check_same_thread=False)
+        self._db = sqlite3.connect(_uri(path, read_only), uri=True, timeout=60, check_same_thread=False)
         try:
-            self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_SCHEMA}")
+            if path and read_only and self._rows("sqlite_master WHERE name = 'usage'"):
+                self._db.execute("PRAGMA query_only = ON")
+            else:
+                self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_SCHEMA}")
         except sqlite3.OperationalError:
             raise
         except sqlite3.DatabaseError as error:
@@ -126,3 +133,6 @@ class ReplyCache:
 
     def close(self) -> None:
         self._db.close()
+
+    def _rows(self, source: str) -> list[Any]:
+        return self._db.execute(f"SELECT * FROM {source}").fetchall()

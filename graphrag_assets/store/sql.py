@@ -97,7 +97,8 @@ def run_sql(
             yield prepare(thorough=False)
         except duckdb.PermissionException:
             raise UsageError(
-                f"`sql` reads only the store. To join other files, open {store.catalog} in a DuckDB client."
+                "`sql` reads only the store. "
+                f"To join other files, open {store.catalog_hint} in a DuckDB client."
             ) from None
         except duckdb.Error as error:
             if not isinstance(error, _IN_THE_QUERY) and (damage := new_damage()):
@@ -125,7 +126,7 @@ def _connect(
     try:
         db.execute(";\n".join(script))
     except duckdb.Error as error:
-        raise GraphRAGError(f"Cannot read the store at {store.root}: {error}") from None
+        raise GraphRAGError(f"Cannot read the store at {store.location}: {error}") from None
     # The views name their files as globs. DuckDB follows a descriptor to its file, unless that was erased.
     allowed = f"{literal(store.root)}, {literal(glob.escape(str(store.root)))}, '/dev/fd'"
     db.execute(

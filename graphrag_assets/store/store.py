@@ -2,11 +2,12 @@
 
 import json
 import os
-import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock
 from pydantic import BaseModel
@@ -15,13 +16,17 @@ from graphrag_assets.errors import GraphRAGError, StoreDamaged, UsageError
 from graphrag_assets.settings import check_collection_name, full_path
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.damage import Survey
-from graphrag_assets.store.files import is_disk_full, remove, replace_file
-from graphrag_assets.store.location import refuse_url, refuse_windows
-from graphrag_assets.store.lock import WriterLock
+from graphrag_assets.store.files import is_disk_full
+from graphrag_assets.store.location import bucket_of, refuse_windows
 from graphrag_assets.store.snapshot import Manifest, Snapshot
+from graphrag_assets.store.storage import FolderStorage, Storage
 from graphrag_assets.tables import content_id
 
+if TYPE_CHECKING:
+    from graphrag_assets.store.s3.storage import BucketStorage
+
 FORMAT = 2
+_REGISTER = "graphrag-store.json"
 
 
 class History(BaseModel):
@@ -33,51 +38,67 @@ class History(BaseModel):
 class Store:
     def __init__(self, root: str | os.PathLike[str]) -> None:
         refuse_windows()
-        refuse_url(root)
-        self.root = full_path(root).resolve()
-        self.location = str(self.root)
+        self._bucket = self._open_bucket(*named) if (named := bucket_of(root)) else None
+        self._storage: Storage = self._bucket or FolderStorage(full_path(root).resolve())
+        self.location = self._storage.location
         """What names this store to a user, and to `Store` again."""
+        self.root = self._storage.root
+        """Its folder. For a store on S3, that of this machine's copies."""
         self.catalog = self.root / "index.duckdb"
-        self._register = self.root / "graphrag-store.json"
         self.rebuilding: set[str] = set()
         """Collections whose lost snapshot the user has asked to replace. It counts as none."""
         self._locks = self.root / "locks"
-        self._location = self.root / "catalogs" / "location"
+        self._catalog_home = self.root / "catalogs" / "location"
+
+    @property
+    def catalog_hint(self) -> str:
+        """Where an analyst finds the catalog."""
+        return "the file that `status --download` writes" if self._bucket else str(self.catalog)
 
     def create(self) -> None:
         """Make the store, unless it is there."""
         self.histories()
+        if self._bucket:
+            self._bucket.prepare_copies(_REGISTER)
         try:
             self._locks.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(f"Cannot make a store at {self.root}: {error.strerror}.") from None
-        if not self._register.exists():
+        if not self._storage.exists(_REGISTER):
             self.update(lambda histories: None)
 
     def require(self) -> None:
-        if not self._register.is_file():
-            raise UsageError(f"There is no index at {self.root}. Build one with `index`, or pass --store.")
+        if not self._storage.exists(_REGISTER):
+            raise UsageError(
+                f"There is no index at {self.location}. Build one with `index`, or pass --store."
+            )
+        if self._bucket:
+            self._bucket.prepare_copies(_REGISTER)
 
     def collection(self, name: str) -> Collection:
-        check_collection_name(name)
-        folder, lock = self.root / "collections" / name, WriterLock(self._locks, name)
-        return Collection(name, folder, lock, on_locked=partial(self.finish_drops, name))
+        return Collection(check_collection_name(name), self._storage, partial(self.finish_drops, name))
+
+    def siblings(self, name: str) -> list[Collection]:
+        """The other collections, published or not."""
+        return [self.collection(other) for other in sorted(self._folders() - {name})]
 
     def histories(self) -> dict[str, History]:
-        if not self._register.is_file():
-            return {}
         try:
-            register = json.loads(self._register.read_bytes())
+            register = json.loads(self._storage.read(_REGISTER))
             if register["format"] > FORMAT:
                 raise GraphRAGError(
-                    f"The store at {self.root} has format {register['format']}, newer than this release's "
-                    f"{FORMAT}. Upgrade graphrag-assets."
+                    f"The store at {self.location} has format {register['format']}, newer than this "
+                    f"release's {FORMAT}. Upgrade graphrag-assets."
                 )
             dropping = self.dropping()
             listed = register["collections"].items()
             return {name: History(**history) for name, history in listed if name not in dropping}
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return {}
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise GraphRAGError(f"{self._register} is damaged ({error}). Restore it from a backup.") from None
+            raise GraphRAGError(
+                f"{self.location}/{_REGISTER} is damaged ({error}). Restore it from a backup."
+            ) from None
 
     def unpublished(self) -> list[str]:
         """Collections whose first run has not finished."""
@@ -103,7 +124,7 @@ class Store:
             return snapshot
         others = ", ".join(sorted(self.histories()))
         hint = f"The store has: {others}. Pass --collection." if others else "Build it with `index`."
-        raise UsageError(f"Collection {name!r} has no published index in {self.root}. {hint}")
+        raise UsageError(f"Collection {name!r} has no published index in {self.location}. {hint}")
 
     def publish(self, name: str, manifest: Manifest) -> None:
         def advance(histories: dict[str, History]) -> None:
@@ -114,7 +135,7 @@ class Store:
             histories[name] = History(current=manifest.id, snapshots=[*others, manifest.id])
 
         self.collection(name).save(manifest)
-        self.update(advance)
+        self.update(advance, writer=name)
 
     def survey(self, only: str | None = None, thorough: bool = False) -> Survey:
         """What readers can use now. Files that a writer erases meanwhile are not taken for damage."""
@@ -127,30 +148,34 @@ class Store:
 
     def dropping(self) -> list[str]:
         """Collections whose `drop` has begun and not ended. No reader sees them."""
-        return sorted(mark.stem for mark in self._locks.glob("*.dropping"))
+        return sorted(Path(mark).stem for mark in self._storage.names("locks") if mark.endswith(".dropping"))
 
     def unfinished_drops(self) -> list[str]:
         """Those, and what an interrupted `drop` of release 0.1 left."""
-        return sorted({*self.dropping(), *(folder.name for folder in self.root.glob("dropped/*"))})
+        return sorted({*self.dropping(), *self._storage.names("dropped")})
 
     def begin_drop(self, name: str) -> None:
         """The point of no return. It is an empty file, so that a full disk has room for it."""
-        self._drop_mark(name).touch()
+        self._storage.write(_drop_mark(name), b"")
 
     def finish_drops(self, locked: str) -> None:
         """Erase what was dropped. The caller holds the lock of the collection `locked`."""
-        shutil.rmtree(self.root / "dropped", ignore_errors=True)
-        if self._drop_mark(locked).exists():
+        with suppress(OSError):
+            self._storage.erase(["dropped"] if self._storage.names("dropped") else [])
+        if self._storage.exists(_drop_mark(locked)):
             self._finish_drop(locked)
         for name in self.dropping():
             # Another collection's trouble must not stop this one. `status` goes on telling of it.
             with suppress(GraphRAGError, OSError), self.collection(name).lock.held():
-                if self._drop_mark(name).exists():
+                if self._storage.exists(_drop_mark(name)):
                     self._finish_drop(name)
 
     def refresh_catalog(self) -> bool:
         """Rebuild the catalog if it is out of date. False if it is, and the store cannot be written."""
         self.require()
+        if self._bucket:
+            # Its catalog needs a copy of every table, so only `download` writes it.
+            return True
         file = self._catalog_file(self._statements(self.histories()))
         try:
             if not self._links_to(file) or self.has_moved():
@@ -159,46 +184,76 @@ class Store:
             return self._links_to(file)
         return True
 
+    def download(self) -> None:
+        """For a store on S3: copy the published tables to this machine, and write the catalog over them."""
+        self.require()
+        if self._bucket:
+            try:
+                with FileLock(self._locks / ".store.lock"), self._new_catalog(self.histories()):
+                    pass
+            except OSError as error:
+                raise GraphRAGError(f"Cannot copy {self.location} to {self.root}: {error}.") from None
+
     def has_moved(self) -> bool:
         """Whether the catalog may have been written elsewhere. Its views hold absolute paths."""
         try:
-            return self._location.read_bytes() != bytes(self.root)
+            return self._catalog_home.read_bytes() != bytes(self.root)
         except OSError:
             return True
 
-    def update(self, change: Callable[[dict[str, History]], object], freeing: bool = False) -> None:
+    def update(
+        self, change: Callable[[dict[str, History]], object], freeing: bool = False, writer: str | None = None
+    ) -> None:
         """Change what is published. All that can fail comes before the register's atomic replacement.
 
-        A command that is `freeing` a full disk goes on without a catalog. The next command writes one.
+        `writer` is the collection whose lock must still be held. A command that is `freeing` a full disk
+        goes on without a catalog. The next command writes one.
         """
+
+        def changed() -> dict[str, History]:
+            change(histories := self.histories())
+            return histories
+
+        if self._bucket:
+            self._bucket.swap(_REGISTER, lambda: _register(changed()), writer)
+        else:
+            with FileLock(self._locks / ".store.lock"), self._new_catalog(histories := changed(), freeing):
+                self._storage.write(_REGISTER, json.dumps(_register(histories), indent=1).encode())
+
+    @contextmanager
+    def _new_catalog(self, histories: dict[str, History], freeing: bool = False) -> Iterator[None]:
+        """It is written on entry, and takes the old one's place on exit."""
         from graphrag_assets.store.catalog import write_catalog
 
-        with FileLock(self._locks / ".store.lock"):
-            histories = self.histories()
-            change(histories)
-            statements = self._statements(histories)
-            file = self._catalog_file(statements)
-            try:
-                if not file.exists():
-                    write_catalog(file, statements)
-            except OSError as error:
-                if not (freeing and is_disk_full(error)):
-                    raise
-                self._retire_catalogs(file)
-                with suppress(OSError):
-                    write_catalog(file, statements)
-            link = self.root / ".index.duckdb.draft"
-            link.unlink(missing_ok=True)
-            link.symlink_to(file.relative_to(self.root))
-            collections = {name: history.model_dump() for name, history in histories.items()}
-            replace_file(self._register, json.dumps({"format": FORMAT, "collections": collections}, indent=1))
-            link.replace(self.catalog)
-            # An open connection keeps its own file; a log that it left would not fit the new one.
-            (self.root / "index.duckdb.wal").unlink(missing_ok=True)
+        statements = self._statements(histories)
+        file = self._catalog_file(statements)
+        try:
+            if not file.exists():
+                write_catalog(file, statements)
+        except OSError as error:
+            if not (freeing and is_disk_full(error)):
+                raise
             self._retire_catalogs(file)
-            if self.has_moved():
-                with suppress(OSError):
-                    self._location.write_bytes(bytes(self.root))
+            with suppress(OSError):
+                write_catalog(file, statements)
+        link = self.root / ".index.duckdb.draft"
+        link.unlink(missing_ok=True)
+        link.symlink_to(file.relative_to(self.root))
+        yield
+        link.replace(self.catalog)
+        # An open connection keeps its own file; a log that it left would not fit the new one.
+        (self.root / "index.duckdb.wal").unlink(missing_ok=True)
+        self._retire_catalogs(file)
+        if self.has_moved():
+            with suppress(OSError):
+                self._catalog_home.write_bytes(bytes(self.root))
+
+    def _open_bucket(self, name: str, prefix: str) -> "BucketStorage":
+        if not find_spec("obstore"):
+            raise UsageError('A store on S3 needs the extra `s3`. In the checkout, run: pip install ".[s3]"')
+        from graphrag_assets.store.s3.storage import BucketStorage
+
+        return BucketStorage(name, prefix, on_lease=lambda: self.update(lambda histories: None))
 
     def _retire_catalogs(self, current: Path) -> None:
         from graphrag_assets.store.catalog import retire_catalog
@@ -208,19 +263,16 @@ class Store:
 
     def _finish_drop(self, name: str) -> None:
         # The files go first, which makes room on a full disk.
-        remove(self.collection(name).folder)
-        self.update(lambda histories: None, freeing=True)
-        self._drop_mark(name).unlink()
-
-    def _drop_mark(self, name: str) -> Path:
-        return self._locks / f"{name}.dropping"
+        self._storage.erase([self.collection(name).key])
+        self.update(lambda histories: None, freeing=True, writer=name)
+        self._storage.erase([_drop_mark(name)])
 
     def _folders(self) -> set[str]:
         names = set()
-        for folder in self.root.glob("collections/*"):
+        for folder in self._storage.names("collections"):
             # Litter such as .DS_Store is no collection.
             with suppress(UsageError):
-                names.add(check_collection_name(folder.name))
+                names.add(check_collection_name(folder))
         return names - set(self.dropping())
 
     def _survey(
@@ -242,3 +294,11 @@ class Store:
 
     def _links_to(self, file: Path) -> bool:
         return self.catalog.is_symlink() and self.catalog.resolve() == file and file.exists()
+
+
+def _register(histories: dict[str, History]) -> dict[str, object]:
+    return {"format": FORMAT, "collections": {name: one.model_dump() for name, one in histories.items()}}
+
+
+def _drop_mark(name: str) -> str:
+    return f"locks/{name}.dropping"

@@ -90,7 +90,7 @@ def test_a_run_stopped_amid_its_calls_leaves_no_ray_and_repays_only_those_in_fli
             reached.set()
 
     server.intercept = slow_down
-    arguments = project.arguments(["index", *MODEL_FLAGS, "--concurrency", IN_FLIGHT])
+    arguments = project.arguments(["index", *MODEL_FLAGS, "--set", "workers=2", "--concurrency", IN_FLIGHT])
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as run:
         try:
             assert reached.wait(240)

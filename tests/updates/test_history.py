@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from graphrag_assets.errors import BudgetReached
-from graphrag_assets.store.history import folder_size
+from graphrag_assets.store.storage import folder_size
 from tests.stories import MILL, villages
 
 SECRET = {"secret.txt": "The heir Zyxxaquil Ormsby hid the deeds at Orla Mill in 1899."}

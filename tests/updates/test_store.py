@@ -184,16 +184,16 @@ def test_a_query_under_way_keeps_its_snapshot_through_a_publish_and_a_prune(proj
         assert [name for (name,) in result.as_text()] == sorted(MILL)
 
 
-@pytest.mark.parametrize("url", ["s3://bucket/store", "gs://bucket", "https://host.test/x", "file:///x"])
-def test_a_url_is_refused_as_a_store_and_makes_no_folder(project, monkeypatch, url):
+@pytest.mark.parametrize("url", ["gs://bucket", "https://host.test/x", "file:///x"])
+def test_a_url_other_than_s3_is_refused_as_a_store_and_makes_no_folder(project, monkeypatch, url):
     project.write(MILL)
     monkeypatch.chdir(project.folder)
     monkeypatch.setattr(project, "arguments", lambda words: [*map(str, words), "--store", url])
     for command in (["index", project.source], ["status"], ["sql", "SELECT 1"], ["query", "Who?"], ["drop"]):
         refused = project.cli(*command)
-        assert refused.returncode == 2 and "is a URL" in refused.stderr
+        assert refused.returncode == 2 and "is neither" in refused.stderr
     for given in (url, Path(url)):
-        with pytest.raises(UsageError, match="is a URL"):
+        with pytest.raises(UsageError, match="is neither"):
             Index.open(given)
     assert list(project.folder.iterdir()) == [project.source]
 

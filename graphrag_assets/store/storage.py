@@ -1,0 +1,105 @@
+"""What a store needs of the place that holds its files, and how a folder gives it."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Protocol
+
+from graphrag_assets.store.files import remove, replace_file
+from graphrag_assets.store.lock import WriterLock
+from graphrag_assets.store.parts import Parts
+from graphrag_assets.store.reply_cache import ReplyCache
+
+SQLITE_CACHE = "ledger.sqlite"
+
+
+class Lock(Protocol):
+    def held(self) -> AbstractContextManager[None]:
+        """Or raise CollectionBusy."""
+
+    def is_held(self) -> bool: ...
+
+    def confirm(self) -> None:
+        """Raise if another writer has taken it."""
+
+
+class Storage(Protocol):
+    """Keys are relative paths. Trouble with the storage as a whole is never a FileNotFoundError."""
+
+    location: str
+    root: Path
+    """The folder that holds the files, or this machine's copies of them."""
+
+    def read(self, key: str) -> bytes: ...
+
+    def exists(self, key: str) -> bool: ...
+
+    def path(self, key: str) -> Path:
+        """A file on this machine with its present content, if it has any."""
+
+    def write(self, key: str, data: bytes) -> None:
+        """Whole or not at all."""
+
+    def names(self, folder: str) -> list[str]:
+        """Of the files and folders in it."""
+
+    def size(self, folder: str) -> int: ...
+
+    def erase(self, keys: Iterable[str]) -> None:
+        """Files or folders, if they are there."""
+
+    def lock(self, collection: str) -> Lock: ...
+
+    def parts(self, folder: str) -> Parts: ...
+
+    def reply_cache(self, folder: str, lock: Lock | None) -> ReplyCache:
+        """Without the writer's lock, it is only read."""
+
+
+class FolderStorage:
+    def __init__(self, root: Path) -> None:
+        self.root, self.location = root, str(root)
+
+    def read(self, key: str) -> bytes:
+        return self.path(key).read_bytes()
+
+    def exists(self, key: str) -> bool:
+        return self.path(key).is_file()
+
+    def path(self, key: str) -> Path:
+        return self.root / key
+
+    def write(self, key: str, data: bytes) -> None:
+        if data:
+            replace_file(self.path(key), data)
+        else:
+            # A full disk has room for this.
+            self.path(key).touch()
+
+    def names(self, folder: str) -> list[str]:
+        return [path.name for path in self.path(folder).glob("*")]
+
+    def size(self, folder: str) -> int:
+        return folder_size(self.path(folder))
+
+    def erase(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            remove(self.path(key))
+
+    def lock(self, collection: str) -> Lock:
+        return WriterLock(self.root / "locks", collection)
+
+    def parts(self, folder: str) -> Parts:
+        return Parts(self.path(folder))
+
+    def reply_cache(self, folder: str, lock: Lock | None) -> ReplyCache:
+        path = self.path(folder) / SQLITE_CACHE
+        return ReplyCache(path if lock or path.exists() else None, read_only=not lock)
+
+
+def folder_size(folder: Path) -> int:
+    size = 0
+    for path in folder.rglob("*"):
+        with suppress(OSError):
+            size += path.stat().st_size if path.is_file() else 0
+    return size

@@ -30,6 +30,7 @@ class Generations:
         self._model = client.settings.embedding_model
         self._served: str | GraphRAGError | None = None
         self._checking = asyncio.Lock()
+        self._agrees: dict[tuple[str, int, str], bool] = {}
 
     @property
     def current(self) -> int:
@@ -38,6 +39,16 @@ class Generations:
     @property
     def fingerprint(self) -> str | None:
         return self._history.fingerprints[self.current]
+
+    def agrees_with(self, other: Collection, assume: bool) -> bool:
+        """Whether its vectors of this generation are this embedder's. `assume` is for one not yet asked."""
+        if not (ours := self.fingerprint):
+            return assume
+        if (asked := (other.name, self.current, ours)) not in self._agrees:
+            known = _History.model_validate(other.recall(f"embedder {self._model}") or {}).fingerprints
+            theirs = known[self.current] if self.current < len(known) else None
+            self._agrees[asked] = bool(theirs and same_embedder(ours, theirs))
+        return self._agrees[asked]
 
     async def check(self) -> str:
         """The fingerprint of the embedder that is served now. The server is asked once in a run."""

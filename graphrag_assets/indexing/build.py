@@ -52,7 +52,12 @@ class Build:
         self.scheduler = Scheduler(
             settings, counter, cache, on_usage=self._record_call, dry=dry, collection=collection
         )
-        self.warnings = self.scheduler.coordinator.warnings
+        coordinator = self.scheduler.coordinator
+        assert coordinator.generations
+        coordinator.lookups.borrow_from(
+            store.siblings(collection.name), settings, self.endpoints.now, coordinator.generations, dry
+        )
+        self.warnings = coordinator.warnings
         self.warnings += [] if settings.refresh else self.endpoints.warnings()
 
     @property

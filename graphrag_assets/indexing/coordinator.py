@@ -5,11 +5,13 @@ import logging
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from graphrag_assets.embeddings.generations import Generations
 from graphrag_assets.embeddings.minilm import MiniLM, load_minilm
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.indexing.lookups import Lookups
 from graphrag_assets.indexing.tally import Tally
 from graphrag_assets.llm.budget import Budget, Usage
 from graphrag_assets.llm.limiter import CallResult, Limits
@@ -38,6 +40,10 @@ class Coordinator:
     """The keys of the jobs that some worker is on."""
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
 
+    @cached_property
+    def lookups(self) -> Lookups:
+        return Lookups(self.cache)
+
     @contextmanager
     def session(self) -> Iterator["Session"]:
         session = Session(self)
@@ -61,15 +67,19 @@ class Session:
         self._claims: set[str] = set()
         self._told: Dialects = {}
 
-    def look_up(self, keys: Sequence[str]) -> dict[str, CacheEntry]:
-        return self._run.cache.get_many(keys)
+    async def look_up(self, keys: Sequence[str]) -> dict[str, CacheEntry]:
+        return await self._run.lookups.look_up(keys)
 
     async def claim(self, key: str) -> CacheEntry | None:
         while key in self._run.claims:
             await self._run.claims[key].wait()
         self._run.claims[key] = asyncio.Event()
         self._claims.add(key)
-        return self.look_up([key]).get(key)
+        try:
+            return (await self.look_up([key])).get(key)
+        except Exception:
+            self.unclaim(key)
+            raise
 
     def unclaim(self, key: str) -> None:
         self._claims.discard(key)

@@ -33,7 +33,8 @@ def disk_errors(store: Store) -> Iterator[None]:
         if isinstance(error, pl.exceptions.ComputeError) and "os error" not in str(error):
             raise
         raise GraphRAGError(
-            f"The store at {store.root} cannot be read or written: {error}. The published index is as it was."
+            f"The store at {store.location} cannot be read or written: {error}. "
+            "The published index is as it was."
         ) from None
 
 

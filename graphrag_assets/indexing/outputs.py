@@ -72,6 +72,8 @@ class StageRun:
         if self.stage.embeds and not settings.embedding_model:
             # The local embedder is slow, but here it has every core, so only more nodes can help.
             seconds = 30 * seconds if settings.ray_address else 0
+        # From S3, many at once and before the event loop runs.
+        self.parts.paths(part for position in stale for part in plan[position].parts)
         tasks = [partial(task, plan[position]) for position in stale]
         on_ray = self.scheduler.compute(tasks, store, seconds, waits=bool(self.stage.model(settings)))
         if too_many := tally.verdict():

@@ -11,6 +11,7 @@ import polars as pl
 
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.settings import Settings
+from graphrag_assets.store.parts import Part
 from graphrag_assets.store.shards import positions, positions_of, shard_names, shard_of
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import content_id
@@ -36,6 +37,8 @@ class Planned:
     size: int
     """Of its inputs, in bytes of Parquet."""
     load: Callable[[], Inputs]
+    parts: Sequence[Part] = ()
+    """Those that `load` reads."""
 
 
 Plan = Callable[[Tables, Settings], Sequence[Planned]]
@@ -157,6 +160,7 @@ def _aligned(name: str, source: str, tables: Tables) -> Planned:
         sum(part.rows for part in next(iter(parts.values()))),
         sum(part.bytes or 0 for part in listed),
         lambda: {kind: list(map(tables[kind].files.get, found)) for kind, found in parts.items()},
+        listed,
     )
 
 

@@ -134,6 +134,7 @@ class Scheduler:
             self._runner.close()
         finally:
             self._cluster.stop()
+            self.coordinator.lookups.close()
             self.coordinator.cache.close()
 
     def _repays_ray(self, seconds: float, waits: bool, shards: int) -> bool:

@@ -16,20 +16,20 @@ _TROUBLE = (GraphRAGError, OSError, sqlite3.Error, ValueError, TypeError)
 class Siblings:
     """They are opened at the first miss, and only read."""
 
-    def __init__(self, collections: Sequence[Collection]) -> None:
-        self.collections = collections
+    def __init__(
+        self, collections: Sequence[Collection], fits: Callable[[Collection, CacheEntry], bool]
+    ) -> None:
+        self._collections, self._fits = collections, fits
         self._caches: dict[str, ReplyCache | None] = {}
         self._one_at_a_time = threading.Lock()
 
-    def look_up(
-        self, keys: Sequence[str], fits: Callable[[Collection, CacheEntry], bool]
-    ) -> dict[str, CacheEntry]:
+    def look_up(self, keys: Sequence[str]) -> dict[str, CacheEntry]:
         found: dict[str, CacheEntry] = {}
-        for sibling in self.collections:
+        for sibling in self._collections:
             with suppress(*_TROUBLE):
                 if (missing := [key for key in keys if key not in found]) and (cache := self._cache(sibling)):
                     found |= {
-                        k: entry for k, entry in cache.get_many(missing).items() if fits(sibling, entry)
+                        k: entry for k, entry in cache.get_many(missing).items() if self._fits(sibling, entry)
                     }
         return found
 

@@ -7,6 +7,7 @@ from graphrag_assets.embeddings.vectors import embed_texts
 from graphrag_assets.tables import EMBEDDINGS, NAME_EMBEDDINGS
 from graphrag_assets.text.noise import is_noise
 from graphrag_assets.text.normalise import name_key
+from graphrag_assets.text.outline import context_of
 
 # The local embedder's time grows with the text, and the opening words say the most.
 _LOCAL_CHARACTERS = {"entity": 140, "report": 500}
@@ -20,12 +21,14 @@ def embed_index(
     units = text_units.filter(
         pl.Series([not is_noise(text) for text in text_units["text"]], dtype=pl.Boolean)
     )
+    contexts = [context_of(unit, title=False) or None for unit in units.drop("text", "outline").to_dicts()]
+    units = units.with_columns(context=pl.Series(contexts, dtype=pl.String))
     headings = pl.col("findings").list.eval(pl.element().struct.field("summary")).list.join(". ")
     if not context.settings.model:
         # Such an entity's description is a sentence of its one text unit, whose vector already finds it.
         entities = entities.filter(pl.col("frequency") > 1)
     parts = {
-        "text_unit": units.select("id", "document_id", text=_joined("title", "text")),
+        "text_unit": units.select("id", "document_id", text=_joined("title", "context", "text")),
         "entity": entities.select("id", text=_joined("title", "description")),
         "report": reports.select(id="community_id", text=_joined("title", "summary", headings)),
     }

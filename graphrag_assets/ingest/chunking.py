@@ -5,6 +5,7 @@ import zlib
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -12,17 +13,22 @@ import polars as pl
 import regex
 
 from graphrag_assets.context.context import Context
+from graphrag_assets.ingest.formats.markdown import body_start, is_markdown
+from graphrag_assets.ingest.structure.outline import Outline, placed
+from graphrag_assets.ingest.structure.pieces import uncut_spans
 from graphrag_assets.tables import TEXT_UNITS, content_id
-from graphrag_assets.text.sentences import Span, sentence_spans
+from graphrag_assets.text.sentences import Span
 from graphrag_assets.text.tokens import TokenCounter
 
-_FULL = 0.85
+_CUT = ("id", "document_id", "text", "start_char", "end_char", "n_tokens")
 # A cut that outranks all others within so many chunks is always made. No edit reaches past the next two.
 _ANCHOR_REACH = 4
 _FINER = (regex.compile(r"\S+"), regex.compile(r"\X{1,12}"), regex.compile(r"\X"), regex.compile(r"(?s)."))
 # So wide a blank ends a chunk, and no overlap reaches across it.
 _WIDE_BLANK = re.compile(r"\s(?<!\s\s)\s{1000,}")
-_WORD, _SENTENCE, _LINE, _PARAGRAPH, _SECTION = range(5)
+_WORD, _SENTENCE, _LINE, _PARAGRAPH, _TURN, _SECTION = range(6)
+# How full a chunk must be to end at a boundary. It is worth some room to end with a turn or a section.
+_FULL, _FULL_AT = 0.85, {_TURN: 0.75, _SECTION: 0.55}
 
 
 class _Piece(NamedTuple):
@@ -36,22 +42,20 @@ class _Piece(NamedTuple):
 def chunk_documents(documents: pl.DataFrame, context: Context) -> pl.DataFrame:
     size, overlap, kept = context.settings.unit_size, context.settings.unit_overlap, context.kept
     units = kept.beside(split_documents(kept.rest(documents), size, overlap, context.counter), "document_id")
-    # A kept chunk follows its document's title.
-    titles = documents.select("title", document_id="id")
-    return TEXT_UNITS.conform(units.drop("title").join(titles, on="document_id", maintain_order="left"))
+    return placed(units, documents)
 
 
 def split_documents(documents: pl.DataFrame, size: int, overlap: int, counter: TokenCounter) -> pl.DataFrame:
     rows = []
-    for document_id, title, text in documents.select("id", "title", "text").iter_rows():
+    for document_id, text, path in documents.select("id", "text", "path").iter_rows():
         seen: Counter[str] = Counter()
-        for start, end, tokens in split_text(text, size, overlap, counter):
-            chunk = text[start:end]
+        body = body_start(text) if document_id == path and is_markdown(path) else 0
+        for start, end, tokens in split_text(text[body:], size, overlap, counter):
+            chunk = text[body + start : body + end]
             seen[chunk] += 1
-            rows.append(
-                (content_id(document_id, chunk, seen[chunk]), document_id, chunk, start, end, tokens, title)
-            )
-    return TEXT_UNITS.frame(dict(zip(TEXT_UNITS.schema, row, strict=False)) for row in rows)
+            unit_id = content_id(document_id, chunk, seen[chunk])
+            rows.append((unit_id, document_id, chunk, body + start, body + end, tokens))
+    return pl.DataFrame(rows, schema={name: TEXT_UNITS.schema[name] for name in _CUT}, orient="row")
 
 
 def split_text(text: str, size: int, overlap: int, counter: TokenCounter) -> Iterator[tuple[int, int, int]]:
@@ -68,7 +72,7 @@ def split_text(text: str, size: int, overlap: int, counter: TokenCounter) -> Ite
 
 
 def _chunks(text: str, size: int, overlap: int, counter: TokenCounter) -> Iterator[tuple[int, int, int]]:
-    pieces = _pieces(text, size - overlap, counter)
+    pieces = _pieces(text, size, overlap, counter)
 
     def count(lead: int, cut: int) -> int:
         return counter.count(text[pieces[lead].start : pieces[cut - 1].end])
@@ -76,7 +80,8 @@ def _chunks(text: str, size: int, overlap: int, counter: TokenCounter) -> Iterat
     before = [0, *accumulate(piece.tokens for piece in pieces)]
     for first, last in pairwise([0, *_anchors(pieces, before, size), len(pieces)]):
         while first < last:
-            lead = bisect_left(before, before[first] - overlap)
+            opens_section = first and pieces[first - 1].rank[0] == _SECTION
+            lead = first if opens_section else bisect_left(before, before[first] - overlap)
             cut = _best_cut(pieces, before, first, last, before[lead] + size, size)
             if (tokens := count(lead, cut)) > size:
                 lead, cut = _narrowed(lead, first, cut, lambda span: count(*span) <= size)
@@ -96,8 +101,14 @@ def _best_cut(pieces: list[_Piece], before: list[int], first: int, last: int, li
         return last
     limit = min(limit, before[last] - size // 4)  # Leave no scrap for the last chunk.
     latest = max(first + 1, bisect_right(before, limit) - 1)
-    earliest = min(latest, max(first + 1, bisect_left(before, limit - size * (1 - _FULL))))
-    return max(range(latest, earliest - 1, -1), key=lambda cut: pieces[cut - 1].rank)
+
+    def earliest(full: float) -> int:
+        return min(latest, max(first + 1, bisect_left(before, limit - size * (1 - full))))
+
+    usual, early = earliest(_FULL), {kind: earliest(full) for kind, full in _FULL_AT.items()}
+    cuts = range(latest, min(early.values()) - 1, -1)
+    allowed = (cut for cut in cuts if cut >= early.get(pieces[cut - 1].rank[0], usual))
+    return max(allowed, key=lambda cut: pieces[cut - 1].rank)
 
 
 def _anchors(pieces: list[_Piece], before: list[int], size: int) -> Iterator[int]:
@@ -114,13 +125,28 @@ def _anchors(pieces: list[_Piece], before: list[int], size: int) -> Iterator[int
                 yield cut
 
 
-def _pieces(text: str, most: int, counter: TokenCounter) -> list[_Piece]:
-    """Sentences, and the words or characters of those that are too long."""
+def _pieces(text: str, size: int, overlap: int, counter: TokenCounter) -> list[_Piece]:
+    """Sentences and blocks, and the words or characters of those that are too long."""
+    outline = Outline.of(text)
+
+    @cache
+    def count(start: int, end: int) -> int:
+        return counter.count(text[start:end]) if end - start <= 16 * size else size + 1
+
+    spans = uncut_spans(text, outline, lambda span: count(*span) <= size)
+    openings = {label.start: _TURN for label in outline.labels}
+    openings |= {heading.start: _SECTION for heading in outline.headings}
+    # These belong with what follows them.
+    leads = {label.end for label in outline.labels} | {heading.end for heading in outline.headings}
     pieces: list[_Piece] = []
-    spans = sentence_spans(text)
-    for span, (following, _) in zip(spans, [*spans[1:], (len(text), 0)], strict=False):
-        for start, end, tokens in _within(text, span, most, counter, 0):
-            kind = _boundary(text, span, following) if end == span[1] else _WORD
+    nexts = [*(span.start for span in spans[1:]), len(text)]
+    for (first, last, is_sentence), following in zip(spans, nexts, strict=False):
+        gap = (_SENTENCE, _LINE, _PARAGRAPH)[min(2, text.count("\n", last, following))]
+        parts = _within(text, (first, last), size - overlap, counter, 0)
+        if not is_sentence and count(first, last) <= size:  # The overlap gives way to it.
+            parts = iter([(first, last, count(first, last))])
+        for start, end, tokens in parts:
+            kind = openings.get(following, gap) if end == last and end not in leads else _WORD
             mark = zlib.crc32(text[max(0, end - 48) : end].encode(errors="replace"))
             pieces.append(_Piece(start, end, tokens, (kind, mark)))
     return pieces
@@ -139,11 +165,3 @@ def _within(
         for part in _FINER[depth].finditer(text, start, end):
             if part[0].strip():
                 yield from _within(text, part.span(), most, counter, depth + 1)
-
-
-def _boundary(text: str, sentence: Span, following: int) -> int:
-    if text.startswith("#", sentence[0]):
-        return _WORD  # A heading belongs with what follows it.
-    if text.startswith("#", following):
-        return _SECTION
-    return (_SENTENCE, _LINE, _PARAGRAPH)[min(2, text.count("\n", sentence[1], following))]

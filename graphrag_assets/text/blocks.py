@@ -4,6 +4,7 @@ A Markdown parser would be several times slower, and would take an indented para
 """
 
 import re
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 Kind = Literal["front_matter", "heading", "paragraph", "list", "table", "code"]
@@ -14,10 +15,11 @@ _FRONT_MATTER = (
 )
 _MARKER = r"(?:[-*+•]|\d{1,3}[.)]|\(?[a-z]\))[ \t]+(?=\S)"
 _RULE = r"(?:={3,}|-{3,}|~{3,}|\^{3,}|\*{3,}|\"{3,}|\#{3,}|\+{3,})[ \t\r]*$"
-_FENCE = r"(?:`{3,}+[^`\n]*$|~{3,}+[ \t]*\w*[ \t\r]*$)"
+_FENCE = r"(?:`{3,}+[^`\n]*$|~{3,4}+[ \t]*+\w*+[ \t\r]*+\n(?=.*\S))"
 _TABLE_RULE = r"[ \t]*+(?=[^\n|]*\|)\|?[ \t]*:?-+:?[ \t]*(?:\|[ \t]*:?-+:?[ \t]*)*+\|?[ \t\r]*$"
+_ROW = r"[^|\n]*+\|.*+"
 _ATX = r"\#{1,6}[ \t]+\S"
-_OTHER_BLOCK = rf"[ \t\f]*+(?:`{{3,}}+[^`\n]*$|\|.*\|)|\f* {{0,3}}{_ATX}|.*\|.*\n{_TABLE_RULE}"
+_OTHER_BLOCK = rf"[ \t\f]*+(?:`{{3,}}+[^`\n]*$|\|.*\|)|\f* {{0,3}}{_ATX}|{_ROW}\n{_TABLE_RULE}"
 _NEXT_LINE = rf"\n(?!{_OTHER_BLOCK})[^\S\n]*+\S.*"
 _OPENING = re.compile(_FRONT_MATTER, re.MULTILINE)
 # Each is tried at a block's first character.
@@ -26,7 +28,7 @@ _KINDS: list[tuple[Kind, re.Pattern[str]]] = [
     for kind, pattern in (
         ("heading", rf"{_ATX}.*|(?P<rule>{_RULE})\n *\w.{{0,150}}\n(?P=rule)$"),
         ("code", rf"(?={_FENCE})(?P<fence>`++|~++).*(?:\n(?![ \t]*(?P=fence)[`~]*[ \t\r]*$).*)*+(?:\n.*)?"),
-        ("table", rf".*\|.*\n{_TABLE_RULE}(?:\n.*\|.*)*+|\|.*\|.*(?:\n[ \t]*\|.*)*+"),
+        ("table", rf"{_ROW}\n{_TABLE_RULE}(?:\n{_ROW})*+|\|.*\|.*(?:\n[ \t]*\|.*)*+"),
         ("heading", rf"(?![-*+•] |{_RULE}).{{1,150}}\n{_RULE}"),
         (
             "list",
@@ -35,6 +37,12 @@ _KINDS: list[tuple[Kind, re.Pattern[str]]] = [
         ("paragraph", rf".+(?:\n(?!{_OTHER_BLOCK}|[ \t]*(?:[-*+•]|1[.)]|\(?a\))[ \t]+\S)[^\S\n]*+\S.*)*+"),
     )
 ]
+_INDENTED = re.compile(
+    r"(?<=\n)(?: {4}|\t).*+(?:\n(?:[ \t\r]*+\n)*+(?: {4}|\t).*+)*+(?!\n[^\s])", re.MULTILINE
+)
+_SIGNS_OF_CODE = re.compile(r"[={}$]|\w\(|\w_\w|\s--\w")
+_ITEM = re.compile(rf"^([ \t]*+){_MARKER}", re.MULTILINE)
+_HEADER = re.compile(rf"({_ROW})\n{_TABLE_RULE}", re.MULTILINE)
 _VISIBLE = re.compile(r"\S")
 
 
@@ -46,14 +54,40 @@ class Block(NamedTuple):
 
 def blocks(text: str) -> list[Block]:
     """In order, and without the blanks around them. Everything else in the text is in exactly one."""
-    found, position = [], 0
+    found: list[Block] = []
+    position = 0
     if front := _OPENING.match(text):
         found.append(Block("front_matter", front.end() - len(front[0].lstrip()), front.end()))
         position = front.end()
     while first := _VISIBLE.search(text, position):
-        for kind, pattern in _KINDS:
-            if match := pattern.match(text, first.start()):
-                position = first.start() + len(match[0].rstrip())
-                found.append(Block(kind, first.start(), position))
-                break
+        kind, match = next(
+            (kind, match) for kind, form in _KINDS if (match := form.match(text, first.start()))
+        )
+        end = match.end()
+        if kind == "paragraph" and found and (code := _indented_code(text, found[-1], first.start())):
+            kind, end = "code", code
+        position = first.start() + len(text[first.start() : end].rstrip())
+        found.append(Block(kind, first.start(), position))
     return found
+
+
+def list_items(text: str, block: Block) -> list[tuple[int, int]]:
+    """The spans of a list's outermost items, each with what is nested in it."""
+    margin = block.start - text.rfind("\n", 0, block.start) - 1
+    later = _ITEM.finditer(text, block.start + 1, block.end)
+    starts = [block.start, *(item.end(1) for item in later if len(item[1]) <= margin)]
+    return [(start, start + len(text[start:end].rstrip())) for start, end in pairwise([*starts, block.end])]
+
+
+def table_header(text: str, block: Block) -> str | None:
+    """A table's first row, if a rule under it makes it the header."""
+    match = _HEADER.match(text, block.start, block.end)
+    return match[1].strip() if match else None
+
+
+def _indented_code(text: str, before: Block, start: int) -> int | None:
+    """Where it ends. Prose is indented too, so code must follow a colon or look like code."""
+    if text.startswith(("    ", "\t"), text.rfind("\n", 0, before.start) + 1):
+        return None
+    lines = _INDENTED.match(text, text.rfind("\n", before.end, start) + 1)
+    return lines.end() if lines and (text[before.end - 1] == ":" or _SIGNS_OF_CODE.search(lines[0])) else None

@@ -54,10 +54,13 @@ def context_of(unit: Unit, *, title: bool = True) -> str:
 
     The page is left out, because an edit far away would change it, and with it each prompt and vector.
     """
+    # A top heading that is the title would be said twice.
+    section = f"{unit.get('section') or ''}{SECTION_SEPARATOR}"
+    section = section.removeprefix(f"{unit.get('title')}{SECTION_SEPARATOR}").removesuffix(SECTION_SEPARATOR)
     lines = {
         "Title": unit.get("title") if title else None,
         "Date": unit.get("date"),
-        "Section": unit.get("section"),
+        "Section": section,
         "Speaker at the start": unit.get("speaker"),
         "Table header": unit.get("table_header"),
     }

@@ -24,6 +24,15 @@ PIECES = [
     "é",
     "x" * 90,
     "  ",
+    "\n```\n",
+    "\n| a | b |\n",
+    "|---|---|\n",
+    "\n- item ",
+    "\nANA: We left. ",
+    "\nBO:\n",
+    "\n§ 3 Fees\n",
+    "\n===\n",
+    "\f",
 ]
 TEXTS = st.one_of(st.text(max_size=300), st.lists(st.sampled_from(PIECES), max_size=120).map("".join))
 
@@ -63,6 +72,54 @@ def test_an_edit_leaves_distant_chunks_unchanged(seed, place, added):
     assert len(before) > 100 and len(set(after) - set(before)) <= 20
 
 
+def manual(seed, count):
+    """Its blocks, each of a size that fits a chunk of 200 tokens."""
+    chance, cast = random.Random(seed), names(30)
+
+    def lines(form):
+        return "\n".join(form.format(chance.randrange(10**6)) for _ in range(chance.randint(2, 9)))
+
+    kinds = [
+        lambda: " ".join(sentence(chance, cast) for _ in range(chance.randint(1, 4))),
+        lambda: f"## Part {chance.randrange(10**6)}",
+        lambda: "```\n" + lines("# Stop. Go {}.\n") + "\n```",
+        lambda: "These work:\n\n" + lines("- Use {}. It is new."),
+        lambda: "| Name | Use |\n|---|---|\n" + lines("| {} | Old. Slow. |"),
+    ]
+    return [chance.choices(kinds, [6, 1, 1, 1, 1])[0]() for _ in range(count)]
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 1000), st.sampled_from([0, 40]))
+def test_no_chunk_starts_or_ends_inside_code_a_table_or_an_introduced_list_that_fits(seed, overlap):
+    parts = manual(seed, 60)
+    text = "\n\n".join(parts)
+    edges = {edge for start, end, _ in split_text(text, 200, overlap, COUNTER) for edge in (start, end)}
+    for part in (part for part in parts if "\n" in part):
+        start = text.index(part)
+        assert edges.isdisjoint(range(start + 1, start + len(part)))
+
+
+def test_code_and_tables_that_do_not_fit_are_cut_between_lines():
+    lines = ["```", *(f"say('Stop. Go {n}.')" for n in range(60)), "```", *["| Old. Slow. | New. |"] * 60]
+    found = chunks("\n".join(lines), 50, 10)
+    assert len(found) > 10 and {line for chunk in found for line in chunk.split("\n")} == set(lines)
+
+
+def test_a_chunk_that_is_mostly_full_ends_with_its_section_and_the_next_does_not_overlap_it():
+    sections = [f"## Part {n}\n\n" + " ".join(["Anna left the port."] * 26) for n in range(5)]
+    assert chunks("\n\n".join(sections), 200, 30) == sections
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 100), st.integers(0, 599))
+def test_an_edit_to_a_manual_leaves_distant_chunks_unchanged(seed, place):
+    parts = manual(seed, 600)
+    edited = parts[:place] + manual(seed + 1, 2) + parts[place + 1 :]
+    before, after = (chunks("\n\n".join(text), 200, 20) for text in (parts, edited))
+    assert len(before) > 100 and len(set(after) - set(before)) <= 20
+
+
 def test_no_chunk_splits_a_character():
     text = "鑫淼灯塔守望着𠮷野河口。" * 20 + "👩‍👩‍👧" * 10
     found = chunks(text, 8, 0)
@@ -73,7 +130,7 @@ def test_no_chunk_splits_a_character():
 def test_repeated_chunks_have_ids_of_their_own_and_exact_offsets():
     text = "𠮷 says the same thing again.\n\n" * 6
     units = split_documents(
-        pl.DataFrame({"id": ["a", "b"], "title": "", "text": [text, text]}), 10, 0, COUNTER
+        pl.DataFrame({"id": ["a", "b"], "path": "rows.csv", "text": [text, text]}), 10, 0, COUNTER
     )
     assert units["id"].n_unique() == units.height == 12
     assert all(

@@ -11,6 +11,10 @@ from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.problems import Unreadable
 
 _PROPERTIES = {"author", "description", "keywords", "date"}
+_PUBLISHED = (
+    'meta[property="article:published_time"], meta[itemprop="datePublished"], meta[name="dc.date" i], '
+    'meta[name="dcterms.issued" i], meta[name="citation_publication_date"]'
+)
 _CHARSET = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 # Browsers read these labels as Windows' larger code pages, and pages rely on it.
 _SUPERSETS = {"iso-8859-1": "cp1252", "latin1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
@@ -39,6 +43,8 @@ def read(file: InputFile) -> Iterator[Document]:
         if (name := (node.attributes["name"] or "").lower()) in _PROPERTIES
         and (content := node.attributes.get("content"))
     }
+    if (node := page.css_first(_PUBLISHED)) and (published := node.attributes.get("content")):
+        properties["published"] = published
     yield file.whole(text, title or shown.first_heading, properties)
 
 

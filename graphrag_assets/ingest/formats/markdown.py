@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 from typing import Any
 
 import yaml
 from markdown_it import MarkdownIt
 
+from graphrag_assets.ingest.formats import FORMATS
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.limits import MAX_NESTING
 
 # A title stands near the top, and parsing a whole book to find it is slow.
 _HEAD_CHARS = 20_000
+_SHORT_FRONT_MATTER = 1000
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _BLOCKS = MarkdownIt().disable("inline")
 _INLINE = MarkdownIt()
@@ -32,6 +35,21 @@ def read(file: InputFile) -> Iterator[Document]:
     )
     title = properties.pop(key) if key else None
     yield file.whole(text, title or _heading(head), properties)
+
+
+def is_markdown(path: str) -> bool:
+    return FORMATS.get(PurePosixPath(path).suffix.lower()) == "markdown"
+
+
+def body_start(text: str) -> int:
+    """After the front matter, if `read` made metadata of it. One that holds much of the content stays."""
+    front = _FRONT_MATTER.match(text, 0, _HEAD_CHARS)
+    if not front or len(front[1]) > _SHORT_FRONT_MATTER or not text[front.end() :].strip():
+        return 0
+    try:
+        return front.end() if _properties(front[1]) else 0
+    except yaml.YAMLError:
+        return 0
 
 
 def _properties(source: str) -> dict[str, Any]:

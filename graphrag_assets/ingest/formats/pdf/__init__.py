@@ -6,6 +6,7 @@ PDFium gives the characters and their places. pypdf gives the properties and the
 import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from pypdf import PasswordType, PdfReader
 from pypdf.errors import LimitReachedError, PyPdfError
@@ -19,6 +20,7 @@ from graphrag_assets.ingest.formats.pdf.prose import document_text
 from graphrag_assets.ingest.formats.pdf.running_lines import drop_running_lines
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.problems import Problem, Unreadable
+from graphrag_assets.ingest.structure.dates import FILE_CREATED
 
 # pypdf logs every flaw that it mends, without the file's name.
 logging.getLogger("pypdf").setLevel(logging.CRITICAL)
@@ -84,6 +86,9 @@ def _properties(reader: PdfReader) -> dict[str, str]:
         }
     except PyPdfError:
         return {}
+    with suppress(PyPdfError, ValueError, TypeError):  # Many writers get the date's format wrong.
+        if reader.metadata and (created := reader.metadata.creation_date):
+            given[FILE_CREATED] = created.date().isoformat()
     return {
         name: text for name, value in given.items() if isinstance(value, str) and (text := value.strip(" \0"))
     }

@@ -14,6 +14,10 @@ from graphrag_assets.ingest.formats.word.styles import Styles
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.problems import Unreadable
 from graphrag_assets.ingest.strict_office import as_transitional
+from graphrag_assets.ingest.structure.dates import FILE_CREATED
+
+# Every file that python-docx makes has the date of its template.
+_TEMPLATE_CREATED = "2013-12-23T23:15"
 
 
 def read(file: InputFile) -> Iterator[Document]:
@@ -41,4 +45,6 @@ def read(file: InputFile) -> Iterator[Document]:
         properties = {
             name: value for name in ("author", "subject", "keywords") if (value := getattr(core, name))
         }
+        if core.created and not core.created.isoformat().startswith(_TEMPLATE_CREATED):
+            properties[FILE_CREATED] = core.created.date().isoformat()
         yield file.whole(text, core.title, properties)

@@ -1,0 +1,1 @@
+"""A document's outline: its date, sections, speakers and pages."""

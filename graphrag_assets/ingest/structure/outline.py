@@ -1,0 +1,106 @@
+"""A document's outline, and the columns that say where each of its text units stands in it."""
+
+import json
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any, Self
+
+import polars as pl
+
+from graphrag_assets.ingest.structure.dates import document_date
+from graphrag_assets.ingest.structure.headings import Heading, find_headings, section_paths
+from graphrag_assets.ingest.structure.speakers import Label, find_labels
+from graphrag_assets.tables import TEXT_UNITS
+from graphrag_assets.text.blocks import Block, blocks, table_header
+from graphrag_assets.text.sentences import one_line
+
+_PLACED = ("title", "date", "section", "speaker", "page", "table_header", "outline")
+_PAGE_BREAKS = re.compile(r"\f\s*")
+_LONGEST_HEADER, _LONGEST_NAME = 500, 150
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What the text alone shows."""
+
+    blocks: list[Block]
+    headings: list[Heading]
+    labels: list[Label]
+
+    @classmethod
+    def of(cls, text: str) -> Self:
+        found = blocks(text)
+        labels = find_labels(text, found)
+        # A speaker's name may be set as a heading.
+        taken = {label.start for label in labels}
+        return cls(found, [one for one in find_headings(text, found) if one.start not in taken], labels)
+
+
+def placed(units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
+    """Text units with their titles, dates and places filled in from their offsets, whoever cut them."""
+    spans = units.select("document_id", "id", "start_char", "end_char").rows_by_key("document_id")
+    rows = [
+        row
+        for document in documents.iter_rows(named=True)
+        for row in _places(document, spans.get(document["id"], []))
+    ]
+    places = pl.DataFrame(rows, schema={name: TEXT_UNITS.schema[name] for name in ("id", *_PLACED)})
+    rest = units.drop(_PLACED, strict=False)
+    return TEXT_UNITS.conform(rest.join(places, on="id", how="left", maintain_order="left"))
+
+
+def _places(document: Mapping[str, Any], spans: list[tuple[str, int, int]]) -> Iterator[dict[str, Any]]:
+    text, path = document["text"], document["path"] or ""
+    metadata, outline = json.loads(document["metadata"] or "{}"), Outline.of(text)
+    # The name of a table's file says nothing of one row.
+    file_name = PurePosixPath(path).stem if document["id"] == path else ""
+    date = document_date(metadata, [document["title"] or "", file_name], text, outline.headings)
+    changes = _changes(
+        text, outline, _stated_speaker(metadata), "\f" in text or path.lower().endswith(".pdf")
+    )
+    offsets = [change["start_char"] for change in changes]
+    tables = [block for block in outline.blocks if block.kind == "table"]
+    for unit_id, start, end in spans:
+        first = bisect_right(offsets, start)
+        header = None
+        if (before := bisect_left(tables, start, key=lambda table: table.start)) and start < tables[
+            before - 1
+        ].end:
+            header = table_header(text, tables[before - 1])
+        yield changes[first - 1] | {
+            "id": unit_id,
+            "title": document["title"],
+            "date": date,
+            "table_header": header and one_line(header)[:_LONGEST_HEADER],
+            "outline": changes[first : bisect_left(offsets, end)],
+        }
+
+
+def _changes(text: str, outline: Outline, speaker: str | None, has_pages: bool) -> list[dict[str, Any]]:
+    """The section, speaker and page at the start, and again wherever one of them changes."""
+    events: dict[int, dict[str, Any]] = {}
+    for heading, path in zip(outline.headings, section_paths(outline.headings), strict=True):
+        events[heading.start] = {"section": path, "speaker": speaker}  # A heading ends a turn.
+    for label in outline.labels:
+        events.setdefault(label.start, {})["speaker"] = label.speaker
+    page = 1
+    for breaks in _PAGE_BREAKS.finditer(text):
+        page += breaks[0].count("\f")
+        events.setdefault(breaks.end(), {})["page"] = page
+    changes = [{"start_char": 0, "section": None, "speaker": speaker, "page": 1 if has_pages else None}]
+    for offset, event in sorted(events.items()):
+        if changes[-1] | event != changes[-1]:
+            changes.append(changes[-1] | event | {"start_char": offset})
+    return changes
+
+
+def _stated_speaker(metadata: Mapping[str, object]) -> str | None:
+    for name, value in metadata.items():
+        if "".join(filter(str.isalpha, name.lower())) in ("speaker", "speakername") and isinstance(
+            value, str | int
+        ):
+            return one_line(str(value))[:_LONGEST_NAME] or None
+    return None

@@ -1,0 +1,90 @@
+"""What a chunk is made of: sentences, and longer spans that are better left whole."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from graphrag_assets.ingest.structure.outline import Outline
+from graphrag_assets.text.blocks import Block, list_items, table_header
+from graphrag_assets.text.sentences import Span, sentence_spans
+
+_LINE = re.compile(r"\S(?:.*\S)?")
+_BY_LINE = ("code", "table", "front_matter")
+
+
+class Uncut(NamedTuple):
+    start: int
+    end: int
+    is_sentence: bool
+
+
+def uncut_spans(text: str, outline: Outline, fits: Callable[[Span], bool]) -> list[Uncut]:
+    """In order, and covering all but blanks. For plain prose these are its sentences."""
+    spans = list(_smallest(text, outline))
+    starts = [span.start for span in spans]
+    joined = [False] * len(spans)  # Each to the one before it
+    for start, end in _bonds(text, outline):
+        first, last = max(0, bisect_right(starts, start) - 1), bisect_left(starts, end) - 1
+        while joined[first]:
+            first -= 1
+        while last + 1 < len(spans) and joined[last + 1]:
+            last += 1
+        if not all(joined[first + 1 : last + 1]) and fits((starts[first], spans[last].end)):
+            joined[first + 1 : last + 1] = [True] * (last - first)
+    firsts = [position for position, is_joined in enumerate(joined) if not is_joined]
+    return [
+        spans[first] if after == first + 1 else Uncut(starts[first], spans[after - 1].end, False)
+        for first, after in pairwise([*firsts, len(spans)])
+    ]
+
+
+def _smallest(text: str, outline: Outline) -> Iterator[Uncut]:
+    """Sentences, and the lines of code and tables. None runs into a heading, a list's item or a turn."""
+    by_line = {block.start for block in outline.blocks if block.kind in _BY_LINE}
+    edges = {0, len(text), *(label.start for label in outline.labels)}
+    edges |= {edge for heading in outline.headings for edge in (heading.start, heading.end)}
+    for block in outline.blocks:
+        if block.kind != "paragraph":
+            edges |= {block.start, block.end}
+        if block.kind == "list":
+            edges |= {start for start, _ in list_items(text, block)}
+    for start, end in pairwise(sorted(edges)):
+        if start in by_line:
+            yield from (Uncut(*line.span(), False) for line in _LINE.finditer(text, start, end))
+        else:
+            yield from (
+                Uncut(start + first, start + last, True) for first, last in sentence_spans(text[start:end])
+            )
+
+
+def _bonds(text: str, outline: Outline) -> Iterator[Span]:
+    """The spans to keep whole if they fit. Where two overlap and do not fit together, the first wins."""
+    for before, block in pairwise([None, *outline.blocks]):
+        if block.kind in ("paragraph", "heading"):
+            continue
+        parts = _parts(text, block)
+        yield from parts
+        is_introduced = before and (before.kind == "paragraph" or text[before.end - 1] in ":：")
+        introduction = before.end - 1 if before and is_introduced else block.start
+        # A list that is parted from its introduction means little. Code and tables stand alone.
+        if block.kind == "list":
+            yield introduction, parts[0][1]
+        yield block.start, block.end
+        yield introduction, parts[0][1]
+    # From the last, so that of several headings in a row the innermost is the surest to stay with its text.
+    for start, end in sorted(
+        ((lead.start, lead.end) for lead in (*outline.headings, *outline.labels)), reverse=True
+    ):
+        following = _LINE.search(text, end, end + 100)
+        yield start, following.start() + 1 if following else end
+
+
+def _parts(text: str, block: Block) -> Sequence[Span]:
+    """A list's items, or a table's header with its first row."""
+    if block.kind == "list":
+        return list_items(text, block)
+    lines = _LINE.finditer(text, block.start, block.end)
+    count = 3 if block.kind == "table" and table_header(text, block) else 2
+    return [(block.start, max(line.end() for _, line in zip(range(count), lines, strict=False)))]

@@ -1,0 +1,250 @@
+"""The turns of a transcript. A label is a speaker's only if the document as a whole reads as speech."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import regex
+
+from graphrag_assets.text.blocks import Block
+from graphrag_assets.text.lexicon import GIVEN_NAMES, HONORIFICS, OFFICES, PARTICLES, is_common, words
+from graphrag_assets.text.sentences import one_line
+
+# What manuals, forms, letters, papers and minutes put before a colon.
+_NO_SPEAKERS = words(
+    "abstract achtung action action_item action_items address advantages agenda agreed aim aims also "
+    "anmerkung apologies attendees attention author background bcc beispiel betreff bug cause caution cc "
+    "conclusion conclusions cons context danger date datum debug decision default definition description "
+    "disadvantages discussion duration edit email error example examples explanation findings fix fixme "
+    "from goal hint hinweis http https id important info input introduction limitations location method "
+    "methods name nb nota note notes notice objective objectives ort outcome output owner participants "
+    "phone present problem pros ps purpose re reason recommendation reference remarque required resolution "
+    "result results returns sent solution source status subject summary symptom symptoms syntax time tip "
+    "tipp title to todo topic topics type update url usage value version warn warning warnung"
+)
+_NUMBERED_LABEL = re.compile(r"(?i)(?:chapter|day|example|figure|note|option|part|section|step|table) \w+$")
+_UNNAMED = words("q a question answer frage antwort")
+_ROLES = OFFICES | words(
+    "agent analyst assistant caller client customer guest host interviewee interviewer moderator narrator "
+    "operator participant patient respondent student teacher user witness"
+)
+
+_TIME = r"(?P<time>[\[(]?(?:\d{4}-\d\d-\d\d[ T])?\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AaPp][Mm])?[\])]?)"
+_WORD = r"(?:\p{Ll}{1,2}['’-])?[\p{Lu}\p{Lo}][\p{L}\p{M}\d.'’_-]{0,30}+"
+_PARTICLES = rf"(?:(?:{'|'.join(sorted(PARTICLES))}|of|the) ){{0,2}}"
+_NAME = rf"(?P<name>{_WORD}(?:[ \xa0]{_PARTICLES}(?:{_WORD}|\d{{1,2}}(?!:?\d))){{0,5}})"
+_BRACKETS = r"\s?\((?:[^()]++|\([^()]*+\))++\)|\s?\[[^\[\]]++\]"
+_BOLD = r"(?:\*\*?|__)?"
+_ROLE = rf"{_BOLD}(?:{_BRACKETS}|(?:,| --?| [–—|]) {_BOLD}\p{{Lu}}[^:：*]{{0,80}}+){{0,2}}{_BOLD}"
+_COLON = rf" ?(?::{_BOLD}(?=\s|$|\p{{Lu}}\p{{Ll}})|：{_BOLD})"
+_TIME_BEFORE, _TIME_AFTER = rf"(?:{_BOLD}{_TIME}{_BOLD} (?:[-–] )?)?", rf"(?:{_BOLD} +{_TIME})?"
+# The first that matches at the start of a line counts.
+_LABELS = [
+    regex.compile(pattern)
+    for pattern in (
+        r"(?P<time>)<v(?:\.[\w.]+)? (?P<name>[^<>]{1,60})>",
+        rf"(?:>>? ?)?{_TIME_BEFORE}{_BOLD}{_NAME}{_TIME_AFTER}{_ROLE}{_TIME_AFTER}{_BOLD}{_COLON}",
+        rf"{_TIME} <?(?P<name>\p{{L}}[\w.-]{{1,30}})[:>](?=\s)",
+        r"(?P<name>\p{Ll}[\p{L}.]{1,20}+(?: \p{Ll}{2,20}+)?):(?=\s)",
+        rf"{_BOLD}{_NAME}{_ROLE}\s+{_TIME}{_BOLD}$",
+        rf"(?P<bare>)(?:#+ )?{_BOLD}{_NAME}(?<!\.){_ROLE}$",
+    )
+]
+_LINE = re.compile(r"\S(?:.*\S)?")
+_CAPITALS = r"\p{Lu}[\p{Lu}'’-]{1,30}+"
+_AFTER_SENTENCE = r"(?<=[.!?…\])/”\"][ \xa0]{0,3})"
+_INLINE = regex.compile(rf"{_AFTER_SENTENCE}(?P<name>{_CAPITALS}(?: {_CAPITALS}){{0,3}}):(?=\s)")
+_CAPITAL_AND_COLON = re.compile(r":(?<=[^\W\da-z_]{2}:)")
+# English, German, French, Spanish and Chinese
+_FIRST_PERSON = re.compile(
+    r"\b(?:I(?=['’]| [a-z])|[Ww]e|[Mm]y|[Oo]ur|me|[Tt]hanks?|[Yy]eah|[Hh]ello|Hi|[Ii]ch|[Ww]ir|[Dd]anke|[Jj]e|[Nn]ous|[Mm]erci|"
+    r"[Yy]o|[Gg]racias)\b|[?？我]"
+)
+_SENTENCE_END = re.compile(r"[.!?…](?:[\s\"”')<]|$)|[。！？]")
+_SAMPLE, _SAME_WORDS, _LONGEST_LABEL, _FEW = 400, 30, 250, 4
+
+
+class Label(NamedTuple):
+    start: int
+    end: int
+    speaker: str | None
+    """None after `Q:` and the like, which end a turn and name nobody."""
+
+
+class _Candidate(NamedTuple):
+    start: int
+    end: int
+    name: str
+    is_timed: bool = False
+    is_bare: bool = False
+    """A name alone on its line, with no colon."""
+    is_inline: bool = False
+    speech: str = ""
+    """The start of what follows."""
+
+    @property
+    def key(self) -> str:
+        return self.name.casefold()
+
+
+def find_labels(text: str, blocks: Sequence[Block]) -> list[Label]:
+    """Where each turn begins. A speaker has one spelling throughout: the document's commonest."""
+    candidates = sorted(_candidates(text, blocks))
+    if not candidates:
+        return []
+    named = [found for found in candidates if found.key not in _UNNAMED]
+    marked = _with_speech(_plausible([found for found in named if not found.is_bare], text), text)
+    bare = _bare_speakers(_with_speech([found for found in named if found.is_bare], text))
+    if len(bare) > len(marked):
+        chosen = [*bare, *(found for found in marked if _is_person(found.name))]
+    elif _is_transcript(marked, len(text)) and not _is_manual(marked, blocks):
+        chosen = _speakers(marked)
+    else:
+        return []
+    spellings = {
+        name.casefold(): name for name, _ in Counter(found.name for found in chosen).most_common()[::-1]
+    }
+    unnamed = [found for found in candidates if found.key in _UNNAMED and not found.is_bare]
+    return [Label(found.start, found.end, spellings.get(found.key)) for found in sorted([*chosen, *unnamed])]
+
+
+def _candidates(text: str, blocks: Sequence[Block]) -> Iterator[_Candidate]:
+    for block in blocks:
+        if block.kind in ("front_matter", "code", "table"):
+            continue
+        for line in _LINE.finditer(text, block.start, block.end):
+            for found in _in_line(line[0], line.start()):
+                if found.key not in _NO_SPEAKERS and not _NUMBERED_LABEL.match(found.name):
+                    yield found
+
+
+def _in_line(line: str, start: int) -> Iterator[_Candidate]:
+    head, after = line[:_LONGEST_LABEL], 0
+    may_have_label = len(line) < 100 or ":" in head or "：" in head or line.startswith("<v")
+    for pattern in _LABELS if may_have_label else ():
+        if match := pattern.match(head):
+            parts, after = match.groupdict(), match.end()
+            name = one_line(match["name"]).rstrip("_")
+            yield _Candidate(start, start + after, name, parts.get("time") is not None, "bare" in parts)
+            break
+    # Text from a web page or a PDF may have lost the line break before a label.
+    for match in _INLINE.finditer(line, after) if _CAPITAL_AND_COLON.search(line, after) else ():
+        yield _Candidate(start + match.start(), start + match.end(), match["name"], is_inline=True)
+
+
+def _plausible(candidates: Sequence[_Candidate], text: str) -> list[_Candidate]:
+    """Not a page's running header, which always says the same, nor a stray word in lower case."""
+    said: dict[str, list[str]] = {}
+    for found in candidates:
+        said.setdefault(found.key, []).append(text[found.end : found.end + _SAME_WORDS])
+    headers = {key for key, starts in said.items() if len(starts) > 2 and len(set(starts)) == 1}
+    return [
+        found
+        for found in candidates
+        if found.key not in headers
+        and (
+            found.is_timed
+            or not found.name.islower()
+            or (len(said[found.key]) > 1 and _is_person(found.name))
+        )
+    ]
+
+
+def _with_speech(candidates: Sequence[_Candidate], text: str) -> list[_Candidate]:
+    ends = [*(found.start for found in candidates[1:]), len(text)]
+    return [
+        found._replace(speech=speech)
+        for found, end in zip(candidates, ends, strict=False)
+        if (speech := text[found.end : min(end, found.end + _SAMPLE)].strip())
+    ]
+
+
+def _is_transcript(turns: Sequence[_Candidate], length: int) -> bool:
+    if not turns:
+        return False
+    counts = Counter(turn.key for turn in turns)
+    persons = [turn for turn in turns if _is_person(turn.name) and (turn.is_timed or not turn.name.islower())]
+    spoken = sum(bool(_FIRST_PERSON.search(turn.speech)) for turn in turns) / len(turns)
+    in_sentences = sum(map(_opens_with_sentence, turns)) / len(turns)
+    takes_turns = 1 < len(counts) <= len(turns) * 0.8
+    if sum(turn.is_timed for turn in turns) > len(turns) / 2:
+        # An agenda and a log have times too.
+        return len(persons) + spoken * len(turns) > len(turns) / 2 and spoken + in_sentences >= 0.5
+    if takes_turns and len(turns) >= _FEW and spoken >= (0.25 if in_sentences >= 0.5 else 0.5):
+        return True
+    # Short of a conversation, the labels must be people's names, and lead most of the text.
+    if len(persons) <= len(turns) / 2 or persons[0].start > max(length / 2, 200):
+        return False
+    if in_sentences < 0.5 and not takes_turns:
+        return False
+    if len(counts) == 1:
+        name = turns[0].name
+        return spoken >= 0.5 and (_has_given_name(name) or (name.isupper() and " " in name))
+    is_plainly_people = sum(_has_given_name(turn.name) for turn in turns) > len(turns) / 2
+    is_short_exchange = len(counts) <= _FEW and persons[0].start < 200 and length < 4 * _SAMPLE * len(turns)
+    if spoken >= 0.25 and (is_plainly_people or is_short_exchange):
+        return True
+    return in_sentences >= 0.75 and (takes_turns or is_short_exchange)
+
+
+def _is_manual(turns: Sequence[_Candidate], blocks: Sequence[Block]) -> bool:
+    """It repeats its labels under heading after heading, and they are not people's names."""
+    parts = sum(block.kind in ("heading", "code") for block in blocks)
+    is_named = any(_has_given_name(turn.name) or turn.is_timed or turn.key in _ROLES for turn in turns)
+    return parts > max(2, len(turns) / 4) and not is_named
+
+
+def _speakers(turns: Sequence[_Candidate]) -> list[_Candidate]:
+    """A label that is used only once must look like the others, and be followed by speech."""
+    counts = Counter(turn.key for turn in turns)
+    in_capitals = sum(turn.name.isupper() for turn in turns) > len(turns) * 0.8
+
+    def is_speaker(turn: _Candidate) -> bool:
+        if counts[turn.key] > 1 or turn.is_timed:
+            return True
+        if turn.is_inline:
+            return in_capitals and (" " in turn.name or len(turns) <= _FEW or _has_given_name(turn.name))
+        if in_capitals:
+            return turn.name.isupper() or (
+                _is_person(turn.name) and _has_given_name(turn.name) and _is_speech(turn)
+            )
+        if _is_person(turn.name):
+            return _is_speech(turn)
+        return " " in turn.name and bool(_FIRST_PERSON.search(turn.speech))
+
+    return list(filter(is_speaker, turns))
+
+
+def _bare_speakers(turns: Sequence[_Candidate]) -> list[_Candidate]:
+    """Names alone on their lines could be headings, so they must be people who take turns and say "I"."""
+    counts = Counter(turn.key for turn in turns)
+    persons = [turn for turn in turns if _is_person(turn.name) and _SENTENCE_END.search(turn.speech)]
+    regular = [turn for turn in persons if counts[turn.key] > 1]
+    spoken = sum(bool(_FIRST_PERSON.search(turn.speech)) for turn in regular)
+    if len({turn.key for turn in regular}) < 2 or spoken < len(regular) / 2 or len(regular) < len(turns) / 4:
+        return []
+    return [turn for turn in persons if counts[turn.key] > 1 or _FIRST_PERSON.search(turn.speech)]
+
+
+def _is_speech(turn: _Candidate) -> bool:
+    return _opens_with_sentence(turn) or bool(_FIRST_PERSON.search(turn.speech.partition("\n\n")[0]))
+
+
+def _opens_with_sentence(turn: _Candidate) -> bool:
+    paragraph = turn.speech.partition("\n\n")[0]
+    return bool(_SENTENCE_END.search(paragraph)) or len(paragraph) > _SAMPLE / 2
+
+
+def _is_person(name: str) -> bool:
+    parts = _parts(name)
+    is_unusual = len(parts) <= _FEW and not all(map(is_common, parts))
+    return is_unusual or _has_given_name(name) or not _ROLES.isdisjoint(parts)
+
+
+def _has_given_name(name: str) -> bool:
+    return any(part in GIVEN_NAMES or part in HONORIFICS for part in _parts(name))
+
+
+def _parts(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", name.lower())

@@ -14,6 +14,7 @@ from graphrag_assets.indexing.outputs import output_of
 from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.indexing.upgrades import FIRST_RELEASE
 from graphrag_assets.ingest.documents import in_shards
+from graphrag_assets.ingest.structure.outline import placed
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.files import UNREADABLE, file_digest
 from graphrag_assets.store.parts import Parts, encode
@@ -62,7 +63,7 @@ def migrated(snapshot: Snapshot, parts: Parts) -> Snapshot:
 
 
 def _readable_tables(snapshot: Snapshot) -> Iterator[tuple[str, pl.DataFrame]]:
-    titles = TABLES["documents"].frame().select("title", document_id="id")
+    documents = TABLES["documents"].frame()
     for name, output in snapshot.manifest.outputs.items():
         with suppress(*UNREADABLE):
             # A folder of format 1 is named by its content.
@@ -72,10 +73,9 @@ def _readable_tables(snapshot: Snapshot) -> Iterator[tuple[str, pl.DataFrame]]:
                 continue
             frame = snapshot.stored(name).read()
             if name == "documents":
-                titles = frame.select("title", document_id="id")
+                documents = frame
             elif name == "text_units":
-                titled = frame.drop("title").join(titles, on="document_id", how="left", maintain_order="left")
-                frame = TABLES[name].conform(titled)
+                frame = placed(frame, documents)
             yield name, frame
 
 

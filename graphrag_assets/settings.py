@@ -104,15 +104,20 @@ class Settings(BaseModel):
         None, description="The language that the model writes. Unset: the document's."
     )
 
+    domain: str | None = Field(
+        None,
+        max_length=2000,
+        description="What every prompt is told about the documents, or `auto` to have that written once.",
+    )
     entity_types: Names = Field(
         ("person", "organization", "place", "event", "work", "product", "concept"),
         min_length=1,
         description="What to extract, or `auto` to have the model propose types once.",
     )
     max_relationships: int = Field(40, ge=0, description="Most relationships from one reply about a chunk.")
-    gleanings: int = Field(1, ge=0, description="Most further passes for missed entities.")
+    gleanings: int = Field(1, ge=0, description="Most further passes for what was missed.")
     gleaning: Literal["aimed", "whole"] = Field(
-        "aimed", description="Send only the sentences that hold missed names, or the whole chunk."
+        "aimed", description="Send only the passages that seem to be missed, or the whole chunk."
     )
     claims: bool = Field(False, description="Extract claims. Needs a model.")
     claim_subject: str = Field(

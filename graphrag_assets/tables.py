@@ -157,6 +157,9 @@ RELATIONSHIP_MENTIONS = Table(
         Column("description", TEXT, "What this passage says of the pair."),
         _STRENGTH,
         _DATE,
+        Column("document_title", TEXT, "Its document's title. Null for the local method."),
+        Column("quote", TEXT, "The passage's sentence that is most like a model's description, if any is."),
+        Column("speaker", TEXT, "Who speaks that sentence."),
     ],
 )
 ENTITIES = Table(
@@ -189,6 +192,8 @@ RELATIONSHIPS = Table(
         Column("weight", FLOAT, "Its count of mentions."),
         _UNITS,
         *_MENTIONED,
+        Column("types", TEXTS, "Each type that its mentions gave, in either direction. `type` is the first."),
+        Column("strength", FLOAT, "The highest strength of its mentions, from 1 to 10."),
     ],
     key=["id"],
 )
@@ -239,7 +244,7 @@ COMMUNITY_REPORTS = Table(
             "findings", FINDINGS, "Each finding, with the text units that are its evidence.", "text_units"
         ),
         Column("full_content", TEXT, "The whole report as Markdown."),
-        Column("model", TEXT, "The model that wrote it; null for an extractive report."),
+        Column("model", TEXT, "The model that wrote it; null for an extractive or a plain report."),
     ],
     key=["community_id"],
 )

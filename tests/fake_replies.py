@@ -69,6 +69,10 @@ def entity_types(prompt):
     return {"types": TYPES}
 
 
+def domain(prompt):
+    return {"domain": f"Documents that begin: {first_words(tagged(prompt, 'text'), 12)}"}
+
+
 def claims(prompt):
     """One claim for each of the first three sentences that hold a year and a known name."""
     found = []
@@ -114,4 +118,6 @@ def report(prompt):
     }
 
 
-RULES = {rule.__name__: rule for rule in (extract, glean, entity_types, claims, resolve, summarise, report)}
+RULES = {
+    rule.__name__: rule for rule in (extract, glean, entity_types, domain, claims, resolve, summarise, report)
+}

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from graphrag_assets.context.context import Context, Driver
+from graphrag_assets.graph.extraction.proposals import settle_domain
 from graphrag_assets.indexing.checks import problems_of, why_empty
 from graphrag_assets.indexing.plans import Planned
 from graphrag_assets.indexing.scheduler import Scheduler
@@ -38,8 +39,11 @@ class StageRun:
         """With notes on how they were come by."""
         context = self.scheduler.context(self.stage.name, self.endpoint)
         context.driver = replace(self.driver, spread=self.scheduler.spread, recipe=self.recipe)
+        if self.stage.role and context.settings.model:
+            context.cache.domain = settle_domain(tables, context)
+            context.shared = {"domain": context.cache.domain}
         if self.stage.prepare:
-            context.shared = self.stage.prepare(tables, context)
+            context.shared = {**context.shared, **self.stage.prepare(tables, context)}
         if not self.stage.plan:
             return self._whole(tables, context), {}
         shards, notes = self._planned(self.stage.plan(tables, context.settings), context.shared)

@@ -12,8 +12,10 @@ from graphrag_assets.embeddings.texts import embed_index, embed_names
 from graphrag_assets.graph.communities.hierarchy import cluster_stored
 from graphrag_assets.graph.extraction import mentions as extraction
 from graphrag_assets.graph.extraction.claims import extract_claims
+from graphrag_assets.graph.extraction.proposals import settle_entity_types
 from graphrag_assets.graph.merging import merge
 from graphrag_assets.graph.merging.dates import dated
+from graphrag_assets.graph.merging.quotes import with_quotes
 from graphrag_assets.graph.reports.writing import top_rank, write_reports
 from graphrag_assets.graph.resolution.stored import resolve_stored
 from graphrag_assets.indexing import bases
@@ -52,7 +54,7 @@ def text_units(documents: DataFrame, context: Context) -> DataFrame:
     prompts=["extract", "glean"],
     role="extraction",
     basis=bases.CHUNKS,
-    prepare=extraction.settle_entity_types,
+    prepare=settle_entity_types,
     review=extraction.local_warnings,
     pace=2.5e5,
 )
@@ -78,8 +80,11 @@ def entity_mentions(mentions: DataFrame, entity_aliases: DataFrame, context: Con
 
 
 @stage(by_document)
-def relationship_mentions(mentions: DataFrame, entity_aliases: DataFrame, context: Context) -> DataFrame:
-    return merge.resolve_relationship_mentions(mentions, entity_aliases, context)
+def relationship_mentions(
+    mentions: DataFrame, entity_aliases: DataFrame, text_units: DataFrame, context: Context
+) -> DataFrame:
+    resolved = merge.resolve_relationship_mentions(mentions, entity_aliases, context)
+    return with_quotes(resolved, text_units) if context.settings.model else resolved
 
 
 @stage(by_entity, basis=bases.ENTITY_NOTES, **_SUMMARY)

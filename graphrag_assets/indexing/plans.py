@@ -10,6 +10,8 @@ from functools import partial
 import polars as pl
 
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.graph.reports.sources import MENTION_COLUMNS
+from graphrag_assets.graph.reports.subgraphs import reporting_end
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.parts import Part
 from graphrag_assets.store.shards import positions, positions_of, shard_names, shard_of
@@ -138,16 +140,22 @@ def by_community(tables: Tables, settings: Settings) -> list[Planned]:
             batch.with_columns(member=column).join(homes, on="member", maintain_order="left").drop("member")
         )
 
+    degrees = tables["entities"].read(["id", "degree"])
+
+    def to_reporting_end(batch: pl.DataFrame) -> pl.DataFrame:
+        for end in ("source", "target"):
+            of_end = degrees.rename({"id": f"{end}_id", "degree": f"{end}_degree"})
+            batch = batch.join(of_end, on=f"{end}_id", maintain_order="left")
+        return with_member(reporting_end())(batch).drop("source_degree", "target_degree")
+
+    mentions = tables["relationship_mentions"].batches(MENTION_COLUMNS if settings.model else None)
     routes = {
         "entities": map(with_member("id"), tables["entities"].batches()),
         "communities": iter([with_member(pl.col("entity_ids").list.first())(communities)]),
-        "relationships": map(with_member("source_id"), tables["relationships"].batches()),
+        "relationships": map(to_reporting_end, tables["relationships"].batches()),
+        "relationship_mentions": map(with_member("source_id"), mentions),
         "claims": map(with_member("subject_id"), tables["claims"].batches()),
     }
-    if not settings.model:
-        routes["relationship_mentions"] = map(
-            with_member("source_id"), tables["relationship_mentions"].batches()
-        )
     return _gathered(shards, routes)
 
 

@@ -46,6 +46,7 @@ def compute_shard(task: ShardTask, context: Context) -> ShardResult:
         for given in [task.inputs.get(name, [])]
     }
     context.shared, context.earlier = task.shared, task.earlier
+    context.cache.domain = task.shared.get("domain")
     keep_earlier_rows(stage, tables, context)
     frame = stage.compute(**tables, context=context)
     result = result_of(stage, context)

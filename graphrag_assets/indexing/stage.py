@@ -84,6 +84,7 @@ class Stage:
                 "model": model,
                 "reasoning_effort": settings.reasoning_effort,
                 "language": settings.language,
+                "domain": settings.domain,
                 "prompts": own or None,
             }
         return {"model": bool(settings.model), "token_counter": counter} | values

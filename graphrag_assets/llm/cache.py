@@ -29,6 +29,8 @@ class CachedClient:
 
     def __init__(self, client: Client, driver: Link, dry: bool = False, endpoint: str = "") -> None:
         self.client, self.driver, self.dry, self.endpoint = client, driver, dry, endpoint
+        self.domain: str | None = None
+        """What every prompt is told about the documents."""
         self.keys: set[str] = set()
         self.worth = Usage()
         self.unpaid: dict[str, Usage] = {}
@@ -180,7 +182,7 @@ class CachedClient:
 
     def _render(self, task: Task[Any], values: Values) -> list[Message]:
         language = self.client.settings.language or "the language of the input"
-        return self.client.prompts.render(task.name, {"language": language, **values})
+        return self.client.prompts.render(task.name, {"language": language, "domain": self.domain, **values})
 
     def _key(self, task: Task[Any], messages: list[Message]) -> str:
         effort = self.client.settings.reasoning_effort

@@ -17,8 +17,13 @@ def test_gleaning_is_skipped_when_the_reply_lacks_no_name(project, server):
 
 def test_gleaning_is_sent_only_the_sentences_with_missed_names(project, server):
     project.write({"fair.txt": " ".join(CROWD)}).ask_model(gleanings=2)
-    sent = [tagged(call.prompt, "text").splitlines() for call in server.asked("glean")]
-    assert sent == [CROWD[12:], CROWD[16:]]
+    sent = [tagged(call.prompt, "text") for call in server.asked("glean")]
+    # "That year" points back, so the sentence before comes too.
+    assert sent == [" ".join(CROWD[11:]), " ".join(CROWD[15:])]
+    first, second = (
+        call.body.get("max_tokens") or call.body["max_completion_tokens"] for call in server.asked("glean")
+    )
+    assert first > second
     assert project.column("SELECT count(*) FROM entities") == [20]
 
 
@@ -60,6 +65,15 @@ def test_normalised_inflected_and_translated_names_are_grounded(text, name):
 @pytest.mark.parametrize("name", ["Quillon Abbey", "Apollo 13", "Art", "", "—"])
 def test_names_that_the_chunk_does_not_support_are_not(name):
     assert Ground("The crew of Apollo 11 went to the party.", "", "").spelling(name) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "is_kept"),
+    [("creativity", True), ("remote work", True), ("supply chain", False), ("I", False), ("You", False)],
+)
+def test_an_idea_needs_only_kindred_words_and_a_pronoun_is_no_name(name, is_kept):
+    ground = Ground("You know, I am more creative when I am working from home.", "", "")
+    assert (ground.spelling(name, kind="concept") == name) is is_kept
 
 
 def test_a_shouted_name_gets_the_texts_own_case():

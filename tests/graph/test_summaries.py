@@ -1,5 +1,8 @@
 import json
 
+import pytest
+
+from graphrag_assets.graph.merging.near_duplicates import distinct_notes
 from graphrag_assets.text.tokens import TokenCounter
 from tests.fake_openai import Reply
 from tests.fake_replies import jobs, summarise
@@ -23,6 +26,35 @@ def test_a_few_descriptions_are_joined_without_a_call(project, server):
     assert server.asked("summarise") == []
     [description] = project.column("SELECT description FROM entities WHERE title = 'Orla Mill'")
     assert "opened in 1910" in description and "Tarn Bridge" in description
+
+
+@pytest.mark.parametrize(
+    ("shorter", "fuller"),
+    [
+        ("A flour mill in Lillevik", "Orla Mill is a flour mill in Lillevik."),
+        ("A flour mill in Lillevik.", "A flour mill located in the town of Lillevik."),
+        ("Opened in 1910.", "The mill opened in 1910 beside the bridge."),
+    ],
+)
+def test_a_note_that_another_holds_is_dropped(shorter, fuller):
+    assert distinct_notes([shorter, fuller], "Orla Mill") == [fuller]
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        ["Sales of the mill rose 5%.", "Sales of the mill rose 5.5%."],
+        ["The margin was 5%.", "The margin was -5%."],
+        ["The mill opened in 1910.", "The mill opened in March 1910."],
+        ["The mill is open.", "The mill is not open."],
+        ["The mill can grind rye.", "The mill can never grind rye."],
+        ["Die Mühle ist in Betrieb.", "Die Mühle ist nicht in Betrieb."],
+        ["The bank bought the mill.", "The mill bought the bank."],
+        ["The mill uses C.", "The mill uses C++."],
+    ],
+)
+def test_notes_that_differ_in_a_figure_a_date_a_negation_or_a_role_both_stay(notes):
+    assert distinct_notes(notes, "Orla Mill") == notes
 
 
 def test_small_jobs_share_a_request_and_are_kept_one_by_one(project, server):

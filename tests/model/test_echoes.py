@@ -4,7 +4,7 @@ from graphrag_assets import Index
 from tests.fake_openai import Reply
 from tests.fake_replies import claims, extract, jobs
 from tests.graph.test_summaries import notes_on
-from tests.stories import MILL
+from tests.stories import MILL, villages
 
 
 def echoing(call):
@@ -17,14 +17,14 @@ def echoing(call):
         told = {"description": "Rivals accused Orla Mill of selling a cracked lens to the Harbour Board."}
         return Reply({"claims": [claim | told for claim in claims(call.prompt)["claims"]]})
     if call.task == "report":
-        summary = "A glassmaker and the lens maker that he founded."
+        summary = "A glassmaker and the lens maker that he founded, from notes of 1921."
         return Reply({"title": "Orla Mill", "summary": summary, "rating": 3, "findings": []})
     return None
 
 
 def test_the_example_is_in_no_description_claim_or_report(project, server):
     server.intercept = echoing
-    project.write(MILL).ask_model(claims=True)
+    project.write(MILL | villages(1)).ask_model(claims=True)
     assert project.tables_with("Kessary") == project.tables_with("lens maker") == []
     assert project.rows("FROM claims") == []
     assert set(project.column("SELECT stage FROM discards")) == {"mentions", "claims", "community_reports"}

@@ -14,7 +14,7 @@ def instructions(call):
 
 
 def test_each_stage_can_have_its_own_model(project, server):
-    project.write(MILL).ask_model(report_model="writer", reasoning_effort="low", language="Welsh")
+    project.write(villages(1)).ask_model(report_model="writer", reasoning_effort="low", language="Welsh")
     assert {
         (call.task, call.body["model"]) for call in server.calls if call.task in ("extract", "report")
     } == {

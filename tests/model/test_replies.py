@@ -100,13 +100,14 @@ def test_markup_in_a_document_is_plain_text_everywhere(project, server):
     text = "A <think>notes</think> by Tessa Marlow for Orla Mill at {rate}, {{text}}, a } and <|endoftext|>."
     described = {"entities": [entity("Orla Mill", text), entity("Tessa Marlow")]}
     link = {"source": "Orla Mill", "target": "Tessa Marlow", "description": text}
+    links = [link, link | {"target": "notes"}]
     server.intercept = lambda call: (
-        Reply(described | {"relationships": [link]}) if call.task == "extract" else None
+        Reply(described | {"relationships": links}) if call.task == "extract" else None
     )
     project.write({"notes.txt": text}).ask_model(claims=True)
     assert tagged(server.asked("extract")[0].prompt, "text") == text
     assert text in server.asked("report")[0].prompt
-    assert project.column("SELECT description FROM relationships") == [text]
+    assert project.column("SELECT description FROM relationships") == [text] * 2
     assert text in project.column("SELECT full_content FROM community_reports")[0]
 
 

@@ -100,7 +100,8 @@ def test_bad_parts_are_discards_that_cost_no_call_and_outlive_the_run(project, s
     def sloppy(call):
         if call.task == "extract" and TEXT in call.prompt:
             typed = TESSA | {"type": ["person", "miller"]}
-            return Reply({"entities": [typed, MILL], "relationships": [{"source": "Tarn Bridge"}, BUILT]})
+            relationships = [{"source": "Tarn Bridge"}, BUILT, BUILT | {"target": "Tarn Bridge"}]
+            return Reply({"entities": [typed, MILL], "relationships": relationships})
         if call.task == "extract":
             return Reply({"entities": [{"name": "Vexford"}], "relationships": None})
         if call.task == "claims" and TEXT in call.prompt:
@@ -110,7 +111,7 @@ def test_bad_parts_are_discards_that_cost_no_call_and_outlive_the_run(project, s
     server.intercept = sloppy
     for files in ({"a.txt": TEXT}, {"b.txt": "They left Vexford."}):
         project.write(files).ask_model(gleanings=0, claims=True)
-        assert project.rows("SELECT type FROM relationships") == [("built",)]
+        assert project.rows("SELECT type FROM relationships") == [("built",)] * 2
         assert project.column("SELECT type FROM entities WHERE title = 'Tessa Marlow'") == ["person"]
         assert project.column("SELECT source_text FROM claims") == [TEXT]
         assert project.rows("SELECT rating, findings[1].summary FROM community_reports") == [(7, TEXT)]
@@ -177,11 +178,12 @@ def test_what_is_skipped_is_neither_asked_of_the_model_nor_needed_in_the_cache()
 
 def test_unescaped_latex_is_intact_beside_real_escapes(project, server):
     latex = r"Its flow is \theta \times \rho \nu."
-    content = WHOLE.replace(TEXT, latex)
+    found = {"entities": [TESSA, MILL], "relationships": [BUILT, BUILT | {"target": "Tarn Bridge"}]}
+    content = json.dumps(found).replace(TEXT, latex)
     report = json.dumps(REPORT).replace(TEXT, rf"{latex}\nnext:\tthe \alpha\n\nto come")
     replying(server, extract=content, report=report)
     project.write({"a.txt": TEXT}).ask_model(gleanings=0)
-    assert project.column("SELECT description FROM relationships") == [latex]
+    assert project.column("SELECT description FROM relationships") == [latex] * 2
     assert project.column("SELECT summary FROM community_reports") == [
         f"{latex}\nnext:\tthe \\alpha\n\nto come"
     ]

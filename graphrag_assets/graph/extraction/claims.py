@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.grounding import locate
-from graphrag_assets.graph.extraction.units import Unit, halves, units_of
+from graphrag_assets.graph.extraction.units import Unit, units_of
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
@@ -58,13 +58,11 @@ def extract_claims(
             named[unit_id][name] = entity_id
 
     async def ask(unit: Unit) -> list[dict[str, Any]]:
-        values = {
-            "title": unit.title,
-            "text": unit.text,
+        values = unit.values() | {
             "known": "; ".join(sorted(named[unit.id])),
             "claim_subject": context.settings.claim_subject,
         }
-        replies = await context.cache.ask(CLAIM.sized(unit.n_tokens), values, halves)
+        replies = await context.cache.ask(CLAIM.sized(unit.n_tokens), values, unit.halves)
         for reply in replies:
             discard_skipped(reply, unit.document_id, context)
         rows = (_row(claim, unit, named[unit.id], context) for reply in replies for claim in reply.claims)
@@ -83,7 +81,7 @@ def _row(claim: FoundClaim, unit: Unit, entities: dict[str, str], context: Conte
         reason = "its quote is not in the chunk" if subject else "its subject is no entity of the chunk"
         context.diagnostics.discard(claim.description or claim.subject, unit.document_id, reason)
         return None
-    screen = Screen(context, unit.text, unit.document_id, CLAIM)
+    screen = Screen(context, f"{unit.surroundings()} {unit.text}", unit.document_id, CLAIM)
     if screen.rejects(claim.description, "it", claim.description):
         return None
     quote, kind, target = unit.text[span[0] : span[1]], claim.type.lower(), _entity(claim.object, entities)

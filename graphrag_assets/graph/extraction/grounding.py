@@ -18,6 +18,7 @@ _LONGEST_NAME = 300
 # What a model writes where it has no name to give.
 _PLACEHOLDER = regex.compile(
     r"(?:unknown|unnamed|unspecified|unidentified|untitled|undefined|none|null|nil|n ?a|string|name|entity"
+    r"|i|me|you|we|(?:the )?speaker"
     r"|no (?:entity|entities|name)"
     r"|(?:not|none) (?:applicable|available|found|given|mentioned|named|provided|specified))"
     r"(?: (?:entity|name|person|organi[sz]ation|place|location|event))?"
@@ -35,14 +36,14 @@ def _script(text: str) -> str:
 
 
 class Ground:
-    """One chunk with its title. `instructions` holds the prompt's example, which weak models echo."""
+    """One chunk with its title and speakers. `instructions` has the example that weak models echo."""
 
     def __init__(self, text: str, title: str, instructions: str, translating: bool = False) -> None:
         self._text = f"{text}\n{title}"
         self._instructions = instructions
         self._translating = translating
 
-    def spelling(self, name: str, description: str = "") -> str | None:
+    def spelling(self, name: str, description: str = "", kind: str = "") -> str | None:
         """The name as it should be kept, or None if the chunk does not support it."""
         name = " ".join(name.split())
         if len(name) > _LONGEST_NAME or not any(character.isalnum() for character in name):
@@ -64,11 +65,17 @@ class Ground:
         found = [word for word in words if self._has(word)]
         if len(found) == len(words):
             return name
-        if regex.search(rf"(?i)(?<!\w){regex.escape(name)}(?!\w)", self._instructions):
+        is_idea = name.islower() or kind.lower() == "concept"
+        if is_idea:
+            found = [word for word in words if word in found or self._has_kindred(word)]
+        is_example = regex.search(rf"(?i)(?<!\w){regex.escape(name)}(?!\w)", self._instructions)
+        if is_example and len(found) < len(words):
             return None
         # The model may know a fuller name than the text gives: Anna Smith for Smith, United States for U.S.
+        # And it has to put an idea in words: "remote work" for "working from home".
         numbers_agree = all(word in found for word in words if word.isdigit())
-        partly = 2 * len(found) >= len(words) and numbers_agree and any(map(self._is_capitalised, found))
+        partly = 2 * len(found) >= len(words) and numbers_agree
+        partly = partly and (is_idea or any(map(self._is_capitalised, found)))
         return (
             name
             if partly or self._has_initials(words) or self._may_be_translated(name, description)
@@ -80,7 +87,7 @@ class Ground:
 
     def _is_used_as_name(self, name: str) -> bool:
         """Whether it has a capital in mid-sentence, as the film Unknown does."""
-        return bool(
+        return len(name) > 1 and bool(
             regex.search(rf"\p{{Ll}},? [\"“‘*_`]?(?=\p{{Lu}})(?i:{regex.escape(name)})(?!\w)", self._text)
         )
 
@@ -122,6 +129,11 @@ class Ground:
             score >= 85 or (other.startswith(stem) and self._is_capitalised(other))
             for other, score, _ in near
         )
+
+    def _has_kindred(self, word: str) -> bool:
+        """A word of the same root, as "creative" is for "creativity"."""
+        root = word[: max(4, len(word) - 4)]
+        return len(word) > 3 and word.isalpha() and any(other.startswith(root) for other in self._vocabulary)
 
     def _is_capitalised(self, word: str) -> bool:
         return word in self._capitalised or not self._capitalised

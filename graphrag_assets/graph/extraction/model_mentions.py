@@ -8,16 +8,16 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field
 
 from graphrag_assets.context.context import Context
+from graphrag_assets.graph.extraction.gleaning import Sentence, passages_to_glean, sentences_of
 from graphrag_assets.graph.extraction.grounding import Ground
-from graphrag_assets.graph.extraction.local.blind_spots import blind_spot
-from graphrag_assets.graph.extraction.local.names import names_by_sentence
-from graphrag_assets.graph.extraction.units import Unit, halves
+from graphrag_assets.graph.extraction.units import Unit
+from graphrag_assets.graph.merging.near_duplicates import distinct_notes
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
 from graphrag_assets.llm.task import Task
 from graphrag_assets.text.normalise import comparable, is_written, marked_key, name_key
-from graphrag_assets.text.sentences import Span, one_line
+from graphrag_assets.text.sentences import one_line
 
 Row = dict[str, Any]
 _LONGEST_LABEL = 300
@@ -49,64 +49,58 @@ class Extraction(Salvageable):
     relationships: list[FoundRelationship] = Field([])
 
 
-EXTRACT = Task("extract", Extraction, cap=2400, role="extraction")
-GLEAN = Task("glean", Extraction, cap=1200, role="extraction")
+EXTRACT = Task("extract", Extraction, cap=3000, role="extraction")
+GLEAN = Task("glean", Extraction, cap=2400, role="extraction")
 
 
 async def model_mentions(unit: Unit, entity_types: Sequence[str], context: Context) -> list[Row]:
     settings = context.settings
-    values = {
-        "title": unit.title,
-        "text": unit.text,
+    values = unit.values() | {
         "entity_types": ", ".join(entity_types),
         "max_relationships": settings.max_relationships,
     }
     found = _Found(unit, context)
     # Before the first call, when the driver would otherwise sit waiting for Ray to start.
     aimed = settings.gleanings and settings.gleaning == "aimed"
-    sighted = cache(lambda: _sighted(unit) if aimed else None)
+    sentences = cache(lambda: sentences_of(unit) if aimed else None)
     if not context.cache.dry:
-        sighted()
-    for reply in await context.cache.ask(EXTRACT.sized(unit.n_tokens), values, halves):
+        sentences()
+    for reply in await context.cache.ask(EXTRACT.sized(unit.n_tokens), values, unit.halves):
         found.add(reply)
     for _ in range(settings.gleanings):
-        known = found.names()
-        text = _text_to_glean(unit, sighted(), [name_key(name) for name in known])
-        if not text:
+        size = found.size()
+        if not (again := _to_glean(unit, sentences(), found)):
             break
-        present = f" {name_key(text)} "
-        names = [name for name in known if text is unit.text or _shares_word(name_key(name), present)]
+        task = GLEAN.sized(context.counter.count(str(again["text"])))
         try:
-            for reply in await context.cache.ask(
-                GLEAN, values | {"text": text, "known": "; ".join(names)}, halves
-            ):
+            for reply in await context.cache.ask(task, values | again, unit.halves):
                 found.add(reply)
         except JobFailed as fault:
             context.jobs.failed(
                 *unit.describe(), type(fault)(f"gleaning failed, and the first pass is kept: {fault}")
             )
-        if found.names() == known:
+        if found.size() == size:
             break
     return [*found.entities.values(), *found.relationships.values()]
 
 
-def _sighted(unit: Unit) -> dict[str, Span] | None:
-    """The first sentence of each name that the local finder sees, or None where it is blind."""
-    if blind_spot(unit.text):
-        return None
-    first: dict[str, Span] = {}
-    for sentence, names in names_by_sentence(unit.text, unit.title):
-        for name in names:
-            first.setdefault(name_key(name.text), sentence)
-    return first
-
-
-def _text_to_glean(unit: Unit, sighted: dict[str, Span] | None, known_keys: Sequence[str]) -> str:
-    if sighted is None:
-        return unit.text
-    known = f" {' | '.join(known_keys)} "
-    missed = {span for key, span in sighted.items() if f" {key} " not in known}
-    return "\n".join(one_line(unit.text[start:end]) for start, end in sorted(missed))
+def _to_glean(unit: Unit, sentences: Sequence[Sentence] | None, found: "_Found") -> dict[str, object]:
+    """The values of a gleaning's prompt, or none if nothing seems to be missed."""
+    names, values = found.names(), unit.values()
+    if sentences is not None:
+        pairs = [(source, target) for source, target, _ in found.relationships]
+        if not (text := passages_to_glean(unit, sentences, names, pairs, found.descriptions())):
+            return {}
+        values |= {"text": text, "context": unit.context(None), "offset": None}
+        present = f" {name_key(text)} "
+        names = [name for name in names if _shares_word(name_key(name), present)]
+    shown = set(map(marked_key, names))
+    related = "; ".join(
+        f"{source} > {kind} > {target}"
+        for source, target, kind in found.relationships
+        if {marked_key(source), marked_key(target)} <= shown
+    )
+    return values | {"known": "; ".join(names), "related": related and f"<related>{related}</related>\n"}
 
 
 def _shares_word(key: str, text: str) -> bool:
@@ -118,8 +112,9 @@ class _Found:
 
     def __init__(self, unit: Unit, context: Context) -> None:
         self._unit, self._context = unit, context
-        self._screen = Screen(context, f"{unit.title} {unit.text}", unit.document_id, EXTRACT, GLEAN)
-        self._ground = Ground(unit.text, unit.title, self._screen.prompt, bool(context.settings.language))
+        around = unit.surroundings()
+        self._screen = Screen(context, f"{around} {unit.text}", unit.document_id, EXTRACT, GLEAN)
+        self._ground = Ground(unit.text, around, self._screen.prompt, bool(context.settings.language))
         self.entities: dict[str, Row] = {}
         """By spelling. Only resolution merges names, since it records why and obeys the overrides."""
         self.relationships: dict[tuple[str, str, str], Row] = {}
@@ -131,11 +126,17 @@ class _Found:
             first.setdefault(marked_key(name), name)
         return list(first.values())
 
+    def size(self) -> int:
+        return len(self.names()) + len(self.relationships)
+
+    def descriptions(self) -> str:
+        return " ".join(row["description"] for row in (*self.entities.values(), *self.relationships.values()))
+
     def add(self, reply: Extraction) -> None:
         discard_skipped(reply, self._unit.document_id, self._context)
         spellings = Counter(map(name_key, {entity.name for entity in reply.entities}))
         for entity in reply.entities:
-            if name := self._ground.spelling(entity.name, entity.description):
+            if name := self._ground.spelling(entity.name, entity.description, entity.type):
                 # Listed beside "The Who", "WHO" must not take its letter case.
                 if spellings[name_key(name)] > 1 and self._ground.has_verbatim(entity.name):
                     name = one_line(entity.name)
@@ -177,9 +178,14 @@ class _Found:
 
     def _add_relationship(self, source: str, target: str, found: FoundRelationship) -> bool:
         kind = one_line(found.type.replace("_", " ")).lower() or "related to"
-        if (source, target, kind) in self.relationships:
-            return False
         description = self._own_words(f"{source} > {target}", found.description)
+        if row := self.relationships.get((source, target, kind)):
+            # It counts once, but may be told again with another figure or reason.
+            if description not in row["description"]:
+                row["description"] = " ".join(
+                    distinct_notes([row["description"], description], source)
+                ).strip()
+            return False
         for end in (source, target):
             self._add_entity(end, "", description)
         self.relationships[source, target, kind] = {

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.local.sentence_scores import sentence_score
+from graphrag_assets.graph.merging.near_duplicates import distinct_notes
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
@@ -57,6 +58,11 @@ def _summarised(subjects: pl.DataFrame, mentions: pl.DataFrame, context: Context
     notes = (
         mentions.group_by("id").agg(pl.col("description").unique().sort()).join(subjects, on="id").sort("id")
     )
+    distinct = [
+        distinct_notes(listed, subject) if len(listed) > 1 else listed
+        for _, listed, subject in notes.iter_rows()
+    ]
+    notes = notes.with_columns(description=pl.Series(distinct, dtype=pl.List(pl.String)))
     many = notes.filter(pl.col("description").list.len() > _FEW)
     budget = context.settings.context_tokens // 4
     pending = {

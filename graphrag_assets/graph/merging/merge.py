@@ -32,9 +32,8 @@ def resolve_relationship_mentions(
         context.diagnostics.discard(f"{source} > {target}", document_id, reason)
     pairs = pairs.filter(distinct)
     ids_of_pairs = [content_id(*sorted(ends)) for ends in pairs.select("source_id", "target_id").iter_rows()]
-    return RELATIONSHIP_MENTIONS.conform(
-        pairs.with_columns(relationship_id=pl.Series(ids_of_pairs, dtype=pl.String))
-    )
+    pairs = pairs.with_columns(relationship_id=pl.Series(ids_of_pairs, dtype=pl.String))
+    return RELATIONSHIP_MENTIONS.conform(pairs.with_columns(document_title=None, quote=None, speaker=None))
 
 
 def merge_entities(
@@ -64,7 +63,7 @@ def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, context:
     mentions = mentions.rename({"relationship_id": "id"})
     relationships = (
         mentions.group_by("id")
-        .agg(_UNIT_IDS, *FIRST_AND_LAST, weight=pl.len())
+        .agg(_UNIT_IDS, *FIRST_AND_LAST, weight=pl.len(), strength=pl.col("strength").max())
         .join(_vote(mentions, "type", "source_id", "target_id"), on="id")
         .join(entities.select(source_id="id", source="title"), on="source_id")
         .join(entities.select(target_id="id", target="title"), on="target_id")
@@ -77,7 +76,9 @@ def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, context:
 
 
 def _vote(mentions: pl.DataFrame, *columns: str) -> pl.DataFrame:
-    """Each id's commonest values. Any definite type beats a vague one."""
+    """Each id's commonest values, and all of its types. Any definite type beats a vague one."""
     votes = mentions.group_by("id", *columns).len()
     order = votes.sort(pl.col("type").is_in(_VAGUE_TYPES), -pl.col("len").cast(pl.Int64), *columns)
-    return order.unique("id", keep="first").drop("len")
+    kind = pl.col("type")
+    types = kind.filter(~kind.is_in(_VAGUE_TYPES) | (kind == kind.first())).unique(maintain_order=True)
+    return order.group_by("id").agg(pl.col(*columns).first(), types=types)

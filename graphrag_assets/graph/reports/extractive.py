@@ -44,6 +44,7 @@ def extractive_reports(
     entities = subgraphs.entities.select("title", "description")
     # "Norwegian" may have many edges, but no community is about it.
     is_adjective = entities["title"].str.to_lowercase().is_in(sorted(NATIONALITIES)).to_numpy()
+    is_adjective = np.append(is_adjective, False)  # For the ends that are in other shards
     weights = np.where(is_adjective[subgraphs.sources] | is_adjective[subgraphs.targets], 0.1, weights)
     top_rank = top_rank or max((community.rank for community in subgraphs.communities), default=1)
     reports = {}
@@ -62,6 +63,7 @@ def extractive_reports(
             "rating": round(10 * math.log1p(community.rank) / math.log1p(top_rank), 1),
             "findings": _findings([_Edge(*edges.row(int(edge))) for edge in strongest], lead),
             "model": None,
+            "note": "Extractive report: counts and quotations from the text. No model wrote it.",
         }
     return reports
 

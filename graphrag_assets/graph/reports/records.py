@@ -8,13 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from graphrag_assets.graph.reports.sources import Sources
 from graphrag_assets.graph.reports.subgraphs import Community, Rows, Subgraphs
 from graphrag_assets.text.tokens import TokenCounter
 
 Report = dict[str, Any]
 MOST_EVIDENCE = 8
 _NUMBERING_TOKENS = 3
-_REPORT, _ENTITY, _EDGE, _CLAIM = range(4)
+_REPORT, _ENTITY, _EDGE, _OUTER_EDGE, _CLAIM, _QUOTATION = range(6)
+_OUTSIDE = "(outside) "
+_MOST_TYPES = 5
+# One part in so many of the budget is kept for the documents and their quotations.
+_FOR_SOURCES = 12
 
 
 class ReportRecord(NamedTuple):
@@ -32,13 +37,18 @@ def interleaved(lists: Iterable[Sequence[str]]) -> list[str]:
 
 class Contexts:
     def __init__(
-        self, subgraphs: Subgraphs, claims: pl.DataFrame, counter: TokenCounter, budget: int
+        self, subgraphs: Subgraphs, claims: pl.DataFrame, sources: Sources, counter: TokenCounter, budget: int
     ) -> None:
         self._subgraphs, self._counter, self._budget = subgraphs, counter, budget
         entities = subgraphs.entities.select(pl.format("{} ({}): {}", "title", "type", "description"))
+        self._sources = sources
+        others = pl.col("types").list.slice(1, _MOST_TYPES - 1).list.sort().list.join("; ")
+        also = pl.when(others != "").then(pl.format(" (also {})", others)).otherwise(pl.lit(""))
         edges = subgraphs.relationships.select(
-            pl.format("{} > {} > {}: {}", "source", "type", "target", "description")
+            pl.format("{} > {}{} > {}: {}", "source", "type", also, "target", "description")
         )
+        worth = pl.sum_horizontal("source_degree", "target_degree") * pl.col("strength").fill_null(5)
+        self._worth = subgraphs.relationships.select(worth).to_series().to_numpy()
         self._entities, self._entity_tokens = self._lines(entities.to_series())
         self._edges, self._edge_tokens = self._lines(edges.to_series())
         self._claims: dict[int, list[ReportRecord]] = defaultdict(list)
@@ -54,10 +64,29 @@ class Contexts:
                 self._claims[row].append(ReportRecord(_CLAIM, text, units=[unit]))
 
     def fits(self, community: Community) -> bool:
-        return self._size(community) <= self._budget
+        return self._size(community) <= self._budget - self._budget // _FOR_SOURCES
+
+    def documents(self, community: Community, budget: int) -> str:
+        listed = self._counter.clip(
+            "; ".join(self._sources.documents(community)), budget // _FOR_SOURCES // 2
+        )
+        return listed and f"<documents>{listed}</documents>\n"
+
+    def claims(self, community: Community) -> list[ReportRecord]:
+        return [claim for member in community.members.tolist() for claim in self._claims.get(member, [])]
 
     def records(self, community: Community, reports: Mapping[str, Report], budget: int) -> list[ReportRecord]:
-        """Chosen by degree but listed by name, so that a changed degree alone does not change the prompt."""
+        """Chosen by degree and strength but listed by name, so that a changed degree changes no prompt."""
+        room = budget // _FOR_SOURCES - self._counter.count(self.documents(community, budget))
+        budget -= budget // _FOR_SOURCES
+        quotations = []
+        for quotation in self._sources.quotations(community):
+            if (tokens := self._counter.count(quotation.line) + _NUMBERING_TOKENS) <= room:
+                room -= tokens
+                quotations.append(ReportRecord(_QUOTATION, quotation.line, units=[quotation.text_unit_id]))
+        return sorted([*self._graph(community, reports, budget), *quotations], key=lambda record: record[:2])
+
+    def _graph(self, community: Community, reports: Mapping[str, Report], budget: int) -> list[ReportRecord]:
         swapped = self._swap(community, reports, budget)
         chosen, room = [], budget
         for _, record, tokens in swapped:
@@ -68,7 +97,7 @@ class Contexts:
         edges = community.edges
         if swapped:
             edges = edges[~np.isin(edges, np.concatenate([child.edges for child, _, _ in swapped]))]
-        for edge in edges:
+        for edge in self._ranked(edges):
             ends = {int(self._subgraphs.sources[edge]), int(self._subgraphs.targets[edge])} - described
             room -= int(self._edge_tokens[edge]) + sum(int(self._entity_tokens[end]) for end in ends)
             if room < 0 and chosen:
@@ -77,14 +106,21 @@ class Contexts:
             chosen.append(ReportRecord(_EDGE, self._edges[int(edge)], int(edge)))
             for end in ends:
                 chosen += [ReportRecord(_ENTITY, self._entities[end], end), *self._claims.get(end, [])]
-        return sorted(chosen, key=lambda record: record[:2])
+        for edge in self._ranked(community.outer_edges):
+            if (room := room - int(self._edge_tokens[edge]) - _NUMBERING_TOKENS) < 0:
+                break
+            chosen.append(ReportRecord(_OUTER_EDGE, _OUTSIDE + self._edges[int(edge)], int(edge)))
+        return chosen
+
+    def _ranked(self, edges: Rows) -> Rows:
+        return edges[np.argsort(-self._worth[edges], kind="stable")]
 
     def evidence(self, cited: Sequence[ReportRecord], community: Community) -> list[str]:
         """The text units behind records. For an entity, those that tie it to this community."""
         subgraphs = self._subgraphs
         lists = []
         for record in sorted(cited, key=lambda record: record.kind == _ENTITY):
-            edges: Sequence[int] | Rows = [record.row] if record.kind == _EDGE else []
+            edges: Sequence[int] | Rows = [record.row] if record.kind in (_EDGE, _OUTER_EDGE) else []
             if record.kind == _ENTITY:
                 touching = (subgraphs.sources[community.edges] == record.row) | (
                     subgraphs.targets[community.edges] == record.row

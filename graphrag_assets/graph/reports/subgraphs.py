@@ -18,7 +18,17 @@ class Community:
     members: Rows
     edges: Rows
     """Those with both ends inside, in falling order of the ends' degrees."""
+    outer_edges: Rows
+    """Those that lead out of it, and that it is the one to report."""
     children: list["Community"] = field(default_factory=list)
+
+
+def reporting_end() -> pl.Expr:
+    """The end whose community reports a relationship. It is the less connected, to which it means more."""
+    source, target = pl.col("source_degree"), pl.col("target_degree")
+    # A shard holds the reporting end, and may lack the other.
+    is_source = (source <= target).fill_null(target.is_null())
+    return pl.when(is_source).then("source_id").otherwise("target_id")
 
 
 class Subgraphs:
@@ -29,11 +39,14 @@ class Subgraphs:
         numbered = entities.select("id", "degree").with_row_index("row")
         for end in ("source", "target"):
             renamed = numbered.rename({"id": f"{end}_id", "degree": f"{end}_degree", "row": f"{end}_row"})
-            relationships = relationships.join(renamed, on=f"{end}_id")
-        prominence = pl.col("source_degree") + pl.col("target_degree")
+            relationships = relationships.join(renamed, on=f"{end}_id", how="left")
+        prominence = pl.sum_horizontal("source_degree", "target_degree")
         self.relationships = relationships.sort(prominence, "weight", "id", descending=True).rechunk()
-        self.sources: Rows = self.relationships["source_row"].to_numpy()
-        self.targets: Rows = self.relationships["target_row"].to_numpy()
+        # An end that is in another shard gets the row after the last, which is in no community.
+        self.sources: Rows = self.relationships["source_row"].fill_null(entities.height).to_numpy()
+        self.targets: Rows = self.relationships["target_row"].fill_null(entities.height).to_numpy()
+        by_source = self.relationships.select(reporting_end() == pl.col("source_id")).to_series().to_numpy()
+        self.reporters: Rows = np.where(by_source, self.sources, self.targets)
         self.communities: list[Community] = []
         """The deepest first, so that parts come before their wholes."""
         children: dict[str | None, list[Community]] = defaultdict(list)
@@ -51,12 +64,13 @@ class Subgraphs:
             .explode("id")
             .join(numbered, on="id")
         )
-        home = np.full(self.entities.height, -1)
+        home = np.full(self.entities.height + 1, -1)
         home[placed["row"].to_numpy()] = placed["place"].to_numpy()
         inside = np.where(home[self.sources] == home[self.targets], home[self.sources], -1)
-        members, edges = _rows_by_place(home, communities.height), _rows_by_place(inside, communities.height)
+        leaving = np.where(inside < 0, home[self.reporters], -1)
+        members, edges, outer = (_rows_by_place(rows, communities.height) for rows in (home, inside, leaving))
         return [
-            Community(row[0], row[1], row[2], members[place], edges[place])
+            Community(row[0], row[1], row[2], members[place], edges[place], outer[place])
             for place, row in enumerate(communities.select("id", "level", "rank").iter_rows())
         ]
 

@@ -12,13 +12,15 @@ from rapidfuzz import fuzz, process
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.graph.reports.extractive import extractive_reports
+from graphrag_assets.graph.reports.plain import is_pair, plain_report
 from graphrag_assets.graph.reports.records import Contexts, Report, ReportRecord
+from graphrag_assets.graph.reports.sources import Sources
 from graphrag_assets.graph.reports.subgraphs import Community, Subgraphs
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
 from graphrag_assets.llm.task import Task
 from graphrag_assets.store.snapshot import Stored
-from graphrag_assets.tables import COMMUNITY_REPORTS
+from graphrag_assets.tables import COMMUNITY_REPORTS, RELATIONSHIP_MENTIONS
 from graphrag_assets.text.sentences import one_line
 
 _MIDDLING = 5.0
@@ -45,7 +47,7 @@ class WrittenReport(Salvageable):
     findings: list[Finding] = Field(json_schema_extra={"maxItems": 8})
 
 
-REPORT = Task("report", WrittenReport, cap=1500, role="report")
+REPORT = Task("report", WrittenReport, cap=1800, role="report")
 
 
 def top_rank(tables: Mapping[str, Stored], context: Context) -> dict[str, Any]:
@@ -73,12 +75,14 @@ def write_reports(
     ]
     due = [community for community in wanted if community.id not in settled]
     reports = kept | (
-        _written(due, subgraphs, claims, kept, context)
+        _written(due, subgraphs, claims, relationship_mentions, kept, context)
         if context.settings.model
         else extractive_reports(due, subgraphs, relationship_mentions, context.shared.get("top_rank"))
     )
     rows = (
-        report | {"community_id": community.id, "level": community.level, "full_content": _markdown(report)}
+        {"full_content": _markdown(report)}
+        | report
+        | {"community_id": community.id, "level": community.level}
         for community in wanted
         if (report := reports.get(community.id))
     )
@@ -94,11 +98,18 @@ def _written(
     wanted: list[Community],
     subgraphs: Subgraphs,
     claims: pl.DataFrame,
+    mentions: pl.DataFrame | None,
     kept: dict[str, Report],
     context: Context,
 ) -> dict[str, Report]:
     budget = context.settings.context_tokens
-    contexts, reports = Contexts(subgraphs, claims, context.counter, budget), dict(kept)
+    sources = Sources(subgraphs, RELATIONSHIP_MENTIONS.frame() if mentions is None else mentions)
+    contexts = Contexts(subgraphs, claims, sources, context.counter, budget)
+    reports = kept | {
+        pair.id: plain_report(pair, subgraphs, contexts.claims(pair), sources.documents(pair))
+        for pair in filter(is_pair, wanted)
+    }
+    wanted = [community for community in wanted if community.id not in reports]
     echoed: list[Community] = []
 
     async def write(community: Community) -> None:
@@ -107,7 +118,7 @@ def _written(
         def values(tokens: int) -> Mapping[str, object]:
             shown[tokens] = contexts.records(community, reports, tokens)
             numbered = (f"{number}. {record.text}" for number, record in enumerate(shown[tokens], 1))
-            return {"records": "\n".join(numbered)}
+            return {"documents": contexts.documents(community, tokens), "records": "\n".join(numbered)}
 
         def with_less(last: Mapping[str, object]) -> list[Mapping[str, object]]:
             less = values(context.counter.count(str(last["records"])) // 2)
@@ -121,7 +132,8 @@ def _written(
             *(finding.explanation or finding.summary for finding in reply.findings),
         ]
         discard_skipped(reply, None, context, community.id)
-        screen = Screen(context, "\n".join(record.text for record in records), None, REPORT)
+        material = [*sources.documents(community), *(record.text for record in records)]
+        screen = Screen(context, "\n".join(material), None, REPORT)
         if screen.rejects(community.id, "its report is extractive, because the model's", *told):
             echoed.append(community)
             return
@@ -170,6 +182,6 @@ def _markdown(report: Report) -> str:
     parts = [f"# {report['title']}", report["summary"]]
     for finding in report["findings"]:
         parts += [f"## {finding['summary']}", finding["explanation"]]
-    if not report["model"]:
-        parts.append("*Extractive report: counts and quotations from the text. No model wrote it.*")
+    if note := report.get("note"):
+        parts.append(f"*{note}*")
     return "\n\n".join(parts)

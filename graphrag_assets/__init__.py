@@ -1,4 +1,4 @@
-"""A distributed GraphRAG indexer. `Index` reads what it has published."""
+"""A distributed GraphRAG indexer. `build` makes an index, and `Index` reads it."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING
 from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
 
 if TYPE_CHECKING:
+    from graphrag_assets.assets.indexer import build
     from graphrag_assets.query.index import Index
     from graphrag_assets.query.results import Answer, Citation, Passage
 
-__all__ = ["Answer", "BudgetReached", "Citation", "GraphRAGError", "Index", "Passage", "UsageError"]
+__all__ = ["Answer", "BudgetReached", "Citation", "GraphRAGError", "Index", "Passage", "UsageError", "build"]
+_HOMES = {"Index": "query.index", "build": "assets.indexer"}
 
 
 def __getattr__(name: str) -> object:
     # On first use, so that the command line starts without Polars.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.query.{'index' if name == 'Index' else 'results'}"), name)
+    return getattr(import_module(f"{__name__}.{_HOMES.get(name, 'query.results')}"), name)

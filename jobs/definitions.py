@@ -1,17 +1,11 @@
-"""Everything that Dagster shows: the assets, the reindex job, and what starts it."""
+"""Our own deployment. It has the code location to itself, so its names need no namespace."""
 
 import dagster as dg
 
-from graphrag_assets.assets.definitions import build_definitions
-from jobs.monitoring import fail_dead_runs
-from jobs.registering import register_collections
-from jobs.schedule import scheduled_reindex
-from jobs.watching import source_changed
+from graphrag_assets.assets.code_location import code_location
+from graphrag_assets.assets.names import Names
 from resources import build_resources
 
 defs = dg.Definitions.merge(
-    build_definitions(build_resources()),
-    dg.Definitions(
-        sensors=[register_collections, source_changed, fail_dead_runs], schedules=[scheduled_reindex]
-    ),
+    code_location(Names(), build_resources()), dg.Definitions(executor=dg.in_process_executor)
 )

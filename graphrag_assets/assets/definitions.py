@@ -1,92 +1,112 @@
-"""The stages as Dagster assets, and the one function that makes their Definitions."""
+"""The stages as Dagster assets, and the job that runs them."""
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import dagster as dg
 
-from graphrag_assets.assets import gaps
+from graphrag_assets.assets import gaps, upstream
 from graphrag_assets.assets.io_manager import parquet_io_manager
-from graphrag_assets.assets.metadata import column_schema, snapshot_metadata
-from graphrag_assets.assets.reporting import reported
+from graphrag_assets.assets.lineage import code_version, data_version, parents
+from graphrag_assets.assets.metadata import column_schema, output_metadata, snapshot_metadata
+from graphrag_assets.assets.names import COLLECTIONS, JOB, PUBLISHED, Names
 from graphrag_assets.assets.wording import for_reader
-from graphrag_assets.errors import EXIT_WITH_GAPS, GraphRAGError
+from graphrag_assets.errors import EXIT_WITH_GAPS
 from graphrag_assets.indexing import (
     checks,
     pipeline,  # noqa: F401 - importing pipeline declares stages
 )
 from graphrag_assets.indexing.publishing import publish
 from graphrag_assets.indexing.stage import STAGES, Stage
+from graphrag_assets.store.store import FORMAT
 from graphrag_assets.tables import DOCUMENTS
 
-COLLECTIONS = dg.DynamicPartitionsDefinition(name="collection")
-JOB = "reindex"
-DOCUMENTS_KEY = dg.AssetKey(DOCUMENTS.name)
-_PUBLISHED = "published_index"
-# The UI opens a graph of several groups with all of them collapsed.
-_GROUP = "graphrag"
+
+def asset_definitions(names: Names, resources: Mapping[str, object], watched: bool = True) -> dg.Definitions:
+    """`resources` gives `build` and `store`. A run that is not `watched` gathers nothing for the UI."""
+    assets = [*(_table(stage, names, watched) for stage in STAGES.values()), _published(names, watched)]
+    job = dg.define_asset_job(
+        names.of(JOB),
+        assets,
+        description="Makes a collection match its source, and publishes it.",
+        # Ray supplies the parallelism, and a process for each step costs seconds.
+        executor_def=dg.in_process_executor,
+    )
+    named = {**resources, "io_manager": parquet_io_manager(names.of("store"))}
+    return dg.Definitions(assets, jobs=[job], resources={names.of(key): named[key] for key in named})
 
 
-def _asset(stage: Stage) -> dg.AssetsDefinition:
+def _declaration(asset: str, names: Names) -> dict[str, Any]:
+    return {
+        "key": names.key(asset),
+        # Edges give the order alone. A stage finds its inputs in the store, and reads only what it needs.
+        "deps": [names.key(name) for name in parents(asset)],
+        # Where a selection skips an asset, and so an edge, a process still takes the rest in order.
+        "op_tags": {"dagster/priority": str([PUBLISHED, *reversed(STAGES)].index(asset) + 1)},
+        # The UI opens a graph of several groups with all of them collapsed.
+        "group_name": names.namespace or "graphrag",
+        "partitions_def": COLLECTIONS,
+        "io_manager_key": names.of("io_manager"),
+        "required_resource_keys": {names.of("build")},
+    }
+
+
+def _table(stage: Stage, names: Names, watched: bool) -> dg.AssetsDefinition:
+    given = names.upstream if stage.table is DOCUMENTS else None
+    check = dg.AssetCheckSpec(
+        checks.CHECK, asset=names.key(stage.name), description=checks.DESCRIPTION, blocking=True
+    )
+
     @dg.asset(
-        name=stage.name,
+        **_declaration(stage.name, names),
         description=stage.table.grain,
-        group_name=_GROUP,
-        ins={name: dg.AssetIn() for name in stage.inputs},
-        partitions_def=COLLECTIONS,
+        ins={"rows": dg.AssetIn(given)} if given else {},
+        code_version=code_version(stage),
         metadata={"dagster/column_schema": column_schema(stage.table)},
         kinds={"parquet", "ray"} if stage.role else {"parquet"},
-        check_specs=[
-            dg.AssetCheckSpec(checks.CHECK, asset=stage.name, description=checks.DESCRIPTION, blocking=True)
-        ],
-        required_resource_keys={"build"},
+        check_specs=[check],
     )
     def materialize(
         context: dg.AssetExecutionContext, **inputs: Any
     ) -> Iterator[dg.Output[Any] | dg.AssetCheckResult]:
-        started = time.monotonic()
-        with reported(context.resources.build, context.run.tags) as build:
-            if build.error:
-                # Dagster would go on with the other branches, and pay for a run that cannot publish.
-                raise GraphRAGError("Not started, because another asset of this run has failed.")
-            result = build.materialize(stage)
-        yield dg.Output(
-            result,
-            metadata={"reused": stage.name in build.reused, "seconds": round(time.monotonic() - started, 2)},
-        )
-        yield dg.AssetCheckResult(passed=not result.problems, description=" ".join(result.problems) or None)
+        writer = getattr(context.resources, names.of("build"))
+        with writer.step(context, names) as build, ExitStack() as stack:
+            started = time.monotonic()
+            if given:
+                stack.enter_context(upstream.filled(writer.source, given, inputs["rows"]))
+            output = build.materialize(stage)
+            metadata = {"reused": stage.name in build.reused, "seconds": round(time.monotonic() - started, 2)}
+            metadata |= output_metadata(output, build, names.of) if watched else {}
+            version = data_version(stage.name, build)
+        yield dg.Output(None, metadata=metadata, data_version=version)
+        yield dg.AssetCheckResult(passed=not output.problems, description=" ".join(output.problems) or None)
 
     return materialize
 
 
-@dg.asset(
-    name=_PUBLISHED,
-    description="The snapshot that readers see: every table, made visible in DuckDB in one step.",
-    group_name=_GROUP,
-    # The last stages imply the rest, and an edge from every asset would hide the graph's shape.
-    deps=[name for name in STAGES if not any(name in stage.inputs for stage in STAGES.values())],
-    partitions_def=COLLECTIONS,
-    kinds={"duckdb"},
-    check_specs=[dg.AssetCheckSpec(gaps.CHECK, asset=_PUBLISHED, description=gaps.DESCRIPTION)],
-    required_resource_keys={"build"},
-)
-def published_index(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
-    with reported(context.resources.build, context.run.tags) as build:
-        manifest = publish(build)
-        metadata, check = snapshot_metadata(manifest, build), gaps.check_gaps(manifest, build)
-    for warning in build.warnings + manifest.warnings:
-        context.log.warning(for_reader(warning, context.run.tags))
-    exit_code = EXIT_WITH_GAPS if manifest.failures and not build.settings.allow_gaps else 0
-    yield dg.MaterializeResult(metadata=metadata | {"exit_code": exit_code}, check_results=[check])
-
-
-def build_definitions(resources: Mapping[str, object]) -> dg.Definitions:
-    """`resources` gives `build`: an open Build, or a resource that opens one for the run's partition."""
-    return dg.Definitions(
-        assets=[*map(_asset, STAGES.values()), published_index],
-        jobs=[dg.define_asset_job(JOB, description="Makes a collection match its source, and publishes it.")],
-        resources={"io_manager": parquet_io_manager, **resources},
-        # Ray supplies the parallelism. A process for each step costs seconds, and cannot share the lock.
-        executor=dg.in_process_executor,
+def _published(names: Names, watched: bool) -> dg.AssetsDefinition:
+    @dg.asset(
+        **_declaration(PUBLISHED, names),
+        description="The snapshot that readers see: every table, made visible in DuckDB in one step.",
+        code_version=f"format {FORMAT}",
+        kinds={"duckdb"},
+        check_specs=[dg.AssetCheckSpec(gaps.CHECK, asset=names.key(PUBLISHED), description=gaps.DESCRIPTION)],
     )
+    def published_index(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+        writer = getattr(context.resources, names.of("build"))
+        with writer.step(context, names) as build:
+            manifest = publish(build)
+            metadata = snapshot_metadata(manifest, build, names.of) if watched else {}
+        writer.close()
+        for warning in manifest.warnings:
+            context.log.warning(for_reader(warning, context.run.tags, names.of))
+        exit_code = EXIT_WITH_GAPS if manifest.failures and not build.settings.allow_gaps else 0
+        yield dg.MaterializeResult(
+            metadata=metadata | {"exit_code": exit_code},
+            check_results=[gaps.check_gaps(manifest, build.collection.name, metadata)],
+            data_version=dg.DataVersion(manifest.id),
+        )
+
+    return published_index

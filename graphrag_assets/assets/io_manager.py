@@ -1,30 +1,87 @@
-"""The IO manager: an asset's table goes to Parquet, and its readers get the latest one."""
+"""The IO manager, which gives our tables to users' assets. It takes no lock."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
+from typing import Any, get_args, get_origin
 
 import dagster as dg
+import polars as pl
+import pyarrow as pa
 
-from graphrag_assets.assets.metadata import output_metadata
-from graphrag_assets.assets.reporting import reported
-from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.indexing.build import Build
-from graphrag_assets.store.snapshot import Output
+from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.store.snapshot import Stored
+from graphrag_assets.store.store import Store
+
+
+def _scan(table: Stored) -> pl.LazyFrame:
+    if not table.parts:
+        return table.schema.to_frame().lazy()
+    return pl.scan_parquet(
+        table.paths(),
+        schema=table.schema,
+        missing_columns="insert",
+        extra_columns="ignore",
+        glob=False,
+        hive_partitioning=False,
+    )
+
+
+_LOADERS: dict[object, Callable[[Stored], object]] = {
+    Any: Stored.read,
+    pl.DataFrame: Stored.read,
+    pl.LazyFrame: _scan,
+    pa.Table: lambda table: table.read().to_arrow(),
+}
 
 
 class ParquetIOManager(dg.IOManager):
-    def __init__(self, build: Build | GraphRAGError, tags: Mapping[str, str]) -> None:
-        self._build, self._tags = build, tags
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
-    def handle_output(self, context: dg.OutputContext, obj: Output) -> None:
-        with reported(self._build, self._tags) as build:
-            context.add_output_metadata(output_metadata(obj, build))
+    def handle_output(self, context: dg.OutputContext, obj: None) -> None:
+        """A stage has stored its parts by now, shard by shard."""
 
-    def load_input(self, context: dg.InputContext) -> Output:
-        """A handle, so that an asset whose inputs are unchanged reads none of them."""
-        with reported(self._build, self._tags) as build:
-            return build.staged(context.asset_key.path[-1])
+    def load_input(self, context: dg.InputContext) -> object:
+        try:
+            return self._load(context)
+        except GraphRAGError as error:
+            raise dg.Failure(str(error)) from None
+
+    def _load(self, context: dg.InputContext) -> object:
+        asset, collections = context.asset_key.path[-1], context.asset_partition_keys
+        wanted = context.dagster_type.typing_type
+        by_collection = get_origin(wanted) is dict
+        load = _LOADERS.get(get_args(wanted)[1] if by_collection else wanted)
+        if load is None:
+            raise UsageError(
+                f"{asset} cannot be loaded as {context.dagster_type.display_name}. Annotate the input "
+                f"{context.name!r} as a polars.DataFrame, a polars.LazyFrame or a pyarrow.Table."
+            )
+        if by_collection:
+            return {name: load(self._latest(asset, name)) for name in collections}
+        if len(collections) != 1:
+            raise UsageError(
+                f"The input {context.name!r} spans {len(collections)} collections. Partition its asset by "
+                "COLLECTIONS, or annotate it as dict[str, polars.DataFrame] for a table from each."
+            )
+        return load(self._latest(asset, collections[0]))
+
+    def _latest(self, asset: str, name: str) -> Stored:
+        """The asset's last materialization, which in a run comes before the snapshot that will hold it."""
+        collection = self._store.collection(name)
+        output = collection.staged(asset)
+        if output is None and (snapshot := self._store.published(name)):
+            output = snapshot.manifest.outputs.get(asset)
+        if output is None or not collection.has(output):
+            raise GraphRAGError(f"{asset} of {name!r} has not been built, or is lost. Materialize it first.")
+        if output.problems:
+            raise GraphRAGError(f"{asset} of {name!r} has failed its check. {output.problems[0]}")
+        return collection.stored(output)
 
 
-@dg.io_manager(required_resource_keys={"build"}, description="Stores each table as immutable Parquet.")
-def parquet_io_manager(context: dg.InitResourceContext) -> ParquetIOManager:
-    return ParquetIOManager(context.resources.build, context.run.tags if context.run else {})
+def parquet_io_manager(store: str) -> dg.IOManagerDefinition:
+    """`store` is the key of the store's resource."""
+    return dg.IOManagerDefinition(
+        lambda context: ParquetIOManager(getattr(context.resources, store)),
+        required_resource_keys={store},
+        description="Loads a table as a Polars DataFrame, a LazyFrame or an Arrow table, by the annotation.",
+    )

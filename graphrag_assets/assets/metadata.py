@@ -1,5 +1,6 @@
 """What the Dagster UI shows of a table and of each materialization."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -11,17 +12,18 @@ import polars as pl
 from graphrag_assets.analysis.plots import plots
 from graphrag_assets.analysis.statistics import level_table
 from graphrag_assets.assets.settings_in_force import settings_in_force
-from graphrag_assets.assets.wording import in_run_config_terms
+from graphrag_assets.assets.wording import ResourceKey, in_run_config_terms
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.opening import disk_errors
 from graphrag_assets.ingest.comparison import compare_documents
 from graphrag_assets.llm.budget import Usage
-from graphrag_assets.store.snapshot import Manifest, Output
+from graphrag_assets.store.snapshot import Manifest, Output, Stored
 from graphrag_assets.tables import DISCARDS, DOCUMENTS, FAILURES, STATISTICS, Table
 
 _PREVIEW_ROWS, _PREVIEW_CHARACTERS = 5, 120
 _LISTED_ROWS = 100
+_CHANGES = ("removed", "changed", "added")
 
 
 def column_schema(table: Table) -> dg.TableSchema:
@@ -34,7 +36,7 @@ def usage_metadata(usage: Usage) -> dict[str, Any]:
     return asdict(usage) | {"cost": "unknown" if usage.cost is None else round(usage.cost, 6)}
 
 
-def run_metadata(build: Build) -> dict[str, Any]:
+def run_metadata(build: Build, key: ResourceKey) -> dict[str, Any]:
     """What the run spent and under which settings, whether it published or failed."""
     spent = {"This run": build.spent}
     with suppress(GraphRAGError), disk_errors(build.store):
@@ -48,7 +50,7 @@ def run_metadata(build: Build) -> dict[str, Any]:
     for prefix, usage in zip(("", "total_"), spent.values(), strict=False):
         metadata |= {prefix + name: figure for name, figure in usage_metadata(usage).items()}
     if build.warnings:
-        metadata["warnings"] = in_run_config_terms(" ".join(build.warnings))
+        metadata["warnings"] = in_run_config_terms(" ".join(build.warnings), key)
     return metadata
 
 
@@ -61,35 +63,41 @@ def _readable(usage: Usage) -> dict[str, str]:
     }
 
 
-def snapshot_metadata(manifest: Manifest, build: Build) -> dict[str, Any]:
+def snapshot_metadata(manifest: Manifest, build: Build, key: ResourceKey) -> dict[str, Any]:
     return {
         "snapshot": manifest.id,
         "published": not build.previous or build.previous.id != manifest.id,
-        **run_metadata(build),
+        **run_metadata(build, key),
         "failures": manifest.failures,
         "discards": sum(output.discards for output in manifest.outputs.values()),
-        **left_out_metadata(list(manifest.outputs.values()), build),
+        **_left_out_metadata(list(manifest.outputs.values()), build, key),
         **_changes_metadata(manifest.outputs[DOCUMENTS.name], build),
         "catalog": dg.MetadataValue.path(build.store.catalog),
     }
 
 
-def left_out_metadata(outputs: Sequence[Output], build: Build, table: Table = FAILURES) -> dict[str, Any]:
+def _left_out_metadata(
+    outputs: Sequence[Output], build: Build, key: ResourceKey, table: Table = FAILURES
+) -> dict[str, Any]:
     """The names and reasons of the outputs' failures, or of their discards."""
-    frames = [build.collection.read(output, table.name) for output in outputs if getattr(output, table.name)]
-    if not frames:
-        return {}
-    frame = pl.concat(frames)
+    # Failures are always named. An earlier run has listed the discards of the parts that it wrote.
+    tables = [
+        build.collection.stored(output, table.name)
+        if table is FAILURES
+        else _new_parts(output, table.name, build)
+        for output in outputs
+    ]
     rows = [
         {
             "item": _cell(row["item"]),
-            "reason": in_run_config_terms(row["reason"]),
+            "reason": in_run_config_terms(row["reason"], key),
             "document": _cell(row["document_id"]),
             "asset": row["stage"],
         }
-        for row in frame.head(_LISTED_ROWS).iter_rows(named=True)
+        for row in _first_rows(tables, _LISTED_ROWS)
     ]
-    return {"failed_items" if table is FAILURES else "discarded_items": _table(rows, frame.height)}
+    total = sum(getattr(output, table.name) for output in outputs)
+    return {"failed_items" if table is FAILURES else "discarded_items": _table(rows, total)} if rows else {}
 
 
 def _changes_metadata(documents: Output, build: Build) -> dict[str, Any]:
@@ -97,13 +105,49 @@ def _changes_metadata(documents: Output, build: Build) -> dict[str, Any]:
     last = build.previous.manifest.outputs.get(documents.asset) if build.previous else None
     if not build.settings.previews or (last and last.digest == documents.digest):
         return {}
-    if last and build.collection.has(last):
-        ids = compare_documents(build.collection.read(last), build.collection.read(documents))
-    else:
-        ids = {"added": build.collection.read(documents, columns=["id"])["id"].to_list()}
-    kinds = [kind for kind in ("removed", "changed", "added") if ids.get(kind)]
+    ids = _changed_ids(last if last and build.collection.has(last) else None, documents, build)
+    kinds = [kind for kind in _CHANGES if ids.get(kind)]
     rows = [{"document": _cell(name), "change": kind} for kind in kinds for name in ids[kind][:_LISTED_ROWS]]
     return {"changed_documents": _table(rows, sum(len(ids[kind]) for kind in kinds))} if rows else {}
+
+
+def _changed_ids(last: Output | None, documents: Output, build: Build) -> dict[str, list[str]]:
+    """One group of shards at a time, and only those that differ. A shard may have split or merged."""
+    new = build.collection.stored(documents)
+    if last is None:
+        return {"added": new.read(["id"])["id"].sort().to_list()}
+    old, ids = build.collection.stored(last), defaultdict(list)
+    names = {*old.names, *new.names}
+    for prefix in names:
+        if any(prefix[:length] in names for length in range(len(prefix))):
+            continue
+        before, after = (side.only(n for n in side.names if n.startswith(prefix)) for side in (old, new))
+        if before.parts != after.parts:
+            found = compare_documents(before.read(), after.read())
+            for kind in _CHANGES:
+                ids[kind] += found[kind]
+    return {kind: sorted(found) for kind, found in ids.items()}
+
+
+def _new_parts(output: Output, table: str, build: Build) -> Stored:
+    """Those that the last snapshot lacks. To read any other could mean a download."""
+    last = build.previous.manifest.outputs.get(output.asset) if build.previous else None
+    old = set(last.parts(table)) if last else set()
+    shards = [shard for shard in output.shards if shard.parts.get(table) not in old]
+    return Stored(table, shards, build.collection.parts)
+
+
+def _first_rows(tables: Sequence[Stored], most: int) -> list[dict[str, Any]]:
+    """No part is fetched beyond those that hold them."""
+    rows: list[dict[str, Any]] = []
+    for table in tables:
+        for part in table.parts:
+            if len(rows) < most:
+                [file] = table.files.paths([part])
+                rows += pl.read_parquet(
+                    file, n_rows=most - len(rows), glob=False, hive_partitioning=False
+                ).to_dicts()
+    return rows
 
 
 def _table(rows: Sequence[dict[str, Any]], total: int = 0) -> dg.TableMetadataValue:
@@ -117,26 +161,24 @@ def _table(rows: Sequence[dict[str, Any]], total: int = 0) -> dg.TableMetadataVa
     )
 
 
-def output_metadata(output: Output, build: Build) -> dict[str, Any]:
-    stored = build.collection.stored(output)
+def output_metadata(output: Output, build: Build, key: ResourceKey) -> dict[str, Any]:
+    fresh = _new_parts(output, output.asset, build)
     metadata: dict[str, Any] = {
         "dagster/row_count": output.rows,
         "path": dg.MetadataValue.path(build.collection.folder / "parts" / output.asset),
         "failures": output.failures,
-        **left_out_metadata([output], build),
+        **_left_out_metadata([output], build, key),
         "discards": output.discards,
-        **(left_out_metadata([output], build, DISCARDS) if build.settings.previews else {}),
+        **(_left_out_metadata([output], build, key, DISCARDS) if build.settings.previews else {}),
         **(_changes_metadata(output, build) if output.asset == DOCUMENTS.name else {}),
         **usage_metadata(build.usage.get(output.asset, Usage())),
         **{name: note for name, note in output.notes.items() if name != "worth"},
     }
     if output.warnings:
-        metadata["warnings"] = in_run_config_terms(" ".join(output.warnings))
+        metadata["warnings"] = in_run_config_terms(" ".join(output.warnings), key)
     if output.asset == STATISTICS.name:
         metadata |= _statistics_metadata(build.collection.read(output))
-    elif build.settings.previews and output.rows:
-        [first] = stored.files.paths(stored.parts[:1])
-        rows = pl.read_parquet(first, n_rows=_PREVIEW_ROWS, glob=False, hive_partitioning=False).to_dicts()
+    elif build.settings.previews and (rows := _first_rows([fresh], _PREVIEW_ROWS)):
         records = [dg.TableRecord({name: _cell(value) for name, value in row.items()}) for row in rows]
         metadata["preview"] = dg.MetadataValue.table(records)
     return metadata

@@ -2,30 +2,22 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 import dagster as dg
 
 from graphrag_assets.assets.metadata import run_metadata, usage_metadata
-from graphrag_assets.assets.wording import TRIGGER_TAG, in_run_config_terms
+from graphrag_assets.assets.names import PARTITION_TAG
+from graphrag_assets.assets.wording import TRIGGER_TAG, ResourceKey, in_run_config_terms
 from graphrag_assets.errors import BudgetReached, GraphRAGError
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.opening import disk_errors
 from graphrag_assets.indexing.remembered_budget import remembered_limits
 from graphrag_assets.llm.budget import Usage
 
-PARTITION_TAG = "dagster/partition"
-
 
 @contextmanager
-def reported(build: Build | GraphRAGError, tags: Mapping[str, str]) -> Iterator[Build]:
-    """Dagster shows our message, and the command line finds the error on the build.
-
-    A build that could not be opened comes as its error. Raised by the resource, that would show only as
-    "Error executing resource_fn".
-    """
-    if isinstance(build, GraphRAGError):
-        raise _failure(build, tags, usage_metadata(Usage()))
+def reported(build: Build, tags: Mapping[str, str], key: ResourceKey) -> Iterator[Build]:
+    """Dagster shows our message, and the command line finds the error on the build."""
     try:
         with disk_errors(build.store):
             yield build
@@ -37,12 +29,15 @@ def reported(build: Build | GraphRAGError, tags: Mapping[str, str]) -> Iterator[
             )
         build.error = build.error or error
         if isinstance(error, GraphRAGError):
-            raise _failure(error, tags, run_metadata(build)) from None
+            raise failure(error, tags, key, build) from None
         raise
 
 
-def _failure(error: GraphRAGError, tags: Mapping[str, str], facts: Mapping[str, Any]) -> dg.Failure:
+def failure(
+    error: GraphRAGError, tags: Mapping[str, str], key: ResourceKey, build: Build | None = None
+) -> dg.Failure:
+    facts = run_metadata(build, key) if build else usage_metadata(Usage())
     message = str(error)
     if TRIGGER_TAG not in tags and PARTITION_TAG in tags:
-        message = f"Collection {tags[PARTITION_TAG]!r}: {in_run_config_terms(message)}"
+        message = f"Collection {tags[PARTITION_TAG]!r}: {in_run_config_terms(message, key)}"
     return dg.Failure(message, {"exit_code": error.exit_code, **facts}, allow_retries=False)

@@ -1,12 +1,13 @@
-"""Settings as Dagster run config: which resource takes each one. `trigger` writes what `resources/` reads."""
+"""Settings as Dagster run config: which resource takes each one. `trigger` writes what the resources read."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from graphrag_assets.errors import UsageError
-from graphrag_assets.settings import Settings
+from graphrag_assets.settings import DEFAULT_STORE, Settings
 
 _CLUSTER = ("ray_address", "workers")
 _MODEL = (
@@ -24,6 +25,10 @@ _MODEL = (
     "max_cost",
     "prices",
 )
+
+
+def chosen_store(given: str | os.PathLike[str] | None) -> str:
+    return os.fspath(given or os.environ.get("GRAPHRAG_STORE") or DEFAULT_STORE)
 
 
 def resource_of(setting: str) -> str:

@@ -6,7 +6,9 @@ from contextlib import AbstractContextManager
 
 import dagster as dg
 
-from graphrag_assets.assets.definitions import COLLECTIONS, JOB, build_definitions
+from graphrag_assets.assets.definitions import asset_definitions
+from graphrag_assets.assets.names import COLLECTIONS, JOB, Names
+from graphrag_assets.assets.writer import OpenWriter
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.store.snapshot import Snapshot
@@ -15,10 +17,12 @@ from graphrag_assets.store.snapshot import Snapshot
 def run_job(build: Build) -> Snapshot:
     """The run shows in the UI that shares DAGSTER_HOME, if that is set."""
     name = build.collection.name
-    definitions = dg.Definitions.merge(
-        build_definitions({"build": build}), dg.Definitions(loggers={"console": _silent})
-    )
+    resources = {"build": OpenWriter(build), "store": build.store}
     with _instance() as instance:
+        definitions = dg.Definitions.merge(
+            asset_definitions(Names(), resources, watched=not instance.is_ephemeral),
+            dg.Definitions(loggers={"console": _silent}),
+        )
         instance.add_dynamic_partitions(str(COLLECTIONS.name), [name])
         result = definitions.resolve_job_def(JOB).execute_in_process(
             {"loggers": {"console": {}}},

@@ -1,11 +1,13 @@
-"""Messages name flags. Whoever reads one in Dagster's UI has no command line, and is given run config."""
+"""Messages name flags. A reader in Dagster's UI is given run config, and one in Python keywords."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from graphrag_assets.assets.run_config import resource_of
-from graphrag_assets.settings import Settings
+from graphrag_assets.settings import GIVEN, Settings
 
+ResourceKey = Callable[[str], str]
+"""From a resource's plain name, such as `build`, to its key in these definitions."""
 TRIGGER_TAG = "graphrag/triggered"
 """On the runs that `trigger` launched, whose messages are read on a command line."""
 _FLAG = re.compile(
@@ -16,19 +18,19 @@ _FLAG = re.compile(
 )
 
 
-def for_reader(message: str, tags: Mapping[str, str]) -> str:
+def for_reader(message: str, tags: Mapping[str, str], key: ResourceKey) -> str:
     """For whoever launched the run that has these tags."""
-    return message if TRIGGER_TAG in tags else in_run_config_terms(message)
+    return message if TRIGGER_TAG in tags else in_run_config_terms(message, key)
 
 
-def in_run_config_terms(message: str) -> str:
+def in_run_config_terms(message: str, key: ResourceKey = str) -> str:
     places: dict[str, str] = {}
 
     def reword(found: re.Match[str]) -> str:
         name = found["assigned"] or found["flag"].replace("-", "_")
         if name not in Settings.model_fields:
             return found[0]
-        places[name] = f"{name} goes under resources > {resource_of(name)} > config"
+        places[name] = f"{name} goes under resources > {key(resource_of(name))} > config"
         verb = {"Pass ": "Set ", "pass ": "set "}.get(found["verb"], "")
         if Settings.model_fields[name].annotation is bool and not found["assigned"]:
             name += ": false" if found["no"] else ": true"
@@ -42,3 +44,20 @@ def in_run_config_terms(message: str) -> str:
         if places
         else message
     )
+
+
+def in_keyword_terms(message: str) -> str:
+    def reword(found: re.Match[str]) -> str:
+        name = found["assigned"] or found["flag"].replace("-", "_")
+        if name not in (*Settings.model_fields, "store", "collection"):
+            return found[0]
+        field = Settings.model_fields.get(name)
+        if found["assigned"]:
+            value = found["value"] if found["value"].isdecimal() else repr(found["value"])
+        elif field and field.annotation is bool:
+            value = str(not found["no"])
+        else:
+            value = "''" if found["no"] else "..."
+        return f"{found['verb'] or ''}{'with ' if found['command'] else ''}`{name}={value}`"
+
+    return _FLAG.sub(reword, message).replace(GIVEN, "the keywords of build()")

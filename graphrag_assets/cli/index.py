@@ -79,28 +79,18 @@ def index(
 
 def _build(store: str, collection: str, given: dict[str, Any], as_json: bool) -> None:
     started = time.monotonic()
-    from dataclasses import asdict
-
+    from graphrag_assets.assets.indexer import run_index
     from graphrag_assets.cli.output import print_json, say, usage_line
     from graphrag_assets.cli.progress import progress_display
-    from graphrag_assets.cli.summary import print_summary, summarise
-    from graphrag_assets.indexing.opening import open_build
-    from graphrag_assets.store.store import Store
+    from graphrag_assets.cli.summary import print_summary
+    from graphrag_assets.llm.budget import Usage
 
-    with open_build(Store(store), collection, given) as build:
-        from graphrag_assets.assets.running import run_job
-
-        try:
-            with progress_display() as build.progress:
-                snapshot = run_job(build)
-        except (GraphRAGError, KeyboardInterrupt) as error:
-            if (usage := build.spent).calls:
-                say(f"This run used {usage_line(usage)}. Its replies are kept for the next.", stderr=True)
-            if isinstance(error, GraphRAGError):
-                error.details = {"usage": asdict(usage)}
-            raise
-        summary = summarise(build, snapshot)
-    summary["seconds"] = round(time.monotonic() - started, 1)
+    try:
+        summary, build, snapshot = run_index(store, collection, given, progress_display(), started)
+    except (GraphRAGError, KeyboardInterrupt) as error:
+        if (usage := Usage(**getattr(error, "details", {}).get("usage", {}))).calls:
+            say(f"This run used {usage_line(usage)}. Its replies are kept for the next.", stderr=True)
+        raise
     print_summary(summary, build, snapshot, stderr=as_json)
     if as_json:
         print_json(summary)

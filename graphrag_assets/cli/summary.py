@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from graphrag_assets.assets.indexer import COUNTED
 from graphrag_assets.cli.output import counted, dollars, print_json, print_table, say, usage_line, warn
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.store.snapshot import Snapshot
@@ -10,41 +11,13 @@ from graphrag_assets.store.snapshot import Snapshot
 if TYPE_CHECKING:
     from graphrag_assets.indexing.estimates.dry_run import Forecast
 
-_COUNTED = {
-    "text_units": "text unit",
-    "entities": "entity",
-    "relationships": "relationship",
-    "claims": "claim",
-    "communities": "community",
-    "community_reports": "report",
-}
 _SHOWN_FAILURES = 8
-
-
-def summarise(build: Build, snapshot: Snapshot) -> dict[str, Any]:
-    outputs = snapshot.manifest.outputs
-    return {
-        "collection": snapshot.collection,
-        "snapshot": snapshot.id,
-        "published": not build.previous or build.previous.id != snapshot.id,
-        "run_id": build.run_id,
-        "model": build.settings.model,
-        "documents": outputs["documents"].notes["documents"],
-        "other_files": outputs["documents"].notes["other_files"],
-        "rows": {name: outputs[name].rows for name in _COUNTED},
-        "entities_alone": outputs["entities"].notes["alone"],
-        "usage": asdict(build.spent),
-        "usage_by_stage": {stage: asdict(usage) for stage, usage in build.usage.items()},
-        "failures": snapshot.manifest.failures,
-        "discards": sum(output.discards for output in outputs.values()),
-        "warnings": build.warnings + snapshot.manifest.warnings,
-    }
 
 
 def print_summary(summary: dict[str, Any], build: Build, snapshot: Snapshot, stderr: bool) -> None:
     state = "Published snapshot" if summary["published"] else "Nothing changed: still snapshot"
     say(f"{state} {snapshot.id} of {snapshot.collection!r}, in {summary['seconds']} s.", stderr, "bold")
-    rows = [counted(n, _COUNTED[name]) for name, n in summary["rows"].items() if n or name != "claims"]
+    rows = [counted(n, COUNTED[name]) for name, n in summary["rows"].items() if n or name != "claims"]
     model, usage = build.settings.model, build.spent
     method = (
         f"{model}: {usage_line(usage)}" if model else "local: no model wrote any of this; it quotes the text"

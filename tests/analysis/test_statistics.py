@@ -54,18 +54,12 @@ def test_an_empty_index_has_nothing_to_plot():
     assert plots(measure(*(TABLES[name].frame() for name in INPUTS))) == []
 
 
-def test_dagster_shows_the_numbers_and_the_plots(project, server, monkeypatch):
-    from graphrag_assets.assets import io_manager
+def test_dagster_shows_the_numbers_and_the_plots(project, server):
+    from graphrag_assets.assets.metadata import output_metadata
 
-    shown, original = {}, io_manager.output_metadata
-    monkeypatch.setattr(
-        io_manager,
-        "output_metadata",
-        lambda output, build: shown.setdefault(output.asset, original(output, build)),
-    )
     server.intercept = extract_lines
-    project.write(COLLECTIONS["default"]).index(gleanings=0, **MODEL)
-    metadata = shown["statistics"]
+    snapshot = project.write(COLLECTIONS["default"]).index(dagster=False, gleanings=0, **MODEL)
+    metadata = output_metadata(snapshot.manifest.outputs["statistics"], project.build, str)
     assert (metadata["components"], metadata["largest_component"]) == (3, 6)
     assert metadata["levels"].records[0].data["size max"] == 3
     pictures = dict(re.findall(r"!\[(.*?)\]\(data:image/svg\+xml;base64,(.*?)\)", metadata["plots"].value))

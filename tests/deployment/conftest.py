@@ -23,6 +23,6 @@ def clock(monkeypatch):
         def time(self):
             return self.now
 
-    monkeypatch.setattr("jobs.watching.time", made := Clock())
-    monkeypatch.setattr("jobs.monitoring.time", made)
+    monkeypatch.setattr("graphrag_assets.assets.automation.watching.time", made := Clock())
+    monkeypatch.setattr("graphrag_assets.assets.automation.monitoring.time", made)
     return made

@@ -5,9 +5,8 @@ from functools import cached_property
 
 import dagster as dg
 
-from graphrag_assets.assets.definitions import JOB
+from graphrag_assets.assets.names import JOB
 from jobs.definitions import defs
-from jobs.schedule import scheduled_reindex
 from tests.deployment.declaring import Declared
 
 
@@ -39,7 +38,7 @@ class Location(Declared):
             definitions=defs,
             resources={"store": self.store},
         ) as context:
-            return sensor.evaluate_tick(context)
+            return defs.resolve_sensor_def(sensor).evaluate_tick(context)
 
     def scheduled(self):
         with dg.build_schedule_context(
@@ -48,7 +47,7 @@ class Location(Declared):
             resources={"store": self.store},
             repository_def=defs.get_repository_def(),
         ) as context:
-            return scheduled_reindex.evaluate_tick(context).run_requests
+            return defs.resolve_schedule_def("scheduled_reindex").evaluate_tick(context).run_requests
 
 
 def failure_of(result):

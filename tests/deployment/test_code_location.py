@@ -3,12 +3,10 @@
 import dagster as dg
 import pytest
 
-from graphrag_assets.assets.definitions import JOB
+from graphrag_assets.assets.names import JOB
 from graphrag_assets.assets.run_config import run_config
 from graphrag_assets.indexing.stage import STAGES
 from jobs.definitions import defs
-from jobs.registering import register_collections
-from jobs.watching import source_changed
 from tests.deployment.location import failure_of
 from tests.fake_openai import error
 from tests.project import KEY, MODEL
@@ -26,11 +24,11 @@ def test_only_the_sensors_that_cannot_spend_are_on_by_default():
 
 def test_declared_and_stored_collections_become_partitions_and_no_run_starts(site, server):
     site.ask_model(collection="stored")
-    tick = site.sense(register_collections)
+    tick = site.sense("register_collections")
     assert site.on_disk.get_dynamic_partitions("collection") == ["mill", "stored"]
     assert not tick.run_requests and tick.skip_message == "Registered mill, stored."
     site.declare(mill={}, later={})
-    assert site.sense(register_collections).skip_message == "Registered later."
+    assert site.sense("register_collections").skip_message == "Registered later."
 
 
 def test_the_source_sensor_asks_once_for_each_settled_change(site, clock):
@@ -39,7 +37,7 @@ def test_the_source_sensor_asks_once_for_each_settled_change(site, clock):
     def asked_at(second):
         nonlocal cursor
         clock.now = second
-        tick = site.sense(source_changed, cursor)
+        tick = site.sense("source_changed", cursor)
         cursor = tick.cursor
         return [request.partition_key for request in tick.run_requests]
 

@@ -3,16 +3,13 @@
 import dagster as dg
 import pytest
 
-from graphrag_assets.assets.definitions import JOB
+from graphrag_assets.assets.automation.monitoring import GRACE_SECONDS
+from graphrag_assets.assets.names import JOB, STORE_TAG
 from graphrag_assets.assets.run_config import run_config
 from graphrag_assets.assets.settings_in_force import settings_in_force
 from graphrag_assets.assets.wording import in_run_config_terms
 from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.settings import resolve_settings
-from jobs.monitoring import GRACE_SECONDS, fail_dead_runs
-from jobs.registering import register_collections
-from jobs.watching import source_changed
-from resources.build import STORE_TAG
 from tests.deployment.location import failure_of
 from tests.project import MODEL
 from tests.stories import MILL, villages
@@ -108,7 +105,7 @@ def test_a_long_list_says_how_many_it_leaves_out(site, server):
 )
 def test_a_misdeclared_collection_fails_alone_and_by_name(site, own, asset, words):
     site.declare(mill={}, wrong={"source": "documents/mill"} | own, **{"'a/b'": {}})
-    assert site.sense(register_collections).skip_message == "Registered mill, wrong."
+    assert site.sense("register_collections").skip_message == "Registered mill, wrong."
     failure = failure_of(site.materialize(asset, collection="wrong"))
     assert failure.description.startswith("Collection 'wrong': ") and words in failure.description
     assert failure.metadata["exit_code"].value == 2
@@ -119,17 +116,17 @@ def test_ticks_say_why_a_change_is_waiting_until_a_run_publishes_it(site, server
     site.instance = site.on_disk
     site.ask_model(collection="mill", source=site.source / "mill")
     site.fill("mill", dict.fromkeys(list(MILL)[1:]))
-    cursor = site.sense(source_changed).cursor
+    cursor = site.sense("source_changed").cursor
     clock.now = 100
-    tick = site.sense(source_changed, cursor)
+    tick = site.sense("source_changed", cursor)
     failed = site.materialize(tags=tick.run_requests[0].tags)
-    later = site.sense(source_changed, tick.cursor)
+    later = site.sense("source_changed", tick.cursor)
     assert not later.run_requests and "unchanged" not in later.skip_message
     assert f"mill: a change is waiting, because run {failed.run_id[:8]} failed." in later.skip_message
     assert "set `allow_removals: true`" in later.skip_message
     assert "resources > build > config" in later.skip_message
     assert site.materialize(config={"resources": {"build": {"config": {"allow_removals": True}}}}).success
-    assert site.sense(source_changed, tick.cursor).skip_message == "mill: unchanged."
+    assert site.sense("source_changed", tick.cursor).skip_message == "mill: unchanged."
 
 
 def test_the_sensor_and_the_schedule_take_no_lock(site, clock, monkeypatch):
@@ -137,9 +134,9 @@ def test_the_sensor_and_the_schedule_take_no_lock(site, clock, monkeypatch):
     with site.store.collection("mill").writing():
         pass
     monkeypatch.setattr(type(site.store.collection("mill")), "writing", lambda _: pytest.fail("It locked."))
-    cursor = site.sense(source_changed).cursor
+    cursor = site.sense("source_changed").cursor
     clock.now = 100
-    assert site.sense(source_changed, cursor).run_requests and site.scheduled()
+    assert site.sense("source_changed", cursor).run_requests and site.scheduled()
 
 
 def test_runs_whose_process_has_died_leave_the_queue_and_a_live_one_stays(site, server, clock):
@@ -154,7 +151,7 @@ def test_runs_whose_process_has_died_leave_the_queue_and_a_live_one_stays(site, 
     cursor, seen = None, []
     with site.store.collection("live").writing():
         for clock.now in (0, GRACE_SECONDS / 2, GRACE_SECONDS + 1):
-            cursor = site.sense(fail_dead_runs, cursor).cursor
+            cursor = site.sense("fail_dead_runs", cursor).cursor
             seen.append([site.on_disk.get_run_by_id(run).status.name for run in runs])
     assert seen == [["STARTED"] * 6, ["STARTED"] * 6, ["FAILURE"] * 4 + ["STARTED"] * 2]
 

@@ -2,21 +2,21 @@
 
 import dagster as dg
 
-from graphrag_assets.assets.definitions import DOCUMENTS_KEY, published_index
-from graphrag_assets.assets.reporting import PARTITION_TAG
+from graphrag_assets.assets.names import JOB, PARTITION_TAG, PUBLISHED, Names
 from graphrag_assets.store.store import Store
+from graphrag_assets.tables import DOCUMENTS
 
 SOURCE_TAG = "graphrag/source"
 """The fingerprint of the source that a run was asked to index."""
 
 
-def outcome(name: str, fingerprint: str, instance: dg.DagsterInstance, store: Store) -> str:
+def outcome(name: str, fingerprint: str, instance: dg.DagsterInstance, store: Store, names: Names) -> str:
     tags = {PARTITION_TAG: name, SOURCE_TAG: fingerprint}
-    for record in instance.get_run_records(dg.RunsFilter(tags=tags), limit=1):
+    for record in instance.get_run_records(dg.RunsFilter(job_name=names.of(JOB), tags=tags), limit=1):
         run = record.dagster_run
         if not run.is_finished:
             return f"changed, and run {run.run_id[:8]} is indexing it."
-        if not _published_since(record.create_timestamp.timestamp(), name, instance, store):
+        if not _published_since(record.create_timestamp.timestamp(), name, instance, store, names):
             return (
                 f"a change is waiting, because run {run.run_id[:8]} {_ending(run, instance)} "
                 "The sensor does not try again until the files change: launch a run to carry on."
@@ -24,12 +24,14 @@ def outcome(name: str, fingerprint: str, instance: dg.DagsterInstance, store: St
     return "unchanged."
 
 
-def _published_since(when: float, name: str, instance: dg.DagsterInstance, store: Store) -> bool:
+def _published_since(
+    when: float, name: str, instance: dg.DagsterInstance, store: Store, names: Names
+) -> bool:
     def materialized(key: dg.AssetKey) -> bool:
         events = dg.AssetRecordsFilter(key, asset_partitions=[name], after_timestamp=when)
         return bool(instance.fetch_materializations(events, limit=1).records)
 
-    if materialized(DOCUMENTS_KEY) and materialized(published_index.key):
+    if materialized(names.key(DOCUMENTS.name)) and materialized(names.key(PUBLISHED)):
         return True
     # A command may have published without this instance.
     manifest = snapshot.manifest if (snapshot := store.published(name)) else None

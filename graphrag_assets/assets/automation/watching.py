@@ -1,0 +1,91 @@
+"""A run for each source that has changed, and then stayed still."""
+
+import os
+import time
+
+import dagster as dg
+from pydantic import BaseModel, TypeAdapter
+
+from graphrag_assets.assets.automation.outcomes import SOURCE_TAG, outcome
+from graphrag_assets.assets.automation.registering import register
+from graphrag_assets.assets.automation.unattended import request_run
+from graphrag_assets.assets.names import JOB, Names
+from graphrag_assets.assets.wording import in_run_config_terms
+from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.indexing.opening import settings_of
+from graphrag_assets.ingest.listing import list_files
+from graphrag_assets.settings import Settings, declared_collections
+from graphrag_assets.store.store import Store
+from graphrag_assets.tables import content_id
+
+
+class Sighting(BaseModel):
+    """A source as it was last seen. The sensor's cursor holds one for each collection."""
+
+    fingerprint: str
+    since: float
+    requested: str | None = None
+    """The fingerprint of the last run. A failed run is not repeated, as each try would get a fresh budget."""
+
+
+_CURSOR = TypeAdapter(dict[str, Sighting])
+
+
+def _settle_seconds() -> int:
+    given = os.environ.get("GRAPHRAG_SETTLE_SECONDS") or "60"
+    if not given.isdecimal():
+        raise UsageError(f"GRAPHRAG_SETTLE_SECONDS is {given!r}. Give a whole number of seconds.")
+    return int(given)
+
+
+def source_sensor(names: Names) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=names.of("source_changed"),
+        description="Reindexes a declared collection, under its budget, once its files change and settle.",
+        job_name=names.of(JOB),
+        minimum_interval_seconds=max(1, min(30, _settle_seconds())),
+        required_resource_keys={names.of("store")},
+        default_status=dg.DefaultSensorStatus.STOPPED,
+    )
+    def source_changed(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        store: Store = getattr(context.resources, names.of("store"))
+        sightings = _CURSOR.validate_json(context.cursor or "{}")
+        declared, requests, notes = list(declared_collections()), [], []
+        register(context.instance, declared, context.log)
+        for name in declared:
+            try:
+                settings = settings_of(name, store)
+                fingerprint = _fingerprint(settings, store)
+            except GraphRAGError as error:
+                context.log.error(note := f"{name}: {in_run_config_terms(str(error), names.of)}")
+                notes.append(note)
+                continue
+            now = time.time()
+            seen = sightings.setdefault(name, Sighting(fingerprint=fingerprint, since=now))
+            if seen.fingerprint != fingerprint:
+                seen.fingerprint, seen.since = fingerprint, now
+            if seen.requested == fingerprint:
+                notes.append(f"{name}: {outcome(name, fingerprint, context.instance, store, names)}")
+            elif now - seen.since <= _settle_seconds():
+                notes.append(f"{name}: changed, and settling.")
+            elif store.collection(name).is_being_written():
+                notes.append(f"{name}: changed, and waiting for a run to end.")
+            else:
+                seen.requested = fingerprint
+                key = f"{fingerprint}:{seen.since}"
+                requests.append(request_run(name, settings, key, context.log, {SOURCE_TAG: fingerprint}))
+        return dg.SensorResult(
+            run_requests=requests,
+            skip_reason=None if requests else " | ".join(notes) or "graphrag.toml declares no collection.",
+            cursor=_CURSOR.dump_json(
+                {name: sightings[name] for name in declared if name in sightings}
+            ).decode(),
+        )
+
+    return source_changed
+
+
+def _fingerprint(settings: Settings, store: Store) -> str:
+    listing = list_files(settings, store.root)
+    files = [(file.path, file.size, file.mtime_ns) for file in listing.files]
+    return content_id(str(settings.source), files, [problem.path for problem in listing.problems])

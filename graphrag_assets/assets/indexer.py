@@ -1,0 +1,106 @@
+"""One run from start to summary: what the `index` command and `graphrag_assets.build` both do."""
+
+import logging
+import os
+import time
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+from graphrag_assets.assets.event_loop import outside_event_loop
+from graphrag_assets.assets.progress import logged_progress
+from graphrag_assets.assets.run_config import chosen_store
+from graphrag_assets.assets.wording import in_keyword_terms
+from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.indexing.build import Build
+from graphrag_assets.indexing.opening import open_build
+from graphrag_assets.indexing.tally import OnProgress
+from graphrag_assets.store.snapshot import Snapshot
+from graphrag_assets.store.store import Store
+
+COUNTED = {
+    "text_units": "text unit",
+    "entities": "entity",
+    "relationships": "relationship",
+    "claims": "claim",
+    "communities": "community",
+    "community_reports": "report",
+}
+
+
+class Indexed(NamedTuple):
+    summary: dict[str, Any]
+    build: Build
+    snapshot: Snapshot
+
+
+def build(
+    source: str | os.PathLike[str] | None = None,
+    *,
+    store: str | os.PathLike[str] | None = None,
+    collection: str | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Make a collection match a file or folder, as the `index` command does. Gives what its `--json` prints.
+
+    Other keywords are the settings of docs/configuration.md, and all defaults are those of the command.
+    A run that leaves something out still publishes, and counts it under "failures".
+    Raises `UsageError`, `BudgetReached` or another `GraphRAGError` if nothing is published.
+    """
+    if source == "":
+        raise UsageError("The source is an empty string. Name a file or folder.")
+    if collection is None:
+        collection = os.environ.get("GRAPHRAG_COLLECTION") or "default"
+    given = {"source": source if source is None else os.fspath(source)} | settings
+    progress = nullcontext(logged_progress(logging.getLogger("graphrag_assets")))
+    try:
+        summary = run_index(chosen_store(store), collection, given, progress).summary
+    except GraphRAGError as error:
+        error.args = (in_keyword_terms(str(error)),)
+        raise
+    return summary | {"warnings": list(map(in_keyword_terms, summary["warnings"]))}
+
+
+def run_index(
+    store: str,
+    collection: str,
+    given: Mapping[str, Any],
+    progress: AbstractContextManager[OnProgress],
+    started: float | None = None,
+) -> Indexed:
+    """An error or an interrupt that ends the run has what was spent in its `details`."""
+    started = started or time.monotonic()
+    given = {name: value for name, value in given.items() if value is not None}
+    with outside_event_loop(), open_build(Store(store), collection, given) as opened:
+        # Only now, so that a wrong setting is refused without the wait for Dagster.
+        from graphrag_assets.assets.running import run_job
+
+        try:
+            with progress as opened.progress:
+                snapshot = run_job(opened)
+        except (GraphRAGError, KeyboardInterrupt) as error:
+            vars(error)["details"] = {**getattr(error, "details", {}), "usage": asdict(opened.spent)}
+            raise
+        summary = _summarise(opened, snapshot)
+    return Indexed(summary | {"seconds": round(time.monotonic() - started, 1)}, opened, snapshot)
+
+
+def _summarise(build: Build, snapshot: Snapshot) -> dict[str, Any]:
+    outputs = snapshot.manifest.outputs
+    return {
+        "collection": snapshot.collection,
+        "snapshot": snapshot.id,
+        "published": not build.previous or build.previous.id != snapshot.id,
+        "run_id": build.run_id,
+        "model": build.settings.model,
+        "documents": outputs["documents"].notes["documents"],
+        "other_files": outputs["documents"].notes["other_files"],
+        "rows": {name: outputs[name].rows for name in COUNTED},
+        "entities_alone": outputs["entities"].notes["alone"],
+        "usage": asdict(build.spent),
+        "usage_by_stage": {stage: asdict(usage) for stage, usage in build.usage.items()},
+        "failures": snapshot.manifest.failures,
+        "discards": sum(output.discards for output in outputs.values()),
+        "warnings": build.warnings + snapshot.manifest.warnings,
+    }

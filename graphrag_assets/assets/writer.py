@@ -1,0 +1,139 @@
+"""What our assets share in a run: its Build, which is open from the first of them until it has published."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, ClassVar
+
+import dagster as dg
+import polars as pl
+import tenacity
+
+from graphrag_assets.assets.event_loop import outside_event_loop
+from graphrag_assets.assets.names import JOB, PARTITION_TAG, STORE_TAG, Names
+from graphrag_assets.assets.progress import logged_progress
+from graphrag_assets.assets.reporting import failure, reported
+from graphrag_assets.assets.settings_in_force import settings_in_force
+from graphrag_assets.assets.upstream import empty_source
+from graphrag_assets.assets.wording import for_reader
+from graphrag_assets.errors import CollectionBusy, GraphRAGError, UsageError
+from graphrag_assets.indexing.build import Build
+from graphrag_assets.indexing.opening import open_build
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.store.store import Store
+
+
+class Writer:
+    """It takes the lock late and frees it early, so that other assets of the run do not hold it.
+
+    With a process for each step, each opens a Build in its turn, and carries on from the one before.
+    """
+
+    _open: ClassVar[dict[str, "Writer"]] = {}
+    """By run. Two Builds in one process would share a Ray that either might stop."""
+    source: Path
+    """The file that stands for the upstream asset, if there is one."""
+
+    def __init__(self, store: Store, given: dict[str, Any], log: dg.DagsterLogManager) -> None:
+        self._store, self._given, self._log = store, given, log
+        self._stack = ExitStack()
+        self._build: Build | None = None
+        self._failed = False
+
+    @contextmanager
+    def step(self, context: dg.AssetExecutionContext, names: Names) -> Iterator[Build]:
+        with outside_event_loop():
+            try:
+                if self._failed:
+                    # Dagster would go on with the other branches, and pay for a run that cannot publish.
+                    raise GraphRAGError("Not started, because another asset of this run has failed.")
+                self._build = self._build or self._opened(context, names)
+                with reported(self._build, context.run.tags, names.of) as build:
+                    yield build
+            except BaseException as error:
+                self._failed = True
+                self.close()
+                if isinstance(error, GraphRAGError):
+                    raise failure(error, context.run.tags, names.of) from None
+                raise
+
+    def close(self) -> None:
+        self._build = None
+        with outside_event_loop():
+            self._stack.close()
+
+    def _opened(self, context: dg.AssetExecutionContext, names: Names) -> Build:
+        run, given, stack = context.run, self._given, self._stack
+        if PARTITION_TAG not in run.tags:
+            raise UsageError("A run builds one collection. Choose its partition.")
+        if other := self._open.get(run.run_id):
+            if other._store.location == self._store.location:
+                raise UsageError(
+                    f"Two sets of assets in this run write the collection in {self._store.location}. "
+                    "Give each call of build_definitions its own store."
+                )
+            other.close()
+        self._open[run.run_id] = self
+        stack.callback(self._open.pop, run.run_id)
+        if not names.namespace or run.job_name == names.of(JOB):
+            context.instance.add_run_tags(run.run_id, {STORE_TAG: self._store.location})
+        if names.upstream:
+            self.source = stack.enter_context(empty_source(names.upstream))
+            given = given | {"source": self.source}
+        name = run.tags[PARTITION_TAG]
+        build = self._in_turn(name, lambda: open_build(self._store, name, given, run.run_id))
+        if names.upstream:
+            # The stages have the file's name. The collection must not remember it.
+            build.settings = build.settings.model_copy(update={"source": None})
+        _carry_on(build)
+        rows = settings_in_force(build.settings)
+        lines = [f"  {row['setting']} = {row['value']}, from {row['from']}" for row in rows]
+        self._log.info("\n".join(["Settings in force (all others have their defaults):", *lines]))
+        build.progress = logged_progress(self._log)
+
+        @stack.callback
+        def warn() -> None:
+            for warning in build.warnings:
+                self._log.warning(for_reader(warning, run.tags, names.of))
+
+        return build
+
+    def _in_turn(self, name: str, opening: Callable[[], AbstractContextManager[Build]]) -> Build:
+        def say_once(state: tenacity.RetryCallState) -> None:
+            if state.attempt_number == 1:
+                self._log.info(f"Waiting for the run or step that is writing {name!r}.")
+
+        patiently = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(CollectionBusy),
+            wait=tenacity.wait_fixed(1),
+            before_sleep=say_once,
+        )
+        return patiently(lambda: self._stack.enter_context(opening()))
+
+
+class OpenWriter:
+    """For a caller that has opened the Build itself, and finds the run's error on it."""
+
+    def __init__(self, build: Build) -> None:
+        self._build = build
+
+    @contextmanager
+    def step(self, context: dg.AssetExecutionContext, names: Names) -> Iterator[Build]:
+        if self._build.error:
+            raise dg.Failure("Not started, because another asset of this run has failed.")
+        with reported(self._build, context.run.tags, names.of) as build:
+            yield build
+
+    def close(self) -> None:
+        """The caller closes the Build, and shows its warnings."""
+
+
+def _carry_on(build: Build) -> None:
+    """What the run's earlier steps have spent counts against its budget, and in its totals."""
+    earlier = build.cache.usage().filter(pl.col("run_id") == build.run_id)
+    for row in earlier.iter_rows(named=True):
+        usage = Usage(**{field.name: row[field.name] for field in fields(Usage)})
+        build.usage[row["stage"]] = build.usage.get(row["stage"], Usage()) + usage
+        build.scheduler.coordinator.budget.charge(usage)
+        build.started_at = row["started_at"]

@@ -70,7 +70,7 @@ def _table(stage: Stage, names: Names, watched: bool) -> dg.AssetsDefinition:
     )
     def materialize(
         context: dg.AssetExecutionContext, **inputs: Any
-    ) -> Iterator[dg.Output[Any] | dg.AssetCheckResult]:
+    ) -> Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]:
         writer = getattr(context.resources, names.of("build"))
         with writer.step(context, names) as build, ExitStack() as stack:
             started = time.monotonic()
@@ -80,7 +80,7 @@ def _table(stage: Stage, names: Names, watched: bool) -> dg.AssetsDefinition:
             metadata = {"reused": stage.name in build.reused, "seconds": round(time.monotonic() - started, 2)}
             metadata |= output_metadata(output, build, names.of) if watched else {}
             version = data_version(stage.name, build)
-        yield dg.Output(None, metadata=metadata, data_version=version)
+        yield dg.MaterializeResult(metadata=metadata, data_version=version)
         yield dg.AssetCheckResult(passed=not output.problems, description=" ".join(output.problems) or None)
 
     return materialize

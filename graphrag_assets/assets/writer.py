@@ -86,7 +86,7 @@ class Writer:
         if names.upstream:
             # The stages have the file's name. The collection must not remember it.
             build.settings = build.settings.model_copy(update={"source": None})
-        _carry_on(build)
+        carry_on(build)
         rows = settings_in_force(build.settings)
         lines = [f"  {row['setting']} = {row['value']}, from {row['from']}" for row in rows]
         self._log.info("\n".join(["Settings in force (all others have their defaults):", *lines]))
@@ -129,7 +129,7 @@ class OpenWriter:
         """The caller closes the Build, and shows its warnings."""
 
 
-def _carry_on(build: Build) -> None:
+def carry_on(build: Build) -> None:
     """What the run's earlier steps have spent counts against its budget, and in its totals."""
     earlier = build.cache.usage().filter(pl.col("run_id") == build.run_id)
     for row in earlier.iter_rows(named=True):

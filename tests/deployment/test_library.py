@@ -11,8 +11,10 @@ import pytest
 from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
-from graphrag_assets import UsageError
+from graphrag_assets import BudgetReached, UsageError
 from graphrag_assets.assets.lineage import parents
+from graphrag_assets.assets.writer import carry_on
+from graphrag_assets.indexing.opening import open_build
 from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.integrations.dagster import COLLECTIONS, build_definitions
 from graphrag_assets.store.store import Store
@@ -125,6 +127,12 @@ def test_two_sets_take_turns_in_a_run_and_each_keeps_one_budget_over_its_steps(p
     assert result.success and Store(other).published("mill")
     [published] = result.asset_materializations_for_node("kg__published_index")
     assert published.metadata["calls"].value == len(server.calls) / 2
+    spent = sum(published.metadata[name].value for name in ("prompt_tokens", "completion_tokens"))
+    given = {"source": project.write({"new.txt": "Ivo Brandt rowed."}).source, "max_tokens": spent}
+    with open_build(project.store, "mill", given | {"allow_removals": True}, result.run_id) as next_step:
+        carry_on(next_step)
+        with pytest.raises(BudgetReached, match=f"after {spent:,} tokens"):
+            next_step.materialize_all()
 
 
 def test_two_sets_cannot_write_one_collection_in_a_run(project, instance):

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -47,7 +48,7 @@ class Stage:
     def table(self) -> Table:
         return TABLES[self.name]
 
-    @property
+    @cached_property
     def inputs(self) -> list[str]:
         return [name for name in inspect.signature(self.compute).parameters if name in TABLES]
 

@@ -13,6 +13,8 @@ from graphrag_assets.text.terms import hashes
 
 Rows = NDArray[np.integer[Any]]
 Scores = NDArray[np.floating[Any]]
+_LONG = 256
+"""Lists of this mean length are quicker to copy whole than item by item."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Lists:
         """Several lists end to end: each item's position in `owners`, its row and its weight."""
         sizes = self.sizes[owners]
         positions = np.repeat(np.arange(len(owners)), sizes)
+        if len(positions) > _LONG * len(owners):
+            rows, weights = zip(*map(self.__getitem__, owners.tolist()), strict=True)
+            return positions, np.concatenate(rows), np.concatenate(weights)
         places = np.arange(len(positions)) + (self.starts[owners] - np.cumsum(sizes) + sizes)[positions]
         return positions, self.rows[places], self.weights[places]
 

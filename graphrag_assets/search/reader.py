@@ -1,5 +1,6 @@
 """One snapshot, open for search. It stays readable after later runs, and even after it is pruned."""
 
+import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -185,7 +186,11 @@ def best(scores: Scores, count: int) -> Rows:
     """The rows of the highest scores, in order. Equal scores go by row."""
     if count >= len(scores):
         return np.argsort(-scores, kind="stable")
-    rows = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+    # The best of a sample are no better than the best of all, so they rule out most rows at little cost.
+    sample = scores[:: max(math.isqrt(len(scores) // max(count, 1)), 1)]
+    least = np.sort(sample)[-count]
+    above = np.flatnonzero(scores > least)
+    rows = np.append(above, np.flatnonzero(scores == least)[:count]) if len(above) < count else above
     return rows[np.argsort(-scores[rows], kind="stable")[:count]]
 
 

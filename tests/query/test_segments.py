@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphrag_assets.search import held
-from graphrag_assets.search.reader import Reader
+from graphrag_assets.search.reader import Reader, best
 from graphrag_assets.search.writer import part_name, write_segments
 from graphrag_assets.store.parts import Parts, encode
 from graphrag_assets.store.snapshot import Shard
@@ -66,6 +66,15 @@ def test_segments_of_any_size_give_the_index_of_the_whole_tables(examples, tmp_p
     joined, rebuilt = (Reader(snapshot_of(examples, folder, tables, given)) for given in (segments, ()))
     for ours, wanted in zip(arrays_of(joined), arrays_of(rebuilt), strict=True):
         np.testing.assert_array_equal(ours, wanted)
+
+
+@given(
+    scores=st.lists(st.sampled_from([-np.inf, 0, 0.5, 1]) | st.floats(0, 1), max_size=80),
+    count=st.integers(0, 9),
+)
+def test_the_best_rows_are_those_of_a_full_sort(scores, count):
+    wanted = sorted(range(len(scores)), key=lambda row: -scores[row])[:count]
+    assert best(np.array(scores), count).tolist() == wanted
 
 
 def test_an_edit_rewrites_one_segment_of_text_units(project, monkeypatch):

@@ -6,7 +6,9 @@ from graphrag_assets.query.results import Passage
 
 
 def metadata_of(passage: Passage) -> dict[str, Any]:
-    return passage.metadata | {
+    place = {name: getattr(passage, name) for name in ("date", "speaker", "section", "page")}
+    known = {name: value for name, value in place.items() if value is not None}
+    return (known | ({"copies": list(passage.copies)} if passage.copies else {}) | passage.metadata) | {
         "document_id": passage.document_id,
         "title": passage.title,
         "start_char": passage.start_char,

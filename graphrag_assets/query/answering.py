@@ -1,7 +1,7 @@
 """From a request to an answer, by the method that it names."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 
 from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
@@ -30,6 +30,7 @@ async def answer(
     embedder: QuestionEmbedder,
     client: Client,
     allowed: Mask | None,
+    speakers: list[str],
     on_text: OnText | None,
     warnings: Sequence[str],
 ) -> Answer:
@@ -54,6 +55,8 @@ async def answer(
     budget -= asked + COUNTER.count(values["conversation"])
     try:
         [question] = await read([conversation.searched_text(text, turns)])
+        if speakers:
+            question = replace(question, scope=question.scope.spoken_by(speakers, reader))
         inquiry = QueryContext(
             reader, client, read, question, values, budget, allowed, on_text, Sources(reader)
         )

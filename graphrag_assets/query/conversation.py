@@ -5,11 +5,24 @@ from collections.abc import Mapping, Sequence
 
 from graphrag_assets.errors import UsageError
 from graphrag_assets.query.records import COUNTER, defused
+from graphrag_assets.text.sentences import sentences
 from graphrag_assets.text.terms import terms, words
 
 History = Sequence[Mapping[str, str]]
 _POINTS_BACK = re.compile(
-    r"\b(?:he|him|his|she|her|it|its|they|them|their|there|then|this|these|those)\b", re.I
+    r"\b(?:he|him|his|she|her|it|its|they|them|their|there|then|this|these|those|former|latter"
+    # "That" points back unless it opens a clause, as in "the ship that sank".
+    r"|that(?=\W*$|[,.?!;])|(?:about|on|of|for|with|from|in|to|is|was|does|did|after|before) that"
+    r"|dazu|darüber|davon|dafür|damit)\b",
+    re.IGNORECASE,
+)
+# Words that ask for more, and name no subject.
+_GOING_ON = frozenset(
+    terms(
+        "add additional again bit bullet clarify continue depth detail elaborate else example expand explain "
+        "further give go information little mean more please point provide say short show some specific "
+        "summarise summarize tell thank"
+    )
 )
 _MARK = re.compile(r" ?\[\d+\]")
 
@@ -52,7 +65,7 @@ def searched_text(question: str, turns: Sequence[tuple[str, str]]) -> str:
 
 
 def _stands_alone(question: str) -> bool:
-    has_name = any(word[0].isupper() and word != "I" for word in words(question)[1:])
-    return not _POINTS_BACK.search(question) and (
-        has_name or (len(terms(question)) > 3 and question.isascii())
-    )
+    opening = {words(sentence)[0] for sentence in sentences(question) if words(sentence)}
+    has_name = any(word[0].isupper() and word not in {"I", *opening} for word in words(question))
+    own = [key for key in terms(question) if key not in _GOING_ON]
+    return not _POINTS_BACK.search(question) and (has_name or (len(own) > 3 and question.isascii()))

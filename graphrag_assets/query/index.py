@@ -139,4 +139,7 @@ class Index:
             self._settings, transport=transport, dialects=self._dialects, on_warning=warnings.append
         )
         allowed = self._filters.units(request.where)
-        return await answer(request, self._reader, self._embedder, client, allowed, on_text, warnings)
+        speakers = self._filters.speakers(request.where)
+        return await answer(
+            request, self._reader, self._embedder, client, allowed, speakers, on_text, warnings
+        )

@@ -1,14 +1,16 @@
-"""A question as it is searched for: its terms, its vector and the entities that it names."""
+"""A question as it is searched for: its terms, its vector, the entities that it names and its scope."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
 from graphrag_assets.llm.openai.connection import Vectors
+from graphrag_assets.search import german
 from graphrag_assets.search.reader import Reader
+from graphrag_assets.search.scope import Scope, read_scope
 from graphrag_assets.text.terms import fold, is_unspaced, term, terms, words
 
-_LONGEST_NAME, _MOST_WORDS, _MOST_NAMES = 16, 400, 16
+_LONGEST_NAME, _MOST_WORDS, _MOST_NAMES, _MOST_GERMAN = 16, 400, 16, 24
 SURE = 0.5
 """From this sureness on, words are taken for a name."""
 
@@ -30,6 +32,10 @@ class Question:
     """Each with its rarity."""
     vector: Vectors
     names: list[Name]
+    scope: Scope
+    is_german: bool
+    related: dict[str, list[str]]
+    """For a term, the index's terms for other forms of its word, and for the parts of a compound."""
 
     @cached_property
     def named(self) -> dict[int, float]:
@@ -39,14 +45,34 @@ class Question:
 
 
 def read_question(text: str, vector: Vectors, reader: Reader) -> Question:
-    rarity = reader.unit_terms.rarity(terms(text))
+    scope, is_german = read_scope(text, reader), german.is_german(text)
+    subject, related = scope.subject, {}
+    if is_german:
+        written = [word for word in words(subject) if word.lower() not in german.FUNCTION_WORDS]
+        subject = " ".join(written)
+        related = {term(word): _related(word, reader) for word in written[:_MOST_GERMAN] if word.isalpha()}
+    rarity = reader.unit_terms.rarity(terms(subject))
     # A pair of characters that no document holds most likely spans two words.
     kept = {
         key: rarity[key]
         for key, owner in zip(rarity, reader.unit_terms.find(rarity), strict=True)
         if owner >= 0 or len(key) == 1 or not is_unspaced(key)
     }
-    return Question(text, kept, vector, _names(text, reader))
+    # German gives every noun a capital.
+    names = _names(scope.subject.lower() if is_german else scope.subject, reader)
+    return Question(text, kept, vector, names, scope, is_german, related)
+
+
+def _related(word: str, reader: Reader) -> list[str]:
+    def known(form: str) -> set[str]:
+        keys = list(german.forms(form))
+        return {key for key, owner in zip(keys, reader.unit_terms.find(keys), strict=True) if owner >= 0}
+
+    found = known(word)
+    if not found:
+        halves = [(known(first), known(second)) for first, second in german.parts(word)]
+        found = next((first | second for first, second in halves if first and second), set())
+    return sorted(found - {term(word)})
 
 
 def _names(text: str, reader: Reader) -> list[Name]:

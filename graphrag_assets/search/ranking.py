@@ -10,15 +10,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from graphrag_assets.search.chronology import newest_rivals, one_for_each_period
 from graphrag_assets.search.question import SURE, Question
 from graphrag_assets.search.reader import Reader, Scores, best
 from graphrag_assets.search.signals import CANDIDATES, Mask, Signals, Step
+from graphrag_assets.search.timeline import timeline
 
 # What a signal adds to the log-odds. Words and meaning make half of `hybrid` each, so the three grounds for
 # a start count alike. A link to a document about a thing counts double one to a mention of it.
 START = {"hybrid": 8, "subject": 4}
 LINK = {"entity": 2, "words": 2, "subject": 4}
 GAIN = {"rest_of_words": 2, "rest_of_meaning": 2, "hybrid": 2}
+ELSEWHERE = 10
+"""What the penalty for lying outside the question's period, document or speaker takes from the log-odds."""
 STOP = 6
 """The log-odds of ending a path: a step is as likely as that with one full link and two full gains."""
 STARTS, SECOND_STEPS = 5, 3
@@ -30,6 +34,8 @@ class Hit:
     score: float
     via: tuple[int, ...] = ()
     """Entity rows, from the question outwards."""
+    copies: tuple[int, ...] = ()
+    """The other text units with the same text."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +54,10 @@ class Path:
 def rank_plainly(question: Question, reader: Reader, count: int, allowed: Mask | None = None) -> list[Hit]:
     """BM25 and embeddings alone."""
     signals = Signals(question, reader, allowed)
-    scores = np.where(signals.allowed, signals.hybrid, -1)
-    return [Hit(unit, float(scores[unit])) for unit in best(scores, count).tolist() if scores[unit] >= 0]
+    most = signals.penalty.max(initial=0)
+    scores = (signals.matches + most) / (1 + most)
+    units = _ordered(question, reader, signals, scores, count)
+    return [Hit(unit, float(scores[unit]), (), signals.copies_of(unit)) for unit in units]
 
 
 def rank(question: Question, reader: Reader, count: int, allowed: Mask | None = None) -> list[Hit]:
@@ -57,8 +65,23 @@ def rank(question: Question, reader: Reader, count: int, allowed: Mask | None = 
     scores = walk.starts.copy()
     for path in walk.paths:
         scores[path.step.units] += (1 - scores[path.step.units]) * path.onward
-    scores[~walk.signals.allowed] = -1
-    return [Hit(u, float(scores[u]), walk.via(u)) for u in best(scores, count).tolist() if scores[u] >= 0]
+    units = _ordered(question, reader, walk.signals, scores, count)
+    return [Hit(unit, float(scores[unit]), walk.via(unit), walk.signals.copies_of(unit)) for unit in units]
+
+
+def _ordered(question: Question, reader: Reader, signals: Signals, scores: Scores, count: int) -> list[int]:
+    """The best first, unless the question is about time and its best match has one."""
+    units: list[int] = [
+        u for u in best(np.where(signals.allowed, scores, -1), count).tolist() if signals.allowed[u]
+    ]
+    order, times = question.scope.order, timeline(reader).times
+    if not order or not units or not times[units[0]]:
+        return units
+    if order == "latest":
+        first = newest_rivals(signals.evidence() * signals.allowed, times, count)
+    else:
+        first = one_for_each_period(signals.evidence(), times, count)
+    return list(dict.fromkeys([*first.tolist(), *units]))[:count]
 
 
 class Walk:
@@ -66,11 +89,14 @@ class Walk:
         self._question, self._reader = question, reader
         self.signals = signals = Signals(question, reader, allowed)
         odds = np.where(signals.allowed, np.exp(_weighed(signals.start(), START)), 0.0)
+        self._outside = outside = np.exp(-ELSEWHERE * signals.penalty)
+        odds *= outside
         self.starts = _contest(odds)
         # Each name wants a text unit of its own, so that one with many cannot crowd out the others.
         for name in question.names:
             units = signals.holders(name)
-            self.starts[units] = np.maximum(self.starts[units], name.sureness * _contest(odds[units]))
+            own = name.sureness * _contest(odds[units]) * outside[units]
+            self.starts[units] = np.maximum(self.starts[units], own)
         self.paths = [
             self._path((unit,), self.starts[unit], self._named_in(unit))
             for unit in best(self.starts, STARTS).tolist()
@@ -95,6 +121,7 @@ class Walk:
         # However well a text unit fits the rest of the question, it is no step without a link.
         linked = np.max(list(step.links.values()), axis=0)
         odds = linked * np.exp(_weighed(step.links, LINK) + _weighed(step.gains, GAIN) - STOP)
+        odds *= self._outside[step.units]
         return Path(units, via, step, chance * odds / (1 + odds.sum()))
 
     def _named_in(self, unit: int) -> tuple[int, ...]:

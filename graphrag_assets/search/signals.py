@@ -6,15 +6,18 @@ Every signal lies between 0 and 1, whatever the corpus's size and the embedder's
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from graphrag_assets.search.copies import copies
+from graphrag_assets.search.derived import Mask as Mask
 from graphrag_assets.search.question import Name, Question
 from graphrag_assets.search.reader import Reader, Rows, Scores, best
+from graphrag_assets.search.timeline import timeline
 
-Mask = NDArray[np.bool_]
 CANDIDATES = 64
 # An entity or a word in more text units than this links nothing in particular.
 _COMMON_ENTITY, _COMMON_WORD = 2000, 300
@@ -40,8 +43,8 @@ class Signals:
         self._question, self._reader = question, reader
         self._count = len(reader.unit_documents)
         self._rarest = np.log(self._count + 2)
-        self.allowed = np.ones(self._count, bool) if allowed is None else allowed
-        owners = reader.unit_terms.find(question.terms)
+        self.allowed = self._filtered = np.ones(self._count, bool) if allowed is None else allowed
+        owners = reader.unit_terms.find(dict.fromkeys(chain(question.terms, *question.related.values())))
         self._terms = owners[owners >= 0]
         self._named = np.zeros(reader.names.count, np.float32)
         self._named[list(question.named)] = list(question.named.values())
@@ -51,6 +54,24 @@ class Signals:
         self.meaning = _scaled(np.maximum(above, 0) * self.allowed)
         # A text unit whose embedding failed is judged by its words alone.
         self.hybrid = np.where(similarity == 0, self.words, (self.words + self.meaning) / 2)
+        self.penalty = question.scope.penalty(self._count)
+        self.matches = np.where(self.allowed, self.hybrid - self.penalty, -np.inf)
+        """Within the scope, this is `hybrid`."""
+        preference = self.matches
+        if question.scope.order == "latest":
+            preference = timeline(reader).times.astype(np.float64)
+        self.allowed = self.allowed.copy()
+        self.allowed[copies(reader).spare(preference, self._filtered)] = False
+
+    def copies_of(self, unit: int) -> tuple[int, ...]:
+        return copies(self._reader).of(unit, self._filtered)
+
+    def evidence(self) -> Scores:
+        """How far each text unit in the scope bears on the question, copies included.
+
+        Words suffice, since among a few passages on one subject some must be below the mean in meaning.
+        """
+        return np.maximum(self.hybrid, self.words) * self._filtered * (self.penalty == 0)
 
     def start(self) -> dict[str, Scores]:
         """For every text unit."""
@@ -85,7 +106,7 @@ class Signals:
         linked = sum(links.values()) * self.allowed
         linked[list(path)] = 0
         units = np.flatnonzero(linked)
-        units = units[best((linked + rest + self.hybrid)[units], CANDIDATES)]
+        units = units[best((linked + rest + self.matches)[units], CANDIDATES)]
         asked, here = self._question.vector, reader.unit_vectors[last]
         beyond = reader.unit_vectors[units] @ (asked - (asked @ here) * here)
         gains = {

@@ -1,36 +1,45 @@
 """Answers without a model: the documents' own sentences, and the reports' themes."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from graphrag_assets.query.citations.markdown import plain, quoted
 from graphrag_assets.query.citations.quotes import Quote, weight_of
 from graphrag_assets.query.context import NOT_FOUND, QueryContext
-from graphrag_assets.query.methods.relevance import addressed, subject_terms, unknown_words
+from graphrag_assets.query.methods.excerpt_choice import Match
+from graphrag_assets.query.methods.relevance import Verdict, addressed, caveat, subject_terms, unknown_words
 from graphrag_assets.query.methods.report_choice import by_breadth, relevance
-from graphrag_assets.query.records import Evidence, passage_record, report_record
+from graphrag_assets.query.methods.selection import Selection
+from graphrag_assets.query.records import passage_record, report_record
+from graphrag_assets.query.results import source_line
 from graphrag_assets.search.ranking import Hit, rank
 from graphrag_assets.search.reader import Rows, best
-from graphrag_assets.text.sentences import one_line
+from graphrag_assets.search.timeline import timeline
 from graphrag_assets.text.terms import terms
 
-_PASSAGES, _THEMES, _FINDINGS, _PASSAGES_OF_THEME = 5, 8, 3, 2
+_PASSAGES, _THEMES, _FINDINGS, _PASSAGES_OF_THEME, _COPIES_NAMED = 5, 8, 3, 2, 20
 _WORTH_SHOWING = 0.5
 """A quote or a theme is shown if it matches the question at least this well, as a share of the best one."""
-_MARKUP = re.compile(r"[\\`*_\[\]<>|~]|&(?=#?\w+;)|^[#+-]|(?<=^\d)[.)]|#$")
-
-
-def plain(text: str) -> str:
-    """Text that Markdown shows as it is."""
-    return _MARKUP.sub(r"\\\g<0>", one_line(text))
+_CONTENT = {
+    None: "the sentences that best match the question",
+    "over time": "the sentences that best match the question in each period, the earliest first",
+    "latest": "the sentences that best match the question, the latest first",
+}
 
 
 def quote_passages(context: QueryContext, hits: Sequence[Hit]) -> None:
-    hits = hits[:_PASSAGES]
-    if _opens(context, "the sentences that best match the question", [hit.unit for hit in hits]):
+    selection, scope = Selection(context, hits), context.question.scope
+    if scope.speakers and hits and not selection.matches:
+        context.extractive = True
+        context.say(
+            f"{_names(scope.speakers)} said nothing on this in the documents."
+            "\n\n*Extractive search: none of their words match enough of the question.*"
+        )
+    elif _opens(context, _CONTENT[selection.order], selection):
         context.say("\n")
-        _quote_best(context, hits)
+        for match in selection.matches:
+            _show(context, selection, match)
 
 
 def list_themes(context: QueryContext, rows: Rows) -> list[int]:
@@ -57,100 +66,102 @@ def follow_themes(context: QueryContext, rows: Rows) -> None:
     """The passages for the question, then each near theme with the best passages among its own."""
     reader, question = context.reader, context.question
     hits = rank(question, reader, _PASSAGES)
-    if not _opens(
-        context, "the best passages, then the nearest themes and passages of theirs", [h.unit for h in hits]
-    ):
-        return
+    if question.scope.speakers or question.scope.masks or question.scope.order:
+        # A theme blends speakers and periods.
+        return quote_passages(context, hits)
+    selection = Selection(context, hits)
+    if not _opens(context, "the best passages, then the nearest themes and passages of theirs", selection):
+        return None
     unread, least = np.ones(len(reader.unit_documents), bool), 0.0
     if subject_terms(question) or not len(rows):
         context.say("\n")
-        least = _quote_best(context, hits[:3])
-        unread[[hit.unit for hit in hits[:3]]] = False
+        for match in selection.matches:
+            _show(context, selection, match)
+            unread[match.excerpt.unit], least = False, max(least, _WORTH_SHOWING * match.share)
     relevant = relevance(question, reader)[rows]
     near = rows[relevant >= _WORTH_SHOWING * relevant.max(initial=0)]
     for place, row in enumerate(_distinct(context, near), 1):
         _theme(context, place, row, 1)
         own = np.zeros_like(unread)
         own[reader.entity_units.gather(reader.entity_rows(reader.reports["entity_ids"][row]))[1]] = True
-        found = rank(question, reader, _PASSAGES_OF_THEME, own & unread)
-        unread[[hit.unit for hit in found]] = False
-        for hit, quote in _quotes(context, found, reader.reports["title"][row]):
-            if _match(context, quote) >= least:
-                _show(context, hit, quote)
+        for hit in rank(question, reader, _PASSAGES_OF_THEME, own & unread):
+            unread[hit.unit] = False
+            for match in selection.matcher.best({hit.unit: 1.0}, 1, [reader.reports["title"][row]]):
+                if match.share >= least:
+                    _show(context, selection, match)
+    return None
 
 
-def _opens(context: QueryContext, content: str, units: Sequence[int] | None = None) -> bool:
+def _opens(context: QueryContext, content: str, selection: Selection | None = None) -> bool:
     """Say what kind of answer follows, or that there is none."""
     context.extractive = True
     question, reader = context.question, context.reader
-    unknown = ", ".join(map(plain, unknown_words(question, reader)[:8]))
+    verdict: Verdict = selection.verdict if selection else addressed(question, reader)
+    units = [match.excerpt.unit for match in selection.matches] if selection else []
+    unknown = ", ".join(map(plain, unknown_words(question, reader, units)[:8]))
     missing = f" No document mentions: {unknown}." if unknown else ""
-    verdict = "no" if units == [] else addressed(question, reader, units)
+    if verdict == "no":
+        context.say(
+            f"{NOT_FOUND}{missing}\n\n*Extractive search: no passage matches enough of the question.*"
+        )
+        return False
+    if elsewhere := caveat(question, reader, units):
+        context.say(f"{plain(elsewhere)}\n\n")
     if verdict == "yes":
         context.say(f"*Extractive answer, not written by a model: {content}.{missing}*")
-    elif verdict == "perhaps":
+    else:
         context.say(
             f"The documents may not answer this question: they match only part of it.{missing}"
             f"\n\n*Extractive search, not written by a model: {content}.*"
         )
-    else:
-        context.say(
-            f"{NOT_FOUND}{missing}\n\n*Extractive search: no passage matches enough of the question.*"
-        )
-    return verdict != "no"
+    return True
 
 
-def _quote_best(context: QueryContext, hits: Sequence[Hit]) -> float:
-    """Show the quotes that match well, or that the walk led to. Gives the least match worth showing."""
-    found = [(hit, quote, _match(context, quote)) for hit, quote in _quotes(context, hits)]
-    most = max((match for *_, match in found), default=0)
-    # Once a quote holds the whole question, it goes first and there is nothing left to follow.
-    for hit, quote, match in sorted(found, key=lambda each: each[2] < 1):
-        is_lead = most < 1 and (hit is hits[0] or len(hit.via) > 1) and hit.score >= 0.1 * hits[0].score
-        if is_lead or match >= _WORTH_SHOWING * most:
-            _show(context, hit, quote)
-    return _WORTH_SHOWING * most
+def _names(speakers: Sequence[str]) -> str:
+    """Each once, though a transcript may write one in capitals."""
+    return plain(" and ".join(dict.fromkeys(name.title() if name.isupper() else name for name in speakers)))
 
 
-def _quotes(context: QueryContext, hits: Sequence[Hit], theme: str = "") -> Iterator[tuple[Hit, Quote]]:
-    """Each passage's sentences on the question, and on the entities by which the walk came and went on."""
-    reader = context.reader
-    for hit in hits:
-        onward = [other.via[-1] for other in hits if other.via and other.via[:-1] == hit.via]
-        names = [reader.entity_titles[entity] for entity in (*hit.via[-1:], *onward[:1])]
-        wanted = reader.unit_terms.rarity(terms(" ".join([theme, *names])))
-        wanted = {key: rarity / 4 for key, rarity in wanted.items()} | subject_terms(context.question)
-        # The title's words are true of the whole passage, so they count less towards picking a sentence.
-        title = reader.document_of(hit.unit)["title"] or ""
-        wanted |= {key: wanted[key] / 4 for key in terms(title) if key in wanted}
-        if quote := context.sources.quoter.best_sentences(Evidence(np.array([hit.unit])), wanted):
-            yield hit, quote
-
-
-def _match(context: QueryContext, quote: Quote) -> float:
-    """The share of the question that a quote and its document's title hold."""
-    subject, title = subject_terms(context.question), context.reader.document_of(quote.unit)["title"] or ""
-    held = frozenset(terms(f"{title} {context.sources.quoter.text(quote)}"))
-    return weight_of(held, subject) / sum(subject.values()) if subject else 1
-
-
-def _show(context: QueryContext, hit: Hit, quote: Quote) -> None:
-    if not _is_new(context, quote):
+def _show(context: QueryContext, selection: Selection, match: Match) -> None:
+    excerpt, reader, sources = match.excerpt, context.reader, context.sources
+    quotes = [Quote(excerpt.unit, *span) for span in (excerpt.shown, excerpt.lead) if span]
+    if not selection.order and not _is_new(context, quotes[0]):
         return
-    reader, document = context.reader, context.reader.document_of(hit.unit)
-    context.context.append(passage_record(hit.unit, reader))
-    label = [f"**{plain(document['title'] or document['id'])}**"] if reader.documents.height > 1 else []
+    context.context.append(passage_record(excerpt.unit, reader))
+    marks = [sources.mark(quote) for quote in quotes]
+    cited = next(citation for citation in sources.citations if f"[{citation.number}]" == marks[0])
+    label = f"**{plain(source_line(cited))}**"
+    if notes := "; ".join(_notes(context, selection, excerpt.unit)):
+        label += f" ({plain(notes)})"
+    said = _quoted(context, quotes[0])
+    if excerpt.lead or excerpt.header:
+        said = quoted("\n".join(filter(None, (excerpt.header, *map(sources.quoter.text, quotes[::-1])))))
+    if "\n" in said:
+        context.say(f"\n- {label} {''.join(marks)}:\n\n{said}\n")
+    else:
+        context.say(f"\n- {label}: {said} {''.join(marks)}")
+
+
+def _notes(context: QueryContext, selection: Selection, unit: int) -> Iterator[str]:
+    """Its period, the way that led to it, and its copies."""
+    reader = context.reader
+    if period := timeline(reader).label(unit):
+        yield period
+    via = next((hit.via for hit in selection.hits if hit.unit == unit), ())
     # A passage that names the question's entity needs no explaining.
-    if len(hit.via) > 1 and hit.via[0] not in reader.unit_entities[hit.unit][0]:
-        label.append(f"(via {plain(' → '.join(reader.entity_titles[entity] for entity in hit.via))})")
-    source = f"{' '.join(label)}: " if label else ""
-    context.say(f"\n- {source}{_quoted(context, quote)} {context.sources.mark(quote)}")
+    if len(via) > 1 and via[0] not in reader.unit_entities[unit][0]:
+        yield f"via {' → '.join(reader.entity_titles[entity] for entity in via)}"
+    rows = dict.fromkeys(reader.unit_documents[[unit, *selection.signals.copies_of(unit)]].tolist())
+    if selection.order != "over time" and (others := list(rows)[1:]):
+        more = f" and {len(others) - _COPIES_NAMED:,} more" if len(others) > _COPIES_NAMED else ""
+        yield f"also in {', '.join(sorted(reader.documents['id'].gather(others))[:_COPIES_NAMED])}{more}"
 
 
 def _quoted(context: QueryContext, quote: Quote) -> str:
-    text = context.sources.quoter.text(quote)
-    following = context.reader.units["text"][quote.unit][quote.end :].lstrip()
-    return f"“{plain(text)}{' …' if following[:1].islower() and text[-1] not in '.!?' else ''}”"
+    text, whole = context.sources.quoter.text(quote), context.reader.units["text"][quote.unit]
+    said = quoted(text)
+    is_cut = whole[quote.end :].lstrip()[:1].islower() and text[-1] not in ".!?" and "\n" not in said
+    return f"{said[:-1]} …”" if is_cut else said
 
 
 def _theme(context: QueryContext, place: int, row: int, most: int) -> None:
@@ -164,7 +175,8 @@ def _theme(context: QueryContext, place: int, row: int, most: int) -> None:
     for evidence in sorted((e for e in matches if matches[e] >= least), key=lambda e: -matches[e]):
         if most and (quote := sources.quoter.locate(evidence, wanted)) and _is_new(context, quote):
             told = plain(evidence.says) if report["model"] else _quoted(context, quote)
-            context.say(f"\n- {told} {sources.mark(quote)}")
+            mark = sources.mark(quote)
+            context.say(f"\n- {mark}:\n\n{told}\n" if "\n" in told else f"\n- {told} {mark}")
             most -= 1
 
 

@@ -1,0 +1,123 @@
+"""The excerpts that make an answer without a model: for a subject, a speaker, or each period in turn."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from graphrag_assets.query.context import QueryContext
+from graphrag_assets.query.methods.excerpt_choice import Match, Matcher
+from graphrag_assets.query.methods.relevance import Verdict, addressed
+from graphrag_assets.search.chronology import one_for_each_period
+from graphrag_assets.search.derived import Mask
+from graphrag_assets.search.ranking import Hit
+from graphrag_assets.search.reader import Scores, best
+from graphrag_assets.search.signals import Signals
+from graphrag_assets.search.timeline import timeline
+
+_PASSAGES, _COMPARED, _SHOWN = 8, 20, 4
+_PERIODS, _PASSAGES_OF_PERIOD, _COMPARED_IN_PERIOD = 24, 4, 4
+_NEARLY, _RIVAL = 0.75, 0.55
+"""The share of the best score that is worth showing: beside the best, and for another period."""
+_BEARS, _CLOSE = 0.45, 0.5
+"""An excerpt bears on the question if it holds this share of it, or is this similar in meaning."""
+_PARAPHRASE = 0.65
+
+
+class Selection:
+    def __init__(self, context: QueryContext, hits: Sequence[Hit]) -> None:
+        self.hits = hits
+        self._question, self._reader = question, reader = context.question, context.reader
+        # A hosted embedder would charge for each sentence, and the local one reads only English.
+        by_meaning = not context.client.settings.embedding_model and not question.is_german
+        self.matcher = Matcher(question, reader, by_meaning=by_meaning and question.text[:1].isascii())
+        self.signals = Signals(question, reader, context.allowed)
+        self.order = question.scope.order if hits and timeline(reader).times[hits[0].unit] else None
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """Whether the documents answer the question."""
+        if not self.matches:
+            return "no"
+        units = [hit.unit for hit in self.hits[:5]] + [match.excerpt.unit for match in self.matches]
+        verdict = addressed(self._question, self._reader, units)
+        return "perhaps" if verdict == "no" and self.matches[0].meaning >= _PARAPHRASE else verdict
+
+    @cached_property
+    def matches(self) -> list[Match]:
+        """In the order in which they are shown."""
+        scope = self._question.scope
+        if self.order and (found := self._by_period()):
+            return found
+        inside = self._among(self.signals.allowed & (self.signals.penalty == 0))
+        if scope.masks and not any(map(bears, inside)):
+            anywhere = (
+                self.signals.allowed if scope.in_turns is None else self.signals.allowed & scope.in_turns
+            )
+            outside = [match for match in self._among(anywhere) if bears(match)]
+            return outside or ([] if scope.speakers else inside)
+        if scope.speakers:
+            return [match for match in inside if bears(match)]
+        return inside + self._leads(inside)
+
+    def _among(self, allowed: Mask) -> list[Match]:
+        fits = self.signals.hybrid
+        units = [hit.unit for hit in self.hits[:5] if allowed[hit.unit]]
+        units += [unit for unit in best(np.where(allowed, fits, -1), _PASSAGES).tolist() if allowed[unit]]
+        found = self.matcher.best({unit: float(fits[unit]) for unit in units}, _COMPARED)
+        good = (match for match in found if match.score >= _NEARLY * found[0].score)
+        return [match for match, _ in zip(self._distinct(good), range(_SHOWN), strict=False)]
+
+    def _leads(self, found: Sequence[Match]) -> list[Match]:
+        """Unless one excerpt holds the whole question: one from each passage that the walk went through."""
+        if any(match.share >= 1 for match in found) or self._question.scope.masks:
+            return []
+        hits, leads = self.hits[:5], []
+        for hit in hits:
+            is_lead = (hit is hits[0] or len(hit.via) > 1) and hit.score >= 0.1 * hits[0].score
+            if is_lead and all(match.excerpt.unit != hit.unit for match in found):
+                onward = [other.via[-1] for other in hits if other.via and other.via[:-1] == hit.via]
+                names = [self._reader.entity_titles[entity] for entity in (*hit.via[-1:], *onward[:1])]
+                leads += self.matcher.best({hit.unit: 1.0}, 1, names)
+        return leads
+
+    def _by_period(self) -> list[Match]:
+        times, evidence = timeline(self._reader).times, self.signals.evidence()
+        is_latest = self._question.scope.order == "latest"
+        evidence = evidence * (self.signals.allowed if is_latest else 1)
+        found = []
+        for time in self._times(evidence, is_latest):
+            own = evidence * (times == time)
+            passages = {u: float(own[u]) for u in best(own, _PASSAGES_OF_PERIOD).tolist() if own[u] > 0}
+            found += self.matcher.best(passages, _COMPARED_IN_PERIOD)[:1]
+        most = max((match.score for match in found), default=0)
+        kept = [match for match in found if match.score >= _RIVAL * most and match.share > 0]
+        kept = [match for match in kept if bears(match)] if self._question.scope.speakers else kept
+        return kept[:_SHOWN] if is_latest else kept
+
+    def _times(self, evidence: Scores, is_latest: bool) -> list[int]:
+        times = timeline(self._reader).times
+        if is_latest:
+            units = [*best(evidence, 4 * _PASSAGES).tolist(), *(hit.unit for hit in self.hits)]
+            return sorted({int(times[unit]) for unit in units} - {0}, reverse=True)[:_PERIODS]
+        return times[one_for_each_period(evidence, times, _PERIODS)].tolist()
+
+    def _distinct(self, matches: Iterator[Match]) -> Iterator[Match]:
+        shown: list[tuple[Match, str]] = []
+        for match in matches:
+            unit, (start, end) = match.excerpt.unit, match.excerpt.shown
+            text = self._reader.units["text"][unit][start:end]
+            if not any(
+                text in other or other in text or _overlap(match, earlier) for earlier, other in shown
+            ):
+                shown.append((match, text))
+                yield match
+
+
+def bears(match: Match) -> bool:
+    return match.share >= _BEARS or match.meaning >= _CLOSE
+
+
+def _overlap(one: Match, other: Match) -> bool:
+    (start, end), (first, last) = one.excerpt.shown, other.excerpt.shown
+    return one.excerpt.unit == other.excerpt.unit and start < last and first < end

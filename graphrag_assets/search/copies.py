@@ -1,0 +1,35 @@
+"""Text units with the same text, which count once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from graphrag_assets.search.derived import Mask, per_reader
+from graphrag_assets.search.reader import Reader, Rows, Scores
+
+
+@dataclass(frozen=True)
+class Copies:
+    units: Rows
+    """Those that have a copy."""
+    groups: Rows
+    """For each of them, a number that its copies share."""
+
+    def spare(self, scores: Scores, allowed: Mask) -> Rows:
+        """All but the best allowed one of each group."""
+        units, groups = self.units[allowed[self.units]], self.groups[allowed[self.units]]
+        order = np.lexsort((units, -scores[units], groups))
+        return units[order][1:][groups[order][1:] == groups[order][:-1]]
+
+    def of(self, unit: int, allowed: Mask) -> tuple[int, ...]:
+        same = self.units[np.isin(self.groups, self.groups[self.units == unit])]
+        return tuple(same[allowed[same] & (same != unit)].tolist())
+
+
+@per_reader
+def copies(reader: Reader) -> Copies:
+    # The same words from another speaker, or under another header, say something else.
+    said = pl.struct(pl.col("text").str.strip_chars(), "speaker", "table_header").hash()
+    repeated = reader.units.select(group=said).with_row_index("unit").filter(pl.col("group").is_duplicated())
+    return Copies(repeated["unit"].to_numpy(), repeated["group"].to_numpy())

@@ -260,8 +260,8 @@ EMBEDDINGS = Table(
 )
 SEARCH_INDEX = Table(
     "search_index",
-    "One row per file of the search index, whose arrays queries map into memory.",
-    [Column("file", TEXT, "The file's name."), Column("bytes", INT, "Its size.")],
+    "One row per segment of the search index: the terms and names of one shard.",
+    [Column("file", TEXT, "Its kind and a hash of its content."), Column("bytes", INT, "Its size.")],
     key=["file"],
 )
 STATISTICS = Table(

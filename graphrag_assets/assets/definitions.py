@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, TypedDict
 
 import dagster as dg
 
@@ -38,7 +38,17 @@ def asset_definitions(names: Names, resources: Mapping[str, object], watched: bo
     return dg.Definitions(assets, jobs=[job], resources={names.of(key): named[key] for key in named})
 
 
-def _declaration(asset: str, names: Names) -> dict[str, Any]:
+class _Declaration(TypedDict):
+    key: dg.AssetKey
+    deps: list[dg.AssetKey]
+    op_tags: dict[str, str]
+    group_name: str
+    partitions_def: dg.DynamicPartitionsDefinition
+    io_manager_key: str
+    required_resource_keys: set[str]
+
+
+def _declaration(asset: str, names: Names) -> _Declaration:
     return {
         "key": names.key(asset),
         # Edges give the order alone. A stage finds its inputs in the store, and reads only what it needs.

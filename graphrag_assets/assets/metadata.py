@@ -72,7 +72,7 @@ def snapshot_metadata(manifest: Manifest, build: Build, key: ResourceKey) -> dic
         "discards": sum(output.discards for output in manifest.outputs.values()),
         **_left_out_metadata(list(manifest.outputs.values()), build, key),
         **_changes_metadata(manifest.outputs[DOCUMENTS.name], build),
-        "catalog": dg.MetadataValue.path(build.store.catalog),
+        "catalog": dg.MetadataValue.path(build.store.catalog_hint),
     }
 
 
@@ -116,7 +116,8 @@ def _changed_ids(last: Output | None, documents: Output, build: Build) -> dict[s
     new = build.collection.stored(documents)
     if last is None:
         return {"added": new.read(["id"])["id"].sort().to_list()}
-    old, ids = build.collection.stored(last), defaultdict(list)
+    old = build.collection.stored(last)
+    ids: dict[str, list[str]] = defaultdict(list)
     names = {*old.names, *new.names}
     for prefix in names:
         if any(prefix[:length] in names for length in range(len(prefix))):
@@ -165,7 +166,7 @@ def output_metadata(output: Output, build: Build, key: ResourceKey) -> dict[str,
     fresh = _new_parts(output, output.asset, build)
     metadata: dict[str, Any] = {
         "dagster/row_count": output.rows,
-        "path": dg.MetadataValue.path(build.collection.folder / "parts" / output.asset),
+        "path": dg.MetadataValue.path(f"{build.collection.location}/parts/{output.asset}"),
         "failures": output.failures,
         **_left_out_metadata([output], build, key),
         "discards": output.discards,

@@ -28,7 +28,7 @@ def print_summary(summary: dict[str, Any], build: Build, snapshot: Snapshot, std
         "Alone": f"{counted(summary['entities_alone'], 'entity')} with no relationship, so in no community",
         "Method": method + (f"; embeddings: {usage_line(usage)}" if usage.calls and not model else ""),
         "Left out": f"{counted(summary['failures'], 'failure')}, {counted(summary['discards'], 'discard')}",
-        "Catalog": build.store.catalog,
+        "Catalog": build.store.catalog_hint,
     }
     for label, text in lines.items():
         say(f"  {label:<10} {text}", stderr)

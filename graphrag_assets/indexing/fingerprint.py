@@ -7,11 +7,10 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-import graphrag_assets
 from graphrag_assets.store.files import file_digest
 from graphrag_assets.tables import content_id
 
-_ROOT, _PACKAGE = Path(graphrag_assets.__file__).parent, graphrag_assets.__name__
+_ROOT, _PACKAGE = Path(__file__).parents[1], __name__.partition(".")[0]
 _IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
 # These carry a stage's work, and have no say in its result. Settings and replies are hashed as values.
 _PLUMBING = re.compile(

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.ingest import documents
 from tests.fake_replies import jobs, tagged
 from tests.graph.test_summaries import notes_on
 from tests.project import MODEL_FLAGS, Project
@@ -36,7 +37,8 @@ def apply(files, action, number, seed):
 @pytest.mark.parametrize("method", [{"claims": True}, {"model": ""}], ids=["model", "local"])
 @settings(max_examples=5)
 @given(st.lists(st.lists(STEP, min_size=1, max_size=4), min_size=2, max_size=3))
-def test_any_sequence_of_changes_ends_where_a_fresh_build_does(server, method, rounds):
+def test_any_sequence_of_changes_ends_where_a_fresh_build_does(server, monkeypatch, method, rounds):
+    monkeypatch.setattr(documents, "MOST_BYTES", 900)
     chosen = method | {"chunk_size": 90, "allow_removals": True}
     with tempfile.TemporaryDirectory() as folder:
         updated, files = Project(Path(folder, "updated")), {}
@@ -48,6 +50,9 @@ def test_any_sequence_of_changes_ends_where_a_fresh_build_does(server, method, r
         fresh = Project(Path(folder, "fresh"))
         fresh.ask_model(source=updated.source, **chosen)
         assert updated.graph() == fresh.graph()
+        for table in ("documents", "text_units", "mentions"):
+            one, other = (project.store.snapshot("default").stored(table) for project in (updated, fresh))
+            assert (one.names, one.parts) == (other.names, other.parts)
 
 
 def test_an_edit_of_the_same_size_and_time_is_followed(project, server):

@@ -38,7 +38,8 @@ def apply(files, action, number, seed):
 @settings(max_examples=5)
 @given(st.lists(st.lists(STEP, min_size=1, max_size=4), min_size=2, max_size=3))
 def test_any_sequence_of_changes_ends_where_a_fresh_build_does(server, monkeypatch, method, rounds):
-    monkeypatch.setattr(documents, "MOST_BYTES", 900)
+    if method.get("claims"):  # With the local embedder, many shards would make this slow.
+        monkeypatch.setattr(documents, "MOST_BYTES", 900)
     chosen = method | {"chunk_size": 90, "allow_removals": True}
     with tempfile.TemporaryDirectory() as folder:
         updated, files = Project(Path(folder, "updated")), {}

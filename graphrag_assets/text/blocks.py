@@ -22,21 +22,18 @@ _ATX = r"\#{1,6}[ \t]+\S"
 _OTHER_BLOCK = rf"[ \t\f]*+(?:`{{3,}}+[^`\n]*$|\|.*\|)|\f* {{0,3}}{_ATX}|{_ROW}\n{_TABLE_RULE}"
 _NEXT_LINE = rf"\n(?!{_OTHER_BLOCK})[^\S\n]*+\S.*"
 _OPENING = re.compile(_FRONT_MATTER, re.MULTILINE)
-# Each is tried at a block's first character.
-_KINDS: list[tuple[Kind, re.Pattern[str]]] = [
-    (kind, re.compile(pattern, re.MULTILINE))
-    for kind, pattern in (
-        ("heading", rf"{_ATX}.*|(?P<rule>{_RULE})\n *\w.{{0,150}}\n(?P=rule)$"),
-        ("code", rf"(?={_FENCE})(?P<fence>`++|~++).*(?:\n(?![ \t]*(?P=fence)[`~]*[ \t\r]*$).*)*+(?:\n.*)?"),
-        ("table", rf"{_ROW}\n{_TABLE_RULE}(?:\n{_ROW})*+|\|.*\|.*(?:\n[ \t]*\|.*)*+"),
-        ("heading", rf"(?![-*+•] |{_RULE}).{{1,150}}\n{_RULE}"),
-        (
-            "list",
-            rf"{_MARKER}.*(?:{_NEXT_LINE}|(?:\n[ \t\r]*+(?=\n))++(?=\n(?:[ \t]|{_MARKER})){_NEXT_LINE})*+",
-        ),
-        ("paragraph", rf".+(?:\n(?!{_OTHER_BLOCK}|[ \t]*(?:[-*+•]|1[.)]|\(?a\))[ \t]+\S)[^\S\n]*+\S.*)*+"),
-    )
+_LIST_GOES_ON = rf"(?:\n[ \t\r]*+(?=\n))++(?=\n(?:[ \t]|{_MARKER}))"
+_FIRST_ITEM = r"[ \t]*(?:[-*+•]|1[.)]|\(?a\))[ \t]+\S"
+# Each is tried in turn at a block's first character.
+_PATTERNS: list[tuple[Kind, str]] = [
+    ("heading", rf"{_ATX}.*|(?P<rule>{_RULE})\n *\w.{{0,150}}\n(?P=rule)$"),
+    ("code", rf"(?={_FENCE})(?P<fence>`++|~++).*(?:\n(?![ \t]*(?P=fence)[`~]*[ \t\r]*$).*)*+(?:\n.*)?"),
+    ("table", rf"{_ROW}\n{_TABLE_RULE}(?:\n{_ROW})*+|\|.*\|.*(?:\n[ \t]*\|.*)*+"),
+    ("heading", rf"(?![-*+•] |{_RULE}).{{1,150}}\n{_RULE}"),
+    ("list", rf"{_MARKER}.*(?:(?:{_LIST_GOES_ON})?{_NEXT_LINE})*+"),
+    ("paragraph", rf".+(?:(?!\n{_FIRST_ITEM}){_NEXT_LINE})*+"),
 ]
+_KINDS = [(kind, re.compile(pattern, re.MULTILINE)) for kind, pattern in _PATTERNS]
 _INDENTED = re.compile(
     r"(?<=\n)(?: {4}|\t).*+(?:\n(?:[ \t\r]*+\n)*+(?: {4}|\t).*+)*+(?!\n[^\s])", re.MULTILINE
 )

@@ -61,7 +61,7 @@ def _smallest(text: str, outline: Outline) -> Iterator[Uncut]:
 
 def _bonds(text: str, outline: Outline) -> Iterator[Span]:
     """The spans to keep whole if they fit. Where two overlap and do not fit together, the first wins."""
-    for before, block in pairwise([None, *outline.blocks]):
+    for before, block in zip([None, *outline.blocks], outline.blocks, strict=False):
         if block.kind in ("paragraph", "heading"):
             continue
         parts = _parts(text, block)
@@ -74,9 +74,9 @@ def _bonds(text: str, outline: Outline) -> Iterator[Span]:
         yield block.start, block.end
         yield introduction, parts[0][1]
     # From the last, so that of several headings in a row the innermost is the surest to stay with its text.
-    for start, end in sorted(
-        ((lead.start, lead.end) for lead in (*outline.headings, *outline.labels)), reverse=True
-    ):
+    leads = [(heading.start, heading.end) for heading in outline.headings]
+    leads += [(label.start, label.end) for label in outline.labels]
+    for start, end in sorted(leads, reverse=True):
         following = _LINE.search(text, end, end + 100)
         yield start, following.start() + 1 if following else end
 

@@ -58,8 +58,8 @@ _INLINE = regex.compile(rf"{_AFTER_SENTENCE}(?P<name>{_CAPITALS}(?: {_CAPITALS})
 _CAPITAL_AND_COLON = re.compile(r":(?<=[^\W\da-z_]{2}:)")
 # English, German, French, Spanish and Chinese
 _FIRST_PERSON = re.compile(
-    r"\b(?:I(?=['’]| [a-z])|[Ww]e|[Mm]y|[Oo]ur|me|[Tt]hanks?|[Yy]eah|[Hh]ello|Hi|[Ii]ch|[Ww]ir|[Dd]anke|[Jj]e|[Nn]ous|[Mm]erci|"
-    r"[Yy]o|[Gg]racias)\b|[?？我]"
+    r"\b(?:I(?=['’]| [a-z])|[Ww]e|[Mm]y|[Oo]ur|me|[Tt]hanks?|[Yy]eah|[Hh]ello|Hi|"
+    r"[Ii]ch|[Ww]ir|[Dd]anke|[Jj]e|[Nn]ous|[Mm]erci|[Yy]o|[Gg]racias)\b|[?？我]"
 )
 _SENTENCE_END = re.compile(r"[.!?…](?:[\s\"”')<]|$)|[。！？]")
 _SAMPLE, _SAME_WORDS, _LONGEST_LABEL, _FEW = 400, 30, 250, 4

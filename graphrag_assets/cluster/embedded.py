@@ -89,6 +89,8 @@ def _start(scratch: str, options: Mapping[str, Any]) -> None:
             _system_config={
                 "task_events_report_interval_ms": 0,
                 "prestart_worker_first_driver": False,
+                # At Ray's usual priority, workers get next to no time on a busy machine.
+                "worker_niceness": 0,
                 **_PATIENCE,
             },
             **options,

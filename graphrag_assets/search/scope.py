@@ -31,7 +31,7 @@ _CHANGES = re.compile(
 )
 _LATEST = re.compile(
     r"\b(?:(?:right )?now|nowadays|currently|current|today|at present|these days|most recently"
-    r"|(?:latest|newest|most recent)(?: (?:quarter|year|call|report))?"
+    r"|(?:latest|newest|most recent)(?P<period> (?:quarter|call|report))?"
     r"|jetzt|derzeit|zurzeit|aktuell(?:e[nmrs]?)?|heute)\b",
     re.IGNORECASE,
 )
@@ -117,7 +117,12 @@ def _in_time(scope: Scope, text: str, reader: Reader) -> tuple[Scope, list[Span]
         scope = replace(scope, order="over time")
     elif latest and not periods:
         (implied if latest[0].lower() == "current" else spent).append(latest.span())
-        scope = replace(scope, order="latest")
+        is_last = latest["period"] and times.reports.mean() > 0.5
+        scope = (
+            replace(scope, periods=(latest[0],), in_period=times.times == times.times.max())
+            if is_last
+            else replace(scope, order="latest")
+        )
     return scope, spent, implied
 
 

@@ -5,33 +5,26 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+import numpy as np
+
 from graphrag_assets.embeddings.minilm import load_minilm
 from graphrag_assets.query.methods.excerpts import Excerpt, excerpts_of
-from graphrag_assets.query.methods.relevance import held_terms, share, subject_terms
+from graphrag_assets.query.methods.figures import WHOLE, figure_in, reported_fit, wants_figure
+from graphrag_assets.query.methods.relevance import FRAMING, held_terms, share, subject_terms
 from graphrag_assets.search.question import Question
 from graphrag_assets.search.reader import Reader
-from graphrag_assets.text.lexicon import NUMBERS
+from graphrag_assets.search.timeline import timeline
 from graphrag_assets.text.terms import terms
 
 # What a word of the question counts for where it is found, beside one in the excerpt itself.
 _SETTING, _HEADINGS, _NEAR = 0.8, 0.6, 0.4
 # What each of these adds to the share of the question that an excerpt holds.
-_PHRASES, _FIGURE, _PASSAGE, _MEANING = 0.2, 0.15, 0.15, 0.6
-_WANTS_FIGURE = re.compile(
-    r"\b(?:how (?:many|much|long|large|big|high|fast|often|old|far)|when|wann"
-    r"|wie ?(?:viele?|lange|hoch|oft|alt)|what (?:was|were|percent\w*|year|size)"
-    r"|maximum|minimum|limit|quota|number of|rate|price|cost|gr[eo]w(?:th)?)\b",
-    re.IGNORECASE,
+_PHRASES, _FIGURE, _PASSAGE, _MEANING, _HEADLINE = 0.2, 0.2, 0.1, 0.6, 0.2
+_IN_PASSING = 0.15
+"""The weight of a word that an answer takes for granted: "total", or a name that every document has."""
+_OWNER = re.compile(
+    r"\b([A-Z]\w+)['’]s\b|\b(?:did|does|has) ([A-Z]\w+) (?:report|have|make|earn|spend|return)"
 )
-_FIGURES = re.compile(
-    rf"(?<![\w§(])(?<!§ )\d|\b(?:{'|'.join(sorted(NUMBERS - {'one'}))}"
-    r"|zwei|drei|vier|fünf|sechs|sieben|acht|neun|zehn|zwölf)\b"
-)
-_AMOUNT = re.compile(r"[$€£¥]\s?\d|\d\s?(?:%|percent|per cent|[mb]illion|[KMGT]i?B)")
-_ASKS_AHEAD = re.compile(
-    r"\b(?:will|expect\w*|guid\w+|outlook|forecast\w*|anticipat\w+|next)\b", re.IGNORECASE
-)
-_LOOKS_AHEAD = re.compile(r"\b(?:we (?:\w+ ){0,2}(?:expect|anticipate)|should|will)\b", re.IGNORECASE)
 _LINK_TARGET = re.compile(r"(?<=\])\([^()\s]*\)|<a name=[^>]*>|\\(?=\W)")
 _LINK = re.compile(r"\[[^\]]*\]\([^()\s]*\)")
 
@@ -50,26 +43,45 @@ class Matcher:
         self._question, self._reader, self._by_meaning = question, reader, by_meaning
         # A word that is in most passages still tells their sentences apart.
         self._subject = {key: 1 + rarity for key, rarity in subject_terms(question).items()}
-        asked = terms(question.scope.subject)
+        for key in self._subject.keys() & {*WHOLE, *_everywhere(question, reader)}:
+            self._subject[key] *= _IN_PASSING
+        self._stressed = {key for key, weight in self._subject.items() if weight >= 1}
+        asked = [key for key in terms(question.scope.subject) if self._subject.get(key, 1) >= 1]
         self._pairs = {pair for pair in pairwise(asked) if all(key in self._subject for key in pair)}
-        self._wants_figure = bool(_WANTS_FIGURE.search(question.text))
+        self._wants_figure = wants_figure(question.text) or question.scope.order == "over time"
 
     def best(self, passages: Mapping[int, float], count: int, names: Iterable[str] = ()) -> list[Match]:
         """From text units, each with how well it matches. `names` count too, but for less."""
         extra = self._reader.unit_terms.rarity(terms(" ".join(names)))
         found = [match for unit, fit in passages.items() for match in self._matches(unit, fit, extra)]
-        found = sorted(found, key=lambda match: -match.score)[:count]
+        found = sorted(self._with_headline(found), key=lambda match: -match.score)[:count]
         if self._by_meaning and self._subject and len(found) > 1:
             vectors = load_minilm().embed([self._gist(match.excerpt) for match in found])
+            # Sentences on a figure and on its parts mean much the same.
+            weight = _MEANING / 3 if self._wants_figure and self._in_reports(found) else _MEANING
             found = [
-                replace(match, score=match.score + _MEANING * meaning, meaning=meaning)
+                replace(match, score=match.score + weight * meaning, meaning=meaning)
                 for match, meaning in zip(found, (vectors @ self._question.vector).tolist(), strict=True)
             ]
         return sorted(found, key=lambda match: -match.score)
 
+    def _in_reports(self, found: list[Match]) -> bool:
+        return bool(timeline(self._reader).reports[[match.excerpt.unit for match in found]].all())
+
+    def _with_headline(self, found: list[Match]) -> list[Match]:
+        """A report gives the figure for the whole before those for its parts, often in the same words."""
+        reports, starts = timeline(self._reader).reports, self._reader.units["start_char"]
+        most = max((match.score for match in found), default=0)
+        rivals = [m for m in found if reports[m.excerpt.unit] and m.score >= most - _HEADLINE / 2]
+        if not self._wants_figure or not rivals:
+            return found
+        first = min(rivals, key=lambda match: starts[match.excerpt.unit] + match.excerpt.focus[0])
+        return [replace(match, score=match.score + _HEADLINE) if match is first else match for match in found]
+
     def _matches(self, unit: int, fit: float, extra: Mapping[str, float]) -> Iterable[Match]:
         row, speakers = self._reader.units.row(unit, named=True), self._question.scope.speakers
         title = self._reader.document_of(unit)["title"] or ""
+        is_report = bool(timeline(self._reader).reports[unit])
         for excerpt in excerpts_of(unit, row):
             if speakers and excerpt.speaker not in speakers:
                 continue
@@ -86,25 +98,17 @@ class Matcher:
                 for key, fully in held_terms(self._question, _LINK_TARGET.sub("", words)).items():
                     held[key] = max(held.get(key, 0), worth * fully)
             own, covered = terms(text), share(held, self._subject)
-            score = covered + _PASSAGE * fit + self._form(text, own)
+            score = covered + _PASSAGE * fit + covered * self._form(text, own, is_report)
             score += share(dict.fromkeys(own, 1.0), extra) / 4 if extra else 0
             yield Match(excerpt, covered, score * self._substance(written, own, excerpt))
 
-    def _form(self, text: str, own: Sequence[str]) -> float:
+    def _form(self, text: str, own: Sequence[str], is_report: bool) -> float:
         """For the question's words in their order, and for a figure where one is asked for."""
         score = _PHRASES * len(self._pairs.intersection(pairwise(own))) / max(len(self._pairs), 1)
         if self._wants_figure:
-            asked = self._question.terms
-            figures = [
-                found
-                for found in _FIGURES.finditer(text)
-                if not asked.keys() & terms(text[found.start() :].split()[0])
-            ]
-            score += _FIGURE * (bool(figures) + bool(_AMOUNT.search(text))) / 2
-        # In a report on a period, what is expected of the next one is easily taken for its result.
-        if self._question.scope.masks or self._question.scope.order:
-            asks, looks = bool(_ASKS_AHEAD.search(self._question.text)), bool(_LOOKS_AHEAD.search(text))
-            score += _FIGURE * looks * (1 if asks else -1 if self._wants_figure else 0)
+            score += _FIGURE * figure_in(text, self._question.terms)
+        if self._wants_figure and is_report:
+            score += _FIGURE * reported_fit(text, self._question.text, self._stressed)
         return score
 
     def _substance(self, written: str, own: Sequence[str], excerpt: Excerpt) -> float:
@@ -112,10 +116,23 @@ class Matcher:
         opens = excerpt.shown[1] > excerpt.focus[1]
         is_question = written.endswith("?") and not opens and "ask" not in terms(self._question.text)
         is_pointer = sum(map(len, _LINK.findall(written))) > 0.5 * len(written) and "|" not in written
-        news = len(set(own) - self._question.terms.keys())
-        is_bare = news < (1 if excerpt.setting else 3) and not opens and not _FIGURES.search(written)
-        return 0.7 ** (is_question + is_pointer + is_bare) * min(1.0, 40 / max(len(own), 1)) ** 0.15
+        news = len(set(own) - self._question.terms.keys() - FRAMING)
+        is_bare = (
+            news < (1 if excerpt.setting else 3)
+            and not opens
+            and not figure_in(written, self._question.terms)
+        )
+        return 0.65 ** (is_question + is_pointer + is_bare) * min(1.0, 40 / max(len(own), 1)) ** 0.15
 
     def _gist(self, excerpt: Excerpt) -> str:
         text = self._reader.units["text"][excerpt.unit][slice(*excerpt.focus)]
         return _LINK_TARGET.sub("", f"{excerpt.setting} {text}")[:500]
+
+
+def _everywhere(question: Question, reader: Reader) -> Iterable[str]:
+    """Whose figure is asked for, if every document has the name: a company's own reports say "we"."""
+    owners = terms(" ".join(map("".join, _OWNER.findall(question.scope.subject))))
+    for key, owner in zip(owners, reader.unit_terms.find(owners), strict=True):
+        units = reader.unit_terms.lists[owner][0]
+        if len(np.unique(reader.unit_documents[units])) >= max(3, 0.9 * reader.documents.height):
+            yield key

@@ -13,7 +13,7 @@ from graphrag_assets.text.terms import fold, term, terms, words
 
 Verdict = Literal["yes", "perhaps", "no"]
 # Words about the asking, and not about its subject.
-_FRAMING = frozenset(
+FRAMING = frozenset(
     terms(
         """
         appear article big book broad central collection common content corpus cover data dataset describe
@@ -37,7 +37,7 @@ _ENOUGH_IN_GERMAN, _PART_IN_GERMAN = 0.3, 0.2
 
 
 def subject_terms(question: Question) -> dict[str, float]:
-    asking = _FRAMING | question.scope.implied | set(map(term, _MEASURE.findall(question.text)))
+    asking = FRAMING | question.scope.implied | set(map(term, _MEASURE.findall(question.text)))
     return {key: rarity for key, rarity in question.terms.items() if key not in asking}
 
 

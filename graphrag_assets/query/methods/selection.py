@@ -15,12 +15,12 @@ from graphrag_assets.search.reader import Scores, best
 from graphrag_assets.search.signals import Signals
 from graphrag_assets.search.timeline import timeline
 
-_PASSAGES, _COMPARED, _SHOWN = 8, 20, 4
-_PERIODS, _PASSAGES_OF_PERIOD, _COMPARED_IN_PERIOD = 24, 4, 4
-_NEARLY, _RIVAL = 0.75, 0.55
+_PASSAGES, _PASSAGES_IN_SCOPE, _COMPARED, _SHOWN = 8, 48, 20, 4
+_PERIODS, _PASSAGES_OF_PERIOD, _COMPARED_IN_PERIOD = 24, 12, 4
+_NEARLY, _RIVAL = 0.8, 0.55
 """The share of the best score that is worth showing: beside the best, and for another period."""
 _BEARS, _CLOSE = 0.45, 0.5
-"""An excerpt bears on the question if it holds this share of it, or is this similar in meaning."""
+"""An excerpt bears on the question if it holds this share of it, or is this similar in meaning, or nearly both."""
 _PARAPHRASE = 0.65
 
 
@@ -61,9 +61,10 @@ class Selection:
         return inside + self._leads(inside)
 
     def _among(self, allowed: Mask) -> list[Match]:
-        fits = self.signals.hybrid
+        # Within one report or one speaker's turns, the best sentence may be in any passage.
+        fits, count = self.signals.hybrid, _PASSAGES_IN_SCOPE if self._question.scope.masks else _PASSAGES
         units = [hit.unit for hit in self.hits[:5] if allowed[hit.unit]]
-        units += [unit for unit in best(np.where(allowed, fits, -1), _PASSAGES).tolist() if allowed[unit]]
+        units += [unit for unit in best(np.where(allowed, fits, -1), count).tolist() if allowed[unit]]
         found = self.matcher.best({unit: float(fits[unit]) for unit in units}, _COMPARED)
         good = (match for match in found if match.score >= _NEARLY * found[0].score)
         return [match for match, _ in zip(self._distinct(good), range(_SHOWN), strict=False)]
@@ -115,7 +116,11 @@ class Selection:
 
 
 def bears(match: Match) -> bool:
-    return match.share >= _BEARS or match.meaning >= _CLOSE
+    return (
+        match.share >= _BEARS
+        or match.meaning >= _CLOSE
+        or min(match.share / _BEARS, match.meaning / _CLOSE) >= 0.7
+    )
 
 
 def _overlap(one: Match, other: Match) -> bool:

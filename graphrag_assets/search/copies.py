@@ -19,8 +19,11 @@ class Copies:
     def spare(self, scores: Scores, allowed: Mask) -> Rows:
         """All but the best allowed one of each group."""
         units, groups = self.units[allowed[self.units]], self.groups[allowed[self.units]]
-        order = np.lexsort((units, -scores[units], groups))
-        return units[order][1:][groups[order][1:] == groups[order][:-1]]
+        most, kept = np.full(len(self.units), -np.inf), np.full(len(self.units), len(scores))
+        np.maximum.at(most, groups, scores[units].astype(np.float64))
+        tops = scores[units] == most[groups]
+        np.minimum.at(kept, groups[tops], units[tops])
+        return units[units != kept[groups]]
 
     def of(self, unit: int, allowed: Mask) -> tuple[int, ...]:
         same = self.units[np.isin(self.groups, self.groups[self.units == unit])]
@@ -32,4 +35,5 @@ def copies(reader: Reader) -> Copies:
     # The same words from another speaker, or under another header, say something else.
     said = pl.struct(pl.col("text").str.strip_chars(), "speaker", "table_header").hash()
     repeated = reader.units.select(group=said).with_row_index("unit").filter(pl.col("group").is_duplicated())
-    return Copies(repeated["unit"].to_numpy(), repeated["group"].to_numpy())
+    numbered = repeated.select("unit", pl.col("group").rank("dense")).cast(pl.Int64)
+    return Copies(numbered["unit"].to_numpy(), numbered["group"].to_numpy())

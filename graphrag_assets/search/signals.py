@@ -5,7 +5,6 @@ Every signal lies between 0 and 1, whatever the corpus's size and the embedder's
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import chain
 from typing import Any
 
@@ -90,19 +89,20 @@ class Signals:
         reader = self._reader
         postings = (reader.unit_terms.lists[owner][0] for owner in reader.unit_terms.find(name.terms))
         mentioning = reader.entity_units.gather(np.array(name.entities, np.int64))[1]
-        units: Rows = np.union1d(reduce(np.intersect1d, postings), mentioning)
-        return units[self.allowed[units]]
+        held = np.bincount(np.concatenate(list(postings)), minlength=self._count) == len(name.terms)
+        held[mentioning] = True
+        return np.flatnonzero(held & self.allowed)
 
     def step(self, path: Sequence[int]) -> Step:
         reader, last = self._reader, path[-1]
-        words = np.setdiff1d(reader.words_of(last), self._terms)
+        words = _without(reader.words_of(last), self._terms)
         shared, entities = self._entity_links(path)
         links = {
             "entity": shared,
             "words": self._word_links(last, words),
             "subject": self._subjects_spelt_by(words),
         }
-        rest = self._bm25(np.setdiff1d(self._terms, np.concatenate([reader.words_of(u) for u in path])))
+        rest = self._bm25(_without(self._terms, np.concatenate([reader.words_of(u) for u in path])))
         linked = sum(links.values()) * self.allowed
         linked[list(path)] = 0
         units = np.flatnonzero(linked)
@@ -143,7 +143,7 @@ class Signals:
         reader = self._reader
         words = words[reader.unit_terms.lists.sizes[words] <= _COMMON_WORD]
         places, units, scores = reader.unit_terms.lists.gather(words)
-        in_name = np.isin(words, reader.entity_terms[reader.unit_entities[unit][0]])
+        in_name = np.isin(words, reader.entity_terms[reader.unit_entities[unit][0]], kind="table")
         shared = scores * np.where(in_name, 1, _PLAIN_WORD)[places] * (units != unit)
         return _scaled(np.bincount(units, shared, self._count))
 
@@ -151,9 +151,10 @@ class Signals:
         """For the documents whose title or opening name these terms spell."""
         reader = self._reader
         _, held, shares = reader.subjects.gather(terms)
-        subjects, rows = np.unique(held, return_inverse=True)
+        spelt = np.bincount(held, shares)
+        subjects = np.flatnonzero(spelt > 0)
         # Half of a name is mostly another name, and a subject of common words is spelt by chance.
-        whole = np.bincount(rows, shares, len(subjects)) ** 4
+        whole = np.square(np.square(spelt[subjects]))
         telling = np.minimum(reader.subject_rarity[subjects] / (1.5 * self._rarest), 1)
         return self._most(reader.subject_units[subjects], whole * telling)
 
@@ -161,6 +162,11 @@ class Signals:
         most = np.zeros(self._count)
         np.maximum.at(most, units, values.astype(np.float64))
         return most
+
+
+def _without(terms: Rows, others: Rows) -> Rows:
+    """For a few hundred terms, sets are several times quicker than `np.setdiff1d`."""
+    return np.array(sorted(set(terms.tolist()).difference(others.tolist())), np.int64)
 
 
 def _scaled(scores: NDArray[Any]) -> Scores:

@@ -20,7 +20,7 @@ _PERIODS, _PASSAGES_OF_PERIOD, _COMPARED_IN_PERIOD = 24, 12, 4
 _NEARLY, _RIVAL = 0.8, 0.55
 """The share of the best score that is worth showing: beside the best, and for another period."""
 _BEARS, _CLOSE = 0.45, 0.5
-"""An excerpt bears on the question if it holds this share of it, or is this similar in meaning, or nearly both."""
+"""An excerpt bears on a question if it holds this share of it, is this close in meaning, or nearly both."""
 _PARAPHRASE = 0.65
 
 

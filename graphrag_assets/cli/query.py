@@ -84,7 +84,7 @@ def query(
         "max_cost": max_cost,
     }
     given = parse_assignments(assignments) | {name: flag for name, flag in flags.items() if flag is not None}
-    index = Index.open(open_store(store).root, collection, snapshot=snapshot, **given)
+    index = Index.open(open_store(store).location, collection, snapshot=snapshot, **given)
     with answer_display(silent=as_json) as on_text:
         answer = index.ask(
             question,

@@ -84,8 +84,8 @@ async def answer(
 
 def _domain(client: Client, reader: Reader) -> str:
     """The question's own setting, or else the description that the build settled on."""
-    if (domain := getattr(client.settings, "domain", None)) not in (None, "", "auto"):
-        return str(domain)
+    if (domain := client.settings.domain) and domain != "auto":
+        return domain
     return str(reader.snapshot.manifest.outputs["mentions"].notes.get("domain") or "")
 
 

@@ -14,6 +14,7 @@ from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.query.records import COUNTER
 from graphrag_assets.search.question import Question, read_question
 from graphrag_assets.search.reader import Reader
+from graphrag_assets.search.scope import read_scope
 
 _LONGEST = 1000
 
@@ -27,12 +28,14 @@ class QuestionEmbedder:
 
     async def read(self, texts: Sequence[str], client: Client) -> list[Question]:
         starts, width = [COUNTER.clip(text, _LONGEST) for text in texts], self._reader.vector_width
+        # The period, speaker or document that a question names would drown its subject.
+        subjects = [read_scope(start, self._reader).subject or start for start in starts]
         if not texts or not width:
             vectors = np.zeros((len(texts), width), np.float32)
         elif client.settings.embedding_model:
-            vectors = await self._from_endpoint(starts, client)
+            vectors = await self._from_endpoint(subjects, client)
         else:
-            vectors = load_minilm().embed(starts)
+            vectors = load_minilm().embed(subjects)
         return [read_question(*pair, self._reader) for pair in zip(starts, vectors, strict=True)]
 
     async def _from_endpoint(self, texts: list[str], client: Client) -> Vectors:

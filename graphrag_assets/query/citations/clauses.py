@@ -16,6 +16,7 @@ _REPORTING = frozenset(
         according acknowledge add admit argue believe cite claim concede confirm contend contrast describe
         document emphasise emphasize example explain include insist later earlier mention note percent recall
         report say similarly state stress suggest tell think view warn yes
+        get got give go make put take
         """
     )
     + terms(" ".join(FUNCTION | FOREIGN_FUNCTION))
@@ -26,7 +27,7 @@ _SPELLED = {
     for number, word in enumerate(words("two three four five six seven eight nine ten eleven twelve"), 2)
 }
 _JOINT = re.compile(r"[;:,]\s|[；，—|]|\s(?=(?:and|but|while|whereas)\s)")
-_LEAST_IN_PART = 3
+_LEAST_IN_PART = 2
 _UNKNOWN_WEIGHT, _FIGURE_WEIGHT = 0.8, 1.5
 
 
@@ -39,14 +40,18 @@ class Clause:
     names: frozenset[str]
     """The capitalised terms that are surely names, and that some document holds."""
     figures: frozenset[str]
+    numerals: frozenset[str]
+    """The figures that are written in digits. "Two" may be the answer's own count."""
 
 
 def keys(text: str) -> frozenset[str]:
     """A text's terms, with each figure whole and in digits."""
     spelled = (_SPELLED.get(key, key) for key in terms(text) if not key.isdigit())
-    return frozenset(spelled) | {figure.replace(",", "").lstrip("0") for figure in _FIGURE.findall(text)} - {
-        ""
-    }
+    return frozenset(spelled) | _numerals(text)
+
+
+def _numerals(text: str) -> frozenset[str]:
+    return frozenset(figure.replace(",", "").lstrip("0") or "0" for figure in _FIGURE.findall(text))
 
 
 def is_figure(key: str) -> bool:
@@ -76,11 +81,12 @@ def read_clause(text: str, vocabulary: Vocabulary) -> Clause:
     figures = frozenset(filter(is_figure, wanted))
     named = {term(word) for run in runs if run is not opening for word in run if word.lower() not in CALENDAR}
     return Clause(
-        weights | dict.fromkeys(figures, _FIGURE_WEIGHT),
+        weights | dict.fromkeys(figures, _UNKNOWN_WEIGHT) | dict.fromkeys(_numerals(text), _FIGURE_WEIGHT),
         [*groups, *(frozenset([key]) for key in sorted(wanted - capitalised))],
         capitalised,
         frozenset(named & known),
         figures,
+        _numerals(text),
     )
 
 
@@ -92,7 +98,7 @@ def parts_of(text: str) -> list[str]:
             parts[-1] += f", {piece}"
         else:
             parts.append(piece)
-    if len(parts) > 1 and _substance(parts[-1]) < _LEAST_IN_PART - 1:
+    if len(parts) > 1 and _substance(parts[-1]) < _LEAST_IN_PART:
         parts[-2:] = [", ".join(parts[-2:])]
     return parts
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from graphrag_assets.query.records import Evidence
 from graphrag_assets.search.reader import Reader, best
@@ -90,6 +91,14 @@ class Quoter:
             if sentence.quote.end - quote.start <= longest:
                 end = sentence.quote.end
         return replace(quote, end=end)
+
+    def with_next_sentence(self, quote: Quote) -> Quote:
+        """If its paragraph goes on, and there is room."""
+        for last, following in pairwise(self.sentences(quote.unit)):
+            goes_on = last.block == following.block and last.block.kind == "paragraph"
+            if last.quote.end == quote.end and goes_on and following.quote.end - quote.start <= LONGEST_QUOTE:
+                return self.completed(replace(quote, end=following.quote.end))
+        return quote
 
     def locate(self, evidence: Evidence, wanted: Mapping[str, float]) -> Quote | None:
         """Where the text says what the evidence does: in the same words if it can, else in the nearest."""

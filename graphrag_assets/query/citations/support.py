@@ -7,7 +7,7 @@ answer for the words that say who spoke, where and when.
 import calendar
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -16,13 +16,14 @@ from graphrag_assets.query.citations.clauses import Clause, is_figure, keys, par
 from graphrag_assets.query.citations.quotes import Quote, Quoter, joined, overlap, weight_of
 from graphrag_assets.query.records import Record, short_metadata
 from graphrag_assets.search.reader import Reader, best
+from graphrag_assets.text.lexicon import is_common
 from graphrag_assets.text.terms import terms, words
 
 # Shares of a clause's weight that a quote holds: to be shown; to join another's; to need no other.
 _ENOUGH, _ALSO, _WHOLE = 0.35, 0.6, 0.75
 _EVIDENCE_READ, _UNITS_READ, _MOST_QUOTES = 6, 8, 4
-_SENTENCE_COST, _HINT_WORTH, _IMPLIED_WORTH = 0.1, 0.1, 0.5
-_FOREIGN = 0.75
+_SENTENCE_COST, _HINT_WORTH, _FINDING_WORTH, _IMPLIED_WORTH = 0.1, 0.3, 0.5, 0.5
+_UNASSERTED_WORTH, _ANCHOR_WORTH, _LOOSE, _FOREIGN = 0.4, 0.1, 0.5, 0.75
 Keys = frozenset[str]
 
 
@@ -64,10 +65,14 @@ class Support:
             # As in "Yes", or a mark that follows "and".
             clause, before = f"{before} {clause}" if self._read(before).weights else question, ""
         parts = parts_of(clause)
-        units = self._units(record, list(dict.fromkeys([clause, *parts])))
+        point = record.text if record.kind == "point" else ""
+        units = self._units(record, list(dict.fromkeys([clause, *parts])), point)
         candidates = [candidate for unit in units for candidate in self._of(unit)]
-        hints = keys(f"{before} {clause} {question} {record.text if record.kind == 'point' else ''}")
-        is_foreign = self._is_foreign(f"{before} {clause}", units)
+        hints = keys(f"{before} {clause} {question} {point}")
+        is_foreign = self._is_foreign(f"{before} {clause}", list(units))
+
+        def rank(match: Match) -> float:
+            return -match.score - _FINDING_WORTH * units[match.candidate.quote.unit]
 
         def matches(text: str, earlier: Sequence[str]) -> list[Match]:
             read = self._read(text)
@@ -75,7 +80,7 @@ class Support:
             if is_foreign:
                 read = _untranslated(read)
             found = (self._match(read, candidate, speakers, hints, question) for candidate in candidates)
-            return self._one_for_each_source(sorted(filter(None, found), key=lambda match: -match.score))
+            return self._one_for_each_source(sorted(filter(None, found), key=rank))
 
         chosen = matches(clause, [])
         if len(parts) > 1 and not (chosen and chosen[0].share >= _WHOLE):
@@ -84,24 +89,38 @@ class Support:
             firsts = [_widest(found[0], chosen) for found in by_part if found]
             chosen = [*firsts, *(match for found in by_part for match in found[1:])] or chosen
         quotes: list[Quote] = []
-        for quote in (match.candidate.quote for match in chosen):
+        for match in chosen:
+            quote = match.candidate.quote
             if not any(overlap(quote, other) for other in quotes):
-                quotes.append(quote)
+                # What a loose match lacks is most often said next, in other words.
+                wider = quote if match.share >= _LOOSE else self._quoter.with_next_sentence(quote)
+                quotes.append(quote if any(overlap(wider, other) for other in quotes) else wider)
         return quotes[:_MOST_QUOTES]
 
     def _read(self, text: str) -> Clause:
         return read_clause(text, self._reader.unit_terms)
 
-    def _units(self, record: Record, texts: Sequence[str]) -> list[int]:
-        """For each text, the best units behind the findings that say it, and a few from behind any."""
-        found: list[int] = []
+    def _units(self, record: Record, texts: Sequence[str], point: str) -> dict[int, float]:
+        """For each text, the best units behind the findings that say it, and a few from behind any.
+
+        Each has the share of the text and its point that its finding holds, since that is where the model read it.
+        """
+        found: dict[int, float] = {}
         for text in texts:
-            scores, wanted = self._reader.unit_terms.scores(terms(text)), self._read(text).weights
-            nearest = sorted(record.evidence, key=lambda evidence: -weight_of(evidence.terms, wanted))
-            for evidence, count in ((nearest[:_EVIDENCE_READ], _UNITS_READ), (nearest, _UNITS_READ // 2)):
+            scores, wanted = (
+                self._reader.unit_terms.scores(terms(text)),
+                self._read(f"{text} {point}").weights,
+            )
+            total = sum(wanted.values()) or 1
+            shares = {evidence: weight_of(evidence.terms, wanted) / total for evidence in record.evidence}
+            nearest = sorted(shares, key=lambda evidence: -shares[evidence])
+            most = _UNITS_READ if text is texts[0] else _UNITS_READ // 2
+            for evidence, count in ((nearest[:_EVIDENCE_READ], most), (nearest, most // 2)):
                 units = np.unique(np.concatenate([each.units for each in evidence]))
-                found += units[best(scores[units], count if text is texts[0] else count // 2)].tolist()
-        return list(dict.fromkeys(found))
+                for unit in units[best(scores[units], count)].tolist():
+                    share = next((shares[e] for e in nearest[:_EVIDENCE_READ] if unit in e.units), 0)
+                    found[unit] = max(share, found.get(unit, 0))
+        return found
 
     def _of(self, unit: int) -> list[Candidate]:
         if unit not in self._candidates:
@@ -159,8 +178,11 @@ class Support:
         if clause.names and clause.names.isdisjoint(nearby):
             return None
         # Other figures, and none of the clause's, are those of another period or thing.
-        figures = clause.figures - setting
-        if figures and figures.isdisjoint(own) and any(map(is_figure, own - setting)):
+        if (
+            clause.numerals - setting
+            and (clause.figures - setting).isdisjoint(own)
+            and any(map(is_figure, own - setting))
+        ):
             return None
         excused = (setting | speakers if speakers & candidate.speaker else setting) - own
         ideas = [idea for idea in clause.ideas if not idea <= excused]
@@ -174,36 +196,51 @@ class Support:
         share = (weight_of(own, weights) + _IMPLIED_WORTH * weight_of(implied, weights)) / sum(
             weights.values()
         )
-        share *= 1 if candidate.asserts else 0.5
+        share *= 1 if candidate.asserts else _UNASSERTED_WORTH
         if share < _ENOUGH or any(shared.isdisjoint(sentence) for sentence in candidate.sentences):
             return None
         anchors = (own | setting) & (clause.capitalised | clause.figures)
         hinted = len(hints & (own | setting)) / len(hints)
-        score = share - _SENTENCE_COST * len(candidate.sentences) + _HINT_WORTH * (hinted + len(anchors))
+        score = (
+            share
+            - _SENTENCE_COST * len(candidate.sentences)
+            + _HINT_WORTH * hinted
+            + _ANCHOR_WORTH * len(anchors)
+        )
         return Match(candidate, share, score, anchors)
 
     def _one_for_each_source(self, ranked: Sequence[Match]) -> list[Match]:
-        """The best match, and the best of each other document or speaker that adds to it or repeats it."""
-        sources: dict[tuple[int, Keys], Match] = {}
-        for match in ranked:
-            document = int(self._reader.unit_documents[match.candidate.quote.unit])
-            sources.setdefault((document, match.candidate.speaker), match)
+        """The best match; any that adds a figure; and another source's that adds a name or says the same."""
         chosen: list[Match] = []
-        for match in sources.values():
-            anchored = frozenset().union(*(earlier.anchors for earlier in chosen))
-            repeats = chosen and match.share >= max(_ALSO, 0.8 * chosen[0].share)
-            if not chosen or match.anchors - anchored or (repeats and match.anchors >= chosen[0].anchors):
+        sources: set[tuple[int, Keys]] = set()
+        for match in ranked:
+            quote = match.candidate.quote
+            source = (int(self._reader.unit_documents[quote.unit]), match.candidate.speaker)
+            adds = match.anchors.difference(*(earlier.anchors for earlier in chosen))
+            if source in sources:
+                is_apart = not any(overlap(quote, earlier.candidate.quote) for earlier in chosen)
+                is_wanted = is_apart and any(map(is_figure, adds & match.candidate.own))
+            else:
+                is_wanted = not chosen or bool(adds) or _repeats(match, chosen[0])
+            sources.add(source)
+            if is_wanted:
                 chosen.append(match)
         return chosen
 
     def _is_foreign(self, text: str, units: Sequence[int]) -> bool:
         """Whether the answer is in another language than these units: they lack even its small words."""
-        small = {word for word in words(text) if not word[0].isupper() and not word.isdigit()}
-        if len(small) < 4:
+        small = [word for word in words(text) if not word[0].isupper() and not word.isdigit()]
+        theirs = words(" ".join(self._reader.units["text"].gather(units[:3])).lower())
+        if len(small) < 3 or (_is_english(small) and _is_english(theirs[:200])):
             return False
-        absent = small.difference(*(words(self._reader.units["text"][unit].lower()) for unit in units[:4]))
-        unknown = [word for word in absent if (self._reader.unit_terms.find(terms(word)) < 0).all()]
-        return len(unknown) >= _FOREIGN * len(small) and not any(not terms(word) for word in small - absent)
+        unknown = [
+            w for w in set(small).difference(theirs) if (self._reader.unit_terms.find(terms(w)) < 0).all()
+        ]
+        return len(unknown) >= _FOREIGN * len(set(small))
+
+
+def _is_english(lower_case: Sequence[str]) -> bool:
+    return sum(map(is_common, lower_case)) > 0.4 * len(lower_case)
 
 
 def _untranslated(clause: Clause) -> Clause:
@@ -211,7 +248,11 @@ def _untranslated(clause: Clause) -> Clause:
     kept = clause.names | clause.figures
     weights = {key: weight for key, weight in clause.weights.items() if key in kept}
     ideas = [idea & kept for idea in clause.ideas if idea & kept]
-    return Clause(weights, ideas, clause.capitalised, clause.names, clause.figures)
+    return replace(clause, weights=weights, ideas=ideas)
+
+
+def _repeats(match: Match, first: Match) -> bool:
+    return match.share >= max(_ALSO, 0.8 * first.share) and match.anchors >= first.anchors
 
 
 def _widest(match: Match, others: Sequence[Match]) -> Match:

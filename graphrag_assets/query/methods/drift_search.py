@@ -112,8 +112,9 @@ def _nearest_reports(context: QueryContext, question: Question) -> Rows:
     reader = context.reader
     if reader.reports.is_empty():
         return np.zeros(0, np.int64)
-    # An extractive report's rating is only its size, which says nothing against it.
-    worthy = ((reader.reports["rating"] >= _LEAST_RATING) | reader.reports["model"].is_null()).to_numpy()
+    # Where no model wrote the reports, a rating is only a size, which says nothing against one.
+    is_rated = reader.reports["model"].is_not_null().any()
+    worthy = (reader.reports["rating"] >= (_LEAST_RATING if is_rated else 0)).to_numpy()
     rows = np.flatnonzero(worthy) if worthy.any() else np.arange(len(worthy))
     relevant = relevance(question, reader)
     return (

@@ -13,7 +13,7 @@ from graphrag_assets.llm.replies.parsing import Salvageable
 from graphrag_assets.llm.task import Task
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.extracts import list_themes
-from graphrag_assets.query.methods.local_search import basic_search
+from graphrag_assets.query.methods.local_search import basic_search, local_search
 from graphrag_assets.query.methods.points import Score, Statement, in_parallel, point_record, reduce_points
 from graphrag_assets.query.methods.report_choice import choose, coverage, partition
 from graphrag_assets.query.records import Record, fill, report_record
@@ -40,6 +40,9 @@ async def global_search(context: QueryContext, level: int | None, exhaustive: bo
     if reader.reports.is_empty():
         context.warn("The index has no community reports, so this answer is from passages alone.")
         return await basic_search(context)
+    if not context.has_model and context.question.scope.speakers:
+        # A theme says nothing of who spoke.
+        return await local_search(context)
     rows = partition(reader, level) if exhaustive or level is not None else np.arange(reader.reports.height)
     if not context.has_model:
         context.coverage = coverage(reader, list_themes(context, rows), len(rows))

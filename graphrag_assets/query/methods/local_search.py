@@ -1,21 +1,21 @@
 """Basic search, on passages alone, and local search, on all that the index holds around the question."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
 from graphrag_assets.query.citations.quotes import weight_of
-from graphrag_assets.query.context import QueryContext
+from graphrag_assets.query.context import Gather, QueryContext
 from graphrag_assets.query.methods.extracts import list_themes, quote_passages
-from graphrag_assets.query.methods.relevance import subject_terms
+from graphrag_assets.query.methods.relevance import caveat, subject_terms
+from graphrag_assets.query.passages import passage_records
 from graphrag_assets.query.records import (
     Record,
     claim_record,
     entity_record,
     fill,
-    passage_record,
     relationship_record,
     report_record,
     size,
@@ -33,23 +33,29 @@ _BASIC_PASSAGES, _LOCAL_PASSAGES, _ENTITIES, _RELATIONSHIPS, _REPORTS = 10, 20, 
 
 async def basic_search(context: QueryContext) -> None:
     hits = rank_plainly(context.question, context.reader, _BASIC_PASSAGES, context.allowed)
-    passages = [passage_record(hit.unit, context.reader) for hit in hits]
-    if not (
-        context.has_model and await context.answer(lambda tokens: fill(passages, tokens), context.budget)
-    ):
+    if not await _answer(context, hits, partial(passage_records, hits, context.question, context.reader)):
         quote_passages(context, hits)
 
 
 async def local_search(context: QueryContext) -> None:
     around = Neighbourhood(context.question, context.reader, context.allowed)
-    if context.has_model and await context.answer(around.records, context.budget):
+    if await _answer(context, around.hits, around.records):
         return
-    has_subject = subject_terms(context.question) or context.question.names
+    has_subject = subject_terms(context.question) or context.question.names or context.question.scope.masks
     if has_subject or context.allowed is not None or context.reader.reports.is_empty():
         quote_passages(context, around.hits)
     else:
         # No sentence matches "What are the main themes?" better than another does.
         list_themes(context, np.arange(context.reader.reports.height))
+
+
+async def _answer(context: QueryContext, hits: Sequence[Hit], gather: Gather) -> bool:
+    """False if no model wrote one."""
+    if not (context.has_model and await context.answer(gather, context.budget)):
+        return False
+    if warning := caveat(context.question, context.reader, (hit.unit for hit in hits)):
+        context.warn(warning)
+    return True
 
 
 class Neighbourhood:
@@ -71,8 +77,7 @@ class Neighbourhood:
             for name, records in sections.items()
             for record in fill(self._within_filter(records), int(budget * _SHARES[name]))
         ]
-        passages = (passage_record(hit.unit, self._reader) for hit in self.hits)
-        return fill(passages, budget - size(graph)) + graph
+        return passage_records(self.hits, self._question, self._reader, budget - size(graph)) + graph
 
     @cached_property
     def _entities(self) -> list[int]:

@@ -1,0 +1,234 @@
+"""What a model is shown of the documents, and which of their words its statements are given."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from markdown_it import MarkdownIt
+
+from graphrag_assets import Index, UsageError
+from graphrag_assets.query.citations.markdown import plain, quoted
+from tests.fake_answers import records
+from tests.fake_openai import Reply
+from tests.fake_replies import tagged
+from tests.project import Project
+from tests.query.answers import METHODS, WRITING, assert_cited, chats, number_of
+
+CODE = "```python\nif sys.argv[1]:\n    clip(MAX_SIZE, [0, 1])\n```"
+TABLE = "| Flag | Default |\n|---|---|\n| depth | [3, 224] |"
+VERSIONS = "These versions are supported:\n\n- Alder 4\n- Birch 7"
+MANUAL = (
+    "---\ntitle: Tool manual\nsummary: The spindle tool trims wool quickly\n---\n\n# Tool manual\n\n"
+    f"## Setup\n\nThe spindle trims wool.\n\n{VERSIONS}\n\nOlder ones fail.\n\n"
+    f"## Use\n\nRun the clipping script like this:\n\n{CODE}\n\n{TABLE}\n"
+)
+CALL = (
+    "ANA RUIZ: Spending will follow customer demand.\nBO LIND: Margins were flat.\n"
+    "ANA RUIZ: Freight rates worry me.\nBO LIND: Freight rates worry me as well.\n"
+)
+ROWS = [
+    {"id": "old", "date": "2019-02-01", "author": "Ida Holt", "text": "Staff get 20 days of leave."},
+    {"id": "new", "date": "2025-02-01", "author": "Jon Berg", "text": "Staff get 28 days of leave."},
+    {"id": "call", "title": "Spring call", "date": "2024-04-09", "text": CALL},
+    {"id": "eva", "text": "At the Orla Guild, Eva Moe wants cheaper looms for the weavers."},
+    {"id": "per", "text": "At the Orla Guild, Per Dahl fears rising timber prices."},
+    {"id": "liv", "text": "At the Orla Guild, Liv Sand plans a night school. The guild hall burned in 1931."},
+    {"id": "fire", "text": "Members of the Orla Guild met Liv Sand. The guild hall burned down in 1931."},
+]
+
+
+@pytest.fixture(scope="module")
+def papers(tmp_path_factory, clean_environment):
+    project = Project(tmp_path_factory.mktemp("papers"))
+    project.write({"manual.md": MANUAL, "rows.jsonl": "\n".join(map(json.dumps, ROWS))})
+    project.index(dagster=False)
+    return project
+
+
+@pytest.fixture
+def ask(papers, server):
+    """Ask basic search, whose model makes a statement and cites the passage with a title."""
+    index = Index.open(papers.store.root, model="stand-in")
+
+    def asked(question, statement, title):
+        server.intercept = lambda call: Reply(
+            f"{statement} [cite:{number_of(call.prompt, f'Passage of {title}')}]."
+        )
+        return index.ask(question, "basic")
+
+    return asked
+
+
+def test_a_passage_reaches_the_model_as_written(ask, server):
+    ask("How is the script run?", "So", "Tool manual")
+    assert f"{CODE}\n\n{TABLE}" in chats(server)[0].prompt
+
+
+@pytest.mark.parametrize("method", ["basic", "local"])
+def test_dates_and_authors_reach_the_model_the_later_first(papers, server, method):
+    Index.open(papers.store.root, model="stand-in").ask("How many days of leave do staff get now?", method)
+    prompt = chats(server)[0].prompt
+    new, old = (prompt.index(f"(Date: {row['date']}; author: {row['author']}") for row in ROWS[1::-1])
+    assert new < old
+
+
+def test_a_question_on_change_shows_the_model_the_earliest_first(papers, server):
+    Index.open(papers.store.root, model="stand-in").ask("How did staff leave change over time?", "basic")
+    prompt = chats(server)[0].prompt
+    assert prompt.index("20 days") < prompt.index("28 days")
+
+
+def test_every_period_reaches_the_model_however_long_its_passage(build, project, server):
+    filler = "The weather was discussed at length. " * 60
+    years = range(2011, 2019)
+    build(
+        [
+            {"id": f"r{y}", "date": f"{y}-06-01", "text": f"{filler}Wool sales were {y - 2000} tons."}
+            for y in years
+        ]
+    )
+    index = Index.open(project.store.root, model="stand-in")
+    index.ask("How did wool sales change over time?", "basic", context_tokens=1500)
+    assert re.findall(r"were (\d+) tons", chats(server)[0].prompt) == [str(year - 2000) for year in years]
+
+
+def test_a_quote_is_one_speakers_and_says_whose(ask):
+    answer = ask(
+        "What was said?", "Spending will match customer demand, and margins were flat", "Spring call"
+    )
+    assert [(c.speaker, c.date, c.quote) for c in answer.citations] == [
+        ("ANA RUIZ", "2024-04-09", "ANA RUIZ: Spending will follow customer demand."),
+        ("BO LIND", "2024-04-09", "BO LIND: Margins were flat."),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("statement", "speakers"),
+    [
+        ("Bo said that spending will follow demand", []),
+        ("Lind is worried by freight rates", ["BO LIND"]),
+        ("Ana and Bo both worry about freight rates", ["ANA RUIZ", "BO LIND"]),
+    ],
+)
+def test_a_view_is_quoted_only_from_the_speakers_it_is_given_to(ask, statement, speakers):
+    answer = ask("What did Bo say about spending and freight?", statement, "Spring call")
+    assert sorted(citation.speaker for citation in answer.citations) == speakers
+
+
+def test_a_quote_that_ends_at_a_colon_brings_its_list(ask):
+    [citation] = ask("Which versions work?", "Two versions are supported", "Tool manual").citations
+    assert citation.quote == VERSIONS and citation.section.endswith("Setup")
+
+
+def test_front_matter_is_not_quoted(ask):
+    [citation] = ask("What trims wool?", "The spindle tool trims wool quickly", "Tool manual").citations
+    assert citation.quote == "The spindle trims wool."
+
+
+@pytest.mark.parametrize("statement", ["Staff get free meals and a bicycle", "Staff get 35 days of leave"])
+def test_a_weak_match_is_no_citation(ask, statement):
+    answer = ask("What do staff get?", statement, "new")
+    assert (answer.text, answer.citations) == (f"{statement}.", []) and statement in answer.warnings[0]
+
+
+@pytest.mark.parametrize("statement", ["Yes", "Die Belegschaft hat jetzt 28 Tage bezahlten Urlaub"])
+def test_a_bare_yes_and_another_language_keep_their_citation(ask, statement):
+    [citation] = ask("Do staff get leave?", statement, "new").citations
+    assert citation.document_id == "new"
+
+
+@pytest.mark.parametrize(
+    ("statement", "documents"),
+    [
+        (
+            "Eva Moe wants cheaper looms, Per Dahl fears rising timber prices, and Liv Sand plans a school",
+            ["eva", "liv", "per"],
+        ),
+        ("The guild hall burned in 1931", ["fire", "liv"]),
+    ],
+)
+def test_a_global_statement_cites_each_document_that_it_rests_on(papers, server, statement, documents):
+    def reply(call):
+        if call.task == "global_map":
+            cited = [number for number, _ in records(call.prompt)]
+            return Reply({"points": [{"text": statement, "records": cited, "score": 90}]})
+        return Reply(f"{statement} [cite:1].")
+
+    server.intercept = reply
+    answer = Index.open(papers.store.root, model="stand-in").ask("What of the Orla Guild?", "global")
+    assert_cited(answer, papers)
+    assert sorted(citation.document_id for citation in answer.citations) == documents
+
+
+def test_sources_print_as_people_cite_and_code_can_be_pasted(papers, server):
+    def reply(call):
+        manual, talk = (number_of(call.prompt, f"Passage of {title}") for title in ("Tool", "Spring"))
+        return Reply(f"Run the clipping script [cite:{manual}]. Margins were flat [cite:{talk}].")
+
+    server.intercept = reply
+    shown = papers.cli("query", "Script and margins?", "--method", "basic", "--model", "stand-in").stdout
+    assert "[1] Tool manual, Use (manual.md, characters" in shown and f"\n{CODE}\n" in shown
+    assert "[2] Spring call, 2024-04-09, BO LIND (call, characters" in shown
+
+
+def test_markdown_shows_a_quote_as_it_was_written():
+    assert plain("Set `A_B[0]` or MAX_SIZE, *not* `") == r"Set `A_B[0]` or MAX_SIZE, \*not\* \`"
+    [block] = MarkdownIt().parse(quoted(f"Run:\n\n{CODE}"))
+    assert block.content == f"Run:\n\n{CODE}\n"
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_prompts_copied_from_the_first_release_still_cite(written, server, method):
+    prompts = Path(__file__).with_name("released_prompts")
+    answer = Index.open(written.store.root, prompts=prompts).ask("Who reached the South Pole?", method)
+    assert_cited(answer, written)
+    assert not answer.warnings and not any("[cite:" in str(call.body) for call in chats(server))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_prompt_is_told_the_domain(written, server, method):
+    Index.open(written.store.root, domain="Polar history").ask("Who reached the South Pole?", method)
+    assert all("Polar history" in call.body["messages"][0]["content"] for call in chats(server))
+    assert chats(server)[-1].task == WRITING[method]
+
+
+def test_the_map_may_return_more_points_when_there_are_few_batches(papers, index, server):
+    Index.open(papers.store.root, model="stand-in").ask("What are the themes?", "global")
+    [alone] = server.asked("global_map")
+    index.ask("What are the themes?", "global", exhaustive=True, context_tokens=1500)
+    assert "up to 24 points" in alone.prompt and "up to 8 points" in server.asked("global_map")[-1].prompt
+
+
+def test_drift_is_told_what_it_has_found_and_reduces_each_statement_once(index, server):
+    said = ["Scott led the party.", "In 1912 Scott led the party.", "Scott never led the party."]
+    statements = [{"text": text, "records": [1]} for text in said]
+    step = Reply({"answer": statements, "score": 80, "follow_ups": ["Who was Wild?"]})
+    server.intercept = lambda call: step if call.task == "drift_step" else None
+    index.ask("Who led the party?", "drift")
+    assert said[1] in tagged(server.asked("drift_step")[-1].prompt, "found")
+    assert [text for _, text in records(server.asked("reduce")[0].prompt)] == said[1:]
+
+
+@pytest.mark.parametrize(
+    ("conditions", "found"),
+    [
+        (["date>=2025-02-01"], {"new"}),
+        (["date<=2019-02-01"], {"old"}),
+        (["date>2019-02-01", "date<2025-02-01"], set()),
+        (["author!=Jon Berg", "author!=Nobody"], {"old"}),
+    ],
+)
+def test_where_takes_operators(papers, conditions, found):
+    flags = [word for condition in conditions for word in ("--where", condition)]
+    cited = papers.cli("query", "How many days of leave do staff get?", *flags, "--json").json["citations"]
+    assert {citation["document_id"] for citation in cited} == found
+
+
+def test_an_earlier_snapshot_can_be_asked(build, project):
+    first = build([{"id": "a", "text": "The mill grinds oats."}]).snapshot
+    build([{"id": "a", "text": "The mill grinds barley."}])
+    assert "oats" in project.cli("query", "What does the mill grind?", "--snapshot", first[:8]).stdout
+    assert Index.open(project.store.root, snapshot=first).snapshot == first
+    with pytest.raises(UsageError, match="no snapshot"):
+        Index.open(project.store.root, snapshot="nonesuch")

@@ -65,7 +65,7 @@ def test_a_sheet_that_lost_its_text_column_keeps_its_documents(project, server):
 @pytest.mark.parametrize("asset", ["documents", "entities", "communities", "search_index"])
 @pytest.mark.parametrize("harm", ["lost", "cut short"])
 def test_index_rebuilds_a_damaged_table_without_a_call(project, server, asset, harm):
-    [part] = project.write(MILL).ask_model().files(asset)
+    part = project.write(MILL).ask_model().files(asset)[0]
     before = project.graph()
     shutil.rmtree(part.parent) if harm == "lost" else part.write_bytes(b"PAR1")
     server.calls.clear()

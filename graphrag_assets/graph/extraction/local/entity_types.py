@@ -67,7 +67,9 @@ _HAN_TYPES = (("organization", "学學司团團行所"), ("place", "庄莊村镇
 
 def entity_type(text: str, occurrences: Sequence[Name], qualifier: str = "") -> str:
     """Person, organization, place, event, work or other, by a weighted vote of the cues."""
-    votes: Counter[str] = Counter()
+    votes = Counter(found.type for found in occurrences if found.type)
+    if votes:
+        return votes.most_common(1)[0][0]
     name = occurrences[0].text
     if name.lower() in lexicon.NATIONALITIES:
         return OTHER

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -27,9 +28,12 @@ _SPEECH = re.compile(r"[‘“«»]")
 Sentence = tuple[Span, list[Name]]
 
 
-def local_mentions(text: str, title: str) -> list[dict[str, Any]]:
-    """Rows of the mentions table, without their ids: one for each name, then one for each related pair."""
-    sentences = names_by_sentence(text, title)
+def local_mentions(text: str, title: str, given: Sequence[Name] | None = None) -> list[dict[str, Any]]:
+    """Rows of the mentions table, without their ids: one for each name, then one for each related pair.
+
+    Names that are given, which must not overlap, take the place of those that the rules would find.
+    """
+    sentences = names_by_sentence(text, title, given)
     heading = read_title(title)
     excerpts = Excerpts(text, [span for span, _ in sentences])
     places: dict[str, list[tuple[Name, Span]]] = defaultdict(list)

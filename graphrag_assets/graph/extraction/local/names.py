@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import regex
@@ -50,6 +50,8 @@ class Name:
     """On one line; otherwise as written from `start` up to `end`."""
     start: int
     end: int
+    type: str | None = None
+    """If whoever found it knows. Otherwise it is guessed from the words beside it."""
 
 
 def find_names(text: str, title: str = "") -> list[Name]:
@@ -57,10 +59,12 @@ def find_names(text: str, title: str = "") -> list[Name]:
     return _names(text, title, sentence_spans(text))
 
 
-def names_by_sentence(text: str, title: str = "") -> list[tuple[Span, list[Name]]]:
-    """Every sentence of a text, with the names that start in it."""
+def names_by_sentence(
+    text: str, title: str = "", names: Sequence[Name] | None = None
+) -> list[tuple[Span, list[Name]]]:
+    """Every sentence of a text, with the names that start in it: those given, or else the rules' own."""
     spans = sentence_spans(text)
-    names = _names(text, title, spans)
+    names = _names(text, title, spans) if names is None else sorted(names, key=lambda name: name.start)
     starts = [name.start for name in names]
     return [(span, names[bisect_left(starts, span[0]) : bisect_left(starts, span[1])]) for span in spans]
 

@@ -100,6 +100,12 @@ class Quoter:
                 return self.completed(replace(quote, end=following.quote.end))
         return quote
 
+    def with_table(self, quote: Quote) -> Quote:
+        """Rows with the rest of their table, if it is short: its header says what they mean."""
+        block = next(s.block for s in self.sentences(quote.unit) if s.quote.start == quote.start)
+        is_short = block.end - block.start <= LONGEST_QUOTE
+        return Quote(quote.unit, block.start, max(block.end, quote.end)) if is_short else quote
+
     def locate(self, evidence: Evidence, wanted: Mapping[str, float]) -> Quote | None:
         """Where the text says what the evidence does: in the same words if it can, else in the nearest."""
         if evidence.span:

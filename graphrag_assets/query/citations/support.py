@@ -38,7 +38,7 @@ class Candidate:
     setting: Keys
     """Of its speaker, title, date, section and metadata."""
     asserts: bool
-    """A heading or a question does not."""
+    """A heading, a question or a table's header does not."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class Support:
     def _units(self, record: Record, texts: Sequence[str], point: str) -> dict[int, float]:
         """For each text, the best units behind the findings that say it, and a few from behind any.
 
-        Each has the share of the text and its point that its finding holds, since that is where the model read it.
+        Each has the share of the text and its point that its finding holds: the model read them there.
         """
         found: dict[int, float] = {}
         for text in texts:
@@ -156,6 +156,8 @@ class Support:
             asserts = run[-1].block.kind != "heading" and not texts[run[-1]].endswith(("?", "？"))
             header = keys(row["table_header"] or "") if opening.block.kind == "table" else frozenset()
             around = header or implied.get(opening.quote, frozenset())
+            if opening.block.kind == "table":
+                quote, asserts = quoter.with_table(quote), bool(around) or len(run) > 1
             yield Candidate(
                 quote, each, frozenset().union(*each) - speaker, around, speaker, setting, asserts
             )
@@ -175,7 +177,11 @@ class Support:
         nearby = self._unit_keys[candidate.quote.unit] | setting
         if speakers and speakers.isdisjoint(own | candidate.speaker if candidate.speaker else nearby):
             return None
-        if clause.names and clause.names.isdisjoint(nearby):
+        if candidate.speaker:
+            # To name someone, as a host does, is not to speak for them.
+            own -= speakers
+        is_one_side = len(clause.numerals) > 1 and not (clause.numerals - setting).isdisjoint(own)
+        if clause.names and clause.names.isdisjoint(nearby) and not is_one_side:
             return None
         # Other figures, and none of the clause's, are those of another period or thing.
         if (
@@ -187,12 +193,12 @@ class Support:
         excused = (setting | speakers if speakers & candidate.speaker else setting) - own
         ideas = [idea for idea in clause.ideas if not idea <= excused]
         # One shared name or word proves nothing, unless it is a short reply to what the quote is about.
-        if sum(not idea.isdisjoint(own) for idea in ideas) < min(2, len(ideas)):
+        if sum(not idea.isdisjoint(own | candidate.implied) for idea in ideas) < min(2, len(ideas)):
             asked = keys(question)
             if len(ideas) > 2 or 2 * len(asked & (own | setting)) < len(asked):
                 return None
         weights = {key: weight for key, weight in clause.weights.items() if key not in excused}
-        implied = (candidate.implied | (clause.names & nearby)) - own
+        implied = (candidate.implied | ((clause.names - speakers) & nearby)) - own
         share = (weight_of(own, weights) + _IMPLIED_WORTH * weight_of(implied, weights)) / sum(
             weights.values()
         )

@@ -116,6 +116,11 @@ def test_a_view_is_quoted_only_from_the_speakers_it_is_given_to(ask, statement, 
     assert sorted(citation.speaker for citation in answer.citations) == speakers
 
 
+def test_a_speakers_name_alone_is_cited_for_what_was_asked(ask):
+    [citation] = ask("Who said that margins were flat?", "Bo Lind", "Spring call").citations
+    assert citation.quote == "BO LIND: Margins were flat."
+
+
 def test_a_quote_that_ends_at_a_colon_brings_its_list(ask):
     [citation] = ask("Which versions work?", "Two versions are supported", "Tool manual").citations
     assert citation.quote == VERSIONS and citation.section.endswith("Setup")

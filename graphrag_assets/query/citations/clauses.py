@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from itertools import groupby
 
-from graphrag_assets.search.reader import Vocabulary
+from graphrag_assets.search.lists import Vocabulary
 from graphrag_assets.text.lexicon import CALENDAR, FOREIGN_FUNCTION, FUNCTION
 from graphrag_assets.text.terms import term, terms, words
 

@@ -68,6 +68,9 @@ class Support:
         point = record.text if record.kind == "point" else ""
         units = self._units(record, list(dict.fromkeys([clause, *parts])), point)
         candidates = [candidate for unit in units for candidate in self._of(unit)]
+        if self._read(clause).weights.keys() <= self._speakers([clause], candidates):
+            # A speaker's name alone answers "Who said so?".
+            clause = f"{clause} {question}"
         hints = keys(f"{before} {clause} {question} {point}")
         is_foreign = self._is_foreign(f"{before} {clause}", list(units))
 
@@ -172,7 +175,7 @@ class Support:
         self, clause: Clause, candidate: Candidate, speakers: Keys, hints: Keys, question: str
     ) -> Match | None:
         own, setting = candidate.own, candidate.setting
-        if not (shared := own & clause.weights.keys()):
+        if own.isdisjoint(clause.weights):
             return None
         nearby = self._unit_keys[candidate.quote.unit] | setting
         if speakers and speakers.isdisjoint(own | candidate.speaker if candidate.speaker else nearby):
@@ -180,6 +183,8 @@ class Support:
         if candidate.speaker:
             # To name someone, as a host does, is not to speak for them.
             own -= speakers
+        if not (shared := own & clause.weights.keys()):
+            return None
         is_one_side = len(clause.numerals) > 1 and not (clause.numerals - setting).isdisjoint(own)
         if clause.names and clause.names.isdisjoint(nearby) and not is_one_side:
             return None
@@ -195,7 +200,7 @@ class Support:
         # One shared name or word proves nothing, unless it is a short reply to what the quote is about.
         if sum(not idea.isdisjoint(own | candidate.implied) for idea in ideas) < min(2, len(ideas)):
             asked = keys(question)
-            if len(ideas) > 2 or 2 * len(asked & (own | setting)) < len(asked):
+            if len(ideas) > 2 or 2 * len(asked & (candidate.own | setting)) < len(asked):
                 return None
         weights = {key: weight for key, weight in clause.weights.items() if key not in excused}
         implied = (candidate.implied | ((clause.names - speakers) & nearby)) - own
@@ -233,7 +238,7 @@ class Support:
                 chosen.append(match)
         return chosen
 
-    def _is_foreign(self, text: str, units: Sequence[int]) -> bool:
+    def _is_foreign(self, text: str, units: list[int]) -> bool:
         """Whether the answer is in another language than these units: they lack even its small words."""
         small = [word for word in words(text) if not word[0].isupper() and not word.isdigit()]
         theirs = words(" ".join(self._reader.units["text"].gather(units[:3])).lower())

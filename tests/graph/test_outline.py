@@ -216,6 +216,7 @@ def test_front_matter_that_gave_no_metadata_is_kept():
         ({"text": "# Changes\n## 2024-03-05\nFixed it all at last.\n## 2024-01-01\nBegun."}, None),
         ({"text": "Memo\n5 March 2024\n\nHello.", "file_created": "2013-01-01"}, "2024-03-05"),
         ({"file_created": "2013-01-01"}, "2013-01-01"),
+        ({"file_created": "2025-01-01", "title": "Handbook 2019"}, None),
     ],
 )
 def test_a_date_is_stated_and_never_guessed(given, expected):

@@ -49,6 +49,7 @@ _FORMS = [
     )
 ]
 _HAS_YEAR = re.compile(r"[12]\d{3}")
+_NAMED_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _WHOLE_YEAR = re.compile(rf"{_YEAR}(?:\.0)?")
 _UNIX_TIME = re.compile(r"(1\d{9})(?:\d{3}|\.\d+)?")
 # Names of fields and labels of lines, in lower case and by letters alone. The first that has a date wins.
@@ -96,7 +97,11 @@ def document_date(
         candidates.insert(1, in_titles[-1])
     if found := list(filter(None, candidates)):
         return max((other for other in found if other.startswith(found[0])), key=len)
-    return _only_date(str(metadata.get(FILE_CREATED, "")), day_first)
+    created = _only_date(str(metadata.get(FILE_CREATED, "")), day_first)
+    # "Handbook 2019" in a file of 2025 was exported or copied later.
+    years = {int(year) for name in names for year in _NAMED_YEAR.findall(name)}
+    is_belied = created and years and all(abs(year - int(created[:4])) > 1 for year in years)
+    return None if is_belied else created
 
 
 def _labelled_date(fields: Sequence[tuple[str, str]], day_first: bool) -> str | None:

@@ -176,7 +176,7 @@ def _is_transcript(turns: Sequence[_Candidate], length: int) -> bool:
     # Short of a conversation, the labels must be people's names, and lead most of the text.
     if len(persons) <= len(turns) / 2 or persons[0].start > max(length / 2, 200):
         return False
-    if in_sentences < 0.5 and not takes_turns:
+    if in_sentences < 0.5:
         return False
     if len(counts) == 1:
         name = turns[0].name

@@ -1,5 +1,7 @@
 """German questions. The index stems English, so their endings and compounds are dealt with here."""
 
+import re
+
 from graphrag_assets.text.lexicon import FUNCTION, GERMAN
 from graphrag_assets.text.lexicon import words as word_list
 from graphrag_assets.text.terms import fold, term, words
@@ -14,8 +16,10 @@ FUNCTION_WORDS = GERMAN | word_list(
     soll sollen sollte steht um uns unser unsere unter viel viele vor wann war waren warum was weil welche
     welchem welchen welcher welches wem wen wenn wer werde werden weshalb wessen wieso wieviel will wir wo
     wodurch wofür woher wohin womit worauf worum wovon wozu wurden wäre würde überhaupt
+    betragen beträgt dauern dauert gehen geht gelten gilt machen macht noch stehen tun weiter zustehen
     """
 )
+_DERIVED = re.compile(r"(?<=....)(?:los|lich|bar|isch)(?:e[mnrs]?)?$")
 _ENDINGS = ("ungen", "ung", "ern", "est", "ten", "em", "en", "er", "es", "et", "st", "te", "e", "n", "s", "t")
 _SHORTEST = 4
 
@@ -31,9 +35,8 @@ def stem(word: str) -> str:
     plain = fold(word)
     if word.islower() and plain.startswith("ge") and plain.endswith(("t", "en")) and len(plain) > 7:
         plain = plain[2:]
-    return next(
-        (plain[: -len(e)] for e in _ENDINGS if plain.endswith(e) and len(plain) - len(e) >= _SHORTEST), plain
-    )
+    bare = [_DERIVED.sub("", plain), *(plain.removesuffix(ending) for ending in _ENDINGS)]
+    return next((root for root in bare if _SHORTEST <= len(root) < len(plain)), plain)
 
 
 def parts(word: str) -> list[tuple[str, str]]:

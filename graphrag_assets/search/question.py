@@ -1,5 +1,6 @@
 """A question as it is searched for: its terms, its vector, the entities that it names and its scope."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -11,6 +12,7 @@ from graphrag_assets.search.scope import Scope, read_scope
 from graphrag_assets.text.terms import fold, is_unspaced, term, terms, words
 
 _LONGEST_NAME, _MOST_WORDS, _MOST_NAMES, _MOST_GERMAN = 16, 400, 16, 24
+_PHRASAL = re.compile(r"\b([a-z]+) (out|up|off|down|back)\b")
 SURE = 0.5
 """From this sureness on, words are taken for a name."""
 
@@ -46,7 +48,7 @@ class Question:
 
 def read_question(text: str, vector: Vectors, reader: Reader) -> Question:
     scope, is_german = read_scope(text, reader), german.is_german(text)
-    subject, related = scope.subject, {}
+    subject, related = scope.subject, _joined_verbs(scope.subject, reader)
     if is_german:
         written = [word for word in words(subject) if word.lower() not in german.FUNCTION_WORDS]
         subject = " ".join(written)
@@ -61,6 +63,15 @@ def read_question(text: str, vector: Vectors, reader: Reader) -> Question:
     # German gives every noun a capital.
     names = _names(scope.subject.lower() if is_german else scope.subject, reader)
     return Question(text, kept, vector, names, scope, is_german, related)
+
+
+def _joined_verbs(text: str, reader: Reader) -> dict[str, list[str]]:
+    """A question asks what "times out", and the documents speak of a timeout."""
+    joined = {
+        term(verb): term(term(verb) + particle) for verb, particle in _PHRASAL.findall(text) if term(verb)
+    }
+    known = reader.unit_terms.find(joined.values()) >= 0
+    return {key: [noun] for (key, noun), is_known in zip(joined.items(), known, strict=True) if is_known}
 
 
 def _related(word: str, reader: Reader) -> list[str]:

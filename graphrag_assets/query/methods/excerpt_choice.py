@@ -17,11 +17,12 @@ from graphrag_assets.search.timeline import timeline
 from graphrag_assets.text.terms import terms
 
 # What a word of the question counts for where it is found, beside one in the excerpt itself.
-_SETTING, _HEADINGS, _NEAR = 0.8, 0.6, 0.4
+_SETTING, _HEADINGS, _NEAR = 0.8, 0.75, 0.4
 # What each of these adds to the share of the question that an excerpt holds.
-_PHRASES, _FIGURE, _PASSAGE, _MEANING, _HEADLINE = 0.2, 0.2, 0.1, 0.6, 0.2
+_PHRASES, _FIGURE, _PASSAGE, _MEANING, _HEADLINE, _LIST = 0.2, 0.2, 0.1, 0.6, 0.2, 0.3
 _IN_PASSING = 0.15
 """The weight of a word that an answer takes for granted: "total", or a name that every document has."""
+_WANTS_LIST = re.compile(r"\b(?:what are|which|list|how (?:do|can|to)|welche)\b", re.IGNORECASE)
 _OWNER = re.compile(
     r"\b([A-Z]\w+)['’]s\b|\b(?:did|does|has) ([A-Z]\w+) (?:report|have|make|earn|spend|return)"
 )
@@ -48,6 +49,7 @@ class Matcher:
         self._stressed = {key for key, weight in self._subject.items() if weight >= 1}
         asked = [key for key in terms(question.scope.subject) if self._subject.get(key, 1) >= 1]
         self._pairs = {pair for pair in pairwise(asked) if all(key in self._subject for key in pair)}
+        self._wants_list = bool(_WANTS_LIST.search(question.text))
         self._wants_figure = wants_figure(question.text) or question.scope.order == "over time"
 
     def best(self, passages: Mapping[int, float], count: int, names: Iterable[str] = ()) -> list[Match]:
@@ -98,7 +100,9 @@ class Matcher:
                 for key, fully in held_terms(self._question, _LINK_TARGET.sub("", words)).items():
                     held[key] = max(held.get(key, 0), worth * fully)
             own, covered = terms(text), share(held, self._subject)
-            score = covered + _PASSAGE * fit + covered * self._form(text, own, is_report)
+            score = covered**2 + _PASSAGE * fit + covered * self._form(text, own, is_report)
+            opens_list = excerpt.shown[1] > excerpt.focus[1] and written.endswith(":")
+            score += _LIST * covered * (opens_list and self._wants_list)
             score += share(dict.fromkeys(own, 1.0), extra) / 4 if extra else 0
             yield Match(excerpt, covered, score * self._substance(written, own, excerpt))
 

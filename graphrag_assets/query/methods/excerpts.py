@@ -8,7 +8,7 @@ from typing import Any
 from graphrag_assets.text.outline import Block, blocks, place_at, turns
 from graphrag_assets.text.sentences import Span, sentence_spans
 
-_LONGEST_SENTENCE, _LONGEST_PROSE, _LONGEST_BLOCK = 900, 600, 1500
+_SHORT_PARAGRAPH, _LONGEST_SENTENCE, _LONGEST_PROSE, _LONGEST_BLOCK = 400, 900, 600, 1500
 _LINE = re.compile(r"\S(?:.*\S)?")
 _TABLE_RULE = re.compile(r"[-:| \t]+")
 _ITEM = re.compile(r"^([ \t]*)(?:[-*+•]|\d{1,3}[a-z]?[.)]|\(?[a-z]\))[ \t]+(?=\S)", re.MULTILINE)
@@ -54,7 +54,8 @@ def excerpts_of(unit: int, row: Mapping[str, Any]) -> list[Excerpt]:
             for b in whole
             if (span := _trimmed(text, max(b.start, first), min(b.end, end)))
         ]
-        for excerpt in _Turn(unit, text, own, row.get("table_header") or "").excerpts():
+        has_sections = not turn.speaker and bool(place_at(row, turn.end).section)
+        for excerpt in _Turn(unit, text, own, row.get("table_header") or "", has_sections).excerpts():
             section = place_at(row, offset + excerpt.focus[0]).section or excerpt.section
             found.append(replace(excerpt, section=section, speaker=turn.speaker))
     if not found and whole:
@@ -69,6 +70,7 @@ class _Turn:
     text: str
     blocks: list[Block]
     header: str
+    has_sections: bool
 
     def excerpts(self) -> Iterator[Excerpt]:
         heading = ""
@@ -85,13 +87,16 @@ class _Turn:
         spans = self._spans(place)
         for position, (start, end) in enumerate(spans):
             before, after = spans[max(position - 1, 0)], spans[min(position + 1, len(spans) - 1)]
-            first, last = start, self._completed(place, spans, position)
+            first, last, setting = start, self._completed(place, spans, position), ""
             if _LEANS.match(self.text, start) and end - before[0] <= _LONGEST_PROSE:
-                first = before[0]
+                first, setting = before[0], self._of(before) if position else ""
             if last == end and _LEANS.match(self.text, after[0]) and after[1] - first <= _LONGEST_PROSE:
                 last = after[1]
+            # Under a heading, a short paragraph is one rule or one fact, with its exceptions.
+            if self.has_sections and spans[-1][1] - spans[0][0] <= _SHORT_PARAGRAPH:
+                first, last = spans[0][0], max(last, self._completed(place, spans, len(spans) - 1))
             near = self._of((spans[max(position - 2, 0)][0], after[1]))
-            yield Excerpt(self.unit, (start, end), (first, last), near=near)
+            yield Excerpt(self.unit, (start, end), (first, last), setting=setting, near=near)
 
     def _completed(self, place: int, spans: list[Span], position: int) -> int:
         """Where a sentence ends, counting the lines, list, table or code that it opens."""

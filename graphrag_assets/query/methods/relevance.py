@@ -44,7 +44,7 @@ def subject_terms(question: Question) -> dict[str, float]:
 def held_terms(question: Question, text: str) -> dict[str, float]:
     """How fully a text holds each of the question's terms. A German word counts inside a compound too."""
     own = frozenset(terms(text))
-    held = {key: 1.0 for key in question.terms if key in own}
+    held = {key: 1.0 for key in question.terms if not own.isdisjoint((key, *question.related.get(key, ())))}
     if question.is_german:
         written = " ".join(map(fold, words(text)))
         for word in words(question.scope.subject):

@@ -17,11 +17,11 @@ from graphrag_assets.search.timeline import timeline
 
 _PASSAGES, _PASSAGES_IN_SCOPE, _COMPARED, _SHOWN = 8, 48, 20, 4
 _PERIODS, _PASSAGES_OF_PERIOD, _COMPARED_IN_PERIOD = 24, 12, 4
-_NEARLY, _RIVAL = 0.8, 0.55
+_NEARLY, _RIVAL = 0.75, 0.45
 """The share of the best score that is worth showing: beside the best, and for another period."""
 _BEARS, _CLOSE = 0.45, 0.5
 """An excerpt bears on a question if it holds this share of it, is this close in meaning, or nearly both."""
-_PARAPHRASE = 0.65
+_PARAPHRASE, _WHOLE, _LEADS = 0.65, 0.85, 3
 
 
 class Selection:
@@ -71,7 +71,7 @@ class Selection:
 
     def _leads(self, found: Sequence[Match]) -> list[Match]:
         """Unless one excerpt holds the whole question: one from each passage that the walk went through."""
-        if any(match.share >= 1 for match in found) or self._question.scope.masks:
+        if any(match.share >= _WHOLE for match in found) or self._question.scope.masks:
             return []
         hits, leads = self.hits[:5], []
         for hit in hits:
@@ -80,7 +80,7 @@ class Selection:
                 onward = [other.via[-1] for other in hits if other.via and other.via[:-1] == hit.via]
                 names = [self._reader.entity_titles[entity] for entity in (*hit.via[-1:], *onward[:1])]
                 leads += self.matcher.best({hit.unit: 1.0}, 1, names)
-        return leads
+        return leads[:_LEADS]
 
     def _by_period(self) -> list[Match]:
         times, evidence = timeline(self._reader).times, self.signals.evidence()

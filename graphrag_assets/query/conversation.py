@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from graphrag_assets.errors import UsageError
 from graphrag_assets.query.records import COUNTER, defused
+from graphrag_assets.search.periods import periods_in
 from graphrag_assets.text.sentences import sentences
 from graphrag_assets.text.terms import terms, words
 
@@ -24,6 +25,8 @@ _GOING_ON = frozenset(
         "summarise summarize tell thank"
     )
 )
+# An answer's notices and source labels say nothing of its subject.
+_ASIDE = re.compile(r"^\*[^*\n]+\*$|(?<=^- )\*\*[^\n]*?\*\*", re.MULTILINE)
 _MARK = re.compile(r" ?\[\d+\]")
 
 
@@ -58,14 +61,32 @@ def searched_text(question: str, turns: Sequence[tuple[str, str]]) -> str:
         if role == "user":
             if _stands_alone(parts[0]):
                 break
-            parts.insert(0, COUNTER.clip(content, 100))
+            parts.insert(0, _superseded(COUNTER.clip(content, 100), " ".join(parts)))
     if len(parts) > 1 and turns[-1][0] != "user":
-        parts.insert(-1, COUNTER.clip(turns[-1][1], 30))
+        parts.insert(-1, _without_periods(COUNTER.clip(_ASIDE.sub("", turns[-1][1]).strip(), 30)))
     return " ".join(parts)
 
 
+def _superseded(earlier: str, later: str) -> str:
+    """After "revenue in Q1 2024", "And in Q2?" means Q2 of that year, and Q1 no more."""
+    before, after = periods_in(earlier), periods_in(later)
+    if not after:
+        return earlier
+    year = before[-1].year if before and not any(period.year for period in after) else 0
+    return f"{_without_periods(earlier)} {f'Q{after[0].quarter} {year}' if year and after[0].quarter else ''}"
+
+
+def _without_periods(text: str) -> str:
+    for period in reversed(periods_in(text)):
+        text = text[: period.span[0]] + text[period.span[1] :]
+    return text
+
+
 def _stands_alone(question: str) -> bool:
-    opening = {words(sentence)[0] for sentence in sentences(question) if words(sentence)}
-    has_name = any(word[0].isupper() and word not in {"I", *opening} for word in words(question))
-    own = [key for key in terms(question) if key not in _GOING_ON]
-    return not _POINTS_BACK.search(question) and (has_name or (len(own) > 3 and question.isascii()))
+    subject = _without_periods(question)
+    opening = {words(sentence)[0] for sentence in sentences(subject) if words(sentence)}
+    has_name = any(word[0].isupper() and word not in {"I", *opening} for word in words(subject))
+    own = [key for key in terms(subject) if key not in _GOING_ON]
+    # With a period, it takes few words to make a whole question.
+    is_full = len(own) > (3 if subject == question else 0) and question.isascii()
+    return not _POINTS_BACK.search(question) and (has_name or is_full)

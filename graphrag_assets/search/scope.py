@@ -109,7 +109,7 @@ def _in_time(scope: Scope, text: str, reader: Reader) -> tuple[Scope, list[Span]
         return scope, spent, implied
     steps, change, latest = _OVER_TIME.search(text), _CHANGES.search(text), _LATEST.search(text)
     is_one_period = len(periods) == 1 and not periods[0].limits
-    if steps or len(periods) > 1 or (change and not (is_one_period and periods[0].quarter)):
+    if steps or len({period.days for period in periods}) > 1 or (change and not (is_one_period and periods[0].quarter)):
         spent += [steps.span()] if steps else []
         if change:
             start = change.start(change.lastindex or 0)

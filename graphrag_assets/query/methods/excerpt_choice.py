@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrag_assets.embeddings.minilm import load_minilm
 from graphrag_assets.query.methods.excerpts import Excerpt, excerpts_of
-from graphrag_assets.query.methods.figures import WHOLE, figure_in, reported_fit, wants_figure
+from graphrag_assets.query.methods.figures import WHOLE, figure_in, needs_figure, reported_fit, wants_figure
 from graphrag_assets.query.methods.relevance import FRAMING, held_terms, share, subject_terms
 from graphrag_assets.search.question import Question
 from graphrag_assets.search.reader import Reader
@@ -20,7 +20,7 @@ from graphrag_assets.text.terms import terms
 _SETTING, _HEADINGS, _NEAR = 0.8, 0.75, 0.4
 # What each of these adds to the share of the question that an excerpt holds.
 _PHRASES, _FIGURE, _PASSAGE, _MEANING, _HEADLINE, _LIST = 0.2, 0.2, 0.1, 0.6, 0.2, 0.3
-_IN_PASSING = 0.15
+_IN_PASSING = 0.05
 """The weight of a word that an answer takes for granted: "total", or a name that every document has."""
 _WANTS_LIST = re.compile(r"\b(?:what are|which|list|how (?:do|can|to)|welche)\b", re.IGNORECASE)
 _OWNER = re.compile(
@@ -126,7 +126,8 @@ class Matcher:
             and not opens
             and not figure_in(written, self._question.terms)
         )
-        return 0.65 ** (is_question + is_pointer + is_bare) * min(1.0, 40 / max(len(own), 1)) ** 0.15
+        lacks_figure = needs_figure(self._question.text) and not opens and not figure_in(written, ())
+        return 0.65 ** (is_question + is_pointer + is_bare + lacks_figure) * min(1.0, 40 / max(len(own), 1)) ** 0.15
 
     def _gist(self, excerpt: Excerpt) -> str:
         text = self._reader.units["text"][excerpt.unit][slice(*excerpt.focus)]

@@ -9,6 +9,7 @@ from graphrag_assets.text.outline import Block, blocks, place_at, turns
 from graphrag_assets.text.sentences import Span, sentence_spans
 
 _SHORT_PARAGRAPH, _LONGEST_SENTENCE, _LONGEST_PROSE, _LONGEST_BLOCK = 400, 900, 600, 1500
+_CAPTION = 40
 _LINE = re.compile(r"\S(?:.*\S)?")
 _TABLE_RULE = re.compile(r"[-:| \t]+")
 _ITEM = re.compile(r"^([ \t]*)(?:[-*+•]|\d{1,3}[a-z]?[.)]|\(?[a-z]\))[ \t]+(?=\S)", re.MULTILINE)
@@ -107,14 +108,16 @@ class _Turn:
             if not (is_announced or goes_on) or following[1] - start > _LONGEST_BLOCK:
                 return end
             end = following[1]
+        is_first = True
         for block in self.blocks[place + 1 :]:
-            if not self._leads_to((start, end), block, is_first=end == spans[-1][1]):
+            if not self._leads_to((start, end), block, is_first=is_first):
                 break
             if block.end - start > _LONGEST_BLOCK:
                 return (
                     end if block.kind == "code" else self._whole_lines(block, start + _LONGEST_BLOCK) or end
                 )
-            end = block.end
+            # A caption may stand between the colon and its list.
+            end, is_first = block.end, block.kind == "paragraph" and block.end - block.start < _CAPTION
         return end
 
     def _leads_to(self, span: Span, block: Block, *, is_first: bool) -> bool:

@@ -33,6 +33,11 @@ def wants_figure(question: str) -> bool:
     return _WANTS.search(question) is not None
 
 
+def needs_figure(question: str) -> bool:
+    """A sentence without one is unlikely to be the answer."""
+    return re.search(r"\bhow (?:many|much)\b", question, re.IGNORECASE) is not None
+
+
 def figure_in(text: str, asked: Collection[str]) -> float:
     """1 for an amount, and half for another number that is not the question's own."""
     has_number = any(term(found[0]) not in asked for found in _FIGURE.finditer(text))

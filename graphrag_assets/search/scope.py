@@ -17,10 +17,12 @@ from graphrag_assets.text.terms import terms
 
 Order = Literal["over time", "latest"]
 _STEP = r"(?:time|years?|quarters?|months?|periods?|calls|reports|meetings|versions)"
+# "Paid over five years" and "twenty days each year" ask about no change.
 _OVER_TIME = re.compile(
-    rf"\b(?:(?<!year.)(?<!quarter.)(?:over|across|through(?:out)?) "
-    rf"(?:the |all |these )?(?:\w+ )??{_STEP}(?<!year)"
-    rf"|(?:each|every|by) (?:year|quarter|month)|from (?:year|quarter|month) to {_STEP}"
+    rf"\b(?:(?<!year.)(?<!quarter.)(?:over|across|throughout) "
+    rf"(?:(?:the|all|these) (?:\w+ ){{0,2}}?)?{_STEP}"
+    r"|(?:each|every|by) quarter|(?:in|for) each (?:year|month)"
+    rf"|(?:from )?(?:year|quarter|month) (?:to|by) {_STEP}"
     r"|im laufe der (?:zeit|jahre)|über die (?:zeit|jahre))\b",
     re.IGNORECASE,
 )
@@ -109,7 +111,11 @@ def _in_time(scope: Scope, text: str, reader: Reader) -> tuple[Scope, list[Span]
         return scope, spent, implied
     steps, change, latest = _OVER_TIME.search(text), _CHANGES.search(text), _LATEST.search(text)
     is_one_period = len(periods) == 1 and not periods[0].limits
-    if steps or len({period.days for period in periods}) > 1 or (change and not (is_one_period and periods[0].quarter)):
+    if (
+        steps
+        or len({period.days for period in periods}) > 1
+        or (change and not (is_one_period and periods[0].quarter))
+    ):
         spent += [steps.span()] if steps else []
         if change:
             start = change.start(change.lastindex or 0)

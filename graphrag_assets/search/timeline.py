@@ -15,6 +15,7 @@ from graphrag_assets.search.reader import Reader, Rows
 _MAY_REPORT = r"(?i)q[1-4]|[1-4]q|quart|fy[ _'’-]?\d\d|fiscal|financial year|geschäftsjahr"
 _PERIOD_FIELD = r"(?i)(?:fiscal[ _]?)?(?:quarter|year|period)|fy"
 _HEADING = re.compile(r"[^\n]{0,120}[^\s.!?:][ \t]*(?:\n|$)")
+_NUMBERED_QUESTION = re.compile(r"^\W*q\d(?:$|[:.)] )", re.IGNORECASE)
 _ONE_YEAR = r"^\D*((?:19|20)\d\d)\D*$"
 
 
@@ -127,7 +128,9 @@ def _quarters(documents: pl.DataFrame) -> dict[int, Period]:
     for document in candidates.iter_rows(named=True):
         heading = _HEADING.match((document["opening"] or "").lstrip())
         texts = [_period_fields(document["metadata"]), document["title"], document["id"], document["path"]]
-        named = [periods_in(text or "") for text in (*texts, heading and heading[0])]
+        named = [
+            periods_in(_NUMBERED_QUESTION.sub("", text or "")) for text in (*texts, heading and heading[0])
+        ]
         parts = [period for periods in named for period in periods if period.is_reporting][:4]
         years = [period for periods in named for period in periods] + _dated(document["date"] or "")
         if parts:

@@ -208,12 +208,28 @@ def test_a_follow_up_that_names_another_period_moves_to_it(mixed):
 
 
 def test_any_text_divides_into_excerpts_within_one_turn():
-    pieces = ["Rule:", "- item", "  - sub", "1. step", "| a | b |", "|---|---|", "```", "# Head", "", "It is. So"]
+    pieces = [
+        "Rule:",
+        "- item",
+        "  - sub",
+        "1. step",
+        "| a | b |",
+        "|---|---|",
+        "```",
+        "# Head",
+        "",
+        "It is. So",
+    ]
     for seed in range(300):
         random = Random(seed)
         text = "\n".join(["Start", *random.choices(pieces, k=12)]).strip()
         cut = random.randrange(1, len(text))
-        row = {"text": text, "start_char": 0, "speaker": "A", "outline": [{"start_char": cut, "speaker": "B"}]}
+        row = {
+            "text": text,
+            "start_char": 0,
+            "speaker": "A",
+            "outline": [{"start_char": cut, "speaker": "B"}],
+        }
         for excerpt in excerpts_of(0, row):
             first, end = (0, cut) if excerpt.speaker == "A" else (cut, len(text))
             assert first <= excerpt.shown[0] <= excerpt.focus[0] < excerpt.focus[1] <= excerpt.shown[1] <= end

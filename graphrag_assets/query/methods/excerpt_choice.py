@@ -127,7 +127,10 @@ class Matcher:
             and not figure_in(written, self._question.terms)
         )
         lacks_figure = needs_figure(self._question.text) and not opens and not figure_in(written, ())
-        return 0.65 ** (is_question + is_pointer + is_bare + lacks_figure) * min(1.0, 40 / max(len(own), 1)) ** 0.15
+        return (
+            0.65 ** (is_question + is_pointer + is_bare + lacks_figure)
+            * min(1.0, 40 / max(len(own), 1)) ** 0.15
+        )
 
     def _gist(self, excerpt: Excerpt) -> str:
         text = self._reader.units["text"][excerpt.unit][slice(*excerpt.focus)]

@@ -32,7 +32,10 @@ class Selection:
         by_meaning = not context.client.settings.embedding_model and not question.is_german
         self.matcher = Matcher(question, reader, by_meaning=by_meaning and question.text[:1].isascii())
         self.signals = Signals(question, reader, context.allowed)
-        self.order = question.scope.order if hits and timeline(reader).times[hits[0].unit] else None
+        is_timed = question.scope.order and hits and timeline(reader).times[hits[0].unit]
+        self._periods = self._by_period() if is_timed else []
+        # Evidence from one period alone has no order in time.
+        self.order = question.scope.order if len(self._periods) > 1 else None
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -47,8 +50,8 @@ class Selection:
     def matches(self) -> list[Match]:
         """In the order in which they are shown."""
         scope = self._question.scope
-        if self.order and (found := self._by_period()):
-            return found
+        if self.order:
+            return self._periods
         inside = self._among(self.signals.allowed & (self.signals.penalty == 0))
         if scope.masks and not any(map(bears, inside)):
             anywhere = (
@@ -94,7 +97,12 @@ class Selection:
         most = max((match.score for match in found), default=0)
         kept = [match for match in found if match.score >= _RIVAL * most and match.share > 0]
         kept = [match for match in kept if bears(match)] if self._question.scope.speakers else kept
-        return kept[:_SHOWN] if is_latest else kept
+        if not is_latest:
+            return kept
+        # However old, the best match is shown.
+        return [match for place, match in enumerate(kept) if place < _SHOWN - 1 or match.score == most][
+            :_SHOWN
+        ]
 
     def _times(self, evidence: Scores, is_latest: bool) -> list[int]:
         times = timeline(self._reader).times

@@ -5,11 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-import numpy as np
-
 from graphrag_assets.embeddings.minilm import load_minilm
 from graphrag_assets.query.methods.excerpts import Excerpt, excerpts_of
-from graphrag_assets.query.methods.figures import WHOLE, figure_in, needs_figure, reported_fit, wants_figure
+from graphrag_assets.query.methods.figures import (
+    MOVES,
+    WHOLE,
+    figure_in,
+    needs_figure,
+    reported_fit,
+    wants_figure,
+)
 from graphrag_assets.query.methods.relevance import FRAMING, held_terms, share, subject_terms
 from graphrag_assets.search.question import Question
 from graphrag_assets.search.reader import Reader
@@ -20,8 +25,9 @@ from graphrag_assets.text.terms import terms
 _SETTING, _HEADINGS, _NEAR = 0.8, 0.75, 0.4
 # What each of these adds to the share of the question that an excerpt holds.
 _PHRASES, _FIGURE, _PASSAGE, _MEANING, _HEADLINE, _LIST = 0.2, 0.2, 0.1, 0.6, 0.2, 0.3
+_MOVE = 0.5
 _IN_PASSING = 0.05
-"""The weight of a word that an answer takes for granted: "total", or a name that every document has."""
+"""The weight of a word that an answer takes for granted: "total", or the name of the company."""
 _WANTS_LIST = re.compile(r"\b(?:what are|which|list|how (?:do|can|to)|welche)\b", re.IGNORECASE)
 _OWNER = re.compile(
     r"\b([A-Z]\w+)['’]s\b|\b(?:did|does|has) ([A-Z]\w+) (?:report|have|make|earn|spend|return)"
@@ -46,6 +52,9 @@ class Matcher:
         self._subject = {key: 1 + rarity for key, rarity in subject_terms(question).items()}
         for key in self._subject.keys() & {*WHOLE, *_everywhere(question, reader)}:
             self._subject[key] *= _IN_PASSING
+        # A figure that "grew" in the question may have "increased" in the text, or fallen.
+        for key in self._subject.keys() & (MOVES if wants_figure(question.text) else ()):
+            self._subject[key] = _MOVE
         self._stressed = {key for key, weight in self._subject.items() if weight >= 1}
         asked = [key for key in terms(question.scope.subject) if self._subject.get(key, 1) >= 1]
         self._pairs = {pair for pair in pairwise(asked) if all(key in self._subject for key in pair)}
@@ -138,9 +147,9 @@ class Matcher:
 
 
 def _everywhere(question: Question, reader: Reader) -> Iterable[str]:
-    """Whose figure is asked for, if every document has the name: a company's own reports say "we"."""
+    """Whose figure is asked for, if the documents open with the name: a company's own reports say "we"."""
     owners = terms(" ".join(map("".join, _OWNER.findall(question.scope.subject))))
     for key, owner in zip(owners, reader.unit_terms.find(owners), strict=True):
-        units = reader.unit_terms.lists[owner][0]
-        if len(np.unique(reader.unit_documents[units])) >= max(3, 0.9 * reader.documents.height):
+        openings = reader.units["start_char"].gather(reader.unit_terms.lists[owner][0]) == 0
+        if openings.sum() >= max(3, 0.75 * reader.documents.height):
             yield key

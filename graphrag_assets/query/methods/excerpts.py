@@ -10,6 +10,8 @@ from graphrag_assets.text.sentences import Span, sentence_spans
 
 _SHORT_PARAGRAPH, _LONGEST_SENTENCE, _LONGEST_PROSE, _LONGEST_BLOCK = 400, 900, 600, 1500
 _CAPTION = 40
+_TERM_LINE = re.compile(r"[^\n.:]{1,40}\n(?=[^\n])")
+"""It opens an entry of a list of definitions."""
 _LINE = re.compile(r"\S(?:.*\S)?")
 _TABLE_RULE = re.compile(r"[-:| \t]+")
 _ITEM = re.compile(r"^([ \t]*)(?:[-*+•]|\d{1,3}[a-z]?[.)]|\(?[a-z]\))[ \t]+(?=\S)", re.MULTILINE)
@@ -110,7 +112,8 @@ class _Turn:
             end = following[1]
         is_first = True
         for block in self.blocks[place + 1 :]:
-            if not self._leads_to((start, end), block, is_first=is_first):
+            is_entry = is_announced and block.kind == "paragraph" and _TERM_LINE.match(self.text, block.start)
+            if not (is_entry or self._leads_to((start, end), block, is_first=is_first)):
                 break
             if block.end - start > _LONGEST_BLOCK:
                 return (

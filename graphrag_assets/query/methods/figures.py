@@ -22,6 +22,7 @@ _LOOKS_AHEAD = re.compile(
 _THIS_PERIOD = re.compile(r"\b(?:this|the|first|second|third|fourth)[ -]quarter\b", re.IGNORECASE)
 _REACH = 7
 """A figure within so many words and signs after a term is that term's."""
+MOVES = frozenset(terms("change decline decrease drop fall gain grow growth increase rise"))
 WHOLE = frozenset(terms("total overall company consolidated"))
 """They ask for the figure that no word narrows, and so a text may give it without them."""
 _NOT_NARROWING = (

@@ -53,6 +53,8 @@ These versions are supported:
 |---|---|
 | Retries | 4 |
 | Timeout | 90 seconds |
+| Groups | 7 |
+| File groups | 30 |
 
 ## Installing
 
@@ -244,6 +246,10 @@ def test_a_list_comes_with_the_line_that_introduces_it(mixed):
 def test_a_table_row_comes_with_its_header(mixed):
     text = mixed.ask("What is the default timeout?").text
     assert "| Setting | Default |\n|---|---|\n| Timeout | 90 seconds |" in text
+
+
+def test_a_word_such_as_file_counts_when_it_is_part_of_the_subject(mixed):
+    assert quotes(mixed.ask("What is the default for file groups?"))[0] == "| File groups | 30 |"
 
 
 def test_code_can_be_pasted(mixed):

@@ -25,7 +25,7 @@ from graphrag_assets.text.terms import terms
 _SETTING, _HEADINGS, _NEAR = 0.8, 0.75, 0.4
 # What each of these adds to the share of the question that an excerpt holds.
 _PHRASES, _FIGURE, _PASSAGE, _MEANING, _HEADLINE, _LIST = 0.2, 0.2, 0.1, 0.6, 0.2, 0.3
-_MOVE = 0.5
+_MOVE = 0.3
 _IN_PASSING = 0.05
 """The weight of a word that an answer takes for granted: "total", or the name of the company."""
 _WANTS_LIST = re.compile(r"\b(?:what are|which|list|how (?:do|can|to)|welche)\b", re.IGNORECASE)
@@ -86,6 +86,8 @@ class Matcher:
         rivals = [m for m in found if reports[m.excerpt.unit] and m.score >= most - _HEADLINE / 2]
         if not self._wants_figure or not rivals:
             return found
+        fullest = max(match.share for match in rivals)
+        rivals = [match for match in rivals if match.share >= 0.9 * fullest]
         first = min(rivals, key=lambda match: starts[match.excerpt.unit] + match.excerpt.focus[0])
         return [replace(match, score=match.score + _HEADLINE) if match is first else match for match in found]
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import chain, pairwise
 from typing import Literal
 
 from graphrag_assets.search import german
@@ -9,6 +10,7 @@ from graphrag_assets.search.question import SURE, Question
 from graphrag_assets.search.reader import Reader
 from graphrag_assets.search.timeline import timeline
 from graphrag_assets.text.lexicon import FUNCTION
+from graphrag_assets.text.lexicon import words as word_list
 from graphrag_assets.text.terms import fold, term, terms, words
 
 Verdict = Literal["yes", "perhaps", "no"]
@@ -16,10 +18,8 @@ Verdict = Literal["yes", "perhaps", "no"]
 FRAMING = frozenset(
     terms(
         """
-        appear article big book broad central collection common content corpus cover data dataset describe
-        discuss document explain file find finding give happen idea important insight key know list main major
-        mention overview pattern people picture point recur recurring say said show story subject summarise
-        summarize summary takeaway talk tell text theme thing top topic trend whole
+        appear big broad central common cover describe discuss explain find give happen important know main
+        major mention recur recurring say said show summarise summarize talk tell top whole
         hauptthemen themen wichtigsten головні основні теми главные основные темы 主要 主题 内容
         为什么 什么 怎么 怎样 如何 哪里 哪儿 哪些 哪个 多少 谁 吗 呢 的 了 是 有 在 被
         така такий таке ким кого
@@ -27,6 +27,13 @@ FRAMING = frozenset(
     )
     + terms(" ".join(FUNCTION))
 )
+_ASKING_NOUNS = word_list(
+    """
+    article book collection content corpus data dataset document file finding idea insight key list overview
+    pattern people picture point stories story subject summary takeaway text theme thing topic trend
+    """
+)
+"""So are these, unless they are part of a longer term such as "dataset group"."""
 # "How long" asks for a figure, and no answer need say "long".
 _MEASURE = re.compile(
     r"\b(?:how|wie) (long|large|big|high|fast|far|old|lange?|hoch|groß|alt|oft|schnell)\b", re.I
@@ -38,7 +45,12 @@ _ENOUGH_IN_GERMAN, _PART_IN_GERMAN = 0.3, 0.2
 
 def subject_terms(question: Question) -> dict[str, float]:
     asking = FRAMING | question.scope.implied | set(map(term, _MEASURE.findall(question.text)))
-    return {key: rarity for key, rarity in question.terms.items() if key not in asking}
+    written = words(question.scope.subject)
+    nouns = {term(word) for word in written if {word.lower(), word.lower().removesuffix("s")} & _ASKING_NOUNS}
+    own = question.terms.keys() - asking - nouns
+    phrases = (pair for pair in pairwise(map(term, written)) if own.intersection(pair))
+    kept = own | nouns.intersection(chain.from_iterable(phrases))
+    return {key: rarity for key, rarity in question.terms.items() if key in kept}
 
 
 def held_terms(question: Question, text: str) -> dict[str, float]:

@@ -1,15 +1,23 @@
 """What a user sees who has only Dagster's UI: what was left out, what changed, the cost and the settings."""
 
+from types import SimpleNamespace
+
 import dagster as dg
 import pytest
 
 from graphrag_assets.assets.automation.monitoring import GRACE_SECONDS
+from graphrag_assets.assets.metadata import _changed_ids
 from graphrag_assets.assets.names import JOB, STORE_TAG
 from graphrag_assets.assets.run_config import run_config
 from graphrag_assets.assets.settings_in_force import settings_in_force
 from graphrag_assets.assets.wording import in_run_config_terms
+from graphrag_assets.indexing.outputs import output_of
 from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.settings import resolve_settings
+from graphrag_assets.store.parts import encode
+from graphrag_assets.store.shards import positions_of, split
+from graphrag_assets.store.snapshot import Shard
+from graphrag_assets.tables import DOCUMENTS
 from tests.deployment.location import failure_of
 from tests.project import MODEL
 from tests.stories import MILL, villages
@@ -180,3 +188,24 @@ def test_what_only_looks_like_a_flag_is_left_alone():
 def test_a_password_or_key_in_an_address_is_not_shown():
     settings = resolve_settings("a", {"embedding_base_url": "https://ann:hunter2@example.com/v1?key=hunter2"})
     assert "https://example.com/v1" in [row["value"] for row in settings_in_force(settings)]
+
+
+def test_changed_documents_are_found_across_a_split_without_reading_the_shards_that_agree(project):
+    collection = project.store.collection("mill")
+
+    def stored(texts, names):
+        frame = DOCUMENTS.frame([{"id": name, "text": text} for name, text in texts.items()])
+        shards = [
+            Shard(name=name, parts={"documents": collection.parts.put("documents", encode(rows))})
+            for name, rows in split(frame, positions_of(frame["id"]), names)
+        ]
+        return output_of("documents", shards, recipe="", inputs={})
+
+    texts = {f"{number:02}": "old" for number in range(40)}
+    old = stored(texts, ["0", "1"])
+    edited, removed, *_ = collection.stored(old).only(["1"]).read()["id"]
+    del texts[removed]
+    new = stored(texts | {edited: "new"}, ["0", "10", "11"])
+    collection.stored(old).paths()[0].unlink()
+    found = _changed_ids(old, new, SimpleNamespace(collection=collection))
+    assert found == {"added": [], "changed": [edited], "removed": [removed]}

@@ -69,10 +69,17 @@ def test_names_that_the_chunk_does_not_support_are_not(name):
 
 @pytest.mark.parametrize(
     ("name", "is_kept"),
-    [("creativity", True), ("remote work", True), ("supply chain", False), ("I", False), ("You", False)],
+    [
+        ("creativity", True),
+        ("remote work", True),
+        ("retry count", True),
+        ("supply chain", False),
+        ("I", False),
+        ("You", False),
+    ],
 )
 def test_an_idea_needs_only_kindred_words_and_a_pronoun_is_no_name(name, is_kept):
-    ground = Ground("You know, I am more creative when I am working from home.", "", "")
+    ground = Ground("You know, I am more creative working from home. Set MaxRetryCount.", "", "")
     assert (ground.spelling(name, kind="concept") == name) is is_kept
 
 

@@ -38,7 +38,7 @@ def test_every_passage_is_under_the_name_of_whoever_said_it():
         passages = gleaned(conversation(*turns)).split(GAP)
         for passage in passages:
             speaker, _, words = passage[1:].partition("] ")
-            assert any(words.strip() in f"{who}: {said}" for who, said in turns if who == speaker)
+            assert any(words in said for who, said in turns if who == speaker)
 
 
 def test_known_names_that_share_a_sentence_are_read_again_until_they_are_related():

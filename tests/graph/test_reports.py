@@ -2,6 +2,8 @@
 
 import json
 
+from graphrag_assets.graph.merging.quotes import with_quotes
+from graphrag_assets.tables import RELATIONSHIP_MENTIONS, TEXT_UNITS
 from tests.fake_openai import Reply
 
 GROUPS = [["Orla", "Tarn", "Hugo"], ["Ness", "Voe", "Isla"]]
@@ -57,3 +59,27 @@ def test_reports_see_types_sources_and_outside_ties_and_a_pair_costs_no_call(pro
     write(project, "It snowed for days.")
     project.ask_model()
     assert server.asked("extract") and not server.asked("report")
+
+
+def test_a_quote_is_one_speakers_sentence_and_a_weak_match_is_none():
+    text = "Tolls should fall, since barges avoid us\nBO LUND: Dredging matters more than tolls."
+    turn = {"start_char": 100 + text.index("BO"), "speaker": "BO LUND", "section": None, "page": None}
+    unit = {
+        "id": "u",
+        "title": "Hearing",
+        "text": text,
+        "start_char": 100,
+        "speaker": "ANA",
+        "outline": [turn],
+    }
+    told = [
+        "Bo Lund thinks that dredging matters most.",
+        "Ana wants tolls to fall because barges avoid the port.",
+        "Bo Lund chairs the harbour board.",
+    ]
+    mentions = RELATIONSHIP_MENTIONS.frame({"text_unit_id": "u", "description": said} for said in told)
+    assert with_quotes(mentions, TEXT_UNITS.frame([unit])).select("speaker", "quote").rows() == [
+        ("BO LUND", "Dredging matters more than tolls."),
+        ("ANA", "Tolls should fall, since barges avoid us"),
+        (None, None),
+    ]

@@ -137,4 +137,4 @@ def _labelled(unit: Unit, span: Span) -> str:
     place = unit.place_at(span[0])
     heading = f"# {place.section}\n" if place.section else ""
     speaker = f"[{place.speaker.upper()}] " if place.speaker else ""
-    return f"{heading}{speaker}{unit.text[span[0] : span[1]]}"
+    return f"{heading}{speaker}{unit.spoken(span)}"

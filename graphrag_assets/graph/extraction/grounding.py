@@ -133,7 +133,7 @@ class Ground:
     def _has_kindred(self, word: str) -> bool:
         """A word of the same root, as "creative" is for "creativity"."""
         root = word[: max(4, len(word) - 4)]
-        return len(word) > 3 and word.isalpha() and any(other.startswith(root) for other in self._vocabulary)
+        return len(word) > 3 and word.isalpha() and any(other.startswith(root) for other in self._roots)
 
     def _is_capitalised(self, word: str) -> bool:
         return word in self._capitalised or not self._capitalised
@@ -169,6 +169,11 @@ class Ground:
     @cached_property
     def _vocabulary(self) -> list[str]:
         return sorted(set(self._words))
+
+    @cached_property
+    def _roots(self) -> set[str]:
+        """The words, with those inside identifiers such as MaxRetryCount."""
+        return {*self._words, *_words(regex.sub(r"(?<=\p{Ll})(?=\p{Lu})", " ", self._text))}
 
     @cached_property
     def _capitalised(self) -> list[str]:

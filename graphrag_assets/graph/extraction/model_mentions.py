@@ -112,7 +112,8 @@ class _Found:
 
     def __init__(self, unit: Unit, context: Context) -> None:
         self._unit, self._context = unit, context
-        around = unit.surroundings()
+        # The domain may be all that says who "we" is.
+        around = f"{unit.surroundings()}\n{context.cache.domain or ''}"
         self._screen = Screen(context, f"{around} {unit.text}", unit.document_id, EXTRACT, GLEAN)
         self._ground = Ground(unit.text, around, self._screen.prompt, bool(context.settings.language))
         self.entities: dict[str, Row] = {}

@@ -1,5 +1,6 @@
 """A text unit as the per-chunk stages see it: its text, and where in its document that stands."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -42,6 +43,13 @@ class Unit(NamedTuple):
         """The span, cut where the speaker or the section changes."""
         cuts = [part.start for part in self.parts if span[0] < part.start < span[1]]
         return [(start, end) for start, end in pairwise([span[0], *cuts, span[1]]) if end > start]
+
+    def spoken(self, span: Span) -> str:
+        """The span's text, without the speaker's label that may open it."""
+        place, text = self.place_at(span[0]), self.text[span[0] : span[1]].strip()
+        if not place.speaker or self.text[place.start : span[0]].strip():
+            return text
+        return re.sub(rf"(?i)^\W*{re.escape(place.speaker)}(?:\W[^:\n]{{0,60}})?:[*_]*\s*", "", text)
 
     def context(self, offset: int | None = 0) -> str:
         """A prompt's `{{context}}` for the text from an offset on. None: for passages that carry labels."""

@@ -8,11 +8,14 @@ import polars as pl
 
 from graphrag_assets.graph.extraction.units import Unit, units_of
 from graphrag_assets.tables import RELATIONSHIP_MENTIONS
+from graphrag_assets.text.lexicon import FUNCTION
 from graphrag_assets.text.sentences import sentence_spans
 
 # The start of a word, which its inflections share, or two characters of a script that has no blanks.
-_TERM = re.compile(r"(?=([\u0e00-\u0e7f\u3040-\u9fff]{2}))|\b([^\W\u0e00-\u0e7f\u3040-\u9fff]{2,5})")
-_LEAST_SHARE, _LONGEST = 0.3, 600
+_TERM = re.compile(r"(?=([\u0e00-\u0e7f\u3040-\u9fff]{2}))|\b([^\W\u0e00-\u0e7f\u3040-\u9fff]{2,6})|(\d)")
+_LEAST_SHARE, _LONGEST = 0.25, 600
+# A word that the passage lacks, being the model's own, weighs as one that three sentences have.
+_ABSENT = 3
 
 
 class _Sentence(NamedTuple):
@@ -44,7 +47,7 @@ def _sentences(unit: Unit) -> list[_Sentence]:
     return [
         _Sentence(text, unit.place_at(start).speaker, _terms(text))
         for start, end in spans
-        if len(text := unit.text[start:end].strip()) <= _LONGEST
+        if len(text := unit.spoken((start, end))) <= _LONGEST
     ]
 
 
@@ -52,7 +55,7 @@ def _closest(terms: set[str], sentences: list[_Sentence], spread: Counter[str]) 
     """A word counts for less the more sentences have it."""
 
     def weight(shared: set[str]) -> int:
-        return sum(1000 // spread[term] for term in shared if term in spread)
+        return sum(1000 // (spread[term] or _ABSENT) for term in shared)
 
     best = max(sentences, key=lambda sentence: weight(terms & sentence.terms), default=None)
     shared = terms & best.terms if best else set()
@@ -60,4 +63,4 @@ def _closest(terms: set[str], sentences: list[_Sentence], spread: Counter[str]) 
 
 
 def _terms(text: str) -> set[str]:
-    return {pair or stem for pair, stem in _TERM.findall(text.casefold())}
+    return set(map("".join, _TERM.findall(text.casefold()))) - FUNCTION

@@ -2,7 +2,8 @@
 
 The figures bracket a real model's index: for each 1,200 tokens, 9 to 19 entities and 9 to 26 relationships
 with descriptions of about 20 tokens, of which few repeat, and reports of 650 to 950 tokens. Texts differ
-far more than models do, so the entities are scaled by what the local name finder sees.
+far more than models do, so the entities are scaled by what the local name finder sees. Our prompts also ask
+for ideas and for reasons, so the likely and high figures allow for more entities and longer descriptions.
 """
 
 from collections.abc import Mapping
@@ -24,6 +25,10 @@ from graphrag_assets.text.normalise import name_key
 _SAMPLE = 200
 _JSON_TOKENS = 18
 _JOBS_A_CALL = 10
+# The names and relationships that a gleaning is told of, and a report's documents and quotations.
+_KNOWN_TOKENS, _SOURCE_TOKENS = 80, 300
+# A lone pair's report costs no call. A relationship that leaves a community is shown besides those within.
+_NOT_PAIRS, _WITH_OUTER_EDGES = 0.7, 1.1
 
 
 class Amount(NamedTuple):
@@ -49,7 +54,9 @@ class Scenario(NamedTuple):
     distinct: float
     """The share of mentions that are no repeat."""
     gleaned: float
-    """The share of chunks that get a gleaning, and of their text that is sent."""
+    """The share of chunks that get a gleaning."""
+    reread: float
+    """The share of their text that is sent."""
     revisited: float
     """The share of names that go to resolution, and of descriptions that are summarised."""
     communities: float
@@ -65,9 +72,11 @@ class Scenario(NamedTuple):
 
 
 SCENARIOS = (
-    Scenario(0.35, 0, 0.5, 12, 0.25, 0.0, 0.0, 0.08, 1.0, 300, cap_used=0.1, growth=0.4, reach=0, drift=0.7),
-    Scenario(0.8, 12, 1.2, 20, 0.7, 0.5, 0.2, 0.2, 2.0, 800, cap_used=0.45, growth=1, reach=1, drift=1),
-    Scenario(1.2, 19, 1.4, 32, 0.85, 1.0, 0.5, 0.3, 3.0, 950, cap_used=0.8, growth=2, reach=3, drift=1.5),
+    Scenario(0.35, 0, 0.5, 12, 0.25, 0, 0, 0, 0.08, 1.0, 300, cap_used=0.1, growth=0.4, reach=0, drift=0.7),
+    Scenario(0.8, 14, 1.2, 25, 0.7, 0.9, 0.35, 0.2, 0.2, 2.0, 800, cap_used=0.45, growth=1, reach=1, drift=1),
+    Scenario(
+        1.2, 22, 1.4, 36, 0.85, 1.0, 0.8, 0.5, 0.3, 3.0, 950, cap_used=0.8, growth=2, reach=3, drift=1.5
+    ),
 )
 
 
@@ -98,7 +107,9 @@ def prior_amounts(unread: Unread, scenario: Scenario, client: Client) -> dict[st
     settings = client.settings
 
     def calls(task: Task[Any], count: float, material: float, written: float) -> Amount:
-        fixed = client.counter.count(client.prompts.texts[task.name] + task.schema_text)
+        fixed = client.counter.count(
+            client.prompts.texts[task.name] + task.schema_text + (settings.domain or "")
+        )
         return Amount(count, count * fixed + material, written)
 
     named = max(scenario.of_names * unread.names, scenario.fewest * unread.tokens / 1200)
@@ -109,9 +120,11 @@ def prior_amounts(unread: Unread, scenario: Scenario, client: Client) -> dict[st
     passes = min(settings.gleanings, 1 + (settings.gleanings - 1) * scenario.gleaned) * (
         whole or scenario.gleaned
     )
-    gleaned_text = passes * unread.tokens * (whole or 0.7 * scenario.gleaned)
+    gleaned_text = passes * (unread.tokens * (whole or scenario.reread) + unread.chunks * _KNOWN_TOKENS)
     merged, reports = scenario.revisited * mentions, entities * scenario.communities
     summaries = calls(SUMMARISE, merged / 8 / _JOBS_A_CALL, merged * line, merged / 8 * 100)
+    asked = reports * _NOT_PAIRS
+    records = mentions * scenario.distinct * line * scenario.levels * _WITH_OUTER_EDGES
     candidates = scenario.revisited * entities
     claims = calls(CLAIM, unread.chunks, unread.tokens + 4 * named, unread.tokens * scenario.cap_used / 2)
     embedded = unread.tokens + entities * line + reports * scenario.report / 5
@@ -125,8 +138,6 @@ def prior_amounts(unread: Unread, scenario: Scenario, client: Client) -> dict[st
         "entities": summaries.times(0.85),
         "relationships": summaries.times(0.15),
         "claims": claims.times(settings.claims),
-        "community_reports": calls(
-            REPORT, reports, mentions * scenario.distinct * line * scenario.levels, reports * scenario.report
-        ),
+        "community_reports": calls(REPORT, asked, records + asked * _SOURCE_TOKENS, asked * scenario.report),
         "embeddings": Amount(embedded / 20_000, embedded),
     }

@@ -15,7 +15,7 @@ from tests.project import MODEL_FLAGS, ROOT, Project
 from tests.stories import MILL, villages
 
 TABLES = ("documents", "text_units", "entities", "relationships", "claims", "community_reports")
-NEW = {"dam.txt": "A dam was raised by Edda Ferrow in 1921. She sold it to Piet Ostrel for the Lake Board."}
+NEW = {"dam.txt": "In 1921, Edda Ferrow sold a dam to Piet Ostrel for the Lake Board."}
 
 
 def chat(server):

@@ -13,6 +13,7 @@ from graphrag_assets.llm.replies.parsing import Text
 from graphrag_assets.llm.task import ReplyT, Task
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.snapshot import Stored
+from graphrag_assets.tables import MENTIONS
 from graphrag_assets.text.noise import without_noise
 from graphrag_assets.text.sentences import one_line
 
@@ -52,7 +53,8 @@ def _proposed_domain(tables: Mapping[str, Stored], context: Context) -> str:
     if previous and was_proposed and (kept := previous.manifest.outputs["mentions"].notes.get("domain")):
         return str(kept)
     proposed = ""
-    if "text_units" in tables:
+    # The first stage that asks a model. A dry run would otherwise count the call in each.
+    if context.diagnostics.stage == MENTIONS.name:
         sample = corpus_sample(tables["text_units"], context)
         for reply in _propose(DOMAIN, sample, context):
             if not Screen(context, sample, None, DOMAIN).rejects("domain", "the proposal", reply.domain):

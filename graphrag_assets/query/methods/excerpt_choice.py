@@ -5,11 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-import numpy as np
-
 from graphrag_assets.embeddings.minilm import load_minilm
 from graphrag_assets.query.methods.excerpts import Excerpt, excerpts_of
-from graphrag_assets.query.methods.figures import WHOLE, figure_in, reported_fit, wants_figure
+from graphrag_assets.query.methods.figures import (
+    MOVES,
+    WHOLE,
+    figure_in,
+    needs_figure,
+    reported_fit,
+    wants_figure,
+)
 from graphrag_assets.query.methods.relevance import FRAMING, held_terms, share, subject_terms
 from graphrag_assets.search.question import Question
 from graphrag_assets.search.reader import Reader
@@ -17,11 +22,13 @@ from graphrag_assets.search.timeline import timeline
 from graphrag_assets.text.terms import terms
 
 # What a word of the question counts for where it is found, beside one in the excerpt itself.
-_SETTING, _HEADINGS, _NEAR = 0.8, 0.6, 0.4
+_SETTING, _HEADINGS, _NEAR = 0.8, 0.75, 0.4
 # What each of these adds to the share of the question that an excerpt holds.
-_PHRASES, _FIGURE, _PASSAGE, _MEANING, _HEADLINE = 0.2, 0.2, 0.1, 0.6, 0.2
-_IN_PASSING = 0.15
-"""The weight of a word that an answer takes for granted: "total", or a name that every document has."""
+_PHRASES, _FIGURE, _PASSAGE, _MEANING, _HEADLINE, _LIST = 0.2, 0.2, 0.1, 0.6, 0.2, 0.3
+_MOVE = 0.3
+_IN_PASSING = 0.05
+"""The weight of a word that an answer takes for granted: "total", or the name of the company."""
+_WANTS_LIST = re.compile(r"\b(?:what are|which|list|how (?:do|can|to)|welche)\b", re.IGNORECASE)
 _OWNER = re.compile(
     r"\b([A-Z]\w+)['’]s\b|\b(?:did|does|has) ([A-Z]\w+) (?:report|have|make|earn|spend|return)"
 )
@@ -45,9 +52,13 @@ class Matcher:
         self._subject = {key: 1 + rarity for key, rarity in subject_terms(question).items()}
         for key in self._subject.keys() & {*WHOLE, *_everywhere(question, reader)}:
             self._subject[key] *= _IN_PASSING
+        # A figure that "grew" in the question may have "increased" in the text, or fallen.
+        for key in self._subject.keys() & (MOVES if wants_figure(question.text) else ()):
+            self._subject[key] = _MOVE
         self._stressed = {key for key, weight in self._subject.items() if weight >= 1}
         asked = [key for key in terms(question.scope.subject) if self._subject.get(key, 1) >= 1]
         self._pairs = {pair for pair in pairwise(asked) if all(key in self._subject for key in pair)}
+        self._wants_list = bool(_WANTS_LIST.search(question.text))
         self._wants_figure = wants_figure(question.text) or question.scope.order == "over time"
 
     def best(self, passages: Mapping[int, float], count: int, names: Iterable[str] = ()) -> list[Match]:
@@ -75,6 +86,8 @@ class Matcher:
         rivals = [m for m in found if reports[m.excerpt.unit] and m.score >= most - _HEADLINE / 2]
         if not self._wants_figure or not rivals:
             return found
+        fullest = max(match.share for match in rivals)
+        rivals = [match for match in rivals if match.share >= 0.9 * fullest]
         first = min(rivals, key=lambda match: starts[match.excerpt.unit] + match.excerpt.focus[0])
         return [replace(match, score=match.score + _HEADLINE) if match is first else match for match in found]
 
@@ -98,7 +111,9 @@ class Matcher:
                 for key, fully in held_terms(self._question, _LINK_TARGET.sub("", words)).items():
                     held[key] = max(held.get(key, 0), worth * fully)
             own, covered = terms(text), share(held, self._subject)
-            score = covered + _PASSAGE * fit + covered * self._form(text, own, is_report)
+            score = covered**2 + _PASSAGE * fit + covered * self._form(text, own, is_report)
+            opens_list = excerpt.shown[1] > excerpt.focus[1] and written.endswith(":")
+            score += _LIST * covered * (opens_list and self._wants_list)
             score += share(dict.fromkeys(own, 1.0), extra) / 4 if extra else 0
             yield Match(excerpt, covered, score * self._substance(written, own, excerpt))
 
@@ -122,7 +137,11 @@ class Matcher:
             and not opens
             and not figure_in(written, self._question.terms)
         )
-        return 0.65 ** (is_question + is_pointer + is_bare) * min(1.0, 40 / max(len(own), 1)) ** 0.15
+        lacks_figure = needs_figure(self._question.text) and not opens and not figure_in(written, ())
+        return (
+            0.65 ** (is_question + is_pointer + is_bare + lacks_figure)
+            * min(1.0, 40 / max(len(own), 1)) ** 0.15
+        )
 
     def _gist(self, excerpt: Excerpt) -> str:
         text = self._reader.units["text"][excerpt.unit][slice(*excerpt.focus)]
@@ -130,9 +149,9 @@ class Matcher:
 
 
 def _everywhere(question: Question, reader: Reader) -> Iterable[str]:
-    """Whose figure is asked for, if every document has the name: a company's own reports say "we"."""
+    """Whose figure is asked for, if the documents open with the name: a company's own reports say "we"."""
     owners = terms(" ".join(map("".join, _OWNER.findall(question.scope.subject))))
     for key, owner in zip(owners, reader.unit_terms.find(owners), strict=True):
-        units = reader.unit_terms.lists[owner][0]
-        if len(np.unique(reader.unit_documents[units])) >= max(3, 0.9 * reader.documents.height):
+        openings = reader.units["start_char"].gather(reader.unit_terms.lists[owner][0]) == 0
+        if openings.sum() >= max(3, 0.75 * reader.documents.height):
             yield key

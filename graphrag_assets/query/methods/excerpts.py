@@ -8,7 +8,10 @@ from typing import Any
 from graphrag_assets.text.outline import Block, blocks, place_at, turns
 from graphrag_assets.text.sentences import Span, sentence_spans
 
-_LONGEST_SENTENCE, _LONGEST_PROSE, _LONGEST_BLOCK = 900, 600, 1500
+_SHORT_PARAGRAPH, _LONGEST_SENTENCE, _LONGEST_PROSE, _LONGEST_BLOCK = 400, 900, 600, 1500
+_CAPTION = 40
+_TERM_LINE = re.compile(r"[^\n.:]{1,40}\n(?=[^\n])")
+"""It opens an entry of a list of definitions."""
 _LINE = re.compile(r"\S(?:.*\S)?")
 _TABLE_RULE = re.compile(r"[-:| \t]+")
 _ITEM = re.compile(r"^([ \t]*)(?:[-*+•]|\d{1,3}[a-z]?[.)]|\(?[a-z]\))[ \t]+(?=\S)", re.MULTILINE)
@@ -54,7 +57,8 @@ def excerpts_of(unit: int, row: Mapping[str, Any]) -> list[Excerpt]:
             for b in whole
             if (span := _trimmed(text, max(b.start, first), min(b.end, end)))
         ]
-        for excerpt in _Turn(unit, text, own, row.get("table_header") or "").excerpts():
+        has_sections = not turn.speaker and bool(place_at(row, turn.end).section)
+        for excerpt in _Turn(unit, text, own, row.get("table_header") or "", has_sections).excerpts():
             section = place_at(row, offset + excerpt.focus[0]).section or excerpt.section
             found.append(replace(excerpt, section=section, speaker=turn.speaker))
     if not found and whole:
@@ -69,6 +73,7 @@ class _Turn:
     text: str
     blocks: list[Block]
     header: str
+    has_sections: bool
 
     def excerpts(self) -> Iterator[Excerpt]:
         heading = ""
@@ -85,13 +90,16 @@ class _Turn:
         spans = self._spans(place)
         for position, (start, end) in enumerate(spans):
             before, after = spans[max(position - 1, 0)], spans[min(position + 1, len(spans) - 1)]
-            first, last = start, self._completed(place, spans, position)
+            first, last, setting = start, self._completed(place, spans, position), ""
             if _LEANS.match(self.text, start) and end - before[0] <= _LONGEST_PROSE:
-                first = before[0]
+                first, setting = before[0], self._of(before) if position else ""
             if last == end and _LEANS.match(self.text, after[0]) and after[1] - first <= _LONGEST_PROSE:
                 last = after[1]
+            # Under a heading, a short paragraph is one rule or one fact, with its exceptions.
+            if self.has_sections and spans[-1][1] - spans[0][0] <= _SHORT_PARAGRAPH:
+                first, last = spans[0][0], max(last, self._completed(place, spans, len(spans) - 1))
             near = self._of((spans[max(position - 2, 0)][0], after[1]))
-            yield Excerpt(self.unit, (start, end), (first, last), near=near)
+            yield Excerpt(self.unit, (start, end), (first, last), setting=setting, near=near)
 
     def _completed(self, place: int, spans: list[Span], position: int) -> int:
         """Where a sentence ends, counting the lines, list, table or code that it opens."""
@@ -102,14 +110,17 @@ class _Turn:
             if not (is_announced or goes_on) or following[1] - start > _LONGEST_BLOCK:
                 return end
             end = following[1]
+        is_first = True
         for block in self.blocks[place + 1 :]:
-            if not self._leads_to((start, end), block, is_first=end == spans[-1][1]):
+            is_entry = is_announced and block.kind == "paragraph" and _TERM_LINE.match(self.text, block.start)
+            if not (is_entry or self._leads_to((start, end), block, is_first=is_first)):
                 break
             if block.end - start > _LONGEST_BLOCK:
                 return (
                     end if block.kind == "code" else self._whole_lines(block, start + _LONGEST_BLOCK) or end
                 )
-            end = block.end
+            # A caption may stand between the colon and its list.
+            end, is_first = block.end, block.kind == "paragraph" and block.end - block.start < _CAPTION
         return end
 
     def _leads_to(self, span: Span, block: Block, *, is_first: bool) -> bool:

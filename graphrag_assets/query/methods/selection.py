@@ -17,11 +17,11 @@ from graphrag_assets.search.timeline import timeline
 
 _PASSAGES, _PASSAGES_IN_SCOPE, _COMPARED, _SHOWN = 8, 48, 20, 4
 _PERIODS, _PASSAGES_OF_PERIOD, _COMPARED_IN_PERIOD = 24, 12, 4
-_NEARLY, _RIVAL = 0.8, 0.55
+_NEARLY, _RIVAL = 0.75, 0.45
 """The share of the best score that is worth showing: beside the best, and for another period."""
 _BEARS, _CLOSE = 0.45, 0.5
 """An excerpt bears on a question if it holds this share of it, is this close in meaning, or nearly both."""
-_PARAPHRASE = 0.65
+_PARAPHRASE, _WHOLE, _LEADS = 0.65, 0.85, 3
 
 
 class Selection:
@@ -32,7 +32,10 @@ class Selection:
         by_meaning = not context.client.settings.embedding_model and not question.is_german
         self.matcher = Matcher(question, reader, by_meaning=by_meaning and question.text[:1].isascii())
         self.signals = Signals(question, reader, context.allowed)
-        self.order = question.scope.order if hits and timeline(reader).times[hits[0].unit] else None
+        is_timed = question.scope.order and hits and timeline(reader).times[hits[0].unit]
+        self._periods = self._by_period() if is_timed else []
+        # Evidence from one period alone has no order in time.
+        self.order = question.scope.order if len(self._periods) > 1 else None
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -47,8 +50,8 @@ class Selection:
     def matches(self) -> list[Match]:
         """In the order in which they are shown."""
         scope = self._question.scope
-        if self.order and (found := self._by_period()):
-            return found
+        if self.order:
+            return self._periods
         inside = self._among(self.signals.allowed & (self.signals.penalty == 0))
         if scope.masks and not any(map(bears, inside)):
             anywhere = (
@@ -71,7 +74,7 @@ class Selection:
 
     def _leads(self, found: Sequence[Match]) -> list[Match]:
         """Unless one excerpt holds the whole question: one from each passage that the walk went through."""
-        if any(match.share >= 1 for match in found) or self._question.scope.masks:
+        if any(match.share >= _WHOLE for match in found) or self._question.scope.masks:
             return []
         hits, leads = self.hits[:5], []
         for hit in hits:
@@ -80,7 +83,7 @@ class Selection:
                 onward = [other.via[-1] for other in hits if other.via and other.via[:-1] == hit.via]
                 names = [self._reader.entity_titles[entity] for entity in (*hit.via[-1:], *onward[:1])]
                 leads += self.matcher.best({hit.unit: 1.0}, 1, names)
-        return leads
+        return leads[:_LEADS]
 
     def _by_period(self) -> list[Match]:
         times, evidence = timeline(self._reader).times, self.signals.evidence()
@@ -94,7 +97,12 @@ class Selection:
         most = max((match.score for match in found), default=0)
         kept = [match for match in found if match.score >= _RIVAL * most and match.share > 0]
         kept = [match for match in kept if bears(match)] if self._question.scope.speakers else kept
-        return kept[:_SHOWN] if is_latest else kept
+        if not is_latest:
+            return kept
+        # However old, the best match is shown.
+        return [match for place, match in enumerate(kept) if place < _SHOWN - 1 or match.score == most][
+            :_SHOWN
+        ]
 
     def _times(self, evidence: Scores, is_latest: bool) -> list[int]:
         times = timeline(self._reader).times

@@ -23,7 +23,7 @@ class Copies:
         np.maximum.at(most, groups, scores[units].astype(np.float64))
         tops = scores[units] == most[groups]
         np.minimum.at(kept, groups[tops], units[tops])
-        return units[units != kept[groups]]
+        return np.asarray(units[units != kept[groups]])
 
     def of(self, unit: int, allowed: Mask) -> tuple[int, ...]:
         same = self.units[np.isin(self.groups, self.groups[self.units == unit])]

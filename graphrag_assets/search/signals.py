@@ -70,7 +70,7 @@ class Signals:
 
         Words suffice, since among a few passages on one subject some must be below the mean in meaning.
         """
-        return np.maximum(self.hybrid, self.words) * self._filtered * (self.penalty == 0)
+        return np.asarray(np.maximum(self.hybrid, self.words) * self._filtered * (self.penalty == 0))
 
     def start(self) -> dict[str, Scores]:
         """For every text unit."""

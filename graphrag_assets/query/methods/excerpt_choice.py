@@ -42,6 +42,8 @@ class Match:
     share: float
     """Of the question, held by it and its setting."""
     score: float
+    terms: frozenset[str]
+    """Those of the question that it holds itself, or has in its setting or headings."""
     meaning: float = 0.0
 
 
@@ -115,7 +117,8 @@ class Matcher:
             opens_list = excerpt.shown[1] > excerpt.focus[1] and written.endswith(":")
             score += _LIST * covered * (opens_list and self._wants_list)
             score += share(dict.fromkeys(own, 1.0), extra) / 4 if extra else 0
-            yield Match(excerpt, covered, score * self._substance(written, own, excerpt))
+            keys = frozenset(key for key in self._subject if held.get(key, 0) > _NEAR)
+            yield Match(excerpt, covered, score * self._substance(written, own, excerpt), keys)
 
     def _form(self, text: str, own: Sequence[str], is_report: bool) -> float:
         """For the question's words in their order, and for a figure where one is asked for."""
@@ -138,7 +141,7 @@ class Matcher:
             and not figure_in(written, self._question.terms)
         )
         lacks_figure = needs_figure(self._question.text) and not opens and not figure_in(written, ())
-        return (
+        return float(
             0.65 ** (is_question + is_pointer + is_bare + lacks_figure)
             * min(1.0, 40 / max(len(own), 1)) ** 0.15
         )

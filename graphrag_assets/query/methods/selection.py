@@ -73,8 +73,8 @@ class Selection:
         return [match for match, _ in zip(self._distinct(good), range(_SHOWN), strict=False)]
 
     def _leads(self, found: Sequence[Match]) -> list[Match]:
-        """Unless one excerpt holds the whole question: one from each passage that the walk went through."""
-        if any(match.share >= _WHOLE for match in found) or self._question.scope.masks:
+        """One from each passage that the walk went through, as far as the question is still unanswered."""
+        if self._question.scope.masks:
             return []
         hits, leads = self.hits[:5], []
         for hit in hits:
@@ -83,6 +83,8 @@ class Selection:
                 onward = [other.via[-1] for other in hits if other.via and other.via[:-1] == hit.via]
                 names = [self._reader.entity_titles[entity] for entity in (*hit.via[-1:], *onward[:1])]
                 leads += self.matcher.best({hit.unit: 1.0}, 1, names)
+        if any(match.share >= _WHOLE for match in found):
+            leads = [lead for lead in leads if lead.terms.difference(*(match.terms for match in found))]
         return leads[:_LEADS]
 
     def _by_period(self) -> list[Match]:
@@ -109,7 +111,7 @@ class Selection:
         if is_latest:
             units = [*best(evidence, 4 * _PASSAGES).tolist(), *(hit.unit for hit in self.hits)]
             return sorted({int(times[unit]) for unit in units} - {0}, reverse=True)[:_PERIODS]
-        return times[one_for_each_period(evidence, times, _PERIODS)].tolist()
+        return [int(time) for time in times[one_for_each_period(evidence, times, _PERIODS)]]
 
     def _distinct(self, matches: Iterator[Match]) -> Iterator[Match]:
         shown: list[tuple[Match, str]] = []

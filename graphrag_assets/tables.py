@@ -58,6 +58,9 @@ _MENTIONED = (
     Column("last_mentioned", TEXT, "The latest such date."),
 )
 _STRENGTH = Column("strength", FLOAT, "How firmly the passage ties the two ends, from 1 to 10.")
+_WEIGHT = Column(
+    "weight", FLOAT, "The weight that an imported graph gave the relationship. Null counts as 1."
+)
 
 DOCUMENTS = Table(
     "documents",
@@ -107,6 +110,8 @@ MENTIONS = Table(
         Column("description", TEXT, "What this passage says of it."),
         _STRENGTH,
         _DATE,
+        _WEIGHT,
+        Column("is_imported", pl.Boolean(), "True if it comes from an imported graph; null if extracted."),
     ],
 )
 NAME_EMBEDDINGS = Table(
@@ -160,6 +165,7 @@ RELATIONSHIP_MENTIONS = Table(
         Column("document_title", TEXT, "Its document's title. Null for the local method."),
         Column("quote", TEXT, "The passage's sentence that is most like a model's description, if any is."),
         Column("speaker", TEXT, "Who speaks that sentence."),
+        _WEIGHT,
     ],
 )
 ENTITIES = Table(
@@ -189,7 +195,7 @@ RELATIONSHIPS = Table(
         Column("target", TEXT, "The target's title."),
         Column("type", TEXT, "The type that most of its mentions gave."),
         Column("description", TEXT, "One description from all of its mentions."),
-        Column("weight", FLOAT, "Its count of mentions."),
+        Column("weight", FLOAT, "Its count of mentions. An imported one counts by its own weight."),
         _UNITS,
         *_MENTIONED,
         Column("types", TEXTS, "Each type that its mentions gave, in either direction. `type` is the first."),

@@ -34,6 +34,7 @@ from graphrag_assets.ingest.documents import Shards, read_documents
 from graphrag_assets.search.writer import write_segments
 from graphrag_assets.store.shards import Sharded
 from graphrag_assets.store.snapshot import Stored
+from graphrag_assets.tables import MENTIONS
 
 _SUMMARY = {"settings": ["context_tokens"], "prompts": ["summarise"], "role": "summary", "pace": 1e6}
 
@@ -59,7 +60,7 @@ def text_units(documents: DataFrame, context: Context) -> DataFrame:
     pace=2.5e5,
 )
 def mentions(text_units: DataFrame, context: Context) -> DataFrame:
-    return dated(extraction.extract_mentions(text_units, context), text_units)
+    return MENTIONS.conform(dated(extraction.extract_mentions(text_units, context), text_units))
 
 
 @stage(by_name, settings=["embedding_model"], pace=2e4)

@@ -48,6 +48,10 @@ class Lease:
                 self._renew(0)
             self._in_use.release()
 
+    @property
+    def is_ours(self) -> bool:
+        return self._tag is not None
+
     def is_held(self) -> bool:
         return self._seconds_left(self._read()) > 0
 

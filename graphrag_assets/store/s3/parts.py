@@ -54,23 +54,17 @@ class BucketParts(Parts):
         vars(self).pop("_listing", None)
 
     def first_lost(self, parts: Iterable[Part], thorough: bool = False) -> Part | None:
-        parts = list(parts)
-        unchecked = {part.file for part in parts if self._is_listed(part) and not self._is_checked(part.file)}
-        concurrently(self._fetch, unchecked)
+        self._check(parts := list(parts), thorough)
         return super().first_lost(parts, thorough)
 
     def has(self, part: Part, thorough: bool = False) -> bool:
-        """By one listing. Only a part that was written since the last publish is downloaded and checked."""
-        if part.file in self._whole:
-            return True
-        if not self._is_listed(part):
-            return False
-        if not self._is_checked(part.file):
-            self._fetch(part.file)
+        """By one listing of the bucket."""
+        self._check([part], thorough)
         if thorough and self._has_copy(part):
+            # This replaces a copy that is damaged.
             with suppress(OSError, StoreDamaged):
                 self.get(part)
-        return self._is_listed(part)
+        return part.file in self._whole or self._is_listed(part)
 
     def get(self, part: Part) -> bytes:
         self.paths([part])
@@ -118,6 +112,12 @@ class BucketParts(Parts):
         listings = (self._bucket.listing(f"{self._prefix}/{folder}") for folder in FOLDERS)
         start = len(self._prefix) + 1
         return {key[start:]: listed for listing in listings for key, listed in listing.items()}
+
+    def _check(self, parts: Iterable[Part], thorough: bool) -> None:
+        """The writer, and a thorough look, download the parts that were written since the last publish."""
+        if thorough or self._lease.is_ours:
+            listed = {part.file for part in parts if self._is_listed(part)}
+            concurrently(self._fetch, [file for file in listed if not self._is_checked(file)])
 
     def _is_listed(self, part: Part) -> bool:
         listed = self._listing.get(part.file)

@@ -67,6 +67,9 @@ class BucketStorage:
         return self._leases.setdefault(collection, Lease(self._bucket, collection, self._on_lease))
 
     def parts(self, folder: str) -> Parts:
+        # Before any copy makes it as a parent, which would leave it open to other users.
+        with suppress(OSError):
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         return BucketParts(self._bucket, folder, self.root / folder, self.lock(Path(folder).name))
 
     def reply_cache(self, folder: str, lock: Lock | None) -> ReplyCache:

@@ -1,0 +1,60 @@
+"""What a user is told when the bucket cannot be used."""
+
+import traceback
+
+import pytest
+
+from graphrag_assets import Index
+from graphrag_assets.errors import GraphRAGError, StoreDamaged, UsageError
+from graphrag_assets.store.location import bucket_of
+from tests.s3.servers import KEY_ID
+from tests.stories import MILL
+
+
+@pytest.mark.parametrize("variable", ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"])
+@pytest.mark.parametrize("value", ["hunter2-wrong", "hunter2-wrong\n"])
+def test_a_wrong_credential_is_named_and_not_shown(remote, monkeypatch, variable, value):
+    monkeypatch.setenv(variable, value)
+    refused = remote.cli("status")
+    assert refused.returncode and variable in refused.stderr and "hunter2" not in refused.stderr
+
+
+def test_a_server_that_quotes_the_request_puts_no_credential_in_a_traceback(remote, proxy):
+    proxy.before = lambda request: (403, f"<Code>AccessDenied</Code>{request.headers}".encode())
+    with pytest.raises(GraphRAGError, match="AccessDenied") as refused:
+        Index.open(remote.url)
+    assert KEY_ID not in "".join(traceback.format_exception(refused.value))
+    assert refused.value.__context__ is None
+
+
+def test_a_missing_bucket_and_an_empty_prefix_are_told_apart(remote):
+    assert "There is no index at s3://" in remote.cli("status").stderr
+    remote.url = "s3://absent/store"
+    refused = remote.write(MILL).cli("index", remote.source)
+    assert refused.returncode == 2 and "There is no bucket 'absent'" in refused.stderr
+
+
+def test_a_server_that_ignores_conditions_is_refused(remote, proxy):
+    proxy.ignores_conditions = True
+    refused = remote.write(MILL).cli("index", remote.source)
+    assert refused.returncode == 2 and "ignores conditional writes" in refused.stderr
+    assert remote.objects() == []
+
+
+def test_an_outage_is_not_taken_for_damage(remote, proxy, monkeypatch):
+    monkeypatch.setattr("graphrag_assets.store.s3.bucket._ATTEMPTS", 2)
+    proxy.before = lambda request: (503, b"")
+    with pytest.raises(GraphRAGError, match="Cannot reach") as failed:
+        remote.store.collection("default").snapshot("any")
+    assert not isinstance(failed.value, StoreDamaged)
+
+
+@pytest.mark.parametrize("url", ["s3://", "s3://key:hunter2@bucket/x", "s3://bucket/../x", "s3://bucket/a?b"])
+def test_a_malformed_url_is_refused_and_not_repeated(url):
+    with pytest.raises(UsageError, match="s3://BUCKET/PREFIX") as refused:
+        bucket_of(url)
+    assert "hunter2" not in str(refused.value)
+
+
+def test_slashes_do_not_change_which_store_a_url_names():
+    assert bucket_of("s3://bucket/a//b/") == bucket_of("s3:/bucket/a/b") == ("bucket", "a/b")

@@ -22,6 +22,7 @@ ENV HOME=/home/graphrag
 ENV DAGSTER_HOME=/app/dagster-home
 ENV DAGSTER_DISABLE_TELEMETRY=1
 ENV GRAPHRAG_STORE=/data/store
+ENV GRAPHRAG_CACHE=/data/cache/stores
 ENV HF_HOME=/data/cache/huggingface
 ENV TIKTOKEN_CACHE_DIR=/data/cache/tiktoken
 ENV RAY_AUTH_MODE=token

@@ -1,4 +1,4 @@
-# Copy this to .github/workflows/ in the repository of your documents. docs/dagster.md lists what to set.
+# Copy this to .github/workflows/ in the repository of your documents. docs/deployment.md lists what to set.
 name: Reindex
 
 on:
@@ -10,14 +10,17 @@ on:
 permissions:
   contents: read
 
-# One run at a time, so that each starts from the store that the last one saved.
+# One run at a time, since a collection has one writer and a second would be refused.
 concurrency:
   group: reindex
   cancel-in-progress: false
 
 env:
   SOURCE: documents
-  GRAPHRAG_STORE: graphrag-store
+  GRAPHRAG_STORE: ${{ vars.GRAPHRAG_STORE }}
+  AWS_REGION: ${{ vars.AWS_REGION || 'us-east-1' }}
+  # For a server other than AWS:
+  # AWS_ENDPOINT_URL: https://s3.example.com
 
 jobs:
   reindex:
@@ -41,41 +44,37 @@ jobs:
           address="${PACKAGE#git+}" package="$RUNNER_TEMP/package"
           git clone --quiet --no-checkout "${address%@*}" "$package"
           git -C "$package" checkout --quiet "${address##*@}"
-          pip install --constraint "$package/constraints.txt" "$package"
-
-      - name: Restore the store
-        uses: actions/cache/restore@0057852bfaa89a56745cba8c7296529d2fc39830 # v4.3.0
-        with:
-          path: ${{ env.GRAPHRAG_STORE }}
-          key: graphrag-store-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: graphrag-store-
+          pip install --constraint "$package/constraints.txt" "${package}[s3]"
 
       - name: Reindex
         id: index
-        # Less than the job's limit, which leaves time to save what was paid for.
+        # Less than the job's limit, which leaves time to store what was paid for.
         timeout-minutes: 100
         env:
+          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           OPENAI_BASE_URL: ${{ vars.OPENAI_BASE_URL }}
           GRAPHRAG_MODEL: ${{ vars.GRAPHRAG_MODEL }}
           GRAPHRAG_MAX_TOKENS: ${{ vars.GRAPHRAG_MAX_TOKENS || 1000000 }}
-        # With exec, the signal at a timeout reaches the indexer, which stops before the store is saved.
-        run: exec graphrag-assets index "$SOURCE" --json > "$RUNNER_TEMP/result.json"
+        # With exec, the signal at a timeout reaches the indexer, which stores its replies and ends its lease.
+        run: |
+          if [[ $GRAPHRAG_STORE != s3://* ]]; then
+            echo "Set the variable GRAPHRAG_STORE to s3://BUCKET/PREFIX. This runner's disk is not kept." >&2
+            exit 2
+          fi
+          exec graphrag-assets index "$SOURCE" --json > "$RUNNER_TEMP/result.json"
 
       - name: Post the diff
         if: ${{ !cancelled() && steps.index.outcome != 'skipped' }}
+        env:
+          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
         run: |
           result="$RUNNER_TEMP/result.json"
+          [[ -s $result ]] || exit 0
           if [[ $(jq .published "$result") == true ]]; then
             graphrag-assets diff --markdown
           else
             jq -r '.error // "Nothing changed: still snapshot \(.snapshot)."' "$result"
           fi >> "$GITHUB_STEP_SUMMARY"
-
-      # Also after a failure or a stop at the budget: the next run goes on from the replies in it.
-      - name: Save the store
-        if: ${{ always() && steps.index.outcome != 'skipped' }}
-        uses: actions/cache/save@0057852bfaa89a56745cba8c7296529d2fc39830 # v4.3.0
-        with:
-          path: ${{ env.GRAPHRAG_STORE }}
-          key: graphrag-store-${{ github.run_id }}-${{ github.run_attempt }}

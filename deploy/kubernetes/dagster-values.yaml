@@ -12,7 +12,7 @@ postgresql:
   postgresqlUsername: dagster
   postgresqlDatabase: dagster
 
-# Runs execute in the code location's pod, which holds the store's volume and a Ray node.
+# Runs execute in the code location's pod, which holds a Ray node. The store is a bucket.
 runLauncher:
   type: CustomRunLauncher
   config:
@@ -51,9 +51,6 @@ dagster-user-deployments:
         pullPolicy: IfNotPresent
       codeServerArgs: [--module-name, jobs.definitions, --working-directory, /app]
       port: 4000
-      # Two pods cannot share the volume.
-      deploymentStrategy:
-        type: Recreate
       podSecurityContext:
         runAsNonRoot: true
         runAsUser: 10001
@@ -61,10 +58,14 @@ dagster-user-deployments:
       env:
         - name: GRAPHRAG_RAY_ADDRESS
           value: graphrag-head-svc:6379
+        - name: GRAPHRAG_STORE
+          value: s3://example-bucket/graphrag
         - name: GRAPHRAG_CONFIG
           value: /project/graphrag.toml
       envSecrets:
         - name: graphrag-ray
+        # The AWS_* variables.
+        - name: graphrag-s3
         - name: graphrag-model
           optional: true
       resources:
@@ -72,7 +73,8 @@ dagster-user-deployments:
         limits: {memory: 8Gi}
       volumes:
         - name: data
-          persistentVolumeClaim: {claimName: graphrag-data}
+          # Copies and downloads only. A new pod starts without them.
+          emptyDir: {}
         - name: config
           configMap: {name: graphrag-config}
         - name: shared-memory

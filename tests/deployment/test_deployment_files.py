@@ -22,8 +22,12 @@ def start_step(name, folder, program, script, **variables):
 
 
 def test_the_indexer_is_the_process_that_the_runner_signals(tmp_path):
-    step = start_step("Reindex", tmp_path, "graphrag-assets", "echo $$")
+    step = start_step("Reindex", tmp_path, "graphrag-assets", "echo $$", GRAPHRAG_STORE="s3://bucket/x")
     assert step.wait() == 0 and int((tmp_path / "result.json").read_text()) == step.pid
+
+
+def test_the_workflow_pays_for_nothing_without_a_bucket_to_keep_it_in(tmp_path):
+    assert start_step("Reindex", tmp_path, "graphrag-assets", "true", GRAPHRAG_STORE="").wait() == 2
 
 
 def test_the_workflow_installs_the_named_commit_with_its_own_constraints(tmp_path):

@@ -28,6 +28,7 @@ def test_every_command_works_from_an_empty_disk(remote, server):
     assert remote.objects() == keys
     run("index", *MODEL_FLAGS)
     assert len(server.asked("extract")) == 4
+    calls = len(server.calls)
     assert "secret.txt" in str(run("diff"))
     assert "marlow.txt" in str(run("query", QUESTION))
     assert run("sql", "SELECT count(*) AS n FROM documents") == [{"n": 4}]
@@ -37,7 +38,7 @@ def test_every_command_works_from_an_empty_disk(remote, server):
     assert status["store"] == remote.url and status["collections"][0]["damage"] == []
     with duckdb.connect(status["catalog"], read_only=True) as db:
         assert db.sql("SELECT id, text FROM documents ORDER BY 1").fetchall() == sorted(MILL.items())
-        assert db.sql("SELECT sum(calls) FROM usage").fetchall() == [(len(server.calls),)]
+        assert db.sql("SELECT sum(calls) FROM usage").fetchall() == [(calls,)]
     remote.on_an_empty_disk()
     assert Index.open(remote.url).retrieve(QUESTION)[0].document_id == "marlow.txt"
 

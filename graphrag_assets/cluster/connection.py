@@ -5,8 +5,9 @@ import os
 import socket
 import time
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,7 @@ class Cluster:
             "logging_level": logging.ERROR,
             "log_to_driver": False,
         }
+        self._opened.enter_context(_notices_on_stderr())
         try:
             with warnings.catch_warnings(action="ignore"):
                 if self.address:
@@ -86,6 +88,23 @@ def worker_error(error: BaseException) -> GraphRAGError:
     return GraphRAGError(
         f"A Ray worker failed: {last_line} Every node needs the same release of graphrag-assets."
     )
+
+
+@contextmanager
+def _notices_on_stderr() -> Iterator[None]:
+    """Ray tells of a lost node on stdout, where `--json` promises one document."""
+    from ray._private import worker
+
+    original = worker.print_to_stdstream
+
+    def on_stderr(data: dict[str, Any], ignore_prefix: bool) -> None:
+        original(data | {"is_err": True}, ignore_prefix)
+
+    worker.print_to_stdstream = on_stderr
+    try:
+        yield
+    finally:
+        worker.print_to_stdstream = original
 
 
 def _check_reachable(address: str) -> str:

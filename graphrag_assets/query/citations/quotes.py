@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise
 
 from graphrag_assets.query.records import Evidence
@@ -14,7 +15,6 @@ from graphrag_assets.text.terms import terms
 LONGEST_QUOTE, LONGEST_BLOCK = 600, 1500
 """In characters: of prose, and of a quote with its list, table or code."""
 _UNITS_SEARCHED, _UNITS_READ, _MOST_SENTENCES = 64, 4, 3
-_LEADS_IN = re.compile(r"[:：][*_]*\Z")
 _LINE = re.compile(r"\S(?:.*\S)?")
 
 
@@ -39,19 +39,20 @@ class Sentence:
 class Quoter:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
+        self._row = cache(lambda unit: reader.units.row(unit, named=True))
         self._sentences: dict[int, list[Sentence]] = {}
 
     def text(self, quote: Quote) -> str:
-        return str(self._reader.units["text"][quote.unit][quote.start : quote.end])
+        return str(self._row(quote.unit)["text"][quote.start : quote.end])
 
     def place(self, quote: Quote) -> Place:
-        unit = self._reader.units.row(quote.unit, named=True)
+        unit = self._row(quote.unit)
         return place_at(unit, unit["start_char"] + quote.start)
 
     def sentences(self, unit: int) -> list[Sentence]:
         """Each lies within one speaker's turn. Front matter has none."""
         if unit not in self._sentences:
-            row = self._reader.units.row(unit, named=True)
+            row = self._row(unit)
             text, offset = row["text"], row["start_char"]
             found = self._sentences[unit] = []
             for turn in turns(row):
@@ -78,7 +79,7 @@ class Quoter:
 
     def completed(self, quote: Quote) -> Quote:
         """A quote that ends at a colon, with the list, table, code or paragraph that it announces."""
-        if not _LEADS_IN.search(self.text(quote)):
+        if not self.text(quote).rstrip("*_").endswith((":", "：")):
             return quote
         sentences, end = self.sentences(quote.unit), quote.end
         speaker = self.place(quote).speaker

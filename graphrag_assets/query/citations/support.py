@@ -8,6 +8,7 @@ import calendar
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -53,6 +54,7 @@ class Match:
 class Support:
     def __init__(self, reader: Reader, quoter: Quoter) -> None:
         self._reader, self._quoter = reader, quoter
+        self._read = cache(partial(read_clause, vocabulary=reader.unit_terms))
         self._candidates: dict[int, list[Candidate]] = {}
         self._unit_keys: dict[int, Keys] = {}
 
@@ -100,9 +102,6 @@ class Support:
                 quotes.append(quote if any(overlap(wider, other) for other in quotes) else wider)
         return quotes[:_MOST_QUOTES]
 
-    def _read(self, text: str) -> Clause:
-        return read_clause(text, self._reader.unit_terms)
-
     def _units(self, record: Record, texts: Sequence[str], point: str) -> dict[int, float]:
         """For each text, the best units behind the findings that say it, and a few from behind any.
 
@@ -147,12 +146,12 @@ class Support:
                 implied[sentence.quote] = implied.get(previous.quote) or held[previous]
             elif texts[previous].endswith(("?", "？")):
                 implied[sentence.quote] = held[previous]
-        opening = None
+        opening, keys_of = None, cache(keys)
         for run in quoter.runs(unit):
             if run[0] is not opening:
                 opening, place = run[0], quoter.place(run[0].quote)
-                speaker = keys(place.speaker or "")
-                setting = keys(" ".join([*about, place.section or ""])) | speaker
+                speaker = keys_of(place.speaker or "")
+                setting = keys_of(" ".join([*about, place.section or ""])) | speaker
             quote, each = quoter.completed(joined(run)), [held[sentence] for sentence in run]
             if quote.end > run[-1].quote.end:
                 each[-1] |= keys(quoter.text(Quote(unit, run[-1].quote.end, quote.end)))

@@ -32,7 +32,7 @@ install: $(VENV)/.installed
 
 # One list for every Python from 3.11 and every system. Needs uv. UPGRADE=--upgrade moves the pins.
 constraints:
-	uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+	uv pip compile --quiet pyproject.toml --extra dev --extra deploy --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make constraints" $(UPGRADE) --output-file constraints.txt
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.embeddings.minilm import MINILM, MiniLM
+from graphrag_assets.embeddings.minilm import MINILM
+from graphrag_assets.embeddings.onnx import OnnxEmbedder
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.embedder import Input, batches, inputs_of, width_of
@@ -19,7 +20,7 @@ from graphrag_assets.tables import VECTOR, content_id
 
 Describe = Callable[[int], tuple[str, str | None]]
 _LOCAL_BATCH = 128
-_LOCAL: list[MiniLM] = []
+_LOCAL: list[OnnxEmbedder] = []
 
 
 class _Kept:

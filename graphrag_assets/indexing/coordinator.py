@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Any
 
 from graphrag_assets.embeddings.generations import Generations
-from graphrag_assets.embeddings.minilm import MiniLM, load_minilm
+from graphrag_assets.embeddings.minilm import load_minilm
+from graphrag_assets.embeddings.onnx import OnnxEmbedder
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing.lookups import Lookups
 from graphrag_assets.indexing.tally import Tally
@@ -160,7 +161,7 @@ class Session:
             await self._run.generations.settle(samples)
         return self._run.generations.current, self._run.generations.fingerprint
 
-    def local_embedder(self) -> MiniLM:
+    def local_embedder(self) -> OnnxEmbedder:
         return load_minilm()
 
     def abandon(self) -> None:

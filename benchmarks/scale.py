@@ -15,7 +15,6 @@ from typing import Any
 
 from benchmarks.measuring import corpus_parser, index, read_lines, scratch, stand_in, write_lines
 from graphrag_assets import Index
-from graphrag_assets.store.history import folder_size
 
 CAPITALISED = re.compile(r"\b[A-Z][a-z]{2,}\b")
 SYLLABLES = ["ba", "co", "du", "fe", "ga", "hi", "ko", "lu", "ma", "ne", "po", "ri", "sa", "te", "vo", "wi"]
@@ -49,6 +48,10 @@ def edited(documents: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
             sentences[len(sentences) // 2] = "We then heard that Edda Ferrow had joined Ostrel Labs"
             document = document | {"text": ". ".join(sentences)}
         yield document
+
+
+def folder_size(folder: Path) -> int:
+    return sum(path.lstat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def main() -> None:

@@ -72,8 +72,9 @@ def _start(scratch: str, options: Mapping[str, Any]) -> None:
     import ray
     from ray._private.node import Node
 
-    waits = {"RAY_gcs_server_port_wait_time_s": str(_START_SECONDS)}
-    with _own_home(), _environment(waits), ExitStack() as restore:
+    # Each thread of a worker would otherwise get a heap of its own, and keep what it frees.
+    variables = {"RAY_gcs_server_port_wait_time_s": str(_START_SECONDS), "MALLOC_ARENA_MAX": "1"}
+    with _own_home(), _environment(variables), ExitStack() as restore:
         if start := getattr(Node, "start_ray_processes", None):
             restore.callback(setattr, Node, "start_ray_processes", start)
             setattr(Node, "start_ray_processes", _until_registered(start))  # noqa: B010
@@ -84,7 +85,7 @@ def _start(scratch: str, options: Mapping[str, Any]) -> None:
         ray.init(
             "local",
             include_dashboard=False,
-            object_store_memory=256 * 2**20,
+            object_store_memory=96 * 2**20,
             _temp_dir=scratch,
             _system_config={
                 "task_events_report_interval_ms": 0,

@@ -2,10 +2,12 @@
 
 import asyncio
 import pickle
+import threading
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from graphrag_assets.cluster.actor import Actor, release
@@ -23,6 +25,9 @@ class _Member:
     node: str
     actor: Any
     born: float
+    started: Any
+    """The answer to its `start`."""
+    attended: bool = False
     ready: bool = False
     load: int = 0
 
@@ -40,9 +45,15 @@ class Pool:
         self._factory, self._service = pickle.dumps(factory), service
         self._members: list[_Member] = []
         self._tasks: set[asyncio.Task[None]] = set()
-        self._surveyed_at = -float("inf")
+        self._surveyed_at, self._closed = -float("inf"), False
         self._queue, self._changed = asyncio.Lock(), asyncio.Event()
-        self._broken: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._recruiting = threading.Lock()
+        # At once, in the thread that starts Ray, so that workers load while the driver does other things.
+        cluster.start().add_done_callback(lambda start: start.exception() or self._recruit())
+
+    @cached_property
+    def _broken(self) -> asyncio.Future[None]:
+        return asyncio.get_running_loop().create_future()
 
     @property
     def size(self) -> int:
@@ -77,6 +88,8 @@ class Pool:
         await asyncio.gather(*calls, return_exceptions=True)
 
     async def close(self) -> None:
+        with self._recruiting:
+            self._closed = True
         for member in list(self._members):
             self._dismiss(member)
         for task in (tasks := list(self._tasks)):
@@ -110,28 +123,36 @@ class Pool:
         raise self._broken.exception() or AssertionError
 
     def _survey(self) -> None:
+        self._recruit()
+        for member in self._members:
+            if not member.attended:
+                member.attended = True
+                self._tasks.add(task := asyncio.create_task(self._attend(member)))
+                task.add_done_callback(self._tasks.discard)
+
+    def _recruit(self) -> None:
         """Put workers on the nodes that lack them: at the start, as nodes join, and after a loss."""
-        if time.monotonic() - self._surveyed_at < _SURVEY_SECONDS:
-            return
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        self._surveyed_at = time.monotonic()
-        for node in ray.nodes():  # type: ignore[no-untyped-call]
-            cores = node["Resources"].get("CPU", 0) if node["Alive"] else 0
-            wanted = cores and (self._per_node or max(1, min(_MOST_PER_NODE, int(cores))))
-            for _ in range(int(wanted) - sum(member.node == node["NodeID"] for member in self._members)):
-                place = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-                actor = ray.remote(Actor).options(**ASYNC_ACTOR, scheduling_strategy=place).remote()
-                self._members.append(member := _Member(node["NodeID"], actor, time.monotonic()))
-                self._tasks.add(task := asyncio.create_task(self._attend(member)))
-                task.add_done_callback(self._tasks.discard)
+        with self._recruiting:
+            if self._closed or time.monotonic() - self._surveyed_at < _SURVEY_SECONDS:
+                return
+            self._surveyed_at = time.monotonic()
+            for node in ray.nodes():  # type: ignore[no-untyped-call]
+                cores = node["Resources"].get("CPU", 0) if node["Alive"] else 0
+                wanted = cores and (self._per_node or max(1, min(_MOST_PER_NODE, int(cores))))
+                for _ in range(int(wanted) - sum(member.node == node["NodeID"] for member in self._members)):
+                    place = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+                    actor = ray.remote(Actor).options(**ASYNC_ACTOR, scheduling_strategy=place).remote()
+                    started = actor.start.remote(release(), self._factory)
+                    self._members.append(_Member(node["NodeID"], actor, time.monotonic(), started))
 
     async def _attend(self, member: _Member) -> None:
         from ray.exceptions import RayError, RayTaskError
 
         try:
-            if (theirs := await member.actor.start.remote(release(), self._factory)) != release():
+            if (theirs := await member.started) != release():
                 raise GraphRAGError(
                     f"A Ray node has graphrag-assets {theirs}, and this machine {release()}. "
                     "Install the same on both."

@@ -16,6 +16,7 @@ from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.migration import is_format_1, migrate, migrated
 from graphrag_assets.indexing.remembered_budget import remember_budget
+from graphrag_assets.ingest.listing import list_files
 from graphrag_assets.llm.budget import Prices
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.llm.task import Prompts
@@ -23,6 +24,8 @@ from graphrag_assets.settings import Settings, resolve_settings
 from graphrag_assets.store.repair import allow_rebuild, repair_state
 from graphrag_assets.store.store import Store
 from graphrag_assets.text.tokens import ESTIMATE, TokenCounter, counter_for
+
+_PLAIN_TEXT, _LARGE_SOURCE = (".txt", ".md", ".jsonl", ".csv"), 3 * 2**20
 
 
 @contextmanager
@@ -81,12 +84,20 @@ def open_build(
             build.warnings.append(f"{idle[0]} has no effect without --model, so this is the local method.")
         if not dry:
             stack.callback(_tidy, build)
+            if not previous and _is_large(settings, store):
+                build.scheduler.expect_much_work()
         yield build
 
 
 def settings_of(name: str, store: Store, given: Mapping[str, Any] | None = None) -> Settings:
     previous = store.published(name)
     return resolve_settings(name, given, previous.manifest.settings if previous else None)
+
+
+def _is_large(settings: Settings, store: Store) -> bool:
+    """Whether a first build of the source is sure to need Ray."""
+    texts = (file for file in list_files(settings, store.root).files if file.path.endswith(_PLAIN_TEXT))
+    return sum(file.size for file in texts) > _LARGE_SOURCE
 
 
 def _tidy(build: Build) -> None:

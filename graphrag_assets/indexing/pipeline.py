@@ -79,7 +79,7 @@ def entity_mentions(mentions: DataFrame, entity_aliases: DataFrame, context: Con
     return merge.resolve_entity_mentions(mentions, entity_aliases)
 
 
-@stage(by_document)
+@stage(by_document, pace=1.5e6)
 def relationship_mentions(
     mentions: DataFrame, entity_aliases: DataFrame, text_units: DataFrame, context: Context
 ) -> DataFrame:
@@ -143,7 +143,7 @@ def embeddings(
     return embed_index(text_units, entities, community_reports, context)
 
 
-@stage(by_segment)
+@stage(by_segment, pace=2.5e6)
 def search_index(
     documents: DataFrame,
     text_units: DataFrame,

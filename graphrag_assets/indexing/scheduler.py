@@ -29,7 +29,7 @@ from graphrag_assets.store.reply_cache import ReplyCache
 from graphrag_assets.text.tokens import TokenCounter, vocabulary_of
 
 # CPU seconds that repay starting Ray, and handing work to it once it runs.
-_WORTH_STARTING, _WORTH_SENDING = 4, 0.3
+_WORTH_STARTING, _WORTH_SENDING = 10, 0.3
 # Shards at once on a worker. Those that call a model mostly wait.
 _SLOTS, _WAITING_SLOTS = 2, 6
 
@@ -71,6 +71,10 @@ class Scheduler:
         self._here = Worker(self._setup, LocalLink(Session(self.coordinator)))
         self.client = self._here.client
         self.coordinator.generations = Generations(self.client, collection)
+
+    def expect_much_work(self) -> None:
+        """Start Ray and its workers in the background."""
+        self._workers()
 
     def context(self, stage: str = "", endpoint: str = "") -> Context:
         """For a stage that sees whole tables, in the driver."""
@@ -126,7 +130,7 @@ class Scheduler:
             if self._pool:
                 await self._pool.close()
             await asyncio.gather(*self.coordinator.tasks, return_exceptions=True)
-            await self.client.close()
+            await self._here.close()
             await self.coordinator.limiters.close()
 
         try:

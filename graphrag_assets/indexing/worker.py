@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from graphrag_assets.cluster.link import Link, LocalLink
+from graphrag_assets.cluster.threads import DaemonThreads
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.diagnostics import Diagnostics
 from graphrag_assets.context.jobs import Jobs
@@ -85,10 +86,13 @@ class _DriversLimiters(Transport):
 class Worker:
     def __init__(self, setup: Setup, link: Link) -> None:
         self._setup, self._link = setup, link
+        self._threads = DaemonThreads()
         self._home = threading.get_ident()
         self._loop: asyncio.AbstractEventLoop | None = None
         if setup.vocabulary:
             adopt_vocabulary(setup.vocabulary)
+        if setup.endpoints and not isinstance(link, LocalLink):
+            import openai  # noqa: F401 - slow, so it must not wait for the first paced call
         settings, dialects = setup.settings, dict(setup.dialects)
         self.client = Client(
             settings,
@@ -125,22 +129,16 @@ class Worker:
 
     async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """In a thread, which leaves the loop to the model calls. Ctrl-C does not wait for it."""
-        done: Future[Any] = Future()
-
-        def work() -> None:
-            if done.set_running_or_notify_cancel():
-                try:
-                    done.set_result(function(*arguments))
-                except BaseException as error:
-                    done.set_exception(error)
-
-        threading.Thread(target=work, daemon=True).start()
-        return await asyncio.wrap_future(done)
+        return await asyncio.wrap_future(self._threads.submit(partial(function, *arguments)))
 
     async def drain(self, reason: GraphRAGError) -> None:
         """Send nothing more, and see that what has been paid for reaches the cache."""
         await self.client.drain(reason)
         await self._link.call("look_up", [])
+
+    async def close(self) -> None:
+        self._threads.close()
+        await self.client.close()
 
     def context(
         self, stage: str, shard: str, endpoint: str, run: Callable[[Coroutine[Any, Any, Any]], Any]

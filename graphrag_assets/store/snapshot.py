@@ -25,7 +25,7 @@ SCHEMAS = {name: table.schema for name, table in TABLES.items()} | {
     REPLIES: pl.Schema({"key": pl.String}),
     BASES: pl.Schema({"id": pl.String, "basis": pl.String, "code": pl.String}),
 }
-_BATCH_BYTES = 4 * 2**20
+_BATCH_BYTES = 2 * 2**20
 
 
 class Shard(BaseModel):

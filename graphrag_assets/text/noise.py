@@ -29,7 +29,9 @@ def is_noise(text: str) -> bool:
 
 def without_noise(text: str) -> str:
     """The text around any base64 and minified script. It is empty if only scraps would be left."""
-    rest = _ENCODED.sub(lambda run: " " if _is_encoded(run[0]) else run[0], text)
+    rest = text
+    if max(map(len, text.split()), default=0) >= 60:
+        rest = _ENCODED.sub(lambda run: " " if _is_encoded(run[0]) else run[0], text)
     lines = rest.split("\n")
     shortest = _SHORTEST_MINIFIED if len(lines) > 1 else _SHORTEST_MINIFIED_ALONE
     if any(len(line) >= shortest and _is_minified(line) for line in lines):
@@ -50,7 +52,9 @@ def _is_encoded(run: str) -> bool:
 
 
 def _is_minified(line: str) -> bool:
+    if line.count(" ") >= 0.12 * len(line):
+        return False
     marks = len(_SCRIPT.findall(line)) - len(_LATEX.findall(line))
     # A person puts blanks around operators and after commas. A minifier leaves them only in strings.
     blanks = len(_BLANK_OUTSIDE_WORDS.findall(line))
-    return 80 * marks > len(line) and blanks < marks and line.count(" ") < 0.12 * len(line)
+    return 80 * marks > len(line) and blanks < marks

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 from typing import NamedTuple
 
 import polars as pl
@@ -63,4 +64,9 @@ def _closest(terms: set[str], sentences: list[_Sentence], spread: Counter[str]) 
 
 
 def _terms(text: str) -> set[str]:
-    return set(map("".join, _TERM.findall(text.casefold()))) - FUNCTION
+    return set().union(*map(_terms_of_word, text.split()))
+
+
+@lru_cache(2**15)
+def _terms_of_word(word: str) -> frozenset[str]:
+    return frozenset(map("".join, _TERM.findall(word.casefold()))) - FUNCTION

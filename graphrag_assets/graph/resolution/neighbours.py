@@ -11,7 +11,7 @@ Rows = NDArray[np.intp]
 
 _WIDTH = 256
 _EXACT_UP_TO = 8192
-_BATCH = 2048
+_BATCH = 512
 _BITS, _SORTED_BITS = 256, 32
 _ORDERINGS, _WINDOW = 48, 16
 # About two standard deviations of the share of bits in which two sketches differ.

@@ -27,7 +27,7 @@ BUDGET = ("max_tokens", "max_cost")
 DEFAULT, LAST_BUILD, GIVEN = "the default", "the collection's last build", "the command line or run config"
 """Origins of a setting. The others are the file and the variables."""
 _PREFIX = "GRAPHRAG_"
-_PATHS = ("source", "prompts", "overrides")
+_PATHS = ("source", "graph", "prompts", "overrides")
 # These steer one run, so a collection does not remember them.
 _ONE_RUN = {
     "allow_gaps",
@@ -65,6 +65,9 @@ class Settings(BaseModel):
     _origins: dict[str, str] = PrivateAttr({})
 
     source: Path | None = Field(None, description="The file or folder of documents.")
+    graph: Path | None = Field(
+        None, description="A ready graph to import: triples, GraphML or Microsoft GraphRAG's tables."
+    )
     include: Names = Field((), description="Read only files whose relative path matches one of these globs.")
     exclude: Names = Field((), description="Skip files whose relative path matches one of these globs.")
     encoding: str | None = Field(None, description="The encoding of text files. Unset: detected.")

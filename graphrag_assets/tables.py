@@ -75,6 +75,9 @@ DOCUMENTS = Table(
         Column("text", TEXT, "The whole text. Offsets count its code points."),
         Column("metadata", TEXT, "A JSON object of the other columns or properties."),
         Column("path", TEXT, "The file, relative to the source."),
+        Column(
+            "facts", TEXT, "What an imported graph says of its passages, as JSON. Null if it is extracted."
+        ),
     ],
     key=["id"],
 )
@@ -112,6 +115,7 @@ MENTIONS = Table(
         _DATE,
         _WEIGHT,
         Column("is_imported", pl.Boolean(), "True if it comes from an imported graph; null if extracted."),
+        Column("is_row", pl.Boolean(), "True if it is imported and has no source passage, only its row."),
     ],
 )
 NAME_EMBEDDINGS = Table(

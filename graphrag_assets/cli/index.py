@@ -31,6 +31,12 @@ def index(
     source: Annotated[
         str | None, typer.Argument(help="A file or folder. Default: the declared one, else the last one.")
     ] = None,
+    graph: Annotated[
+        str | None,
+        Option(
+            metavar="FILE", help="A ready graph to import: triples, GraphML or Microsoft GraphRAG's tables."
+        ),
+    ] = None,
     store: StoreOption = STORE,
     collection: CollectionOption = COLLECTION,
     as_json: JsonOption = False,

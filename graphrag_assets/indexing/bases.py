@@ -27,6 +27,11 @@ def _chunks(text_units: pl.DataFrame) -> pl.DataFrame:
     return _hashed(_gathered(text_units, "document_id", "id").join(titles, on="id"), "title", "gathered")
 
 
+def _extracted_chunks(text_units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
+    """Imported facts cost nothing to take again, so their documents are never kept."""
+    return _chunks(text_units).join(documents.filter(pl.col("facts").is_null()), on="id", how="semi")
+
+
 def _placed_chunks(text_units: pl.DataFrame) -> pl.DataFrame:
     return _chunks(text_units.with_columns(id=pl.format("{} {}", "id", "start_char")))
 
@@ -75,7 +80,7 @@ def _embedded(
 
 
 TEXT = Basis("document_id", _texts)
-CHUNKS = Basis("document_id", _chunks)
+CHUNKS = Basis("document_id", _extracted_chunks)
 PLACED_CHUNKS = Basis("document_id", _placed_chunks)
 NAMES = Basis("name", _names, ["name", "target"])
 ENTITY_NOTES = Basis("id", _entity_notes)

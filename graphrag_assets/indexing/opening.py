@@ -16,6 +16,7 @@ from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.migration import is_format_1, migrate, migrated
 from graphrag_assets.indexing.remembered_budget import remember_budget
+from graphrag_assets.ingest.graphs.files import graph_files
 from graphrag_assets.ingest.listing import list_files
 from graphrag_assets.llm.budget import Prices
 from graphrag_assets.llm.openai.endpoint import endpoint_for
@@ -110,12 +111,14 @@ def _tidy(build: Build) -> None:
 
 def _check(settings: Settings, name: str, dry: bool) -> None:
     """Refuse what is wrong before anything is written or paid for."""
-    if settings.source is None:
+    if settings.source is None and settings.graph is None:
         raise UsageError(
             f"Collection {name!r} has no source. Name a file or folder, or declare it in graphrag.toml."
         )
-    if not settings.source.exists():
+    if settings.source and not settings.source.exists():
         raise UsageError(f"The source {settings.source} does not exist.")
+    if settings.graph:
+        graph_files(settings.graph)
     Prompts(settings.prompts)
     if settings.overrides:
         read_overrides(settings.overrides)

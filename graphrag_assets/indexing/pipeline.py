@@ -12,6 +12,7 @@ from graphrag_assets.embeddings.texts import embed_index, embed_names
 from graphrag_assets.graph.communities.hierarchy import cluster_stored
 from graphrag_assets.graph.extraction import mentions as extraction
 from graphrag_assets.graph.extraction.claims import extract_claims
+from graphrag_assets.graph.extraction.imported import to_extract, with_imported
 from graphrag_assets.graph.extraction.proposals import settle_entity_types
 from graphrag_assets.graph.merging import merge
 from graphrag_assets.graph.merging.dates import dated
@@ -57,10 +58,11 @@ def text_units(documents: DataFrame, context: Context) -> DataFrame:
     basis=bases.CHUNKS,
     prepare=settle_entity_types,
     review=extraction.local_warnings,
-    pace=2.5e5,
+    pace=5e5,
 )
-def mentions(text_units: DataFrame, context: Context) -> DataFrame:
-    return MENTIONS.conform(dated(extraction.extract_mentions(text_units, context), text_units))
+def mentions(text_units: DataFrame, documents: DataFrame, context: Context) -> DataFrame:
+    extracted = extraction.extract_mentions(to_extract(text_units, documents), context)
+    return MENTIONS.conform(dated(with_imported(extracted, text_units, documents), text_units))
 
 
 @stage(by_name, settings=["embedding_model"], pace=2e4)

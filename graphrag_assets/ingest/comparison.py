@@ -5,7 +5,7 @@ import polars as pl
 
 def compare_documents(old: pl.DataFrame, new: pl.DataFrame) -> dict[str, list[str]]:
     """The ids that were added, changed, removed and left unchanged."""
-    groups = by_change(old, new, ["title", "text", "metadata"])
+    groups = by_change(old, new, [name for name in ("title", "text", "metadata", "facts") if name in new])
     return {kind: frame["id"].sort().to_list() for kind, frame in groups.items()}
 
 

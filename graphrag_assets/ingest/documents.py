@@ -8,11 +8,13 @@ from collections.abc import Iterator
 import polars as pl
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.ingest.changes import current_documents
+from graphrag_assets.ingest.changes import check_removals, current_documents, note_changes, with_other_facts
 from graphrag_assets.ingest.earlier_readings import with_earlier_readings
-from graphrag_assets.ingest.last_table import LISTING, LastTable, listing_of
+from graphrag_assets.ingest.graphs.documents import Imported, graph_documents, with_facts
+from graphrag_assets.ingest.graphs.reading import read_graph
+from graphrag_assets.ingest.last_table import FACT_HASHES, LISTING, LastTable, listing_of
 from graphrag_assets.ingest.source import Source
-from graphrag_assets.ingest.spill import open_spill
+from graphrag_assets.ingest.spill import Spill, open_spill
 from graphrag_assets.store.parts import Part, encode
 from graphrag_assets.store.shards import Sharded, positions_of, shard_names, shard_of, split
 from graphrag_assets.tables import DOCUMENTS
@@ -30,10 +32,17 @@ def read_documents(context: Context) -> Shards:
     last = _last_table(context)
     with open_spill() as spill:
         source = Source(context.settings, context.driver, spill, last.parsed_files())
-        documents = current_documents(with_earlier_readings(source, last, context), last, context)
+        own = current_documents(with_earlier_readings(source, last, context), last, context)
+        imported = _imported(own, spill, context)
+        documents = pl.concat([own, imported.documents]).sort("id")
+        hashes = imported.facts.select("id", "facts_hash").sort("id")
+        new_facts = with_other_facts(hashes, last)
+        check_removals(documents, imported.documents["path"].head(1).to_list(), last, context)
+        note_changes(documents, new_facts, last, context)
         beside = source.parsed.frames() | {LISTING: listing_of(documents)}
+        beside |= {FACT_HASHES: hashes} if hashes.height else {}
         context.files |= {name: encode(frame) for name, frame in beside.items()}
-        yield from _shards(_within_reach(documents, source, last), source, last)
+        yield from _shards(_within_reach(documents, source, last), source, last, imported, new_facts)
 
 
 def in_shards(documents: pl.DataFrame) -> Sharded:
@@ -49,6 +58,18 @@ def _last_table(context: Context) -> LastTable:
     return LastTable(previous.stored(DOCUMENTS.name), same_recipe and not context.settings.refresh)
 
 
+def _imported(own: pl.DataFrame, spill: Spill, context: Context) -> Imported:
+    if not context.settings.graph:
+        return Imported()
+    graph = read_graph(context.settings.graph, context.settings)
+    imported = graph_documents(graph, own, spill)
+    for problem in graph.problems:
+        context.diagnostics.fail(problem.item, problem.document_id, problem.reason)
+    for warning in (*graph.warnings, *imported.warnings):
+        context.diagnostics.warn(warning)
+    return imported
+
+
 def _within_reach(documents: pl.DataFrame, source: Source, last: LastTable) -> pl.DataFrame:
     """An unchanged file is parsed after all if the last table lacks its documents, as under a new id."""
     absent = documents.filter(~_IS_SPILLED).join(last.rows, on=_SAME, how="anti")
@@ -57,16 +78,21 @@ def _within_reach(documents: pl.DataFrame, source: Source, last: LastTable) -> p
     return pl.concat([documents.join(absent, on="id", how="anti"), source.spilled(absent)])
 
 
-def _shards(documents: pl.DataFrame, source: Source, last: LastTable) -> Shards:
+def _shards(
+    documents: pl.DataFrame, source: Source, last: LastTable, imported: Imported, new_facts: pl.Series
+) -> Shards:
     places = positions_of(documents["id"])
     names, parts = shard_names(places, documents["size"], MOST_BYTES), last.parts()
     if parts:
         differing = [documents.join(last.rows, _SAME, "anti"), last.rows.join(documents, _SAME, "anti")]
-        for name in shard_of(positions_of(pl.concat(differing)["id"]), names).unique():
+        for name in shard_of(
+            positions_of(pl.concat([pl.concat(differing)["id"], new_facts])), names
+        ).unique():
             parts.pop(name, None)
+    documents = documents.join(imported.facts, on="id", how="left", maintain_order="left")
     for name, rows in split(documents, places, names):
         if name in parts:
             yield name, parts[name]
         else:
             frames = source.spill.load(rows.filter(_IS_SPILLED)), last.load(rows.filter(~_IS_SPILLED))
-            yield name, pl.concat(frames).sort("id")
+            yield name, with_facts(pl.concat(frames).sort("id"), rows, source.spill)

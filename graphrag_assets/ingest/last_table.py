@@ -11,7 +11,7 @@ from graphrag_assets.store.shards import positions_of, shard_of
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import DOCUMENTS
 
-LISTING = "listing"
+LISTING, FACT_HASHES = "listing", "fact_hashes"
 
 
 class LastTable:
@@ -26,6 +26,12 @@ class LastTable:
         if FILES not in self._beside:
             return ParsedFiles()
         return ParsedFiles.from_frames(self._read(FILES), self._read(ROWS))
+
+    def fact_hashes(self) -> pl.DataFrame | None:
+        """`id` and `facts_hash` for the documents that carry facts, if that is known."""
+        if FACT_HASHES in self._beside:
+            return self._read(FACT_HASHES)
+        return pl.DataFrame(schema={"id": pl.String, "facts_hash": pl.Binary}) if self._beside else None
 
     def parts(self) -> dict[str, Part]:
         """By shard, those that may stand in the new table."""

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from graphrag_assets.errors import UsageError
 from graphrag_assets.ingest.formats import FORMATS
+from graphrag_assets.ingest.graphs.files import graph_files
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.settings import Settings
 
@@ -40,6 +41,8 @@ class Listing:
 def list_files(settings: Settings, store: Path) -> Listing:
     """The source's readable files, sorted by path, and an account of the rest."""
     source = settings.source
+    if source is None and settings.graph:
+        return Listing()
     if source is None:
         raise UsageError("No source is set. Name a file or folder, or set `source` in graphrag.toml.")
     walk = _Walk(settings, store)
@@ -68,6 +71,7 @@ class _Walk:
         self._include = _globs(settings.include) if settings.include else None
         self._exclude = _globs(settings.exclude) if settings.exclude else None
         self._store = Path(os.path.realpath(store))
+        self._graph = {file.name: file for file in graph_files(settings.graph)} if settings.graph else {}
         self._seen: set[Path] = set()
         self._folders: deque[tuple[Path, str]] = deque()
 
@@ -127,7 +131,9 @@ class _Walk:
             self._folders.appendleft((Path(entry.path), path))
 
     def _add_file(self, location: Path, path: str, status: os.stat_result) -> None:
-        extension = extension_of(path)
+        extension, graph = extension_of(path), self._graph.get(location.name)
+        if graph and graph.samefile(location):
+            return
         if extension not in FORMATS:
             self.listing.other_files[extension or _NO_EXTENSION] += 1
         elif not stat.S_ISREG(status.st_mode):

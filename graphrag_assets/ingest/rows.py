@@ -33,9 +33,9 @@ def columns_of(file: InputFile, header: Sequence[str]) -> Columns:
 
 
 def row_document(file: InputFile, line: int, cells: Sequence[object], columns: Columns) -> Document | Problem:
-    text = _as_text(cells[columns.text])
-    title = "" if columns.title is None else _as_text(cells[columns.title])
-    given_id = "" if columns.id is None else _as_text(cells[columns.id])
+    text = as_text(cells[columns.text])
+    title = "" if columns.title is None else as_text(cells[columns.title])
+    given_id = "" if columns.id is None else as_text(cells[columns.id])
     if text is None or title is None or given_id is None:
         role = "text" if text is None else "title" if title is None else "id"
         reason = f"The {role} is a nested value, not a string. Pass --{role}-column."
@@ -91,7 +91,7 @@ def is_blank(cells: Sequence[str]) -> bool:
     return not any(cell and not cell.isspace() for cell in cells)
 
 
-def _as_text(value: object) -> str | None:
+def as_text(value: object) -> str | None:
     """A cell as the user would read it; None for a value with no such form."""
     if isinstance(value, str):
         return value
@@ -102,7 +102,7 @@ def _as_text(value: object) -> str | None:
     if isinstance(value, list) and all(isinstance(part, str) for part in value):
         return "\n\n".join(value)
     if isinstance(value, dict) and len(value) == 1 and "$oid" in value:  # MongoDB's exports
-        return _as_text(value["$oid"])
+        return as_text(value["$oid"])
     if isinstance(value, bytes):
         try:
             return value.decode()

@@ -41,17 +41,28 @@ class Spill:
     def __init__(self, file: IO[bytes]) -> None:
         self.file = file
 
+    def add(self, data: bytes) -> int:
+        """Gives the offset."""
+        offset = self.file.tell()
+        self.file.write(data)
+        return offset
+
+    def text(self, offset: int, length: int) -> str:
+        self.file.flush()
+        return os.pread(self.file.fileno(), length, offset).decode()
+
     def read(self, offset: int, length: int) -> tuple[str, str, str]:
         """The metadata, the title and the text."""
-        self.file.flush()
-        title, metadata, text = os.pread(self.file.fileno(), length, offset).decode().split("\0", 2)
+        title, metadata, text = self.text(offset, length).split("\0", 2)
         return metadata, title, text
 
     def load(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Narrow rows as rows of `documents`."""
+        """Narrow rows as rows of `documents`, without their facts."""
         contents = [self.read(*place) for place in rows.select(PLACE).iter_rows()]
         wide = pl.DataFrame(contents, dict.fromkeys(("metadata", "title", "text"), pl.String), orient="row")
-        return wide.select(rows["id"], "title", "text", "metadata", rows["path"])
+        return wide.select(
+            rows["id"], "title", "text", "metadata", rows["path"], facts=pl.lit(None, pl.String)
+        )
 
 
 @contextmanager

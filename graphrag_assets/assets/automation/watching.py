@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 
 import dagster as dg
 from pydantic import BaseModel, TypeAdapter
@@ -13,6 +14,7 @@ from graphrag_assets.assets.names import JOB, Names
 from graphrag_assets.assets.wording import in_run_config_terms
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.indexing.opening import settings_of
+from graphrag_assets.ingest.graphs.files import graph_files
 from graphrag_assets.ingest.listing import list_files
 from graphrag_assets.settings import Settings, declared_collections
 from graphrag_assets.store.store import Store
@@ -88,4 +90,8 @@ def source_sensor(names: Names) -> dg.SensorDefinition:
 def _fingerprint(settings: Settings, store: Store) -> str:
     listing = list_files(settings, store.root)
     files = [(file.path, file.size, file.mtime_ns) for file in listing.files]
+    for file in graph_files(settings.graph) if settings.graph else ():
+        with suppress(OSError):  # It is being replaced, so the next look differs from this one.
+            status = file.stat()
+            files.append((str(file), status.st_size, status.st_mtime_ns))
     return content_id(str(settings.source), files, [problem.path for problem in listing.problems])

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import dropwhile, islice
@@ -15,6 +15,8 @@ from graphrag_assets.ingest.problems import Problem, Unreadable
 from graphrag_assets.ingest.rows import Row, grid_documents, is_blank, is_gap
 
 _SEPARATOR_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
+HeaderFinder = Callable[[Sequence[Sequence[str]]], tuple[int, int]]
+"""From a table's first rows: the header's position, and how many of the wanted columns it has."""
 
 
 class _Lines:
@@ -40,15 +42,24 @@ class _Lines:
 
 
 def read(file: InputFile) -> Iterator[Document | Problem]:
+    def header_of(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
+        start = find_header(rows, file.settings)
+        return start, roles_found(rows[start], file.settings)
+
+    return grid_documents(file, grid(file, header_of))
+
+
+def grid(file: InputFile, header_of: HeaderFinder) -> Iterator[Row | Problem]:
+    """The rows, by the separator that gives the best header."""
     csv.field_size_limit(MAX_CELL_CHARACTERS)  # The default is 128 kB, and there is no limit per reader.
     lines = _Lines(file.lines())
     separators = "\t,;|" if file.path.lower().endswith(".tsv") else ",;\t|"
     if lines.declared:
         separators = lines.declared[1]
     dialects = [(separator, padded) for separator in separators for padded in (False, True)]
-    separator, padded = max(dialects, key=lambda dialect: _fit(file, lines, *dialect))
+    separator, padded = max(dialects, key=lambda dialect: _fit(file, lines, header_of, *dialect))
     rows = _rows(file, lines, separator, padded)
-    return grid_documents(file, _watched(file, rows, separator, padded))
+    return _watched(file, rows, separator, padded)
 
 
 def _watched(
@@ -82,7 +93,9 @@ def _holds_rows(cells: Sequence[str], separator: str, padded: bool) -> bool:
     return has_values and is_full[0] and 2 * sum(is_full[1:]) > len(is_full) - 1
 
 
-def _fit(file: InputFile, lines: _Lines, separator: str, padded: bool) -> tuple[float, ...]:
+def _fit(
+    file: InputFile, lines: _Lines, header_of: HeaderFinder, separator: str, padded: bool
+) -> tuple[float, ...]:
     """How well a dialect reads the first rows. csv.Sniffer is misled by prose and by title rows."""
     try:
         head = list(islice(dropwhile(is_gap, _rows(file, lines, separator, padded)), HEADER_ROWS))
@@ -91,12 +104,12 @@ def _fit(file: InputFile, lines: _Lines, separator: str, padded: bool) -> tuple[
     rows = [row[1] for row in head if not isinstance(row, Problem)]
     if all(map(is_blank, rows)):
         return ()
-    start = find_header(rows, file.settings)
+    start, roles = header_of(rows)
     header, body = rows[start], [row for row in rows[start:] if not is_blank(row)]
     is_split = len(header) > 1
     # With the wrong separator, a line `Content` inside a cell would pass for the header of one column.
     is_misread = not is_split and any(re.search("[,;\t|]", cell) for row in rows[:start] for cell in row)
-    roles = 0 if is_misread else roles_found(header, file.settings)
+    roles = 0 if is_misread else roles
     regular = sum(len(row) == len(header) for row in body) / (len(body) + len(head) - len(rows))
     # Spaces after the separator are text, unless the header has them too.
     is_spaced = is_split and all(cell.startswith(" ") for cell in header[1:])

@@ -56,6 +56,26 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
     return _documents(file, _numbered(text, placed))
 
 
+def values(file: InputFile) -> Iterator[Record | Problem]:
+    """Each line's value or, of a file that is one array, each element. For records that are no documents."""
+    lines = file.lines()
+    first = islice(filter(str.strip, lines), _FIRST_LINES)
+    if not any(all(isinstance(_value(line), dict | list) for line in pair) for pair in pairwise(first)):
+        text = file.text()
+        try:
+            whole = _DECODER.decode(text)
+        except (ValueError, RecursionError) as error:
+            if not _is_line_by_line(file, lines):
+                where = f"Line {error.lineno}: " if isinstance(error, json.JSONDecodeError) else ""
+                raise Unreadable(where + _explain(error)) from None
+        else:
+            start = _skip(_SPACE, text, 0)
+            is_array = isinstance(whole, list) and any(isinstance(member, dict | list) for member in whole)
+            placed = zip(_offsets(text, start), whole, strict=True) if is_array else [(start, whole)]
+            return _numbered(text, placed)
+    return _lines(file, enumerate(lines, 1), (dict, list))
+
+
 def _has_many_values(file: InputFile, lines: Iterable[str]) -> bool:
     """Two lines in a row that are each a whole value cannot be parts of one value."""
     first = islice(filter(str.strip, lines), _FIRST_LINES)
@@ -232,7 +252,9 @@ def _is_line_by_line(file: InputFile, lines: Iterable[str]) -> bool:
     return isinstance(first, tuple) and isinstance(first[1], dict)
 
 
-def _lines(file: InputFile, lines: Iterable[tuple[int, str]]) -> Iterator[Record | Problem]:
+def _lines(
+    file: InputFile, lines: Iterable[tuple[int, str]], kinds: tuple[type, ...] = (dict,)
+) -> Iterator[Record | Problem]:
     for line, text in lines:
         source = text.strip().strip("\ufeff\x1a").removesuffix(",")
         if not source:
@@ -243,7 +265,7 @@ def _lines(file: InputFile, lines: Iterable[tuple[int, str]]) -> Iterator[Record
             yield file.problem(line, _explain(error), _id_among(file, _plain_members(source)), source)
         else:
             # A bare string among broken lines is more likely a shred of a record than a document.
-            yield line, value if isinstance(value, dict) else None
+            yield line, value if isinstance(value, kinds) else None
 
 
 def _plain_members(source: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Parquet. A row's number, from 1, stands for its line."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import polars as pl
 import pyarrow as pa
@@ -15,17 +16,24 @@ _BATCH_BYTES = 2**22
 
 
 def read(file: InputFile) -> Iterator[Document | Problem]:
+    with opened(file) as (header, rows):
+        columns = columns_of(file, header)
+        for number, cells in enumerate(rows, 1):
+            yield row_document(file, number, cells, columns)
+
+
+@contextmanager
+def opened(file: InputFile) -> Iterator[tuple[list[str], Iterator[tuple[object, ...]]]]:
+    """The names of the columns, and the rows."""
     with file.location.open("rb") as stream:
         if stream.read(4) == b"PARE":
             raise Unreadable("The file is encrypted. Save a copy without encryption.")
         # With a buffer, a row group is read page by page.
         table = pq.ParquetFile(stream, buffer_size=_BATCH_BYTES, pre_buffer=False)
-        columns = columns_of(file, table.schema_arrow.names)
         try:
             # pyarrow cannot turn nanosecond times into Python values without pandas.
             rows = (row for batch in _batches(table) for row in pl.DataFrame(batch).iter_rows())
-            for number, cells in enumerate(rows, 1):
-                yield row_document(file, number, cells, columns)
+            yield table.schema_arrow.names, rows
         except pl.exceptions.PanicException as error:  # Not an Exception, so it would end the run.
             raise ValueError(str(error)) from None
 

@@ -1,0 +1,1 @@
+"""A ready graph (`index --graph`) to documents that carry its facts."""

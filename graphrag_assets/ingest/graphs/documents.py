@@ -1,0 +1,197 @@
+"""Each fact goes to a document: the user's own that it names, else its passage, else lines made of rows."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
+from pathlib import PurePosixPath
+from typing import Any
+
+import polars as pl
+
+from graphrag_assets.ingest.document_ids import id_by_content
+from graphrag_assets.ingest.graphs.facts import Origin
+from graphrag_assets.ingest.graphs.passages import Passage, Row, as_json, line_for, located, mentions_of
+from graphrag_assets.ingest.graphs.reading import Graph
+from graphrag_assets.ingest.limits import MAX_TITLE_CHARACTERS
+from graphrag_assets.ingest.spill import NARROW, Spill, packed
+from graphrag_assets.ingest.storable import metadata_json
+
+FACTS = pl.Schema(
+    {
+        "id": pl.String,
+        "facts_hash": pl.Binary,
+        "facts_offset": pl.Int64,  # In the spill file.
+        "facts_length": pl.Int64,
+        "is_quoted": pl.Boolean,  # The document is the user's, and the passages are still to be found in it.
+    }
+)
+_BETWEEN = "\n\n"
+
+
+@dataclass(frozen=True)
+class Imported:
+    documents: pl.DataFrame = field(default_factory=NARROW.to_frame)
+    """Narrow rows of those that were made from the graph."""
+    facts: pl.DataFrame = field(default_factory=FACTS.to_frame)
+    """For those, and for the user's documents that the graph cites."""
+    warnings: Sequence[str] = ()
+
+
+def with_facts(documents: pl.DataFrame, facts: pl.DataFrame, spill: Spill) -> pl.DataFrame:
+    """Rows of `documents`, with their last column filled in from rows of `Imported.facts`."""
+    places = documents.join(facts.select(FACTS.names()), on="id", how="left", maintain_order="left")
+    column = []
+    for text, offset, length, is_quoted in places.select("text", *FACTS.names()[2:]).iter_rows():
+        found = None if offset is None else spill.text(offset, length)
+        column.append(located(found, text) if found and is_quoted else found)
+    return documents.with_columns(facts=pl.Series(column, dtype=pl.String))
+
+
+def graph_documents(graph: Graph, own: pl.DataFrame, spill: Spill) -> Imported:
+    """`own` has the narrow rows of the user's documents."""
+    own_ids, homes = set(own["id"]), _homes(graph, own)
+    origins: dict[str, list[int]] = defaultdict(list)
+    for number, home in enumerate(homes):
+        origins[home].append(number)
+    documents: list[tuple[Any, ...]] = []
+    facts: list[tuple[Any, ...]] = []
+    for name, rows in _by_document(graph, homes):
+        if name in own_ids:
+            passages = _quoted(rows, graph.origins)
+        else:
+            sources = {number: graph.origins[number] for number in origins.get(name, [])}
+            text, passages = _written(rows, sources)
+            if not text:
+                continue
+            metadata = max(
+                (metadata_json(origin.metadata) for origin in sources.values()), key=len, default="{}"
+            )
+            data, *measures = packed(_title(rows, list(sources.values())), metadata, text)
+            documents.append((name, graph.path, *measures, spill.add(data), len(data)))
+        data = as_json(passages).encode()
+        facts.append((name, hashlib.sha256(data).digest()[:12], spill.add(data), len(data), name in own_ids))
+    return Imported(
+        pl.DataFrame(documents, NARROW, orient="row"),
+        pl.DataFrame(facts, FACTS, orient="row"),
+        _warnings(graph, homes, own_ids),
+    )
+
+
+def _homes(graph: Graph, own: pl.DataFrame) -> list[str]:
+    """The id of each origin's document."""
+    if not graph.origins:
+        return []
+    by_text = dict(own.sort("id", descending=True).select("text_hash", "id").iter_rows())
+    # A file may be cited without its folder or its extension, if that leaves no doubt.
+    files: dict[str, set[str]] = defaultdict(set)
+    for name in own.filter(pl.col("id") == pl.col("path"))["id"]:
+        for form in (PurePosixPath(name).name, PurePosixPath(name).stem):
+            files[form].add(name)
+    by_name = {form: min(names) for form, names in files.items() if len(names) == 1}
+    by_name |= {name: name for name in own["id"]}
+
+    def home(origin: Origin) -> str:
+        if origin.document_id in by_name:
+            return by_name[origin.document_id]
+        # Passages are stripped, and most files end with a line end.
+        texts = (origin.text, f"{origin.text}\n") if by_text and origin.text else ()
+        same = next(filter(None, (by_text.get(packed("", "", text)[2]) for text in texts)), None)
+        return same or origin.document_id or id_by_content(graph.path, origin.title, origin.text)
+
+    return list(map(home, graph.origins))
+
+
+def _by_document(graph: Graph, homes: Sequence[str]) -> Iterator[tuple[str, list[Row]]]:
+    """The order of the rows makes no difference. Those with no origin are grouped by their source."""
+    facts = graph.facts
+    described = facts.filter(pl.col("target").is_null(), pl.col("description") != "")["name"].implode()
+    cited = pl.Series(homes, dtype=pl.String).gather(facts["origin"])
+    facts = facts.with_columns(
+        document_id=pl.coalesce(cited, pl.lit(f"{graph.path}#") + pl.col("name")),
+        is_described=pl.col("name").is_in(described),
+        target_is_described=pl.col("target").is_in(described),
+    )
+    order = [column for column in graph.facts.columns if column != "origin"]
+    for name, rows in groupby(
+        facts.sort("document_id", *order).iter_rows(named=True), itemgetter("document_id")
+    ):
+        yield name, list(rows)
+    for name in sorted(set(homes) - set(cited.unique())):
+        yield name, []
+
+
+def _quoted(rows: Sequence[Row], origins: Sequence[Origin]) -> list[Passage]:
+    by_quote: dict[str, list[Row]] = defaultdict(list)
+    for (number, start, end), group in _by_place(rows).items():
+        by_quote["" if number is None else origins[number].text[start:end]] += group
+    return [{"quote": quote, "facts": mentions_of(by_quote[quote])} for quote in sorted(by_quote)]
+
+
+def _written(rows: Sequence[Row], origins: dict[int, Origin]) -> tuple[str, list[Passage]]:
+    """A document's text and passages: the text that the graph gives, then a line for each row without any."""
+    starts: dict[str, int] = {}
+    length = 0
+
+    def start_of(block: str) -> int:
+        nonlocal length
+        if block not in starts:
+            starts[block], length = length, length + len(block) + len(_BETWEEN)
+        return starts[block]
+
+    for text in sorted({origin.text for origin in origins.values()} - {""}):
+        start_of(text)
+    spans: dict[tuple[int, int], list[Row]] = defaultdict(list)
+    lines = set()
+    related = {row[end] for row in rows if row["target"] for end in ("name", "target")}
+    for row in rows:
+        if text := row["origin"] is not None and origins[row["origin"]].text:
+            spans[starts[text] + (row["start"] or 0), starts[text] + (row["end"] or len(text))].append(row)
+        # A bare name needs no line of its own if another line has it.
+        elif row["target"] or row["type"] or row["description"] or row["name"] not in related:
+            start = start_of(line := line_for(row))
+            spans[start, start + len(line)].append(row)
+            lines.add(start)
+    passages = [
+        {"start_char": start, "end_char": end, "facts": mentions_of(spans[start, end])}
+        | ({"is_row": True} if start in lines else {})
+        for start, end in sorted(spans)
+    ]
+    return _BETWEEN.join(starts), passages
+
+
+def _by_place(rows: Sequence[Row]) -> dict[tuple[int | None, int | None, int | None], list[Row]]:
+    places = defaultdict(list)
+    for row in rows:
+        places[row["origin"], row["start"], row["end"]].append(row)
+    return places
+
+
+def _title(rows: Sequence[Row], origins: Sequence[Origin]) -> str:
+    """The given one. For lines made from rows, the source that at least half of them have."""
+    title = max((origin.title for origin in origins), default="")
+    if not title and not any(origin.text for origin in origins):
+        sources = Counter(row["name"] for row in rows if row["target"]) or Counter(
+            row["name"] for row in rows
+        )
+        [(name, count)] = sources.most_common(1)
+        title = name if 2 * count >= sources.total() else ""
+    return title[:MAX_TITLE_CHARACTERS]
+
+
+def _warnings(graph: Graph, homes: Sequence[str], own_ids: set[str]) -> list[str]:
+    warnings = []
+    if cited := own_ids.intersection(homes):
+        warnings.append(
+            f"{graph.path} cites {len(cited):,} of the documents, such as {min(cited)!r}. "
+            "They take their entities and relationships from it, and are not extracted."
+        )
+    unknown = {home for home, origin in zip(homes, graph.origins, strict=True) if not origin.text} - own_ids
+    if own_ids and unknown:
+        warnings.append(
+            f"{graph.path} cites {len(unknown):,} documents that the source lacks, such as {min(unknown)!r}. "
+            "Their facts cite their rows."
+        )
+    return warnings

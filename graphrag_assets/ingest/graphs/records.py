@@ -1,0 +1,139 @@
+"""A row or JSON record to facts. It is a triple, an entity, or a passage with lists of those."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+
+from graphrag_assets.ingest.decoding import unix_lines
+from graphrag_assets.ingest.graphs.columns import holds_facts, plain, roles_of, why_no_facts
+from graphrag_assets.ingest.graphs.facts import (
+    Fact,
+    Item,
+    Malformed,
+    Origin,
+    line_of,
+    name_of,
+    text_of,
+    weight_of,
+)
+from graphrag_assets.ingest.input_file import InputFile
+
+Fields = Mapping[str, object]
+"""By role."""
+_LISTS = {"entities": "Entity", "triples": "Triple"}
+# Gephi's column `Type` holds these.
+_DIRECTIONS = ("Directed", "Undirected", "Mixed")
+
+
+def record_items(
+    file: InputFile, line: int, header: tuple[str, ...], cells: Sequence[object]
+) -> Iterator[Item]:
+    fields = _by_role(header, cells)
+    try:
+        if "source" in fields and "target" in fields:
+            file.warn(_unread_columns(header))
+            yield _relationship(fields, _origin(fields))
+        elif holds_facts(header):
+            yield from _passage_items(file, line, header, cells)
+        elif "name" in fields:
+            yield _entity(fields, _origin(fields))
+        else:
+            raise Malformed(why_no_facts(header))
+    except Malformed as error:
+        yield file.problem(line, str(error))
+
+
+def listed_triple(parts: Sequence[object], origin: Origin | None = None) -> Fact:
+    if len(parts) != 3:
+        raise Malformed(f"It has {len(parts)} parts, not a subject, a predicate and an object.")
+    return _relationship(dict(zip(("source", "relation", "target"), parts, strict=True)), origin)
+
+
+def _passage_items(
+    file: InputFile, line: int, header: tuple[str, ...], cells: Sequence[object]
+) -> Iterator[Item]:
+    roles, fields = roles_of(header), _by_role(header, cells)
+    own = (
+        "document id" if "document id" in roles and "id" not in roles else "id",
+        "passage",
+        "title",
+        *_LISTS,
+    )
+    # A record's `source` is more often a site than a document's id.
+    if "document id" in roles and plain(header[roles["document id"]]) in ("documentid", "docid"):
+        own = ("document id", *own[1:])
+    taken = {roles.get(role) for role in own}
+    metadata = {name: cells[position] for position, name in enumerate(header) if position not in taken}
+    origin = _origin({**fields, "document id": fields.get(own[0])}, metadata)
+    lists = {role: [] if fields.get(role) is None else fields[role] for role in _LISTS}
+    for role, members in lists.items():
+        if not isinstance(members, list):
+            raise Malformed(f"The {role} are not a list.")
+    if origin:
+        yield origin
+    for role, members in lists.items():
+        assert isinstance(members, list)
+        for number, member in enumerate(members, 1):
+            try:
+                yield _listed_entity(member, origin) if role == "entities" else _listed(member, origin)
+            except Malformed as error:
+                reason = f"{_LISTS[role]} {number}, {str(member)[:80]}: {error}"
+                yield file.problem(line, reason, origin.document_id or None if origin else None)
+
+
+def _listed(member: object, origin: Origin | None) -> Fact:
+    if isinstance(member, dict):
+        return _relationship(_by_role(tuple(member), list(member.values())), origin)
+    return listed_triple(member if isinstance(member, list) else [member], origin)
+
+
+def _listed_entity(member: object, origin: Origin | None) -> Fact:
+    if not isinstance(member, dict):
+        return Fact(name_of(member, "name"), origin=origin)
+    fields = _by_role(tuple(member), list(member.values()))
+    name = next((fields[role] for role in ("name", "title", "passage", "id") if role in fields), None)
+    return _entity({**fields, "name": name}, origin)
+
+
+def _by_role(header: tuple[str, ...], cells: Sequence[object]) -> Fields:
+    return {role: cells[position] for role, position in roles_of(header).items()}
+
+
+def _relationship(fields: Fields, origin: Origin | None) -> Fact:
+    def optional(role: str) -> str:
+        return line_of(fields[role], role) if role in fields else ""
+
+    relation = optional("relation")
+    return Fact(
+        name_of(fields.get("source"), "source"),
+        name_of(fields.get("target"), "target"),
+        "" if relation in _DIRECTIONS else relation,
+        optional("description"),
+        weight_of(fields["weight"]) if "weight" in fields else None,
+        optional("source type"),
+        optional("target type"),
+        origin,
+    )
+
+
+def _entity(fields: Fields, origin: Origin | None) -> Fact:
+    # `type` and `label` were taken for a relation.
+    kind = line_of(fields.get("type") or fields.get("relation"), "type")
+    description = line_of(fields.get("description"), "description")
+    return Fact(name_of(fields["name"], "name"), None, kind, description, origin=origin)
+
+
+def _origin(fields: Fields, metadata: Mapping[str, object] | None = None) -> Origin | None:
+    if "document id" not in fields and "passage" not in fields:
+        return None
+    document_id = text_of(fields.get("document id"), "document id")
+    text = unix_lines(text_of(fields.get("passage"), "passage"))
+    if not (document_id or text):
+        return None
+    return Origin(document_id, text, line_of(fields.get("title"), "title"), metadata or {})
+
+
+@lru_cache(maxsize=256)
+def _unread_columns(header: tuple[str, ...]) -> str | None:
+    read = {position for role, position in roles_of(header).items() if role not in ("name", "type", *_LISTS)}
+    names = [name.strip() for position, name in enumerate(header) if position not in read and name.strip()]
+    return f"these columns are not read: {', '.join(names[:20])}." if names else None

@@ -101,6 +101,7 @@ TEXT_UNITS = Table(
     ],
     key=["id"],
 )
+_IMPORTED = Column("is_imported", pl.Boolean(), "True if it comes from an imported graph; null if extracted.")
 MENTIONS = Table(
     "mentions",
     "One row per entity or relationship extracted from a text unit, before names are resolved.",
@@ -114,7 +115,7 @@ MENTIONS = Table(
         _STRENGTH,
         _DATE,
         _WEIGHT,
-        Column("is_imported", pl.Boolean(), "True if it comes from an imported graph; null if extracted."),
+        _IMPORTED,
         Column("is_row", pl.Boolean(), "True if it is imported and has no source passage, only its row."),
     ],
 )
@@ -149,6 +150,7 @@ ENTITY_MENTIONS = Table(
         Column("type", TEXT, "The type as extracted."),
         Column("description", TEXT, "What this passage says of the entity."),
         _DATE,
+        _IMPORTED,
     ],
 )
 RELATIONSHIP_MENTIONS = Table(

@@ -81,6 +81,7 @@ def _describe(store: "Store", name: str, history: "History", damage: list[str]) 
         "name": name,
         "snapshot": history.current,
         "source": current.manifest.settings.get("source") if current else None,
+        "graph": current.manifest.settings.get("graph") if current else None,
         "earlier_release": earlier,
         "damage": damage,
         "snapshots": [
@@ -101,6 +102,7 @@ def _print(collection: dict[str, Any]) -> None:
     from graphrag_assets.cli.output import print_table, say
 
     source = f", from {collection['source']}" if collection["source"] else ""
+    source += f", with the graph {collection['graph']}" if collection["graph"] else ""
     say(f"Collection {collection['name']!r}{source}{' (damaged)' * bool(collection['damage'])}", style="bold")
     rows = [
         [f"{row['id']}{' (published)' * row['current']}", row["created_at"], row["model"] or "local"]

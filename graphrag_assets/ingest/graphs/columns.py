@@ -7,6 +7,7 @@ from functools import lru_cache
 _SOURCES = ("subject", "head", "source", "from", "src", "start", "subj", "entity1", "node1", "s", "h")
 _TARGETS = ("object", "tail", "target", "to", "dst", "end", "obj", "entity2", "node2", "o", "t")
 _TARGETS += ("destination", "dest")
+_END_SUFFIXES = ("name", "", "label", "entity", "node", "id")
 
 
 def _forms(ends: Sequence[str], *suffixes: str) -> list[str]:
@@ -15,10 +16,10 @@ def _forms(ends: Sequence[str], *suffixes: str) -> list[str]:
 
 # Each role's usual names, best first. A column goes to the first role that wants it.
 _USUAL_NAMES: dict[str, Sequence[str]] = {
-    "triples": ("triples", "triplets", "extractedtriples", "relationships", "relations", "edges"),
+    "triples": ("triples", "triplets", "extractedtriples", "relationships", "relations", "edges", "links"),
     "entities": ("entities", "extractedentities", "nodes"),
-    "source": _forms(_SOURCES, "name", "label", "", "entity", "node", "id"),
-    "target": _forms(_TARGETS, "name", "label", "", "entity", "node", "id"),
+    "source": _forms(_SOURCES, *_END_SUFFIXES),
+    "target": _forms(_TARGETS, *_END_SUFFIXES),
     "relation": (
         *("relation", "predicate", "relationship", "relationtype", "relationshiptype", "edgetype", "reltype"),
         *("relationname", "rel", "pred", "property", "edgelabel", "label", "edge", "type", "interaction"),
@@ -48,8 +49,12 @@ def roles_of(header: tuple[str, ...]) -> dict[str, int]:
     for position, cell in enumerate(header):
         free.setdefault(plain(cell), position)
     roles = {}
+    # Two names that belong together come first: beside `source` and `target`, `subject` is a topic.
+    for pair in zip(_USUAL_NAMES["source"], _USUAL_NAMES["target"], strict=False):
+        if not roles and free.keys() >= set(pair):
+            roles = {"source": free.pop(pair[0]), "target": free.pop(pair[1])}
     for role, names in _USUAL_NAMES.items():
-        if name := next((name for name in names if name in free), None):
+        if role not in roles and (name := next((name for name in names if name in free), None)):
             roles[role] = free.pop(name)
     return roles
 

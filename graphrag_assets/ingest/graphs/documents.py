@@ -106,7 +106,11 @@ def _homes(graph: Graph, own: pl.DataFrame) -> list[str]:
 
 def _by_document(graph: Graph, homes: Sequence[str]) -> Iterator[tuple[str, list[Row]]]:
     """The order of the rows makes no difference. Those with no origin are grouped by their source."""
-    facts = graph.facts
+    pairs = graph.facts.drop_nulls("target")
+    is_bare = pl.col("target").is_null() & (pl.col("type") == "") & (pl.col("description") == "")
+    is_related = pl.col("name").is_in(pl.concat([pairs["name"], pairs["target"]]).unique().implode())
+    # Such a node says nothing that its edges do not.
+    facts = graph.facts.filter(~(is_bare & is_related & pl.col("origin").is_null()))
     described = facts.filter(pl.col("target").is_null(), pl.col("description") != "")["name"].implode()
     cited = pl.Series(homes, dtype=pl.String).gather(facts["origin"])
     facts = facts.with_columns(
@@ -125,8 +129,8 @@ def _by_document(graph: Graph, homes: Sequence[str]) -> Iterator[tuple[str, list
 
 def _quoted(rows: Sequence[Row], origins: Sequence[Origin]) -> list[Passage]:
     by_quote: dict[str, list[Row]] = defaultdict(list)
-    for (number, start, end), group in _by_place(rows).items():
-        by_quote["" if number is None else origins[number].text[start:end]] += group
+    for place, group in groupby(rows, itemgetter("origin", "start", "end")):
+        by_quote["" if place[0] is None else origins[place[0]].text[place[1] : place[2]]] += group
     return [{"quote": quote, "facts": mentions_of(by_quote[quote])} for quote in sorted(by_quote)]
 
 
@@ -160,13 +164,6 @@ def _written(rows: Sequence[Row], origins: dict[int, Origin]) -> tuple[str, list
         for start, end in sorted(spans)
     ]
     return _BETWEEN.join(starts), passages
-
-
-def _by_place(rows: Sequence[Row]) -> dict[tuple[int | None, int | None, int | None], list[Row]]:
-    places = defaultdict(list)
-    for row in rows:
-        places[row["origin"], row["start"], row["end"]].append(row)
-    return places
 
 
 def _title(rows: Sequence[Row], origins: Sequence[Origin]) -> str:

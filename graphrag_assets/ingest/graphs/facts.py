@@ -13,6 +13,7 @@ from graphrag_assets.ingest.storable import storable_text, storable_title
 LONGEST_NAME = 1000
 # With three digits after it, the comma may as well mark thousands.
 _DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(?!\d{3}$)\d+")
+_NO_VALUE = ("", "na", "n/a", "nan", "null", "none")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +72,7 @@ def name_of(value: object, role: str) -> str:
 
 
 def weight_of(value: object) -> float | None:
-    if not (text := text_of(value, "weight")):
+    if (text := text_of(value, "weight")).lower() in _NO_VALUE:
         return None
     try:
         weight = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)

@@ -29,7 +29,8 @@ def record_items(
 ) -> Iterator[Item]:
     fields = _by_role(header, cells)
     try:
-        if "source" in fields and "target" in fields:
+        # A passage may have a `start` and an `end` too.
+        if "source" in fields and "target" in fields and not isinstance(fields.get("triples"), list):
             file.warn(_unread_columns(header))
             yield _relationship(fields, _origin(fields))
         elif holds_facts(header):
@@ -52,32 +53,36 @@ def _passage_items(
     file: InputFile, line: int, header: tuple[str, ...], cells: Sequence[object]
 ) -> Iterator[Item]:
     roles, fields = roles_of(header), _by_role(header, cells)
-    own = (
-        "document id" if "document id" in roles and "id" not in roles else "id",
-        "passage",
-        "title",
-        *_LISTS,
-    )
-    # A record's `source` is more often a site than a document's id.
-    if "document id" in roles and plain(header[roles["document id"]]) in ("documentid", "docid"):
-        own = ("document id", *own[1:])
-    taken = {roles.get(role) for role in own}
+    # Beside an `id`, a record's `source` or `document` is more often a site or a book.
+    is_named = "document id" in roles and plain(header[roles["document id"]]) in ("documentid", "docid")
+    naming = "id" if "id" in roles and not is_named else "document id"
+    taken = {roles.get(role) for role in (naming, "passage", "title", *_LISTS)}
     metadata = {name: cells[position] for position, name in enumerate(header) if position not in taken}
-    origin = _origin({**fields, "document id": fields.get(own[0])}, metadata)
-    lists = {role: [] if fields.get(role) is None else fields[role] for role in _LISTS}
-    for role, members in lists.items():
-        if not isinstance(members, list):
-            raise Malformed(f"The {role} are not a list.")
+    origin = _origin({**fields, "document id": fields.get(naming)}, metadata)
+    lists = {role: _members(fields.get(role), role) for role in _LISTS}
     if origin:
         yield origin
+    names: dict[str, str] = {}  # Triples may refer to the listed entities by id.
     for role, members in lists.items():
-        assert isinstance(members, list)
         for number, member in enumerate(members, 1):
             try:
-                yield _listed_entity(member, origin) if role == "entities" else _listed(member, origin)
+                if role == "entities":
+                    yield (fact := _listed_entity(member, origin))
+                    if isinstance(member, dict) and "id" in member:
+                        names[line_of(member["id"], "id")] = fact.name
+                else:
+                    fact = _listed(member, origin)
+                    source, target = (names.get(end, end) for end in (fact.name, fact.target or ""))
+                    yield fact._replace(name=source, target=target)
             except Malformed as error:
                 reason = f"{_LISTS[role]} {number}, {str(member)[:80]}: {error}"
                 yield file.problem(line, reason, origin.document_id or None if origin else None)
+
+
+def _members(value: object, role: str) -> list[object]:
+    if value is not None and not isinstance(value, list):
+        raise Malformed(f"The {role} are not a list.")
+    return value or []
 
 
 def _listed(member: object, origin: Origin | None) -> Fact:

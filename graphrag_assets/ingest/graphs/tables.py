@@ -5,7 +5,7 @@ from itertools import chain, dropwhile, islice
 
 from graphrag_assets.ingest.columns import HEADER_ROWS
 from graphrag_assets.ingest.formats import delimited, json_records, parquet
-from graphrag_assets.ingest.graphs.columns import find_header, holds_facts, why_no_facts
+from graphrag_assets.ingest.graphs.columns import find_header, holds_facts, roles_of, why_no_facts
 from graphrag_assets.ingest.graphs.facts import Item, Malformed
 from graphrag_assets.ingest.graphs.records import listed_triple, record_items
 from graphrag_assets.ingest.input_file import InputFile
@@ -24,6 +24,7 @@ def read_delimited(file: InputFile) -> Iterator[Item]:
     header_line, header = readable[place][0], tuple(readable[place][1])
     if not roles:
         raise Unreadable(why_no_facts(header))
+    weights, marks = roles_of(header).get("weight", len(header)), set()
     for row in chain(head, rows):
         if isinstance(row, Problem):
             yield row
@@ -33,10 +34,13 @@ def read_delimited(file: InputFile) -> Iterator[Item]:
         if line <= header_line or tuple(cells) == header or is_blank(cells):
             continue
         if is_blank(cells[len(header) :]):
+            marks |= {",", "."}.intersection(*cells[weights : weights + 1] or [""])
             yield from record_items(file, line, header, [*cells, *[""] * (len(header) - len(cells))])
         else:
             counts = f"The row has {len(cells)} cells and the header {len(header)}."
             yield file.problem(line, f"{counts} Name every column, and quote cells that hold the separator.")
+    if len(marks) > 1:
+        file.warn("its weights have both commas and points. Both are read as decimal marks, so 1.200 is 1.2.")
 
 
 def read_parquet(file: InputFile) -> Iterator[Item]:

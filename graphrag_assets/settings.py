@@ -127,7 +127,13 @@ class Settings(BaseModel):
         "any assertion, allegation or commitment that a reader might want to verify",
         description="Which claims are of interest.",
     )
-    overrides: Path | None = Field(None, description="A TOML file of names to merge and to keep apart.")
+    name_extractor: str | None = Field(
+        None,
+        description="Finds the local method's names: `huggingface:MODEL` or `module:function`. Unset: rules.",
+    )
+    overrides: Path | None = Field(
+        None, description="A TOML file of names to merge or keep apart, a glossary and corrections."
+    )
     max_community_size: int = Field(10, ge=2, description="Communities are split until no larger than this.")
     seed: int = Field(0, ge=0, lt=2**31, description="Seeds the clustering.")
     report_levels: Levels = Field((), description="The levels that get reports. Empty: all.")

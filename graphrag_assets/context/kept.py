@@ -53,6 +53,14 @@ class Kept:
         """The rows of an input that are still to be done."""
         return frame.filter(~pl.col(column).is_in(self.ids.implode())) if self else frame
 
+    def without(self, ids: Sequence[str], column: str) -> Self:
+        """These items are not kept, and no later release will keep them."""
+        if not ids:
+            return self
+        rows = self.rows.filter(~pl.col(column).is_in(ids)) if self else self.rows
+        bases = self.bases.filter(~pl.col("id").is_in(ids))
+        return replace(self, rows=rows, ids=self.ids.filter(~self.ids.is_in(ids)), bases=bases)
+
     def beside(self, fresh: pl.DataFrame, order: str) -> pl.DataFrame:
         """The kept rows and the new ones."""
         if not self:

@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.graph.extraction.plugins.extractors import check_extractor
 from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.migration import is_format_1, migrate, migrated
@@ -83,6 +84,8 @@ def open_build(
             idle := [n for n in given if n.endswith("_model") and n != "embedding_model"]
         ):
             build.warnings.append(f"{idle[0]} has no effect without --model, so this is the local method.")
+        if settings.model and "name_extractor" in given and settings.name_extractor:
+            build.warnings.append("name_extractor has no effect with a model, which finds the names itself.")
         if not dry:
             stack.callback(_tidy, build)
             if not previous and _is_large(settings, store):
@@ -122,6 +125,7 @@ def _check(settings: Settings, name: str, dry: bool) -> None:
     Prompts(settings.prompts)
     if settings.overrides:
         read_overrides(settings.overrides)
+    check_extractor(settings)
     if settings.max_cost is not None:
         Prices(settings).require_all()
     for model, embeddings in ((settings.model, False), (settings.embedding_model, True)):

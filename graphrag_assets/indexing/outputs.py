@@ -42,6 +42,8 @@ class StageRun:
         if self.stage.role and context.settings.model:
             context.cache.domain = settle_domain(tables, context)
             context.shared = {"domain": context.cache.domain}
+        if self.stage.mend:
+            context.earlier = self.earlier.of("", with_rows=False)
         if self.stage.prepare:
             context.shared = {**context.shared, **self.stage.prepare(tables, context)}
         if not self.stage.plan:

@@ -19,6 +19,10 @@ from graphrag_assets.graph.merging.dates import dated
 from graphrag_assets.graph.merging.quotes import with_quotes
 from graphrag_assets.graph.reports.writing import top_rank, write_reports
 from graphrag_assets.graph.resolution.stored import resolve_stored
+from graphrag_assets.graph.vocabulary import kept_claims
+from graphrag_assets.graph.vocabulary import shared as vocabulary
+from graphrag_assets.graph.vocabulary.mentions import with_terms
+from graphrag_assets.graph.vocabulary.unmatched import unmatched_relationships
 from graphrag_assets.indexing import bases
 from graphrag_assets.indexing.plans import (
     by_community,
@@ -37,7 +41,7 @@ from graphrag_assets.store.shards import Sharded
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import MENTIONS
 
-_SUMMARY = {"settings": ["context_tokens"], "prompts": ["summarise"], "role": "summary", "pace": 1e6}
+_SUMMARY = {"prompts": ["summarise"], "role": "summary", "pace": 1e6}
 
 
 @stage(settings=["encoding", "text_column", "title_column", "id_column"])
@@ -52,7 +56,7 @@ def text_units(documents: DataFrame, context: Context) -> DataFrame:
 
 @stage(
     by_document,
-    settings=["entity_types", "max_relationships", "gleanings", "gleaning"],
+    settings=["entity_types", "max_relationships", "gleanings", "gleaning", "name_extractor"],
     prompts=["extract", "glean"],
     role="extraction",
     basis=bases.CHUNKS,
@@ -77,27 +81,43 @@ def entity_aliases(
     return resolve_stored(mentions, name_embeddings, text_units, context)
 
 
-@stage(by_document)
-def entity_mentions(mentions: DataFrame, entity_aliases: DataFrame, context: Context) -> DataFrame:
+@stage(by_document, settings=["overrides"], prepare=vocabulary.for_entity_mentions)
+def entity_mentions(
+    mentions: DataFrame, entity_aliases: DataFrame, text_units: DataFrame, context: Context
+) -> DataFrame:
+    mentions = with_terms(mentions, text_units, entity_aliases, context)
     return merge.resolve_entity_mentions(mentions, entity_aliases)
 
 
-@stage(by_document, pace=1.5e6)
+@stage(
+    by_document,
+    settings=["overrides"],
+    prepare=vocabulary.for_relationship_mentions,
+    review=unmatched_relationships,
+    pace=1.5e6,
+)
 def relationship_mentions(
     mentions: DataFrame, entity_aliases: DataFrame, text_units: DataFrame, context: Context
 ) -> DataFrame:
+    mentions = with_terms(mentions, text_units, entity_aliases, context)
     resolved = merge.resolve_relationship_mentions(mentions, entity_aliases, context)
     return with_quotes(resolved, text_units) if context.settings.model else resolved
 
 
-@stage(by_entity, basis=bases.ENTITY_NOTES, **_SUMMARY)
+@stage(
+    by_entity,
+    settings=["context_tokens", "overrides"],
+    basis=bases.ENTITY_NOTES,
+    prepare=vocabulary.for_entities,
+    **_SUMMARY,
+)
 def entities(
     entity_mentions: DataFrame, relationship_mentions: DataFrame, entity_aliases: DataFrame, context: Context
 ) -> DataFrame:
     return merge.merge_entities(entity_mentions, relationship_mentions, entity_aliases, context)
 
 
-@stage(by_pair, basis=bases.RELATIONSHIP_NOTES, **_SUMMARY)
+@stage(by_pair, settings=["context_tokens"], basis=bases.RELATIONSHIP_NOTES, **_SUMMARY)
 def relationships(relationship_mentions: DataFrame, entities: DataFrame, context: Context) -> DataFrame:
     return merge.merge_relationships(relationship_mentions, entities, context)
 
@@ -108,10 +128,14 @@ def relationships(relationship_mentions: DataFrame, entities: DataFrame, context
     prompts=["claims"],
     role="extraction",
     basis=bases.PLACED_CHUNKS,
+    prepare=kept_claims.moved_entities,
+    mend=kept_claims.repointed,
     pace=1e6,
 )
-def claims(text_units: DataFrame, entity_mentions: DataFrame, context: Context) -> DataFrame:
-    return extract_claims(text_units, entity_mentions, context)
+def claims(
+    text_units: DataFrame, mentions: DataFrame, entity_mentions: DataFrame, context: Context
+) -> DataFrame:
+    return extract_claims(text_units, mentions, entity_mentions, context)
 
 
 @stage(settings=["max_community_size", "seed"])

@@ -58,7 +58,8 @@ def compute_shard(task: ShardTask, context: Context) -> ShardResult:
 
 def keep_earlier_rows(stage: Stage, tables: Mapping[str, pl.DataFrame], context: Context) -> None:
     if stage.basis and stage.leads_to_cost(context.settings):
-        earlier = context.earlier.without_loose_ends(stage.table, stage.basis.column, tables)
+        earlier = stage.mend(context.earlier, context) if stage.mend else context.earlier
+        earlier = earlier.without_loose_ends(stage.table, stage.basis.column, tables)
         context.kept = earlier.keep(stage.basis.of(tables), stage.basis.column, context.settings.retry_failed)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.context.kept import Basis
+from graphrag_assets.context.kept import Basis, Earlier
 from graphrag_assets.indexing.fingerprint import fingerprint
 from graphrag_assets.indexing.plans import Plan
 from graphrag_assets.llm.task import Prompts
@@ -35,6 +35,8 @@ class Stage:
     basis: Basis | None = None
     prepare: Callable[[Mapping[str, Stored], Context], Mapping[str, Any]] | None = None
     """Settles, in the driver, what all the shards must agree on. They get it as `context.shared`."""
+    mend: Callable[[Earlier, Context], Earlier] | None = None
+    """Brings an earlier release's rows in line with the inputs, so that more of them can be kept."""
     review: Callable[[Mapping[str, Any], int, Settings], list[str]] | None = None
     """Warnings, from the notes and the rows of all the shards together."""
     pace: float = 5e6
@@ -78,6 +80,9 @@ class Stage:
         values = settings.model_dump(mode="json", include=set(self.settings))
         if values.get("overrides"):
             values["overrides"] = file_digest(Path(values["overrides"]))
+        if settings.model:
+            # Only the local method uses it.
+            values.pop("name_extractor", None)
         if self.role and (model := settings.model_for(self.role)):
             prompts = Prompts(settings.prompts)
             own = {name: content_id(prompts.texts[name]) for name in self.prompts if name in prompts.replaced}

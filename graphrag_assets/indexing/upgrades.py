@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from graphrag_assets.context.kept import Earlier
+from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing import pipeline  # noqa: F401 - importing the pipeline declares its stages
 from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.llm.budget import Usage
@@ -107,7 +108,10 @@ def _first_release_choices(
     has_files = any(getattr(either, name) for either in (then, settings) for name in files)
     if used and has_files and _first_release_recipe(stage, used, guess, counter) != output.recipe:
         # Of the two, a change of overrides is the likelier, and costs less to assume.
-        choices["overrides" if "overrides" in choices else "prompts"] = "as it was"
+        choices["overrides" if "overrides" in used["settings"] else "prompts"] = "as it was"
+    if "overrides" in choices and read_overrides(settings.overrides).has_vocabulary:
+        # That release had no glossary and no corrections.
+        choices["overrides"] = "as it was"
     return choices
 
 

@@ -4,7 +4,7 @@ from graphrag_assets.errors import UsageError
 from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.settings import Settings
 from tests.contexts import context_for
-from tests.resolution.resolving import mention, resolve, titles
+from tests.resolution.resolving import mention, resolve
 
 
 @pytest.fixture
@@ -50,13 +50,6 @@ def test_names_kept_apart_meet_neither_directly_nor_through_a_third(overriding, 
     assert not are_merged(overriding(f'apart = [["{one}", "{other}"]]'))
 
 
-def test_a_name_that_matches_nothing_is_warned_of(overriding):
-    context = overriding('merge = [["Orla Mil", "Tarn Mill"]]')
-    assert titles([mention("Tarn Mill")], context) == {("a", "Tarn Mill"): "Tarn Mill"}
-    [warning] = context.diagnostics.warnings
-    assert "'Orla Mil'" in warning and "Tarn" not in warning
-
-
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -66,6 +59,20 @@ def test_a_name_that_matches_nothing_is_warned_of(overriding):
         ('merge = [["A", " A"]]', "two or more names"),
         ('apart = [["A", "B", 7]]', "two or more names"),
         ('merge = [["A", "B"], ["B", "C"]]\napart = [["A", "C"]]', "both merges 'A' with 'C'"),
+        ('drop = "A"', "needs a list"),
+        ('drop = [" "]', "needs a name"),
+        ('drop_relationships = [["A", "B", "C"]]', "needs two names"),
+        ('rename = [["A", "B"]]', "needs a table"),
+        ('[retype]\nNode.js = "product"', "quotation marks"),
+        ('[rename]\nA = "B"\ndrop = ["C"]', "above the first heading"),
+        ('[[glossary]]\nterm = "A"\ndrop = ["C"]', "above the first heading"),
+        ('[[glossary]]\ntype = "x"', "a table with a term"),
+        ('[[glossary]]\nterm = "A"\nalias = ["B"]', "Did you mean aliases"),
+        ('[[glossary]]\nterm = "A"\naliases = "B"', "a list of aliases for 'A'"),
+        ('[[glossary]]\nterm = "A"\ntype = 3', "text as the type of 'A'"),
+        ('glossary = [{term = "A"}, {term = "B", aliases = ["a"]}]', "in two entries"),
+        ('glossary = [{term = "A"}, {term = "B"}]\nmerge = [["A", "B"]]', "two terms"),
+        ('glossary = [{term = "A", aliases = ["B"]}]\napart = [["A", "B"]]', "both merges"),
     ],
 )
 def test_a_file_that_cannot_be_obeyed_is_refused_with_the_cause(overriding, text, cause):

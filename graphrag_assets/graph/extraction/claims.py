@@ -12,6 +12,7 @@ from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.grounding import locate
 from graphrag_assets.graph.extraction.units import Unit, units_of
 from graphrag_assets.graph.screening import Screen, discard_skipped
+from graphrag_assets.graph.vocabulary.kept_claims import DROPPED_SUBJECT
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.tables import CLAIMS, content_id
@@ -40,10 +41,13 @@ class FoundClaims(Salvageable):
 
 
 CLAIM = Task("claims", FoundClaims, cap=1800, role="extraction")
+# In place of the id of an entity that the overrides drop.
+_DROPPED = "dropped"
 
 
 def extract_claims(
     text_units: pl.DataFrame,
+    mentions: pl.DataFrame,
     entity_mentions: pl.DataFrame,
     context: Context,
 ) -> pl.DataFrame:
@@ -51,7 +55,15 @@ def extract_claims(
         return CLAIMS.frame()
     named: dict[str, dict[str, str]] = defaultdict(dict)
     listed = set()
-    for unit_id, name, entity_id in entity_mentions.select("text_unit_id", "name", "entity_id").iter_rows():
+    # The prompt has the names as they were extracted, so a glossary or a correction does not change it.
+    use = ["text_unit_id", "name"]
+    extracted = mentions.filter(pl.col("target").is_null(), pl.col("name").str.strip_chars() != "").select(
+        use
+    )
+    resolved = extracted.join(
+        entity_mentions.select(*use, "entity_id"), on=use, how="left", maintain_order="left"
+    )
+    for unit_id, name, entity_id in resolved.fill_null(_DROPPED).iter_rows():
         # One spelling of a name is enough for the prompt.
         if (spelling := (unit_id, marked_key(name), entity_id)) not in listed:
             listed.add(spelling)
@@ -81,10 +93,14 @@ def _row(claim: FoundClaim, unit: Unit, entities: dict[str, str], context: Conte
         reason = "its quote is not in the chunk" if subject else "its subject is no entity of the chunk"
         context.diagnostics.discard(claim.description or claim.subject, unit.document_id, reason)
         return None
+    if subject == _DROPPED:
+        context.diagnostics.discard(claim.description or claim.subject, unit.document_id, DROPPED_SUBJECT)
+        return None
     screen = Screen(context, f"{unit.surroundings()} {unit.text}", unit.document_id, CLAIM)
     if screen.rejects(claim.description, "it", claim.description):
         return None
     quote, kind, target = unit.text[span[0] : span[1]], claim.type.lower(), _entity(claim.object, entities)
+    target = None if target == _DROPPED else target
     return {
         "id": content_id(unit.document_id, subject, target, kind, claim.status, quote),
         "subject_id": subject,

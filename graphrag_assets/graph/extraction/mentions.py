@@ -10,9 +10,13 @@ from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.local.blind_spots import blind_spot
 from graphrag_assets.graph.extraction.local.mentions import local_mentions
 from graphrag_assets.graph.extraction.model_mentions import Row, model_mentions
+from graphrag_assets.graph.extraction.plugins.extractors import extracted_names
 from graphrag_assets.graph.extraction.units import Unit, units_of
+from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import MENTIONS
+
+_BATCH = 32
 
 
 def extract_mentions(text_units: pl.DataFrame, context: Context) -> pl.DataFrame:
@@ -51,9 +55,17 @@ def _frame(units: Sequence[Unit], found: Iterable[list[Row] | None]) -> pl.DataF
 def _locally(units: Sequence[Unit], context: Context) -> list[list[Row] | None]:
     found: list[list[Row] | None] = []
     context.progress.expect(len(units))
-    for unit in units:
-        found.append(local_mentions(unit.text, unit.title))
-        context.progress.advance()
+    extractor = context.settings.name_extractor
+    for start in range(0, len(units), _BATCH):
+        batch = units[start : start + _BATCH]
+        names = (
+            extracted_names(extractor, [unit.text for unit in batch]) if extractor else [None] * len(batch)
+        )
+        for unit, given in zip(batch, names, strict=True):
+            found.append(local_mentions(unit.text, unit.title, given))
+            context.progress.advance()
+    if extractor:
+        return found
     if spots := Counter(filter(None, (blind_spot(unit.text) for unit in units))):
         context.diagnostics.notes["seen_poorly"] = dict(spots)
     return found
@@ -67,6 +79,6 @@ def local_warnings(notes: Mapping[str, Any], rows: int, settings: Settings) -> l
         for reason, count in sorted(notes.get("seen_poorly", {}).items())
         if count >= 0.05 * units
     ]
-    if not rows and not settings.model:
+    if not (rows or settings.model or read_overrides(settings.overrides).glossary):
         warnings.append("The local method found no names, so there is no graph. The passages are searchable.")
     return warnings

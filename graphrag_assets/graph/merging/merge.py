@@ -1,5 +1,7 @@
 """Mentions to entities and relationships. Every order here comes from content, never from a row's place."""
 
+from collections import Counter
+
 import polars as pl
 
 from graphrag_assets.context.context import Context
@@ -8,6 +10,7 @@ from graphrag_assets.graph.merging.descriptions import describe
 from graphrag_assets.tables import ENTITIES, ENTITY_MENTIONS, RELATIONSHIP_MENTIONS, RELATIONSHIPS, content_id
 
 _VAGUE_TYPES = ["other", "related to"]
+_STATED = {name: ENTITIES.schema[name] for name in ("id", "type", "description", "aliases")}
 _UNIT_IDS = pl.col("text_unit_id").unique().sort().alias("text_unit_ids")
 
 
@@ -33,7 +36,21 @@ def resolve_relationship_mentions(
     pairs = pairs.filter(distinct)
     ids_of_pairs = [content_id(*sorted(ends)) for ends in pairs.select("source_id", "target_id").iter_rows()]
     pairs = pairs.with_columns(relationship_id=pl.Series(ids_of_pairs, dtype=pl.String))
+    pairs = _without_dropped(pairs, context)
     return RELATIONSHIP_MENTIONS.conform(pairs.with_columns(document_title=None, quote=None, speaker=None))
+
+
+def _without_dropped(pairs: pl.DataFrame, context: Context) -> pl.DataFrame:
+    if not (listed := context.shared.get("dropped")):
+        return pairs
+    is_dropped = pl.col("relationship_id").is_in(list(listed.values()))
+    dropped = pairs.filter(is_dropped)
+    for source, target, document_id in dropped.select("source", "target", "document_id").iter_rows():
+        reason = "override: listed under drop_relationships"
+        context.diagnostics.discard(f"{source} > {target}", document_id, reason)
+    counts = Counter(dropped["relationship_id"])
+    context.diagnostics.notes["dropped_relationships"] = {entry: counts[id_] for entry, id_ in listed.items()}
+    return pairs.filter(~is_dropped)
 
 
 def merge_entities(
@@ -54,16 +71,40 @@ def merge_entities(
         .join(degrees, on="id", how="left")
         .with_columns(pl.col("degree").fill_null(0), frequency=pl.col("text_unit_ids").list.len())
     )
-    described = describe(entities.select("id", subject="title"), mentions, context, sentences=2)
+    stated = pl.DataFrame(
+        [{"id": id_} | own for id_, own in context.shared.get("stated", {}).items()], _STATED
+    )
+    # The user's description needs no summary, and must not be kept as one once it leaves the glossary.
+    defined = stated.drop_nulls("description")
+    context.kept = context.kept.without(defined["id"].to_list(), "id")
+    told = mentions.join(defined, on="id", how="anti")
+    described = describe(entities.select("id", subject="title"), told, context, sentences=2)
     context.diagnostics.notes["alone"] = entities.filter(degree=0).height
-    return ENTITIES.conform(entities.join(described, on="id")).sort("id")
+    return ENTITIES.conform(_as_stated(entities.join(described, on="id"), stated)).sort("id")
+
+
+def _as_stated(entities: pl.DataFrame, stated: pl.DataFrame) -> pl.DataFrame:
+    """What the overrides say of an entity wins over its mentions."""
+    if stated.is_empty():
+        return entities
+    names = pl.concat_list("aliases", pl.col("aliases_stated").fill_null([]))
+    return entities.join(stated, on="id", how="left", suffix="_stated").with_columns(
+        type=pl.coalesce("type_stated", "type"),
+        description=pl.coalesce("description_stated", "description"),
+        aliases=names.list.set_difference(pl.concat_list("title")).list.sort(),
+    )
 
 
 def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, context: Context) -> pl.DataFrame:
     mentions = mentions.rename({"relationship_id": "id"})
     relationships = (
         mentions.group_by("id")
-        .agg(_UNIT_IDS, *FIRST_AND_LAST, weight=pl.len(), strength=pl.col("strength").max())
+        .agg(
+            _UNIT_IDS,
+            *FIRST_AND_LAST,
+            weight=pl.col("weight").fill_null(1).sort().sum(),
+            strength=pl.col("strength").max(),
+        )
         .join(_vote(mentions, "type", "source_id", "target_id"), on="id")
         .join(entities.select(source_id="id", source="title"), on="source_id")
         .join(entities.select(target_id="id", target="title"), on="target_id")

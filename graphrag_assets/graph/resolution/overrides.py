@@ -1,18 +1,45 @@
-"""The user's file of names to merge and names to keep apart."""
+"""The user's overrides file: names to merge or keep apart, a glossary, and corrections."""
 
+import difflib
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
+from typing import Any
 
 from graphrag_assets.errors import UsageError
 from graphrag_assets.settings import saved_text
-from graphrag_assets.text.normalise import marked_key, name_key
+from graphrag_assets.text.normalise import comparable, marked_key, name_key
+from graphrag_assets.text.sentences import one_line
 
 Lists = tuple[tuple[str, ...], ...]
-_EXAMPLE = 'merge = [["Velmont Rail", "VRC"]] and apart = [["Anna Smith", "Smith"]]'
+Pairs = tuple[tuple[str, str], ...]
+_EXAMPLES = {
+    "merge": 'merge = [["Velmont Rail", "VRC"]]',
+    "apart": 'apart = [["Anna Smith", "Smith"]]',
+    "drop": 'drop = ["Hello World"]',
+    "drop_relationships": 'drop_relationships = [["Anna Smith", "Oslo"]]',
+    "rename": 'rename = { "Velmont Rial" = "Velmont Rail" }',
+    "retype": 'retype = { "Node.js" = "product" }',
+    "glossary": 'glossary = [{ term = "sleeper", aliases = ["tie"], type = "part", description = "Wood." }]',
+}
+
+
+@dataclass(frozen=True)
+class Term:
+    """An entry of the glossary."""
+
+    term: str
+    aliases: tuple[str, ...] = ()
+    type: str | None = None
+    description: str | None = None
+    match_case: bool = False
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.term, *self.aliases
 
 
 @dataclass(frozen=True)
@@ -21,6 +48,16 @@ class Overrides:
     apart: Lists = ()
     look_alikes: Lists = ()
     """Not from the file: names with one key that the texts show to differ. `merge` may still join them."""
+    glossary: tuple[Term, ...] = ()
+    drop: tuple[str, ...] = ()
+    drop_relationships: Lists = ()
+    rename: Pairs = ()
+    retype: Pairs = ()
+
+    @property
+    def has_vocabulary(self) -> bool:
+        """Whether there is more than `merge` and `apart`."""
+        return any((self.glossary, self.drop, self.drop_relationships, self.rename, self.retype))
 
     @cached_property
     def spelling_keys(self) -> dict[str, str]:
@@ -41,8 +78,20 @@ class Overrides:
         return {name_key(names[0]) for names in self.look_alikes}
 
     def apart_keys(self, lists: Lists | None = None) -> Iterator[tuple[str, str]]:
+        """What is apart from one name of a term is apart from all of them."""
+        terms = self._term_keys if lists is None and self.apart else {}
         for names in self.apart if lists is None else lists:
-            yield from combinations(map(self.key, names), 2)
+            for one, other in combinations(map(self.key, names), 2):
+                yield from product(terms.get(one, [one]), terms.get(other, [other]))
+
+    @cached_property
+    def _term_keys(self) -> dict[str, list[str]]:
+        listed = (list(map(self.key, entry.names)) for entry in self.glossary)
+        return {key: keys for keys in listed for key in keys}
+
+
+class _Malformed(ValueError):
+    """What is wrong, without the file's name."""
 
 
 def read_overrides(path: Path | None) -> Overrides:
@@ -50,39 +99,140 @@ def read_overrides(path: Path | None) -> Overrides:
     if path is None:
         return Overrides()
     try:
-        tables = tomllib.loads(saved_text(path))
+        overrides = _parsed(tomllib.loads(saved_text(path)))
+        _check_glossary(overrides.glossary)
+        _check_consistent(overrides)
     except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
-        raise UsageError(f"Cannot read the overrides file {path}: {cause}. It takes {_EXAMPLE}.") from None
-    if unknown := tables.keys() - {"merge", "apart"}:
-        raise UsageError(f"{path} has the unknown key {min(unknown)!r}. It takes {_EXAMPLE}.")
-    overrides = Overrides(*(_lists(path, key, tables.get(key, [])) for key in ("merge", "apart")))
-    _check_consistent(path, overrides)
+        raise UsageError(
+            f"Cannot read the overrides file {path}: {cause}. docs/vocabulary.md shows its form."
+        ) from None
+    except _Malformed as error:
+        raise UsageError(f"The overrides file {path} {error}") from None
     return overrides
 
 
-def _lists(path: Path, key: str, value: object) -> Lists:
+def _parsed(tables: Mapping[str, Any]) -> Overrides:
+    _check_keys(tables, _EXAMPLES, "")
+    pairs = _lists("drop_relationships", tables)
+    if longer := [list(names) for names in pairs if len(names) > 2]:
+        raise _wrong("drop_relationships", longer[0], "two names")
+    return Overrides(
+        _lists("merge", tables),
+        _lists("apart", tables),
+        glossary=tuple(map(_term, _entries("glossary", tables))),
+        drop=tuple(_text("drop", name, "a name") for name in _entries("drop", tables)),
+        drop_relationships=pairs,
+        rename=_pairs("rename", tables),
+        retype=tuple((name, kind.lower()) for name, kind in _pairs("retype", tables)),
+    )
+
+
+def _wrong(key: str, value: object, wanted: str) -> _Malformed:
+    return _Malformed(f"has {value!r} under {key}, where it needs {wanted}. For example: {_EXAMPLES[key]}")
+
+
+def _misplaced(key: str, where: str) -> _Malformed:
+    return _Malformed(f"has {key!r}{where}. Move that line above the first heading in square brackets.")
+
+
+def _check_keys(table: Mapping[str, Any], known: Iterable[str], where: str) -> None:
+    known = list(known)
+    for key in table:
+        if key in known:
+            continue
+        if key in _EXAMPLES:
+            raise _misplaced(key, where)
+        close = difflib.get_close_matches(key, known, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(known)}."
+        raise _Malformed(f"has the unknown key {key!r}{where}. {hint}")
+
+
+def _text(key: str, value: object, wanted: str) -> str:
+    if not (isinstance(value, str) and comparable(value)):
+        raise _wrong(key, value, wanted)
+    return one_line(value)
+
+
+def _entries(key: str, tables: Mapping[str, Any]) -> list[Any]:
+    if not isinstance(entries := tables.get(key, []), list):
+        raise _wrong(key, entries, "a list")
+    return entries
+
+
+def _lists(key: str, tables: Mapping[str, Any]) -> Lists:
     lists = []
-    for entry in value if isinstance(value, list) else [value]:
+    for entry in _entries(key, tables):
         given = entry if isinstance(entry, list) else []
         names = [name.strip() for name in given if isinstance(name, str) and name.strip()]
         if len(names) < len(given) or len(set(names)) < 2:
-            raise UsageError(
-                f"In {path}, each entry of {key} must list two or more names, but one is {entry!r}. "
-                f"The file takes {_EXAMPLE}."
+            raise _wrong(
+                key, entry, "a list of two or more names" if key in ("merge", "apart") else "two names"
             )
         lists.append(tuple(dict.fromkeys(names)))
     return tuple(lists)
 
 
-def _check_consistent(path: Path, overrides: Overrides) -> None:
+def _pairs(key: str, tables: Mapping[str, Any]) -> Pairs:
+    if not isinstance(table := tables.get(key, {}), dict):
+        raise _wrong(key, table, "a table")
+    for name, value in table.items():
+        if name in _EXAMPLES and not isinstance(value, str):
+            raise _misplaced(name, f" under [{key}]")
+        if isinstance(value, dict):
+            raise _wrong(key, {name: value}, "quotation marks around a name that has a full stop")
+    return tuple((_text(key, name, "a name"), _text(key, value, "text")) for name, value in table.items())
+
+
+def _term(entry: object) -> Term:
+    if not (isinstance(entry, dict) and "term" in entry):
+        raise _wrong("glossary", entry, "a table with a term")
+    term = _text("glossary", entry["term"], "a term")
+    _check_keys(entry, Term.__annotations__, f" in the glossary's entry for {term!r}")
+    aliases, match_case = entry.get("aliases", []), entry.get("match_case", False)
+    if not isinstance(aliases, list):
+        raise _wrong("glossary", aliases, f"a list of aliases for {term!r}")
+    if not isinstance(match_case, bool):
+        raise _wrong("glossary", match_case, f"true or false as match_case for {term!r}")
+    kind, description = (
+        None if entry.get(key, "") == "" else _text("glossary", entry[key], f"text as the {key} of {term!r}")
+        for key in ("type", "description")
+    )
+    names = tuple(_text("glossary", alias, f"an alias of {term!r}") for alias in aliases)
+    return Term(term, names, kind and kind.lower(), description, match_case)
+
+
+def _check_glossary(glossary: Iterable[Term]) -> None:
+    owners: dict[str, Term] = {}
+    for entry in glossary:
+        for name in entry.names:
+            if (owner := owners.setdefault(comparable(name), entry)) is not entry:
+                raise _Malformed(
+                    f"lists {name!r} in two entries of the glossary, {owner.term!r} and {entry.term!r}. "
+                    "A name can mean only one of them."
+                )
+
+
+def _check_consistent(overrides: Overrides) -> None:
     merged: dict[str, set[str]] = {}
-    for names in overrides.merge:
-        keys = set().union(*(merged.get(key, {key}) for key in map(overrides.key, names)))
-        merged |= dict.fromkeys(keys, keys)
+
+    def join(lists: Iterable[Iterable[str]]) -> None:
+        for names in lists:
+            keys = set().union(*(merged.get(key, {key}) for key in map(overrides.key, names)))
+            merged.update(dict.fromkeys(keys, keys))
+
+    join(overrides.merge)
+    terms: dict[str, str] = {}
+    for entry in overrides.glossary:
+        for name in entry.names:
+            group = merged.get(overrides.key(name))
+            if group and (other := terms.setdefault(min(group), entry.term)) != entry.term:
+                raise _Malformed(
+                    f"merges {other!r} with {entry.term!r}, which are two terms of its glossary. "
+                    "Make one an alias of the other."
+                )
+    join([*(entry.names for entry in overrides.glossary), *overrides.rename])
     for names in overrides.apart:
         for one, other in combinations(names, 2):
             if overrides.key(other) in merged.get(overrides.key(one), {overrides.key(one)}):
-                raise UsageError(
-                    f"{path} both merges {one!r} with {other!r} and keeps them apart. Remove one."
-                )
+                raise _Malformed(f"both merges {one!r} with {other!r} and keeps them apart. Remove one.")

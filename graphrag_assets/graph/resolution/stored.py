@@ -6,6 +6,7 @@ from graphrag_assets.context.context import Context
 from graphrag_assets.graph.resolution.aliases import resolve_names
 from graphrag_assets.graph.resolution.look_alikes import passages_with_look_alikes
 from graphrag_assets.graph.resolution.neighbours import narrowed
+from graphrag_assets.graph.vocabulary.aliases import corrected
 from graphrag_assets.store.shards import Sharded, positions_of, split
 from graphrag_assets.store.snapshot import Stored
 
@@ -17,7 +18,9 @@ def resolve_stored(
     vectors = pl.concat(
         batch.with_columns(vector=narrowed(batch["vector"])) for batch in name_embeddings.batches()
     )
+    all_units = text_units
     if context.settings.model:
         text_units = text_units.of_documents(passages_with_look_alikes(named)["document_id"])
     aliases = resolve_names(named, vectors, context, text_units.read(["id", "document_id", "text"]))
+    aliases = corrected(aliases, all_units, context)
     return split(aliases, positions_of(aliases["document_id"]), mentions.names)

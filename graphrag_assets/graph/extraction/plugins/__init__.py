@@ -1,0 +1,1 @@
+"""Name extractors that take the place of the local method's rules."""

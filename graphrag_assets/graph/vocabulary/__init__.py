@@ -1,0 +1,1 @@
+"""The user's glossary and corrections. They apply after extraction and resolution, so they redo neither."""

@@ -98,6 +98,10 @@ class Settings(BaseModel):
     embedding_model: str | None = Field(
         None, description="The endpoint's embedding model. Unset: local MiniLM."
     )
+    local_embedder: str | None = Field(
+        None,
+        description="Replaces local MiniLM: a folder, or a name on the model hub. `embedding_model` wins.",
+    )
     embedding_base_url: str | None = Field(None, description="A separate endpoint for embeddings.")
     azure_api_version: str | None = Field(
         None, description="Use Azure OpenAI's deployment API at this version; models are deployment names."
@@ -319,11 +323,18 @@ def _anchored(values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Paths become absolute, so that they mean the same to a later run from another directory."""
     return {
         name: os.path.normpath(folder / full_path(value))
-        if name in _PATHS and value and isinstance(value, str | Path)
+        if value and isinstance(value, str | Path) and _is_path(name, value, folder)
         else value
         for name, value in values.items()
         if value is not None
     }
+
+
+def _is_path(name: str, value: str | Path, folder: Path) -> bool:
+    if name != "local_embedder":
+        return name in _PATHS
+    # Or else it is a name on the model hub.
+    return isinstance(value, Path) or value.startswith((".", "~")) or (folder / value).is_dir()
 
 
 def _from_environment() -> dict[str, Any]:

@@ -98,6 +98,7 @@ TEXT_UNITS = Table(
         Column("page", INT, "The page that it starts on, from 1, if its document has pages."),
         Column("table_header", TEXT, "The header row of a table that began before it and continues in it."),
         Column("outline", OUTLINE, "Each offset inside it where the section, speaker or page changes."),
+        Column("language", TEXT, "Its language's ISO 639-1 code, or 'und' if the text shows none."),
     ],
     key=["id"],
 )

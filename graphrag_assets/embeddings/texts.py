@@ -3,8 +3,10 @@
 import polars as pl
 
 from graphrag_assets.context.context import Context
+from graphrag_assets.embeddings.local import uses_minilm
 from graphrag_assets.embeddings.vectors import embed_texts
 from graphrag_assets.tables import EMBEDDINGS, NAME_EMBEDDINGS
+from graphrag_assets.text.language import detect, is_english
 from graphrag_assets.text.noise import is_noise
 from graphrag_assets.text.normalise import name_key
 from graphrag_assets.text.outline import context_of
@@ -28,7 +30,7 @@ def embed_index(
         # Such an entity's description is a sentence of its one text unit, whose vector already finds it.
         entities = entities.filter(pl.col("frequency") > 1)
     parts = {
-        "text_unit": units.select("id", "document_id", text=_joined("title", "context", "text")),
+        "text_unit": units.select("id", "document_id", "language", text=_joined("title", "context", "text")),
         "entity": entities.select("id", text=_joined("title", "description")),
         "report": reports.select(id="community_id", text=_joined("title", "summary", headings)),
     }
@@ -40,6 +42,10 @@ def embed_index(
         ),
         how="diagonal",
     )
+    if uses_minilm(context.settings):
+        # Entities and reports may be written in another language than their documents.
+        languages = (known or detect(text) for known, text in items.select("language", "text").iter_rows())
+        items = items.filter(pl.Series(map(is_english, languages), dtype=pl.Boolean))
 
     def describe(position: int) -> tuple[str, str | None]:
         return f"{items['kind'][position]} {items['id'][position]}", items["document_id"][position]

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from graphrag_assets.context.context import Context
+from graphrag_assets.embeddings.local import named_embedder
 from graphrag_assets.embeddings.minilm import MINILM
 from graphrag_assets.embeddings.onnx import OnnxEmbedder
 from graphrag_assets.errors import GraphRAGError
@@ -20,7 +21,8 @@ from graphrag_assets.tables import VECTOR, content_id
 
 Describe = Callable[[int], tuple[str, str | None]]
 _LOCAL_BATCH = 128
-_LOCAL: list[OnnxEmbedder] = []
+_LOCAL: dict[str, OnnxEmbedder | None] = {}
+"""By the name in their cache keys. None for one that only the driver runs."""
 
 
 class _Kept:
@@ -28,11 +30,13 @@ class _Kept:
 
     def __init__(self, texts: Sequence[str], embedder: tuple[int, str | None], context: Context) -> None:
         self.texts, self._cache = texts, context.cache
-        self.model = context.settings.embedding_model or MINILM
+        named = named_embedder(context.settings)
+        self.model = context.settings.embedding_model or named or MINILM
+        self.identity = _ask_driver(context, "local_embedder_digest", named) if named else self.model
         self.embedder = generation, self.fingerprint = embedder
         # The first generation has the keys of the releases that knew no other.
         self._keys = [
-            content_id("vector", self.model, text, *[generation] * bool(generation)) for text in texts
+            content_id("vector", self.identity, text, *[generation] * bool(generation)) for text in texts
         ]
         self._size = 4 * width_of(self.fingerprint) if self.fingerprint else None
         self._found: dict[str, bytes] = {}
@@ -97,7 +101,7 @@ def embed_texts(texts: Sequence[str], describe: Describe, context: Context) -> p
         return pl.Series("vector", [], VECTOR)
 
     def embedder(samples: Mapping[str, Vectors] | None) -> Any:
-        return context.jobs.run(context.cache.driver.call("embedder_generation", samples))
+        return _ask_driver(context, "embedder_generation", samples)
 
     kept, settings = _Kept(texts, embedder(None), context), context.settings
     if settings.embedding_model:
@@ -118,16 +122,25 @@ def _locally(kept: _Kept, context: Context) -> None:
     async def add(positions: Sequence[int], vectors: Vectors) -> None:
         kept.add(positions, vectors)
 
-    if not _LOCAL:
+    name = named_embedder(context.settings)
+    if kept.identity not in _LOCAL:
         # From the driver, since a worker may reach neither the hub nor its cache.
-        _LOCAL.append(context.jobs.run(context.cache.driver.call("local_embedder")))
+        _LOCAL[kept.identity] = _ask_driver(context, "local_embedder", name)
+    embedder = _LOCAL[kept.identity]
     context.progress.expect(len(kept.missing))
     for start in range(0, len(kept.missing), _LOCAL_BATCH):
         positions = kept.missing[start : start + _LOCAL_BATCH]
-        context.jobs.run(
-            add(positions, _LOCAL[0].embed([kept.texts[at] for at in positions], context.threads))
-        )
+        texts = [kept.texts[at] for at in positions]
+        if embedder:
+            vectors = embedder.embed(texts, context.threads)
+        else:
+            vectors = _ask_driver(context, "embed_locally", name, texts)
+        context.jobs.run(add(positions, vectors))
         context.progress.advance(len(positions))
+
+
+def _ask_driver(context: Context, method: str, *arguments: Any) -> Any:
+    return context.jobs.run(context.cache.driver.call(method, *arguments))
 
 
 def _from_endpoint(kept: _Kept, describe: Describe, context: Context) -> None:

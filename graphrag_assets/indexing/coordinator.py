@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import Any
 
 from graphrag_assets.embeddings.generations import Generations
-from graphrag_assets.embeddings.minilm import load_minilm
+from graphrag_assets.embeddings.local import load_embedder
+from graphrag_assets.embeddings.model_files import find_model
 from graphrag_assets.embeddings.onnx import OnnxEmbedder
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing.lookups import Lookups
@@ -161,8 +162,16 @@ class Session:
             await self._run.generations.settle(samples)
         return self._run.generations.current, self._run.generations.fingerprint
 
-    def local_embedder(self) -> OnnxEmbedder:
-        return load_minilm()
+    def local_embedder_digest(self, name: str) -> str:
+        return find_model(name).digest
+
+    def local_embedder(self, name: str | None) -> OnnxEmbedder | None:
+        """None for one that needs torch. Workers send their texts to `embed_locally` instead."""
+        embedder = load_embedder(name)
+        return embedder if isinstance(embedder, OnnxEmbedder) else None
+
+    async def embed_locally(self, name: str, texts: Sequence[str]) -> Vectors:
+        return await asyncio.to_thread(load_embedder(name).embed, texts)
 
     def abandon(self) -> None:
         """A lost worker's calls may have been billed, so they count against the budget in full."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from graphrag_assets.embeddings.local import load_embedder, named_embedder
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.graph.extraction.plugins.extractors import check_extractor
 from graphrag_assets.graph.resolution.overrides import read_overrides
@@ -123,6 +124,8 @@ def _check(settings: Settings, name: str, dry: bool) -> None:
     if settings.graph:
         graph_files(settings.graph)
     Prompts(settings.prompts)
+    if embedder := named_embedder(settings):
+        load_embedder(embedder)
     if settings.overrides:
         read_overrides(settings.overrides)
     check_extractor(settings)

@@ -41,6 +41,7 @@ from graphrag_assets.store.shards import Sharded
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import MENTIONS
 
+_EMBEDDER = ["embedding_model", "local_embedder"]
 _SUMMARY = {"prompts": ["summarise"], "role": "summary", "pace": 1e6}
 
 
@@ -69,7 +70,7 @@ def mentions(text_units: DataFrame, documents: DataFrame, context: Context) -> D
     return MENTIONS.conform(dated(with_imported(extracted, text_units, documents), text_units))
 
 
-@stage(by_name, settings=["embedding_model"], pace=2e4)
+@stage(by_name, settings=_EMBEDDER, pace=2e4)
 def name_embeddings(mentions: DataFrame, context: Context) -> DataFrame:
     return embed_names(mentions, context)
 
@@ -163,7 +164,7 @@ def community_reports(
     return write_reports(communities, entities, relationships, claims, context, relationship_mentions)
 
 
-@stage(by_part, settings=["embedding_model"], basis=bases.EMBEDDED, pace=5e5)
+@stage(by_part, settings=_EMBEDDER, basis=bases.EMBEDDED, pace=5e5)
 def embeddings(
     text_units: DataFrame, entities: DataFrame, community_reports: DataFrame, context: Context
 ) -> DataFrame:

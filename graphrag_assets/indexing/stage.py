@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Basis, Earlier
+from graphrag_assets.embeddings.local import named_embedder
+from graphrag_assets.embeddings.model_files import find_model
 from graphrag_assets.indexing.fingerprint import fingerprint
 from graphrag_assets.indexing.plans import Plan
 from graphrag_assets.llm.task import Prompts
@@ -83,6 +85,8 @@ class Stage:
         if settings.model:
             # Only the local method uses it.
             values.pop("name_extractor", None)
+        if values.get("local_embedder"):
+            values["local_embedder"] = (name := named_embedder(settings)) and find_model(name).digest
         if self.role and (model := settings.model_for(self.role)):
             prompts = Prompts(settings.prompts)
             own = {name: content_id(prompts.texts[name]) for name in self.prompts if name in prompts.replaced}

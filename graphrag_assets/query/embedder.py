@@ -5,16 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from graphrag_assets.embeddings.local import LocalEmbedder, load_embedder, named_embedder
 from graphrag_assets.embeddings.minilm import load_minilm
+from graphrag_assets.embeddings.model_files import find_model
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.embedder import KNOWN_TEXT, fingerprint_of, same_embedder
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.query.records import COUNTER
-from graphrag_assets.search.question import Question, read_question
+from graphrag_assets.search.question import Question, language_of, read_question
 from graphrag_assets.search.reader import Reader
 from graphrag_assets.search.scope import read_scope
+from graphrag_assets.text.language import ENGLISH
 
 _LONGEST = 1000
 
@@ -25,18 +28,36 @@ class QuestionEmbedder:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._passage_agreed = False
+        self._local: LocalEmbedder | None = None
 
     async def read(self, texts: Sequence[str], client: Client) -> list[Question]:
         starts, width = [COUNTER.clip(text, _LONGEST) for text in texts], self._reader.vector_width
         # The period, speaker or document that a question names would drown its subject.
         subjects = [read_scope(start, self._reader).subject or start for start in starts]
+        vectors: Vectors = np.zeros((len(texts), width), np.float32)
         if not texts or not width:
-            vectors = np.zeros((len(texts), width), np.float32)
+            pass
         elif client.settings.embedding_model:
             vectors = await self._from_endpoint(subjects, client)
-        else:
-            vectors = load_minilm().embed(subjects)
+        elif name := named_embedder(client.settings):
+            vectors = self._named(name).embed(subjects)
+        elif english := [at for at, text in enumerate(starts) if language_of(text, self._reader) == ENGLISH]:
+            vectors[english] = load_minilm().embed([subjects[at] for at in english])
         return [read_question(*pair, self._reader) for pair in zip(starts, vectors, strict=True)]
+
+    def _named(self, name: str) -> LocalEmbedder:
+        """Its files are checked once. They may have moved since the build, but not changed."""
+        if not self._local:
+            snapshot = self._reader.snapshot
+            choices = snapshot.manifest.outputs["embeddings"].choices or {}
+            if find_model(name).digest != choices.get("local_embedder"):
+                raise UsageError(
+                    f"The files of the local_embedder {name} are not those that collection "
+                    f"{snapshot.collection!r} was embedded with. Name a copy of those, "
+                    "or run `index` to embed it with these."
+                )
+            self._local = load_embedder(name)
+        return self._local
 
     async def _from_endpoint(self, texts: list[str], client: Client) -> Vectors:
         model, known = client.settings.embedding_model, self._known()

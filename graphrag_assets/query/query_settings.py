@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from graphrag_assets.embeddings.local import named_embedder
 from graphrag_assets.embeddings.minilm import MINILM
 from graphrag_assets.errors import UsageError
 from graphrag_assets.settings import BUDGET, Settings, resolve_settings
@@ -29,4 +30,13 @@ def query_settings(snapshot: Snapshot, given: Mapping[str, Any]) -> tuple[Settin
             f"{settings.embedding_model or MINILM} cannot be compared with those. Unset embedding_model "
             "(the flag, GRAPHRAG_EMBEDDING_MODEL or graphrag.toml), or run `index` with the new one."
         )
-    return settings.model_copy(update={"embedding_model": built}), warnings
+    settings = settings.model_copy(update={"embedding_model": built})
+    # Two names may be one model in two places. Their files are compared when it is loaded.
+    asked, used = named_embedder(settings), named_embedder(snapshot.settings)
+    if bool(asked) != bool(used):
+        raise UsageError(
+            f"Collection {snapshot.collection!r} was embedded with {used or MINILM}, and vectors from "
+            f"{asked or MINILM} cannot be compared with those. Leave out local_embedder "
+            "(the keyword, GRAPHRAG_LOCAL_EMBEDDER or graphrag.toml), or run `index` with the new one."
+        )
+    return settings, warnings

@@ -1,4 +1,4 @@
-"""German questions. The index stems English, so their endings and compounds are dealt with here."""
+"""German questions. What stems do not find is dealt with here: participles and compounds."""
 
 import re
 

@@ -1,14 +1,17 @@
 """A question as it is searched for: its terms, its vector, the entities that it names and its scope."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import compress, groupby
 
 from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.search import german
 from graphrag_assets.search.reader import Reader
 from graphrag_assets.search.scope import Scope, read_scope
+from graphrag_assets.text.language import stop_words, unspaced_stop_words
+from graphrag_assets.text.stems import grams, has_stems, stem
 from graphrag_assets.text.terms import fold, is_unspaced, term, terms, words
 
 _LONGEST_NAME, _MOST_WORDS, _MOST_NAMES, _MOST_GERMAN = 16, 400, 16, 24
@@ -35,9 +38,17 @@ class Question:
     vector: Vectors
     names: list[Name]
     scope: Scope
-    is_german: bool
+    language: str
     related: dict[str, list[str]]
     """For a term, the index's terms for other forms of its word, and for the parts of a compound."""
+    stems: dict[str, float]
+    """The stems of its words that the index has, each with its weight."""
+    grams: dict[str, float]
+    """The same for their n-grams."""
+
+    @property
+    def is_german(self) -> bool:
+        return self.language == "de"
 
     @cached_property
     def named(self) -> dict[int, float]:
@@ -46,23 +57,53 @@ class Question:
         return {entity: name.sureness for name in names for entity in name.entities}
 
 
+def language_of(text: str, reader: Reader) -> str:
+    return "de" if german.is_german(text) else reader.languages.of_question(text)
+
+
 def read_question(text: str, vector: Vectors, reader: Reader) -> Question:
-    scope, is_german = read_scope(text, reader), german.is_german(text)
+    scope, language = read_scope(text, reader), language_of(text, reader)
     subject, related = scope.subject, _joined_verbs(scope.subject, reader)
-    if is_german:
+    if is_german := language == "de":
         written = [word for word in words(subject) if word.lower() not in german.FUNCTION_WORDS]
         subject = " ".join(written)
         related = {term(word): _related(word, reader) for word in written[:_MOST_GERMAN] if word.isalpha()}
-    rarity = reader.unit_terms.rarity(terms(subject))
+    rarity = reader.unit_terms.rarity(terms(_without_stop_words(subject, language)) or terms(subject))
     # A pair of characters that no document holds most likely spans two words.
     kept = {
         key: rarity[key]
         for key, owner in zip(rarity, reader.unit_terms.find(rarity), strict=True)
         if owner >= 0 or len(key) == 1 or not is_unspaced(key)
     }
+    stems: dict[str, float] = {}
+    pieces: dict[str, float] = {}
+    stemmed = reader.languages.stemmed
+    # In every language of the collection, since a few words may not show theirs.
+    for word in filter(term, words(subject)[:_MOST_WORDS] if stemmed else ()):
+        stems |= (own := _weighed([stem(word, other) for other in stemmed], word, reader))
+        if term(word) in rarity:
+            pieces |= _weighed(grams(word, language), word, reader)
+        if own:
+            related[term(word)] = [*related.get(term(word), ()), *own]
     # German gives every noun a capital.
     names = _names(scope.subject.lower() if is_german else scope.subject, reader)
-    return Question(text, kept, vector, names, scope, is_german, related)
+    return Question(text, kept, vector, names, scope, language, related, stems, pieces)
+
+
+def _without_stop_words(text: str, language: str) -> str:
+    """The lists have words such as "state" and "year", so one with a capital stays, as all stems do."""
+    if not (listed := stop_words(language)):
+        return text
+    if not has_stems(language):
+        return unspaced_stop_words(language).sub(" ", unicodedata.normalize("NFKC", text))
+    return " ".join(w for at, w in enumerate(words(text)) if (w if at else w.lower()) not in listed)
+
+
+def _weighed(keys: list[str], word: str, reader: Reader) -> dict[str, float]:
+    """Those that the index has. None counts as rarer than its word, as all would in a rare language."""
+    rarity = reader.unit_terms.rarity([term(word), *keys])
+    known = compress(keys, reader.unit_terms.find(keys) >= 0)
+    return {key: min(1.0, rarity[term(word)] / rarity[key]) for key in known}
 
 
 def _joined_verbs(text: str, reader: Reader) -> dict[str, list[str]]:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from graphrag_assets.embeddings.local import uses_minilm
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.search import segments
 from graphrag_assets.search.held import HeldTable, HeldVectors
@@ -17,6 +18,7 @@ from graphrag_assets.search.writer import SEGMENTS, decode_segment, part_name
 from graphrag_assets.store.files import UNREADABLE
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.tables import DOCUMENTS
+from graphrag_assets.text.language import ENGLISH
 
 __all__ = ["Reader", "Rows", "Scores", "best", "standardised"]
 _TABLES = (
@@ -43,6 +45,7 @@ class Reader:
         self._texts = segments.Texts(units)
         self.unit_terms = self._texts.vocabulary
         self.unit_documents = segments.unit_documents(units)
+        self.languages = segments.unit_languages(units)
         self.unit_entities, self.entity_units = segments.mention_lists(units, entities)
         self.subjects, self.subject_units, self.subject_rarity = segments.subject_lists(units, self._texts)
         self.names = segments.entity_names(entities)
@@ -97,7 +100,11 @@ class Reader:
 
     @cached_property
     def unit_vectors(self) -> Scores:
-        return self._matrix("text_unit", "text_units", self._unit_rows)
+        matrix = self._matrix("text_unit", "text_units", self._unit_rows)
+        if uses_minilm(self.snapshot.settings):
+            # An earlier release embedded every language, and its vectors may have been kept.
+            matrix[~self.languages.units_in(ENGLISH)] = 0
+        return matrix
 
     @cached_property
     def report_vectors(self) -> Scores:
@@ -131,7 +138,7 @@ class Reader:
         return np.array([self._entity_rows[entity_id] for entity_id in ids], np.int64)
 
     def words_of(self, unit: int) -> Rows:
-        """A text unit's terms in order, as owners in `unit_terms`."""
+        """A text unit's terms and stems, as owners in `unit_terms`."""
         return self._texts.words_of(unit)
 
     def document_of(self, unit: int) -> dict[str, Any]:

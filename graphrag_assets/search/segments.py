@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from graphrag_assets.search.languages import Languages
 from graphrag_assets.search.lists import Lists, Rows, Scores, Vocabulary, places_in, starts_of
 from graphrag_assets.search.writer import Segment
 
@@ -26,7 +27,7 @@ class Texts:
         self._firsts = _firsts(segments, "lengths")
         self._words = [segment.get("words", np.empty(0, np.int32)) for segment in segments]
         lengths = _joined(segments, "lengths").astype(np.int64)
-        self._word_starts, count = starts_of(lengths), len(lengths)
+        self._word_starts, count = starts_of(_joined(segments, "word_counts")), len(lengths)
         holders = np.bincount(numbers, _joined(segments, "sizes"), len(keys)).astype(np.int64)
         self.rarity = np.log((count + 1) / (holders + 0.5))
         weight = np.log1p((count - holders + 0.5) / (holders + 0.5))
@@ -60,6 +61,10 @@ class Texts:
 
 def unit_documents(units: Segments) -> Rows:
     return _shifted(units, "documents", starts_of(_joined(units, "document_count")))
+
+
+def unit_languages(units: Segments) -> Languages:
+    return Languages(_joined(units, "languages"))
 
 
 def mention_lists(units: Segments, entities: Segments) -> tuple[Lists, Lists]:

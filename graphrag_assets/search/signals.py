@@ -22,6 +22,10 @@ CANDIDATES = 64
 _COMMON_ENTITY, _COMMON_WORD = 2000, 300
 _PLAIN_WORD = 0.2
 """What a shared word counts for, beside a word of a name."""
+_GRAMS = 5
+"""About how many n-grams a word has."""
+_MEANING_ACROSS_LANGUAGES = 0.75
+"""Its share of `hybrid`, which is otherwise half: in another language, few of the words can match."""
 
 
 @dataclass(frozen=True)
@@ -43,16 +47,20 @@ class Signals:
         self._count = len(reader.unit_documents)
         self._rarest = np.log(self._count + 2)
         self.allowed = self._filtered = np.ones(self._count, bool) if allowed is None else allowed
-        owners = reader.unit_terms.find(dict.fromkeys(chain(question.terms, *question.related.values())))
+        weights = dict.fromkeys(chain(question.terms, *question.related.values()), 1.0) | question.stems
+        owners = reader.unit_terms.find(weights)
         self._terms = owners[owners >= 0]
+        self._weights = dict(zip(owners.tolist(), weights.values(), strict=True))
         self._named = np.zeros(reader.names.count, np.float32)
         self._named[list(question.named)] = list(question.named.values())
-        self.words = self._bm25(self._terms)
+        self.words = self._bm25(self._terms, with_grams=True)
         similarity = reader.unit_vectors @ question.vector
-        above = similarity - (similarity.mean() if self._count > 1 else 0)
+        known = similarity != 0
+        above = known * (similarity - (similarity[known].mean() if known.sum() > 1 else 0))
         self.meaning = _scaled(np.maximum(above, 0) * self.allowed)
-        # A text unit whose embedding failed is judged by its words alone.
-        self.hybrid = np.where(similarity == 0, self.words, (self.words + self.meaning) / 2)
+        # A text unit with no vector is judged by its words alone.
+        share = known * np.where(reader.languages.units_in(question.language), 0.5, _MEANING_ACROSS_LANGUAGES)
+        self.hybrid = (1 - share) * self.words + share * self.meaning
         self.penalty = question.scope.penalty(self._count)
         self.matches = np.where(self.allowed, self.hybrid - self.penalty, -np.inf)
         """Within the scope, this is `hybrid`."""
@@ -116,9 +124,20 @@ class Signals:
         }
         return Step(units, {name: link[units] for name, link in links.items()}, gains, entities[units])
 
-    def _bm25(self, terms: Rows) -> Scores:
-        _, units, scores = self._reader.unit_terms.lists.gather(terms)
-        return _scaled(np.bincount(units, scores, self._count) * self.allowed)
+    def _bm25(self, terms: Rows, with_grams: bool = False) -> Scores:
+        reader, grams = self._reader, self._question.grams
+        scores = self._summed(terms, [self._weights[owner] for owner in terms.tolist()])
+        if reader.languages.stemmed:
+            # A mean, so that a text unit with stems and n-grams has no edge on one without.
+            mean = scores / 2
+            if with_grams:
+                mean = (mean + self._summed(reader.unit_terms.find(grams), [*grams.values()]) / _GRAMS) / 2
+            scores = np.where(reader.languages.units_with_stems, mean, scores)
+        return _scaled(scores * self.allowed)
+
+    def _summed(self, terms: Rows, weights: list[float]) -> Scores:
+        places, units, scores = self._reader.unit_terms.lists.gather(terms)
+        return np.bincount(units, scores * np.array(weights)[places], self._count).astype(np.float64)
 
     def _entity_links(self, path: Sequence[int]) -> tuple[Scores, Rows]:
         """How rare an entity each text unit shares with the path's last, and the entity to name for it."""

@@ -8,6 +8,7 @@ import hashlib
 import io
 import json
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -15,13 +16,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from graphrag_assets.search.languages import language_codes
 from graphrag_assets.store.parts import Blob
 from graphrag_assets.tables import SEARCH_INDEX
+from graphrag_assets.text.language import ENGLISH, UNKNOWN, detect
+from graphrag_assets.text.stems import grams, has_stems, stems
 from graphrag_assets.text.terms import hashes, phrase, terms
 from graphrag_assets.text.titles import split_qualifier
 
 Segment = dict[str, NDArray[Any]]
-LAYOUT = 2
+Analyse = Callable[[str], list[str]]
+LAYOUT = 3
 """Raise this when a segment's arrays or the terms of a text change: readers then rebuild older segments."""
 _OPENING_CHARACTERS, _BATCH = 24, 16_384
 _LONGEST_VALUE, _MOST_VALUES = 120, 40
@@ -88,8 +93,10 @@ def _unit_segment(documents: pl.DataFrame, text_units: pl.DataFrame, mentions: p
             placed.filter("opens", "is_first").select("unit", "name"),
         ]
     ).unique(maintain_order=True)
+    languages = units["language"].fill_null(ENGLISH).replace(UNKNOWN, ENGLISH)
     return {
-        **_postings(units.select(searched).to_series(), units["labels"]),
+        **_postings(units.select(searched).to_series(), languages, units["labels"], with_grams=True),
+        "languages": language_codes(languages),
         "document_count": np.array([documents.height]),
         "documents": _narrow(units["document"]),
         "is_first": units["is_first"].to_numpy(),
@@ -117,7 +124,9 @@ def _entity_segment(entities: pl.DataFrame) -> Segment:
 
 
 def _report_segment(reports: pl.DataFrame) -> Segment:
-    return {name: array for name, array in _postings(reports["full_content"]).items() if name != "words"}
+    texts = reports["full_content"]
+    postings = _postings(texts, pl.Series(map(detect, texts), dtype=pl.String))
+    return {name: array for name, array in postings.items() if name != "words"}
 
 
 SEGMENTS: dict[str, tuple[Callable[..., Segment], Sequence[str]]] = {
@@ -136,17 +145,26 @@ def _labels(document_id: str, metadata: str | None) -> str:
     return "\n".join([document_id, *[text for text in texts if len(text) <= _LONGEST_VALUE][:_MOST_VALUES]])
 
 
-def _postings(texts: pl.Series, labels: pl.Series | None = None) -> Segment:
+def _postings(
+    texts: pl.Series, languages: pl.Series, labels: pl.Series | None = None, with_grams: bool = False
+) -> Segment:
     """For each term, the texts that hold it and how often. A term's number is its place among the keys.
 
-    A label's term counts once where the text lacks it, and adds nothing to the text's length.
+    A label's term counts once where the text lacks it. Labels, stems and n-grams add nothing to its length.
     """
     seen: dict[str, int] = {}
     numbers, lengths = _in_batches(texts, seen)
+    stem_numbers, stem_holders = _by_language(texts, languages, seen, stems)
+    holders = np.append(np.repeat(np.arange(len(lengths)), lengths), stem_holders)
+    order = np.argsort(holders, kind="stable")
+    numbers, holders = np.append(numbers, stem_numbers)[order], holders[order]
+    gram_numbers, gram_holders = _by_language(
+        texts, languages if with_grams else languages.clear(), seen, grams
+    )
     label_numbers, label_lengths = _in_batches(texts.clear() if labels is None else labels, seen)
     keys, places = np.unique(hashes(seen), return_inverse=True)
     words, count = places[numbers], max(len(texts), 1)
-    written = words * count + np.repeat(np.arange(len(lengths)), lengths)
+    written = np.append(words * count + holders, places[gram_numbers] * count + gram_holders)
     labelled = places[label_numbers] * count + np.repeat(np.arange(len(label_lengths)), label_lengths)
     labelled = np.unique(labelled)
     pairs, uses = np.unique(np.append(written, labelled), return_counts=True)
@@ -154,19 +172,36 @@ def _postings(texts: pl.Series, labels: pl.Series | None = None) -> Segment:
     uses[at] = np.maximum(uses[at] - 1, 1)
     owners, rows = np.divmod(pairs, count)
     arrays = {"sizes": np.bincount(owners), "rows": rows, "uses": uses, "lengths": lengths, "words": words}
+    arrays["word_counts"] = np.bincount(holders, minlength=len(texts))
     return {"keys": keys} | {name: _narrow(array) for name, array in arrays.items()}
 
 
-def _in_batches(texts: pl.Series, seen: dict[str, int]) -> tuple[NDArray[Any], NDArray[Any]]:
-    found = [_numbered(texts.slice(start, _BATCH), seen) for start in range(0, len(texts) or 1, _BATCH)]
+def _by_language(
+    texts: pl.Series, languages: pl.Series, seen: dict[str, int], analyse: Callable[..., list[str]]
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Further terms of the texts whose language has stems, and the text that holds each."""
+    numbers, holders = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
+    for language in filter(has_stems, languages.unique().sort()):
+        rows = (languages == language).arg_true()
+        own, sizes = _in_batches(texts.gather(rows), seen, partial(analyse, language=language))
+        numbers.append(own)
+        holders.append(np.repeat(rows.to_numpy(), sizes))
+    return np.concatenate(numbers), np.concatenate(holders)
+
+
+def _in_batches(
+    texts: pl.Series, seen: dict[str, int], analyse: Analyse = terms
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    starts = range(0, len(texts) or 1, _BATCH)
+    found = [_numbered(texts.slice(start, _BATCH), seen, analyse) for start in starts]
     return np.concatenate([numbers for numbers, _ in found]), np.concatenate([sizes for _, sizes in found])
 
 
-def _numbered(texts: pl.Series, seen: dict[str, int]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _numbered(texts: pl.Series, seen: dict[str, int], analyse: Analyse) -> tuple[NDArray[Any], NDArray[Any]]:
     """The texts' terms end to end, and each text's count. Python reads each run between blanks only once."""
     runs = texts.str.extract_all(r"\S+").to_frame("run").with_row_index("text").explode("run").drop_nulls()
     distinct = runs["run"].unique().sort()
-    numbers = [[seen.setdefault(term, len(seen)) for term in terms(run)] for run in distinct.to_list()]
+    numbers = [[seen.setdefault(term, len(seen)) for term in analyse(run)] for run in distinct.to_list()]
     known = pl.DataFrame(
         {"run": distinct, "size": list(map(len, numbers))}, {"run": pl.String, "size": pl.Int64}
     )

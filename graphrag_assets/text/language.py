@@ -68,7 +68,7 @@ def detect_among(text: str, expected: Collection[str]) -> str:
     if script and script != UNKNOWN:
         return script
     counts = {language: sum(word in stop_words(language) for word in plain) for language in expected}
-    counts[ENGLISH] = sum(word in _ENGLISH for word in plain)
+    counts[ENGLISH] = sum(word in _ENGLISH or word in _ALSO_ENGLISH for word in plain)
     # The first of equals is taken.
     likeliest = max([ENGLISH, *expected], key=counts.__getitem__)
     return likeliest if counts[likeliest] and likeliest != ENGLISH else detect(text)
@@ -86,6 +86,13 @@ def stop_words(language: str) -> frozenset[str]:
         return frozenset()
     listed = stopwordsiso.stopwords(_SHARED_LISTS.get(language, language))
     return frozenset(unicodedata.normalize("NFKC", word) for word in listed)
+
+
+@cache
+def unspaced_stop_words(language: str) -> Any:
+    """A pattern for a language without spaces. Under two syllables is too often part of another word."""
+    listed = (word for word in stop_words(language) if len(word) > 1 and _SYLLABLES.fullmatch(word))
+    return regex.compile("|".join(sorted(listed, key=lambda word: (-len(word), word))) or "(?!)")
 
 
 def _sample(text: str) -> str:

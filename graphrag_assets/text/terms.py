@@ -6,7 +6,6 @@ import threading
 import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
 import regex
@@ -33,6 +32,8 @@ _WORD = regex.compile(
 )
 _ASCII_WORD = re.compile(r"[A-Za-z0-9]+(?:(?:\+\+|#)(?!\w))?")
 _IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]")
+# These write sounds and not syllables, so two of their characters say little.
+_IS_ALPHABETIC = regex.compile(r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
 _ACCENT = regex.compile(r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}])\p{M}+|[\p{Cf}\u0301]")
 # Soft hyphens, and the apostrophe that Ukrainian writes inside words in three ways.
 _UNSEEN = regex.compile(r"[\u00ad\u2060]|(?<=\p{Cyrillic})['’ʼ](?=\p{Cyrillic})")
@@ -97,15 +98,18 @@ def is_unspaced(word: str) -> bool:
 
 
 def terms(text: str) -> list[str]:
-    """The stems of a text. Characters of a script without spaces count alone and in pairs."""
+    """A text's terms. Characters of a script without spaces count alone, in pairs, and some in threes."""
     if text.isascii() or not _IS_UNSPACED.search(text):
         return list(filter(None, map(term, words(text))))
     stems = []
-    for run in text.split():
-        for word, following in pairwise([*words(run), ""]):
+    for run in unicodedata.normalize("NFKC", text).split():
+        written = words(run)
+        for place, word in enumerate(written):
             stems.append(term(word))
-            if is_unspaced(word) and is_unspaced(following) and word + following in run:
-                stems.append(word + following)
+            for size in (2, 3) if _IS_ALPHABETIC.match(word) else (2,):
+                group = written[place : place + size]
+                if len(group) == size and all(map(is_unspaced, group)) and "".join(group) in run:
+                    stems.append("".join(group))
     return list(filter(None, stems))
 
 

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import Any, Self
 
@@ -15,11 +16,14 @@ from graphrag_assets.ingest.structure.headings import Heading, find_headings, se
 from graphrag_assets.ingest.structure.speakers import Label, find_labels
 from graphrag_assets.tables import TEXT_UNITS
 from graphrag_assets.text.blocks import Block, blocks, table_header
+from graphrag_assets.text.language import UNKNOWN, detect
 from graphrag_assets.text.sentences import one_line
 
-_PLACED = ("title", "date", "section", "speaker", "page", "table_header", "outline")
+_PLACED = ("title", "date", "section", "speaker", "page", "table_header", "outline", "language")
 _PAGE_BREAKS = re.compile(r"\f\s*")
 _LONGEST_HEADER, _LONGEST_NAME = 500, 150
+_SHOWS_LANGUAGE = 300
+"""A shorter text unit is taken to be in its document's language."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Outline:
 
 
 def placed(units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
-    """Text units with their titles, dates and places filled in from their offsets, whoever cut them."""
+    """Text units with their titles, dates, places and languages, found by their offsets, whoever cut them."""
     spans = units.select("document_id", "id", "start_char", "end_char").rows_by_key("document_id")
     rows = [
         row
@@ -63,7 +67,9 @@ def _places(document: Mapping[str, Any], spans: list[tuple[str, int, int]]) -> I
     )
     offsets = [change["start_char"] for change in changes]
     tables = [block for block in outline.blocks if block.kind == "table"]
+    language = cache(partial(detect, text))
     for unit_id, start, end in spans:
+        own = detect(text[start:end]) if end - start >= _SHOWS_LANGUAGE else UNKNOWN
         first = bisect_right(offsets, start)
         header = None
         if (before := bisect_left(tables, start, key=lambda table: table.start)) and start < tables[
@@ -76,6 +82,7 @@ def _places(document: Mapping[str, Any], spans: list[tuple[str, int, int]]) -> I
             "date": date,
             "table_header": header and one_line(header)[:_LONGEST_HEADER],
             "outline": changes[first : bisect_left(offsets, end)],
+            "language": language() if own == UNKNOWN else own,
         }
 
 

@@ -19,6 +19,7 @@ from graphrag_assets.query.methods.relevance import FRAMING, held_terms, share, 
 from graphrag_assets.search.question import Question
 from graphrag_assets.search.reader import Reader
 from graphrag_assets.search.timeline import timeline
+from graphrag_assets.text.language import ENGLISH
 from graphrag_assets.text.terms import terms
 
 # What a word of the question counts for where it is found, beside one in the excerpt itself.
@@ -70,6 +71,7 @@ class Matcher:
         found = sorted(self._with_headline(found), key=lambda match: -match.score)[:count]
         if self._by_meaning and self._subject and len(found) > 1:
             vectors = load_minilm().embed([self._gist(match.excerpt) for match in found])
+            vectors[~self._reader.languages.units_in(ENGLISH)[[match.excerpt.unit for match in found]]] = 0
             # Sentences on a figure and on its parts mean much the same.
             weight = _MEANING / 3 if self._wants_figure and self._in_reports(found) else _MEANING
             found = [

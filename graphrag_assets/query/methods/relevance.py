@@ -11,6 +11,7 @@ from graphrag_assets.search.reader import Reader
 from graphrag_assets.search.timeline import timeline
 from graphrag_assets.text.lexicon import FUNCTION
 from graphrag_assets.text.lexicon import words as word_list
+from graphrag_assets.text.stems import stems
 from graphrag_assets.text.terms import fold, term, terms, words
 
 Verdict = Literal["yes", "perhaps", "no"]
@@ -55,7 +56,7 @@ def subject_terms(question: Question) -> dict[str, float]:
 
 def held_terms(question: Question, text: str) -> dict[str, float]:
     """How fully a text holds each of the question's terms. A German word counts inside a compound too."""
-    own = frozenset(terms(text))
+    own = frozenset(terms(text) + (stems(text, question.language) if question.stems else []))
     held = {key: 1.0 for key in question.terms if not own.isdisjoint((key, *question.related.get(key, ())))}
     if question.is_german:
         written = " ".join(map(fold, words(text)))
@@ -118,6 +119,6 @@ def caveat(question: Question, reader: Reader, units: Iterable[int]) -> str:
 
 def _held_in(question: Question, reader: Reader, units: Iterable[int]) -> dict[str, float]:
     """What the index cannot tell."""
-    if not question.is_german:
+    if not question.is_german and not question.stems:
         return {}
     return held_terms(question, "\n".join(reader.units["text"][unit] for unit in units))

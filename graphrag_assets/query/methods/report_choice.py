@@ -33,9 +33,12 @@ def relevance(question: Question, reader: Reader) -> Scores:
     """From 0 to 1 for each report. All zero if the question has no subject, as in "What are the themes?"."""
     if not (subject := subject_terms(question)):
         return np.zeros(reader.report_terms.count)
-    lexical = reader.report_terms.scores(subject)
-    dense = np.maximum(standardised(reader.similarities("report", question.vector)), 0)
-    return np.asarray((lexical / lexical.max(initial=1e-9) + dense / dense.max(initial=1e-9)) / 2)
+    stems = [other for key in subject for other in question.related.get(key, ()) if other in question.stems]
+    lexical = reader.report_terms.scores([*subject, *stems])
+    lexical /= lexical.max(initial=1e-9)
+    similarity = reader.similarities("report", question.vector)
+    dense = np.maximum(standardised(similarity), 0)
+    return np.where(similarity == 0, lexical, (lexical + dense / dense.max(initial=1e-9)) / 2)
 
 
 def by_breadth(reader: Reader, rows: Rows, relevant: Scores) -> Rows:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from graphrag_assets.embeddings.local import uses_minilm
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.excerpt_choice import Match, Matcher
 from graphrag_assets.query.methods.relevance import Verdict, addressed
@@ -28,9 +29,9 @@ class Selection:
     def __init__(self, context: QueryContext, hits: Sequence[Hit]) -> None:
         self.hits = hits
         self._question, self._reader = question, reader = context.question, context.reader
-        # A hosted embedder would charge for each sentence, and the local one reads only English.
-        by_meaning = not context.client.settings.embedding_model and not question.is_german
-        self.matcher = Matcher(question, reader, by_meaning=by_meaning and question.text[:1].isascii())
+        # A hosted embedder would charge for each sentence, and the thresholds here are MiniLM's.
+        by_meaning = uses_minilm(context.client.settings) and bool(question.vector.any())
+        self.matcher = Matcher(question, reader, by_meaning=by_meaning)
         self.signals = Signals(question, reader, context.allowed)
         is_timed = question.scope.order and hits and timeline(reader).times[hits[0].unit]
         self._periods = self._by_period() if is_timed else []

@@ -1,0 +1,45 @@
+"""The languages of a collection's text units."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from graphrag_assets.text.language import ENGLISH, detect_among, is_english
+from graphrag_assets.text.stems import has_stems
+
+_EXPECTED = 0.05
+"""A question is expected in a language that has this share of the text units."""
+
+
+def language_codes(languages: Iterable[str]) -> NDArray[np.uint32]:
+    """As numbers, for a segment to hold."""
+    return np.array(list(languages), "S4").view("<u4")
+
+
+class Languages:
+    """Text in no known language counts as English."""
+
+    def __init__(self, codes: NDArray[Any]) -> None:
+        distinct, self._of_units, counts = np.unique(codes, return_inverse=True, return_counts=True)
+        self._names: list[str] = distinct.astype("<u4").view("S4").astype(str).tolist()
+        self._expected = [self._names[place] for place in np.argsort(-counts, kind="stable")][
+            : np.count_nonzero(counts >= _EXPECTED * len(codes))
+        ]
+        self.stemmed = list(filter(has_stems, self._names))
+
+    def of_question(self, text: str) -> str:
+        language = detect_among(text, self._expected)
+        return ENGLISH if is_english(language) else language
+
+    def units_in(self, language: str) -> NDArray[np.bool_]:
+        return self._among([name == language for name in self._names])
+
+    @cached_property
+    def units_with_stems(self) -> NDArray[np.bool_]:
+        return self._among(list(map(has_stems, self._names)))
+
+    def _among(self, chosen: list[bool]) -> NDArray[np.bool_]:
+        return np.array(chosen, bool)[self._of_units]

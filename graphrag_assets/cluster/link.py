@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 Message = tuple[int | None, str, tuple[Any, ...]]
@@ -62,8 +62,11 @@ class LocalLink(Link):
         getattr(self._service, method)(*arguments)
 
 
-async def serve(actor: Any, service: object) -> None:
-    """The driver's end: answers an actor's calls with the service's methods, until the actor is lost."""
+async def serve(actor: Any, service: object, on_error: Callable[[Exception], None]) -> None:
+    """The driver's end: answers an actor's calls with the service's methods, until the actor is lost.
+
+    An error that no caller waits for goes to `on_error`. Serving goes on, so that the worker can wind down.
+    """
     answers: list[Answer] = []
     running: set[asyncio.Task[None]] = set()
 
@@ -85,7 +88,11 @@ async def serve(actor: Any, service: object) -> None:
     try:
         while True:
             for number, method, arguments in await actor.collect.remote():
-                result = getattr(service, method)(*arguments)
+                try:
+                    result = getattr(service, method)(*arguments)
+                except Exception as error:
+                    on_error(error) if number is None else answer(number, None, error)
+                    continue
                 if number is not None and inspect.isawaitable(result):
                     running.add(task := asyncio.create_task(answer_later(number, result)))
                     task.add_done_callback(running.discard)

@@ -160,7 +160,7 @@ class Pool:
             member.ready = True
             self._changed.set()
             with self._service() as service:
-                await serve(member.actor, service)
+                await serve(member.actor, service, self._break)
         except RayError as error:
             cannot_import = "ModuleNotFoundError" in str(error) or "ImportError" in str(error)
             if cannot_import or isinstance(error, RayTaskError):
@@ -168,6 +168,7 @@ class Pool:
             self._dismiss(member)
         except Exception as error:
             self._break(error)
+            self._dismiss(member)
 
     def _break(self, error: Exception) -> None:
         if not self._broken.done():

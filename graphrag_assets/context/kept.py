@@ -13,6 +13,7 @@ from graphrag_assets.store.snapshot import BASES, SCHEMAS, Stored
 from graphrag_assets.tables import CLAIMS, COMMUNITY_REPORTS, DISCARDS, FAILURES, Table, known_ids, references
 
 _NO_BASES = SCHEMAS[BASES].to_frame
+_ID = r"\b[0-9a-f]{20}\b"
 _ASK_AGAIN = " An earlier release tried this; --retry-failed tries again."
 
 
@@ -90,24 +91,33 @@ class Earlier:
     def keep(self, now: pl.DataFrame, column: str, retry_failed: bool) -> Kept:
         """The items whose `basis` is still what it was."""
         same = self.bases.join(now, on=["id", "basis"], how="semi")
+        failures, discards = (self._with_items(frame, column) for frame in (self.failures, self.discards))
         if retry_failed:
-            same = same.join(self.failures.select(id=_item_of(column)), on="id", how="anti")
+            same = same.join(failures, on="id", how="anti")
         bases = now.join(same.select("id", "code"), on="id", how="left")
         bases = bases.with_columns(pl.col("code").fill_null(self.code)).sort("id")
         if same.is_empty():
             return Kept(bases=bases)
         ids = same["id"].implode()
         failures, discards = (
-            frame.filter(_item_of(column).is_in(ids)) for frame in (self.failures, self.discards)
+            frame.filter(pl.col("id").is_in(ids)).unique("row", maintain_order=True).drop("id", "row")
+            for frame in (failures, discards)
         )
         reason = pl.col("reason").str.strip_suffix(_ASK_AGAIN).str.strip_suffix(".") + "." + _ASK_AGAIN
         rows = self.rows.filter(pl.col(column).is_in(ids))
         return Kept(rows, same["id"], bases, failures.with_columns(reason), discards)
 
-
-def _item_of(column: str) -> pl.Expr:
-    """The item that a failure or a discard belongs to."""
-    if column == "document_id":
-        return pl.col(column)
-    # A vector's failure names its kind and then its id.
-    return pl.col("item").str.replace(r"^(text_unit|entity|report) ([0-9a-f]{20})$", "$2")
+    def _with_items(self, left_out: pl.DataFrame, column: str) -> pl.DataFrame:
+        """Failures or discards, each with the `id` of every item that it is about."""
+        numbered, item = left_out.with_row_index("row"), pl.col("item")
+        if column in ("document_id", "path"):
+            return numbered.with_columns(id=pl.col("item" if column == "path" else column))
+        if column == "name":
+            return numbered.with_columns(id=item.str.split(" / ")).explode("id")
+        if "description" not in self.rows.columns:
+            # A report's or a vector's holds the id.
+            return numbered.with_columns(id=pl.concat_str(item, "reason", separator=" ").str.extract(_ID, 0))
+        pair = pl.concat_list("source", "target").list.sort().list.join(" and ")
+        subjects = self.rows.select("id", subject="title" if "title" in self.rows.columns else pair)
+        named = numbered.with_columns(subject=pl.concat_list(item, item.str.split(": ").list.first()))
+        return named.explode("subject").join(subjects, on="subject", maintain_order="left").drop("subject")

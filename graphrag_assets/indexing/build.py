@@ -22,6 +22,7 @@ from graphrag_assets.store.store import Store
 from graphrag_assets.tables import COMMUNITIES, content_id
 from graphrag_assets.text.tokens import TokenCounter
 
+_GENERATION = "embedder_generation"
 _BUILT_ON = ("documents", "relationships", "communities")
 
 
@@ -110,9 +111,16 @@ class Build:
 
     def _known(self, stage: Stage) -> list[Output]:
         published = self.previous.manifest.outputs.get(stage.name) if self.previous else None
-        return [
-            output for output in (published, self.collection.staged(stage.name)) if output and output.code
-        ]
+        outputs = filter(None, (published, self.collection.staged(stage.name)))
+        return [output for output in outputs if output.code and self._has_same_embedder(stage, output)]
+
+    def _has_same_embedder(self, stage: Stage, output: Output) -> bool:
+        """After a rollback or an unfinished refresh, its vectors may be another model's."""
+        return bool(output.notes.get(_GENERATION, 0) == self._generation(stage))
+
+    def _generation(self, stage: Stage) -> int:
+        generations = self.scheduler.coordinator.generations
+        return generations.current if generations and stage.embeds else 0
 
     def _reusable(self, stage: Stage, inputs: Mapping[str, Output]) -> Output | None:
         """An earlier output of the same inputs and recipe, with no failures to ask for again."""
@@ -129,6 +137,8 @@ class Build:
         settings, parts, recipe = self.settings, self.collection.parts, self.recipe(stage)
         self.cache.recipe = recipe
         self.scheduler.coordinator.tally = Tally(stage.name, settings.max_failure_share, self.progress)
+        last = self.previous.manifest.outputs.get(stage.name) if self.previous else None
+        past = self.previous if last and self._has_same_embedder(stage, last) else None
         run = StageRun(
             stage,
             recipe,
@@ -136,7 +146,7 @@ class Build:
             self.scheduler,
             parts,
             Driver(self.store.root, self.collection, self._past),
-            upgrades.EarlierResults(stage, self.previous, settings, self.counter.name),
+            upgrades.EarlierResults(stage, past, settings, self.counter.name),
             self._known(stage),
         )
         shards, notes = run.shards({name: self.collection.stored(output) for name, output in inputs.items()})
@@ -150,6 +160,8 @@ class Build:
             inputs={name: output.digest for name, output in inputs.items()},
         )
         output.notes = add_up([output.notes, notes])
+        if generation := self._generation(stage):
+            output.notes[_GENERATION] = generation
         return reviewed(stage, output, self.scheduler, parts)
 
     @cached_property

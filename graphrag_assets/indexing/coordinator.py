@@ -17,6 +17,7 @@ from graphrag_assets.llm.budget import Budget, Usage
 from graphrag_assets.llm.limiter import CallResult, Limits
 from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.llm.openai.dialect import Dialects
+from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache
 
@@ -120,9 +121,11 @@ class Session:
 
     def release(self, permit: str, outcome: CallResult) -> None:
         quota = self._permits.pop(permit)
-        if outcome.kind == "answered":
-            self._run.scouts[quota][1].set()
+        self._run.scouts[quota][1].set()
         self._run.soon(self._run.limiters.release(quota, permit, outcome))
+
+    async def renew(self, endpoint: Endpoint) -> Endpoint:
+        return await self._run.limiters.renew(endpoint)
 
     def learn(self, dialects: Dialects) -> None:
         for name, learnt in dialects.items():

@@ -79,7 +79,9 @@ def result_of(stage: Stage, context: Context) -> ShardResult:
     notes |= {"jobs": context.progress.known} if context.progress.known else {}
     notes |= {"unpaid": {task: asdict(usage) for task, usage in cache.unpaid.items()}} if cache.unpaid else {}
     blobs = {name: encode(frame) for name, frame in beside.items() if frame.height}
-    return ShardResult(blobs | context.files, notes, diagnostics.warnings, earlier=kept.rows.height)
+    return ShardResult(
+        blobs | context.files, notes, diagnostics.warnings, earlier=kept.rows.height or len(kept.ids)
+    )
 
 
 def _with_kept(found: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:

@@ -29,7 +29,7 @@ def earlier_rows(snapshot: Snapshot) -> dict[str, int]:
     """By table, the rows that an earlier release wrote and that only a refresh would redo."""
     settings, outputs = snapshot.settings, snapshot.manifest.outputs
     counts = {
-        name: outputs[name].earlier
+        name: min(outputs[name].earlier, outputs[name].rows)
         if outputs[name].code == STAGES[name].code(settings)
         else outputs[name].rows
         for name in _SHOWN

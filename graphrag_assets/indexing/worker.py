@@ -82,6 +82,10 @@ class _DriversLimiters(Transport):
     async def release(self, quota: str, permit: str, outcome: CallResult) -> None:
         self._link.notify("release", permit, outcome)
 
+    async def renew(self, endpoint: Endpoint) -> Endpoint:
+        renewed: Endpoint = await self._link.call("renew", endpoint)
+        return renewed
+
 
 class Worker:
     def __init__(self, setup: Setup, link: Link) -> None:

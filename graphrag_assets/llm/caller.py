@@ -238,7 +238,7 @@ class Caller:
                 return response, usage, None
             if response.status == 401 and endpoint.token_command and renewals < _MOST_RENEWALS:
                 renewals += 1
-                self._endpoint = await asyncio.to_thread(endpoint.renewed)
+                self._endpoint = await self._account.transport.renew(endpoint)
             elif response.content or not (isinstance(fault, Rejected) or response.status >= 500):
                 return response, usage, fault
             elif lesson := lesson_of_refusal(body, response):
@@ -258,7 +258,7 @@ class Caller:
         account, transport = self._account, self._account.transport
         prompt = request.text_tokens + request.schema_tokens
         if self._endpoint.token_command and not self._endpoint.key:
-            self._endpoint = await asyncio.to_thread(self._endpoint.renewed)
+            self._endpoint = await transport.renew(self._endpoint)
         while True:
             async with self._slots, AsyncExitStack() as held:
                 async with self._queued:

@@ -1,5 +1,6 @@
 """A client's connections, and where its permits come from."""
 
+import asyncio
 from collections.abc import Callable
 
 from graphrag_assets.llm.limiter import CallResult, Limiter, Limits
@@ -19,6 +20,9 @@ class Transport:
 
     async def release(self, quota: str, permit: str, outcome: CallResult) -> None:
         await self._limiters[quota].release(permit, outcome)
+
+    async def renew(self, endpoint: Endpoint) -> Endpoint:
+        return await asyncio.to_thread(endpoint.renewed)
 
     async def post(
         self, endpoint: Endpoint, body: Body, seconds: float, on_text: Callable[[str], None] | None

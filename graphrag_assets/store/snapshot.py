@@ -58,7 +58,7 @@ class Output(BaseModel):
     failures: int
     discards: int
     earlier: int = 0
-    """The rows that it kept from an earlier release."""
+    """The rows that it kept from an earlier release, or the items, in a shard where those have no rows."""
     problems: list[str] = []
     """What the blocking checks found."""
     warnings: list[str] = []

@@ -178,7 +178,7 @@ def test_a_refused_schema_gets_the_smallest_change_and_later_runs_know_it(
         return refused in json.dumps(call.body.get("response_format"))
 
     server.intercept = lambda call: error(status, said) if has_it(call) else None
-    project.write(MILL).ask_model()
+    project.write(villages(1)).ask_model()
     assert any(map(has_it, server.calls))
     server.calls.clear()
     project.write(villages(2)).ask_model()

@@ -116,3 +116,12 @@ def test_the_same_embedder_on_other_hardware_passes(project, server):
     server.intercept = another_embedder(lambda vector: vector + np.sin(np.arange(len(vector))) / 500)
     project.write(villages(1)).ask_model()
     assert Index.open(project.store.root).retrieve(QUESTION)
+
+
+def test_a_rollback_to_the_old_embedders_snapshot_mixes_no_vectors(project, server):
+    project.write(MILL | {"rain.txt": "It rained all day."}).ask_model()
+    server.intercept = another_embedder(lambda vector: np.roll(vector, 7)[:-3])
+    project.ask_model(refresh=True)
+    assert project.cli("rollback").returncode == 0
+    project.write({"rain.txt": "It rained all night."}).ask_model()
+    assert project.column("SELECT DISTINCT len(vector) FROM embeddings") == [1533]

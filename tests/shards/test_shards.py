@@ -111,3 +111,12 @@ def test_failures_are_counted_over_the_whole_stage(project, server, small):
     server.intercept = lambda call: None
     server.calls.clear()
     assert project.ask_model().manifest.failures == 0 and len(server.asked("extract")) == 8
+
+
+def test_an_error_of_the_drivers_store_ends_a_run_on_ray(project, server, small, monkeypatch):
+    def lose_the_store(cache, entries):
+        raise GraphRAGError("The store is gone.")
+
+    monkeypatch.setattr("graphrag_assets.store.reply_cache.ReplyCache.put", lose_the_store)
+    with pytest.raises(GraphRAGError, match="The store is gone"):
+        project.write(FILES).ask_model(ray=True)

@@ -10,7 +10,7 @@ import pytest
 
 from graphrag_assets import Index
 from graphrag_assets.llm import task
-from tests.fake_openai import StandIn
+from tests.fake_openai import Reply, StandIn
 from tests.project import MODEL_FLAGS, ROOT, Project
 from tests.stories import MILL, villages
 
@@ -185,3 +185,14 @@ def test_a_stages_fingerprint_covers_its_code_and_data_and_no_more(tmp_path):
     assert changed_by("leiden.py", "report.md") == {"communities", "community_reports"}
     lexicon = changed_by("lexicon.toml")
     assert "mentions" in lexicon and "communities" not in lexicon
+
+
+def test_an_earlier_releases_failed_summary_stays_a_failure_until_it_is_retried(project, server, reword):
+    server.intercept = lambda call: Reply(None, refusal="No.") if call.task == "summarise" else None
+    project.write(villages(1, people=3, sentences=80)).ask_model(chunk_size=100, max_failure_share=1)
+    failed = project.column("SELECT item FROM failures ORDER BY 1")
+    reword()
+    server.intercept, server.calls = lambda call: None, []
+    project.ask_model()
+    assert failed and project.column("SELECT item FROM failures ORDER BY 1") == failed and server.calls == []
+    assert project.ask_model(retry_failed=True).manifest.failures == 0 and server.asked("summarise")

@@ -99,6 +99,11 @@ def resolve(prompt):
     return {"results": [{"id": number, "groups": []} for number, _ in jobs(prompt)]}
 
 
+def namesakes(prompt):
+    """No groups: each name is one thing."""
+    return resolve(prompt)
+
+
 def summarise(prompt):
     notes = ((number, text.partition("\n")[2].replace("\n- ", " ")[2:]) for number, text in jobs(prompt))
     return {"results": [{"id": number, "description": first_words(text, 80)} for number, text in notes]}
@@ -119,5 +124,6 @@ def report(prompt):
 
 
 RULES = {
-    rule.__name__: rule for rule in (extract, glean, entity_types, domain, claims, resolve, summarise, report)
+    rule.__name__: rule
+    for rule in (extract, glean, entity_types, domain, claims, resolve, namesakes, summarise, report)
 }

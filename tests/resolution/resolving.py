@@ -6,9 +6,9 @@ from graphrag_assets.tables import MENTIONS, NAME_EMBEDDINGS
 from tests.contexts import context_for
 
 
-def mention(name, type="other", document="a", description="", main=False):
+def mention(name, type="other", document="a", description="", main=False, unit=None):
     row = {"document_id": document, "name": name, "type": type, "description": description}
-    return row | {"strength": 10.0 if main else None}
+    return row | {"text_unit_id": unit, "strength": 10.0 if main else None}
 
 
 def resolve(mentions, context=None):

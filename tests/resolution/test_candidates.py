@@ -25,6 +25,25 @@ def test_spelling_containment_and_initials_each_give_a_candidate(pair):
     assert groups([*pair, "orla mill"]) == [pair]
 
 
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ["covid", "covid 19"],
+        ["gaddafi", "qaddafi"],
+        ["busan", "pusan"],
+        ["ubi7", "universal base image"],
+        ["ubi7", "universal base image 7"],
+        ["red hat universal base image 7", "ubi7"],
+    ],
+)
+def test_a_dropped_number_another_transcription_and_a_numbered_acronym_each_give_a_candidate(pair):
+    assert groups([*pair, "orla mill"]) == [pair]
+
+
+def test_a_name_that_comes_with_several_numbers_is_a_candidate_for_none():
+    assert groups(["orla", "orla 7", "orla 8"]) == []
+
+
 def test_close_vectors_give_a_candidate():
     assert groups(["bombay", "mumbai", "oslo"], [[1, 0.1], [1, 0], [0, 1]]) == [["bombay", "mumbai"]]
 

@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from graphrag_assets import Index
+from graphrag_assets.tables import content_id
 from tests.fake_openai import Reply, StandIn
 from tests.fake_replies import jobs, tagged
 from tests.project import KEY, MODEL, Project
@@ -78,8 +80,13 @@ def test_look_alikes_are_never_merged(built, names):
     assert found == ([] if is_date_to_the_local_method else [[name] for name in names])
 
 
-def test_one_name_with_two_types_is_one_entity_typed_by_vote(built):
-    assert built.rows("SELECT type, frequency FROM entities WHERE title = 'Orla Mill'") == [("place", 3)]
+def test_namesakes_are_two_entities_and_a_question_finds_both(built):
+    rows = built.rows("SELECT title, type, frequency FROM entities WHERE title LIKE 'Orla Mill%' ORDER BY 1")
+    assert rows == [("Orla Mill", "place", 2), ("Orla Mill (company)", "organization", 1)]
+    index = Index.open(built.store.root)
+    assert index.entity("Orla Mill").id == content_id("orla mill")
+    found = " ".join(passage.text for passage in index.retrieve("What is Orla Mill?", k=3))
+    assert all(word in found for word in ("company", "village", "hamlet"))
 
 
 def test_a_surname_goes_to_its_own_documents_person(built):

@@ -18,6 +18,14 @@ SAME = [
     ("place", "Kessock", "Port Tarn", "Kessock (now Port Tarn) grew."),
     ("place", "Kessock", "Ceasag", "Kessock (Gaelic: Ceasag) grew."),
     ("place", "Kessock", "Cassock", "Kessock or Cassock is a town."),
+    ("organization", "Norwegian Harbour Office", "Harbour Office", ""),
+    ("organization", "Bank of the North", "Banco del Norte", "Bank of the North (Banco del Norte) lent it."),
+    ("place", "Kingdom of Velmont", "Velmont", ""),
+    ("place", "Kessock upon Tarn", "Kessock", ""),
+    ("place", "United Kingdom", "Britain", ""),
+    ("other", "Tarn University", "Tarn", "She studied at Tarn, as her father had."),
+    ("other", "Wool Grade Index", "WGI", "They use the Wool Grade Index, or WGI."),
+    ("other", "Ysolde Tarrega", "Ysolde", "Ysolde said that she sang."),
     ("other", "Марічка", "Марічку", ""),
 ]
 DIFFERENT = [
@@ -32,6 +40,13 @@ DIFFERENT = [
     ("organization", "Canada Ltd", "Canada", ""),
     ("organization", "University of Tarn", "Tarn", ""),
     ("place", "Kessock", "Cassock", "They sail to Kessock or Cassock on Mondays."),
+    ("organization", "Norvane Inc.", "Norvane GmbH", "Norvane Inc. sued Norvane GmbH."),
+    ("other", "WHO", "The Who", ""),
+    ("other", "Game Pass Ultimate", "GPU", ""),
+    ("person", "Teams Phone", "Teams", ""),
+    ("person", "Joe Miller", "Joe", "They sold it to old Joe."),
+    ("organization", "West Tarn University", "Tarn University", ""),
+    ("other", "Norvane Zephyr", "Norvane", ""),
     ("place", "Oslo", "Red Anna", "The mayor of Oslo, known as Red Anna, spoke."),
     ("place", "Kessock", "Tarn", "Kessock, also called Tarn Ferry, grew."),
 ]
@@ -54,6 +69,48 @@ def test_names_that_only_look_related_stay_apart(kind, one, other, sentence):
 def test_a_surname_that_fits_two_people_chains_neither():
     names = ["Anna Smith", "Joel Smith", "Smith"]
     assert sorted(titles([mention(name, "person") for name in names]).values()) == names
+
+
+def in_units(name, units, kind="other"):
+    return [mention(name, kind, unit=str(unit)) for unit in units]
+
+
+MARLOW = [
+    *in_units("Marlow", range(40)),
+    *in_units("Mr. Marlow", range(3, 7), "person"),
+    *in_units("Edwin Marlow", [9]),
+]
+
+
+def test_a_surname_with_a_rank_or_a_rare_given_name_is_one_person_throughout_a_story():
+    assert set(titles(MARLOW).values()) == {"Edwin Marlow"}
+
+
+def test_a_surname_stays_by_itself_if_the_story_has_another_bearer():
+    found = titles(MARLOW + in_units("Hugh Marlow", [20]))
+    assert len({found["a", name] for name in ("Marlow", "Edwin Marlow", "Hugh Marlow")}) == 3
+
+
+def test_a_given_name_is_not_that_of_someone_named_once_and_far_away():
+    joe = in_units("Joe", [1, 2, 3], "person")
+    assert titles(joe + in_units("Joe Miller", [30], "person"))["a", "Joe"] == "Joe"
+    assert titles(joe + in_units("Joe Miller", [1], "person"))["a", "Joe"] == "Joe Miller"
+
+
+def test_a_bare_name_does_not_chain_two_firms():
+    found = titles([mention(name, document=name) for name in ("Norvane", "Norvane Inc.", "Norvane GmbH")])
+    assert len(set(found.values())) == 2
+
+
+def test_legal_forms_of_one_country_are_two_firms_only_in_one_passage():
+    inc = in_units("Norvane Inc.", [1])
+    assert len(set(titles(inc + in_units("Norvane LLC", [2])).values())) == 1
+    assert len(set(titles(inc + in_units("Norvane LLC", [1])).values())) == 2
+
+
+def test_a_book_and_the_theory_that_it_is_named_for_are_two_entities():
+    both = in_units("The Grey Swan", [1], "work") + in_units("grey swan", [1], "theory")
+    assert len(set(titles(both).values())) == 2
 
 
 def test_an_acronym_with_two_meanings_keeps_each_in_its_document():

@@ -115,6 +115,12 @@ class Ground:
             return None
         if not (name.isupper() or name.islower()):
             return name
+        # "glibc" stays so beside one "GLIBC_2.28", or one "Glibc" that opens a sentence.
+        usual = max(map(spellings.count, set(spellings)))
+        if name.islower() and spellings.count(name) == usual:
+            spellings = [
+                found for found in spellings if spellings.count(found) == usual and not found.isupper()
+            ]
         return min(spellings, key=lambda spelling: (spelling.islower(), spelling.isupper()))
 
     def _has(self, word: str) -> bool:

@@ -5,18 +5,23 @@ from dataclasses import replace
 import polars as pl
 
 from graphrag_assets.context.context import Context
+from graphrag_assets.context.kept import Kept
+from graphrag_assets.graph.extraction.local.concept_use import CONCEPT, plural_concepts, unsupported_concepts
 from graphrag_assets.graph.extraction.local.mentions import MAIN
 from graphrag_assets.graph.extraction.local.ordinary_words import ordinary_words
 from graphrag_assets.graph.resolution.candidates import candidate_groups
-from graphrag_assets.graph.resolution.look_alikes import look_alikes
+from graphrag_assets.graph.resolution.earlier import as_resolved_earlier
+from graphrag_assets.graph.resolution.look_alikes import apart_by_case, look_alikes
 from graphrag_assets.graph.resolution.name_groups import NameGroups
 from graphrag_assets.graph.resolution.overrides import Overrides, read_overrides
 from graphrag_assets.graph.resolution.rules import Links, apply_rules
-from graphrag_assets.graph.resolution.short_forms import UNTYPED
+from graphrag_assets.graph.resolution.senses import find_namesakes
+from graphrag_assets.graph.resolution.usages import UNTYPED, USE, keyed, spellings, usages_of, votes
 from graphrag_assets.graph.resolution.verdicts import Candidate, same_things
 from graphrag_assets.tables import ENTITY_ALIASES, content_id
+from graphrag_assets.text.normalise import name_key
 
-_USE = ["document_id", "key"]
+_ROW = ["document_id", "name"]
 _JUDGED = "model: judged to be the same"
 
 
@@ -30,103 +35,75 @@ def resolve_names(
 
     Given the text units, the local method leaves out the words that they show to be no names, as discards.
     """
-    named = mentions.filter(pl.col("target").is_null())
-    overrides = replace(
-        read_overrides(context.settings.overrides), look_alikes=look_alikes(named, text_units)
-    )
     has_model = bool(context.settings.model)
-    named = _keyed(named, overrides).with_columns(
+    named = mentions.filter(pl.col("target").is_null()).with_columns(
         pl.col("type").fill_null(UNTYPED).str.to_lowercase(),
         pl.col("description").fill_null(""),
+        pl.col("is_imported").fill_null(False),
         is_main=pl.col("strength").eq_missing(MAIN) & (not has_model),
+        unit=pl.col("text_unit_id").fill_null("").hash(),
     )
-    usages = _usages(_votes(named))
-    _warn_of_unknown(overrides, usages, context)
+    own = read_overrides(context.settings.overrides)
+    overrides = replace(
+        own, apart=own.apart + apart_by_case(named, own), look_alikes=look_alikes(named, text_units)
+    )
+    named = keyed(named, overrides)
     pinned = {overrides.key(name) for names in overrides.merge for name in names}
+    protected = pinned.union(
+        named.filter("is_imported")["key"], *overrides.apart_keys(overrides.apart + overrides.look_alikes)
+    )
+    is_open = ~pl.col("key").is_in(list(protected))
+    if not has_model:
+        weak = _discarded(unsupported_concepts(named.filter(is_open)), context)
+        named = named.join(weak, on=_ROW, how="anti")
+    voted = votes(named)
+    usages = usages_of(voted)
     if text_units is not None and not has_model:
-        listed = sorted(pinned.union(*overrides.apart_keys(overrides.apart + overrides.look_alikes)))
-        dropped = ordinary_words(usages.filter(~pl.col("key").is_in(listed)), text_units)
-        for document_id, name, reason in dropped.sort("document_id", "name").iter_rows():
-            context.diagnostics.discard(name, document_id, reason)
-        gone = _keyed(dropped, overrides)
-        named, usages = (
-            frame.join(gone, on=_USE, how="anti", maintain_order="left") for frame in (named, usages)
+        gone = keyed(_discarded(ordinary_words(usages.filter(is_open), text_units), context), overrides)
+        named, voted, usages = (
+            frame.join(gone, on=USE, how="anti", maintain_order="left") for frame in (named, voted, usages)
         )
     groups = NameGroups(overrides)
-    links = apply_rules(usages, groups, pinned)
+    if not has_model:
+        for singular, plural in plural_concepts(usages):
+            groups.join(singular, plural, "rule: singular and plural")
+    links = _link_table(apply_rules(usages, groups, pinned))
     if has_model:
-        _ask_model(_unlinked(usages, links), name_embeddings, overrides, groups, context)
-    return _aliases(named, usages, links, groups, overrides)
+        _ask_model(usages.join(links, on=USE, how="anti"), name_embeddings, overrides, groups, context)
+    canonical = _canonical_keys(usages, groups, overrides, context.kept)
+    named = _with_entities(named, voted, links, groups, canonical)
+    aliases = _aliases(named, find_namesakes(_open_to_senses(named, pinned, context), context))
+    if not context.kept:
+        return aliases
+    listed = [overrides.key(name) for names in own.merge + own.apart for name in names]
+    overridden = named.filter(pl.col("key").is_in(listed))["name"].unique().to_list()
+    return as_resolved_earlier(aliases, context.kept.rows, overridden)
 
 
-def _warn_of_unknown(overrides: Overrides, usages: pl.DataFrame, context: Context) -> None:
-    listed = {overrides.key(name): name for names in overrides.merge + overrides.apart for name in names}
-    found = set(usages.filter(pl.col("key").is_in(list(listed)))["key"])
-    if unknown := [name for key, name in listed.items() if key not in found]:
-        more = f" and {len(unknown) - 3:,} more" if len(unknown) > 3 else ""
-        context.diagnostics.warn(
-            f"The overrides name {', '.join(map(repr, unknown[:3]))}{more}, which no document yields. "
-            "Check the spelling against the entity_aliases view."
-        )
-
-
-def _keyed(frame: pl.DataFrame, overrides: Overrides) -> pl.DataFrame:
-    names = frame["name"].unique()
-    keys = pl.Series("key", [overrides.key(name) for name in names], dtype=pl.String)
-    return frame.join(pl.DataFrame([names, keys]).filter(pl.col("key") != ""), on="name")
-
-
-def _votes(named: pl.DataFrame) -> pl.DataFrame:
-    """A text unit counts once for a key, in however many ways it spells it."""
-    name, unit = pl.col("name"), pl.col("text_unit_id")
-    is_alone = unit.is_null() | ~pl.struct(unit, "key").is_duplicated()
-    ranked = named.filter(~is_alone).sort(
-        ~pl.col("is_main"), name == name.str.to_uppercase(), -name.str.len_chars().cast(pl.Int64), name
-    )
-    return pl.concat([named.filter(is_alone), ranked.unique(["text_unit_id", "key"], keep="first")])
-
-
-def _commonest(frame: pl.DataFrame, by: list[str], column: str, last: pl.Expr) -> pl.DataFrame:
-    """The most frequent value in each group; one for which `last` holds only if there is no other."""
-    counted = frame.group_by(*by, column).len()
-    ranked = counted.sort(last, "len", column, descending=[False, True, False])
-    return ranked.unique(by, keep="first").drop("len")
-
-
-def _spellings(frame: pl.DataFrame, by: list[str]) -> pl.DataFrame:
-    name = pl.col("name")
-    is_shouted = (name == name.str.to_uppercase()) & name.str.contains(r"\p{Lu}{6}|\p{Lu}{2} \p{Lu}{2}")
-    return _commonest(frame, by, "name", is_shouted | name.str.contains(r"_|['’]s$"))
-
-
-def _usages(named: pl.DataFrame) -> pl.DataFrame:
-    """One row per key in a document, with its usual spelling and type and one of its descriptions."""
-    description = pl.col("description")
-    # A description that may define an acronym or another name comes first.
-    defines = description.str.contains(r"\( ?\p{Lu}\S*\p{Lu}|known as")
-    counted = (
-        named.sort(~defines, description == "", description)
-        .group_by(_USE)
-        .agg(pl.col("is_main").any(), count=pl.len(), context=description.first())
-    )
-    types = _commonest(named, _USE, "type", pl.col("type") == UNTYPED)
-    return counted.join(_spellings(named, _USE), on=_USE).join(types, on=_USE).sort(_USE)
+def _discarded(dropped: pl.DataFrame, context: Context) -> pl.DataFrame:
+    for document_id, name, reason in dropped.sort(_ROW).iter_rows():
+        context.diagnostics.discard(name, document_id, reason)
+    return dropped
 
 
 def _link_table(links: Links) -> pl.DataFrame:
-    columns = dict.fromkeys([*_USE, "target", "link_reason"], pl.String)
-    return pl.DataFrame([(*use, *link) for use, link in links.items()], schema=columns, orient="row")
+    """Each link, followed to its end."""
+    rows = []
+    for (document_id, key), (target, reason) in links.items():
+        while (document_id, target) in links:
+            target = links[document_id, target][0]
+        rows.append((document_id, key, target, reason))
+    return pl.DataFrame(rows, schema=dict.fromkeys([*USE, "meant", "link_reason"], pl.String), orient="row")
 
 
-def _unlinked(usages: pl.DataFrame, links: Links) -> pl.DataFrame:
-    return usages.join(_link_table(links), on=_USE, how="anti")
-
-
-def _canonical_keys(usages: pl.DataFrame, groups: NameGroups, overrides: Overrides) -> dict[str, str]:
+def _canonical_keys(
+    usages: pl.DataFrame, groups: NameGroups, overrides: Overrides, kept: Kept
+) -> dict[str, str]:
     """The key that names each group, by its root.
 
-    It is the one that the user listed first, else a document's title, else the one in most documents: so
-    the large entities, whose ids matter most, keep them as documents come and go.
+    It is the one that the user listed first, else one that named an earlier release's entity, else a
+    document's title, else the one in most documents: so the large entities, whose ids matter most, keep
+    them as documents come and go.
     """
     order: dict[str, int] = {}
     for names in overrides.merge:
@@ -134,7 +111,9 @@ def _canonical_keys(usages: pl.DataFrame, groups: NameGroups, overrides: Overrid
             order.setdefault(overrides.key(name), len(order))
     merged = usages.filter(pl.col("key").is_in(list(groups.links)))
     ranked = merged.group_by("key").agg(pl.col("is_main").any(), pl.len()).rows()
-    ranked.sort(key=lambda row: (order.get(row[0], len(order)), -row[1], -row[2], -len(row[0]), row[0]))
+    ranked.sort(key=lambda row: (-row[1], -row[2], -len(row[0]), row[0]))
+    earlier = set(kept.rows["entity_id"].unique()) if kept else set()
+    ranked.sort(key=lambda row: (order.get(row[0], len(order)), content_id(row[0]) not in earlier))
     canonical: dict[str, str] = {}
     for key, *_ in ranked:
         canonical.setdefault(groups.root(key), key)
@@ -149,10 +128,10 @@ def _ask_model(
     context: Context,
 ) -> None:
     settled = _repeat_earlier_verdicts(usages, overrides, groups, context)
-    canonical = _canonical_keys(usages, groups, overrides)
-    spellings = _spellings(usages, ["key"]).iter_rows()
-    names = {key: name for key, name in spellings if canonical.get(groups.root(key), key) == key}
-    rows = _keyed(name_embeddings.select("name").with_row_index(), overrides).sort("key", "name")
+    canonical = _canonical_keys(usages, groups, overrides, context.kept)
+    spelt = spellings(usages, ["key"]).iter_rows()
+    names = {key: name for key, name in spelt if canonical.get(groups.root(key), key) == key}
+    rows = keyed(name_embeddings.select("name").with_row_index(), overrides).sort("key", "name")
     rows = rows.filter(pl.col("key").is_in(list(names)), pl.col("key").is_first_distinct())
     embedded = pl.DataFrame([rows["key"], name_embeddings["vector"].gather(rows["index"])])
     found = [g for g in candidate_groups(names, embedded, groups.may_join) if not settled.issuperset(g)]
@@ -184,19 +163,61 @@ def _repeat_earlier_verdicts(
     return set(map(overrides.key, context.kept.ids))
 
 
-def _aliases(
-    named: pl.DataFrame, usages: pl.DataFrame, links: Links, groups: NameGroups, overrides: Overrides
+def _with_entities(
+    named: pl.DataFrame,
+    voted: pl.DataFrame,
+    links: pl.DataFrame,
+    groups: NameGroups,
+    canonical: dict[str, str],
 ) -> pl.DataFrame:
-    canonical = _canonical_keys(usages, groups, overrides)
+    """The mentions, each with the key of its `entity`, that one's `title`, and the `reason`."""
     reasons = {key: reason for chosen in canonical.values() for key, reason in groups.reasons(chosen).items()}
-    titles = dict(_spellings(_votes(named), ["key"]).iter_rows())
-    rows = []
-    for document_id, name, key in named.select("document_id", "name", "key").unique().iter_rows():
-        target, reason = links.get((document_id, key), (key, reasons.get(key)))
-        while (document_id, target) in links:
-            target = links[document_id, target][0]
-        entity = canonical.get(groups.root(target), target)
-        if entity == key:
-            reason = None if name == titles[entity] else "rule: the same normalised name"
-        rows.append((document_id, name, content_id(entity), titles[entity], reason))
-    return pl.DataFrame(rows, schema=ENTITY_ALIASES.schema, orient="row").sort("document_id", "name")
+    heads = {key: canonical.get(groups.root(key), key) for key in groups.links}
+    key, meant = pl.col("key"), pl.coalesce("meant", "key")
+    reason = (
+        pl.when(pl.col("entity") != key)
+        .then(pl.coalesce("link_reason", key.replace_strict(reasons, default=None, return_dtype=pl.String)))
+        .when(pl.col("name") != pl.col("title"))
+        .then(pl.lit("rule: the same normalised name"))
+    )
+    return (
+        named.join(links, on=USE, how="left")
+        .with_columns(entity=meant.replace_strict(heads, default=meant, return_dtype=pl.String))
+        .join(spellings(voted, ["key"]).select(entity="key", title="name"), on="entity")
+        .with_columns(reason=reason)
+    )
+
+
+def _open_to_senses(named: pl.DataFrame, pinned: set[str], context: Context) -> pl.DataFrame:
+    """The mentions that may be of a namesake, each with the `topic` of its document."""
+    is_settled = pl.col("key").is_in(list(pinned)) | pl.col("name").is_in(context.kept.ids.implode())
+    is_term = (pl.col("type") == CONCEPT) & (not context.settings.model)
+    topics = named.filter("is_main").group_by("document_id").agg(topic=pl.col("name").min())
+    return (
+        named.join(named.filter(is_settled), on="entity", how="anti")
+        .join(named.filter("is_imported"), on=["entity", "document_id"], how="anti")
+        .filter(~is_term)
+        .join(topics, on="document_id", how="left")
+    )
+
+
+def _aliases(named: pl.DataFrame, namesakes: pl.DataFrame) -> pl.DataFrame:
+    """A namesake's key is that of its title, so it is one with any entity that already has that name."""
+    rows = named.select(*_ROW, "entity", "title", "reason").unique(_ROW)
+    keys = {title: name_key(title) for title in namesakes["sense_title"].unique()}
+    titles = dict(rows.filter(pl.col("entity").is_in(list(keys.values()))).select("entity", "title").rows())
+    own = pl.col("sense_title").replace_strict(keys, default=None, return_dtype=pl.String)
+    namesakes = namesakes.with_columns(sense=own).with_columns(
+        sense_title=pl.col("sense").replace_strict(
+            titles, default=pl.col("sense_title").min().over("sense"), return_dtype=pl.String
+        )
+    )
+    rows = rows.join(namesakes, on=["entity", "document_id"], how="left").select(
+        *_ROW,
+        entity=pl.coalesce("sense", "entity"),
+        title=pl.coalesce("sense_title", "title"),
+        reason=pl.coalesce("sense_reason", "reason"),
+    )
+    entities = rows["entity"].unique()
+    ids = pl.DataFrame([entities, pl.Series("entity_id", list(map(content_id, entities)), dtype=pl.String)])
+    return ENTITY_ALIASES.conform(rows.join(ids, on="entity")).sort(_ROW)

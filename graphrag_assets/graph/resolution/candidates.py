@@ -1,14 +1,15 @@
 """Small groups of names that may be one entity, found without comparing all pairs."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import polars as pl
 from rapidfuzz.distance import OSA
 
+from graphrag_assets.graph.resolution.acronyms import is_acronym
 from graphrag_assets.graph.resolution.name_forms import initials, must_differ
 from graphrag_assets.graph.resolution.neighbours import mutual_neighbours
-from graphrag_assets.graph.resolution.short_forms import is_acronym
 from graphrag_assets.text.lexicon import SMALL, is_common
 
 LARGEST_GROUP = 6
@@ -18,7 +19,8 @@ _LEAST_LIKENESS = 0.8
 _WINDOW = 3
 # A short name inside more names than this is a common word or a family name.
 _MOST_CONTAINERS = 3
-_CONTAINED, _ACRONYM = 0.8, 0.85
+_CONTAINED, _ACRONYM, _NUMBERED = 0.8, 0.85, 0.75
+_NUMBER_LAST = re.compile(r"(\D{3,}?) ?(\d{1,3})")
 
 Pair = tuple[str, str, float]
 """Two keys and how alike they are, from 0 to 1."""
@@ -39,7 +41,13 @@ def candidate_groups(
         for one, other, score in source:
             pair = (min(one, other), max(one, other))
             links[pair] = max(links.get(pair, 0), round(score, 3))
-    return _gathered(links, lambda one, other: may_join(one, other) and not must_differ(one, other))
+    numbered = {(min(pair), max(pair)) for pair in _numbered_pairs(keys)}
+    links |= {pair: links.get(pair, _NUMBERED) for pair in numbered}
+
+    def may_be_same(one: str, other: str) -> bool:
+        return may_join(one, other) and ((one, other) in numbered or not must_differ(one, other))
+
+    return _gathered(links, may_be_same)
 
 
 def _embedded_pairs(embedded: pl.DataFrame) -> Iterator[Pair]:
@@ -80,10 +88,41 @@ def _contained_pairs(names: Mapping[str, str]) -> Iterator[Pair]:
             yield from ((short, key, _CONTAINED * (1 + len(short) / len(key)) / 2) for key in found)
 
 
+def _numbered_pairs(keys: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """A name that comes with only one number may go without it, or stand for a longer name.
+
+    So `COVID-19` may be `COVID`, and `ubi7` may be `Universal Base Image` or `Acme Universal Base Image 7`.
+    """
+    stems: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for key in keys:
+        if key[-1].isdigit() and (match := _NUMBER_LAST.fullmatch(key)) and not is_common(match[1]):
+            stems[match[1]].append((key, match[2]))
+    only = {stem: found[0] for stem, found in stems.items() if len({number for _, number in found}) == 1}
+    short = {stem + number: key for stem, found in stems.items() for key, number in found if " " not in stem}
+    for key in keys if stems else ():
+        if key in only:
+            yield key, only[key][0]
+        parts = key.split()
+        if short and len(parts) > 2:
+            number = parts.pop() if parts[-1].isdigit() else ""
+            letters = "".join([part[0] for part in parts])
+            if number:
+                ends = (letters[start:] + number for start in range(3))
+                yield from ((short[end], key) for end in ends if end in short)
+            elif letters in only and key.replace(" ", "").isalpha():
+                yield only[letters][0], key
+
+
 def _acronyms(names: Mapping[str, str]) -> Iterator[Pair]:
     expansions: dict[str, list[str]] = defaultdict(list)
-    acronyms = {key for key, name in names.items() if is_acronym(name)}
-    for key in names:
+    # A tool's acronym is often written in lower case.
+    acronyms = {
+        key
+        for key, name in names.items()
+        if is_acronym(name) or (2 < len(name) < 6 and name.islower() and not is_common(key))
+    }
+    beginnings = {key[0] for key in acronyms}
+    for key in (key for key in names if key[0] in beginnings):
         for letters in initials(key) & acronyms:
             expansions[letters].append(key)
     for letters, found in expansions.items():

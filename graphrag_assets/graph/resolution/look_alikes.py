@@ -1,14 +1,18 @@
-"""Names that differ only by an accent or a sign, and that one passage uses side by side."""
+"""Different names with one key: they differ only by an accent, a sign, letter case or a leading "the"."""
 
+from collections.abc import Iterator
 from itertools import permutations
 
 import polars as pl
 import regex
 
-from graphrag_assets.graph.resolution.overrides import Lists
+from graphrag_assets.graph.resolution.overrides import Lists, Overrides
+from graphrag_assets.graph.resolution.usages import UNTYPED
+from graphrag_assets.text.lexicon import FUNCTION, is_common
 from graphrag_assets.text.normalise import comparable, is_written, marked_key, name_key
 
 _NEAR = 300
+_WORKS = ["book", "film", "publication", "work"]
 _GLOSS = r" ?\( ?(?:\w+(?: \w+)? ?: )?|,? \(?(?:also|often|sometimes) (?:spel\w+|written)(?: as)? "
 
 
@@ -32,17 +36,60 @@ def look_alikes(named: pl.DataFrame, text_units: pl.DataFrame | None) -> Lists:
 
 
 def passages_with_look_alikes(named: pl.DataFrame) -> pl.DataFrame:
-    spellings = pl.DataFrame(
-        [(name, name_key(name), marked_key(name)) for name in named["name"].unique()],
-        schema=dict.fromkeys(("name", "key", "marked"), pl.String),
-        orient="row",
-    ).filter(pl.col("marked").n_unique().over("key") > 1)
+    # Only a name with an accent or a sign has a marked key of its own.
+    marked = named["name"].unique()
+    marked = marked.filter(marked.str.contains(r"[^\x00-\x7f]|(?:^|\s)[.@#$]|[-*](?:\s|$)"))
+    units = named.filter(pl.col("name").is_in(marked.implode()))
+    named = named.join(units, on=["document_id", "text_unit_id"], how="semi")
+    spellings = _with_keys(named["name"].unique()).filter(pl.len().over("key") > 1)
+    marks = pl.Series("marked", list(map(marked_key, spellings["name"])), dtype=pl.String)
+    spellings = spellings.with_columns(marks).filter(pl.col("marked").n_unique().over("key") > 1)
     return (
         named.join(spellings, on="name")
         .group_by("document_id", "text_unit_id", "key")
         .agg(pl.col("name").unique().sort())
         .filter(pl.col("name").list.len() > 1)
     )
+
+
+def apart_by_case(named: pl.DataFrame, overrides: Overrides) -> Lists:
+    """Pairs of spellings to keep apart, of which the first keeps the key. The user's own lists come first."""
+    name = pl.col("name")
+    bare = name.str.replace("^(?i:the) ", "")
+    rows = (
+        named.select("text_unit_id", "name", "type", bare=bare, plain=bare.str.to_lowercase())
+        .filter(pl.col("bare").n_unique().over("plain") > 1)
+        .with_columns(uses=pl.len().over("name"))
+    )
+    listed = {name_key(name) for names in overrides.merge + overrides.apart for name in names}
+    pairs = {*_acronyms_and_titles(rows), *_terms_and_titles(rows)}
+    return tuple(sorted(pair for pair in pairs if name_key(pair[0]) not in listed))
+
+
+def _acronyms_and_titles(rows: pl.DataFrame) -> Iterator[tuple[str, str]]:
+    """`WHO` and `The Who`. If the word could be a name by itself, as in `FED`, their types must differ."""
+    bare, kind = pl.col("bare"), pl.col("type")
+    acronyms = rows.filter(bare.str.contains(r"^\p{Lu}{2,5}$"), ~pl.col("name").str.starts_with("THE "))
+    words = rows.filter(bare.str.contains(r"^\p{Lu}\p{Ll}{1,4}$"))
+    sides = [side.group_by("plain", "name").agg(kind.filter(kind != UNTYPED)) for side in (acronyms, words)]
+    for plain, acronym, kinds, word, others in sides[0].join(sides[1], on="plain").iter_rows():
+        if plain in FUNCTION or (is_common(plain) and kinds and others and set(kinds).isdisjoint(others)):
+            yield acronym, word
+
+
+def _terms_and_titles(rows: pl.DataFrame) -> Iterator[tuple[str, str]]:
+    """One passage has `the black swan` as a theory and `The Black Swan` as a book."""
+    typed = rows.filter(pl.col("type") != UNTYPED)
+    is_term = pl.col("bare") == pl.col("plain")
+    titles = typed.filter(~is_term, pl.col("name").str.starts_with("The ") | pl.col("type").is_in(_WORKS))
+    pairs = typed.filter(is_term).join(titles, on=["text_unit_id", "plain"], suffix="_title")
+    pairs = pairs.filter(pl.col("type") != pl.col("type_title"))
+    for term, uses, title, title_uses in pairs.select("name", "uses", "name_title", "uses_title").iter_rows():
+        yield (term, title) if uses >= title_uses else (title, term)
+
+
+def _with_keys(names: pl.Series) -> pl.DataFrame:
+    return pl.DataFrame([names, pl.Series("key", list(map(name_key, names)), dtype=pl.String)])
 
 
 def _is_respelt(names: list[str], text: str) -> bool:

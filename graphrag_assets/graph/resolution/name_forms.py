@@ -13,9 +13,9 @@ _ABBREVIATIONS = pairs(
     "theatre=theater univ=university"
 )
 _WELL_KNOWN = pairs(
-    "us=united_states usa=united_states united_states_of_america=united_states uk=united_kingdom "
-    "ussr=soviet_union un=united_nations eu=european_union nyc=new_york_city wwii=world_war_ii "
-    "wwi=world_war_i second_world_war=world_war_ii first_world_war=world_war_i"
+    "us=united_states u_s=united_states usa=united_states united_states_of_america=united_states "
+    "uk=united_kingdom ussr=soviet_union un=united_nations eu=european_union nyc=new_york_city "
+    "wwii=world_war_ii wwi=world_war_i second_world_war=world_war_ii first_world_war=world_war_i"
 )
 _NICKNAMES = pairs(
     "andy=andrew bill=william billy=william bob=robert bobby=robert charlie=charles chuck=charles dave=david "
@@ -35,10 +35,23 @@ _LONG_ROMAN = re.compile(r"(?:xl|l?x{2,3}|lx?)(?:ix|iv|v?i{1,3}|v)|xxx?|xl")
 _DIGITS = re.compile(r"\d+|[〇零一二三四五六七八九十百千]+")
 _MONTHS = {month[:length]: month for month in lexicon.MONTHS for length in (3, 4, 9)}
 RANKS = lexicon.HONORIFICS | lexicon.NOBLES | lexicon.OFFICES
+GENERATIONS = words("jr sr")
 # "Mrs. John Smith" is not John Smith.
 _OWN_RANKS = RANKS - {"mrs", "frau", "mme", "madame", "madam"}
 _OPPOSED = [set(two.split("/")) for two in words("jr/sr mr/mrs mr/ms men/women mens/womens king/queen")]
-_SOUNDS = str.maketrans("ckqzwj", "kkksvi", "aeiouyh")
+# Ways of writing other scripts differ in these: Gaddafi and Qaddafi, Busan and Pusan.
+_SOUNDS = str.maketrans("cqgbdzwj", "kkkptsvi", "aeiouyh")
+INCORPORATIONS = {
+    word: (law, form.partition("/")[0])
+    for law, forms in {
+        "American": "inc/incorporated corp/corporation llc",
+        "British": "ltd/limited plc",
+        "German": "gmbh ag",
+    }.items()
+    for form in forms.split()
+    for word in form.split("/")
+}
+"""The legal forms that tell under which law a firm is, with that law and one spelling of the form."""
 
 
 def spelt_out(key: str) -> str:
@@ -90,7 +103,11 @@ def initials(key: str) -> set[str]:
     parts = spelt_out(key).split()
     large = [part for part in parts if part not in lexicon.SMALL and part not in lexicon.PARTICLES]
     bare = [part for part in large if part not in ("inc", "llc", "ltd", "plc")]
-    return {"".join(part[0] for part in chosen) for chosen in (parts, large, bare) if len(chosen) > 1}
+    return {
+        "".join([part if part.isdigit() else part[0] for part in chosen])
+        for chosen in (parts, large, bare)
+        if len(chosen) > 1
+    }
 
 
 def is_same_given_name(one: str, other: str) -> bool:

@@ -21,8 +21,12 @@ class NameGroups:
             for name in others:
                 self.join(overrides.key(first), overrides.key(name), OVERRIDE)
         for one, other in overrides.apart_keys(overrides.look_alikes):
-            if self.root(one) != self.root(other):
-                self._keep_apart(one, other)
+            self.keep_apart(one, other)
+
+    def keep_apart(self, one: str, other: str) -> None:
+        """Let nothing join two keys from now on, unless they are joined already."""
+        if self.root(one) != self.root(other):
+            self._keep_apart(one, other)
 
     def root(self, key: str) -> str:
         while (parent := self._parents.get(key)) is not None:

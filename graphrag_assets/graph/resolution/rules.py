@@ -2,21 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import combinations, groupby
 
 import polars as pl
 
-from graphrag_assets.graph.resolution.name_forms import numbers, variant_form
+from graphrag_assets.graph.resolution.acronyms import ACRONYM
+from graphrag_assets.graph.resolution.name_forms import INCORPORATIONS, numbers, variant_form
 from graphrag_assets.graph.resolution.name_groups import NameGroups
-from graphrag_assets.graph.resolution.short_forms import (
-    ACRONYM,
-    PERSON,
-    PERSON_VARIANT,
-    UNTYPED,
-    Link,
-    Usage,
-    short_forms,
-)
+from graphrag_assets.graph.resolution.short_forms import PERSON_VARIANT, Link, short_forms
+from graphrag_assets.graph.resolution.usages import PERSON, UNTYPED, Usage
 from graphrag_assets.text.lexicon import GIVEN_NAMES, LEGAL_FORMS, NATIONALITIES, NOBLES, is_common
 from graphrag_assets.text.normalise import name_key
 from graphrag_assets.text.titles import split_qualifier
@@ -51,20 +45,43 @@ def apply_rules(usages: pl.DataFrame, groups: NameGroups, pinned: set[str]) -> L
 
 
 def _by_document(usages: pl.DataFrame) -> Iterator[tuple[str, list[Usage]]]:
-    rows = usages.select("document_id", "key", "name", "type", "count", "is_main", "context").iter_rows()
+    columns = ("document_id", "key", "name", "type", "count", "is_main", "context", "units")
+    rows = usages.select(columns).iter_rows()
     for document_id, found in groupby(rows, key=lambda row: row[0]):
         yield document_id, [Usage(*row[1:]) for row in found]
 
 
 def _join_variants(usages: pl.DataFrame, groups: NameGroups) -> None:
     keys = usages.group_by("key").agg(is_person=(pl.col("type") == PERSON).mean() > 0.5).sort("key")
-    first: dict[str, tuple[str, bool]] = {}
+    _keep_firms_apart(usages, groups)
+    alike: dict[str, list[tuple[str, bool]]] = defaultdict(list)
     for key, is_person in keys.iter_rows():
-        other, other_is_person = first.setdefault(variant_form(key), (key, is_person))
+        others = alike[variant_form(key)]
+        others.append((key, is_person))
+        if len(others) == 1:
+            continue
+        other, other_is_person = next(found for found in others if groups.may_join(found[0], key))
         # "Morgan Stanley & Co." is not a man called Morgan Stanley.
         is_firm = key.rpartition(" ")[2] in LEGAL_FORMS or other.rpartition(" ")[2] in LEGAL_FORMS
         if other != key and not (is_firm and is_person != other_is_person):
             groups.join(other, key, "rule: differs only by spacing, abbreviation, rank or legal form")
+
+
+def _keep_firms_apart(usages: pl.DataFrame, groups: NameGroups) -> None:
+    """Two legal forms are two firms if they are of different countries, or if one passage has both."""
+    firms = (
+        usages.filter(pl.col("key").str.extract(r" (\w+)$").is_in(list(INCORPORATIONS)))
+        .group_by("key")
+        .agg(pl.col("units").explode())
+    )
+    alike: dict[str, list[tuple[str, set[int]]]] = defaultdict(list)
+    for key, units in firms.iter_rows():
+        alike[variant_form(key)].append((key, set(units)))
+    for found in alike.values():
+        for (one, units), (other, others) in combinations(found, 2):
+            (law, form), (other_law, other_form) = (INCORPORATIONS[key.split()[-1]] for key in (one, other))
+            if law != other_law or (form != other_form and not units.isdisjoint(others)):
+                groups.keep_apart(one, other)
 
 
 def _spread(usages: pl.DataFrame, links: Links, groups: NameGroups, titles: set[str]) -> None:

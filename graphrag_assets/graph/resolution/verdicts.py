@@ -1,4 +1,4 @@
-"""Asking the model which names of each candidate group are the same thing."""
+"""Asking the model which similar names are one thing, and which notes on one name are two."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,6 +25,7 @@ class Verdicts(Salvageable):
 
 
 RESOLVE = Task("resolve", Verdicts, cap=48, role="resolution")
+NAMESAKES = Task("namesakes", Verdicts, cap=48, role="resolution")
 
 
 @dataclass(frozen=True)
@@ -38,22 +39,35 @@ def same_things(
     groups: Sequence[Sequence[str]], candidates: Mapping[str, Candidate], context: Context
 ) -> Iterator[list[str]]:
     """The keys that the model takes for one entity. A failed job merges nothing."""
-    if not groups:
+    jobs = [[candidates[key] for key in group] for group in groups]
+    for group, verdict in zip(groups, _grouped(RESOLVE, jobs, context), strict=True):
+        yield from ([group[at] for at in same] for same in verdict if len(same) > 1)
+
+
+def different_things(jobs: Sequence[Sequence[Candidate]], context: Context) -> Iterator[dict[int, int]]:
+    """For the notes on each name, which thing each is about, by position. A failed job splits nothing."""
+    for verdict in _grouped(NAMESAKES, jobs, context):
+        yield {at: thing for thing, notes in enumerate(verdict) for at in notes}
+
+
+def _grouped(
+    task: Task[Verdicts], jobs: Sequence[Sequence[Candidate]], context: Context
+) -> Iterator[list[list[int]]]:
+    """The model's groups for each job, as positions in it."""
+    if not jobs:
         return
-    jobs = ["\n".join(_line(at, candidates[key]) for at, key in enumerate(group, 1)) for group in groups]
-    labels = [" / ".join(candidates[key].name for key in group) for group in groups]
-    verdicts = context.jobs.ask_packed(RESOLVE, jobs, labels.__getitem__)
-    for group, label, verdict in zip(groups, labels, verdicts, strict=True):
-        if not verdict:
-            continue
-        discard_skipped(verdict, None, context, label)
-        answers = [set(numbers) for numbers in verdict.groups]
+    texts = ["\n".join(_line(at, candidate) for at, candidate in enumerate(job, 1)) for job in jobs]
+    labels = [" / ".join(dict.fromkeys(candidate.name for candidate in job)) for job in jobs]
+    verdicts = context.jobs.ask_packed(task, texts, labels.__getitem__)
+    for job, label, verdict in zip(jobs, labels, verdicts, strict=True):
+        if verdict:
+            discard_skipped(verdict, None, context, label)
+        answers = [set(numbers) for numbers in verdict.groups] if verdict else []
         uses = Counter(number for numbers in answers for number in numbers)
-        for numbers in answers:
-            # A name put in two groups is ambiguous, and would chain them.
-            same = [key for at, key in enumerate(group, 1) if at in numbers and uses[at] == 1]
-            if len(same) > 1:
-                yield same
+        # A line put in two groups is ambiguous, and would chain them.
+        yield [
+            [at for at in range(len(job)) if at + 1 in numbers and uses[at + 1] == 1] for numbers in answers
+        ]
 
 
 def _line(number: int, candidate: Candidate) -> str:

@@ -75,7 +75,7 @@ def name_embeddings(mentions: DataFrame, context: Context) -> DataFrame:
     return embed_names(mentions, context)
 
 
-@stage(settings=["overrides"], prompts=["resolve"], role="resolution", basis=bases.NAMES)
+@stage(settings=["overrides"], prompts=["resolve", "namesakes"], role="resolution", basis=bases.NAMES)
 def entity_aliases(
     mentions: Stored, name_embeddings: Stored, text_units: Stored, context: Context
 ) -> Sharded:

@@ -33,7 +33,7 @@ def test_a_merge_beats_every_rule_and_its_first_name_is_the_title(overriding):
     ("one", "other", "between"),
     [
         ("Anna Smith", "Smith", "Oslo"),
-        ("WHO", "The Who", "Oslo"),
+        ("NORVA", "Norva", "Oslo"),
         ("A. Smith", "Smith", "Anna Smith"),
         ("Tarn Rail Co.", "Tarn Rail Ltd", "Tarn Rail"),
         ("Finn", "Odo Finn (actor)", "Odo Finn"),

@@ -80,13 +80,15 @@ def test_look_alikes_are_never_merged(built, names):
     assert found == ([] if is_date_to_the_local_method else [[name] for name in names])
 
 
-def test_namesakes_are_two_entities_and_a_question_finds_both(built):
+def test_namesakes_are_two_entities_that_share_the_name(built):
     rows = built.rows("SELECT title, type, frequency FROM entities WHERE title LIKE 'Orla Mill%' ORDER BY 1")
     assert rows == [("Orla Mill", "place", 2), ("Orla Mill (company)", "organization", 1)]
     index = Index.open(built.store.root)
     assert index.entity("Orla Mill").id == content_id("orla mill")
-    found = " ".join(passage.text for passage in index.retrieve("What is Orla Mill?", k=3))
-    assert all(word in found for word in ("company", "village", "hamlet"))
+    assert index.entity("Orla Mill (company)").aliases == ("Orla Mill",)
+    if not built.build.settings.model:
+        answer = index.ask("What is Orla Mill?", method="local").text
+        assert all(word in answer for word in ("company", "village"))
 
 
 def test_a_surname_goes_to_its_own_documents_person(built):

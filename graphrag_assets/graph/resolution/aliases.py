@@ -6,7 +6,12 @@ import polars as pl
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Kept
-from graphrag_assets.graph.extraction.local.concept_use import CONCEPT, plural_concepts, unsupported_concepts
+from graphrag_assets.graph.extraction.local.concept_use import (
+    CONCEPT,
+    plural_concepts,
+    singulars,
+    unsupported_concepts,
+)
 from graphrag_assets.graph.extraction.local.mentions import MAIN
 from graphrag_assets.graph.extraction.local.ordinary_words import ordinary_words
 from graphrag_assets.graph.resolution.candidates import candidate_groups
@@ -58,7 +63,7 @@ def resolve_names(
         named = named.join(weak, on=_ROW, how="anti")
     voted = votes(named)
     usages = usages_of(voted)
-    if text_units is not None and not has_model:
+    if text_units is not None and not (has_model or context.settings.name_extractor):
         gone = keyed(_discarded(ordinary_words(usages.filter(is_open), text_units), context), overrides)
         named, voted, usages = (
             frame.join(gone, on=USE, how="anti", maintain_order="left") for frame in (named, voted, usages)
@@ -67,7 +72,8 @@ def resolve_names(
     if not has_model:
         for singular, plural in plural_concepts(usages):
             groups.join(singular, plural, "rule: singular and plural")
-    links = _link_table(apply_rules(usages, groups, pinned))
+    listings = set(named.filter("is_row")["document_id"])
+    links = _link_table(apply_rules(usages, groups, pinned, listings))
     if has_model:
         _ask_model(usages.join(links, on=USE, how="anti"), name_embeddings, overrides, groups, context)
     canonical = _canonical_keys(usages, groups, overrides, context.kept)
@@ -111,7 +117,8 @@ def _canonical_keys(
             order.setdefault(overrides.key(name), len(order))
     merged = usages.filter(pl.col("key").is_in(list(groups.links)))
     ranked = merged.group_by("key").agg(pl.col("is_main").any(), pl.len()).rows()
-    ranked.sort(key=lambda row: (-row[1], -row[2], -len(row[0]), row[0]))
+    plurals = {key for key in groups.links if groups.root(key) in map(groups.root, singulars(key))}
+    ranked.sort(key=lambda row: (-row[1], row[0] in plurals, -row[2], -len(row[0]), row[0]))
     earlier = set(kept.rows["entity_id"].unique()) if kept else set()
     ranked.sort(key=lambda row: (order.get(row[0], len(order)), content_id(row[0]) not in earlier))
     canonical: dict[str, str] = {}

@@ -4,8 +4,6 @@ from collections.abc import Collection
 
 import polars as pl
 
-from graphrag_assets.graph.resolution.name_groups import OVERRIDE
-
 _ROW = ["document_id", "name"]
 
 
@@ -19,7 +17,7 @@ def as_resolved_earlier(
     then = earlier.select(*_ROW, old_id="entity_id", old_title="title", old_reason="reason")
     rows = aliases.join(then, on=_ROW, how="left", maintain_order="left")
     name, old_id, old_title = map(pl.col, ("name", "old_id", "old_title"))
-    is_overridden = name.is_in(list(listed)) | pl.col("old_reason").eq_missing(OVERRIDE)
+    is_overridden = name.is_in(list(listed)) | pl.col("old_reason").fill_null("").str.starts_with("override:")
     is_named = (name == old_title) | old_title.str.starts_with(name + " (")
     holds = (
         old_id.is_not_null().all().over("document_id", "entity_id")

@@ -21,17 +21,17 @@ Links = dict[tuple[str, str], Link]
 """What a key means in one document, by document and key, where that is not the key's own group."""
 
 
-def apply_rules(usages: pl.DataFrame, groups: NameGroups, pinned: set[str]) -> Links:
+def apply_rules(usages: pl.DataFrame, groups: NameGroups, pinned: set[str], listings: set[str]) -> Links:
     """Join the keys that are one entity everywhere, and return those that depend on their document.
 
     `usages` has `document_id` and the fields of `Usage`, sorted by document and key. A pinned key means the
-    same in every document.
+    same in every document. `listings` are documents of imported rows, where no name is short for another.
     """
     _join_variants(usages, groups)
     mains = set(usages.filter("is_main").select("document_id", "key").iter_rows())
     titled = {groups.root(key) for _, key in mains}
     links: Links = {}
-    for document_id, found in _by_document(usages):
+    for document_id, found in _by_document(usages.filter(~pl.col("document_id").is_in(list(listings)))):
         for key, (target, reason) in short_forms(found, groups.root).items():
             # Two documents under different titles are about two things, however alike the names.
             is_rival = (document_id, key) in mains and groups.root(target) in titled

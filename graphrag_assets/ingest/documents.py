@@ -10,11 +10,11 @@ import polars as pl
 from graphrag_assets.context.context import Context
 from graphrag_assets.ingest.changes import check_removals, current_documents, note_changes, with_other_facts
 from graphrag_assets.ingest.earlier_readings import with_earlier_readings
-from graphrag_assets.ingest.graphs.documents import Imported, graph_documents, with_facts
-from graphrag_assets.ingest.graphs.reading import read_graph
+from graphrag_assets.ingest.graphs.documents import Imported, with_facts
+from graphrag_assets.ingest.graphs.importing import import_graph
 from graphrag_assets.ingest.last_table import FACT_HASHES, LISTING, LastTable, listing_of
 from graphrag_assets.ingest.source import Source
-from graphrag_assets.ingest.spill import Spill, open_spill
+from graphrag_assets.ingest.spill import open_spill
 from graphrag_assets.store.parts import Part, encode
 from graphrag_assets.store.shards import Sharded, positions_of, shard_names, shard_of, split
 from graphrag_assets.tables import DOCUMENTS
@@ -33,7 +33,7 @@ def read_documents(context: Context) -> Shards:
     with open_spill() as spill:
         source = Source(context.settings, context.driver, spill, last.parsed_files())
         own = current_documents(with_earlier_readings(source, last, context), last, context)
-        imported = _imported(own, spill, context)
+        imported = import_graph(own, last, spill, context)
         documents = pl.concat([own, imported.documents]).sort("id")
         hashes = imported.facts.select("id", "facts_hash").sort("id")
         new_facts = with_other_facts(hashes, last)
@@ -56,18 +56,6 @@ def _last_table(context: Context) -> LastTable:
         return LastTable(context.earlier.table, is_current=False)
     same_recipe = previous.manifest.outputs[DOCUMENTS.name].recipe == context.driver.recipe
     return LastTable(previous.stored(DOCUMENTS.name), same_recipe and not context.settings.refresh)
-
-
-def _imported(own: pl.DataFrame, spill: Spill, context: Context) -> Imported:
-    if not context.settings.graph:
-        return Imported()
-    graph = read_graph(context.settings.graph, context.settings)
-    imported = graph_documents(graph, own, spill)
-    for problem in graph.problems:
-        context.diagnostics.fail(problem.item, problem.document_id, problem.reason)
-    for warning in (*graph.warnings, *imported.warnings):
-        context.diagnostics.warn(warning)
-    return imported
 
 
 def _within_reach(documents: pl.DataFrame, source: Source, last: LastTable) -> pl.DataFrame:

@@ -27,6 +27,9 @@ class LastTable:
             return ParsedFiles()
         return ParsedFiles.from_frames(self._read(FILES), self._read(ROWS))
 
+    def beside(self, name: str) -> pl.DataFrame | None:
+        return self._read(name) if name in self._beside else None
+
     def fact_hashes(self) -> pl.DataFrame | None:
         """`id` and `facts_hash` for the documents that carry facts, if that is known."""
         if FACT_HASHES in self._beside:

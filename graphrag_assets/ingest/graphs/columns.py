@@ -5,8 +5,20 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 _SOURCES = ("subject", "head", "source", "from", "src", "start", "subj", "entity1", "node1", "s", "h")
-_TARGETS = ("object", "tail", "target", "to", "dst", "end", "obj", "entity2", "node2", "o", "t")
-_TARGETS += ("destination", "dest")
+_TARGETS = (
+    "object",
+    "tail",
+    "target",
+    "to",
+    "dst",
+    "end",
+    "obj",
+    "entity2",
+    "node2",
+    "o",
+    "t",
+    "destination",
+)
 _END_SUFFIXES = ("name", "", "label", "entity", "node", "id")
 
 
@@ -48,7 +60,7 @@ def roles_of(header: tuple[str, ...]) -> dict[str, int]:
     free: dict[str, int] = {}
     for position, cell in enumerate(header):
         free.setdefault(plain(cell), position)
-    roles = {}
+    roles: dict[str, int] = {}
     # Two names that belong together come first: beside `source` and `target`, `subject` is a topic.
     for pair in zip(_USUAL_NAMES["source"], _USUAL_NAMES["target"], strict=False):
         if not roles and free.keys() >= set(pair):

@@ -16,6 +16,7 @@ from graphrag_assets.ingest.graphs.facts import Origin
 from graphrag_assets.ingest.graphs.passages import Passage, Row, as_json, line_for, located, mentions_of
 from graphrag_assets.ingest.graphs.reading import Graph
 from graphrag_assets.ingest.limits import MAX_TITLE_CHARACTERS
+from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.ingest.spill import NARROW, Spill, packed
 from graphrag_assets.ingest.storable import metadata_json
 
@@ -37,6 +38,7 @@ class Imported:
     """Narrow rows of those that were made from the graph."""
     facts: pl.DataFrame = field(default_factory=FACTS.to_frame)
     """For those, and for the user's documents that the graph cites."""
+    problems: Sequence[Problem] = ()
     warnings: Sequence[str] = ()
 
 
@@ -76,7 +78,8 @@ def graph_documents(graph: Graph, own: pl.DataFrame, spill: Spill) -> Imported:
     return Imported(
         pl.DataFrame(documents, NARROW, orient="row"),
         pl.DataFrame(facts, FACTS, orient="row"),
-        _warnings(graph, homes, own_ids),
+        graph.problems,
+        graph.warnings + _warnings(graph, homes, own_ids),
     )
 
 
@@ -151,7 +154,7 @@ def _written(rows: Sequence[Row], origins: dict[int, Origin]) -> tuple[str, list
     lines = set()
     related = {row[end] for row in rows if row["target"] for end in ("name", "target")}
     for row in rows:
-        if text := row["origin"] is not None and origins[row["origin"]].text:
+        if row["origin"] is not None and (text := origins[row["origin"]].text):
             spans[starts[text] + (row["start"] or 0), starts[text] + (row["end"] or len(text))].append(row)
         # A bare name needs no line of its own if another line has it.
         elif row["target"] or row["type"] or row["description"] or row["name"] not in related:

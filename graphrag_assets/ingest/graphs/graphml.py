@@ -128,8 +128,8 @@ class _Parser:
             key = attributes.get("id", "")
             self._names[key] = plain(attributes.get("attr.name", key))
         elif tag in ("node", "edge", "hyperedge"):
-            ids = (attributes.get(name, "") for name in ("id", "source", "target"))
-            element = _Element(tag, self._expat.CurrentLineNumber, *ids)
+            own, source, target = (attributes.get(name, "") for name in ("id", "source", "target"))
+            element = _Element(tag, self._expat.CurrentLineNumber, own, source, target)
             element.data |= self._defaults.get(tag, {})
             self._open.append(element)
             self._elements.append(element)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from textwrap import shorten
 
 from graphrag_assets.ingest.decoding import unix_lines
 from graphrag_assets.ingest.graphs.columns import holds_facts, plain, roles_of, why_no_facts
@@ -75,7 +76,9 @@ def _passage_items(
                     source, target = (names.get(end, end) for end in (fact.name, fact.target or ""))
                     yield fact._replace(name=source, target=target)
             except Malformed as error:
-                reason = f"{_LISTS[role]} {number}, {str(member)[:80]}: {error}"
+                reason = (
+                    f"{_LISTS[role]} {number}: {error} It reads {shorten(str(member), 120, placeholder=' …')}"
+                )
                 yield file.problem(line, reason, origin.document_id or None if origin else None)
 
 

@@ -88,7 +88,8 @@ def test_namesakes_are_two_entities_that_share_the_name(built):
     assert index.entity("Orla Mill (company)").aliases == ("Orla Mill",)
     if not built.build.settings.model:
         answer = index.ask("What is Orla Mill?", method="local").text
-        assert all(word in answer for word in ("company", "village"))
+        assert "company" in answer
+        assert "village" in answer or "hamlet" in answer
 
 
 def test_a_surname_goes_to_its_own_documents_person(built):

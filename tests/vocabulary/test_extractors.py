@@ -106,7 +106,7 @@ def test_labels_of_word_pieces_become_whole_names(pieces, labels, names):
 
 def test_a_real_model_finds_names_at_exact_offsets_in_every_window():
     pytest.importorskip("transformers", reason="needs the ner extra")
-    text = "🙂 The café was shut, so Angela Merkel flew to Zürich on a wet and windy day. " * 40
+    text = "🙂 The café was shut, so Angela Merkel flew to Zürich on a wet and windy day. " * 30
     [names, none] = extracted_names("huggingface:dslim/bert-base-NER", [text, " "])
     for name, kind in (("Angela Merkel", "person"), ("Zürich", "place")):
         spans = [(found.start, found.end) for found in names if found.type == kind]

@@ -7,7 +7,8 @@ import regex
 
 Labelled = tuple[int, int, str]
 """The start and end of a token or a word, with its label, such as `B-PER`."""
-_LONGEST_WINDOW = 512
+# In tokens. Most models are trained on single sentences, and lose their way far into a longer window.
+_LONGEST_WINDOW = 128
 _TYPES = {"per": "person", "org": "organization", "loc": "place", "location": "place", "gpe": "place"}
 _UNTYPED = ("misc", "")
 # Models that are trained on OntoNotes tag these too.

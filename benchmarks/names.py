@@ -36,8 +36,11 @@ def plain(name: str) -> str:
 
 
 def published_aliases(store: Path) -> pl.DataFrame:
+    """Of names alone, since the labels have no concepts."""
     with duckdb.connect(store / "index.duckdb", read_only=True) as db:
-        return db.sql(f"SELECT {', '.join(ENTITY_ALIASES.schema)} FROM entity_aliases").pl()
+        names = "SELECT id FROM entities WHERE type != 'concept'"
+        columns = ", ".join(ENTITY_ALIASES.schema)
+        return db.sql(f"SELECT {columns} FROM entity_aliases WHERE entity_id IN ({names})").pl()
 
 
 def score_names(aliases: pl.DataFrame, gold: list[Row]) -> str:

@@ -12,7 +12,7 @@ from graphrag_assets.text.normalise import name_key
 from graphrag_assets.text.outline import context_of
 
 # The local embedder's time grows with the text, and the opening words say the most.
-_LOCAL_CHARACTERS = {"entity": 140, "report": 500}
+_LOCAL_CHARACTERS = {"entity": 140, "report": 300}
 
 
 def embed_index(
@@ -29,6 +29,9 @@ def embed_index(
     if not context.settings.model:
         # Such an entity's description is a sentence of its one text unit, whose vector already finds it.
         entities = entities.filter(pl.col("frequency") > 1)
+        # A concept's own words say what it means, and cost a fraction of a sentence.
+        is_named = pl.col("type") != "concept"
+        entities = entities.with_columns(description=pl.when(is_named).then("description"))
     parts = {
         "text_unit": units.select("id", "document_id", "language", text=_joined("title", "context", "text")),
         "entity": entities.select("id", text=_joined("title", "description")),

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from graphrag_assets.embeddings.local import uses_minilm
 from graphrag_assets.errors import GraphRAGError
@@ -63,6 +64,12 @@ class Reader:
     @cached_property
     def entity_titles(self) -> pl.Series:
         return self._table("entities", ["title"])["title"]
+
+    @cached_property
+    def is_term(self) -> NDArray[np.bool_]:
+        """For each entity, whether it is one of the local method's concepts, which are no more than words."""
+        is_concept = self._table("entities", ["type"])["type"].eq_missing("concept").to_numpy()
+        return is_concept & (not self.snapshot.settings.model)
 
     @cached_property
     def entities(self) -> pl.DataFrame:

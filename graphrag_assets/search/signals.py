@@ -21,7 +21,7 @@ CANDIDATES = 64
 # An entity or a word in more text units than this links nothing in particular.
 _COMMON_ENTITY, _COMMON_WORD = 2000, 300
 _PLAIN_WORD = 0.2
-"""What a shared word counts for, beside a word of a name."""
+"""What a shared word or concept counts for, beside a word of a name."""
 _GRAMS = 5
 """About how many n-grams a word has."""
 _MEANING_ACROSS_LANGUAGES = 0.75
@@ -145,7 +145,7 @@ class Signals:
         entities = reader.unit_entities[path[-1]][0]
         entities = entities[lists.sizes[entities] <= _COMMON_ENTITY]
         # What the question names, or the path has come by, leads nowhere new.
-        new = 1 - self._named[entities]
+        new = (1 - self._named[entities]) * np.where(reader.is_term[entities], _PLAIN_WORD, 1)
         for earlier in path[:-1]:
             new[np.isin(entities, reader.unit_entities[earlier][0])] = 0
         rare = new / np.sqrt(np.maximum(lists.sizes[entities] - 1, 1))
@@ -162,7 +162,8 @@ class Signals:
         reader = self._reader
         words = words[reader.unit_terms.lists.sizes[words] <= _COMMON_WORD]
         places, units, scores = reader.unit_terms.lists.gather(words)
-        in_name = np.isin(words, reader.entity_terms[reader.unit_entities[unit][0]], kind="table")
+        entities = reader.unit_entities[unit][0]
+        in_name = np.isin(words, reader.entity_terms[entities[~reader.is_term[entities]]], kind="table")
         shared = scores * np.where(in_name, 1, _PLAIN_WORD)[places] * (units != unit)
         return _scaled(np.bincount(units, shared, self._count))
 

@@ -44,6 +44,8 @@ NATIONALITIES = _LISTS["nationalities"]
 KNOWN_PLACES = _LISTS["known_places"]
 WOMEN = _LISTS["women"]
 MEN = _LISTS["men"]
+GENERAL = _LISTS["general"]
+BROAD = _LISTS["broad"]
 
 FUNCTION = SMALL | _LISTS["function"]
 CALENDAR = MONTHS | _LISTS["calendar"]

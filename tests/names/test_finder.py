@@ -11,7 +11,7 @@ from graphrag_assets.text.normalise import name_key
 from graphrag_assets.text.sentences import one_line
 from tests.names.test_sentences import prose
 
-titles = st.sampled_from(["", "Anna Smith", "The (1987 film)", "阿Ｑ", "notes.txt"]) | st.text(max_size=8)
+titles = st.sampled_from(["", "Anna Smith", "The (1987 film)", "青山", "notes.txt"]) | st.text(max_size=8)
 
 
 @settings(max_examples=300)
@@ -50,7 +50,7 @@ def test_mentions_quote_the_text_and_relate_only_listed_names(text, title):
         ("Run `Make Clean` or see https://a.example/Some/Page with Joel. [MUSIC]", ["Joel"]),
         ("Am Morgen sah Gregor die Schwester und den Vater mit einem Apfel.", ["Gregor"]),
         ("Тоді вона побачила, що Марічка пішла на Чорногору.", ["Марічка", "Чорногору"]),
-        ("他在未庄遇见了赵太爷。", ["未庄", "赵太爷"]),
+        ("他在青山镇遇见了王教授。", ["青山镇", "王教授"]),
     ],
 )
 def test_names_are_told_from_other_capitals(text, expected):

@@ -11,10 +11,14 @@ from tests.project import Project
 STORIES = {
     "1.txt": "Everyone knew that Anna Smith kept bees near Orla Mill. Anna Smith is a miller from Tarnwick.",
     "2.txt": "Joel Finn waved to Edith Marsh and cried ‘The bridge! It is down!’ Joel Finn ran off.",
-    "3.txt": "Gulls circled all day, and the gulls cried.\n\nCormorants dived.",
-    "4.txt": "We counted the cormorants, and drew the cormorants.",
+    "3.txt": "Gulls circled all day, and the gulls cried.\n\nCousins dived.",
+    "4.txt": "We counted the cousins, and drew the cousins.",
     "5.txt": "Die Mühle gehört der Familie, und die Familie ist nicht arm. Dort sagte Gregor nichts.",
 } | {f"visit-{day}.txt": f"Did Anna Smith see Orla Mill on day {day}?" for day in range(12)}
+STORIES |= {
+    "6.txt": "Odo Brandt, Ines Falk and Piet Lund met. Odo Brandt, Ines Falk and Piet Lund mended a sluice.",
+    "7.txt": "Odo Brandt, Ines Falk and Piet Lund left. Then Piet Lund shut the sluice.",
+}
 STORIES["deed.txt"] = "Anna Smith founded Orla Mill in 1910."
 
 
@@ -64,13 +68,18 @@ def test_a_findings_evidence_leads_with_the_unit_that_it_quotes(built):
     assert all(found["explanation"] in one_line(texts[found["text_unit_ids"][0]]) for found in findings)
 
 
+def test_a_title_of_names_goes_on_to_the_concept_that_ties_them(built):
+    [title] = built.column("SELECT title FROM community_reports WHERE contains(title, 'Odo Brandt')")
+    assert title.endswith(": sluice")
+
+
 def test_a_report_says_that_no_model_wrote_it(built):
     assert "No model wrote it" in report(built, "Anna Smith")[2]
 
 
 def test_a_word_that_the_collection_writes_in_lower_case_is_discarded(built):
-    assert built.column("SELECT title FROM entities WHERE title IN ('Gulls', 'Cormorants')") == []
-    assert "ordinary word" in built.column("SELECT reason FROM discards WHERE item = 'Cormorants'")[0]
+    assert built.column("SELECT title FROM entities WHERE title IN ('Gulls', 'Cousins')") == []
+    assert "ordinary word" in built.column("SELECT reason FROM discards WHERE item = 'Cousins'")[0]
 
 
 def test_german_gives_its_names_but_not_its_nouns_and_a_warning(built):
@@ -79,7 +88,7 @@ def test_german_gives_its_names_but_not_its_nouns_and_a_warning(built):
 
 
 def test_text_without_names_is_published_and_searchable_with_a_warning(project):
-    project.write({"a.txt": "the mill by the river opened in spring and closed in autumn."})
+    project.write({"a.txt": "the door by the river opened in spring and closed in winter."})
     project.index(dagster=False)
     assert project.column("SELECT count(*) FROM entities") == [0]
     assert project.column("SELECT count(*) FROM text_units") == [1]

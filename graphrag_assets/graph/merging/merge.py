@@ -11,6 +11,7 @@ from graphrag_assets.tables import ENTITIES, ENTITY_MENTIONS, RELATIONSHIP_MENTI
 
 _VAGUE_TYPES = ["other", "related to"]
 _STATED = {name: ENTITIES.schema[name] for name in ("id", "type", "description", "aliases")}
+_MENTIONS_PER_CUE = 20
 _UNIT_IDS = pl.col("text_unit_id").unique().sort().alias("text_unit_ids")
 
 
@@ -67,7 +68,7 @@ def merge_entities(
         mentions.group_by("id")
         .agg(_UNIT_IDS, *FIRST_AND_LAST)
         .join(names, on="id")
-        .join(_vote(mentions, "type"), on="id")
+        .join(_vote(mentions if context.settings.model else _without_stray_types(mentions), "type"), on="id")
         .join(degrees, on="id", how="left")
         .with_columns(pl.col("degree").fill_null(0), frequency=pl.col("text_unit_ids").list.len())
     )
@@ -114,6 +115,12 @@ def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, context:
     named = mentions.rename({"source": "name"})
     described = describe(relationships.select("id", subject=subject), named, context, sentences=1)
     return RELATIONSHIPS.conform(relationships.join(described, on="id")).sort("id")
+
+
+def _without_stray_types(mentions: pl.DataFrame) -> pl.DataFrame:
+    """A rule misreads a sentence now and then, so one guess among very many mentions is no evidence."""
+    is_stray = pl.len().over("id", "type") * _MENTIONS_PER_CUE < (pl.col("type") == "other").sum().over("id")
+    return mentions.filter(~is_stray | pl.col("is_imported").fill_null(False))
 
 
 def _vote(mentions: pl.DataFrame, *columns: str) -> pl.DataFrame:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from graphrag_assets.graph.extraction.local.concept_use import CONCEPT
 from graphrag_assets.graph.extraction.local.relations import RELATED
 from graphrag_assets.graph.extraction.local.sentence_scores import DEFINED
 from graphrag_assets.graph.reports.records import MOST_EVIDENCE, Report
@@ -18,9 +19,16 @@ from graphrag_assets.text.normalise import name_key
 from graphrag_assets.text.quotations import has_open_quotation
 from graphrag_assets.text.sentences import sentences
 
-_TITLE_NAMES, _SUMMARY_NAMES = 3, 8
+_TITLE_NAMES, _TITLE_TOPICS, _SUMMARY_NAMES = 3, 2, 8
 _FINDINGS, _EDGES_READ = 6, 60
 _DEFINITION = re.compile(rf"(?P<subject>[^,(:]{{1,80}}?){DEFINED}")
+
+
+class _Entity(NamedTuple):
+    title: str
+    description: str
+    type: str
+    frequency: int
 
 
 class _Edge(NamedTuple):
@@ -41,7 +49,7 @@ def extractive_reports(
     """Given the mentions, a finding's evidence leads with a text unit that holds its sentence."""
     weights = subgraphs.relationships["weight"].to_numpy()
     edges = _edges(subgraphs.relationships, relationship_mentions)
-    entities = subgraphs.entities.select("title", "description")
+    entities = subgraphs.entities.select(_Entity._fields)
     # "Norwegian" may have many edges, but no community is about it.
     is_adjective = entities["title"].str.to_lowercase().is_in(sorted(NATIONALITIES)).to_numpy()
     is_adjective = np.append(is_adjective, False)  # For the ends that are in other shards
@@ -53,12 +61,15 @@ def extractive_reports(
         ends = np.concatenate([subgraphs.sources[community.edges], subgraphs.targets[community.edges]])
         rows, places = np.unique(ends, return_inverse=True)
         order = np.lexsort((-np.bincount(places, np.tile(inner, 2)), is_adjective[rows]))
-        main = [entities.row(int(row)) for row in rows[order[:_SUMMARY_NAMES]]]
-        names = [title for title, _ in main]
+        main = [_Entity(*entities.row(int(row))) for row in rows[order[:_SUMMARY_NAMES]]]
+        names = [entity.title for entity in main]
         strongest = community.edges[np.argsort(-inner, kind="stable")[:_EDGES_READ]]
-        lead = next(filter(None, (_definition(*entity) for entity in main[:_TITLE_NAMES])), "")
+        lead = next(
+            filter(None, (_definition(entity.title, entity.description) for entity in main[:_TITLE_NAMES])),
+            "",
+        )
         reports[community.id] = {
-            "title": _listed(names[:_TITLE_NAMES]),
+            "title": _title(main),
             "summary": f"{lead} {_membership(community, names)}".lstrip(),
             "rating": round(10 * math.log1p(community.rank) / math.log1p(top_rank), 1),
             "findings": _findings([_Edge(*edges.row(int(edge))) for edge in strongest], lead),
@@ -79,6 +90,22 @@ def _edges(relationships: pl.DataFrame, mentions: pl.DataFrame | None) -> pl.Dat
     return relationships.with_columns(
         passages=units.list.len(), evidence=evidence.list.head(MOST_EVIDENCE)
     ).select(_Edge._fields)
+
+
+def _title(main: Sequence[_Entity]) -> str:
+    """The main entities. If all are names, the main concepts follow, to say what is told of them."""
+    distinct: list[_Entity] = []
+    for entity in main:
+        own = f" {name_key(entity.title)} "
+        # "Orla" adds nothing to "Orla Mill", unless there is little else.
+        keys = (f" {name_key(other.title)} " for other in distinct)
+        if len(main) <= _TITLE_NAMES or not any(own in key or key in own for key in keys):
+            distinct.append(entity)
+    leading = _listed([entity.title for entity in distinct[:_TITLE_NAMES]])
+    if any(entity.type == CONCEPT for entity in distinct[:_TITLE_NAMES]):
+        return leading
+    topics = [entity.title for entity in distinct if entity.type == CONCEPT and entity.frequency > 1]
+    return f"{leading}: {_listed(topics[:_TITLE_TOPICS])}" if topics else leading
 
 
 def _definition(title: str, description: str) -> str:
@@ -102,7 +129,7 @@ def _findings(edges: Sequence[_Edge], lead: str) -> list[dict[str, object]]:
     """Each sentence once, and no entity in every finding while others wait."""
     findings: dict[str, dict[str, object]] = {}
     seen: Counter[str] = Counter()
-    worthy = [edge for edge in edges if edge.description != lead and not _is_fragment(edge.description)]
+    worthy = [edge for edge in edges if edge.description != lead and _is_statement(edge)]
     for patience in (3, _FINDINGS):
         for edge in worthy or edges[:1]:
             is_due = max(seen[edge.source], seen[edge.target]) < patience
@@ -116,8 +143,18 @@ def _findings(edges: Sequence[_Edge], lead: str) -> list[dict[str, object]]:
     return list(findings.values())
 
 
-def _is_fragment(sentence: str) -> bool:
-    return sentence[:1].islower() or has_open_quotation(sentence)
+def _is_statement(edge: _Edge) -> bool:
+    """Not a fragment, a question, a heading or a row of a table."""
+    sentence = edge.description
+    is_cut = sentence[:1].islower() and not sentence.lower().startswith(edge.source.lower())
+    is_label = all(word[0].isupper() for word in sentence.split())
+    return not (
+        is_label
+        or is_cut
+        or sentence.startswith(("#", "|"))
+        or sentence.endswith("?")
+        or has_open_quotation(sentence)
+    )
 
 
 def _heading(edge: _Edge) -> str:

@@ -17,6 +17,7 @@ def unsupported_concepts(named: pl.DataFrame) -> pl.DataFrame:
 
     `named` holds the entity rows of the mentions table, with each name's `key`.
     """
+    named = named.filter(~pl.col("is_imported").fill_null(False))
     is_typed = ~pl.col("type").is_in([CONCEPT, "other"])
     is_name = is_typed.any() | ((~_IS_CONCEPT).sum() > 2 * _IS_CONCEPT.sum())
     is_copied = pl.col("document_id").n_unique().over("description") >= _FEWEST_COPIES
@@ -37,7 +38,7 @@ def unsupported_concepts(named: pl.DataFrame) -> pl.DataFrame:
         .agg(pl.col("is_name", "is_boilerplate", "is_passing").all())
     )
     reason = (
-        pl.when(pl.col("is_name") & pl.col("name").str.contains(r"^[\p{Ll} -]+$"))
+        pl.when(pl.col("is_name") & pl.col("name").str.contains(r"^[\p{Ll}\d -]+$"))
         .then(pl.lit("ordinary words that spell a name"))
         .when("is_boilerplate")
         .then(pl.lit("boilerplate: several documents have the same sentence"))
@@ -51,8 +52,10 @@ def plural_concepts(usages: pl.DataFrame) -> Iterator[tuple[str, str]]:
     """The keys of each concept, or acronym, that the collection has in both the singular and the plural."""
     is_acronym = pl.col("name").str.contains(r"^\p{Lu}{2,}s?$")
     countable = usages.filter(_IS_CONCEPT | is_acronym)
+    # "AIDs" may be several of "AID", but "AIDS" is not.
+    is_plural = pl.col("name").str.ends_with("s").all().over("key")
     keys = set(countable["key"])
-    for key in sorted(set(countable.filter(pl.col("name").str.ends_with("s"))["key"])):
+    for key in sorted(set(countable.filter(is_plural)["key"])):
         if singular := next((form for form in singulars(key) if form in keys), None):
             yield singular, key
 

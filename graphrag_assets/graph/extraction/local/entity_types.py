@@ -34,6 +34,7 @@ _BY_NOUN = (
     | dict.fromkeys(_WORK_NOUNS, "work")
     | dict.fromkeys(_PERSON_NOUNS | _RANKS, "person")
 )
+_STAFF = lexicon.OFFICES | lexicon.OCCUPATIONS
 _PLACE_PREFIXES = words("cape fort isle lake loch mount mt port rio")
 _SAYS = "said|says|asked|replied|cried|thought|shouted|exclaimed|remarked|added|whispered|sagte|dachte|rief"
 _CUE_WORDS = words("acquired at by founded in joined married near of starring the to") | set(_SAYS.split("|"))
@@ -43,15 +44,14 @@ _BEFORE = (
     (
         "organization",
         2,
-        re.compile(r"\b(?:(?:work(?:s|ed|ing)?|[a-z]+(?:er|or|ist)) at|(?:CEO|CTO|founder) of) $"),
+        re.compile(rf"\b(?:(?:work(?:s|ed|ing)?|{'|'.join(sorted(_STAFF))}) at|(?:CEO|CTO|founder) of) $"),
     ),
-    ("organization", 1, re.compile(r"\b(?:at|joined|founded|acquired) $")),
+    ("organization", 1, re.compile(r"\b(?:joined|founded|acquired) $")),
     (
         "place",
         2,
-        re.compile(r"\b(?:(?:born|died|located|based|lived|lives|up) in|near|(?:moved|sailed) to) $"),
+        re.compile(r"\b(?:(?:born|died|located|based|lived|lives|grew up) in|near|(?:moved|sailed) to) $"),
     ),
-    ("place", 1, re.compile(r"\bin $")),
     ("work", 2, re.compile(r"[\"“_《] ?$")),
 )
 _PERSON_AFTER = re.compile(rf" ?\( ?(?:born|died|née|[bd]\. )|,? (?:{_SAYS}|who|was born|died|married)\b")
@@ -62,7 +62,7 @@ _DEFINITION = re.compile(
 )
 _LIFE_DATES = re.compile(r" ?\([^()]{0,60}\d{3} ?[–-][^()]{0,30}[a-z] [^()]{0,10}\d{3}")
 _NEXT_WORD = re.compile(r" ([a-z]+)")
-_HAN_TYPES = (("organization", "学學司团團行所"), ("place", "庄莊村镇鎮市省县縣祠庵寺"))
+_HAN_TYPES = (("organization", "学學司团團行所"), ("place", "村镇鎮市省县縣"))
 
 
 def entity_type(text: str, occurrences: Sequence[Name], qualifier: str = "") -> str:

@@ -1,10 +1,14 @@
 """Where a capital shows nothing: at the start of a sentence or clause, in a heading, and in markup."""
 
 import re
+from collections.abc import Iterable
+from functools import lru_cache
 
 import regex
 
 from graphrag_assets.graph.extraction.local.blind_spots import Writing
+from graphrag_assets.text.outline import blocks
+from graphrag_assets.text.sentences import Span
 
 _OPENS_CLAUSE = regex.compile(
     r"(?r)(?:[:|•>#*…]|[.!?][\"”’)]*|--|[—–]|(?<!\S)-|[‘“«»„\[]|(?<!\S)[\"'])[\s_*]*\Z"
@@ -14,9 +18,17 @@ _LETTER = regex.compile(r"\p{L}")
 _ADDRESS = re.compile(r"(?:https?://|www\.)\S+")
 _NO_PROSE = re.compile(
     r"`[^`\n]+`|\[[A-Z ]+\]|\((?:\d{4} )?(?:Film|Song|Album)\)"
+    r"|(?m:^\(\w+(?: \w+){0,2}\.?\)[ \r]*$)"
+    r"|!\[[^\n]{0,200}?\](?=\()"
+    r"|</?[a-z]+(?: [a-z-]+=[^<>\n]{1,200})?/?>|(?<=\])\([^()\s]+\)"
     r"|\((?:Laugh|Applau|Music|Crosstalk|Inaudible|Chuckle)[a-z]*\.?\)"
     r"|\[(?:Laugh|Applau|Music|Crosstalk|Inaudible|Chuckle)[a-z]*\.?\]"
 )
+_FENCE = re.compile(r"^[ \t]*```+(?P<language>[^`\s]*)[ \t\r]*$", re.MULTILINE)
+_LINE_OF_CODE = re.compile(
+    r"[{}\[]\s*$|[)\]][;:]\s*$|^\s*(?:[\]}]|[\w.\[\]]+ ?= ?\S|\"[^\"]+\" ?:|[\w.]+\(|--\w)"
+)
+_FEWEST_LINES = 4
 _HEADING = regex.compile(r"#|(?i:chapter|part|section) [\dIVXL]+\b")
 _CONTENT_WORD = regex.compile(r"(?<![\w'’-])\p{Ll}{5,}")
 
@@ -45,8 +57,39 @@ def is_heading(text: str, start: int, end: int) -> bool:
     return text[start].isalnum() and end - start < 80 and not _CONTENT_WORD.search(text, start, end)
 
 
+@lru_cache(maxsize=2)
 def without_markup(text: str) -> str:
-    """The text with code, web addresses and stage directions blotted out, at the same offsets."""
+    """The text with code, tags, web addresses and stage directions blotted out, at the same offsets."""
+    text = without_code(text)
     for pattern in (_NO_PROSE, _ADDRESS) if "://" in text or "www." in text else (_NO_PROSE,):
-        text = pattern.sub(lambda match: "|" * len(match[0]), text)
+        text = blotted(text, [match.span() for match in pattern.finditer(text)])
     return text
+
+
+@lru_cache(maxsize=2)
+def without_code(text: str) -> str:
+    """With code samples and front matter blotted out. A text unit may begin or end inside a sample."""
+    if "\n" not in text:
+        return text
+    fence = _FENCE.search(text)
+    opening = text[: fence.start() if fence else None]
+    lines = [line for line in opening.splitlines() if line.strip()]
+    is_code = 2 * sum(bool(_LINE_OF_CODE.search(line)) for line in lines) > len(lines)
+    start = 0
+    if is_code and (not fence["language"] if fence else len(lines) > _FEWEST_LINES):
+        start = fence.end() if fence else len(text)
+    samples = [
+        (start + block.start, start + block.end)
+        for block in blocks(text[start:])
+        if block.kind in ("code", "front_matter")
+    ]
+    return blotted(text, [(0, start), *samples])
+
+
+def blotted(text: str, spans: Iterable[Span]) -> str:
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        start = max(start, done)
+        pieces += [text[done:start], "|" * (end - start)]
+        done = max(end, done)
+    return "".join([*pieces, text[done:]])

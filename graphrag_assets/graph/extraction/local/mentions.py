@@ -1,14 +1,18 @@
-"""The local method's extraction: the names of a text unit, related where they share a sentence."""
+"""The local method's extraction: a text unit's names and concepts, related where they share a sentence."""
 
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from graphrag_assets.graph.extraction.local.concept_use import TENTATIVE
+from graphrag_assets.graph.extraction.local.concepts import Concept, find_concepts
 from graphrag_assets.graph.extraction.local.entity_types import OTHER, entity_type
 from graphrag_assets.graph.extraction.local.names import Name, names_by_sentence
-from graphrag_assets.graph.extraction.local.relations import Relation, relations
+from graphrag_assets.graph.extraction.local.relations import Relation, concept_relations, relations
+from graphrag_assets.graph.extraction.local.sentence_scores import is_pleasantry
 from graphrag_assets.text.lexicon import SMALL, is_common
 from graphrag_assets.text.normalise import marked_key, name_key
 from graphrag_assets.text.quotations import LONGEST_EXCERPT, Excerpts
@@ -16,24 +20,27 @@ from graphrag_assets.text.sentences import Span
 from graphrag_assets.text.titles import DEFINES, Title, read_title
 
 MAIN = 10.0
-"""The strength on the entity row of a document's main entity. Other entity rows have none."""
+"""The strength on the entity row of a document's main entity. Other names have none."""
 # A text unit this short is likely to be its whole document.
 _SHORT_UNIT = 600
 _PERSONAL = re.compile(r"(?:He|She|His|Her)\b")
 _IMPERSONAL = re.compile(r"(?:It|Its|They)\b|Th(?:e|is) (?P<noun>[a-z]+)\b")
 _SELF = re.compile(r"album|band|book|club|company|film|novel|school|series|ship|song|station|town|village")
 _INTRODUCES = re.compile(r"\b(?:is|was|are|were) (?:an?|the)\b")
+_ABBREVIATION = re.compile(r"\([\w-]{0,8}[A-Z][\w-]{0,8}[A-Z]s?\\?[);,]")
 _SPEECH = re.compile(r"[‘“«»]")
 
 Sentence = tuple[Span, list[Name]]
 
 
 def local_mentions(text: str, title: str, given: Sequence[Name] | None = None) -> list[dict[str, Any]]:
-    """Rows of the mentions table, without their ids: one for each name, then one for each related pair.
+    """Rows of the mentions table, without their ids: each name, each concept, then each related pair.
 
     Names that are given, which must not overlap, take the place of those that the rules would find.
     """
     sentences = names_by_sentence(text, title, given)
+    concepts = find_concepts(text, title, [name for _, names in sentences for name in names])
+    sentences = _without_parts_of(concepts, sentences)
     heading = read_title(title)
     excerpts = Excerpts(text, [span for span, _ in sentences])
     places: dict[str, list[tuple[Name, Span]]] = defaultdict(list)
@@ -55,11 +62,21 @@ def local_mentions(text: str, title: str, given: Sequence[Name] | None = None) -
     def listed(name: Name) -> str:
         return name.text if name.text in rows else str(entities[name_key(name.text)]["name"])
 
+    starts = [start for (start, _), _ in sentences]
+    terms: dict[Span, list[tuple[Name, bool]]] = defaultdict(list)
+    for concept in concepts:
+        found = [(use, sentences[bisect_right(starts, use.start) - 1][0]) for use in concept.uses]
+        for row in _each_spelling(text, found, excerpts) or [_entity_row(text, found, excerpts)]:
+            rows.setdefault(row["name"], row | {"strength": TENTATIVE if concept.is_tentative else None})
+        for use, span in found:
+            terms[span].append((use, concept.is_central))
+
     pairs: dict[frozenset[str], tuple[Relation, Span]] = {}
     for span, names in sentences:
-        if len(names) < 2:
+        if is_pleasantry(text[span[0] : span[1]]):
             continue
-        for relation in relations(text, *span, names):
+        between_names = relations(text, *span, names) if len(names) > 1 else ()
+        for relation in (*between_names, *concept_relations(terms[span], names)):
             pair = frozenset(map(listed, (relation.source, relation.target)))
             if len(pair) == 2 and (pair not in pairs or relation.strength > pairs[pair][0].strength):
                 pairs[pair] = relation, span
@@ -73,6 +90,12 @@ def local_mentions(text: str, title: str, given: Sequence[Name] | None = None) -
         }
         for relation, span in pairs.values()
     ]
+
+
+def _without_parts_of(concepts: list[Concept], sentences: list[Sentence]) -> list[Sentence]:
+    """A word that was taken for a name may prove to be part of a concept: "Renal failure", "vitamin C"."""
+    held = {at for concept in concepts for use in concept.uses for at in range(use.start, use.end)}
+    return [(span, [name for name in names if name.start not in held]) for span, names in sentences]
 
 
 def _first_name(found: list[tuple[Name, Span]]) -> list[tuple[Name, Span]]:
@@ -107,6 +130,8 @@ def _merit(text: str, name: Name, span: Span) -> float:
     is_label = text.startswith(":", name.end)
     return (
         3 * bool(DEFINES.match(text, name.end) or text.startswith((", a ", ", the "), name.end))
+        # Resolution reads what an abbreviation stands for from its description.
+        + 6 * bool(name.start and _ABBREVIATION.match(text, name.start - 1))
         + (name.start - start < 5 and not is_label)
         + 2 * min(end - start, 120) / 120
         - (end - start > LONGEST_EXCERPT)

@@ -139,7 +139,7 @@ class _Finder:
         return found
 
     def _quoted_titles(self) -> Iterator[Span]:
-        for match in _QUOTED.finditer(self.text):
+        for match in _QUOTED.finditer(without_markup(self.text)):
             title = match["title"]
             is_speech = title.split()[0].lower().rstrip(",") in _SPOKEN
             is_speech |= "," in title and title.partition(",")[0].lower() in lexicon.COMMON

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from graphrag_assets.graph.extraction.local.concept_use import CONCEPT
 from graphrag_assets.graph.extraction.local.foreign_names import GERMAN_DETERMINER
 from graphrag_assets.text.lexicon import (
     DIRECTIONS,
@@ -17,13 +18,21 @@ _BATCH = 2000
 _IN_LOWER_CASE = r"[ \n]\p{Ll}{2,}\b"
 _IN_MID_SENTENCE = r"(?:[\p{Ll},;]\s|\()[\"“]? ?\p{Lu}\p{L}+"
 _AFTER_GERMAN_ARTICLE = rf"\b{GERMAN_DETERMINER}\s+(?:\p{{Ll}}+e[mnrs]?\s+)*\p{{Lu}}\p{{L}}+"
+_SYMBOL = r"\b[a-z]?[A-Z][A-Za-z]{0,3}\b"
+# A year is no amount.
+_AFTER_AMOUNT = rf"\b\d{{1,3}} (?:(?:[cm]m|degrees) )?{_SYMBOL}"
 _IS_GERMAN = r"\b(?:und|nicht|eine|sich)\b"
 
 
 def ordinary_words(names: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFrame:
-    """Of `names` (document_id, name, is_main), those that the corpus shows to be none, with the `reason`."""
+    """Of `names` (document_id, name, type, is_main), those that prove to be none, with the `reason`."""
+    concepts = names.filter(type=CONCEPT)["name"].implode()
+    # With a capital, such a word is still the concept.
+    names = names.filter(~pl.col("name").str.to_lowercase().is_in(concepts), pl.col("type") != CONCEPT)
     names = names.select("document_id", "name", "is_main")
-    found = pl.concat([_everyday_words(names, text_units), _german_nouns(names, text_units)])
+    found = pl.concat(
+        [_everyday_words(names, text_units), _german_nouns(names, text_units), _units(names, text_units)]
+    )
     return found.unique(["document_id", "name"], keep="first")
 
 
@@ -65,6 +74,19 @@ def _german_nouns(names: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFrame
         .join(_totals(_uses(german, _IN_MID_SENTENCE, ends["word"]), "in_all"), on="word")
         .filter(pl.col("as_noun") * 2 > pl.col("in_all"))
         .select("document_id", "name", reason=pl.lit("a German noun: it mostly follows an article"))
+    )
+
+
+def _units(names: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFrame:
+    """Symbols such as "GB" and "MHz"."""
+    short = names.filter(~pl.col("is_main"), pl.col("name").str.contains(r"^[A-Za-z]{1,4}$"))
+    measuring = _totals(_uses(text_units, _AFTER_AMOUNT, short["name"]), "as_unit")
+    in_all = _totals(_uses(text_units, _SYMBOL, short["name"]), "in_all")
+    units = measuring.join(in_all, on="word").filter(
+        pl.col("as_unit") > 4, 2 * pl.col("as_unit") > pl.col("in_all")
+    )
+    return short.join(units, left_on="name", right_on="word", how="semi").select(
+        "document_id", "name", reason=pl.lit("a unit of measure: it mostly follows an amount")
     )
 
 

@@ -73,6 +73,21 @@ def relations(text: str, start: int, end: int, names: Sequence[Name]) -> Iterato
             yield Relation(source, target, kind or RELATED, strength)
 
 
+def concept_relations(concepts: Sequence[tuple[Name, bool]], names: Sequence[Name]) -> Iterator[Relation]:
+    """Each concept of a sentence, given with whether it is central, and its nearest names or central ones.
+
+    A concept in passing gets one tie, so that it joins a community and does not shape it.
+    """
+    anchors = [name for name in names if name.text.lower() not in NATIONALITIES]
+    anchors += [concept for concept, is_central in concepts if is_central]
+    for concept, is_central in concepts:
+        others = [anchor for anchor in anchors if anchor.text != concept.text]
+        others.sort(key=lambda anchor: abs(anchor.start - concept.start))
+        for anchor in others[: 2 if is_central else 1]:
+            first, second = sorted((concept, anchor), key=lambda name: name.start)
+            yield Relation(first, second, RELATED, _DISTANT)
+
+
 def _spaced(text: str) -> str:
     return one_line(f"<{text}>")[1:-1]
 

@@ -1,5 +1,7 @@
 """How well a sentence of the source can stand as a description."""
 
+import re
+
 import polars as pl
 
 _GOOD_LENGTH = 150
@@ -8,6 +10,19 @@ DEFINED = r"(?:,[^,.]{1,60},| ?\([^()]*\))? (?:is|was|are|were) (?:an?|the|one) 
 _EXPLAINED = r"^, (?:an?|the|who is|[A-Z][a-z]+ [A-Z][a-z]+ (?:[A-Z][a-z]+ )?(?:of|at|for)) "
 _CHATTER = r"(?i)\b(?:you know|i mean|i think|yeah|sort of|kind of)\b|\blike,"
 _QUOTATIONS = r"“[^“”]*”|‘(?:[^‘’]|’\w)*’|»[^»«]*«|«[^«»]*»|\"[^\"]*\""
+_PLEASANTRY = re.compile(
+    r"(?i)(?:[^:]{1,40}:\s+)?(?:(?:and|great|ok|okay|so|well)[,.]? )*"
+    r"(?:thanks|thank you|good (?:morning|afternoon|evening)|(?:best|kind) regards|welcome(?= to| back|[,.!])"
+    r"|(?:hello|hi|hey)(?=(?: \w+){0,2}[,.!]))\b"
+    r"|.*\b(?:next question|please go ahead|(?:ll|will|let me) (?:now )?(?:turn|hand) [a-z ]{2,16} over to)\b"
+)
+_LONGEST_PLEASANTRY = 100
+
+
+def is_pleasantry(sentence: str) -> bool:
+    """A greeting, thanks, or a handing over of the floor. It says nothing of those whom it names."""
+    match = _PLEASANTRY.match(sentence) if len(sentence) <= _LONGEST_PLEASANTRY else None
+    return match is not None and not sentence.lower().startswith("thanks to")
 
 
 def sentence_score(name: pl.Expr, text: pl.Expr) -> pl.Expr:

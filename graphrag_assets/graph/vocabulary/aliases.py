@@ -1,6 +1,6 @@
 """The table of aliases as the user wants it: with the glossary, less what is dropped, and retitled."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
@@ -111,10 +111,13 @@ def _withdraw_discards(added: pl.DataFrame, context: Context) -> None:
 
 
 def _forget_verdicts(resolved: pl.DataFrame, aliases: pl.DataFrame, context: Context) -> None:
-    """Changed rows no longer show which names the model merged, so no later release may rely on them."""
+    """Changed rows no longer show what the model merged or told apart, so they are not kept as verdicts."""
     changed = resolved.join(aliases, on=resolved.columns, how="anti", nulls_equal=True)
-    groups: Iterable[list[str]] = (
-        resolved.join(changed, on="entity_id", how="semi").group_by("entity_id").agg("name")["name"].to_list()
-    )
-    merged = [name for names in groups if len(set(map(name_key, names))) > 1 for name in set(names)]
+    groups = resolved.join(changed, on="entity_id", how="semi").group_by("entity_id", "title").agg("name")
+    merged = [
+        name
+        for _, title, names in groups.iter_rows()
+        if len(set(map(name_key, [title, *names]))) > 1
+        for name in set(names)
+    ]
     context.kept = context.kept.without(merged, "name")

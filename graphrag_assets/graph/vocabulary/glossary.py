@@ -32,7 +32,8 @@ def with_glossary(
     for (_, spelling), term in written.items():
         names[term].add(spelling)
     lookup = Lookup(aliases, (name for listed in names.values() for name in listed), overrides)
-    owners, followers = _owners(names, lookup), {}
+    owners = _owners(names, lookup)
+    followers: dict[str, Term] = {}
     for term, listed in names.items():
         followers = dict.fromkeys(_followers(listed, lookup), term) | followers
     followers |= {id_: term for title, term in owners.items() for id_ in lookup.by_title.get(title, ())}

@@ -5,8 +5,6 @@ python -m benchmarks.scale CORPUS QUESTIONS --times 10 50
 
 import os
 import re
-import statistics
-import time
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -14,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measuring import corpus_parser, index, read_lines, scratch, stand_in, write_lines
-from graphrag_assets import Index
+from benchmarks.search import measure_search
 
 CAPITALISED = re.compile(r"\b[A-Z][a-z]{2,}\b")
 SYLLABLES = ["ba", "co", "du", "fe", "ga", "hi", "ko", "lu", "ma", "ne", "po", "ri", "sa", "te", "vo", "wi"]
@@ -71,16 +69,7 @@ def main() -> None:
             growth = folder_size(store) / size - 1
             print(f"  An edit: {edit}; {edit.wall / cold.wall:.0%} of the time; the store grows {growth:.1%}")
             os.environ.update(server.environment)
-            report_retrieval(store, [row["question"] for row in read_lines(options.questions)])
-
-
-def report_retrieval(store: Path, questions: list[str]) -> None:
-    opened, seconds = Index.open(store), []
-    for question in questions:
-        started = time.perf_counter()
-        opened.retrieve(question)
-        seconds.append(time.perf_counter() - started)
-    print(f"  Warm retrieve: {1000 * statistics.median(seconds[1:]):.0f} ms at the median", flush=True)
+            measure_search(store, [row["question"] for row in read_lines(options.questions)])
 
 
 if __name__ == "__main__":

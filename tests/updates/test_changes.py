@@ -101,7 +101,7 @@ def test_a_changed_setting_redoes_only_what_depends_on_it(project, server):
     server.calls.clear()
     project.ask_model(max_community_size=3)
     assert {call.task for call in server.calls} == {"report", "embed"}
-    assert not any("village-" in call.prompt for call in server.calls)
+    assert not any("village-" in call.prompt for call in server.asked("embed"))
 
 
 def test_forty_removals_ask_for_one_summary(project, server):

@@ -58,3 +58,9 @@ def test_a_malformed_url_is_refused_and_not_repeated(url):
 
 def test_slashes_do_not_change_which_store_a_url_names():
     assert bucket_of("s3://bucket/a//b/") == bucket_of("s3:/bucket/a/b") == ("bucket", "a/b")
+
+
+def test_a_server_that_refuses_every_conditional_replacement_is_refused(remote, proxy):
+    proxy.before = lambda request: (412, b"") if "If-Match" in request.headers else None
+    with pytest.raises(UsageError, match="conditional writes"):
+        remote.store.create()

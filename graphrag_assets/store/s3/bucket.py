@@ -3,12 +3,13 @@
 import os
 import re
 import uuid
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import tenacity
@@ -17,11 +18,16 @@ from obstore.store import S3Store
 
 from graphrag_assets.errors import GraphRAGError, UsageError
 
+if TYPE_CHECKING:
+    from obstore import ObjectMeta
+
 T = TypeVar("T")
 U = TypeVar("U")
 AT_ONCE = 16
 _ATTEMPTS, _PATIENCE_SECONDS, _LONGEST_WAIT = 14, 60, 3
 _SMALL_BYTES, _GAP_BYTES = 2**20, 2**14
+_PAGE = 1000
+"""The most keys that one request lists or deletes."""
 _ENDPOINTS = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
 _IN_HEADERS = ("AWS_ACCESS_KEY_ID", "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION")
 
@@ -88,13 +94,27 @@ class Bucket:
         return self._ask(key, lambda: bytes(self._patient.get(key).bytes()))
 
     def ranges(self, key: str, spans: Sequence[tuple[int, int]]) -> list[bytes]:
-        """Each span is a start and a length."""
-        starts, lengths = zip(*spans, strict=True)
-        client = self._client(sum(lengths))
-        found = self._ask(
-            key, lambda: client.get_ranges(key, starts=starts, lengths=lengths, coalesce=_GAP_BYTES)
-        )
-        return list(map(bytes, found))
+        """Each span is a start and a length. What the object lacks of one is left out."""
+        # Joined here, because obstore panics if it has joined spans and the object is cut short.
+        starts, ends = _joined(spans)
+        client = self._client(sum(ends) - sum(starts))
+
+        def alone(n: int) -> bytes:
+            with suppress(FileNotFoundError):
+                return bytes(self._ask(key, lambda: client.get_range(key, start=starts[n], end=ends[n])))
+            return b""
+
+        try:
+            found = self._ask_once(key, lambda: client.get_ranges(key, starts=starts, ends=ends, coalesce=0))
+            blocks = list(map(bytes, found))
+        except (_Transient, FileNotFoundError):
+            # On a flaky server, many requests would never all succeed together.
+            blocks = concurrently(alone, range(len(starts)))
+        homes = (bisect_right(starts, start) - 1 for start, _ in spans)
+        return [
+            blocks[n][start - starts[n] : start - starts[n] + length]
+            for n, (start, length) in zip(homes, spans, strict=True)
+        ]
 
     def version(self, key: str) -> Version:
         """Of an object that changes. It is downloaded again only if it has."""
@@ -134,7 +154,18 @@ class Bucket:
 
     def listing(self, folder: str) -> dict[str, Listed]:
         """Every object under it, by key."""
-        found = self._ask(folder, lambda: self._quick.list(folder).collect())
+
+        def next_page() -> Sequence["ObjectMeta"]:
+            after = found[-1]["path"] if found else None
+            return next(self._quick.list(folder, offset=after, chunk_size=_PAGE), [])
+
+        try:
+            found = list(self._ask_once(folder, lambda: self._quick.list(folder).collect()))
+        except _Transient:
+            # A page at a time, so that a failure does not undo the earlier ones.
+            found = []
+            while page := self._ask(folder, next_page):
+                found += page
         return {meta["path"]: Listed(meta["size"], meta["last_modified"]) for meta in found}
 
     def names(self, folder: str) -> list[str]:
@@ -151,8 +182,8 @@ class Bucket:
             self._ask(some[0], request)
 
         keys = list(keys)
-        for start in range(0, len(keys), 1000):
-            batch(keys[start : start + 1000])
+        for start in range(0, len(keys), _PAGE):
+            batch(keys[start : start + _PAGE])
 
     def now(self) -> datetime:
         """By the server's clock, once the conditions have been tested."""
@@ -161,8 +192,9 @@ class Bucket:
     def require_conditions(self) -> None:
         if not self._keeps_conditions:
             raise UsageError(
-                f"The server of {self.url} ignores conditional writes (If-Match and If-None-Match), so two "
-                "runs could overwrite each other there. Use a server that supports them, or a folder."
+                f"The server of {self.url} ignores conditional writes (If-Match and If-None-Match) or gets "
+                "them wrong, so two runs could overwrite each other there. Use a server that supports them, "
+                "or a folder."
             )
 
     @cached_property
@@ -177,6 +209,9 @@ class Bucket:
                     self.put_if(key, b"refused", tag)
                     return False
             return True
+        except Conflict:
+            # It refuses a condition that holds.
+            return False
         finally:
             self.delete([key])
 
@@ -184,21 +219,21 @@ class Bucket:
         return self._quick if size < _SMALL_BYTES else self._patient
 
     def _ask(self, key: str, request: Callable[[], T]) -> T:
-        def attempt() -> T:
-            try:
-                return request()
-            except (exceptions.BaseError, OSError, ValueError) as error:
-                explained = self._explained(key, error)
-            # Outside the handler: a server's answer can quote the signed request, with its token.
-            raise explained
-
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_Transient),
             stop=tenacity.stop_after_attempt(_ATTEMPTS)
             | (tenacity.stop_after_attempt(3) & tenacity.stop_after_delay(_PATIENCE_SECONDS)),
             wait=tenacity.wait_random_exponential(0.03, _LONGEST_WAIT),
             reraise=True,
-        )(attempt)
+        )(self._ask_once, key, request)
+
+    def _ask_once(self, key: str, request: Callable[[], T]) -> T:
+        try:
+            return request()
+        except (exceptions.BaseError, OSError, ValueError) as error:
+            explained = self._explained(key, error)
+        # Outside the handler: a server's answer can quote the signed request, with its token.
+        raise explained
 
     def _explained(self, key: str, error: Exception) -> Exception:
         # obstore gives the status and S3's error code only in its text.
@@ -232,6 +267,19 @@ class Bucket:
             f"Cannot reach {self.url} at {server} ({answer if status else 'no usable answer'}, after several "
             "tries). Check AWS_ENDPOINT_URL and the network, and run the command again."
         )
+
+
+def _joined(spans: Iterable[tuple[int, int]]) -> tuple[list[int], list[int]]:
+    """The starts and ends of blocks that cover them. Spans that are near each other share one."""
+    starts: list[int] = []
+    ends: list[int] = []
+    for start, length in sorted(spans):
+        if ends and start - ends[-1] <= _GAP_BYTES:
+            ends[-1] = max(ends[-1], start + length)
+        else:
+            starts.append(start)
+            ends.append(start + length)
+    return starts, ends
 
 
 def _region() -> str:

@@ -262,11 +262,10 @@ class BucketReplyCache(ReplyCache):
         def read(segment: str) -> dict[str, CacheEntry]:
             held, found = by_segment[segment], {}
             places = [_PLACE.unpack(entry.value) for entry in held.values()]
-            with suppress(FileNotFoundError):
-                values = self._bucket.ranges(segment, [(start, length) for _, start, length, _ in places])
-                for (key, entry), (*_, crc), value in zip(held.items(), places, values, strict=True):
-                    if zlib.crc32(value) == crc:
-                        found[key] = entry._replace(value=value)
+            values = self._bucket.ranges(segment, [(start, length) for _, start, length, _ in places])
+            for (key, entry), (*_, crc), value in zip(held.items(), places, values, strict=True):
+                if zlib.crc32(value) == crc:
+                    found[key] = entry._replace(value=value)
             if len(found) < len(held) and self._lease and segment not in self._told:
                 self._told.add(segment)
                 logging.getLogger("graphrag_assets").warning(

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.store.collection import Collection
@@ -28,9 +28,10 @@ class Siblings:
         for sibling in self._collections:
             with suppress(*_TROUBLE):
                 if (missing := [key for key in keys if key not in found]) and (cache := self._cache(sibling)):
-                    found |= {
-                        k: entry for k, entry in cache.get_many(missing).items() if self._fits(sibling, entry)
-                    }
+                    # From Python 3.12, threads that share an SQLite connection spoil each other's queries.
+                    with nullcontext() if cache.is_remote else self._one_at_a_time:
+                        held = cache.get_many(missing)
+                    found |= {key: entry for key, entry in held.items() if self._fits(sibling, entry)}
         return found
 
     def close(self) -> None:

@@ -7,6 +7,7 @@ import dagster as dg
 import polars as pl
 import pyarrow as pa
 
+from graphrag_assets.assets.names import PUBLISHED
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.store.store import Store
@@ -48,6 +49,8 @@ class ParquetIOManager(dg.IOManager):
 
     def _load(self, context: dg.InputContext) -> object:
         asset, collections = context.asset_key.path[-1], context.asset_partition_keys
+        if asset == PUBLISHED:
+            raise UsageError(f"{asset} is no table. Name it in `deps`, and read it through IndexResource.")
         wanted = context.dagster_type.typing_type
         by_collection = get_origin(wanted) is dict
         load = _LOADERS.get(get_args(wanted)[1] if by_collection else wanted)
@@ -75,6 +78,8 @@ class ParquetIOManager(dg.IOManager):
             raise GraphRAGError(f"{asset} of {name!r} has not been built, or is lost. Materialize it first.")
         if output.problems:
             raise GraphRAGError(f"{asset} of {name!r} has failed its check. {output.problems[0]}")
+        # On S3, this erases the copies of what was pruned elsewhere.
+        self._store.require()
         return collection.stored(output)
 
 

@@ -250,7 +250,7 @@ class Store:
 
     def _open_bucket(self, name: str, prefix: str) -> "BucketStorage":
         if not find_spec("obstore"):
-            raise UsageError('A store on S3 needs the extra `s3`. In the checkout, run: pip install ".[s3]"')
+            raise UsageError("A store on S3 needs the extra `s3`. Install graphrag-assets[s3].")
         from graphrag_assets.store.s3.storage import BucketStorage
 
         return BucketStorage(name, prefix, on_lease=lambda: self.update(lambda histories: None))

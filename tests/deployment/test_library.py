@@ -109,6 +109,15 @@ def test_an_upstream_value_without_documents_fails_by_the_assets_name(project, i
     assert "the asset tickets" in failure_of(result).description
 
 
+def test_the_published_index_as_an_input_points_to_the_resource(project, instance):
+    @dg.asset(partitions_def=COLLECTIONS, ins={"published_index": dg.AssetIn(key_prefix="kg")})
+    def reader(published_index):
+        pass
+
+    result = run(with_ours(project.store.root, ROWS, reader), instance, "reader")
+    assert "IndexResource" in failure_of(result).description
+
+
 def test_a_key_of_ours_is_refused_as_the_upstream_asset():
     with pytest.raises(UsageError, match="key_prefix"):
         build_definitions(documents="documents")

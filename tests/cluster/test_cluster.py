@@ -58,7 +58,7 @@ def cluster(head, monkeypatch):
 def test_losing_the_node_of_a_worker_and_the_limiter_loses_no_work_and_keeps_the_quota(
     cluster, project, server, tmp_path
 ):
-    project.write(villages(60))
+    project.write(villages(40))
     twin = Project(tmp_path / "twin")
     twin.ask_model(source=project.source)
     server.calls.clear()

@@ -90,7 +90,7 @@ def test_a_killed_workers_shards_are_done_again_and_only_its_calls_in_flight_are
     project, server, small
 ):
     def kill_a_worker(call):
-        if len(server.asked("extract")) == 12 and not killed.is_set():
+        if len(server.asked("extract")) >= 12 and not killed.is_set():
             killed.set()
             children = psutil.Process().children(recursive=True)
             next(child for child in children if "ray::Actor" in " ".join(child.cmdline())).kill()

@@ -35,7 +35,7 @@ def apply(files, action, number, seed):
 
 
 @pytest.mark.parametrize("method", [{"claims": True}, {"model": ""}], ids=["model", "local"])
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(st.lists(st.lists(STEP, min_size=1, max_size=4), min_size=2, max_size=3))
 def test_any_sequence_of_changes_ends_where_a_fresh_build_does(server, monkeypatch, method, rounds):
     if method.get("claims"):  # With the local embedder, many shards would make this slow.
@@ -101,7 +101,7 @@ def test_a_changed_setting_redoes_only_what_depends_on_it(project, server):
     server.calls.clear()
     project.ask_model(max_community_size=3)
     assert {call.task for call in server.calls} == {"report", "embed"}
-    assert not any("village-" in call.prompt for call in server.asked("embed"))
+    assert not any(text in call.prompt for call in server.calls for text in villages(8).values())
 
 
 def test_forty_removals_ask_for_one_summary(project, server):

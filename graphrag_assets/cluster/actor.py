@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from graphrag_assets.cluster.link import Answer, Link, Message
+from graphrag_assets.cluster.memory import release_free_memory
 from graphrag_assets.errors import GraphRAGError
 
 # There is a worker for each core.
@@ -41,6 +42,8 @@ class Actor:
             return await getattr(self._worker, method)(*arguments), None
         except GraphRAGError as error:
             return None, error
+        finally:
+            release_free_memory()
 
     async def collect(self) -> list[Message]:
         return await self._link.collect()

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+from graphrag_assets.cluster.memory import release_free_memory
 from graphrag_assets.context.context import Driver
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing import upgrades
@@ -79,6 +80,7 @@ class Build:
             self.reused.add(stage.name)
         else:
             output = self._compute(stage, inputs)
+            release_free_memory()
         if not self.dry:
             self.collection.stage(output)
         self.outputs[stage.name] = output

@@ -31,7 +31,7 @@ from graphrag_assets.text.tokens import TokenCounter, vocabulary_of
 # CPU seconds that repay starting Ray, and handing work to it once it runs.
 _WORTH_STARTING, _WORTH_SENDING = 10, 0.3
 # Shards at once on a worker. Those that call a model mostly wait.
-_SLOTS, _WAITING_SLOTS = 2, 6
+_SLOTS, _WAITING_SLOTS = 2, 4
 
 
 class Scheduler:

@@ -66,6 +66,8 @@ def adopt_vocabulary(vocabulary: Mapping[str, Any]) -> None:
     import tiktoken
 
     _ADOPTED[vocabulary["name"]] = tiktoken.Encoding(**vocabulary)
+    # The encoder has made its own copy, and this one takes 20 MB.
+    vocabulary["mergeable_ranks"].clear()
 
 
 @cache

@@ -26,7 +26,7 @@ _LOCATING = words("am da de del della di do sur upon")
 _KINDS = lexicon.ORGANIZATIONS | lexicon.EVENTS | lexicon.PLACES
 _ATTENDED = ("college", "university")
 _STATES, _KINGDOM = ("united states", "us", "usa", "united states of america"), ("united kingdom", "uk")
-_INFORMAL = {
+INFORMAL = {
     "america": _STATES,
     "britain": (*_KINGDOM, "great britain"),
     "great britain": _KINGDOM,
@@ -37,19 +37,15 @@ _PREFIXES = words("hms hmas rms ss uss mv")
 
 def informal_fits(short: Usage, by_key: dict[str, Usage]) -> Iterator[tuple[Usage, str]]:
     """`America` is a continent, but not in a document that names the United States."""
-    for key in _INFORMAL.get(short.key, ()):
+    for key in INFORMAL[short.key]:
         if key in by_key:
             yield by_key[key], "rule: a usual short name, in this document"
             return
 
 
-def generic_fits(short: Usage, by_key: dict[str, Usage]) -> Iterator[tuple[Usage, str]]:
-    """`Tarn` for `Tarn University`, where one studies at it, and `Kingdom of Tarn` for `Tarn`."""
-    for full in filter(None, (by_key.get(f"{short.key} {word}") for word in _ATTENDED)):
-        is_attended = f" at {short.name}" in short.context.replace(full.name, "")
-        if is_attended and short.type in (UNTYPED, full.type) and short.key not in lexicon.KNOWN_PLACES:
-            yield full, _WITHOUT_GENERIC
-    formal = _FORMAL.fullmatch(short.key) if "of" in short.parts else None
+def formal_fits(short: Usage, by_key: dict[str, Usage]) -> Iterator[tuple[Usage, str]]:
+    """`Kingdom of Tarn` is `Tarn`, unless the document has a `Republic of Tarn` too."""
+    formal = _FORMAL.fullmatch(short.key)
     plain = by_key.get(formal[1]) if formal else None
     if plain and plain.type in (UNTYPED, "place"):
         namesakes = (key for key in by_key if key.endswith(f" of {plain.key}") and _FORMAL.fullmatch(key))
@@ -58,13 +54,17 @@ def generic_fits(short: Usage, by_key: dict[str, Usage]) -> Iterator[tuple[Usage
 
 
 def beginning_fits(short: Usage, longer: Sequence[Usage]) -> Iterator[tuple[Usage, str]]:
-    """`Kessock` for `Kessock upon Tarn`, if no other name begins with it."""
+    """`Kessock` for `Kessock upon Tarn`, and for `Kessock College` where one studies at it."""
     size = len(short.parts)
     begun = [full for full in longer if len(full.parts) > size and full.parts[:size] == short.parts]
-    if len(begun) == 1 and short.type in (UNTYPED, begun[0].type) and short.type != CONCEPT:
-        link, *rest = begun[0].parts[size:]
-        if link in _LOCATING and rest and not is_common(short.key) and short.key not in lexicon.KNOWN_PLACES:
-            yield begun[0], _WITHOUT_OWNER
+    if short.type == CONCEPT or short.key in lexicon.KNOWN_PLACES:
+        return
+    for full in (full for full in begun if short.type in (UNTYPED, full.type)):
+        link, *rest = full.parts[size:]
+        if link in _ATTENDED and not rest and f" at {short.name}" in short.context.replace(full.name, ""):
+            yield full, _WITHOUT_GENERIC
+        elif link in _LOCATING and rest and len(begun) == 1 and not is_common(short.key):
+            yield full, _WITHOUT_OWNER
 
 
 def why_short_for_body(short: Usage, full: Usage, by_key: dict[str, Usage]) -> str | None:

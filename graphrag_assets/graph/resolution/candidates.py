@@ -4,8 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+import numpy as np
 import polars as pl
 from rapidfuzz.distance import OSA
+from rapidfuzz.process import cpdist
 
 from graphrag_assets.graph.resolution.acronyms import is_acronym
 from graphrag_assets.graph.resolution.name_forms import initials, must_differ
@@ -58,18 +60,18 @@ def _embedded_pairs(embedded: pl.DataFrame) -> Iterator[Pair]:
 
 def _misspelt_pairs(keys: Sequence[str]) -> Iterator[Pair]:
     """Names a few edits apart lie close when sorted: forwards, backwards, or with their words in order."""
-    orders: tuple[Callable[[str], str], ...] = (
-        str,
-        lambda key: key[::-1],
-        lambda key: " ".join(sorted(key.split())),
-    )
-    for form in orders:
-        ordered = sorted((form(key), key) for key in keys if len(key) > 4)
-        for step in range(1, _WINDOW + 1):
-            for (left, one), (right, other) in zip(ordered, ordered[step:], strict=False):
-                edits = OSA.distance(left, right, score_cutoff=2)
-                if edits <= 2 and (likeness := 1 - edits / max(len(left), len(right))) >= _LEAST_LIKENESS:
-                    yield one, other, likeness
+    key = pl.col("key")
+    frame = pl.DataFrame({"key": keys}, schema={"key": pl.String}).filter(key.str.len_chars() > 4)
+    for form in (key, key.str.reverse(), key.str.split(" ").list.sort().list.join(" ")):
+        forms, ordered = (
+            frame.select(form.alias("form"), key).sort("form", "key").to_dict(as_series=False).values()
+        )
+        for step in range(1, min(_WINDOW + 1, len(forms))):
+            edits = cpdist(forms[:-step], forms[step:], scorer=OSA.distance, score_cutoff=2)
+            for at in np.flatnonzero(edits <= 2):
+                likeness = 1 - int(edits[at]) / max(len(forms[at]), len(forms[at + step]))
+                if likeness >= _LEAST_LIKENESS:
+                    yield ordered[at], ordered[at + step], likeness
 
 
 def _contained_pairs(names: Mapping[str, str]) -> Iterator[Pair]:
@@ -77,6 +79,8 @@ def _contained_pairs(names: Mapping[str, str]) -> Iterator[Pair]:
     containers: dict[str, list[str]] = defaultdict(list)
     for key in names:
         parts = key.split()
+        if len(parts) == 2 and parts[0] not in names and parts[1] not in names:
+            continue
         shorter = {
             " ".join(parts[:at] + parts[at + cut :]) for cut in (1, 2) for at in range(len(parts) - cut + 1)
         }

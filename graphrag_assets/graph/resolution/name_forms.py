@@ -38,6 +38,8 @@ RANKS = lexicon.HONORIFICS | lexicon.NOBLES | lexicon.OFFICES
 GENERATIONS = words("jr sr")
 # "Mrs. John Smith" is not John Smith.
 _OWN_RANKS = RANKS - {"mrs", "frau", "mme", "madame", "madam"}
+_VARYING = _OWN_RANKS.union(_ABBREVIATIONS, _NUMERALS, lexicon.LEGAL_FORMS, ("us", "uk"))
+_PLAIN_WORDS = re.compile(r"[a-z]{2,}(?: [a-z]{2,})*")
 _OPPOSED = [set(two.split("/")) for two in words("jr/sr mr/mrs mr/ms men/women mens/womens king/queen")]
 # Ways of writing other scripts differ in these: Gaddafi and Qaddafi, Busan and Pusan.
 _SOUNDS = str.maketrans("cqgbdzwj", "kkkptsvi", "aeiouyh")
@@ -62,6 +64,8 @@ def spelt_out(key: str) -> str:
 
 def variant_form(key: str) -> str:
     """What a name shares with those that differ only by spacing, abbreviation, rank or legal form."""
+    if _PLAIN_WORDS.fullmatch(key) and key not in _WELL_KNOWN and _VARYING.isdisjoint(key.split()):
+        return key.replace(" ", "")
     parts = [_ABBREVIATIONS.get(part, part) for part in spelt_out(key).split()]
     if parts[-1] not in lexicon.HEADS:
         while len(parts) > 2 and parts[0] in _OWN_RANKS and not is_common(parts[1]):

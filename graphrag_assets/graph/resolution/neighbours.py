@@ -1,4 +1,8 @@
-"""Nearest neighbours among embedded names: exact for thousands, by sorted bit sketches for more."""
+"""Nearest neighbours among embedded names: exact for thousands, by sorted bit sketches for more.
+
+An HNSW index repeats its result only when built on one thread, and must be built anew on every update. For
+15,000 vectors, usearch 2.26 then took 4 to 12 times as long as this, and found fewer of the close pairs.
+"""
 
 from collections.abc import Iterator
 

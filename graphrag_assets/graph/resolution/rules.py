@@ -10,6 +10,7 @@ from graphrag_assets.graph.resolution.acronyms import ACRONYM
 from graphrag_assets.graph.resolution.name_forms import INCORPORATIONS, numbers, variant_form
 from graphrag_assets.graph.resolution.name_groups import NameGroups
 from graphrag_assets.graph.resolution.short_forms import PERSON_VARIANT, Link, short_forms
+from graphrag_assets.graph.resolution.stated_names import MAY_STATE
 from graphrag_assets.graph.resolution.usages import PERSON, UNTYPED, Usage
 from graphrag_assets.text.lexicon import GIVEN_NAMES, LEGAL_FORMS, NATIONALITIES, NOBLES, is_common
 from graphrag_assets.text.normalise import name_key
@@ -46,7 +47,7 @@ def apply_rules(usages: pl.DataFrame, groups: NameGroups, pinned: set[str], list
 
 def _by_document(usages: pl.DataFrame) -> Iterator[tuple[str, list[Usage]]]:
     columns = ("document_id", "key", "name", "type", "count", "is_main", "context", "units")
-    rows = usages.select(columns).iter_rows()
+    rows = usages.select(*columns, may_be_stated=pl.col("context").str.contains(MAY_STATE)).iter_rows()
     for document_id, found in groupby(rows, key=lambda row: row[0]):
         yield document_id, [Usage(*row[1:]) for row in found]
 

@@ -10,7 +10,7 @@ import regex
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.graph.resolution.defining_sentences import FACTS, read_definitions
-from graphrag_assets.graph.resolution.definitions import Definition, contradict, raise_doubt
+from graphrag_assets.graph.resolution.definitions import KINDS, Definition, contradict, raise_doubt
 from graphrag_assets.graph.resolution.usages import UNTYPED
 from graphrag_assets.graph.resolution.verdicts import Candidate, different_things
 from graphrag_assets.text.lexicon import KNOWN_PLACES, NATIONALITIES, is_common
@@ -68,7 +68,7 @@ def find_namesakes(mentions: pl.DataFrame, context: Context) -> pl.DataFrame:
 
 
 def _accounts(mentions: pl.DataFrame, by_model: bool) -> dict[tuple[str, str], list[Account]]:
-    """By entity and title, for those of which there is more than one account. The fullest come first."""
+    """By entity and title, for those whose accounts vary. The fullest come first."""
     mentions = mentions.select(*_USE, "title", "name", "type", "description", "is_main")
     fullness = pl.sum_horizontal(pl.col(FACTS).is_not_null())
     defined = read_definitions(mentions, by_model).sort(-fullness.cast(int), "description", "type", "name")
@@ -87,7 +87,7 @@ def _accounts(mentions: pl.DataFrame, by_model: bool) -> dict[tuple[str, str], l
         .group_by("entity", "title", *FACTS, type=pl.col("type") if by_model else pl.lit(UNTYPED))
         # The least: a new document seldom displaces it, so the job stays the same and is not paid again.
         .agg(pl.col("description").replace("", None).min().fill_null(""), pl.col("document_id").sort())
-        .filter(pl.len().over("entity") > 1)
+        .filter(_vary().over("entity"))
         .sort("entity", -fullness.cast(int), "description", pl.col("document_id").list.first())
     )
     found: dict[tuple[str, str], list[Account]] = defaultdict(list)
@@ -96,6 +96,18 @@ def _accounts(mentions: pl.DataFrame, by_model: bool) -> dict[tuple[str, str], l
         account = Account(row["description"], row["type"], told, row["document_id"])
         found[row["entity"], row["title"]].append(account)
     return found
+
+
+def _vary() -> pl.Expr:
+    """Whether accounts vary in anything that could part them. Most do not, and are never looked at."""
+    kinds = {noun: f"{type} {kind}" for noun, (type, kind) in KINDS.items()}
+    traits = [
+        pl.col("noun").cast(pl.String).replace_strict(kinds, default=None),
+        pl.col("type").replace(UNTYPED, None),
+        pl.concat_str(pl.col("born", "died"), separator="-", ignore_nulls=True).replace("", None),
+        *map(pl.col, ("year", "maker", "locality", "origins", "places")),
+    ]
+    return pl.any_horizontal(trait.drop_nulls().n_unique() > 1 for trait in traits)
 
 
 def _pairs(one: Sense, other: Sense) -> Iterator[tuple[Account, Account]]:
@@ -202,6 +214,8 @@ def _meant(title: str, senses: list[Sense], uses: pl.DataFrame) -> list[list[str
         [document for account in sense if _is_telling(account) for document in account.documents]
         for sense in senses
     ]
+    # A sense that only a model's types set apart has no other claim to its documents.
+    by_type = {d: at for at, sense in enumerate(senses) if not meant[at] for a in sense for d in a.documents}
     types = [{kind for a in sense for kind in (a.type, a.told.type)} - {UNTYPED} for sense in senses]
     clues = [_clues(sense) - {name_key(split_qualifier(title)[0])} for sense in senses]
     passing = (
@@ -216,8 +230,8 @@ def _meant(title: str, senses: list[Sense], uses: pl.DataFrame) -> list[list[str
             for own_types, own_clues in zip(types, clues, strict=True)
         ]
         best = [at for at, score in enumerate(scores) if score == max(scores)]
-        # A model's verdict holds for the documents that it was given on.
-        best = [at for at in best if any(document_id in a.documents for a in senses[at])] or best
+        if by_type.get(document_id) in best:
+            best = [by_type[document_id]]
         if len(best) == 1 and any(max(scores)):
             meant[best[0]].append(document_id)
     return meant

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from graphrag_assets.graph.resolution.acronyms import acronym_fits, is_acronym
 from graphrag_assets.graph.resolution.bodies import (
+    INFORMAL,
     beginning_fits,
-    generic_fits,
+    formal_fits,
     informal_fits,
     why_short_for_body,
 )
@@ -54,19 +55,7 @@ def short_forms(usages: Sequence[Usage], root: Callable[[str], str]) -> dict[str
     for short in sorted(usages, key=lambda usage: (-len(usage.parts), -len(usage.key), usage.key)):
         if spelt_out(short.key) != short.key:
             continue
-        rivals = by_word.get(short.core[-1], [])
-        fits = [*acronym_fits(short, by_initials.get(short.key, []), usages)]
-        fits = fits or [*_inflected_fits(short, by_key), *informal_fits(short, by_key)]
-        if not fits and len(rivals) <= _MOST_RIVALS:
-            fits = [
-                (full, reason)
-                for full in rivals
-                if full is not short
-                and _is_longer(full, short)
-                and (reason := _why_short_for(short, full, by_key))
-            ]
-        fits = fits or [*_stated_fits(short, by_key)] or [*generic_fits(short, by_key)]
-        fits = fits or [*beginning_fits(short, by_word.get(short.parts[0], [])[:_MOST_RIVALS])]
+        fits = _fits(short, usages, by_key, by_word, by_initials.get(short.key, []))
         if not fits or not (link := _only_fit(short, fits, links, root)):
             continue
         target, reason = link
@@ -75,6 +64,37 @@ def short_forms(usages: Sequence[Usage], root: Callable[[str], str]) -> dict[str
         elif by_key[target].core == short.core or reason == PERSON_VARIANT:
             links[target] = short.key, reason
     return {key: (_followed(key, links), reason) for key, (_, reason) in links.items()}
+
+
+def _fits(
+    short: Usage,
+    usages: Sequence[Usage],
+    by_key: dict[str, Usage],
+    by_word: dict[str, list[Usage]],
+    same_initials: list[Usage],
+) -> list[tuple[Usage, str]]:
+    """What the first rule that applies finds. The cheap tests spare most names each rule's work."""
+    fits: list[tuple[Usage, str]] = []
+    if " " not in short.name:
+        fits = [*acronym_fits(short, same_initials, usages)] or [*_inflected_fits(short, by_key)]
+    if not fits and short.key in INFORMAL:
+        fits = [*informal_fits(short, by_key)]
+    if not fits and len(rivals := by_word.get(short.core[-1], [])) <= _MOST_RIVALS:
+        fits = [
+            (full, reason)
+            for full in rivals
+            if full is not short
+            and _is_longer(full, short)
+            and (reason := _why_short_for(short, full, by_key))
+        ]
+    if not fits and short.may_be_stated:
+        fits = [*_stated_fits(short, by_key)]
+    if not fits and "of" in short.parts:
+        fits = [*formal_fits(short, by_key)]
+    longer = by_word.get(short.parts[0], [])
+    if not fits and int(len(short.parts) > 1) < len(longer) <= _MOST_RIVALS:
+        fits = [*beginning_fits(short, longer)]
+    return fits
 
 
 def _stated_fits(alias: Usage, by_key: dict[str, Usage]) -> Iterator[tuple[Usage, str]]:

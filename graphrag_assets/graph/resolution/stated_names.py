@@ -15,6 +15,8 @@ _ADVERBS = (
 _MAY_NAME = regex.compile(
     r"known|referred|abbrev|named|alias|a\.?k\.?a|called|spel|formerly|short for|\(born|\(now|\bor |: |transl"
 )
+MAY_STATE = rf"{_MAY_NAME.pattern}|\("
+"""A sentence without this gives no name as another's."""
 _CUE = regex.compile(
     rf"""[ "”]{{0,2}}(?:\ ?\([^()]*\))?(?:
       (?:,|\ ?\(,?|,?\ (?:which\ )?(?:is|was))\ ?(?:(?:{_ADVERBS})\ ){{0,3}}

@@ -15,6 +15,7 @@ from graphrag_assets.text.titles import split_qualifier
 USE = ["document_id", "key"]
 PERSON, UNTYPED = "person", "other"
 _PRODUCT = regex.compile(r"\p{Lu}{2}(?<![IVX]{2})")
+_FIELDS = ("istics", "nomics", "ography")
 _NOT_PERSONAL = NATIONALITIES | KNOWN_PLACES
 
 
@@ -30,6 +31,8 @@ class Usage:
     context: str = ""
     units: Sequence[int] = ()
     """A hash of each text unit that has it."""
+    may_be_stated: bool = True
+    """Its context has a word or a bracket with which a text gives another name."""
     parts: list[str] = field(init=False)
     core: list[str] = field(init=False)
     """The words of a personal name, without ranks before it or an epithet after it."""
@@ -53,6 +56,8 @@ class Usage:
         if len(core) > 5 or self.key in _NOT_PERSONAL:
             return False
         if _PRODUCT.search(self.name) and not self.name.isupper():
+            return False
+        if core[-1].endswith(_FIELDS):
             return False
         return len(core) == 1 or not any(
             (is_common(part) and len(part) > 1) or part in _NOT_PERSONAL or not part.isalpha()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphrag_assets.text.language import ENGLISH, detect_among, is_english
+from graphrag_assets.text.language import ENGLISH, UNKNOWN, detect_among
 from graphrag_assets.text.stems import has_stems
 
 _EXPECTED = 0.05
@@ -31,8 +31,10 @@ class Languages:
         self.stemmed = list(filter(has_stems, self._names))
 
     def of_question(self, text: str) -> str:
-        language = detect_among(text, self._expected)
-        return ENGLISH if is_english(language) else language
+        """One that shows none is in the commonest language, unless English is expected."""
+        if (language := detect_among(text, self._expected)) != UNKNOWN:
+            return language
+        return self._expected[0] if self._expected and ENGLISH not in self._expected else ENGLISH
 
     def units_in(self, language: str) -> NDArray[np.bool_]:
         return self._among([name == language for name in self._names])

@@ -95,7 +95,7 @@ def _without_stop_words(text: str, language: str) -> str:
     if not (listed := stop_words(language)):
         return text
     if not has_stems(language):
-        return unspaced_stop_words(language).sub(" ", unicodedata.normalize("NFKC", text))
+        return str(unspaced_stop_words(language).sub(" ", unicodedata.normalize("NFKC", text)))
     return " ".join(w for at, w in enumerate(words(text)) if (w if at else w.lower()) not in listed)
 
 

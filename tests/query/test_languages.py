@@ -3,6 +3,7 @@ import json
 import pytest
 
 from graphrag_assets import Index
+from graphrag_assets.search.languages import Languages, language_codes
 from graphrag_assets.search.reader import Reader
 from graphrag_assets.search.writer import SEGMENTS
 from graphrag_assets.text.language import detect, detect_among
@@ -67,6 +68,11 @@ def test_a_short_question_needs_less_evidence_for_a_language_of_the_collection()
     assert detect_among("Kosten der Reise", ["de", "en"]) == "de"
     assert detect_among("Kosten der Reise", ["en"]) == "und"
     assert detect_among("Who is a director in Italy?", ["it", "en"]) == "en"
+
+
+def test_keywords_are_taken_to_be_english_only_where_the_collection_has_english():
+    assert Languages(language_codes(["fr", "de", "de"])).of_question("Reisekosten") == "de"
+    assert Languages(language_codes(["en", "de", "de"])).of_question("Reisekosten") == "en"
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def _is_out_of_place(prose: str, token: re.Match[str], before: str) -> bool:
     start = token.start()
     if before.isdigit() and not _LABEL.search(prose, max(0, start - 12), start):
         return True
-    if before in (".", "/") and not prose[start - 1].isspace():
+    if before.endswith((".", "/")) and not prose[start - 1].isspace():
         return True
     return token[0][0].isupper() and (before[-1:].isalnum() or not token[0][1:].islower())
 

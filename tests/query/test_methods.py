@@ -164,7 +164,7 @@ def test_three_relevant_reports_of_2000_are_read_in_a_few_calls(build, project, 
     names = [
         "".join(parts).title() for parts in itertools.product("bdgkmprt", "aeiou", "lnrsv", "aeiou", "kmtx")
     ]
-    goods = ["saffron" if n % 700 == 5 else "wool" for n in range(2000)]
+    goods = ["pepper" if n % 700 == 5 else "wool" for n in range(2000)]
     rows = [
         {"id": str(n), "text": f"Then {names[2 * n]} sold {good} to {names[2 * n + 1]}."}
         for n, good in enumerate(goods)
@@ -172,11 +172,11 @@ def test_three_relevant_reports_of_2000_are_read_in_a_few_calls(build, project, 
     index = build(rows, embedding_model=MODEL["embedding_model"])
     assert project.column("SELECT count(*) FROM community_reports")[0] >= 1900
     server.calls.clear()
-    answer = Index.open(project.store.root, model="stand-in").ask("Who trades in saffron?", "global")
+    answer = Index.open(project.store.root, model="stand-in").ask("Who trades in pepper?", "global")
     assert len(chats(server)) <= 6 and sum(map(tokens, chats(server))) <= 45_000
-    assert sum("saffron" in r["text"] for r in answer.context if r["kind"] == "report") == 3
+    assert sum("pepper" in r["text"] for r in answer.context if r["kind"] == "report") == 3
     assert 3 < answer.coverage["reports_read"] < 1000
-    assert {c.document_id for c in index.ask("Who trades in saffron?", "global").citations[:3]} == {
+    assert {c.document_id for c in index.ask("Who trades in pepper?", "global").citations[:3]} == {
         "5",
         "705",
         "1405",

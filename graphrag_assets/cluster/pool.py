@@ -49,7 +49,7 @@ class Pool:
         self._queue, self._changed = asyncio.Lock(), asyncio.Event()
         self._recruiting = threading.Lock()
         # At once, in the thread that starts Ray, so that workers load while the driver does other things.
-        cluster.start().add_done_callback(lambda start: start.exception() or self._recruit())
+        cluster.start().add_done_callback(lambda start: None if start.exception() else self._recruit())
 
     @cached_property
     def _broken(self) -> asyncio.Future[None]:
@@ -144,7 +144,7 @@ class Pool:
                 wanted = cores and (self._per_node or max(1, min(_MOST_PER_NODE, int(cores))))
                 for _ in range(int(wanted) - sum(member.node == node["NodeID"] for member in self._members)):
                     place = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-                    actor = ray.remote(Actor).options(**ASYNC_ACTOR, scheduling_strategy=place).remote()
+                    actor: Any = ray.remote(Actor).options(**ASYNC_ACTOR, scheduling_strategy=place).remote()
                     started = actor.start.remote(release(), self._factory)
                     self._members.append(_Member(node["NodeID"], actor, time.monotonic(), started))
 

@@ -56,8 +56,8 @@ class CachedClient:
                     reply, usage = await self._complete(task, messages, key)
                     self.keep({key: CacheEntry("reply", reply.model_dump_json().encode(), *_tokens(usage))})
                     return [reply]
-                except TooLarge as fault:
-                    too_large = fault
+                except TooLarge as error:
+                    too_large = error
         if not (shrink and depth and (parts := shrink(values))):
             raise too_large
         try:
@@ -98,7 +98,7 @@ class CachedClient:
         """Each job's result, or its JobFailed. One bad job does not take the others with it."""
         roomy = Task(task.name, task.reply, task.cap * len(jobs) + 50, task.role)
         alone = self._packed_key(task, jobs[0]) if len(jobs) == 1 else None
-        fault: JobFailed = Unreadable("the reply left this job out")
+        error: JobFailed = Unreadable("the reply left this job out")
         answered: dict[str, Any] = {}
         try:
             reply, usage = await self._complete(roomy, self._render(task, _packed(jobs)), alone)
@@ -118,10 +118,10 @@ class CachedClient:
         except Unpaid as unpaid:
             return dict.fromkeys(jobs, unpaid)
         except JobFailed as failed:
-            fault = failed
+            error = failed
         left = [job for job in jobs if job not in answered]
         if alone:
-            return answered | dict.fromkeys(left, fault)
+            return answered | dict.fromkeys(left, error)
         for half in filter(None, (left[: len(left) // 2], left[len(left) // 2 :])):
             answered |= await self.ask_packed(task, half)
         return answered

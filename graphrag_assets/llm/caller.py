@@ -1,15 +1,15 @@
-"""All calls to one model: budgeted, paced, retried, and stopped when the server itself is at fault."""
+"""All calls to one model: budgeted, paced, retried, and stopped when the server itself fails."""
 
 import asyncio
 import time
-from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, field, replace
+from contextlib import AsyncExitStack
+from dataclasses import replace
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_random_exponential
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.llm.budget import Budget, Prices, Usage, writes_cache_unasked
+from graphrag_assets.llm.account import Account, Meter
+from graphrag_assets.llm.budget import Usage, writes_cache_unasked
 from graphrag_assets.llm.errors import (
     BrokenOff,
     Forbidden,
@@ -21,17 +21,15 @@ from graphrag_assets.llm.errors import (
     TransientError,
     error_of,
     reports_cut_off,
-    wait_hint,
 )
 from graphrag_assets.llm.limiter import CallResult, Limits
 from graphrag_assets.llm.openai.connection import Body, Response
-from graphrag_assets.llm.openai.dialect import Dialect, Dialects, refusing
+from graphrag_assets.llm.openai.dialect import Dialect, refusing
 from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.llm.openai.lessons import lesson_of_refusal, lesson_of_reply
-from graphrag_assets.llm.transport import Transport
-from graphrag_assets.settings import Settings
+from graphrag_assets.llm.request import ModelRequest, emptied
+from graphrag_assets.llm.truncation import TruncationCheck
 from graphrag_assets.tables import content_id
-from graphrag_assets.text.tokens import ESTIMATE, TokenCounter
 
 _SUSPICIOUS_STREAK = 6
 _HEAD_START_SECONDS = 1.0
@@ -40,41 +38,6 @@ _MOST_QUEUED = 16
 _SMALLEST_CAP = 512
 _MOST_TIME_OUTS = 4
 _MOST_RENEWALS = 3
-_PADDING_WORDS = 200
-
-
-@dataclass(frozen=True)
-class ModelRequest:
-    body: Body
-    """As `Dialect.body` takes it."""
-    text_tokens: int
-    schema_tokens: int = 0
-    attempts: int | None = None
-    on_text: Callable[[str], None] | None = None
-    room: int | None = 0
-    """How much of the cap is for reasoning. None: the cap is to be sent as it is."""
-    time_outs: int = 0
-
-    @property
-    def cap(self) -> int:
-        return int(self.body.get("cap", 0))
-
-
-@dataclass
-class Account:
-    """What the callers of one client share."""
-
-    settings: Settings
-    counter: TokenCounter
-    transport: Transport
-    prices: Prices
-    budget: Budget
-    on_usage: Callable[[str, Usage], None]
-    dialects: Dialects = field(default_factory=dict)
-    on_learnt: Callable[[], None] = lambda: None
-    on_warning: Callable[[str], None] = lambda message: None
-    in_flight: int = 0
-    halted: GraphRAGError | None = None
 
 
 class Caller:
@@ -96,11 +59,12 @@ class Caller:
         self._queued = asyncio.Semaphore(_MOST_QUEUED)
         self._calls = 0
         self._scouted, self._heard = asyncio.Event(), asyncio.Event()
-        self._probing, self._measuring = asyncio.Lock(), asyncio.Lock()
+        self._probing = asyncio.Lock()
         self._has_worked = False
         self._streak = 0
-        self._inflation = 1.25
         self._slowest = 0.0
+        self._meter = Meter(model, account)
+        self._truncation = TruncationCheck(model, account, self._negotiate, lambda: self.dialect, self.learn)
 
     @property
     def dialect(self) -> Dialect:
@@ -117,7 +81,7 @@ class Caller:
         self._account.dialects[self._name] = self.dialect.merged(lesson)
 
     async def send(self, request: ModelRequest) -> tuple[Response, Usage]:
-        """A response with content. Raises JobFailed for this job's own faults, else stops the run."""
+        """A response with content. Raises JobFailed for this job's own errors, else stops the run."""
         await self._wait_for_scouts(request)
         attempts = request.attempts or self._account.settings.max_attempts
 
@@ -130,7 +94,7 @@ class Caller:
                 raise
 
         def exhausted(state: RetryCallState) -> bool:
-            # Being told to wait is no sign that the job is at fault.
+            # Being told to wait is no sign of a bad job.
             throttled = state.outcome and isinstance(state.outcome.exception(), Throttled)
             most = 5 * self._account.settings.max_attempts if throttled else attempts
             return state.attempt_number >= most or request.time_outs >= _MOST_TIME_OUTS
@@ -141,12 +105,12 @@ class Caller:
         try:
             answer: tuple[Response, Usage] = await retrying(attempt)
             return answer
-        except Throttled as fault:
-            raise self._halt(
-                f"{self._endpoint.shown} keeps refusing calls to {self._model}: {fault}."
+        except Throttled as error:
+            raise self._account.halt(
+                f"{self._endpoint.shown} keeps refusing calls to {self._model}: {error}."
             ) from None
-        except (TransientError, Rejected) as fault:
-            await self._check_server(request, fault)
+        except (TransientError, Rejected) as error:
+            await self._check_server(request, error)
             raise
         finally:
             self._scouted.set()
@@ -169,61 +133,57 @@ class Caller:
                 pass
         try:
             return await self._attempt(request)
-        except (TransientError, Rejected) as fault:
-            if not isinstance(fault, Throttled):
+        except (TransientError, Rejected) as error:
+            if not isinstance(error, Throttled):
                 self._streak += 1
                 if self._streak >= _SUSPICIOUS_STREAK or (
-                    isinstance(fault, NoAnswer) and not self._has_worked
+                    isinstance(error, NoAnswer) and not self._has_worked
                 ):
-                    await self._check_server(request, fault)
+                    await self._check_server(request, error)
             raise
 
-    async def _check_server(self, request: ModelRequest, fault: JobFailed) -> None:
+    async def _check_server(self, request: ModelRequest, error: JobFailed) -> None:
         """Tell a bad job from a bad server: send the same request with next to no text."""
         async with self._probing:
             settings = self._account.settings
             deadline = time.monotonic() + settings.retry_wait * (240 if self._has_worked else 12)
             tries = rejections = 0
-            time_outs = int(isinstance(fault, TimedOut))
+            time_outs = int(isinstance(error, TimedOut))
             while self._streak:
                 try:
-                    await self._attempt(replace(_emptied(request), time_outs=time_outs))
-                except (TransientError, Rejected) as error:
-                    time_outs = min(time_outs + isinstance(error, TimedOut), 2)
-                    fault, tries, rejections = error, tries + 1, rejections + isinstance(error, Rejected)
-                    patience = 2 if isinstance(error, NoAnswer) and not self._has_worked else 8
+                    await self._attempt(replace(emptied(request), time_outs=time_outs))
+                except (TransientError, Rejected) as again:
+                    time_outs = min(time_outs + isinstance(again, TimedOut), 2)
+                    tries, rejections = tries + 1, rejections + isinstance(again, Rejected)
+                    patience = 2 if isinstance(again, NoAnswer) and not self._has_worked else 8
                     if rejections > 1 or (tries >= patience and time.monotonic() > deadline):
-                        raise self._give_up(fault) from None
+                        raise self._give_up(again) from None
                     await asyncio.sleep(settings.retry_wait * min(tries, 8 if self._has_worked else 2))
                 except JobFailed:
                     return
 
-    def _give_up(self, fault: JobFailed) -> GraphRAGError:
-        if isinstance(fault, Rejected):
+    def _give_up(self, error: JobFailed) -> GraphRAGError:
+        if isinstance(error, Rejected):
             # The server may have changed since it was learnt, so the next run starts afresh.
             self._account.dialects[self._name] = Dialect()
             self.learn(Dialect())
         advice = ""
-        if isinstance(fault, Forbidden):
+        if isinstance(error, Forbidden):
             advice = f" Check {self._endpoint.key_source}, and that it may use this model."
-        elif isinstance(fault, TimedOut):
+        elif isinstance(error, TimedOut):
             advice = " If the server is only slow, raise the setting timeout."
-        return self._halt(f"Every call to {self._model} fails: {fault}.{advice}")
-
-    def _halt(self, message: str) -> GraphRAGError:
-        self._account.halted = self._account.halted or GraphRAGError(message)
-        return self._account.halted
+        return self._account.halt(f"Every call to {self._model} fails: {error}.{advice}")
 
     async def _attempt(self, request: ModelRequest) -> tuple[Response, Usage]:
-        response, usage, fault = await self._negotiate(request)
-        if not isinstance(fault, TransientError | Rejected):
+        response, usage, error = await self._negotiate(request)
+        if not isinstance(error, TransientError | Rejected):
             self._has_worked, self._streak = True, 0
-        if isinstance(fault, JobFailed) and request.on_text and response.content:
+        if isinstance(error, JobFailed) and request.on_text and response.content:
             # Another try would repeat what has been shown.
-            raise BrokenOff(str(fault))
-        if fault:
-            raise fault if isinstance(fault, JobFailed) else self._halt(str(fault))
-        await self._check_nothing_was_dropped(request, response)
+            raise BrokenOff(str(error))
+        if error:
+            raise error if isinstance(error, JobFailed) else self._account.halt(str(error))
+        await self._truncation.check(request, response)
         return response, usage
 
     async def _negotiate(self, request: ModelRequest) -> tuple[Response, Usage, GraphRAGError | None]:
@@ -231,22 +191,22 @@ class Caller:
         renewals, doubted = 0, refusing()
         while True:
             response, usage, body, endpoint = await self._call(request, doubted)
-            fault = error_of(response, self._model, endpoint)
-            if not fault:
+            error = error_of(response, self._model, endpoint)
+            if not error:
                 if doubted.refused:
                     self.learn(doubted)
                 return response, usage, None
             if response.status == 401 and endpoint.token_command and renewals < _MOST_RENEWALS:
                 renewals += 1
                 self._endpoint = await self._account.transport.renew(endpoint)
-            elif response.content or not (isinstance(fault, Rejected) or response.status >= 500):
-                return response, usage, fault
+            elif response.content or not (isinstance(error, Rejected) or response.status >= 500):
+                return response, usage, error
             elif lesson := lesson_of_refusal(body, response):
                 self._adopt(lesson)
-            elif isinstance(fault, Rejected) and (unnamed := self._doubtful(request, body)):
+            elif isinstance(error, Rejected) and (unnamed := self._doubtful(request, body)):
                 doubted = doubted.merged(refusing(unnamed))
             else:
-                return response, usage, fault
+                return response, usage, error
 
     def _doubtful(self, request: ModelRequest, body: Body) -> str | None:
         """A parameter that a server may refuse without naming it. Only a success without it proves that."""
@@ -256,16 +216,15 @@ class Caller:
 
     async def _call(self, request: ModelRequest, doubted: Dialect) -> tuple[Response, Usage, Body, Endpoint]:
         account, transport = self._account, self._account.transport
-        prompt = request.text_tokens + request.schema_tokens
         if self._endpoint.token_command and not self._endpoint.key:
             self._endpoint = await transport.renew(self._endpoint)
         while True:
             async with self._slots, AsyncExitStack() as held:
                 async with self._queued:
-                    cap, longest = self._cap(request), int(prompt * self._inflation) + 32
-                    most = account.prices.usage(self._model, longest, cap, written=longest if cap else 0)
+                    cap = self._cap(request)
+                    most = self._meter.most(request, cap)
                     # Providers charge the quota with the larger of the prompt and the output cap.
-                    charge = max(prompt, cap)
+                    charge = max(request.prompt_tokens, cap)
                     await held.enter_async_context(account.budget.hold(most))
                     if account.halted:
                         raise account.halted
@@ -280,8 +239,8 @@ class Caller:
                     endpoint, body = self._endpoint, self._body(request, cap, doubted)
                     response = await self._post(request, endpoint, body)
                     response.cap = cap
-                    usage = self._bill(request, response, most)
-                    outcome = self._outcome(response, usage, charge)
+                    usage = self._meter.bill(request, response, most)
+                    outcome = self._meter.outcome(response, usage, charge)
                     self._observe(request, response)
                     return response, usage, body, endpoint
                 finally:
@@ -317,26 +276,6 @@ class Caller:
             self.learn(Dialect(slow=True))
         return response
 
-    def _bill(self, request: ModelRequest, response: Response, most: Usage) -> Usage:
-        account = self._account
-        if response.error and not (response.prompt_tokens or response.content):
-            if response.timed_out or reports_cut_off(response):
-                # The server may have done the work, and billed it.
-                account.budget.charge(most)
-            return Usage()
-        prompt = request.text_tokens + request.schema_tokens
-        sent = response.prompt_tokens or prompt
-        received = response.completion_tokens or (
-            account.counter.count(response.content) + response.reasoning_tokens
-        )
-        self._inflation = max(self._inflation, 1.1 * (sent - 32) / max(prompt, 1))
-        usage = account.prices.usage(
-            self._model, sent, received, cached=response.cached_tokens, written=response.cache_write_tokens
-        )
-        account.budget.charge(usage)
-        account.on_usage(self._model, usage)
-        return usage
-
     def _observe(self, request: ModelRequest, response: Response) -> None:
         """Learn from a reply, before the next call is let through."""
         if reports_cut_off(response):
@@ -346,52 +285,3 @@ class Caller:
             self.learn(lesson_of_reply(response, prompt, self._account.counter))
         elif not response.error:
             self.learn(Dialect())
-
-    def _outcome(self, response: Response, usage: Usage, charged: int) -> CallResult:
-        headers, hint = response.headers, None
-        with suppress(OverflowError):
-            hint = wait_hint(headers)
-        if response.status == 429:
-            wait = 4 * self._account.settings.retry_wait if hint is None else min(hint, 900)
-            return CallResult("throttled", wait=wait, headers=headers)
-        if response.error:
-            return CallResult("timed_out" if response.timed_out else "failed", wait=min(hint or 0, 60))
-        work = usage.completion_tokens + usage.prompt_tokens // 10
-        return CallResult("answered", response.seconds, work, max(0, usage.tokens - charged), headers=headers)
-
-    async def _check_nothing_was_dropped(self, request: ModelRequest, response: Response) -> None:
-        """Some servers cut a prompt to their context without a word."""
-        sent, read = request.text_tokens, response.prompt_tokens
-        if not (request.cap and read):
-            return
-        sure, likely = (0.45, 0.6) if self._account.counter.name == ESTIMATE else (0.65, 0.8)
-        # Tokenizers differ too, so a smaller shortfall proves nothing. A context's size is a round number.
-        is_round = read > 900 and any((read + 8) % step <= 16 for step in (1000, 1024))
-        suspect = read < (0.98 if is_round else likely) * sent - 50
-        if read < sure * sent - 50 or (suspect and not await self._reads_more(request, read)):
-            raise self._halt(
-                f"{self._model} read only {read:,} of a prompt's {sent:,} tokens: the server's context is "
-                "too small, and it drops text. Raise its length, or lower chunk_size and context_tokens."
-            )
-
-    async def _reads_more(self, request: ModelRequest, read: int) -> bool:
-        """Whether the server's count grows with the prompt. If it refuses aloud, it drops nothing."""
-        async with self._measuring:
-            if read >= self.dialect.reads_whole:
-                first, *rest = request.body["messages"]
-                words = max(_PADDING_WORDS, read // 4)
-                messages = [first | {"content": "and " * words + first["content"]}, *rest]
-                body = request.body | {"messages": messages, "cap": 16}
-                padded = ModelRequest(body, request.text_tokens + words, request.schema_tokens, room=None)
-                more = (await self._negotiate(padded))[0].prompt_tokens
-                if more and more < read + words // 2:
-                    return False
-                self.learn(Dialect(reads_whole=read + words // 2 if more else 0))
-            return True
-
-
-def _emptied(request: ModelRequest) -> ModelRequest:
-    if "input" in request.body:
-        return ModelRequest(request.body | {"input": ["test"]}, 1)
-    messages = [{"role": "user", "content": "There is no text. Reply with the shortest JSON that you can."}]
-    return replace(request, body=request.body | {"messages": messages}, text_tokens=16, on_text=None)

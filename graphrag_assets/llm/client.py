@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.llm.account import Account
 from graphrag_assets.llm.budget import Budget, Prices, Usage
-from graphrag_assets.llm.caller import Account, Caller, ModelRequest
+from graphrag_assets.llm.caller import Caller
 from graphrag_assets.llm.embedder import Embedder
 from graphrag_assets.llm.errors import (
     BrokenOff,
@@ -24,6 +25,7 @@ from graphrag_assets.llm.openai.dialect import REASONING_ROOM, Dialects
 from graphrag_assets.llm.openai.endpoint import Endpoint, endpoint_for
 from graphrag_assets.llm.replies.parsing import parse_reply
 from graphrag_assets.llm.replies.reasoning import safe_to_show, without_reasoning
+from graphrag_assets.llm.request import ModelRequest
 from graphrag_assets.llm.task import Message, Prompts, Prose, ReplyT, Task
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.settings import Settings
@@ -165,9 +167,9 @@ class Client:
                     yield visible[len(shown) :]
                     shown = visible
             yield _read((await sending)[0], task, request).text[len(shown) :]
-        except JobFailed as fault:
+        except JobFailed as error:
             # Only a reply of which nothing was shown can be asked for again.
-            if shown or isinstance(fault, Refused):
+            if shown or isinstance(error, Refused):
                 raise
             yield (await self.complete(task, messages))[0].text
         finally:

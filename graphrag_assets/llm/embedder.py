@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphrag_assets.llm.caller import Caller, ModelRequest
+from graphrag_assets.llm.caller import Caller
 from graphrag_assets.llm.errors import Forbidden, JobFailed, NoAnswer, Rejected, TooLarge, TransientError
 from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.llm.openai.dialect import Dialect
 from graphrag_assets.llm.openai.lessons import stated_limit
+from graphrag_assets.llm.request import ModelRequest
 from graphrag_assets.settings import Settings
 from graphrag_assets.text.tokens import TokenCounter
 
@@ -76,43 +77,43 @@ class Embedder:
                 continue
             try:
                 vectors, tokens = await self._request(batch, dialect.input_tokens, probing)
-            except JobFailed as fault:
+            except JobFailed as error:
                 recover = self._in_parts if len(batch) > 1 else self._in_windows
-                whole &= await recover(batch, fault, deliver, probing)
+                whole &= await recover(batch, error, deliver, probing)
             else:
                 deliver([item.position for item in batch], vectors, tokens)
         return whole
 
-    async def _in_parts(self, batch: list[Input], fault: JobFailed, deliver: Deliver, probing: bool) -> bool:
-        before, may_be_limit = self._caller.dialect, _may_be_limit(fault, probing)
-        stated = stated_limit(str(fault), 8, len(batch)) if may_be_limit and not before.probed else None
+    async def _in_parts(self, batch: list[Input], error: JobFailed, deliver: Deliver, probing: bool) -> bool:
+        before, may_be_limit = self._caller.dialect, _may_be_limit(error, probing)
+        stated = stated_limit(str(error), 8, len(batch)) if may_be_limit and not before.probed else None
         size = stated or -(-len(batch) // 2)
         parts = [batch[start : start + size] for start in range(0, len(batch), size)]
         whole = all([await self.send(part, deliver, probing) for part in parts])
         if whole and may_be_limit and self._caller.dialect.input_tokens == before.input_tokens:
-            # No input was at fault, so it was their number; or, if that has been tried, their sum.
+            # No one input caused it, so it was their number; or, if that has been tried, their sum.
             tokens = max(sum(item.tokens for item in part) for part in parts)
             self._caller.learn(Dialect(batch_tokens=tokens) if before.probed else Dialect(batch_inputs=size))
         return whole
 
     async def _in_windows(
-        self, batch: list[Input], fault: JobFailed, deliver: Deliver, probing: bool
+        self, batch: list[Input], error: JobFailed, deliver: Deliver, probing: bool
     ) -> bool:
         [item] = batch
         limit = item.tokens
-        while _may_be_limit(fault, probing) and limit >= 2 * _SHORTEST_WINDOW:
+        while _may_be_limit(error, probing) and limit >= 2 * _SHORTEST_WINDOW:
             # The server counts in its own tokens, which may be smaller than ours.
-            stated = stated_limit(str(fault), limit // 8, limit)
+            stated = stated_limit(str(error), limit // 8, limit)
             limit = max(stated * 3 // 4 if stated else limit // 2, _SHORTEST_WINDOW)
             try:
                 vectors, tokens = await self._request(batch, limit, probing)
             except JobFailed as again:
-                fault = again
+                error = again
             else:
                 self._caller.learn(Dialect(input_tokens=limit))
                 deliver([item.position], vectors, tokens)
                 return True
-        deliver([item.position], fault, 0)
+        deliver([item.position], error, 0)
         return False
 
     async def _request(self, batch: list[Input], limit: int | None, probing: bool) -> tuple[Vectors, int]:
@@ -199,10 +200,10 @@ def same_embedder(first: str, second: str) -> bool:
     return first == second or (width_of(first) == width_of(second) and float(one @ other) > _SAME_EMBEDDER)
 
 
-def _may_be_limit(fault: JobFailed, probing: bool) -> bool:
+def _may_be_limit(error: JobFailed, probing: bool) -> bool:
     """Servers word their limits in many ways, and some answer them with a bare 500."""
     kinds = (TooLarge, Rejected, TransientError) if probing else (TooLarge, Rejected)
-    return isinstance(fault, kinds) and not isinstance(fault, Forbidden | NoAnswer)
+    return isinstance(error, kinds) and not isinstance(error, Forbidden | NoAnswer)
 
 
 def _unit_rows(vectors: Vectors) -> Vectors:

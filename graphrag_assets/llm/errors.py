@@ -1,4 +1,4 @@
-"""What can go wrong with a call, and whose fault it is: the moment's, one job's or the whole run's."""
+"""What can go wrong with a call, as errors that are transient, fail one job or stop the run."""
 
 import time
 from collections.abc import Mapping

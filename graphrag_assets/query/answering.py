@@ -57,10 +57,10 @@ async def answer(
         [question] = await read([conversation.searched_text(text, turns)])
         if speakers:
             question = replace(question, scope=question.scope.spoken_by(speakers, reader))
-        inquiry = QueryContext(
+        context = QueryContext(
             reader, client, read, question, values, budget, allowed, on_text, Sources(reader)
         )
-        await _search(request, inquiry)
+        await _search(request, context)
     except GraphRAGError as error:
         if isinstance(error, BudgetReached):
             error.args = (
@@ -69,15 +69,15 @@ async def answer(
             )
         error.details = {"usage": asdict(client.usage)}
         raise
-    used = {(record.kind, record.id): record.text for record in inquiry.context}
+    used = {(record.kind, record.id): record.text for record in context.context}
     return Answer(
-        text=inquiry.text,
-        citations=inquiry.sources.citations,
+        text=context.text,
+        citations=context.sources.citations,
         method=request.method,
-        extractive=inquiry.extractive,
+        extractive=context.extractive,
         usage=client.usage,
-        warnings=[*dict.fromkeys(warnings), *inquiry.warnings],
-        coverage=inquiry.coverage,
+        warnings=[*dict.fromkeys(warnings), *context.warnings],
+        coverage=context.coverage,
         context=[{"kind": kind, "id": key, "text": told} for (kind, key), told in used.items()],
     )
 
@@ -89,12 +89,12 @@ def _domain(client: Client, reader: Reader) -> str:
     return str(reader.snapshot.manifest.outputs["mentions"].notes.get("domain") or "")
 
 
-async def _search(request: Request, inquiry: QueryContext) -> None:
-    if inquiry.allowed is not None and not inquiry.allowed.any():
-        inquiry.warn("No document matches the filter.")
-    if request.style and not inquiry.has_model:
-        inquiry.warn("A style needs a model to write in it. Pass --model.")
+async def _search(request: Request, context: QueryContext) -> None:
+    if context.allowed is not None and not context.allowed.any():
+        context.warn("No document matches the filter.")
+    if request.style and not context.has_model:
+        context.warn("A style needs a model to write in it. Pass --model.")
     if request.method == "global":
-        await global_search(inquiry, request.level, request.exhaustive)
+        await global_search(context, request.level, request.exhaustive)
     else:
-        await {"local": local_search, "drift": drift_search, "basic": basic_search}[request.method](inquiry)
+        await {"local": local_search, "drift": drift_search, "basic": basic_search}[request.method](context)

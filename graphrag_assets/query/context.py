@@ -82,16 +82,16 @@ class QueryContext:
             records = gather(min(budget, self.budget))
             try:
                 reply = await self.client.ask(task, **self.values | values, records=self.shown(task, records))
-            except JobFailed as fault:
-                if not self.shrink(fault, records):
+            except JobFailed as error:
+                if not self.shrink(error, records):
                     raise
             else:
                 self.context += records
                 return reply, records
 
-    def shrink(self, fault: JobFailed, records: Sequence[Record]) -> bool:
+    def shrink(self, error: JobFailed, records: Sequence[Record]) -> bool:
         """If the prompt overflowed the model's context, halve the budget for the rest of this question."""
-        if not isinstance(fault, PromptTooLong) or size(records) // 2 < SMALLEST_CONTEXT:
+        if not isinstance(error, PromptTooLong) or size(records) // 2 < SMALLEST_CONTEXT:
             return False
         self.budget = min(self.budget, size(records) // 2)
         self.warn("The model's context is too small, so it was shown less. Pass a lower --context-tokens.")
@@ -103,14 +103,14 @@ class QueryContext:
             checker = Checker(records, self.sources, self.question.text, self._asks_for_bare_marks(task))
             try:
                 await self._write(task, checker, self.shown(task, records))
-            except JobFailed as fault:
+            except JobFailed as error:
                 self.say(checker.finish())
                 if self.text:
-                    self.warn(f"The answer is incomplete: {fault}.")
-                elif self.shrink(fault, records):
+                    self.warn(f"The answer is incomplete: {error}.")
+                elif self.shrink(error, records):
                     continue
                 else:
-                    self.warn(f"The model gave no answer: {fault}.")
+                    self.warn(f"The model gave no answer: {error}.")
                     return False
             self.say(checker.finish())
             self.context += records

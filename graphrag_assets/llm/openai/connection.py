@@ -1,4 +1,4 @@
-"""One attempt at one call to an OpenAI-compatible server. Faults come back as values, without the key."""
+"""One attempt at one call to an OpenAI-compatible server. Errors come back as values, without the key."""
 
 import asyncio
 import base64

@@ -11,7 +11,7 @@ from graphrag_assets.text.tokens import TokenCounter
 _MOST_ROOM = 32_000
 _OPTIONAL = ("temperature", "stream_options", "encoding_format", "prompt_cache_options")
 _FORMAT_WORDS = ("response_format", "json_schema", "json_object", "schema", "structured output", "grammar")
-_SCHEMA_AT_FAULT = re.compile("invalid (json )?schema|keyword|too complex|too many states")
+_BAD_SCHEMA = re.compile("invalid (json )?schema|keyword|too complex|too many states")
 _UNSUPPORTED = re.compile("not support|n't support|unsupported|not implemented|not allowed|not permitted")
 _OVER = re.compile("too large|at most|less than|exceed|maximum|range|<=| > ")
 
@@ -63,9 +63,7 @@ def lesson_of_refusal(sent: Body, response: Response) -> Dialect | None:
 
 def _format_lesson(sent: Body, error: str) -> Dialect | None:
     schema = sent.get("json_schema", {})
-    if schema != without_max_items(schema) and (
-        re.search("max_?items", error) or _SCHEMA_AT_FAULT.search(error)
-    ):
+    if schema != without_max_items(schema) and (re.search("max_?items", error) or _BAD_SCHEMA.search(error)):
         return refusing("maxItems")
     if "strict" in schema and re.search(r"\bstrict\b", error):
         return refusing("strict")

@@ -68,11 +68,11 @@ async def drift_search(context: QueryContext) -> None:
         questions = await context.read(_most_promising(leads, asked, most))
         found = _found(points, int(context.budget * _FOUND_SHARE))
         learn(await in_parallel(_follow(context, question, found) for question in questions))
-    faults = [outcome for outcome in outcomes if isinstance(outcome, JobFailed)]
-    if faults and len(faults) == len(outcomes):
-        raise GraphRAGError(f"Every step of the search failed: {faults[0]}.")
-    if faults:
-        context.warn(f"{len(faults)} of {len(outcomes)} steps of the search failed: {faults[0]}.")
+    errors = [outcome for outcome in outcomes if isinstance(outcome, JobFailed)]
+    if errors and len(errors) == len(outcomes):
+        raise GraphRAGError(f"Every step of the search failed: {errors[0]}.")
+    if errors:
+        context.warn(f"{len(errors)} of {len(outcomes)} steps of the search failed: {errors[0]}.")
     return await reduce_points(context, points)
 
 
@@ -84,9 +84,9 @@ async def _prime(context: QueryContext) -> tuple[Step, list[Record]]:
         shape = defused(COUNTER.clip(example.text, min(300, context.budget)))
         sketch = await context.client.ask(SKETCH, **context.values, example=shape)
         [question] = await context.read([f"{question.text}\n{sketch.text}"])
-    except JobFailed as fault:
+    except JobFailed as error:
         context.warn(
-            f"The reports were chosen by the question alone, without a hypothetical answer: {fault}."
+            f"The reports were chosen by the question alone, without a hypothetical answer: {error}."
         )
     reports = [report_record(row, reader) for row in _nearest_reports(context, question).tolist()]
     step = context.values["question"]

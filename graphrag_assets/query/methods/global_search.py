@@ -55,19 +55,19 @@ async def global_search(context: QueryContext, level: int | None, exhaustive: bo
     )
     shuffled = list(reports.values())
     random.Random(context.client.settings.seed).shuffle(shuffled)
-    faults: list[JobFailed] = []
-    points = await _map(context, _batches(shuffled, batch_tokens), faults)
+    errors: list[JobFailed] = []
+    points = await _map(context, _batches(shuffled, batch_tokens), errors)
     read = {record.id for record in context.context}
-    if faults and not read:
-        raise GraphRAGError(f"The model could read none of the reports: {faults[0]}.")
-    if faults:
-        context.warn(f"{len(reports) - len(read):,} of {len(reports):,} reports went unread: {faults[0]}.")
+    if errors and not read:
+        raise GraphRAGError(f"The model could read none of the reports: {errors[0]}.")
+    if errors:
+        context.warn(f"{len(reports) - len(read):,} of {len(reports):,} reports went unread: {errors[0]}.")
     context.coverage = coverage(reader, (row for row in reports if reports[row].id in read), len(rows))
     return await reduce_points(context, points)
 
 
 async def _map(
-    context: QueryContext, batches: Sequence[list[Record]], faults: list[JobFailed]
+    context: QueryContext, batches: Sequence[list[Record]], errors: list[JobFailed]
 ) -> list[tuple[int, Record]]:
     # A small context has no room for many points, in the reply or in the final prompt.
     room = min(_POINTS // len(batches), context.budget // (3 * _POINT_TOKENS), _MOST_POINTS)
@@ -88,8 +88,8 @@ async def _map(
         elif context.shrink(reply, batch):
             overflowed += batch
         else:
-            faults.append(reply)
-    return points + (await _map(context, _batches(overflowed, context.budget), faults) if overflowed else [])
+            errors.append(reply)
+    return points + (await _map(context, _batches(overflowed, context.budget), errors) if overflowed else [])
 
 
 def _batches(records: list[Record], tokens: int) -> list[list[Record]]:

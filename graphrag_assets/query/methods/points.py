@@ -98,13 +98,13 @@ def _repeats(shorter: Sequence[str], longer: Sequence[str]) -> bool:
 
 
 async def in_parallel(calls: Iterable[Awaitable[T]]) -> list[T | JobFailed]:
-    """A call's own failure takes its place in the list. Any other fault ends them all."""
+    """A call's own failure takes its place in the list. Any other error ends them all."""
 
     async def caught(call: Awaitable[T]) -> T | JobFailed:
         try:
             return await call
-        except JobFailed as fault:
-            return fault
+        except JobFailed as error:
+            return error
 
     tasks = [asyncio.ensure_future(caught(call)) for call in calls]
     try:

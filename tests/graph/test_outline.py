@@ -109,6 +109,17 @@ def test_a_statute_is_divided_by_its_provisions_and_not_by_references_to_them():
         "**{name}** -- *Analyst*\n\n{said}\n\n",
         "{name}\n{said}\n\n",
         "### {name}\n\n{said}\n\n",
+        "{name}:{said}\n",
+        "12/03/2024, 10:15 - {name}: {said}\n",
+        "[3/12/24, 10:15:02\u202fAM] {name}: {said}\n",
+        "[00:00:01.000 --> 00:00:04.000] {name}: {said}\n",
+        "10:15:02 From {name} to Everyone:\n\t{said}\n",
+        "00:01:02 {name}\n{said}\n",
+        "- **{name}**: {said}\n",
+        "[{name}] {said}\n",
+        "<{name}> {said}\n",
+        "{name} — {said}\n",
+        "12   {name}: {said}\n",
     ],
 )
 def test_each_form_of_transcript_gives_its_speakers(form):
@@ -129,6 +140,10 @@ def test_each_form_of_transcript_gives_its_speakers(form):
         ("Speaker 1: Shall we?\nSpeaker 2: We shall.", ["Speaker 1", "Speaker 2"]),
         ("[10:01] ana: are we done?\n[10:02] bo_7: i think so", ["ana", "bo_7"]),
         ("王伟：我们增长了。\n李娜：为什么？", ["王伟", "李娜"]),
+        ("[SPEAKER_0]: We grew.\n[SPEAKER_1]: Why?\n" * 2, ["SPEAKER_0", "SPEAKER_1"] * 2),
+        ("ANA. We grew.\nBO. Why?\n" * 2, ["ANA", "BO"] * 2),
+        ("[Applause] We grew.\n[Crosstalk] Why?\n" * 2, []),
+        ("- Ana Berg: Wrote the parser.\n- Bo Lund: Drew the logo.\n" * 2, []),
         ("Note: It is slow.\n\nWarning: It is hot.\n\nNote: We said so.", []),
         ("Q: Can I stop it?\nA: Yes.\nQ: Do we pay?\nA: No.", []),
         ("Colour: red\nWeight: 3 kg\n\nColour: blue\nWeight: 4 kg\n", []),
@@ -144,6 +159,23 @@ def test_each_form_of_transcript_gives_its_speakers(form):
 )
 def test_a_label_is_a_speaker_only_in_speech(text, expected):
     assert speakers(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        ("ANA BERG/BO LUND/ANA/LUND", "ANA BERG/BO LUND/ANA BERG/BO LUND"),
+        ("DR. ANA BERG/BO/DR. BERG/BO", "DR. ANA BERG/BO/DR. ANA BERG/BO"),
+        ("ANA BERG/ANA LUND/BO/ANA", None),
+        ("ANA BERG/ANA/ANA BERG/ANA", None),
+        ("ANA BERG/BO/MR. BERG/MRS. BERG", None),
+        ("ANA BERG/BO/MR. BERG/BO/ANA BERG", None),
+        ("CUSTOMER SERVICE/BO/CUSTOMER/BO", None),
+    ],
+)
+def test_a_short_name_joins_the_only_speaker_whom_it_can_mean(labels, expected):
+    text = "".join(f"{label}: I count {n} ships.\n" for n, label in enumerate(labels.split("/")))
+    assert speakers(text) == (expected or labels).split("/")
 
 
 def test_a_continued_turn_brings_its_speaker_and_turns_divide_the_unit():
@@ -188,6 +220,11 @@ def test_front_matter_that_gave_no_metadata_is_kept():
     [
         ({"date": "2024-03-05T23:10:00+01:00", "path": "2020-01-01.txt"}, "2024-03-05"),
         ({"Published At": "Tue, 5 Mar 2024 10:00:00 GMT", "updated": "2025-01-01"}, "2024-03-05"),
+        ({"createdDateTime": "Tue Mar 5 10:00:00 +0000 2024"}, "2024-03-05"),
+        ({"dc:date": "2024-Mar-05"}, "2024-03-05"),
+        ({"Date of meeting": "2024 March 5"}, "2024-03-05"),
+        ({"Erstellungsdatum": "05.03.2024", "text": "Guten Tag."}, "2024-03-05"),
+        ({"publication_year": 2019}, "2019"),
         ({"year": 2019}, "2019"),
         ({"created_utc": 1709640000}, "2024-03-05"),
         ({"date": "25/12/2024"}, "2024-12-25"),

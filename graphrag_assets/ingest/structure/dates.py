@@ -43,6 +43,8 @@ _FORMS = [
         rf"(?P<first>\d\d?)(?P<mark>[-/._])(?P<second>\d\d?)(?P=mark){_YEAR}",
         rf"{_MONTH}{_GAP}{_DAY}(?:{_GAP}|,){_YEAR}",
         rf"(?<![^\W_]){_DAY}{_GAP}?{_MONTH}{_GAP}?{_YEAR}",
+        rf"{_MONTH} +{_DAY} \d\d:\d\d:\d\d (?:[a-z]{{3,4}} |[+-]\d{{4}} )?{_YEAR}",
+        rf"{_YEAR}(?P<mark>[-/ ]){_MONTH}(?P=mark){_DAY}(?![\w:])",
         r"(?P<year>(?:19|20)\d\d)(?P<month>[01]\d)(?P<day>[0-3]\d)",
         rf"{_MONTH}{_GAP}?{_YEAR}",
         rf"(?<![^\W_])(?<!FY[ _-]){_YEAR}[-_](?P<short_month>[01]\d)(?![-_]\d)",
@@ -52,16 +54,20 @@ _HAS_YEAR = re.compile(r"[12]\d{3}")
 _NAMED_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _WHOLE_YEAR = re.compile(rf"{_YEAR}(?:\.0)?")
 _UNIX_TIME = re.compile(r"(1\d{9})(?:\d{3}|\.\d+)?")
+_OCCASIONS = (
+    "meeting|call|report|document|article|release|review|publication|issue|episode|air|interview|hearing|"
+    "decision|judge?ment"
+)
 # Names of fields and labels of lines, in lower case and by letters alone. The first that has a date wins.
 _LABELS = [
-    re.compile(rf"(?:date|last)?(?:{stems})(?:date|at|on|time|utc|datum|am)?")
+    re.compile(rf"(?:dc|dcterms|og|article)?(?:date|last)?(?:{stems})(?:date)?(?:at|on|time|utc|datum|am)?")
     for stems in (
         "date|dated|datum|fecha|日期|datetime|timestamp",
         "published|publish|publication|pub|posted|post|issued|issue|sent|filed|filing|recorded|held|"
-        "(?:meeting|call|report|document|article|release|review)(?=date)|ausfertigungs|veröffentlicht",
-        "created|creation|create|erstellt|effective",
-        "updated|modified|mod|revised|stand",
-        "year|jahr",
+        f"(?:{_OCCASIONS})(?=date)|of(?:the)?(?:{_OCCASIONS})|aired|ausfertigungs|veröffentlich(?:t|ungs)",
+        "created|creation|create|written|uploaded|upload|erstell(?:t|ungs)|effective",
+        "updated|modified|mod|revised|edited|reviewed|stand|geändert|änderungs",
+        "(?:publication|pub)?year|(?:erscheinungs)?jahr",
     )
 ]
 _HEAD_LINES, _HEAD_CHARACTERS, _LONGEST_LINE = 12, 3000, 120

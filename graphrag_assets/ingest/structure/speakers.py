@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import regex
 
+from graphrag_assets.ingest.structure.speaker_names import speaker_names
 from graphrag_assets.text.blocks import Block
 from graphrag_assets.text.lexicon import GIVEN_NAMES, HONORIFICS, OFFICES, PARTICLES, is_common, words
 from graphrag_assets.text.sentences import one_line
@@ -30,14 +31,16 @@ _ROLES = OFFICES | words(
     "operator participant patient respondent student teacher user witness"
 )
 
-_TIME = r"(?P<time>[\[(]?(?:\d{4}-\d\d-\d\d[ T])?\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[AaPp][Mm])?[\])]?)"
+_DAY = r"\d{1,4}[-./]\d\d?[-./]\d{2,4},?[ T]"
+_CLOCK = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?:\s?[AaPp][Mm])?"
+_TIME = rf"(?P<time>[\[(]?(?:{_DAY})?{_CLOCK}(?: (?:-->|[-–]) {_CLOCK})?[\])]?)"
 _WORD = r"(?:\p{Ll}{1,2}['’-])?[\p{Lu}\p{Lo}][\p{L}\p{M}\d.'’_-]{0,30}+"
 _PARTICLES = rf"(?:(?:{'|'.join(sorted(PARTICLES))}|of|the) ){{0,2}}"
 _NAME = rf"(?P<name>{_WORD}(?:[ \xa0]{_PARTICLES}(?:{_WORD}|\d{{1,2}}(?!:?\d))){{0,5}})"
 _BRACKETS = r"\s?\((?:[^()]++|\([^()]*+\))++\)|\s?\[[^\[\]]++\]"
 _BOLD = r"(?:\*\*?|__)?"
 _ROLE = rf"{_BOLD}(?:{_BRACKETS}|(?:,| --?| [–—|]) {_BOLD}\p{{Lu}}[^:：*]{{0,80}}+){{0,2}}{_BOLD}"
-_COLON = rf" ?(?::{_BOLD}(?=\s|$|\p{{Lu}}\p{{Ll}})|：{_BOLD})"
+_COLON = rf" ?(?::{_BOLD}(?=\s|$|\p{{Lu}}\p{{Ll}}|I[ '’])|：{_BOLD})"
 _TIME_BEFORE, _TIME_AFTER = rf"(?:{_BOLD}{_TIME}{_BOLD} (?:[-–] )?)?", rf"(?:{_BOLD} +{_TIME})?"
 # The first that matches at the start of a line counts.
 _LABELS = [
@@ -51,6 +54,15 @@ _LABELS = [
         rf"(?P<bare>)(?:#+ )?{_BOLD}{_NAME}(?<!\.){_ROLE}$",
     )
 ]
+# Lists, notes and logs look like these too. One counts only in a plain conversation with no other labels.
+_RARE_LABEL = regex.compile(
+    rf"(?m)^ {{0,8}}(?:(?P<style>[-*•] |@|\d\d? +){_BOLD}{_NAME}{_BOLD}{_COLON}"
+    rf"|(?:{_TIME} +)?(?P<style>[\[<(]){_NAME}[\]>)]:?(?= )"
+    rf"|{_TIME}\s(?:(?P<style>From) +{_NAME}(?: +[Tt]o [^:\n]{{1,60}})? ?:|(?P<style>){_NAME}\r?$)"
+    r"|(?P<name>\p{Lu}{2,30}+(?: \p{Lu}{2,30}+){0,2})(?P<style>\.)(?= )"
+    rf"|{_NAME}(?P<style> [-–—]|>)(?= )"
+    r"|(?P<style>)(?P<name>(?:spk|speaker)_\d\d?):)"
+)
 _LINE = re.compile(r"\S(?:.*\S)?")
 _CAPITALS = r"\p{Lu}[\p{Lu}'’-]{1,30}+"
 _AFTER_SENTENCE = r"(?<=[.!?…\])/”\"][ \xa0]{0,3})"
@@ -89,10 +101,8 @@ class _Candidate(NamedTuple):
 
 
 def find_labels(text: str, blocks: Sequence[Block]) -> list[Label]:
-    """Where each turn begins. A speaker has one spelling throughout: the document's commonest."""
+    """Where each turn begins. A speaker has one name throughout."""
     candidates = sorted(_candidates(text, blocks))
-    if not candidates:
-        return []
     named = [found for found in candidates if found.key not in _UNNAMED]
     marked = _with_speech(_plausible([found for found in named if not found.is_bare], text), text)
     bare = _bare_speakers(_with_speech([found for found in named if found.is_bare], text))
@@ -100,11 +110,9 @@ def find_labels(text: str, blocks: Sequence[Block]) -> list[Label]:
         chosen = [*bare, *(found for found in marked if _is_person(found.name))]
     elif _is_transcript(marked, len(text)) and not _is_manual(marked, blocks):
         chosen = _speakers(marked)
-    else:
+    elif not (chosen := _rarely_labelled(text, blocks)):
         return []
-    spellings = {
-        name.casefold(): name for name, _ in Counter(found.name for found in chosen).most_common()[::-1]
-    }
+    spellings = speaker_names([found.name for found in sorted(chosen)], _ROLES)
     unnamed = [found for found in candidates if found.key in _UNNAMED and not found.is_bare]
     return [Label(found.start, found.end, spellings.get(found.key)) for found in sorted([*chosen, *unnamed])]
 
@@ -131,6 +139,20 @@ def _in_line(line: str, start: int) -> Iterator[_Candidate]:
     # Text from a web page or a PDF may have lost the line break before a label.
     for match in _INLINE.finditer(line, after) if _CAPITAL_AND_COLON.search(line, after) else ():
         yield _Candidate(start + match.start(), start + match.end(), match["name"], is_inline=True)
+
+
+def _rarely_labelled(text: str, blocks: Sequence[Block]) -> list[_Candidate]:
+    styles: dict[str, list[_Candidate]] = {}
+    for block in blocks:
+        if block.kind in ("paragraph", "list"):
+            for match in _RARE_LABEL.finditer(text, block.start, block.end):
+                if match["name"].casefold() not in _NO_SPEAKERS:
+                    found = _Candidate(match.end() - len(match[0].lstrip()), match.end(), match["name"])
+                    styles.setdefault(match["style"].strip("0123456789 "), []).append(found)
+    turns = _bare_speakers(_with_speech(max(styles.values(), key=len, default=[]), text))
+    # [Applause] is unusual enough to pass for a name.
+    named = sum(_has_given_name(turn.name) or " " in turn.name or turn.name[-1].isdigit() for turn in turns)
+    return turns if named >= len(turns) / 2 else []
 
 
 def _plausible(candidates: Sequence[_Candidate], text: str) -> list[_Candidate]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -44,9 +45,10 @@ class Clause:
     """The figures that are written in digits. "Two" may be the answer's own count."""
 
 
-def keys(text: str) -> frozenset[str]:
-    """A text's terms, with each figure whole and in digits."""
-    spelled = (_SPELLED.get(key, key) for key in terms(text) if not key.isdigit())
+def keys(text: str, known: Iterable[str] | None = None) -> frozenset[str]:
+    """A text's terms, with each figure whole and in digits. `known` saves finding its terms again."""
+    found = terms(text) if known is None else known
+    spelled = [_SPELLED.get(key, key) for key in found if not key.isdigit()]
     return frozenset(spelled) | _numerals(text)
 
 

@@ -15,6 +15,7 @@ from graphrag_assets.text.terms import terms
 LONGEST_QUOTE, LONGEST_BLOCK = 600, 1500
 """In characters: of prose, and of a quote with its list, table or code."""
 _UNITS_SEARCHED, _UNITS_READ, _MOST_SENTENCES = 64, 4, 3
+_TYPOGRAPHY = re.compile("[‘“”–—…\xa0]")
 _LINE = re.compile(r"\S(?:.*\S)?")
 
 
@@ -26,7 +27,7 @@ class Quote:
     end: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sentence:
     """Or a table's row, or a block of code."""
 
@@ -60,7 +61,7 @@ class Quoter:
                 for kind, start, end in blocks(text[first : turn.end - offset]):
                     block = Block(kind, first + start, first + end)
                     found += [
-                        Sentence(Quote(unit, a, b), frozenset(terms(text[a:b])), turn.speaker, block)
+                        Sentence(Quote(unit, a, b), _terms(text[a:b]), turn.speaker, block)
                         for a, b in _spans(text, block)
                     ]
         return self._sentences[unit]
@@ -157,7 +158,7 @@ class Quoter:
 
 
 def joined(run: list[Sentence]) -> Quote:
-    return replace(run[0].quote, end=run[-1].quote.end)
+    return Quote(run[0].quote.unit, run[0].quote.start, run[-1].quote.end)
 
 
 def overlap(one: Quote, other: Quote) -> bool:
@@ -166,6 +167,11 @@ def overlap(one: Quote, other: Quote) -> bool:
 
 def weight_of(held: frozenset[str], wanted: Mapping[str, float]) -> float:
     return sum(weight for term, weight in wanted.items() if term in held)
+
+
+def _terms(sentence: str) -> frozenset[str]:
+    """Curly quotes alone would keep a sentence from the much quicker path for ASCII."""
+    return frozenset(terms(_TYPOGRAPHY.sub(" ", sentence.replace("’", "'"))))
 
 
 def _spans(text: str, block: Block) -> list[Span]:

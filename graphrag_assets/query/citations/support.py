@@ -14,7 +14,7 @@ from itertools import pairwise
 import numpy as np
 
 from graphrag_assets.query.citations.clauses import Clause, is_figure, keys, parts_of, read_clause
-from graphrag_assets.query.citations.quotes import Quote, Quoter, joined, overlap, weight_of
+from graphrag_assets.query.citations.quotes import Quote, Quoter, Sentence, joined, overlap, weight_of
 from graphrag_assets.query.records import Record, short_metadata
 from graphrag_assets.search.reader import Reader, best
 from graphrag_assets.text.lexicon import is_common
@@ -57,6 +57,7 @@ class Support:
         self._read = cache(partial(read_clause, vocabulary=reader.unit_terms))
         self._candidates: dict[int, list[Candidate]] = {}
         self._unit_keys: dict[int, Keys] = {}
+        self._nearby = cache(lambda unit, setting: self._unit_keys[unit] | setting)
 
     def quotes(self, record: Record, clause: str, before: str, question: str) -> list[Quote]:
         """A quote for each source that says the clause or a part of it. None if all match weakly.
@@ -126,7 +127,8 @@ class Support:
 
     def _of(self, unit: int) -> list[Candidate]:
         if unit not in self._candidates:
-            self._unit_keys[unit] = keys(self._reader.units["text"][unit])
+            held = frozenset().union(*(sentence.terms for sentence in self._quoter.sentences(unit)))
+            self._unit_keys[unit] = keys(self._reader.units["text"][unit], held)
             self._candidates[unit] = list(self._read_unit(unit))
         return self._candidates[unit]
 
@@ -139,13 +141,13 @@ class Support:
             _in_words(row["date"]),
         ]
         texts = {sentence: quoter.text(sentence.quote) for sentence in sentences}
-        held = {sentence: keys(text) for sentence, text in texts.items()}
-        implied: dict[Quote, Keys] = {}
+        held = {sentence: keys(text, sentence.terms) for sentence, text in texts.items()}
+        implied: dict[Sentence, Keys] = {}
         for previous, sentence in pairwise(sentences):
             if sentence.block.kind == "table" and previous.block == sentence.block:
-                implied[sentence.quote] = implied.get(previous.quote) or held[previous]
+                implied[sentence] = implied.get(previous) or held[previous]
             elif texts[previous].endswith(("?", "？")):
-                implied[sentence.quote] = held[previous]
+                implied[sentence] = held[previous]
         opening, keys_of = None, cache(keys)
         for run in quoter.runs(unit):
             if run[0] is not opening:
@@ -157,7 +159,7 @@ class Support:
                 each[-1] |= keys(quoter.text(Quote(unit, run[-1].quote.end, quote.end)))
             asserts = run[-1].block.kind != "heading" and not texts[run[-1]].endswith(("?", "？"))
             header = keys(row["table_header"] or "") if opening.block.kind == "table" else frozenset()
-            around = header or implied.get(opening.quote, frozenset())
+            around = header or implied.get(opening, frozenset())
             if opening.block.kind == "table":
                 quote, asserts = quoter.with_table(quote), bool(around) or len(run) > 1
             yield Candidate(
@@ -174,9 +176,11 @@ class Support:
         self, clause: Clause, candidate: Candidate, speakers: Keys, hints: Keys, question: str
     ) -> Match | None:
         own, setting = candidate.own, candidate.setting
-        if own.isdisjoint(clause.weights):
-            return None
-        nearby = self._unit_keys[candidate.quote.unit] | setting
+        # Most candidates end here. Each sentence of a quote must hold some of the clause.
+        for sentence in candidate.sentences:
+            if sentence.isdisjoint(clause.weights):
+                return None
+        nearby = self._nearby(candidate.quote.unit, setting)
         if speakers and speakers.isdisjoint(own | candidate.speaker if candidate.speaker else nearby):
             return None
         if candidate.speaker:
@@ -240,9 +244,10 @@ class Support:
     def _is_foreign(self, text: str, units: list[int]) -> bool:
         """Whether the answer is in another language than these units: they lack even its small words."""
         small = [word for word in words(text) if not word[0].isupper() and not word.isdigit()]
-        theirs = words(" ".join(self._reader.units["text"].gather(units[:3])).lower())
-        if len(small) < 3 or (_is_english(small) and _is_english(theirs[:200])):
+        sample = " ".join(self._reader.units["text"].gather(units[:3])).lower()
+        if len(small) < 3 or (_is_english(small) and _is_english(words(sample[:2000])[:200])):
             return False
+        theirs = words(sample)
         unknown = [
             w for w in set(small).difference(theirs) if (self._reader.unit_terms.find(terms(w)) < 0).all()
         ]

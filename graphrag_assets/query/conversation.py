@@ -7,7 +7,7 @@ from graphrag_assets.errors import UsageError
 from graphrag_assets.query.records import COUNTER, defused
 from graphrag_assets.search.periods import periods_in
 from graphrag_assets.text.sentences import sentences
-from graphrag_assets.text.terms import terms, words
+from graphrag_assets.text.terms import term, terms, words
 
 History = Sequence[Mapping[str, str]]
 _POINTS_BACK = re.compile(
@@ -22,7 +22,9 @@ _GOING_ON = frozenset(
     terms(
         "add additional again bit bullet clarify continue depth detail elaborate else example expand explain "
         "further give go information little mean more please point provide say short show some specific "
-        "summarise summarize tell thank"
+        "summarise summarize tell thank anything background deep deeper hear know like lot "
+        "possible want bitte beispiel beispiele dir einzelheiten erklär erkläre erklären erzähl erzähle "
+        "etwas genauer gib informationen mehr mir noch weitere"
     )
 )
 # An answer's notices and source labels say nothing of its subject.
@@ -85,7 +87,9 @@ def _without_periods(text: str) -> str:
 def _stands_alone(question: str) -> bool:
     subject = _without_periods(question)
     opening = {words(sentence)[0] for sentence in sentences(subject) if words(sentence)}
-    has_name = any(word[0].isupper() and word not in {"I", *opening} for word in words(subject))
+    capitalised = (word for word in words(subject) if word[0].isupper() and word not in {"I", *opening})
+    # German gives every noun a capital.
+    has_name = any(term(word) not in _GOING_ON for word in capitalised)
     own = [key for key in terms(subject) if key not in _GOING_ON]
     # With a period, it takes few words to make a whole question.
     is_full = len(own) > (3 if subject == question else 0) and question.isascii()

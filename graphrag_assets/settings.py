@@ -162,7 +162,9 @@ class Settings(BaseModel):
         None, description="A Ray cluster's `host:port`. Unset: Ray starts embedded."
     )
     workers: int | None = Field(
-        None, ge=1, description="Ray actors that make calls, on each node. Unset: by its cores."
+        None,
+        ge=1,
+        description="Ray workers on each node. Unset: one a core, and small work stays in the driver.",
     )
     previews: bool = Field(
         True, description="Put rows of tables, and the ids of changed documents, in Dagster's event log."

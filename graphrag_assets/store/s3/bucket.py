@@ -219,13 +219,15 @@ class Bucket:
         return self._quick if size < _SMALL_BYTES else self._patient
 
     def _ask(self, key: str, request: Callable[[], T]) -> T:
-        return tenacity.Retrying(
+        retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_Transient),
             stop=tenacity.stop_after_attempt(_ATTEMPTS)
             | (tenacity.stop_after_attempt(3) & tenacity.stop_after_delay(_PATIENCE_SECONDS)),
             wait=tenacity.wait_random_exponential(0.03, _LONGEST_WAIT),
             reraise=True,
-        )(self._ask_once, key, request)
+        )
+        answer: T = retrying(self._ask_once, key, request)
+        return answer
 
     def _ask_once(self, key: str, request: Callable[[], T]) -> T:
         try:

@@ -5,7 +5,7 @@ PORT ?= 3000
 DAGSTER_HOME ?= $(CURDIR)/.dagster
 BIN := $(VENV)/bin
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv)
-INSTALL := $(if $(UV),uv pip install --quiet --python $(BIN)/python,$(BIN)/python -m pip install --quiet)
+INSTALL := $(if $(UV),uv pip install --quiet --compile-bytecode --python $(BIN)/python,$(BIN)/python -m pip install --quiet)
 
 .PHONY: demo test lint ui install constraints
 

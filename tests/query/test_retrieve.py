@@ -191,7 +191,7 @@ def test_a_passage_whose_embedding_failed_is_found_by_its_words(build, server):
 
 
 def test_an_index_without_entities_answers_by_every_method(build, project, server):
-    index = build([{"id": "a", "text": "the mill grinds oats."}, {"id": "b", "text": "the choir sings."}])
+    index = build([{"id": "a", "text": "the mill grinds corn."}, {"id": "b", "text": "the choir sings."}])
     assert project.column("SELECT count(*) FROM entities") == [0]
     for asked in (index, Index.open(project.store.root, model="stand-in")):
         for method in METHODS:

@@ -27,6 +27,7 @@ _PART = re.compile(
     rf"|{_START}(?:q|quarter[ _-]|quartal )(?P<quarter>[1-4])(?:(?: ?['’]|-)(?P<short>\d\d))?(?!\d)"
     rf"|(?<![^\W_])(?P<leading>[1-4])q(?P<attached>{_YEAR}|\d\d)?(?![^\W_])"
     rf"|(?<![^\W_])(?P<ordinal>{_ORDINAL})[ _-](?:fiscal )?(?:quarter|quartals?)(?![^\W_])"
+    rf"|(?<![^\W_])(?P<final>(?:last|final) quarter)(?= of (?:fy|fiscal|{_YEAR}))"
     rf"|(?<![^\W_])(?P<half>h[12]|(?:first|second) half)(?=[ _-](?:of )?(?:fy|fiscal|{_YEAR}))"
     rf"|(?<![^\W_])(?:(?P<day>[0-3]?\d)(?:st|nd|rd|th|\.)? )?(?P<month>{'|'.join(_MONTHS)})\.?"
     rf"(?: (?P<later_day>[0-3]?\d)(?:st|nd|rd|th)?)?(?=,?[ _-](?:of )?{_YEAR}(?!\d))"
@@ -146,7 +147,7 @@ def _part(match: re.Match[str]) -> Period:
     return Period(
         match.span(),
         year=year + (0 if not 0 < year < 100 else 2000 if year < 70 else 1900),
-        quarter=number("quarter", "leading") or next(spelt, 0),
+        quarter=number("quarter", "leading") or next(spelt, 4 if match["final"] else 0),
         half=0 if not match["half"] else 1 if match["half"].lower() in ("h1", "first half") else 2,
         month=_MONTHS.get((match["month"] or "").casefold()) or number("iso_month"),
         day=number("day", "later_day", "iso_day"),

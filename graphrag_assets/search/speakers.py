@@ -61,6 +61,8 @@ class Speakers:
             if after or before or is_listed or is_subject:
                 found = sorted(names) + found
                 spans.append((before.start() if before else start, after.end() if after else end))
+            if is_subject:
+                spans[-1:] = [is_subject.span(), (start - len("hat "), end)]
         return list(dict.fromkeys(found)), spans
 
     def _mentions(self, text: str) -> list[tuple[Span, set[str]]]:

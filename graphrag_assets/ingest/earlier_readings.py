@@ -15,7 +15,7 @@ from graphrag_assets.ingest.listing import extension_of
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.ingest.source import Reading, Source
 
-_LAID_OUT = (".docx", ".pdf", ".html", ".htm")
+_LAID_OUT = (".docx", ".pdf", ".html", ".htm", ".xhtml")
 _ALIKE, _LONG_TITLE = 50, 200
 
 

@@ -10,6 +10,7 @@ import pytest
 from graphrag_assets import Index, UsageError
 from graphrag_assets.query.methods.excerpts import excerpts_of
 from graphrag_assets.search.periods import periods_asked
+from graphrag_assets.search.speakers import speakers
 from tests.project import Project
 
 QUARTERS = {"First": ("2023-05-02", 11), "Second": ("2023-08-01", 14), "Third": ("2023-11-02", 19)}
@@ -116,6 +117,7 @@ def quotes(answer):
     [
         ("TranscriptFY24Q1.docx", [(2024, 1, 0)]),
         ("in the first quarter of fiscal year 2024", [(2024, 1, 0)]),
+        ("in the last quarter of 2023", [(2023, 4, 0)]),
         ("3Q23 against Q4'22", [(2023, 3, 0), (2022, 4, 0)]),
         ("Q1 and Q2 of 2024", [(2024, 1, 0), (2024, 2, 0)]),
         ("on 5 March 2023, im zweiten Quartal 2021", [(2023, 0, 3), (2021, 2, 0)]),
@@ -174,6 +176,12 @@ def test_a_document_is_found_by_its_id(mixed):
 def test_only_the_named_speaker_is_quoted(mixed, question):
     [citation] = mixed.ask(question).citations
     assert citation.speaker == "BO" and "warehouse" in citation.quote and "ANA" not in citation.quote
+
+
+def test_the_words_that_ask_what_was_said_are_no_part_of_the_subject(mixed):
+    question = "Was hat Bo zu den Schulen gesagt?"
+    names, spans = speakers(mixed._reader).asked_for(question)
+    assert names == ["BO"] and sorted(question[start:end] for start, end in spans) == ["gesagt?", "hat Bo"]
 
 
 def test_a_speaker_who_said_nothing_on_it_is_not_given_another_speakers_words(mixed):

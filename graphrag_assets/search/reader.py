@@ -69,7 +69,7 @@ class Reader:
     def is_term(self) -> NDArray[np.bool_]:
         """For each entity, whether it is one of the local method's concepts, which are no more than words."""
         is_concept = self._table("entities", ["type"])["type"].eq_missing("concept").to_numpy()
-        return is_concept & (not self.snapshot.settings.model)
+        return np.zeros(len(is_concept), bool) if self.snapshot.settings.model else is_concept
 
     @cached_property
     def entities(self) -> pl.DataFrame:

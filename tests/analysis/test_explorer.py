@@ -15,7 +15,8 @@ WHERE = """title => {
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(known, examples):
+    """The stores come first, since none can be built while Playwright's event loop runs."""
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("No Chromium on PATH.")
     with sync_playwright() as playwright:

@@ -204,6 +204,11 @@ class Settings(BaseModel):
         """The chat model for `extraction`, `resolution`, `summary` or `report`; other roles get `model`."""
         return self.model and (getattr(self, f"{role}_model", None) or self.model)
 
+    @property
+    def chat_models(self) -> list[str]:
+        """Those that a build asks."""
+        return list(filter(None, map(self.model_for, ("extraction", "resolution", "summary", "report"))))
+
     def remembered(self) -> dict[str, Any]:
         """What a collection keeps for its next run."""
         return self.model_dump(mode="json", exclude={*_ONE_RUN, *BUDGET}) | self.budget

@@ -14,6 +14,8 @@ from graphrag_assets.tables import CLAIMS, COMMUNITY_REPORTS, DISCARDS, FAILURES
 
 _NO_BASES = SCHEMAS[BASES].to_frame
 _ID = r"\b[0-9a-f]{20}\b"
+FIRST_RELEASE = "first release"
+"""Stands for the code of whatever store format 1 holds."""
 _ASK_AGAIN = " An earlier release tried this; --retry-failed tries again."
 
 

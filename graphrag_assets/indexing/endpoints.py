@@ -12,8 +12,7 @@ class Endpoints:
     def __init__(self, collection: Collection, settings: Settings) -> None:
         self._collection = collection
         self._recorded: dict[str, list[str]] = collection.recall(_STATE) or {}
-        roles = ("extraction", "resolution", "summary", "report")
-        models = dict.fromkeys(map(settings.model_for, roles), False) | {settings.embedding_model: True}
+        models = dict.fromkeys(settings.chat_models, False) | {settings.embedding_model: True}
         self.now = {model: self._url(model, settings, embeds) for model, embeds in models.items() if model}
         """By model."""
 

@@ -10,9 +10,9 @@ from dataclasses import replace
 
 import polars as pl
 
+from graphrag_assets.context.kept import FIRST_RELEASE
 from graphrag_assets.indexing.outputs import output_of
 from graphrag_assets.indexing.stage import STAGES, Stage
-from graphrag_assets.indexing.upgrades import FIRST_RELEASE
 from graphrag_assets.ingest.documents import in_shards
 from graphrag_assets.ingest.structure.outline import placed
 from graphrag_assets.store.collection import Collection

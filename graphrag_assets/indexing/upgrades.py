@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from graphrag_assets.context.kept import Earlier
+from graphrag_assets.context.kept import FIRST_RELEASE, Earlier
 from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing import pipeline  # noqa: F401 - importing the pipeline declares its stages
 from graphrag_assets.indexing.stage import STAGES, Stage
@@ -22,7 +22,6 @@ from graphrag_assets.tables import DISCARDS, FAILURES, content_id
 
 # These choose which results are used, and change none of them.
 _SELECTING = ("overrides", "report_levels")
-FIRST_RELEASE = "first release"
 _SHOWN = ("text_units", "mentions", "entities", "relationships", "claims", "community_reports")
 
 

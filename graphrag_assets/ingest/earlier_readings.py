@@ -9,7 +9,7 @@ import polars as pl
 from rapidfuzz import fuzz
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.context.kept import Earlier
+from graphrag_assets.context.kept import FIRST_RELEASE, Earlier
 from graphrag_assets.ingest.last_table import LastTable
 from graphrag_assets.ingest.listing import extension_of
 from graphrag_assets.ingest.problems import Problem
@@ -28,7 +28,7 @@ def with_earlier_readings(source: Source, last: LastTable, context: Context) -> 
     earlier = replace(context.earlier, rows=last.rows)
     if earlier.unhashed_since:
         unchanged = _seem_unchanged(source, reading.documents, last, earlier, earlier.unhashed_since)
-        bases = now.filter(pl.col("id").is_in(unchanged)).with_columns(code=pl.lit("first release"))
+        bases = now.filter(pl.col("id").is_in(unchanged)).with_columns(code=pl.lit(FIRST_RELEASE))
         earlier = replace(earlier, bases=bases.cast(pl.String))
     kept = earlier.keep(now, "path", context.settings.retry_failed)
     # Its failures go through the reading, as those of this run do.

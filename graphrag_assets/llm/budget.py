@@ -93,8 +93,7 @@ class Prices:
         self._listed = {model: _listed(model) for model in self._models()}
 
     def _models(self) -> list[str]:
-        roles = ("extraction", "resolution", "summary", "report")
-        return list(filter(None, [*map(self._settings.model_for, roles), self._settings.embedding_model]))
+        return list(filter(None, [*self._settings.chat_models, self._settings.embedding_model]))
 
 
 def writes_cache_unasked(model: str) -> bool:

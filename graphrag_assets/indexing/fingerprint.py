@@ -14,7 +14,7 @@ _ROOT, _PACKAGE = Path(__file__).parents[1], __name__.partition(".")[0]
 _IMPORT = re.compile(r"^ *(?:from ([\w.]+) import (\([^)]*\)|.*)|import ([\w.]+))", re.MULTILINE)
 # These carry a stage's work, and have no say in its result. Settings and replies are hashed as values.
 _PLUMBING = re.compile(
-    rf"{_PACKAGE}(\.(errors|settings|(cluster|context|store)\b.*|llm\b(?!.replies.echoes).*))?$"
+    rf"{_PACKAGE}(\.(errors|(cluster|context|settings|store)\b.*|llm\b(?!.replies.echoes).*))?$"
 )
 # The libraries whose releases change results, by the name under which each is imported.
 _LIBRARIES = {

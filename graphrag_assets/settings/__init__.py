@@ -1,0 +1,20 @@
+"""The settings of a build: `fields` declares them, and `sources` finds their values."""
+
+from graphrag_assets.settings.fields import BUDGET, DEFAULT, DEFAULT_STORE, GIVEN, LAST_BUILD, Price, Settings
+from graphrag_assets.settings.files import full_path, saved_text
+from graphrag_assets.settings.sources import check_collection_name, declared_collections, resolve_settings
+
+__all__ = [
+    "BUDGET",
+    "DEFAULT",
+    "DEFAULT_STORE",
+    "GIVEN",
+    "LAST_BUILD",
+    "Price",
+    "Settings",
+    "check_collection_name",
+    "declared_collections",
+    "full_path",
+    "resolve_settings",
+    "saved_text",
+]

@@ -24,7 +24,7 @@ from graphrag_assets.llm.errors import (
 )
 from graphrag_assets.llm.limiter import CallResult, Limits
 from graphrag_assets.llm.openai.connection import Body, Response
-from graphrag_assets.llm.openai.dialect import Dialect, refusing
+from graphrag_assets.llm.openai.dialect import REASONING_ROOM, Dialect, refusing
 from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.llm.openai.lessons import lesson_of_refusal, lesson_of_reply
 from graphrag_assets.llm.request import ModelRequest, emptied
@@ -48,6 +48,9 @@ class Caller:
         self._limits = Limits(
             settings.requests_per_minute, settings.tokens_per_minute, settings.concurrency, settings.timeout
         )
+        has_quota = settings.requests_per_minute or settings.tokens_per_minute
+        self.presumes_reasoning = bool(has_quota) and not settings.budget
+        """Until its first reply. So no quota goes unused, but a budget would have to set the room aside."""
         self._name = content_id(endpoint.shown, model)
         self._told = account.dialects.setdefault(self._name, Dialect())
         if writes_cache_unasked(model):
@@ -119,10 +122,11 @@ class Caller:
     async def _wait_for_scouts(self, request: ModelRequest) -> None:
         """The first call goes ahead, so that a bad key or parameter is met once and not by all.
 
-        Only a few follow until a reply has shown whether the model needs room to reason.
+        Without room to reason, only a few follow until a reply has shown whether the model needs it.
         """
         self._calls += 1
-        if self._calls > _FIRST_CALLS and request.cap and not self.dialect.answered:
+        may_be_cut_off = request.cap and not (self.dialect.answered or self.presumes_reasoning)
+        if self._calls > _FIRST_CALLS and may_be_cut_off:
             await self._heard.wait()
         elif self._calls > 1:
             await self._scouted.wait()
@@ -250,7 +254,9 @@ class Caller:
     def _cap(self, request: ModelRequest) -> int:
         cap = request.cap
         if cap and request.room is not None:
-            cap = max(cap + max(0, self.dialect.reasoning_room - request.room), _SMALLEST_CAP)
+            presumed = self.presumes_reasoning and not self.dialect.answered
+            room = REASONING_ROOM if presumed else self.dialect.reasoning_room
+            cap = max(cap + max(0, room - request.room), _SMALLEST_CAP)
         return min(cap, self.dialect.largest_cap or cap)
 
     def _body(self, request: ModelRequest, cap: int, doubted: Dialect) -> Body:

@@ -108,7 +108,8 @@ class Client:
                 response, usage = await caller.send(request)
             except PromptTooLong:
                 # Some servers count the cap against the context, and the prompt may fit without the room.
-                if raised or not tries_left or request.room is None or not caller.dialect.reasoning_room:
+                had_room = caller.dialect.reasoning_room or caller.presumes_reasoning
+                if raised or not tries_left or request.room is None or not had_room:
                     raise
                 request = replace(request, room=None)
                 continue

@@ -56,11 +56,23 @@ def test_room_for_reasoning_is_learnt_once_for_all_tasks_and_runs(project, serve
         return Reply(server.answer(call.task, call.prompt), completion_tokens=needed + 400)
 
     server.intercept = think
-    project.write(villages(8)).ask_model(requests_per_minute=60_000)
+    project.write(villages(8)).ask_model(requests_per_minute=60_000, max_tokens=10**7)
     first = len(wasted)
     project.write(MILL).ask_model()
     assert 1 <= first <= 4 and len(wasted) == first
     assert project.rows("FROM failures") == []
+
+
+def test_under_a_quota_a_new_model_gets_room_at_once_and_loses_it_if_it_does_not_reason(server):
+    talk(*"abcdef", requests_per_minute=60_000)
+    first, *_, last = (call.body["max_tokens"] for call in server.calls)
+    assert first > 4000 and last == 512
+
+
+def test_room_that_was_only_presumed_makes_no_prompt_too_long(server):
+    said = "This model's maximum context length is 2048 tokens."
+    server.intercept = lambda call: error(400, said) if call.body["max_tokens"] > 2000 else Reply("Yes.")
+    assert talk("a", requests_per_minute=60_000)[0] == ["Yes."]
 
 
 def test_a_model_that_reasons_at_great_length_gets_its_room(server):

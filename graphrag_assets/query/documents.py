@@ -1,0 +1,62 @@
+"""Reading a document's text by range, without holding every document's text."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import polars as pl
+
+from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.search.reader import Reader
+from graphrag_assets.store.files import UNREADABLE
+
+_KEPT_TEXTS = 4
+
+
+@dataclass(frozen=True)
+class DocumentRange:
+    """`text` is the document's from `start_char` up to `end_char`. Offsets count code points."""
+
+    document_id: str
+    title: str
+    text: str
+    start_char: int
+    end_char: int
+    length: int
+    """Of the whole document."""
+
+
+class Documents:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        # A long document is read a page at a time, and is decoded once for all of them.
+        self._text = lru_cache(_KEPT_TEXTS)(lambda document_id: _stored_text(reader, document_id))
+
+    def row(self, document_id: str) -> int | None:
+        return self._rows.get(document_id)
+
+    def read(self, document_id: str, start: int, characters: int) -> DocumentRange:
+        """Up to so many characters from `start`. A range past the end is cut short, and may be empty."""
+        if (row := self.row(document_id)) is None:
+            raise UsageError(f"No document has the id {document_id!r}. A passage gives its `document_id`.")
+        text = self._text(document_id)
+        start = min(max(start, 0), len(text))
+        end = min(start + max(characters, 0), len(text))
+        title = self._reader.documents["title"][row] or ""
+        return DocumentRange(document_id, title, text[start:end], start, end, len(text))
+
+    @cached_property
+    def _rows(self) -> dict[str, int]:
+        return {key: row for row, key in enumerate(self._reader.documents["id"].to_list())}
+
+
+def _stored_text(reader: Reader, document_id: str) -> str:
+    """Only the shard that holds the document is read."""
+    snapshot = reader.snapshot
+    try:
+        rows = snapshot.stored("documents").of_documents(pl.Series([document_id])).read(["id", "text"])
+    except UNREADABLE:
+        raise GraphRAGError(
+            f"Snapshot {snapshot.id} of {snapshot.collection!r} has lost the text of {document_id!r}. "
+            "If it was pruned, ask again; otherwise run `index`."
+        ) from None
+    return str(rows.filter(id=document_id)["text"][0])

@@ -79,6 +79,7 @@ async def answer(
         warnings=[*dict.fromkeys(warnings), *context.warnings],
         coverage=context.coverage,
         context=[{"kind": kind, "id": key, "text": told} for (kind, key), told in used.items()],
+        refused=context.refused,
     )
 
 

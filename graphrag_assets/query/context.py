@@ -8,7 +8,7 @@ from graphrag_assets.llm.errors import JobFailed, PromptTooLong
 from graphrag_assets.llm.replies.echoes import is_echo
 from graphrag_assets.llm.replies.parsing import Salvageable
 from graphrag_assets.llm.task import Prose, ReplyT, Task
-from graphrag_assets.query.citations.marks import Checker
+from graphrag_assets.query.citations.marks import REFUSAL_MARK, Checker
 from graphrag_assets.query.citations.sources import Sources
 from graphrag_assets.query.loop import OnText
 from graphrag_assets.query.records import MARK_OPENING, Record, numbered, size
@@ -20,6 +20,7 @@ ANSWER = Task("answer", Prose, cap=2000)
 REDUCE = Task("reduce", Prose, cap=4000)
 NOT_FOUND = "The documents do not answer this question."
 _RETRACTED = "\n\n*(The text above was the model's reasoning. Its answer follows.)*\n\n"
+_MARK_A_REFUSAL = f"If the records hold no part of the answer, begin with the mark {REFUSAL_MARK}"
 SMALLEST_CONTEXT = 200
 Gather = Callable[[int], list[Record]]
 """Gives the records that fit a number of tokens."""
@@ -41,6 +42,7 @@ class QueryContext:
     sources: Sources
     text: str = ""
     extractive: bool = False
+    refused: bool = False
     warnings: list[str] = field(default_factory=list)
     context: list[Record] = field(default_factory=list)
     coverage: dict[str, float] | None = None
@@ -54,6 +56,11 @@ class QueryContext:
         self.text += text
         if text and self.on_text:
             self.on_text(text)
+
+    def refuse(self, text: str = NOT_FOUND) -> None:
+        """Say that the documents do not answer the question."""
+        self.refused = True
+        self.say(text)
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:
@@ -125,17 +132,23 @@ class QueryContext:
                 )
             if self.is_echo(self.text, [task.name], records):
                 self.warn("The answer repeats its prompt's example, which is not from the documents.")
-            if not self.text:
+            if checker.refused:
+                self.refuse("" if self.text else NOT_FOUND)
+            elif not self.text:
                 self.warn("The model gave no answer: its reply held nothing else.")
             elif not self.sources.citations:
                 self.warn("The answer cites no source, so nothing in the documents vouches for it.")
             return bool(self.text)
-        self.say(NOT_FOUND)
+        self.refuse()
         return True
 
     async def _write(self, task: Task[Prose], checker: Checker, records: str) -> None:
+        values = self.values | {"records": records}
+        if REFUSAL_MARK not in self.client.prompts.texts[task.name]:
+            # A user's copy of an earlier release's prompt has no other place for it.
+            values["style"] += f". {_MARK_A_REFUSAL}"
         if self.on_text:
-            async for piece in self.client.stream(task, **self.values, records=records):
+            async for piece in self.client.stream(task, **values):
                 if isinstance(piece, Retraction):
                     if self.text:
                         self.on_text(_RETRACTED)
@@ -144,4 +157,4 @@ class QueryContext:
                 else:
                     self.say(checker.feed(piece))
         else:
-            self.say(checker.feed((await self.client.ask(task, **self.values, records=records)).text))
+            self.say(checker.feed((await self.client.ask(task, **values)).text))

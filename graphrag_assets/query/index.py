@@ -11,6 +11,7 @@ from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.openai.dialect import Dialects, load_dialects
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.answering import answer
+from graphrag_assets.query.conversation import History, checked, searched_text
 from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.graph import Entity, Graph, Neighbour, Path, Report
 from graphrag_assets.query.loop import OnText, arun, run
@@ -69,16 +70,21 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index of {self._reader.snapshot.collection!r}, snapshot {self.snapshot}>"
 
-    def retrieve(self, question: str, k: int = 5, *, where: Where | None = None) -> list[Passage]:
+    def retrieve(
+        self, question: str, k: int = 5, *, where: Where | None = None, history: History | None = None
+    ) -> list[Passage]:
         """The best passages, by words, meaning and the entity graph. It calls no chat model.
 
         `where` keeps to documents whose metadata has these values; a list means any of them.
+        `history` holds the earlier turns of a conversation, as for `ask`.
         """
-        return run(partial(self._retrieve, question, k, where))
+        return run(partial(self._retrieve, question, k, where, history))
 
-    async def aretrieve(self, question: str, k: int = 5, *, where: Where | None = None) -> list[Passage]:
+    async def aretrieve(
+        self, question: str, k: int = 5, *, where: Where | None = None, history: History | None = None
+    ) -> list[Passage]:
         """`retrieve`, without blocking the event loop."""
-        return await arun(partial(self._retrieve, question, k, where))
+        return await arun(partial(self._retrieve, question, k, where, history))
 
     def ask(
         self,
@@ -123,14 +129,22 @@ class Index:
         return self._graph.report(community_id)
 
     async def _retrieve(
-        self, text: str, k: int, where: Where | None, transport: Transport, _: OnText | None
+        self,
+        text: str,
+        k: int,
+        where: Where | None,
+        history: History | None,
+        transport: Transport,
+        _: OnText | None,
     ) -> list[Passage]:
         if not isinstance(k, Integral) or k < 1:
             raise UsageError(f"k is the number of passages, and must be 1 or more, not {k!r}.")
         allowed = self._filters.units(where)
         settings = self._settings.model_copy(update={"prompts": None})
         client = Client(settings, transport=transport, dialects=self._dialects)
-        [question] = await self._embedder.read([check_question(text)], client)
+        [question] = await self._embedder.read(
+            [searched_text(check_question(text), checked(history))], client
+        )
         return [passage_of(hit, self._reader) for hit in rank(question, self._reader, k, allowed)]
 
     async def _ask(self, request: Request, transport: Transport, on_text: OnText | None) -> Answer:

@@ -71,6 +71,8 @@ class Answer:
     """For global search: `reports_read`, `reports`, and the `text_share` that those read stand for."""
     context: list[dict[str, str]] = field(repr=False)
     """The records that the answer was drawn from, each with its `kind`, `id` and `text`."""
+    refused: bool = False
+    """It says that the documents do not answer the question."""
 
     def __str__(self) -> str:
         return self.text

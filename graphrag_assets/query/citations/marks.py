@@ -18,6 +18,8 @@ _LABEL = (
 # Models stray from the form asked for: [cite: 1, 2], [^1], [1-3], 【1】, [Data: Reports (1, 2, +more)].
 _BODY = re.compile(rf"(?:[\d\s,;:，、#^()+&.–-]|and|more|cite|{_LABEL}|[RSE](?=\d))+(?:†.*)?", re.IGNORECASE)
 _OURS = re.compile(r"\s*cite", re.IGNORECASE)
+REFUSAL_MARK = "[unanswered]"
+"""A model is asked to open with this if the records do not answer, in whatever language it writes."""
 _INSIDE = r"[^\[\]【】`\n]{0,200}"
 _PIECE = re.compile(
     rf"(?P<ticks>`+)|(?P<blank>[ \t]?)(?P<twice>\[)?[\[【](?P<body>{_INSIDE})[\]】](?(twice)\])|\n"
@@ -51,12 +53,17 @@ class Checker:
         """The clauses that have lost all their marks, because no quote matches well enough."""
         self._ticks = ""
         """Those that opened the code that the text is in, where `x[0]` cites nothing."""
-        self._has_ours = False
+        self._has_ours = self._opens_with_refusal = self._has_refusal = False
         self._clause = self._before = ""
         self._marked = 0
         """Where the text after the last mark begins."""
         self._quotes: list[Quote] = []
         self._sources.clear()
+
+    @property
+    def refused(self) -> bool:
+        """A refusal mark further on, in an answer with sources, only says that a part is missing."""
+        return self._opens_with_refusal or (self._has_refusal and not self._sources.citations)
 
     def feed(self, piece: str) -> str:
         """The next part of the answer that is safe to show."""
@@ -98,6 +105,10 @@ class Checker:
         elif match[0] == "\n":
             # Only a fence runs over lines, so a stray backtick cannot switch the checks off.
             self._ticks = self._ticks if len(self._ticks) >= 3 else ""
+        elif body and f"[{body.strip().lower()}]" == REFUSAL_MARK:
+            self._has_refusal = True
+            self._opens_with_refusal |= not any(map(str.isalnum, self.text))
+            return ""
         elif _is_ours(match) or (self._may_be_bare(match) and self._is_bare_mark(match, following)):
             marks = self._marks(_cited(body))
             return (match["blank"] or match["space"] or "") + marks if marks else ""

@@ -33,7 +33,7 @@ def quote_passages(context: QueryContext, hits: Sequence[Hit]) -> None:
     selection, scope = Selection(context, hits), context.question.scope
     if scope.speakers and hits and not selection.matches:
         context.extractive = True
-        context.say(
+        context.refuse(
             f"{_names(scope.speakers)} said nothing on this in the documents."
             "\n\n*Extractive search: none of their words match enough of the question.*"
         )
@@ -102,7 +102,7 @@ def _opens(context: QueryContext, content: str, selection: Selection | None = No
     unknown = ", ".join(map(plain, unknown_words(question, reader, units)[:8]))
     missing = f" No document mentions: {unknown}." if unknown else ""
     if verdict == "no":
-        context.say(
+        context.refuse(
             f"{NOT_FOUND}{missing}\n\n*Extractive search: no passage matches enough of the question.*"
         )
         return False

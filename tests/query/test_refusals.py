@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import pytest
+
+from graphrag_assets import Index
+from tests.fake_openai import Reply
+from tests.query.answers import METHODS, QUESTION, WRITING, chats
+
+RELEASED = Path(__file__).parent / "released_prompts"
+REFUSAL = "Die Dokumente sagen dazu nichts."
+
+
+def replying(server, task, text):
+    server.intercept = lambda call: Reply(text) if call.task == task else None
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_without_a_model_every_method_says_whether_it_refused(local_index, method):
+    assert local_index.ask("Which isotopes fuel a thorium reactor?", method).refused
+    assert not local_index.ask(QUESTION, method).refused
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_models_refusal_is_known_by_a_mark_that_the_reader_never_sees(index, server, method):
+    replying(server, WRITING[method], f"[unanswered] {REFUSAL}")
+    pieces = []
+    answer = index.ask(QUESTION, method, on_text=pieces.append)
+    assert answer.refused
+    assert answer.text == "".join(pieces) == REFUSAL
+    assert not answer.warnings
+
+
+@pytest.mark.parametrize(
+    ("reply", "refused"),
+    [
+        ("[unanswered]", True),
+        ("Nothing on that. [Unanswered]", True),
+        ("[unanswered] They only tell who reached the South Pole [cite:1].", True),
+        ("A party reached the South Pole [cite:1]. The year is not given [unanswered].", False),
+        ("It was Amundsen.", False),
+    ],
+)
+def test_a_partial_or_uncited_answer_is_no_refusal(index, server, reply, refused):
+    replying(server, "answer", reply)
+    answer = index.ask(QUESTION, "basic")
+    assert answer.refused == refused
+    assert answer.text
+    assert "unanswered" not in answer.text.lower()
+
+
+def test_a_copy_of_the_released_prompts_asks_for_the_mark_too(written, server):
+    replying(server, "answer", f"[unanswered] {REFUSAL}")
+    assert Index.open(written.store.root, prompts=RELEASED).ask(QUESTION).refused
+    assert "[unanswered]" in chats(server)[-1].prompt

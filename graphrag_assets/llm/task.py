@@ -58,7 +58,7 @@ class Task(Generic[ReplyT]):
 
     @property
     def schema_text(self) -> str:
-        return json.dumps(self.schema) if self.schema else ""
+        return _schema_text(self.reply)
 
     def sized(self, input_tokens: int) -> Self:
         """With a cap in step with the input, since quotas and budgets are charged the cap."""
@@ -114,6 +114,11 @@ class Prompts:
 @cache
 def _schema(reply: type[BaseModel]) -> dict[str, Any] | None:
     return None if reply is Prose else _strict(reply.model_json_schema())
+
+
+@cache
+def _schema_text(reply: type[BaseModel]) -> str:
+    return json.dumps(schema) if (schema := _schema(reply)) else ""
 
 
 def _strict(node: dict[str, Any], definitions: Mapping[str, Any] | None = None) -> dict[str, Any]:

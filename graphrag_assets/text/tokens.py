@@ -30,12 +30,20 @@ class TokenCounter:
             return len(_PIECE.findall(text))
         return len(_encoding(self.name).encode_ordinary(text))
 
+    def fits(self, text: str, limit: int) -> bool:
+        return most_tokens(text) <= limit or self.count(text) <= limit
+
     def clip(self, text: str, limit: int) -> str:
         """The start of a text, within a number of tokens."""
         text = text[: max(limit, 0) * 16]
-        while text and (tokens := self.count(text)) > limit:
+        while text and most_tokens(text) > limit and (tokens := self.count(text)) > limit:
             text = text[: len(text) * limit // tokens]
         return text
+
+
+def most_tokens(text: str) -> int:
+    """A bound that spares counting: no token is shorter than a byte."""
+    return len(text) if text.isascii() else 4 * len(text)
 
 
 def counter_for(model: str) -> TokenCounter:

@@ -1,6 +1,6 @@
 """One description from many: the best source sentences, a plain join, or a model's summary."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 from pydantic import Field
@@ -12,6 +12,7 @@ from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.tables import content_id
+from graphrag_assets.text.tokens import TokenCounter, most_tokens
 
 _FEW, _SHORT_TOKENS = 3, 120
 
@@ -58,20 +59,16 @@ def _summarised(subjects: pl.DataFrame, mentions: pl.DataFrame, context: Context
     notes = (
         mentions.group_by("id").agg(pl.col("description").unique().sort()).join(subjects, on="id").sort("id")
     )
-    distinct = [
-        distinct_notes(listed, subject) if len(listed) > 1 else listed
-        for _, listed, subject in notes.iter_rows()
-    ]
-    notes = notes.with_columns(description=pl.Series(distinct, dtype=pl.List(pl.String)))
-    many = notes.filter(pl.col("description").list.len() > _FEW)
     budget = context.settings.context_tokens // 4
-    pending = {
-        (subject_id, subject): [context.counter.clip(note, budget // 4) for note in listed]
-        for subject_id, listed, subject in many.iter_rows()
-        if len(listed) > _SHORT_TOKENS or context.counter.count(" ".join(listed)) > _SHORT_TOKENS
-    }
-    context.diagnostics.notes["summarised"] = len(pending)
     done: dict[str, str] = {}
+    pending: dict[tuple[str, str], list[str]] = {}
+    for subject_id, told, subject in notes.filter(pl.col("description").list.len() > 1).iter_rows():
+        listed = distinct_notes(told, subject)
+        if _needs_summary(listed, context.counter):
+            pending[subject_id, subject] = [context.counter.clip(note, budget // 4) for note in listed]
+        elif len(listed) < len(told):
+            done[subject_id] = " ".join(listed)
+    context.diagnostics.notes["summarised"] = len(pending)
     while pending:
         pending = _reduce(pending, budget, context)
         done |= {key[0]: listed[0] for key, listed in pending.items() if len(listed) == 1}
@@ -83,6 +80,12 @@ def _summarised(subjects: pl.DataFrame, mentions: pl.DataFrame, context: Context
     return notes.join(summaries, on="id", how="left").select("id", description=joined)
 
 
+def _needs_summary(notes: Sequence[str], counter: TokenCounter) -> bool:
+    return len(notes) > _FEW and (
+        len(notes) > _SHORT_TOKENS or not counter.fits(" ".join(notes), _SHORT_TOKENS)
+    )
+
+
 def _reduce(
     pending: dict[tuple[str, str], list[str]], budget: int, context: Context
 ) -> dict[tuple[str, str], list[str]]:
@@ -90,10 +93,7 @@ def _reduce(
     reduced: dict[tuple[str, str], list[str]] = {key: [] for key in pending}
     jobs = []
     for key, notes in pending.items():
-        sized = [
-            (int(content_id(note), 16), context.counter.count(note) + 2, note) for note in sorted(set(notes))
-        ]
-        for group in _groups(sized, budget):
+        for group in _grouped(sorted(set(notes)), budget, context.counter):
             if len(group) == 1:
                 reduced[key] += group
             else:
@@ -111,6 +111,12 @@ def _reduce(
             context.counter.clip(note, budget // 4) if len(pending[key]) > len(group) else note
         )
     return reduced
+
+
+def _grouped(notes: list[str], budget: int, counter: TokenCounter) -> Iterable[list[str]]:
+    if sum(most_tokens(note) + 2 for note in notes) <= budget:
+        return [notes]
+    return _groups([(int(content_id(note), 16), counter.count(note) + 2, note) for note in notes], budget)
 
 
 def _groups(notes: Sequence[tuple[int, int, str]], budget: int, bit: int = 0) -> Iterator[list[str]]:

@@ -1,18 +1,19 @@
 """Questions to vectors, always by the embedder that the collection was built with."""
 
+import threading
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from graphrag_assets.embeddings.local import LocalEmbedder, load_embedder, named_embedder
-from graphrag_assets.embeddings.minilm import load_minilm
 from graphrag_assets.embeddings.model_files import find_model
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.embedder import KNOWN_TEXT, fingerprint_of, same_embedder
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.openai.connection import Vectors
+from graphrag_assets.locking import kept_on
 from graphrag_assets.query.records import COUNTER
 from graphrag_assets.search.question import Question, language_of, read_question
 from graphrag_assets.search.reader import Reader
@@ -20,6 +21,7 @@ from graphrag_assets.search.scope import read_scope
 from graphrag_assets.text.language import ENGLISH
 
 _LONGEST = 1000
+_loading = threading.Lock()
 
 
 class QuestionEmbedder:
@@ -28,7 +30,6 @@ class QuestionEmbedder:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._passage_agreed = False
-        self._local: LocalEmbedder | None = None
 
     async def read(self, texts: Sequence[str], client: Client) -> list[Question]:
         starts, width = [COUNTER.clip(text, _LONGEST) for text in texts], self._reader.vector_width
@@ -40,24 +41,29 @@ class QuestionEmbedder:
         elif client.settings.embedding_model:
             vectors = await self._from_endpoint(subjects, client)
         elif name := named_embedder(client.settings):
-            vectors = self._named(name).embed(subjects)
+            vectors = self._local(name).embed(subjects)
         elif english := [at for at, text in enumerate(starts) if language_of(text, self._reader) == ENGLISH]:
-            vectors[english] = load_minilm().embed([subjects[at] for at in english])
+            vectors[english] = self._local(None).embed([subjects[at] for at in english])
         return [read_question(*pair, self._reader) for pair in zip(starts, vectors, strict=True)]
 
-    def _named(self, name: str) -> LocalEmbedder:
-        """Its files are checked once. They may have moved since the build, but not changed."""
-        if not self._local:
-            snapshot = self._reader.snapshot
-            choices = snapshot.manifest.outputs["embeddings"].choices or {}
-            if find_model(name).digest != choices.get("local_embedder"):
-                raise UsageError(
-                    f"The files of the local_embedder {name} are not those that collection "
-                    f"{snapshot.collection!r} was embedded with. Name a copy of those, "
-                    "or run `index` to embed it with these."
-                )
-            self._local = load_embedder(name)
-        return self._local
+    def _local(self, name: str | None) -> LocalEmbedder:
+        return kept_on(self, "_loaded", lambda: self._load(name))
+
+    def _load(self, name: str | None) -> LocalEmbedder:
+        """A named one's files may have moved since the build, but not changed."""
+        snapshot = self._reader.snapshot
+        choices = snapshot.manifest.outputs["embeddings"].choices or {}
+        if name and find_model(name).digest != choices.get("local_embedder"):
+            raise UsageError(
+                f"The files of the local_embedder {name} are not those that collection "
+                f"{snapshot.collection!r} was embedded with. Name a copy of those, "
+                "or run `index` to embed it with these."
+            )
+        # Every index of a process shares it, and its first text starts the model.
+        with _loading:
+            embedder = load_embedder(name)
+            embedder.embed([KNOWN_TEXT])
+        return embedder
 
     async def _from_endpoint(self, texts: list[str], client: Client) -> Vectors:
         model, known = client.settings.embedding_model, self._known()

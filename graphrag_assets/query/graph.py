@@ -3,7 +3,6 @@
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import chain, islice
 from numbers import Integral
 
@@ -11,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from graphrag_assets.errors import UsageError
+from graphrag_assets.locking import locked_property
 from graphrag_assets.search.lists import Lists, Rows
 from graphrag_assets.search.reader import Reader
 
@@ -165,7 +165,7 @@ class Graph:
         )
         return list(dict.fromkeys(self._reader.entity_titles[names["row"][place]] for _, _, place in found))
 
-    @cached_property
+    @locked_property
     def _spellings(self) -> pl.DataFrame:
         """The best connected entities come first, and so win among equally near names."""
         entities = self._reader.entities.with_row_index("row").sort("degree", "id", descending=True)
@@ -180,7 +180,7 @@ class Graph:
             for column, rows in columns.items()
         )
 
-    @cached_property
+    @locked_property
     def _entity_at(self) -> Rows:
         """The entity at each end. Ends 2n and 2n + 1 are the source and the target of relationship n."""
         reader = self._reader
@@ -189,7 +189,7 @@ class Graph:
         ]
         return np.column_stack(sides).ravel()
 
-    @cached_property
+    @locked_property
     def _ends(self) -> Lists:
         """Each entity's ends."""
         count = len(self._entity_at)

@@ -1,31 +1,37 @@
 """The Python interface to a published index."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from numbers import Integral
 from typing import Any, Self, Unpack
 
 from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.openai.dialect import Dialects, load_dialects
+from graphrag_assets.llm.task import Prompts
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.answering import answer
 from graphrag_assets.query.conversation import History, checked, searched_text
 from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.graph import Entity, Graph, Neighbour, Path, Report
-from graphrag_assets.query.loop import OnText, arun, run
+from graphrag_assets.query.loop import ANSWERS, RETRIEVALS, OnText, arun, run
 from graphrag_assets.query.passages import passage_of
-from graphrag_assets.query.query_settings import query_settings
+from graphrag_assets.query.query_settings import for_one_question, query_settings
 from graphrag_assets.query.request import AskOptions, Request, check_question
 from graphrag_assets.query.results import Answer, Passage
 from graphrag_assets.search.filters import Filters, Where
 from graphrag_assets.search.ranking import rank
 from graphrag_assets.search.reader import Reader
-from graphrag_assets.settings import DEFAULT_STORE
+from graphrag_assets.settings import DEFAULT_STORE, Settings
 from graphrag_assets.store.history import find_snapshot
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import Store
+
+# Reading them for each retrieval would take a tenth of its time.
+_OUR_PROMPTS = Prompts()
 
 
 class Index:
@@ -38,6 +44,7 @@ class Index:
         self._embedder = QuestionEmbedder(self._reader)
         self._graph = Graph(self._reader)
         self._dialects: Dialects = {}
+        self._on_usage: Callable[[str, Usage], None] | None = None
 
     @classmethod
     def open(
@@ -46,10 +53,12 @@ class Index:
         collection: str = "default",
         *,
         snapshot: str | None = None,
+        on_usage: Callable[[str, Usage], None] | None = None,
         **settings: Any,
     ) -> Self:
         """The snapshot that is published now, or the one whose id is `snapshot`.
 
+        `on_usage` is called, in another thread, with the model and the usage of each call that is paid for.
         Other keywords are settings: `model="NAME"` asks another chat model, and `model=""` none.
         """
         opened = Store(store)
@@ -57,6 +66,7 @@ class Index:
             opened.snapshot(collection) if snapshot is None else find_snapshot(opened, collection, snapshot)
         )
         index = cls(found, **settings)
+        index._on_usage = on_usage
         # What indexing learnt of the servers. Questions can do without it.
         with suppress(GraphRAGError, OSError, ValueError):
             index._dialects = load_dialects(opened.collection(collection).recall("dialects"))
@@ -78,13 +88,13 @@ class Index:
         `where` keeps to documents whose metadata has these values; a list means any of them.
         `history` holds the earlier turns of a conversation, as for `ask`.
         """
-        return run(partial(self._retrieve, question, k, where, history))
+        return run(RETRIEVALS, partial(self._retrieve, question, k, where, history))
 
     async def aretrieve(
         self, question: str, k: int = 5, *, where: Where | None = None, history: History | None = None
     ) -> list[Passage]:
         """`retrieve`, without blocking the event loop."""
-        return await arun(partial(self._retrieve, question, k, where, history))
+        return await arun(RETRIEVALS, partial(self._retrieve, question, k, where, history))
 
     def ask(
         self,
@@ -92,14 +102,19 @@ class Index:
         method: str = "local",
         *,
         on_text: OnText | None = None,
+        model: str | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
         **options: Unpack[AskOptions],
     ) -> Answer:
         """An answer with citations, by `local`, `global`, `drift` or `basic` search.
 
         `on_text` is called with each piece of the answer's text as it is written. The options are `history`,
         `style`, `where`, `level`, `exhaustive` and `context_tokens`.
+        `model`, `max_tokens` and `max_cost` replace the index's settings for this question.
         """
-        return run(partial(self._ask, Request(question, method, **options)), on_text)
+        settings = for_one_question(self._settings, model=model, max_tokens=max_tokens, max_cost=max_cost)
+        return run(ANSWERS, partial(self._ask, Request(question, method, **options), settings), on_text)
 
     async def aask(
         self,
@@ -107,10 +122,16 @@ class Index:
         method: str = "local",
         *,
         on_text: OnText | None = None,
+        model: str | None = None,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
         **options: Unpack[AskOptions],
     ) -> Answer:
-        """`ask`, without blocking the event loop. `on_text` may be async."""
-        return await arun(partial(self._ask, Request(question, method, **options)), on_text)
+        """`ask`, without blocking the event loop. `on_text` may be async. Cancelling it stops its calls."""
+        settings = for_one_question(self._settings, model=model, max_tokens=max_tokens, max_cost=max_cost)
+        return await arun(
+            ANSWERS, partial(self._ask, Request(question, method, **options), settings), on_text
+        )
 
     def entity(self, name: str) -> Entity:
         """The entity with this id or title, in any case, or else with this alias."""
@@ -140,17 +161,20 @@ class Index:
         if not isinstance(k, Integral) or k < 1:
             raise UsageError(f"k is the number of passages, and must be 1 or more, not {k!r}.")
         allowed = self._filters.units(where)
-        settings = self._settings.model_copy(update={"prompts": None})
-        client = Client(settings, transport=transport, dialects=self._dialects)
+        client = Client(
+            self._settings, None, transport, self._on_usage, dialects=self._dialects, prompts=_OUR_PROMPTS
+        )
         [question] = await self._embedder.read(
             [searched_text(check_question(text), checked(history))], client
         )
         return [passage_of(hit, self._reader) for hit in rank(question, self._reader, k, allowed)]
 
-    async def _ask(self, request: Request, transport: Transport, on_text: OnText | None) -> Answer:
-        warnings = list(self._warnings)
+    async def _ask(
+        self, request: Request, settings: Settings, transport: Transport, on_text: OnText | None
+    ) -> Answer:
+        warnings = list(self._warnings) if settings.model else []
         client = Client(
-            self._settings, transport=transport, dialects=self._dialects, on_warning=warnings.append
+            settings, None, transport, self._on_usage, dialects=self._dialects, on_warning=warnings.append
         )
         allowed = self._filters.units(request.where)
         speakers = self._filters.speakers(request.where)

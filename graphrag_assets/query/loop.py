@@ -1,7 +1,10 @@
-"""The one event loop on which every question runs.
+"""The event loops on which questions run, each in a thread of its own.
 
-It has its own thread, so that sync calls work inside a notebook, and so that all questions of a process
-share connections and rate limits, whichever thread or loop asks them.
+So sync calls work inside a notebook, and a search method may compute for as long as it needs:
+
+- Retrievals have their own loops, and never queue behind an answer that is being worked out.
+- Answers have theirs. One that waits for a model takes up no thread.
+- One loop does nothing but talk to models, so all questions of a process share connections and rate limits.
 """
 
 import asyncio
@@ -11,24 +14,75 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from concurrent.futures import Future
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
+from graphrag_assets.llm.limiter import CallResult, Limits
+from graphrag_assets.llm.openai.connection import Body, Response
+from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.llm.transport import Transport
 
 T = TypeVar("T")
 OnText = Callable[[str], object]
 Job = Callable[[Transport, OnText | None], Coroutine[Any, Any, T]]
-_starting = threading.Lock()
-# By process, since a fork keeps no thread.
-_running: dict[int, tuple[asyncio.AbstractEventLoop, Transport]] = {}
+_CLOSING_SECONDS = 2
 
 
-def run(job: Job[T], on_text: OnText | None = None) -> T:
+class Loops:
+    """Up to `most` loops, started as they are needed. A job goes to the one that has the fewest."""
+
+    def __init__(self, name: str, most: int) -> None:
+        self._name, self._most = name, most
+        self._forget()
+        # A fork keeps no thread.
+        os.register_at_fork(after_in_child=self._forget)
+
+    @property
+    def has_started(self) -> bool:
+        return bool(self._jobs)
+
+    def submit(self, job: Coroutine[Any, Any, T]) -> Future[T]:
+        with self._lock:
+            if len(self._jobs) < self._most and all(self._jobs.values()):
+                self._jobs[self._start()] = 0
+            loop = min(self._jobs, key=self._jobs.__getitem__)
+            self._jobs[loop] += 1
+        future = asyncio.run_coroutine_threadsafe(_unless_cancelled(job), loop)
+        future.add_done_callback(lambda _: self._count_done(loop))
+        return future
+
+    def _count_done(self, loop: asyncio.AbstractEventLoop) -> None:
+        with self._lock:
+            self._jobs[loop] -= 1
+
+    def _start(self) -> asyncio.AbstractEventLoop:
+        loop = asyncio.new_event_loop()
+        threading.Thread(target=loop.run_forever, name=f"graphrag-{self._name}", daemon=True).start()
+        return loop
+
+    def _forget(self) -> None:
+        self._lock = threading.Lock()
+        self._jobs: dict[asyncio.AbstractEventLoop, int] = {}
+
+
+async def _unless_cancelled(job: Coroutine[Any, Any, T]) -> T:
+    with closing(job):
+        # A job that was cancelled while it queued ends here.
+        await asyncio.sleep(0)
+        return await job
+
+
+# Most of a retrieval holds the GIL, so more threads than this only get in each other's way.
+RETRIEVALS = Loops("retrievals", 2)
+ANSWERS = Loops("answers", 4)
+_MODEL_CALLS = Loops("model-calls", 1)
+
+
+def run(loops: Loops, job: Job[T], on_text: OnText | None = None) -> T:
     """Wait for a job. Its text reaches `on_text` in the caller's thread."""
-    loop, transport = _loop()
     pieces: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-    future = asyncio.run_coroutine_threadsafe(job(transport, on_text and pieces.put), loop)
+    future = loops.submit(job(_transport(), on_text and pieces.put))
     future.add_done_callback(lambda _: pieces.put(None))
     try:
         while (piece := pieces.get()) is not None and on_text:
@@ -36,18 +90,15 @@ def run(job: Job[T], on_text: OnText | None = None) -> T:
         return future.result()
     finally:
         future.cancel()
+        # An error's traceback holds this frame, and the future holds the error.
+        del future
 
 
-async def arun(job: Job[T], on_text: OnText | None = None) -> T:
+async def arun(loops: Loops, job: Job[T], on_text: OnText | None = None) -> T:
     """Await a job. Its text reaches `on_text`, which may be async, in the caller's loop."""
-    loop, transport = _loop()
-    caller = asyncio.get_running_loop()
     pieces: asyncio.Queue[str | None] = asyncio.Queue()
-
-    def put(piece: str) -> None:
-        caller.call_soon_threadsafe(pieces.put_nowait, piece)
-
-    future = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(job(transport, on_text and put), loop))
+    submitted = loops.submit(job(_transport(), on_text and _in_this_loop(pieces.put_nowait)))
+    future = asyncio.wrap_future(submitted)
     future.add_done_callback(lambda _: pieces.put_nowait(None))
     try:
         while (piece := await pieces.get()) is not None and on_text:
@@ -56,20 +107,62 @@ async def arun(job: Job[T], on_text: OnText | None = None) -> T:
         return await future
     finally:
         future.cancel()
+        submitted.cancel()
+        del future, submitted
 
 
-def _loop() -> tuple[asyncio.AbstractEventLoop, Transport]:
-    with _starting:
-        if os.getpid() not in _running:
-            loop = asyncio.new_event_loop()
-            threading.Thread(target=loop.run_forever, name="graphrag-questions", daemon=True).start()
-            _running[os.getpid()] = loop, Transport()
-        return _running[os.getpid()]
+class _SharedTransport(Transport):
+    """Called from any loop, it does its work on the loop for model calls."""
+
+    async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
+        acquire, handed = super().acquire, Future[str]()
+
+        async def hand_over() -> None:
+            permit = await acquire(quota, tokens, limits)
+            if handed.set_running_or_notify_cancel():
+                handed.set_result(permit)
+            else:
+                await self.release(quota, permit, CallResult("failed"))
+
+        waiting = _MODEL_CALLS.submit(hand_over())
+        try:
+            await asyncio.wrap_future(waiting)
+        except asyncio.CancelledError:
+            # The permit may be on its way, and one that is lost blocks a call until it lapses.
+            if not handed.cancel():
+                await self.release(quota, handed.result(), CallResult("failed"))
+            raise
+        return handed.result()
+
+    async def release(self, quota: str, permit: str, outcome: CallResult) -> None:
+        _MODEL_CALLS.submit(super().release(quota, permit, outcome))
+
+    async def post(
+        self, endpoint: Endpoint, body: Body, seconds: float, on_text: Callable[[str], None] | None
+    ) -> Response:
+        posting = super().post(endpoint, body, seconds, on_text and _in_this_loop(on_text))
+        return await asyncio.wrap_future(_MODEL_CALLS.submit(posting))
+
+
+def _in_this_loop(call: Callable[[str], None]) -> Callable[[str], None]:
+    """The same call, for other threads to make."""
+    loop = asyncio.get_running_loop()
+
+    def forwarded(text: str) -> None:
+        loop.call_soon_threadsafe(call, text)
+
+    return forwarded
+
+
+_transports: dict[int, Transport] = {}
+
+
+def _transport() -> Transport:
+    return _transports.setdefault(os.getpid(), _SharedTransport())
 
 
 @atexit.register
 def _close() -> None:
-    if running := _running.get(os.getpid()):
-        loop, transport = running
+    if _MODEL_CALLS.has_started:
         with suppress(TimeoutError):
-            asyncio.run_coroutine_threadsafe(transport.close(), loop).result(2)
+            _MODEL_CALLS.submit(_transport().close()).result(_CLOSING_SECONDS)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from graphrag_assets.embeddings.local import named_embedder
 from graphrag_assets.embeddings.minilm import MINILM
 from graphrag_assets.errors import UsageError
@@ -15,13 +17,13 @@ _NEUTRAL = {"claims": False, "chunk_overlap": 0}
 
 
 def query_settings(snapshot: Snapshot, given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
-    """The settings, and warnings for every answer."""
+    """The settings, and warnings for every answer that a model writes."""
     # A build's budget is no question's.
     last = {name: value for name, value in snapshot.manifest.settings.items() if name not in BUDGET}
     warnings = []
     gone = last.pop("prompts") if last.get("prompts") and not Path(last["prompts"]).is_dir() else None
     settings = resolve_settings(snapshot.collection, {**given, **_NEUTRAL}, last)
-    if gone and settings.model and not settings.prompts:
+    if gone and not settings.prompts:
         warnings.append(f"The collection's prompts folder {gone} is gone, so the built-in prompts were used.")
     built = last.get("embedding_model")
     if (settings.embedding_model or MINILM) != (built or MINILM):
@@ -40,3 +42,14 @@ def query_settings(snapshot: Snapshot, given: Mapping[str, Any]) -> tuple[Settin
             "(the keyword, GRAPHRAG_LOCAL_EMBEDDER or graphrag.toml), or run `index` with the new one."
         )
     return settings, warnings
+
+
+def for_one_question(settings: Settings, **given: object) -> Settings:
+    """With the question's own model and budget. None keeps the index's, and "" unsets it."""
+    own = {name: None if value == "" else value for name, value in given.items() if value is not None}
+    try:
+        checked = Settings.model_validate(own)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise UsageError(f"{problem['loc'][0]} = {problem['input']!r}: {problem['msg']}.") from None
+    return settings.model_copy(update={name: getattr(checked, name) for name in own})

@@ -3,12 +3,11 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from graphrag_assets.cli.output import console, print_json, printable, say, usage_line, warn
 from graphrag_assets.query.citations.markdown import has_layout
-from graphrag_assets.query.results import Answer, source_line
+from graphrag_assets.query.results import Answer, answer_json, source_line
 from graphrag_assets.text.sentences import one_line
 
 if TYPE_CHECKING:
@@ -82,10 +81,7 @@ def print_sources(answer: Answer, with_context: bool) -> None:
 
 
 def print_answer_json(answer: Answer, with_context: bool) -> None:
-    fields = asdict(answer)
-    if not with_context:
-        del fields["context"]
-    print_json({"answer": fields.pop("text"), **fields})
+    print_json(answer_json(answer, with_context))
     _print_notes(answer)
 
 

@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import Any, Self, Unpack
 
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.llm.budget import Usage
+from graphrag_assets.llm.budget import Budget, Usage
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.openai.dialect import Dialects, load_dialects
 from graphrag_assets.llm.task import Prompts
@@ -149,6 +149,10 @@ class Index:
         """A community's report. An entity lists its `community_ids`."""
         return self._graph.report(community_id)
 
+    def _budget(self, settings: Settings) -> Budget:
+        """Of one question. The server's also counts towards its daily one."""
+        return Budget(settings.max_tokens, settings.max_cost)
+
     async def _retrieve(
         self,
         text: str,
@@ -162,7 +166,13 @@ class Index:
             raise UsageError(f"k is the number of passages, and must be 1 or more, not {k!r}.")
         allowed = self._filters.units(where)
         client = Client(
-            self._settings, None, transport, self._on_usage, dialects=self._dialects, prompts=_OUR_PROMPTS
+            self._settings,
+            None,
+            transport,
+            self._on_usage,
+            dialects=self._dialects,
+            prompts=_OUR_PROMPTS,
+            budget=self._budget(self._settings),
         )
         [question] = await self._embedder.read(
             [searched_text(check_question(text), checked(history))], client
@@ -174,7 +184,13 @@ class Index:
     ) -> Answer:
         warnings = list(self._warnings) if settings.model else []
         client = Client(
-            settings, None, transport, self._on_usage, dialects=self._dialects, on_warning=warnings.append
+            settings,
+            None,
+            transport,
+            self._on_usage,
+            dialects=self._dialects,
+            on_warning=warnings.append,
+            budget=self._budget(settings),
         )
         allowed = self._filters.units(request.where)
         speakers = self._filters.speakers(request.where)

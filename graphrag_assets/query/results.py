@@ -1,6 +1,6 @@
 """What a question gives back."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from graphrag_assets.llm.budget import Usage
@@ -76,3 +76,11 @@ class Answer:
 
     def __str__(self) -> str:
         return self.text
+
+
+def answer_json(answer: Answer, with_context: bool) -> dict[str, Any]:
+    """As `query --json` and the server give it."""
+    fields = asdict(answer)
+    if not with_context:
+        del fields["context"]
+    return {"answer": fields.pop("text"), **fields}

@@ -1,0 +1,65 @@
+"""Errors as a caller is told them: with a status, in the request's terms, with nothing of this machine."""
+
+import logging
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from graphrag_assets.errors import BudgetReached, GraphRAGError, StoreDamaged, UsageError
+from graphrag_assets.query.request import AskOptions
+
+log = logging.getLogger("graphrag_assets.server")
+SEE_LOG = "The server's log has the cause."
+_FIELDS = {"method", "max_tokens", "max_cost", *AskOptions.__annotations__}
+_FLAG = re.compile(r"(?<![^\s(`])--([a-z][a-z-]*)")
+_PLACE = re.compile(r"(?:\b[a-z][a-z0-9]{1,9}://|(?<![^\s(`])/[^\s/]+/)\S*(?<![.,:;)`])")
+
+
+class ApiError(GraphRAGError):
+    """Its message is safe to send."""
+
+    def __init__(
+        self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status, self.code, self.headers = status, code, dict(headers or {})
+
+    @property
+    def body(self) -> dict[str, Any]:
+        """OpenAI's shape, on every route."""
+        kind = "invalid_request_error" if self.status < 500 else "server_error"
+        return {"error": {"message": str(self), "type": kind, "code": self.code}}
+
+
+def api_error(error: Exception) -> ApiError:
+    """What is not the caller's fault goes to the log, since it may name files, endpoints and accounts."""
+    if isinstance(error, ApiError):
+        return error
+    if isinstance(error, UsageError):
+        return ApiError(400, "invalid_request", for_caller(str(error)))
+    if isinstance(error, BudgetReached):
+        return ApiError(
+            400,
+            "question_budget_reached",
+            "The next model call could pass this question's budget. Lower `context_tokens`, or choose a "
+            "cheaper `method`.",
+        )
+    if not isinstance(error, GraphRAGError):
+        log.error("A request failed.", exc_info=error)
+        return ApiError(500, "internal_error", f"The server failed. {SEE_LOG}")
+    log.error("%s", error)
+    if isinstance(error, StoreDamaged):
+        return ApiError(503, "collection_unavailable", f"The collection cannot be read. {SEE_LOG}")
+    return ApiError(502, "model_failed", f"A call to the model failed. {SEE_LOG}")
+
+
+def for_caller(message: str) -> str:
+    """Flags become the request's fields, and paths and URLs are left out."""
+
+    def reword(flag: re.Match[str]) -> str:
+        name = flag[1].replace("-", "_")
+        if name == "model":
+            return "--model when starting the server"
+        return f"`{name}`" if name in _FIELDS else flag[0]
+
+    return _PLACE.sub("[hidden]", _FLAG.sub(reword, message))

@@ -1,0 +1,116 @@
+"""What every request passes before it reaches a route: Host, Origin, token and the size of its body."""
+
+import asyncio
+import time
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from graphrag_assets.server.access import Access, Policy
+from graphrag_assets.server.errors import ApiError, api_error, log
+from graphrag_assets.server.limits import MAX_BODY_BYTES
+from graphrag_assets.server.responses import error_response
+
+# A browser cannot send a token for a page. These hold nothing of any index.
+_PUBLIC, _PUBLIC_FOLDER = ("/", "/healthz", "/docs", "/openapi.json", "/favicon.ico"), "/static/"
+_BODY_SECONDS = 30
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
+        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Reporter:
+    """Adds the security headers, and logs a line for each request."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started, status = time.monotonic(), "hung up"
+
+        async def sending(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status, headers = message["status"], MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        try:
+            return await self._app(scope, receive, sending)
+        finally:
+            if scope["path"] != "/healthz":
+                # The query may hold a question, or a token that was put in the wrong place.
+                path = scope["raw_path"].decode("latin-1")[:200]
+                log.info(
+                    "%s %s %s %.0f ms", scope["method"], path, status, 1000 * (time.monotonic() - started)
+                )
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, policy: Policy) -> None:
+        self._app, self._policy = app, policy
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request, started = Request(scope, receive), False
+
+        async def sending(message: Message) -> None:
+            nonlocal started
+            started = True
+            await send(message)
+
+        try:
+            request.state.access = self._admit(request.headers, scope["path"])
+            body = [{"type": "http.request", "body": await _body_of(request), "more_body": False}]
+
+            async def replay() -> Message:
+                return body.pop() if body else await receive()
+
+            await self._app(scope, replay, sending)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            if started:
+                raise
+            await error_response(api_error(error))(scope, receive, send)
+
+    def _admit(self, headers: Headers, path: str) -> Access:
+        host = headers.get("host", "")
+        self._policy.check_host(host)
+        if "origin" in headers:
+            self._policy.check_origin(headers["origin"], host)
+        if path in _PUBLIC or path.startswith(_PUBLIC_FOLDER):
+            return Access(frozenset())
+        return self._policy.access(headers.get("authorization", ""))
+
+
+async def _body_of(request: Request) -> bytes:
+    """Counted as it comes, since a chunked body states no length."""
+    too_large = ApiError(
+        413, "body_too_large", f"A request's body can have {MAX_BODY_BYTES:,} bytes at most."
+    )
+    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise too_large
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_SECONDS):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY_BYTES:
+                    raise too_large
+    except TimeoutError:
+        raise ApiError(408, "body_too_slow", f"The body did not arrive within {_BODY_SECONDS} s.") from None
+    return bytes(body)

@@ -1,0 +1,106 @@
+"""The open index of each collection, kept in step with the store by threads of its own."""
+
+import gc
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.server.errors import log
+from graphrag_assets.server.served import ServedIndex
+from graphrag_assets.store.store import Store
+
+POLL_SECONDS = 1.0
+_LONGEST_RETRY_SECONDS = 30
+_OPENING_AT_ONCE = 4
+
+
+@dataclass
+class Entry:
+    published: str
+    """The snapshot that the store named last."""
+    index: ServedIndex | None = None
+    """A request takes this once, and so finishes on one snapshot."""
+    opening: bool = False
+    failures: int = 0
+    retry_at: float = 0
+    tried: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def is_current(self) -> bool:
+        return bool(self.index and self.index.snapshot == self.published)
+
+
+class Registry:
+    """Its threads are daemons, so that a store that does not answer cannot keep the process from ending."""
+
+    def __init__(self, store: Store, open_index: Callable[[str], ServedIndex], only: Sequence[str]) -> None:
+        self.entries: dict[str, Entry] = {}
+        self._store, self._open_index, self._only = store, open_index, only
+        self._stopped = threading.Event()
+        self._openers = threading.Semaphore(_OPENING_AT_ONCE)
+        self._retired = False
+
+    def start(self) -> None:
+        """Returns once every collection has been opened, or has failed to."""
+        self._poll()
+        for entry in self.entries.values():
+            entry.tried.wait()
+        threading.Thread(target=self._watch, name="graphrag-watch", daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _watch(self) -> None:
+        reachable = True
+        while not self._stopped.wait(POLL_SECONDS):
+            try:
+                self._poll()
+            except Exception as error:
+                if reachable:
+                    log.warning("The store cannot be read, so the open snapshots stay in use: %s", error)
+                reachable = False
+            else:
+                if not reachable:
+                    log.info("The store can be read again.")
+                reachable = True
+            if self._retired:
+                # An index is a few objects that hold much memory, which the collector does not see.
+                self._retired = False
+                gc.collect()
+
+    def _poll(self) -> None:
+        entries = {}
+        for name, history in sorted(self._store.histories().items()):
+            if self._only and name not in self._only:
+                continue
+            entry = entries[name] = self.entries.get(name) or Entry(history.current)
+            if entry.published != history.current:
+                entry.published, entry.failures, entry.retry_at = history.current, 0, 0
+            if not (entry.is_current or entry.opening) and time.monotonic() >= entry.retry_at:
+                entry.opening = True
+                threading.Thread(target=self._open, args=(name, entry), daemon=True).start()
+        for name in self.entries.keys() - entries.keys():
+            log.info("Collection %r is gone from the store.", name)
+            self._retired = True
+        self.entries = entries
+
+    def _open(self, name: str, entry: Entry) -> None:
+        try:
+            with self._openers:
+                index = self._open_index(name)
+        except Exception as error:
+            if not entry.failures:
+                kept = f", so snapshot {entry.index.snapshot} stays in use" if entry.index else ""
+                expected = isinstance(error, GraphRAGError | OSError)
+                log.error("Collection %r cannot be opened%s: %s", name, kept, error, exc_info=not expected)
+            entry.retry_at = time.monotonic() + min(POLL_SECONDS * entry.failures, _LONGEST_RETRY_SECONDS)
+            entry.failures += 1
+        else:
+            earlier, entry.index, entry.failures = entry.index, index, 0
+            self._retired |= earlier is not None
+            log.info("Collection %r is at snapshot %s.", name, index.snapshot)
+        finally:
+            entry.opening = False
+            entry.tried.set()

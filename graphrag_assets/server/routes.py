@@ -1,0 +1,76 @@
+"""The server's own routes: list the collections, retrieve and query."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from graphrag_assets.query.results import Answer, answer_json
+from graphrag_assets.server.dependencies import CallerAccess, NamedIndex, TheService
+from graphrag_assets.server.errors import ApiError
+from graphrag_assets.server.registry import Entry
+from graphrag_assets.server.responses import AnswerStream, event, json_response, while_connected
+from graphrag_assets.server.schemas import (
+    Answered,
+    Collections,
+    CollectionState,
+    QueryRequest,
+    Retrieved,
+    RetrieveRequest,
+)
+
+router = APIRouter(prefix="/v1/collections", tags=["Questions"])
+STREAMED: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
+
+
+@router.get("")
+async def collections(service: TheService, access: CallerAccess) -> Collections:
+    """The collections that the token may read."""
+    entries = service.registry.entries.items()
+    return Collections(collections=[_state(name, entry) for name, entry in entries if access.allows(name)])
+
+
+@router.post("/{collection}/retrieve", response_model=Retrieved)
+async def retrieve(
+    body: RetrieveRequest, index: NamedIndex, service: TheService, request: Request
+) -> Response:
+    """The best passages, by words, meaning and the entity graph."""
+    finding = service.retrieve(index, **body.model_dump(exclude_none=True))
+    passages = await while_connected(request.receive, finding)
+    return json_response({"snapshot": index.snapshot, "passages": passages})
+
+
+@router.post("/{collection}/query", response_model=Answered, responses=STREAMED)
+async def query(body: QueryRequest, index: NamedIndex, service: TheService, request: Request) -> Response:
+    """An answer with citations."""
+    ask = partial(service.ask, index, **body.model_dump(exclude_none=True, exclude={"stream", "context"}))
+    events = _QueryEvents(index.snapshot, body.context)
+    if body.stream:
+        return AnswerStream(lambda on_text: ask(on_text=on_text), events)
+    return json_response(events.whole(await while_connected(request.receive, ask())))
+
+
+@dataclass(frozen=True)
+class _QueryEvents:
+    snapshot: str
+    with_context: bool
+
+    def whole(self, answer: Answer) -> dict[str, Any]:
+        return answer_json(answer, self.with_context) | {"snapshot": self.snapshot}
+
+    def text(self, piece: str) -> bytes:
+        return event({"text": piece}, "text")
+
+    def answer(self, answer: Answer) -> bytes:
+        return event(self.whole(answer), "answer")
+
+    def error(self, error: ApiError) -> bytes:
+        return event(error.body, "error")
+
+
+def _state(name: str, entry: Entry) -> CollectionState:
+    if index := entry.index:
+        stale = entry.failures and not entry.is_current
+        return CollectionState(name=name, snapshot=index.snapshot, status="stale" if stale else "ready")
+    return CollectionState(name=name, snapshot=None, status="unavailable" if entry.failures else "opening")

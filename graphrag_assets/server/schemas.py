@@ -1,0 +1,109 @@
+"""The bodies of the server's own routes, which are also its OpenAPI description."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.query.request import METHODS
+from graphrag_assets.query.results import Citation, Passage
+from graphrag_assets.server import limits
+
+
+def _encodable(value: object) -> object:
+    """A front end that cuts text inside an emoji sends half of a surrogate pair."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+Text = Annotated[str, BeforeValidator(_encodable)]
+Question = Annotated[
+    str,
+    Field(min_length=1, max_length=limits.MAX_QUESTION_CHARACTERS, examples=["What are the main themes?"]),
+    BeforeValidator(_encodable),
+]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Turn(BaseModel):
+    role: Annotated[Text, Field(max_length=40, examples=["user"])]
+    content: Text
+
+
+class Search(Body):
+    """Options that are left out or null get the defaults of `Index`."""
+
+    question: Question
+    where: dict[str, Any] | None = Field(
+        None,
+        description="Only passages that match. A field takes a value, a list, or `$gt`, `$gte`, `$lt`, "
+        "`$lte`, `$ne` and `$in`.",
+        examples=[{"date": {"$gte": "2024-01-01"}}],
+    )
+    history: list[Turn] | None = Field(
+        None, max_length=limits.MAX_HISTORY_TURNS, description="The earlier turns, oldest first."
+    )
+
+
+class RetrieveRequest(Search):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"question": "Who built the mill?", "k": 5}]})
+    k: int = Field(5, ge=1, le=limits.MAX_K, description="The number of passages.")
+
+
+class QueryRequest(Search):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"question": "Who built the mill?"}]})
+    method: Text = Field("local", max_length=40, json_schema_extra={"enum": list(METHODS)})
+    stream: bool = Field(False, description="Send server-sent events: `text`, then `answer` or `error`.")
+    context: bool = Field(False, description="Also give the records that were used.")
+    style: Text | None = Field(None, max_length=2000, description="The answer's length and form.")
+    level: int | None = Field(None, ge=0, le=100, description="Global: read this level's reports.")
+    exhaustive: bool | None = Field(None, description="Global: read every report of a level.")
+    context_tokens: int | None = Field(
+        None, ge=500, le=limits.MAX_CONTEXT_TOKENS, description="Most context in one call."
+    )
+    model: Text | None = Field(None, description='`""` calls no model. The server chooses any other.')
+    max_tokens: int | None = Field(None, ge=0, description="Lowers the server's budget for this question.")
+    max_cost: float | None = Field(None, ge=0, description="The same, in US dollars.")
+
+
+class Retrieved(BaseModel):
+    snapshot: str
+    passages: list[Passage]
+
+
+class Answered(BaseModel):
+    """What `query --json` gives, and the snapshot that answered."""
+
+    model_config = ConfigDict(extra="allow")
+    answer: str = Field(description="Markdown, in which `[1]` stands for the citation of that number.")
+    citations: list[Citation]
+    method: str
+    extractive: bool = Field(description="It is quoted from the index, and no model wrote it.")
+    usage: Usage
+    warnings: list[str]
+    coverage: dict[str, float] | None
+    snapshot: str
+
+
+class CollectionState(BaseModel):
+    name: str
+    snapshot: str | None = Field(description="The one that answers now.")
+    status: Literal["ready", "opening", "stale", "unavailable"] = Field(
+        description="`stale`: the published snapshot cannot be opened, so an earlier one answers."
+    )
+
+
+class Collections(BaseModel):
+    collections: list[CollectionState]
+
+
+class Problem(BaseModel):
+    message: str
+    type: str
+    code: str
+
+
+class Error(BaseModel):
+    error: Problem

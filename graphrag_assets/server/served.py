@@ -1,0 +1,91 @@
+"""An `Index` as the server holds it: read in advance, and spending within the server's budgets."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from graphrag_assets.errors import UsageError
+from graphrag_assets.llm.budget import Budget, Prices
+from graphrag_assets.llm.openai.endpoint import endpoint_for
+from graphrag_assets.llm.task import Prompts
+from graphrag_assets.query.index import Index
+from graphrag_assets.search.question import read_question
+from graphrag_assets.search.ranking import rank
+from graphrag_assets.search.reader import Reader
+from graphrag_assets.server.budget import DailyBudget, QuestionBudget
+from graphrag_assets.server.errors import SEE_LOG, ApiError, log
+from graphrag_assets.server.limits import Limits
+from graphrag_assets.settings import Settings
+
+_READ_IN_ADVANCE = (
+    *("documents", "units", "entities", "relationships", "claims", "reports"),
+    *("unit_vectors", "entity_vectors", "report_vectors", "report_terms"),
+)
+
+
+class ServedIndex(Index):
+    @property
+    def collection(self) -> str:
+        return self._reader.snapshot.collection
+
+    @property
+    def reader(self) -> Reader:
+        return self._reader
+
+    @property
+    def model(self) -> str | None:
+        return self._settings.model
+
+    def prepare(self, limits: Limits, daily: DailyBudget) -> None:
+        """Do what the first question would have to, but call no endpoint. Damage shows here too."""
+        settings, reader = self._settings, self._reader
+        self._daily = daily
+        self._most_tokens = limits.question_tokens if settings.max_tokens is None else settings.max_tokens
+        self._can_embed = not settings.embedding_model or self._is_set_up(limits, embeddings=True)
+        self._can_chat = not settings.model or self._is_set_up(limits, embeddings=False)
+        for name in _READ_IN_ADVANCE:
+            getattr(reader, name)
+        text = f"What is the latest on {reader.entity_titles.first()}?"
+        if settings.embedding_model:
+            rank(read_question(text, np.zeros(reader.vector_width, np.float32), reader), reader, 5, None)
+        else:
+            self.retrieve(text)
+
+    def check(self, options: Mapping[str, Any], chat: bool) -> None:
+        """A caller may do without the model and lower the budget, and no more."""
+        if options.get("model") not in (None, "", self.model):
+            raise ApiError(403, "model_not_allowed", 'The server chooses the model. `model` can only be "".')
+        for name, most in (("max_tokens", self._most_tokens), ("max_cost", self._settings.max_cost)):
+            if most is not None and (options.get(name) or 0) > most:
+                raise ApiError(
+                    403, "budget_not_allowed", f"`{name}` can lower this server's {most:,}, but not raise it."
+                )
+        if not self._can_embed or (chat and options.get("model") != "" and not self._can_chat):
+            raise ApiError(
+                503, "model_unavailable", f"The server is not set up for this collection's model. {SEE_LOG}"
+            )
+
+    def _budget(self, settings: Settings) -> Budget:
+        tokens = self._most_tokens if settings.max_tokens is None else settings.max_tokens
+        return QuestionBudget(tokens, settings.max_cost, self._daily)
+
+    def _is_set_up(self, limits: Limits, embeddings: bool) -> bool:
+        """Found during a question, these errors would look like the caller's."""
+        settings = self._settings
+        model = (settings.embedding_model if embeddings else settings.model) or ""
+        try:
+            endpoint_for(settings, embeddings)
+            if not embeddings:
+                Prompts(settings.prompts)
+            if not embeddings and settings.max_cost is not None:
+                Prices(settings).require_all()
+            if Prices(settings).usage(model, 1, 1).cost is None and limits.daily_cost is not None:
+                raise UsageError(
+                    f'--daily-cost needs its price. Add prices."{model}" to graphrag.toml, or use '
+                    "--daily-tokens alone."
+                )
+        except UsageError as error:
+            log.warning("Collection %r cannot use %s: %s", self.collection, model, error)
+            return False
+        return True

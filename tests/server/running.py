@@ -1,0 +1,68 @@
+"""A real server on a free loopback port, in a thread of the test's process."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import httpx
+
+from graphrag_assets.server.access import Policy
+from graphrag_assets.server.app import create_app
+from graphrag_assets.server.listening import http_server, listen, url_of
+from graphrag_assets.server.service import Service
+
+
+@dataclass
+class Running:
+    url: str
+    http: httpx.Client
+    """It sends no token."""
+    service: Service
+
+    def retrieve(self, question, collection="default", headers=None, **fields):
+        body = {"question": question, **fields}
+        return self.http.post(f"/v1/collections/{collection}/retrieve", json=body, headers=headers)
+
+    def query(self, question, collection="default", headers=None, **fields):
+        body = {"question": question, **fields}
+        return self.http.post(f"/v1/collections/{collection}/query", json=body, headers=headers)
+
+
+@contextmanager
+def serving(store, policy=None, limits=None, **settings):
+    service = Service(store, limits, settings)
+    service.start()
+    server = http_server(create_app(service, policy or Policy()))
+    server.config.timeout_graceful_shutdown = 1
+    with listen("127.0.0.1", 0) as listener:
+        url = url_of(listener)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            until(lambda: server.started)
+            with httpx.Client(base_url=url, timeout=60, trust_env=False, verify=False) as http:
+                yield Running(url, http, service)
+        finally:
+            server.should_exit = True
+            thread.join()
+            service.stop()
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "It never came true."
+        time.sleep(0.02)
+    return found
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+def events(response):
+    """The name and data of each server-sent event."""
+    blocks = [block.splitlines() for block in response.text.split("\n\n") if block.startswith("event: ")]
+    return [(name.removeprefix("event: "), json.loads(data.removeprefix("data: "))) for name, data in blocks]

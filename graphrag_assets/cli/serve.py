@@ -2,6 +2,7 @@
 
 import logging
 import os
+import sys
 from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
@@ -89,6 +90,8 @@ def require_extra(command: str) -> None:
         raise UsageError(f"`{command}` needs the extra `serve`. Install graphrag-assets[serve].")
     # Requests run side by side already, and a pool of threads in each would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # NumPy gives up the GIL hundreds of times in a retrieval, and would wait 5 ms each time for it.
+    sys.setswitchinterval(0.0005)
 
 
 def question_settings(

@@ -10,7 +10,7 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from graphrag_assets.server import reference, routes
+from graphrag_assets.server import chat, reference, routes
 from graphrag_assets.server.access import Policy
 from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.guard import Guard, Reporter
@@ -40,6 +40,7 @@ def create_app(service: Service, policy: Policy) -> FastAPI:
     # This only describes the token. The guard checks it, for every route that is not listed as public.
     api = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))], responses=_ERRORS)
     api.include_router(routes.router)
+    api.include_router(chat.router)
     app.include_router(api)
     app.get("/healthz", tags=["Health"])(health)
     reference.add_to(app)

@@ -12,7 +12,11 @@ log = logging.getLogger("graphrag_assets.server")
 SEE_LOG = "The server's log has the cause."
 _FIELDS = {"method", "max_tokens", "max_cost", *AskOptions.__annotations__}
 _FLAG = re.compile(r"(?<![^\s(`])--([a-z][a-z-]*)")
-_PLACE = re.compile(r"(?:\b[a-z][a-z0-9]{1,9}://|(?<![^\s(`])/[^\s/]+/)\S*(?<![.,:;)`])")
+# A URL, an absolute path, or a host with its port.
+_PLACE = re.compile(
+    r"(?:\b[a-z][a-z0-9]{1,9}://|(?<![^\s(`'\"])/[^\s/]+/)\S*(?<![.,:;)`'\"])"
+    r"|(?<!\S)(?:\d+\.\d|[a-z])[\w.-]*:\d{2,5}\b"
+)
 
 
 class ApiError(GraphRAGError):

@@ -4,9 +4,11 @@ import gc
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.server.errors import log
 from graphrag_assets.server.served import ServedIndex
 from graphrag_assets.store.store import Store
@@ -14,6 +16,7 @@ from graphrag_assets.store.store import Store
 POLL_SECONDS = 1.0
 _LONGEST_RETRY_SECONDS = 30
 _OPENING_AT_ONCE = 4
+_POLLS_FOR_A_SWEEP = 30
 
 
 @dataclass
@@ -53,10 +56,14 @@ class Registry:
         self._stopped.set()
 
     def _watch(self) -> None:
-        reachable = True
+        reachable, polls = True, count(1)
         while not self._stopped.wait(POLL_SECONDS):
             try:
                 self._poll()
+                if next(polls) % _POLLS_FOR_A_SWEEP == 0:
+                    # For a store on S3, this erases the copies of what was pruned or dropped.
+                    with suppress(UsageError):
+                        self._store.require()
             except Exception as error:
                 if reachable:
                     log.warning("The store cannot be read, so the open snapshots stay in use: %s", error)

@@ -14,6 +14,8 @@ from graphrag_assets.query.results import Answer
 from graphrag_assets.server.errors import ApiError, api_error
 
 T = TypeVar("T")
+STREAMED: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
+"""For the OpenAPI description of a route that can also stream."""
 _STATUS_SECONDS = 2
 """A stream's status waits so long for the first text, so that a refusal can still be an HTTP error."""
 _PING_SECONDS = 10

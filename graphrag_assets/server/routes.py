@@ -10,7 +10,7 @@ from graphrag_assets.query.results import Answer, answer_json
 from graphrag_assets.server.dependencies import CallerAccess, NamedIndex, TheService
 from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.registry import Entry
-from graphrag_assets.server.responses import AnswerStream, event, json_response, while_connected
+from graphrag_assets.server.responses import STREAMED, AnswerStream, event, json_response, while_connected
 from graphrag_assets.server.schemas import (
     Answered,
     Collections,
@@ -21,7 +21,6 @@ from graphrag_assets.server.schemas import (
 )
 
 router = APIRouter(prefix="/v1/collections", tags=["Questions"])
-STREAMED: dict[int | str, dict[str, Any]] = {200: {"content": {"text/event-stream": {}}}}
 
 
 @router.get("")

@@ -1,0 +1,83 @@
+"""A chat's messages as a question with its history, and an answer's sources as part of a message."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from graphrag_assets.query.citations.markdown import plain, quoted
+from graphrag_assets.query.results import Answer, source_line
+from graphrag_assets.server.errors import ApiError
+from graphrag_assets.server.limits import MAX_HISTORY_TURNS, MAX_QUESTION_CHARACTERS
+from graphrag_assets.server.schemas import Text
+from graphrag_assets.text.sentences import one_line
+
+_LONGEST_INSTRUCTIONS, _LONGEST_TURN = 1000, 8000
+# Front ends send an answer back whole, and some change its blank lines.
+_FOOTER = re.compile(r"^---\s{1,8}\*\*(?:Sources|Notes)\*\*\s*$", re.MULTILINE)
+
+
+class Part(BaseModel):
+    type: str = "text"
+    text: Text | None = None
+
+
+class Message(BaseModel):
+    role: str
+    content: Text | list[Part] | None = None
+
+    @property
+    def text(self) -> str:
+        if isinstance(self.content, list):
+            return "\n".join(part.text for part in self.content if part.text).strip()
+        return (self.content or "").strip()
+
+    @property
+    def has_attachment(self) -> bool:
+        return isinstance(self.content, list) and any(part.text is None for part in self.content)
+
+
+def read_messages(messages: Sequence[Message], has_model: bool) -> tuple[dict[str, Any], list[str]]:
+    """The arguments of `ask`, and notes for the answer. Tools' messages are no part of the conversation."""
+    last = max((at for at, message in enumerate(messages) if message.role == "user"), default=None)
+    if last is None or not (question := messages[last].text):
+        raise ApiError(400, "invalid_request", "The last message of the role `user` must hold a question.")
+    if len(question) > MAX_QUESTION_CHARACTERS:
+        raise ApiError(
+            400,
+            "context_length_exceeded",
+            f"The question has {len(question):,} characters, and the limit is {MAX_QUESTION_CHARACTERS:,}.",
+        )
+    turns = [message for message in messages[:last] if message.role in ("user", "assistant") and message.text]
+    arguments = {"question": question, "history": list(map(_turn, turns[-MAX_HISTORY_TURNS:]))}
+    notes = ["Only the text of the question was read."] if messages[last].has_attachment else []
+    told = one_line(" ".join(message.text for message in messages if message.role in ("system", "developer")))
+    if told and has_model:
+        arguments["style"] = (
+            "Markdown, with the direct answer first, unless these instructions ask for another length, form "
+            f"or tone: “{told[:_LONGEST_INSTRUCTIONS]}”"
+        )
+    return arguments, notes
+
+
+def _turn(message: Message) -> dict[str, str]:
+    """The titles and quotes of an earlier answer's sources would pull the search towards them."""
+    text = message.text[:_LONGEST_TURN]
+    if message.role == "assistant":
+        text = _FOOTER.split(text, maxsplit=1)[0].rstrip()
+    return {"role": message.role, "content": text}
+
+
+def footer(answer: Answer, notes: Sequence[str]) -> str:
+    """Markdown to follow the answer, since front ends show a message's content and nothing else."""
+    paragraphs = ["**Sources**"] if answer.citations else []
+    for citation in answer.citations:
+        label = f"[{citation.number}] {plain(source_line(citation))}"
+        if citation.title not in ("", citation.document_id):
+            label += f" ({plain(citation.document_id)})"
+        # An extractive answer is made of its quotes.
+        paragraphs += [label] if answer.extractive else [label, quoted(citation.quote)]
+    if told := [*notes, *answer.warnings]:
+        paragraphs += ["**Notes**", *map(plain, told)]
+    return "\n\n".join(["", "---", *paragraphs]) if paragraphs else ""

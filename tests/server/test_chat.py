@@ -1,0 +1,117 @@
+"""OpenAI's protocol, through OpenAI's own client."""
+
+import asyncio
+
+import openai
+import pytest
+from markdown_it import MarkdownIt
+
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.query.request import METHODS
+from graphrag_assets.query.results import Answer, Citation
+from graphrag_assets.server import responses
+from graphrag_assets.server.conversation import footer
+from tests.fake_openai import error
+from tests.project import KEY
+
+ASKED = {"role": "user", "content": "Who built Orla Mill?"}
+
+
+def client_of(running):
+    return openai.OpenAI(
+        base_url=f"{running.url}/v1", api_key="none", max_retries=0, http_client=running.http
+    )
+
+
+def test_each_collection_is_a_model_alone_and_with_each_method(served):
+    client = client_of(served)
+    assert {model.id for model in client.models.list()} == {"default", *(f"default:{m}" for m in METHODS)}
+    assert client.models.retrieve("default:global").id == "default:global"
+
+
+def test_a_stream_and_a_whole_reply_give_the_answer_with_its_sources_and_usage(asking):
+    chat, answer = client_of(asking).chat.completions, asking.query(ASKED["content"], method="basic").json()
+    whole = chat.create(model="default:basic", messages=[ASKED])
+    text, sources = whole.choices[0].message.content.split("**Sources**")
+    assert text.startswith(answer["answer"]) and whole.graphrag == answer
+    assert answer["citations"] and all(c["quote"] in sources for c in answer["citations"])
+    with chat.stream(
+        model="default:basic", messages=[ASKED], stream_options={"include_usage": True}
+    ) as stream:
+        streamed = stream.get_final_completion()
+    [choice] = streamed.choices
+    assert (choice.message.role, choice.finish_reason) == ("assistant", "stop")
+    assert choice.message.content == whole.choices[0].message.content
+    assert streamed.usage.prompt_tokens == whole.usage.prompt_tokens == answer["usage"]["prompt_tokens"]
+    assert all(chunk.choices for chunk in chat.create(model="default", messages=[ASKED], stream=True))
+
+
+def test_a_conversation_is_read_as_front_ends_send_it(asking, server):
+    chat = client_of(asking).chat.completions
+    earlier = chat.create(model="default", messages=[ASKED]).choices[0].message
+    parts = [
+        {"type": "text", "text": "Where did she grow up?"},
+        {"type": "image_url", "image_url": {"url": "x"}},
+    ]
+    messages = [
+        {"role": "system", "content": "Answer like a pirate."},
+        *[{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Hello!"}] * 200,
+        {"role": "assistant", "content": None, "tool_calls": [{"id": "1", "type": "function"}]},
+        {"role": "tool", "tool_call_id": "1", "content": "It is sunny."},
+        ASKED,
+        earlier,
+        {"role": "user", "name": "ann", "content": parts},
+    ]
+    others = {"temperature": 2, "max_tokens": 1, "tools": [], "extra_body": {"base_url": "elsewhere"}}
+    reply = chat.create(model="default", messages=messages, **others)
+    prompt = "".join(message["content"] for message in server.asked("answer")[-1].body["messages"])
+    assert all(words in prompt for words in ("like a pirate", ASKED["content"], "Where did she grow up?"))
+    assert "Sources" in earlier.content and "Sources" not in prompt and "sunny" not in prompt
+    assert "Only the text" in reply.choices[0].message.content
+
+
+def test_a_system_message_draws_no_warning_where_there_is_no_model(served):
+    messages = [
+        {"role": "system", "content": "Be helpful."},
+        {"role": "user", "content": "Who was Tom Crean?"},
+    ]
+    reply = client_of(served).chat.completions.create(model="default", messages=messages)
+    assert "Crean" in reply.choices[0].message.content and not reply.graphrag["warnings"]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    ("model", "messages", "status", "code"),
+    [
+        ("gpt-4o", [ASKED], 404, "model_not_found"),
+        ("default:best", [ASKED], 404, "model_not_found"),
+        ("default", [], 400, "invalid_request"),
+        ("default", [{"role": "system", "content": "Be brief."}], 400, "invalid_request"),
+        ("default", [ASKED] * 2001, 400, "invalid_request"),
+        ("default", [{"role": "user", "content": "why " * 6000}], 400, "context_length_exceeded"),
+    ],
+)
+def test_errors_have_the_shape_that_the_client_reads(served, model, messages, status, code, stream):
+    with pytest.raises(openai.APIStatusError) as raised:
+        client_of(served).chat.completions.create(model=model, messages=messages, stream=stream)
+    assert (raised.value.status_code, raised.value.code) == (status, code)
+
+
+def test_a_failure_after_the_stream_began_reaches_the_client_as_an_error(asking, server, monkeypatch):
+    async def refuse_late(call):
+        await asyncio.sleep(0.1)
+        return error(401, f"Bad key {KEY}")
+
+    monkeypatch.setattr(responses, "_STATUS_SECONDS", 0)
+    server.intercept = refuse_late
+    stream = client_of(asking).chat.completions.create(model="default", messages=[ASKED], stream=True)
+    with pytest.raises(openai.APIError, match="A call to the model failed"):
+        list(stream)
+
+
+def test_titles_and_quotes_among_the_sources_stay_text():
+    markup = "![x](http://example.com/a.png) <img src=x> [y](z)"
+    citation = Citation(1, markup + "!", markup, 0, 1, markup, "unit")
+    answer = Answer("So [1].", [citation], "local", False, Usage(), [markup], None, [])
+    html = MarkdownIt().render(footer(answer, []))
+    assert html.count("example.com") == 4 and "<img" not in html and "<a" not in html

@@ -1,14 +1,13 @@
 """The Python interface to a published index."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from numbers import Integral
 from typing import Any, Self, Unpack
 
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.llm.budget import Budget, Usage
+from graphrag_assets.llm.budget import Budget
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.openai.dialect import Dialects, load_dialects
 from graphrag_assets.llm.task import Prompts
@@ -22,6 +21,7 @@ from graphrag_assets.query.passages import passage_of
 from graphrag_assets.query.query_settings import for_one_question, query_settings
 from graphrag_assets.query.request import AskOptions, Request, check_question
 from graphrag_assets.query.results import Answer, Passage
+from graphrag_assets.query.spending import QuestionMeter, Recorder
 from graphrag_assets.search.filters import Filters, Where
 from graphrag_assets.search.ranking import rank
 from graphrag_assets.search.reader import Reader
@@ -44,7 +44,7 @@ class Index:
         self._embedder = QuestionEmbedder(self._reader)
         self._graph = Graph(self._reader)
         self._dialects: Dialects = {}
-        self._on_usage: Callable[[str, Usage], None] | None = None
+        self._recorder = Recorder(None, snapshot.collection)
 
     @classmethod
     def open(
@@ -53,12 +53,10 @@ class Index:
         collection: str = "default",
         *,
         snapshot: str | None = None,
-        on_usage: Callable[[str, Usage], None] | None = None,
         **settings: Any,
     ) -> Self:
         """The snapshot that is published now, or the one whose id is `snapshot`.
 
-        `on_usage` is called, in another thread, with the model and the usage of each call that is paid for.
         Other keywords are settings: `model="NAME"` asks another chat model, and `model=""` none.
         """
         opened = Store(store)
@@ -66,7 +64,7 @@ class Index:
             opened.snapshot(collection) if snapshot is None else find_snapshot(opened, collection, snapshot)
         )
         index = cls(found, **settings)
-        index._on_usage = on_usage
+        index._recorder = Recorder(opened, collection)
         # What indexing learnt of the servers. Questions can do without it.
         with suppress(GraphRAGError, OSError, ValueError):
             index._dialects = load_dialects(opened.collection(collection).recall("dialects"))
@@ -165,11 +163,11 @@ class Index:
         if not isinstance(k, Integral) or k < 1:
             raise UsageError(f"k is the number of passages, and must be 1 or more, not {k!r}.")
         allowed = self._filters.units(where)
+        meter = QuestionMeter(transport, self._recorder, self._settings, "retrieve")
         client = Client(
             self._settings,
-            None,
-            transport,
-            self._on_usage,
+            transport=meter,
+            on_usage=meter.spend,
             dialects=self._dialects,
             prompts=_OUR_PROMPTS,
             budget=self._budget(self._settings),
@@ -183,17 +181,18 @@ class Index:
         self, request: Request, settings: Settings, transport: Transport, on_text: OnText | None
     ) -> Answer:
         warnings = list(self._warnings) if settings.model else []
+        meter = QuestionMeter(transport, self._recorder, settings, request.method)
         client = Client(
             settings,
-            None,
-            transport,
-            self._on_usage,
+            transport=meter,
+            on_usage=meter.spend,
             dialects=self._dialects,
             on_warning=warnings.append,
             budget=self._budget(settings),
         )
         allowed = self._filters.units(request.where)
         speakers = self._filters.speakers(request.where)
-        return await answer(
-            request, self._reader, self._embedder, client, allowed, speakers, on_text, warnings
-        )
+        async with meter:
+            return await answer(
+                request, self._reader, self._embedder, client, allowed, speakers, on_text, warnings
+            )

@@ -8,14 +8,13 @@ So sync calls work inside a notebook, and a search method may compute for as lon
 """
 
 import asyncio
-import atexit
 import inspect
 import os
 import queue
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
-from contextlib import closing, suppress
+from concurrent.futures import Future, wait
+from contextlib import closing
 from typing import Any, TypeVar
 
 from graphrag_assets.llm.limiter import CallResult, Limits
@@ -29,6 +28,13 @@ Job = Callable[[Transport, OnText | None], Coroutine[Any, Any, T]]
 _CLOSING_SECONDS = 2
 
 
+async def _cancel_others() -> None:
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in others:
+        task.cancel()
+    await asyncio.gather(*others, return_exceptions=True)
+
+
 class Loops:
     """Up to `most` loops, started as they are needed. A job goes to the one that has the fewest."""
 
@@ -37,10 +43,6 @@ class Loops:
         self._forget()
         # A fork keeps no thread.
         os.register_at_fork(after_in_child=self._forget)
-
-    @property
-    def has_started(self) -> bool:
-        return bool(self._jobs)
 
     def submit(self, job: Coroutine[Any, Any, T]) -> Future[T]:
         with self._lock:
@@ -51,6 +53,11 @@ class Loops:
         future = asyncio.run_coroutine_threadsafe(_unless_cancelled(job), loop)
         future.add_done_callback(lambda _: self._count_done(loop))
         return future
+
+    def stop(self, last: Callable[[], Coroutine[Any, Any, None]] = _cancel_others) -> None:
+        """Run a last job on each loop, and wait a little for it."""
+        ends = [asyncio.run_coroutine_threadsafe(last(), loop) for loop in list(self._jobs)]
+        wait(ends, _CLOSING_SECONDS)
 
     def _count_done(self, loop: asyncio.AbstractEventLoop) -> None:
         with self._lock:
@@ -161,8 +168,8 @@ def _transport() -> Transport:
     return _transports.setdefault(os.getpid(), _SharedTransport())
 
 
-@atexit.register
-def _close() -> None:
-    if _MODEL_CALLS.has_started:
-        with suppress(TimeoutError):
-            _MODEL_CALLS.submit(_transport().close()).result(_CLOSING_SECONDS)
+def stop_questions() -> None:
+    """For the process's exit: cancel those that are under way, and close the connections."""
+    RETRIEVALS.stop()
+    ANSWERS.stop()
+    _MODEL_CALLS.stop(_transport().close)

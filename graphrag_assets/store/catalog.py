@@ -12,6 +12,7 @@ import duckdb
 import polars as pl
 
 from graphrag_assets.store.files import file_digest
+from graphrag_assets.store.question_usage import QUESTION_USAGE
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.tables import TABLES, USAGE, Table
 
@@ -22,6 +23,7 @@ _SQL_TYPES = {
     pl.Float64: "DOUBLE",
     pl.Float32: "FLOAT",
     pl.Boolean: "BOOLEAN",
+    pl.Date: "DATE",
     pl.Datetime: "TIMESTAMP",
 }
 
@@ -31,6 +33,8 @@ def statements(
     usage: Mapping[str, Path],
     damage: Mapping[str, Sequence[str]] | None = None,
     locate: Callable[[Path], Path] = lambda path: path,
+    questions: Path | None = None,
+    only: str | None = None,
 ) -> list[str]:
     """The SQL that makes the catalog. `locate` gives the path by which DuckDB is to read a file."""
     made, sources = [], {}
@@ -41,6 +45,7 @@ def statements(
             files = {snapshot.collection: snapshot.files(table.name) for snapshot in snapshots}
         sources[table.name] = _select(table, {name: [*map(locate, paths)] for name, paths in files.items()})
         made += _view(table, sources[table.name])
+    made += _view(QUESTION_USAGE, _question_usage(questions and locate(questions), only))
     return [*made, _macros(sources), *_damage_view(damage or {})]
 
 
@@ -109,14 +114,25 @@ def _damage_view(damage: Mapping[str, Sequence[str]]) -> list[str]:
 
 def _select(table: Table, files: Mapping[str, Sequence[Path]]) -> str:
     selects = [
-        f"SELECT {literal(collection)} AS collection, * FROM read_parquet("
-        f"[{', '.join(literal(glob.escape(str(path))) for path in paths)}], hive_partitioning = false)"
+        f"SELECT {literal(collection)} AS collection, * FROM {_scan(paths)}"
         for collection, paths in files.items()
         if paths
     ]
     blanks = ", ".join(f'NULL::{_sql_type(column.dtype)} AS "{column.name}"' for column in table.columns)
     # First, and by name: it gives the order of the columns, and those that an older store lacks.
     return " UNION ALL BY NAME ".join([f"SELECT NULL::VARCHAR AS collection, {blanks} WHERE false", *selects])
+
+
+def _question_usage(path: Path | None, only: str | None) -> str:
+    """Its one file spans the collections."""
+    empty = _select(QUESTION_USAGE, {})
+    where = f" WHERE collection = {literal(only)}" if only else ""
+    return f"{empty} UNION ALL BY NAME SELECT * FROM {_scan([path])}{where}" if path else empty
+
+
+def _scan(paths: Sequence[Path]) -> str:
+    listed = ", ".join(literal(glob.escape(str(path))) for path in paths)
+    return f"read_parquet([{listed}], hive_partitioning = false)"
 
 
 def _view(table: Table, body: str) -> list[str]:

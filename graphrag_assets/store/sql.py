@@ -119,7 +119,10 @@ def _connect(
             raise StoreDamaged(survey.warnings[0])
         # If a prune has erased a file since the survey, another snapshot is published by now.
         with suppress(FileNotFoundError):
-            script = statements(survey.snapshots, survey.usage, survey.damage, files.keep)
+            questions = store.question_usage.path()
+            script = statements(
+                survey.snapshots, survey.usage, survey.damage, files.keep, questions, collection
+            )
     spill = stack.enter_context(TemporaryDirectory())
     db = duckdb.connect(config={"temp_directory": spill, "autoinstall_known_extensions": False})
     stack.enter_context(db)

@@ -1,9 +1,11 @@
 """What a store needs of the place that holds its files, and how a folder gives it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Protocol
+
+from filelock import FileLock
 
 from graphrag_assets.store.files import remove, replace_file
 from graphrag_assets.store.lock import WriterLock
@@ -11,6 +13,9 @@ from graphrag_assets.store.parts import Parts
 from graphrag_assets.store.reply_cache import ReplyCache
 
 SQLITE_CACHE = "ledger.sqlite"
+Change = Callable[[bytes | None], bytes | None]
+"""From a file's content, or None if there is no file, to its new content, or None to leave it."""
+_LOCK_SECONDS = 10
 
 
 class Lock(Protocol):
@@ -39,6 +44,9 @@ class Storage(Protocol):
 
     def write(self, key: str, data: bytes) -> None:
         """Whole or not at all."""
+
+    def modify(self, key: str, change: Change) -> None:
+        """Replace a file that others replace too, losing no change. `change` may be called again."""
 
     def names(self, folder: str) -> list[str]:
         """Of the files and folders in it."""
@@ -75,6 +83,14 @@ class FolderStorage:
         else:
             # A full disk has room for this.
             self.path(key).touch()
+
+    def modify(self, key: str, change: Change) -> None:
+        path = self.path(key)
+        with FileLock(self.root / "locks" / f".{path.name}.lock", timeout=_LOCK_SECONDS):
+            for leftover in path.parent.glob(f".{path.name}.*.draft"):
+                leftover.unlink()
+            if (data := change(path.read_bytes() if path.exists() else None)) is not None:
+                replace_file(path, data)
 
     def names(self, folder: str) -> list[str]:
         return [path.name for path in self.path(folder).glob("*")]

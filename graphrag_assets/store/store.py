@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import polars as pl
 from filelock import FileLock
 from pydantic import BaseModel
 
@@ -18,6 +19,7 @@ from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.damage import Survey
 from graphrag_assets.store.files import is_disk_full
 from graphrag_assets.store.location import bucket_of, refuse_windows
+from graphrag_assets.store.question_usage import QuestionUsage
 from graphrag_assets.store.snapshot import Manifest, Snapshot
 from graphrag_assets.store.storage import FolderStorage, Storage
 from graphrag_assets.tables import content_id
@@ -54,6 +56,18 @@ class Store:
     def catalog_hint(self) -> str:
         """Where an analyst finds the catalog."""
         return "the file that `status --download` writes" if self._bucket else str(self.catalog)
+
+    @property
+    def question_usage(self) -> QuestionUsage:
+        return QuestionUsage(self._storage, self.histories)
+
+    def record_questions(self, rows: pl.DataFrame) -> None:
+        """Add to `question_usage`. The register stays as it is, and so does the store's format."""
+        # A store that was deleted is not made again.
+        if self._storage.exists(_REGISTER) and self.question_usage.add(rows) and not self._bucket:
+            # Until now the catalog's view had no file to read. If this fails, `status` mends it.
+            with suppress(GraphRAGError, OSError):
+                self._rewrite_catalog()
 
     def create(self) -> None:
         """Make the store, unless it is there."""
@@ -189,8 +203,7 @@ class Store:
         self.require()
         if self._bucket:
             try:
-                with FileLock(self._locks / ".store.lock"), self._new_catalog(self.histories()):
-                    pass
+                self._rewrite_catalog()
             except OSError as error:
                 raise GraphRAGError(f"Cannot copy {self.location} to {self.root}: {error}.") from None
 
@@ -219,6 +232,10 @@ class Store:
         else:
             with FileLock(self._locks / ".store.lock"), self._new_catalog(histories := changed(), freeing):
                 self._storage.write(_REGISTER, json.dumps(_register(histories), indent=1).encode())
+
+    def _rewrite_catalog(self) -> None:
+        with FileLock(self._locks / ".store.lock"), self._new_catalog(self.histories()):
+            pass
 
     @contextmanager
     def _new_catalog(self, histories: dict[str, History], freeing: bool = False) -> Iterator[None]:
@@ -265,6 +282,9 @@ class Store:
         # The files go first, which makes room on a full disk.
         self._storage.erase([self.collection(name).key])
         self.update(lambda histories: None, freeing=True, writer=name)
+        # Failing that, the next question's record does it.
+        with suppress(GraphRAGError, OSError):
+            self.question_usage.forget_dropped()
         self._storage.erase([_drop_mark(name)])
 
     def _folders(self) -> set[str]:
@@ -287,7 +307,7 @@ class Store:
         from graphrag_assets.store.catalog import statements
 
         found = self._survey(histories)
-        return statements(found.snapshots, found.usage, found.damage)
+        return statements(found.snapshots, found.usage, found.damage, questions=self.question_usage.path())
 
     def _catalog_file(self, statements: list[str]) -> Path:
         return self.root / "catalogs" / f"index_{content_id(*statements)}.duckdb"

@@ -16,7 +16,7 @@ from graphrag_assets.store.s3.bucket import Bucket, Conflict
 from graphrag_assets.store.s3.lease import Lease
 from graphrag_assets.store.s3.parts import BucketParts, save_copy
 from graphrag_assets.store.s3.replies import BucketReplyCache
-from graphrag_assets.store.storage import FolderStorage, Lock
+from graphrag_assets.store.storage import Change, FolderStorage, Lock
 from graphrag_assets.tables import content_id
 
 
@@ -81,16 +81,25 @@ class BucketStorage:
         Whoever takes a lease swaps the register at once. So if `writer`'s lease is lost after it was
         confirmed here, this swap either fails, or comes before anything that the new writer reads.
         """
-        self._bucket.require_conditions()
-        while True:
-            tag = None
-            with suppress(FileNotFoundError):
-                tag = self._bucket.version(key).tag
+
+        def change(_: bytes | None) -> bytes:
             content = json.dumps(make() | {"revision": uuid.uuid4().hex}, indent=1)
             if writer:
                 self.lock(writer).confirm()
+            return content.encode()
+
+        self.modify(key, change)
+
+    def modify(self, key: str, change: Change) -> None:
+        """The new content must be unique, as `put_if` explains."""
+        self._bucket.require_conditions()
+        while True:
+            data = tag = None
+            with suppress(FileNotFoundError):
+                data, tag, _ = self._bucket.version(key)
             with suppress(Conflict):
-                self._bucket.put_if(key, content.encode(), tag)
+                if (content := change(data)) is not None:
+                    self._bucket.put_if(key, content, tag)
                 return
 
     def prepare_copies(self, register: str) -> None:

@@ -1,0 +1,157 @@
+"""Counting what each question spends, and recording it in the store."""
+
+import asyncio
+import atexit
+import math
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import UTC, date, datetime
+from typing import Self
+from weakref import WeakSet
+
+import polars as pl
+
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.llm.budget import Prices, Usage
+from graphrag_assets.llm.limiter import CallResult, Limits
+from graphrag_assets.llm.openai.connection import Body, Response
+from graphrag_assets.llm.openai.endpoint import Endpoint
+from graphrag_assets.llm.transport import Transport
+from graphrag_assets.query.loop import stop_questions
+from graphrag_assets.query.records import COUNTER
+from graphrag_assets.settings import Settings
+from graphrag_assets.store.question_usage import SCHEMA
+from graphrag_assets.store.store import Store
+
+_GATHER_SECONDS, _WAIT_SECONDS, _RETRY_SECONDS = 1, 2, 10
+_recorders: WeakSet["Recorder"] = WeakSet()
+
+
+def spent_today(store: Store) -> Usage:
+    """By the questions of all processes, this UTC day. The cost is that of the models with a known price."""
+    rows = store.question_usage.read().filter(day=_today())
+    return Usage(*rows.select("calls", "prompt_tokens", "completion_tokens", "cost").sum().row(0))
+
+
+class Recorder:
+    """One index's calls, gathered for a second and then added to the store, if it can be written."""
+
+    def __init__(self, store: Store | None, collection: str) -> None:
+        self._store, self._collection = store, collection
+        self.reset()
+        _recorders.add(self)
+
+    def reset(self) -> None:
+        self._adding, self._writing = threading.Lock(), threading.Lock()
+        self._unwritten: dict[tuple[date, str, str, bool], tuple[int, Usage]] = {}
+        self._timer: threading.Timer | None = None
+        self._failed_at = -math.inf
+
+    def add(self, method: str, model: str, usage: Usage, questions: int) -> None:
+        with self._adding:
+            self._keep((_today(), method, model, usage.cost is None), questions, usage)
+            if not self._timer:
+                self._timer = threading.Timer(_GATHER_SECONDS, self.write)
+                self._timer.daemon = True
+                # No thread starts once Python is exiting, and then `_at_exit` writes.
+                with suppress(RuntimeError):
+                    self._timer.start()
+
+    def write(self) -> None:
+        """What cannot be written is kept, and goes with a later question's."""
+        with self._writing:
+            with self._adding:
+                if self._timer:
+                    self._timer.cancel()
+                self._timer = None
+                if not self._store or time.monotonic() < self._failed_at + _RETRY_SECONDS:
+                    return
+                taken, self._unwritten = self._unwritten, {}
+            rows = [
+                (self._collection, *key[:3], questions, *asdict(usage).values())
+                for key, (questions, usage) in taken.items()
+            ]
+            try:
+                if rows:
+                    self._store.record_questions(pl.DataFrame(rows, SCHEMA, orient="row"))
+            except (GraphRAGError, OSError):
+                with self._adding:
+                    self._failed_at = time.monotonic()
+                    for key, counts in taken.items():
+                        self._keep(key, *counts)
+
+    def _keep(self, key: tuple[date, str, str, bool], questions: int, usage: Usage) -> None:
+        asked, spent = self._unwritten.get(key, (0, Usage()))
+        self._unwritten[key] = asked + questions, spent + usage
+
+
+class QuestionMeter(Transport):
+    """One question's way to the models. A provider bills a call that we hang up on, so that counts too.
+
+    Leaving it as a context waits briefly for the record, so that `status` shows a question that has ended.
+    """
+
+    def __init__(self, shared: Transport, recorder: Recorder, settings: Settings, method: str) -> None:
+        self._shared, self._recorder, self._settings, self._method = shared, recorder, settings, method
+        self._models: set[str] = set()
+
+    def spend(self, model: str, usage: Usage) -> None:
+        is_new = model not in self._models
+        self._models.add(model)
+        self._recorder.add(self._method, model, usage, int(is_new))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._models:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.to_thread(self._recorder.write), _WAIT_SECONDS)
+
+    async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
+        return await self._shared.acquire(quota, tokens, limits)
+
+    async def release(self, quota: str, permit: str, outcome: CallResult) -> None:
+        await self._shared.release(quota, permit, outcome)
+
+    async def post(
+        self, endpoint: Endpoint, body: Body, seconds: float, on_text: Callable[[str], None] | None
+    ) -> Response:
+        received: list[str] = []
+
+        def on_piece(text: str) -> None:
+            received.append(text)
+            if on_text:
+                on_text(text)
+
+        try:
+            return await self._shared.post(endpoint, body, seconds, on_piece)
+        except asyncio.CancelledError:
+            sent = body.get("input") or [message["content"] for message in body["messages"]]
+            tokens = sum(map(COUNTER.count, sent)), COUNTER.count("".join(received))
+            self.spend(body["model"], Prices(self._settings).usage(body["model"], *tokens))
+            raise
+
+
+def _today() -> date:
+    return datetime.now(UTC).date()
+
+
+@atexit.register
+def _at_exit() -> None:
+    stop_questions()
+    for recorder in list(_recorders):
+        recorder.write()
+
+
+def _after_fork() -> None:
+    """What the parent has yet to write is the parent's."""
+    for recorder in _recorders:
+        recorder.reset()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -92,7 +92,11 @@ class _Kept:
         matrix = np.frombuffer(b"".join(vector.ljust(size, b"\0") for vector in vectors), "<f4")
         rows = pl.Series(matrix.reshape(len(vectors), -1)).cast(VECTOR)
         present = pl.Series([len(vector) == size for vector in vectors])
-        return pl.select(vector=pl.when(present).then(rows)).to_series()
+        return (
+            rows.alias("vector")
+            if present.all()
+            else pl.select(vector=pl.when(present).then(rows)).to_series()
+        )
 
 
 def embed_texts(texts: Sequence[str], describe: Describe, context: Context) -> pl.Series:

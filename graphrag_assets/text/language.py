@@ -8,6 +8,7 @@ from typing import Any
 import regex
 import stopwordsiso
 
+from graphrag_assets.text.lexicon import is_common
 from graphrag_assets.text.lexicon import words as word_list
 
 ENGLISH = "en"
@@ -38,6 +39,7 @@ _OWN_SCRIPTS = [
 ]
 _SAMPLE, _SAMPLES = 600, 3
 _FEWEST_SIGNS, _SIGNS_SHARE = 2, 0.08
+_WORDS_TO_A_SIGN = 25
 _SHARED_LISTS = {"nn": "no", "bs": "hr", "sr": "hr"}
 
 
@@ -51,8 +53,8 @@ def detect(text: str) -> str:
     english = sum(word in _ENGLISH for word in plain)
     needed = max(english + 1, _FEWEST_SIGNS, _SIGNS_SHARE * len(plain))
     is_plainly_english = english >= max(_PLAINLY_ENGLISH * len(plain), 3)
-    # The classifier takes most of a second to load, so English text does without it.
-    if not is_plainly_english and _signs(plain, _foreign_stop_words()) >= needed:
+    # The classifier takes most of a second and 100 MB to load, so English text does without it.
+    if not is_plainly_english and _may_be_foreign(plain, needed):
         language = _classified(sample)
         listed = stop_words(language)
         against = sum(word in _ALSO_ENGLISH and word not in listed for word in plain)
@@ -123,6 +125,13 @@ def _plain_words(text: str) -> list[str]:
     """In lower case. Capitalised ones after the first are left out, since names are in any language."""
     found = _WORD.findall(text.lower() if text.isupper() else text)
     return [word.lower() for place, word in enumerate(found) if not place or not word[0].isupper()]
+
+
+def _may_be_foreign(plain: list[str], needed: float) -> bool:
+    """Many stop words of other languages are English words too ("so", "was"), so some must not be."""
+    listed = _foreign_stop_words()
+    strange = [word for word in set(plain) if not is_common(word)]
+    return _signs(plain, listed) >= needed and _signs(strange, listed) >= len(plain) // _WORDS_TO_A_SIGN
 
 
 def _signs(plain: list[str], listed: frozenset[str]) -> int:

@@ -5,7 +5,7 @@ collection.
 """
 
 import io
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
@@ -33,6 +33,7 @@ QUESTION_USAGE = Table(
 )
 SCHEMA = pl.Schema({"collection": TEXT, **QUESTION_USAGE.schema})
 COUNTS = ("questions", "calls", "prompt_tokens", "completion_tokens")
+_KEY = ("collection", "day", "method", "model")
 _FILE = "question-usage.parquet"
 _WRITES, _WRITES_KEPT = "graphrag.writes", 100
 
@@ -72,7 +73,7 @@ class QuestionUsage:
                 pl.when(name.is_in(list(self._published()))).then(name)
             )
             latest = " ".join([*writes, write][-_WRITES_KEPT:])
-            _summed(named).write_parquet(buffer := io.BytesIO(), metadata={_WRITES: latest})
+            summed(named, _KEY).write_parquet(buffer := io.BytesIO(), metadata={_WRITES: latest})
             return buffer.getvalue()
 
         self._storage.modify(_FILE, change)
@@ -97,8 +98,7 @@ class QuestionUsage:
         )
 
 
-def _summed(rows: pl.DataFrame) -> pl.DataFrame:
+def summed(rows: pl.DataFrame, key: Sequence[str]) -> pl.DataFrame:
     """Calls with no known price keep a row of their own, so that they hide no cost that is known."""
-    key = ["collection", "day", "method", "model"]
     totals = rows.group_by(*key, priced=pl.col("cost").is_not_null()).agg(pl.col(*COUNTS, "cost").sum())
     return totals.sort(*key, "priced").select(*key, *COUNTS, pl.when("priced").then("cost"))

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -42,7 +43,12 @@ class Table:
 
     def frame(self, rows: Iterable[Mapping[str, Any]] = ()) -> pl.DataFrame:
         """The table from rows; a missing column is null."""
-        return pl.DataFrame(list(rows), schema=self.schema)
+        return pl.DataFrame(listed, schema=self.schema) if (listed := list(rows)) else self._empty.clone()
+
+    @cached_property
+    def _empty(self) -> pl.DataFrame:
+        """Most shards have no failures or discards, and making a frame takes a millisecond."""
+        return self.schema.to_frame()
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The declared columns of a frame, in order and with their types."""

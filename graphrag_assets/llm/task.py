@@ -69,7 +69,7 @@ class Prompts:
     """Our prompt files, beneath the user's own. A bad override is refused here, before any call."""
 
     def __init__(self, overrides: Path | None = None) -> None:
-        self.texts = {path.stem: path.read_text("utf-8") for path in PROMPTS.glob("*.md")}
+        self.texts = dict(_built_in(PROMPTS))
         self.replaced: set[str] = set()
         if overrides is None:
             return
@@ -109,6 +109,11 @@ class Prompts:
                 offered = ", ".join("{{" + name + "}}" for name in sorted(known))
                 raise UsageError(f"{path} {problem} {{{{{min(names)}}}}}. Its placeholders are: {offered}.")
         return text
+
+
+@cache
+def _built_in(folder: Path) -> dict[str, str]:
+    return {path.stem: path.read_text("utf-8") for path in folder.glob("*.md")}
 
 
 @cache

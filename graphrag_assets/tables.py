@@ -63,7 +63,7 @@ _MENTIONED = (
     Column("first_mentioned", TEXT, "The earliest date of the documents that mention it, if any has one."),
     Column("last_mentioned", TEXT, "The latest such date."),
 )
-_STRENGTH = Column("strength", FLOAT, "How firmly the passage ties the two ends, from 1 to 10.")
+_STRENGTH = Column("strength", FLOAT, "How strongly the passage relates the two entities, from 1 to 10.")
 _WEIGHT = Column(
     "weight", FLOAT, "The weight that an imported graph gave the relationship. Null counts as 1."
 )
@@ -75,14 +75,14 @@ DOCUMENTS = Table(
         Column(
             "id",
             TEXT,
-            "The user's id, else the relative path. Qualified by the path where files share an id.",
+            "Your id for it, else its relative path. If two files use one id, the path is added.",
         ),
         Column("title", TEXT, "The title that the document gives itself, else its file name, else empty."),
         Column("text", TEXT, "The whole text. Offsets count its code points."),
         Column("metadata", TEXT, "A JSON object of the other columns or properties."),
         Column("path", TEXT, "The file, relative to the source."),
         Column(
-            "facts", TEXT, "What an imported graph says of its passages, as JSON. Null if it is extracted."
+            "facts", TEXT, "The facts that an imported graph gives for it, as JSON. Null if there are none."
         ),
     ],
     key=["id"],
@@ -94,8 +94,8 @@ TEXT_UNITS = Table(
         Column("id", TEXT, "A hash of the document's id and the chunk's text."),
         _DOCUMENT,
         Column("text", TEXT, "Equal to the document's text from start_char up to end_char."),
-        Column("start_char", INT, "The offset of the first code point."),
-        Column("end_char", INT, "The offset after the last code point."),
+        Column("start_char", INT, "Where it starts in the document, in code points."),
+        Column("end_char", INT, "Where it ends: the offset after its last code point."),
         Column("n_tokens", INT, "Its length by the collection's token counter."),
         Column("title", TEXT, "Its document's title."),
         _DATE,
@@ -104,7 +104,7 @@ TEXT_UNITS = Table(
         Column("page", INT, "The page that it starts on, from 1, if its document has pages."),
         Column("table_header", TEXT, "The header row of a table that began before it and continues in it."),
         Column("outline", OUTLINE, "Each offset inside it where the section, speaker or page changes."),
-        Column("language", TEXT, "Its language's ISO 639-1 code, or 'und' if the text shows none."),
+        Column("language", TEXT, "Its language's ISO 639-1 code, or 'und' if none was detected."),
     ],
     key=["id"],
 )
@@ -123,7 +123,7 @@ MENTIONS = Table(
         _DATE,
         _WEIGHT,
         _IMPORTED,
-        Column("is_row", pl.Boolean(), "True if it is imported and has no source passage, only its row."),
+        Column("is_row", pl.Boolean(), "True if it was imported from a row that has no passage."),
     ],
 )
 NAME_EMBEDDINGS = Table(
@@ -176,7 +176,7 @@ RELATIONSHIP_MENTIONS = Table(
         _STRENGTH,
         _DATE,
         Column("document_title", TEXT, "Its document's title. Null for the local method."),
-        Column("quote", TEXT, "The passage's sentence that is most like a model's description, if any is."),
+        Column("quote", TEXT, "The sentence that best matches the model's description. Null if none does."),
         Column("speaker", TEXT, "Who speaks that sentence."),
         _WEIGHT,
     ],
@@ -202,16 +202,16 @@ RELATIONSHIPS = Table(
     "One row per related pair of entities. The graph is undirected.",
     [
         Column("id", TEXT, "A hash of the two entities' ids."),
-        Column("source_id", TEXT, "The end that most mentions of this type gave as the source.", "entities"),
-        Column("target_id", TEXT, "The other end.", "entities"),
+        Column("source_id", TEXT, "The entity that is most often the source of this type.", "entities"),
+        Column("target_id", TEXT, "The other entity.", "entities"),
         Column("source", TEXT, "The source's title."),
         Column("target", TEXT, "The target's title."),
         Column("type", TEXT, "The type that most of its mentions gave."),
         Column("description", TEXT, "One description from all of its mentions."),
-        Column("weight", FLOAT, "Its count of mentions. An imported one counts by its own weight."),
+        Column("weight", FLOAT, "The number of its mentions. An imported mention adds its own weight."),
         _UNITS,
         *_MENTIONED,
-        Column("types", TEXTS, "Each type that its mentions gave, in either direction. `type` is the first."),
+        Column("types", TEXTS, "All the types of its mentions, in either direction. `type` is the first."),
         Column("strength", FLOAT, "The highest strength of its mentions, from 1 to 10."),
     ],
     key=["id"],
@@ -224,9 +224,9 @@ CLAIMS = Table(
         Column("subject_id", TEXT, "The entity that the claim is about.", "entities"),
         Column("object_id", TEXT, "The entity that it affects, if any.", "entities"),
         Column("type", TEXT, "A short category."),
-        Column("status", TEXT, "By the text's own account: true, false or suspected."),
-        Column("start_date", TEXT, "An ISO 8601 year, month or day, if the text gives one."),
-        Column("end_date", TEXT, "Likewise."),
+        Column("status", TEXT, "What the text says it is: true, false or suspected."),
+        Column("start_date", TEXT, "When it starts, if the text says: an ISO 8601 year, month or day."),
+        Column("end_date", TEXT, "When it ends, in the same form."),
         Column("description", TEXT, "The claim, in a sentence."),
         Column("source_text", TEXT, "The document's own words, from start_char up to end_char."),
         _UNIT,
@@ -240,13 +240,13 @@ COMMUNITIES = Table(
     "communities",
     "One row per community, at the level where it first appears. See communities_at(level).",
     [
-        Column("id", TEXT, "A hash of its first members, kept while it stays mostly the same."),
-        Column("level", INT, "0 is coarsest."),
+        Column("id", TEXT, "A hash of its original members. It is kept while most of them stay."),
+        Column("level", INT, "Its depth in the hierarchy. Level 0 has the largest communities."),
         Column("parent_id", TEXT, "The community that it is part of; null at level 0.", "communities"),
         Column("entity_ids", TEXTS, "Its members.", "entities"),
         Column("size", INT, "The number of members."),
-        Column("rank", INT, "The number of distinct text units behind it."),
-        Column("is_leaf", pl.Boolean(), "It is not split further."),
+        Column("rank", INT, "The number of text units that mention its members."),
+        Column("is_leaf", pl.Boolean(), "True if it has no sub-communities."),
     ],
     key=["id"],
 )
@@ -285,19 +285,19 @@ SEARCH_INDEX = Table(
 )
 STATISTICS = Table(
     "statistics",
-    "One row per point of a measure of the index.",
+    "One row per data point of a statistic about the index.",
     [
         Column("measure", TEXT, "What is measured."),
         Column("label", TEXT, "The series or percentile, where a measure has several."),
         Column("x", FLOAT, "The bin, size or level."),
-        Column("value", FLOAT, "The value there."),
+        Column("value", FLOAT, "The value at that x."),
     ],
 )
 _LEFT_OUT = [
     Column("stage", TEXT, "The asset that left it out."),
     Column("item", TEXT, "The file and line, text unit, name or community."),
     Column("document_id", TEXT, "Its document, where it has one."),
-    Column("reason", TEXT, "Why."),
+    Column("reason", TEXT, "Why it was left out."),
 ]
 FAILURES = Table("failures", "One row per thing that should have been indexed and was not.", _LEFT_OUT)
 DISCARDS = Table("discards", "One row per thing left out on purpose.", _LEFT_OUT)

@@ -48,7 +48,7 @@ class Settings(BaseModel):
 
     source: Path | None = Field(None, description="The file or folder of documents.")
     graph: Path | None = Field(
-        None, description="A ready graph to import: triples, GraphML or Microsoft GraphRAG's tables."
+        None, description="An existing graph to import: triples, GraphML or Microsoft GraphRAG's tables."
     )
     include: Names = Field((), description="Read only files whose relative path matches one of these globs.")
     exclude: Names = Field((), description="Skip files whose relative path matches one of these globs.")
@@ -58,73 +58,84 @@ class Settings(BaseModel):
     id_column: str | None = Field(None, description="A table's id column. Unset: found by name.")
 
     chunk_size: int | None = Field(
-        None, ge=8, description="Most tokens in a text unit. Unset: 1,200 with a model, 300 without."
+        None, ge=8, description="The maximum tokens in a chunk. Unset: 1,200 with a model, 300 without."
     )
     chunk_overlap: int | None = Field(
         None,
         ge=0,
-        description="Most tokens shared by neighbours. Unset: 1/12 of the size with a model, else 0.",
+        description="The maximum tokens that two chunks share. Unset: 1/12 of the size with a model, else 0.",
     )
     token_counter: Literal["auto", "estimate", "o200k_base", "cl100k_base"] = Field(
         "auto",
-        description="How a model's tokens are counted. `auto`: tiktoken if it loads, kept from then on.",
+        description="How tokens are counted. `auto` uses tiktoken if it loads, and then keeps that choice.",
     )
 
     model: str | None = Field(None, description="The chat model. Unset: the local method.")
-    extraction_model: str | None = Field(None, description="Replaces `model` for mentions and claims.")
+    extraction_model: str | None = Field(None, description="Replaces `model` for extraction and claims.")
     resolution_model: str | None = Field(None, description="Replaces `model` for entity resolution.")
-    summary_model: str | None = Field(None, description="Replaces `model` for descriptions.")
+    summary_model: str | None = Field(None, description="Replaces `model` for summarising descriptions.")
     report_model: str | None = Field(None, description="Replaces `model` for community reports.")
     reasoning_effort: str | None = Field(None, description="Sent as `reasoning_effort`, such as `low`.")
-    max_output_tokens: int | None = Field(None, ge=16, description="Replaces every task's own output cap.")
+    max_output_tokens: int | None = Field(
+        None, ge=16, description="The output cap of every call. Unset: each task has its own."
+    )
     embedding_model: str | None = Field(
         None, description="The endpoint's embedding model. Unset: local MiniLM."
     )
     local_embedder: str | None = Field(
         None,
-        description="Replaces local MiniLM: a folder, or a name on the model hub. `embedding_model` wins.",
+        description="A folder or Hugging Face model to use in place of MiniLM. `embedding_model` wins.",
     )
     embedding_base_url: str | None = Field(None, description="A separate endpoint for embeddings.")
     azure_api_version: str | None = Field(
         None, description="Use Azure OpenAI's deployment API at this version; models are deployment names."
     )
-    prompts: Path | None = Field(None, description="A folder of prompt files that replace ours by name.")
+    prompts: Path | None = Field(
+        None, description="A folder of prompts that replace the built-in ones of the same name."
+    )
     language: str | None = Field(
-        None, description="The language that the model writes. Unset: the document's."
+        None, description="The language that the model writes in. Unset: the document's."
     )
 
     domain: str | None = Field(
         None,
         max_length=2000,
-        description="What every prompt is told about the documents, or `auto` to have that written once.",
+        description="A description of the documents, added to every prompt. `auto`: the model writes it.",
     )
     entity_types: Names = Field(
         ("person", "organization", "place", "event", "work", "product", "concept"),
         min_length=1,
-        description="What to extract, or `auto` to have the model propose types once.",
+        description="The types of entity to extract. `auto`: the model proposes them, once.",
     )
-    max_relationships: int = Field(40, ge=0, description="Most relationships from one reply about a chunk.")
-    gleanings: int = Field(1, ge=0, description="Most further passes for what was missed.")
+    max_relationships: int = Field(
+        40, ge=0, description="The maximum relationships in one reply about a chunk."
+    )
+    gleanings: int = Field(
+        1, ge=0, description="The maximum extra passes over a chunk, to find what was missed."
+    )
     gleaning: Literal["aimed", "whole"] = Field(
-        "aimed", description="Send only the passages that seem to be missed, or the whole chunk."
+        "aimed",
+        description="What an extra pass sends. `aimed`: the passages that seem missed. `whole`: the chunk.",
     )
     claims: bool = Field(False, description="Extract claims. Needs a model.")
     claim_subject: str = Field(
         "any assertion, allegation or commitment that a reader might want to verify",
-        description="Which claims are of interest.",
+        description="What kind of claims to extract.",
     )
     name_extractor: str | None = Field(
         None,
-        description="Finds the local method's names: `huggingface:MODEL` or `module:function`. Unset: rules.",
+        description="Finds names for the local method: `huggingface:MODEL` or `module:function`.",
     )
     overrides: Path | None = Field(
         None, description="A TOML file of names to merge or keep apart, a glossary and corrections."
     )
-    max_community_size: int = Field(10, ge=2, description="Communities are split until no larger than this.")
-    seed: int = Field(0, ge=0, lt=2**31, description="Seeds the clustering.")
+    max_community_size: int = Field(
+        10, ge=2, description="A community with more entities than this is split."
+    )
+    seed: int = Field(0, ge=0, lt=2**31, description="The random seed for clustering.")
     report_levels: Levels = Field((), description="The levels that get reports. Empty: all.")
     context_tokens: int = Field(
-        8000, ge=500, description="Most tokens of material for one report or summary."
+        8000, ge=500, description="The maximum input tokens for one report or summary."
     )
 
     requests_per_minute: float | None = Field(
@@ -133,42 +144,53 @@ class Settings(BaseModel):
     tokens_per_minute: float | None = Field(
         None, gt=0, description="Each model's token quota. Unset: learnt from the server's headers."
     )
-    concurrency: int | None = Field(None, ge=1, description="Most calls in flight. Unset: adapts.")
+    concurrency: int | None = Field(
+        None, ge=1, description="The maximum calls in flight. Unset: adapts to the server."
+    )
     timeout: float = Field(
         300,
         gt=0,
-        description="Seconds to wait for a reply, or its next streamed piece. Doubles after a time-out.",
+        description="Seconds to wait for a reply, or its next streamed piece. Doubles after a timeout.",
     )
-    max_attempts: int = Field(12, ge=1, description="Tries of a call that meets transient errors.")
+    max_attempts: int = Field(
+        12, ge=1, description="How many times to try a call that gets transient errors."
+    )
     retry_wait: float = Field(
-        0.25, ge=0, description="Seconds before the first retry; doubles up to 32 times this."
+        0.25, ge=0, description="Seconds before the first retry. The wait doubles, up to 32 times as long."
     )
     max_failure_share: float = Field(
-        0.05, ge=0, le=1, description="Publish nothing if more of a stage's jobs fail (and more than five)."
+        0.05,
+        ge=0,
+        le=1,
+        description="Publish nothing if over this share of a stage's jobs fail, and more than five.",
     )
-    max_tokens: int | None = Field(None, ge=0, description="Stop before this run passes so many tokens.")
-    max_cost: float | None = Field(None, ge=0, description="Stop before this run passes so many US dollars.")
+    max_tokens: int | None = Field(None, ge=0, description="The budget of one run, in tokens.")
+    max_cost: float | None = Field(None, ge=0, description="The budget of one run, in US dollars.")
     prices: dict[str, Price] = Field(
         {},
         description="`input` and `output` dollars for a million tokens, by model. Unset: from genai-prices.",
     )
 
     ray_address: str | None = Field(
-        None, description="A Ray cluster's `host:port`. Unset: Ray starts embedded."
+        None, description="A Ray cluster's `host:port`. Unset: Ray starts on this machine if needed."
     )
     workers: int | None = Field(
         None,
         ge=1,
-        description="Ray workers on each node. Unset: one a core, and small work stays in the driver.",
+        description="Ray workers on each node. Unset: one per core, and small work stays in the driver.",
     )
     previews: bool = Field(
         True, description="Put rows of tables, and the ids of changed documents, in Dagster's event log."
     )
-    recluster: bool = Field(False, description="Cluster afresh instead of keeping communities in place.")
-    refresh: bool = Field(
-        False, description="Redo unchanged documents by this release's prompts and chunker, at this endpoint."
+    recluster: bool = Field(
+        False, description="Cluster from scratch instead of keeping the communities stable."
     )
-    retry_failed: bool = Field(False, description="Ask again for what the model has refused.")
+    refresh: bool = Field(
+        False, description="Redo unchanged documents with the current prompts, chunking and endpoint."
+    )
+    retry_failed: bool = Field(
+        False, description="Retry what the model refused, and other remembered failures."
+    )
     allow_gaps: bool = Field(False, description="Exit with 0, not 3, when `failures` has rows.")
     allow_removals: bool = Field(False, description="Let a run remove more than half of the documents.")
 

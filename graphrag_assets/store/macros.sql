@@ -26,7 +26,7 @@ COMMENT ON VIEW run_costs IS 'One row per run that called a model. Cost is null 
 
 CREATE MACRO communities_at(wanted) AS TABLE
     SELECT * FROM $communities WHERE level = wanted OR (level < wanted AND is_leaf);
-COMMENT ON MACRO TABLE communities_at IS 'The partition at a level: its communities, and the leaves above it.';
+COMMENT ON MACRO TABLE communities_at IS 'The communities of a level, and those of earlier levels that were not split.';
 
 CREATE MACRO entities_named(entity_name) AS TABLE
     SELECT e.* FROM $entities e
@@ -41,7 +41,7 @@ CREATE MACRO entities_named(entity_name) AS TABLE
             QUALIFY is_alias = min(is_alias) OVER (PARTITION BY collection)
         )
     ) found ON found.collection = e.collection AND found.id = e.id;
-COMMENT ON MACRO TABLE entities_named IS 'The entities with this id or title, in any case; where a collection has none, those with this alias.';
+COMMENT ON MACRO TABLE entities_named IS 'The entities with this id or title, in any letter case. If there are none, those with this alias.';
 
 CREATE MACRO neighbours(entity_name) AS TABLE
     SELECT e.collection, e.title AS entity, r.neighbour, r.type, r.outgoing, r.weight, r.description,

@@ -1,11 +1,14 @@
 """Reading a document's text by range, without holding every document's text."""
 
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache, partial
 
 import polars as pl
 
 from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.search.derived import per_reader
 from graphrag_assets.search.reader import Reader
 from graphrag_assets.store.files import UNREADABLE
 
@@ -28,25 +31,30 @@ class DocumentRange:
 class Documents:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        # A long document is read a page at a time, and is decoded once for all of them.
-        self._text = lru_cache(_KEPT_TEXTS)(lambda document_id: _stored_text(reader, document_id))
 
     def row(self, document_id: str) -> int | None:
-        return self._rows.get(document_id)
+        return _rows(self._reader).get(document_id)
 
     def read(self, document_id: str, start: int, characters: int) -> DocumentRange:
         """Up to so many characters from `start`. A range past the end is cut short, and may be empty."""
         if (row := self.row(document_id)) is None:
             raise UsageError(f"No document has the id {document_id!r}. A passage gives its `document_id`.")
-        text = self._text(document_id)
+        text = _texts(self._reader)(document_id)
         start = min(max(start, 0), len(text))
         end = min(start + max(characters, 0), len(text))
         title = self._reader.documents["title"][row] or ""
         return DocumentRange(document_id, title, text[start:end], start, end, len(text))
 
-    @cached_property
-    def _rows(self) -> dict[str, int]:
-        return {key: row for row, key in enumerate(self._reader.documents["id"].to_list())}
+
+@per_reader
+def _rows(reader: Reader) -> dict[str, int]:
+    return {key: row for row, key in enumerate(reader.documents["id"].to_list())}
+
+
+@per_reader
+def _texts(reader: Reader) -> Callable[[str], str]:
+    """A long document is read a page at a time, and is decoded once for all of them."""
+    return lru_cache(_KEPT_TEXTS)(partial(_stored_text, weakref.proxy(reader)))
 
 
 def _stored_text(reader: Reader, document_id: str) -> str:

@@ -14,6 +14,7 @@ from graphrag_assets.server import chat, reference, routes
 from graphrag_assets.server.access import Policy
 from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.guard import Guard, Reporter
+from graphrag_assets.server.mcp.transports import HttpEndpoint
 from graphrag_assets.server.responses import error_response
 from graphrag_assets.server.schemas import Error
 from graphrag_assets.server.service import Service
@@ -27,6 +28,7 @@ _PROBLEMS_TOLD = 3
 
 def create_app(service: Service, policy: Policy) -> FastAPI:
     """The caller starts and stops the service."""
+    mcp = HttpEndpoint(service)
     app = FastAPI(
         title="graphrag-assets",
         summary="Retrieve passages from an index, and ask it questions.",
@@ -34,6 +36,7 @@ def create_app(service: Service, policy: Policy) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        lifespan=mcp.lifespan,
         exception_handlers={RequestValidationError: _invalid, HTTPException: _not_served},
     )
     app.state.service = service
@@ -42,6 +45,7 @@ def create_app(service: Service, policy: Policy) -> FastAPI:
     api.include_router(routes.router)
     api.include_router(chat.router)
     app.include_router(api)
+    app.router.routes.extend(mcp.routes)
     app.get("/healthz", tags=["Health"])(health)
     reference.add_to(app)
 

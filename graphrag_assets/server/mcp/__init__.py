@@ -1,0 +1,1 @@
+"""The index as tools for agents, by the Model Context Protocol."""

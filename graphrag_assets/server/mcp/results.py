@@ -1,0 +1,156 @@
+"""What the tools give. An agent pays for every token of it, so a field with nothing to say is left out."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, Field
+
+T = TypeVar("T")
+IfAny = Annotated[T | None, Field(exclude_if=lambda value: not value)]
+NextOffset = Annotated[IfAny[int], Field(description="If there is more: the `offset` of the next page.")]
+
+
+class Source(BaseModel):
+    """A range of a document, for `read_document`."""
+
+    document_id: str
+    start_char: int
+    end_char: int
+
+
+class Quote(Source):
+    """`text` is the document's from `start_char` up to `end_char`."""
+
+    title: IfAny[str] = None
+    text: IfAny[str] = None
+    date: IfAny[str] = None
+    speaker: IfAny[str] = None
+    section: IfAny[str] = None
+    page: IfAny[int] = None
+
+
+class Found(Quote):
+    excerpt_of: IfAny[Source] = Field(None, description="The whole passage, if it was too long to give.")
+    entities: IfAny[list[str]] = Field(None, description="Some that it mentions, for `entity`.")
+
+
+class SearchResult(BaseModel):
+    passages: list[Found]
+    next_offset: NextOffset = None
+    note: IfAny[str] = None
+
+
+class Cited(Quote):
+    """What `[number]` stands for. Only the first citations have their text, and a long one is cut."""
+
+    number: int
+
+
+class AskResult(BaseModel):
+    answer: str = Field(description="Markdown.")
+    refused: bool = Field(description="It says that the documents do not answer the question.")
+    extractive: bool = Field(description="It is quoted from the documents, and no model wrote it.")
+    citations: list[Cited]
+    warnings: IfAny[list[str]] = None
+    tokens_used: int
+
+
+class Community(BaseModel):
+    """For `community_report`."""
+
+    community_id: str
+    title: str
+    size: int = Field(description="The number of its entities.")
+
+
+class EntityResult(BaseModel):
+    id: str
+    title: str
+    type: str
+    description: str
+    aliases: IfAny[list[str]] = None
+    neighbour_count: int
+    document_count: int
+    mention_count: int = Field(description="The number of passages that mention it.")
+    communities: list[Community] = Field(description="Broadest first.")
+    mentions: list[Quote]
+    next_offset: NextOffset = None
+
+
+class Link(BaseModel):
+    """A relationship from `source` to `target`."""
+
+    source: str
+    target: str
+    type: str
+    description: str
+    evidence: IfAny[Source] = None
+
+
+class Neighbour(BaseModel):
+    id: str
+    title: str
+    weight: float
+    relationship: Link
+
+
+class NeighboursResult(BaseModel):
+    neighbours: list[Neighbour]
+    next_offset: NextOffset = None
+    note: IfAny[str] = None
+
+
+class Path(BaseModel):
+    titles: list[str]
+    entity_ids: list[str]
+    relationships: list[Link]
+
+
+class PathsResult(BaseModel):
+    paths: list[Path]
+    next_offset: NextOffset = None
+    note: IfAny[str] = None
+
+
+class Finding(BaseModel):
+    summary: str
+    explanation: str
+    evidence: list[Source]
+
+
+class Report(Community):
+    parent_id: IfAny[str] = None
+    summary: str
+    entities: list[str] = Field(description="The best connected, for `entity`.")
+    findings: list[Finding]
+
+
+class ReportResult(BaseModel):
+    report: IfAny[Report] = Field(None, description="On the first page only.")
+    communities: list[Community] = Field(description="Those inside it, or else the broadest. Largest first.")
+    next_offset: NextOffset = None
+    note: IfAny[str] = None
+
+
+class DocumentResult(Source):
+    title: str
+    text: str
+    length: int = Field(description="Of the whole document.")
+    next_start_char: IfAny[int] = Field(None, description="If there is more: the next `start_char`.")
+    metadata: IfAny[dict[str, Any]] = Field(None, description="With a range that starts at 0.")
+
+
+class Collection(BaseModel):
+    name: str
+    ready: bool
+    snapshot: IfAny[str] = Field(None, description="It changes when the collection is indexed again.")
+    documents: IfAny[int] = None
+    entities: IfAny[int] = None
+    has_model: bool = Field(False, description="If false, `ask` quotes the documents and costs nothing.")
+    main_entities: IfAny[list[str]] = None
+    filter_fields: IfAny[dict[str, list[Any]]] = Field(None, description="For `where`, with some values.")
+
+
+class CollectionsResult(BaseModel):
+    collections: list[Collection]
+    next_offset: NextOffset = None
+    note: IfAny[str] = None

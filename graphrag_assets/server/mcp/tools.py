@@ -1,0 +1,189 @@
+"""The tools. An agent reads their docstrings and the descriptions of their arguments."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, TypeVar
+
+from mcp.server.mcpserver import Context
+from pydantic import Field
+
+from graphrag_assets.query.request import METHODS
+from graphrag_assets.server import limits
+from graphrag_assets.server.access import Access
+from graphrag_assets.server.mcp import lookups, results
+from graphrag_assets.server.schemas import Question, Turn
+from graphrag_assets.server.served import ServedIndex
+from graphrag_assets.server.service import Service
+
+T = TypeVar("T")
+AccessOf = Callable[[Context[Any, Any]], Awaitable[Access]]
+_COLLECTIONS = 10
+
+# An id may be all digits, and agents then send a number.
+Name = Annotated[str, Field(min_length=1, max_length=2000, coerce_numbers_to_str=True)]
+EntityName = Annotated[Name, Field(description="An entity's title, alias or id.")]
+CollectionName = Annotated[Name | None, Field(description="Needed only if `collections` lists several.")]
+Offset = Annotated[int, Field(ge=0, le=10_000, description="The `next_offset` of the page before.")]
+Where = Annotated[
+    dict[str, Any] | None,
+    Field(
+        description='Only passages that match, such as {"id": ["a.md"], "date": {"$gte": "2024-01-01"}}. '
+        "A field takes a value, a list, or $gt, $gte, $lt, $lte and $ne. `collections` lists the fields."
+    ),
+]
+
+
+class Tools:
+    def __init__(self, service: Service, access_of: AccessOf) -> None:
+        self._service, self._access_of = service, access_of
+
+    @property
+    def all(self) -> list[Callable[..., Any]]:
+        graph = self.entity, self.neighbours, self.paths, self.community_report
+        return [self.search, self.ask, self.read_document, *graph, self.collections]
+
+    async def search(
+        self,
+        context: Context[Any, Any],
+        question: Question,
+        collection: CollectionName = None,
+        k: Annotated[int, Field(ge=1, le=20, description="The number of passages.")] = 5,
+        where: Where = None,
+        offset: Annotated[Offset, Field(lt=limits.MAX_K)] = 0,
+    ) -> results.SearchResult:
+        """Find the passages that best match a question, by words, meaning and the entity graph. Start here:
+        it is quick and calls no chat model. Write a whole question, with the names that you know. It always
+        gives the nearest passages, so read them to see whether they answer. For the text around one, call
+        `read_document`."""
+        index = await self._index(context, collection)
+        passages = await self._service.retrieve(
+            index, question, min(offset + k + 1, limits.MAX_K), where=where
+        )
+        shown, next_offset = lookups.page_of(passages, offset, k)
+        return results.SearchResult(
+            passages=await self._look_up(lambda: lookups.found(index.reader, shown, question)),
+            next_offset=next_offset,
+            note="No passage matches `where`. `collections` shows values."
+            if where and not passages
+            else None,
+        )
+
+    async def ask(
+        self,
+        context: Context[Any, Any],
+        question: Question,
+        collection: CollectionName = None,
+        method: Annotated[
+            str,
+            Field(
+                description="local: about particular things. lazy: a broad question on one subject. "
+                "global: the themes of the whole collection. drift: local, with follow-up searches. "
+                "basic: passages alone. global and drift cost the most.",
+                json_schema_extra={"enum": list(METHODS)},
+            ),
+        ] = "local",
+        where: Where = None,
+        history: Annotated[
+            list[Turn] | None,
+            Field(max_length=limits.MAX_HISTORY_TURNS, description="Earlier turns, oldest first."),
+        ] = None,
+        context_tokens: Annotated[
+            int | None,
+            Field(ge=500, le=limits.MAX_CONTEXT_TOKENS, description="Most evidence in one model call."),
+        ] = None,
+    ) -> results.AskResult:
+        """Get a written answer with numbered citations. It may call a chat model, which takes time and
+        spends from a budget, so prefer `search` for a single fact. Use this for a question that draws on
+        many documents. To check a citation, pass its `document_id` and `start_char` to `read_document`."""
+        index = await self._index(context, collection)
+        turns = [turn.model_dump() for turn in history or ()]
+        answer = await self._service.ask(
+            index, question, method, where=where, history=turns, context_tokens=context_tokens
+        )
+        return lookups.answered(answer)
+
+    async def read_document(
+        self,
+        context: Context[Any, Any],
+        document_id: Annotated[Name, Field(description="From another tool's result.")],
+        collection: CollectionName = None,
+        start_char: Annotated[int, Field(ge=0, description="Start before a passage to see its lead-in.")] = 0,
+        characters: Annotated[int, Field(ge=1, le=20_000, description="How many to read.")] = 4000,
+    ) -> results.DocumentResult:
+        """Read a range of a document's text. Every passage, citation and piece of evidence gives a
+        `document_id` and a `start_char` for this. To read on, pass `next_start_char` as `start_char`."""
+        index = await self._index(context, collection)
+        return await self._look_up(lambda: lookups.document(index, document_id, start_char, characters))
+
+    async def entity(
+        self,
+        context: Context[Any, Any],
+        name: EntityName,
+        collection: CollectionName = None,
+        offset: Offset = 0,
+    ) -> results.EntityResult:
+        """Look up a person, organisation, place, concept or other thing by name: what it is, its
+        communities, and a page of the passages that mention it. `neighbours` gives related entities."""
+        index = await self._index(context, collection)
+        return await self._look_up(lambda: lookups.entity(index, name, offset))
+
+    async def neighbours(
+        self,
+        context: Context[Any, Any],
+        name: EntityName,
+        collection: CollectionName = None,
+        limit: Annotated[int, Field(ge=1, le=50)] = 10,
+        offset: Offset = 0,
+    ) -> results.NeighboursResult:
+        """List the entities that are directly related to one, strongest first, with what ties each to it and
+        where the documents say so. Pass a neighbour's `id` to `entity` or `neighbours` to go on."""
+        index = await self._index(context, collection)
+        return await self._look_up(lambda: lookups.neighbours(index, name, limit, offset))
+
+    async def paths(
+        self,
+        context: Context[Any, Any],
+        source: EntityName,
+        target: EntityName,
+        collection: CollectionName = None,
+        max_hops: Annotated[int, Field(ge=1, le=10)] = 6,
+        limit: Annotated[int, Field(ge=1, le=10)] = 3,
+        offset: Offset = 0,
+    ) -> results.PathsResult:
+        """Find how two entities are connected: the shortest chains of relationships between them. A
+        relationship may mean only that two names occur together, so read its evidence."""
+        index = await self._index(context, collection)
+        return await self._look_up(lambda: lookups.paths(index, source, target, max_hops, limit, offset))
+
+    async def community_report(
+        self,
+        context: Context[Any, Any],
+        community_id: Annotated[Name | None, Field(description="From `entity`, or from this tool.")] = None,
+        collection: CollectionName = None,
+        offset: Offset = 0,
+    ) -> results.ReportResult:
+        """Read the report on a community, which is a group of closely related entities, and list the smaller
+        communities inside it. With no `community_id`, it lists the broadest: the collection's main topics."""
+        index = await self._index(context, collection)
+        return await self._look_up(lambda: lookups.community_report(index, community_id, offset))
+
+    async def collections(self, context: Context[Any, Any], offset: Offset = 0) -> results.CollectionsResult:
+        """List the collections of documents that you may read, with each one's size, main entities and the
+        fields that `where` can filter by."""
+        access = await self._access_of(context)
+        entries = [
+            (name, e.index) for name, e in self._service.registry.entries.items() if access.allows(name)
+        ]
+        shown, next_offset = lookups.page_of(entries, offset, _COLLECTIONS)
+        return results.CollectionsResult(
+            collections=await self._look_up(lambda: [lookups.collection(*entry) for entry in shown]),
+            next_offset=next_offset,
+            note=None if entries else "No collection that you may read is published yet.",
+        )
+
+    async def _index(self, context: Context[Any, Any], collection: str | None) -> ServedIndex:
+        return await self._service.index(await self._access_of(context), collection)
+
+    async def _look_up(self, read: Callable[[], T]) -> T:
+        with self._service.retrievals.one():
+            return await asyncio.to_thread(read)

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import wraps
 from typing import TypeVar
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from graphrag_assets.locking import kept_on
 from graphrag_assets.search.reader import Reader
 
 Mask = NDArray[np.bool_]
@@ -15,13 +15,10 @@ T = TypeVar("T")
 
 
 def per_reader(derive: Callable[[Reader], T]) -> Callable[[Reader], T]:
-    """The result lives as long as the reader, so it must not refer to the reader."""
-    kept: WeakKeyDictionary[Reader, T] = WeakKeyDictionary()
+    """The result is kept on the reader. If it refers to the reader, only the garbage collector frees them."""
 
     @wraps(derive)
     def cached(reader: Reader) -> T:
-        if reader not in kept:
-            kept[reader] = derive(reader)
-        return kept[reader]
+        return kept_on(reader, f"{derive.__module__}.{derive.__qualname__}", lambda: derive(reader))
 
     return cached

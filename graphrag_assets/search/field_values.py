@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from functools import cached_property
 from numbers import Real
 
 import numpy as np
 
 from graphrag_assets.errors import UsageError
+from graphrag_assets.locking import locked_property
 from graphrag_assets.search.derived import Mask
 from graphrag_assets.search.reader import Scores
 
@@ -77,11 +77,11 @@ class FieldValues:
             "Both must be numbers, or both dates such as 2024, 2024-03 or 2024-03-31."
         )
 
-    @cached_property
+    @locked_property
     def _numbers(self) -> Scores:
         return np.array([_number(text) for text in self.places], np.float64)
 
-    @cached_property
+    @locked_property
     def _starts(self) -> Scores:
         return np.array([_moments(text)[0] for text in self.places], np.float64)
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from enum import Enum
-from functools import cached_property
 from numbers import Real
 from pathlib import PurePath
 from typing import Self
@@ -17,6 +16,7 @@ from uuid import UUID
 import numpy as np
 
 from graphrag_assets.errors import UsageError
+from graphrag_assets.locking import kept_on, locked_property
 from graphrag_assets.search.derived import Mask
 from graphrag_assets.search.field_values import FieldValues, as_text
 from graphrag_assets.search.places import places
@@ -70,8 +70,6 @@ class _Field:
 class Filters:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._fields: dict[str, _Field] = {}
-        self._own: dict[str, _Field] = {}
 
     def units(self, where: Where | None) -> Mask | None:
         """The text units that meet the conditions on every field."""
@@ -101,9 +99,9 @@ class Filters:
     def _by_metadata(self, name: str, wanted: object) -> Mask:
         """A document without the field is judged by the built-in one of that name, if there is one."""
         reader = self._reader
-        if name not in self._own:
-            self._own[name] = _Field.of(name, self._metadata[name], reader.documents.height)
-        field = self._own[name]
+        field = kept_on(
+            self, f"own {name}", lambda: _Field.of(name, self._metadata[name], reader.documents.height)
+        )
         meeting = field.meeting(wanted)[reader.unit_documents]
         if name in _BUILT_IN:
             with suppress(UsageError):
@@ -112,9 +110,10 @@ class Filters:
         return meeting
 
     def _built_in(self, name: str, wanted: object) -> Mask:
-        if name not in self._fields:
-            self._fields[name] = _Field.of(name, *self._pairs(name), only_dates=name == "date")
-        return self._fields[name].meeting(wanted)
+        field = kept_on(
+            self, f"built-in {name}", lambda: _Field.of(name, *self._pairs(name), only_dates=name == "date")
+        )
+        return field.meeting(wanted)
 
     def _units_of(self, name: str, holders: Mask) -> Mask:
         reader = self._reader
@@ -140,7 +139,7 @@ class Filters:
             known = [(row, form) for row, section in known for form in _headings(section)]
         return [(row, as_text(value)) for row, value in known], table.height
 
-    @cached_property
+    @locked_property
     def _metadata(self) -> dict[str, _Pairs]:
         found: dict[str, _Pairs] = defaultdict(list)
         for row, metadata in enumerate(self._reader.documents["metadata"]):

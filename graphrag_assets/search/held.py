@@ -1,14 +1,15 @@
 """A snapshot's parts, held so that they stay readable after a prune, with no file left open."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from graphrag_assets.locking import locked_property
 from graphrag_assets.store.parts import decode
+from graphrag_assets.store.shards import positions_of, shard_of
 from graphrag_assets.store.snapshot import Stored
 
 _MOST_READ = 32 * 2**20
@@ -25,11 +26,16 @@ class HeldTable:
     def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         return decode(map(bytes, self._parts.values()), self._schema, columns).rechunk()
 
+    def of_document(self, document_id: str, columns: Sequence[str]) -> pl.DataFrame:
+        """For a table that is sharded by document: the shard that holds this one."""
+        [shard] = shard_of(positions_of(pl.Series([document_id])), list(self._parts))
+        return decode([bytes(self._parts[shard])], self._schema, columns)
+
 
 class HeldVectors(HeldTable):
     """The `embeddings` table, which is the only place where vectors are stored."""
 
-    @cached_property
+    @locked_property
     def width(self) -> int:
         for part in self._parts.values():
             for vector in pl.read_parquet(bytes(part), columns=["vector"], n_rows=1)["vector"]:

@@ -1,12 +1,12 @@
 """The languages of a collection's text units."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from graphrag_assets.locking import locked_property
 from graphrag_assets.text.language import ENGLISH, UNKNOWN, detect_among
 from graphrag_assets.text.stems import has_stems
 
@@ -39,7 +39,7 @@ class Languages:
     def units_in(self, language: str) -> NDArray[np.bool_]:
         return self._among([name == language for name in self._names])
 
-    @cached_property
+    @locked_property
     def units_with_stems(self) -> NDArray[np.bool_]:
         return self._among(list(map(has_stems, self._names)))
 

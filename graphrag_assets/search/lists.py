@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from graphrag_assets.locking import locked_property
 from graphrag_assets.text.terms import hashes
 
 Rows = NDArray[np.integer[Any]]
@@ -36,11 +36,11 @@ class Lists:
         part = slice(self.starts[owner], self.starts[owner + 1]) if owner >= 0 else slice(0)
         return self.rows[part], self.weights[part]
 
-    @cached_property
+    @locked_property
     def sizes(self) -> Rows:
         return np.diff(self.starts)
 
-    @cached_property
+    @locked_property
     def totals(self) -> Scores:
         return np.diff(np.concatenate([[0], np.cumsum(self.weights, dtype=np.float64)])[self.starts])
 

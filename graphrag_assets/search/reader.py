@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 
 from graphrag_assets.embeddings.local import uses_minilm
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.locking import locked_property
 from graphrag_assets.search import segments
 from graphrag_assets.search.held import HeldTable, HeldVectors
 from graphrag_assets.search.lists import Rows, Scores, Vocabulary
@@ -52,60 +52,60 @@ class Reader:
         self.names = segments.entity_names(entities)
         self.entity_terms = segments.rarest_terms(entities, self._texts)
 
-    @cached_property
+    @locked_property
     def documents(self) -> pl.DataFrame:
         """Without their text."""
         return self._table("documents", [name for name in DOCUMENTS.schema if name != "text"])
 
-    @cached_property
+    @locked_property
     def units(self) -> pl.DataFrame:
         return self._table("text_units")
 
-    @cached_property
+    @locked_property
     def entity_titles(self) -> pl.Series:
         return self._table("entities", ["title"])["title"]
 
-    @cached_property
+    @locked_property
     def is_term(self) -> NDArray[np.bool_]:
         """For each entity, whether it is one of the local method's concepts, which are no more than words."""
         is_concept = self._table("entities", ["type"])["type"].eq_missing("concept").to_numpy()
         return np.zeros(len(is_concept), bool) if self.snapshot.settings.model else is_concept
 
-    @cached_property
+    @locked_property
     def entities(self) -> pl.DataFrame:
         return self._table("entities", ["id", "title", "type", "description", "aliases", "degree"])
 
-    @cached_property
+    @locked_property
     def relationships(self) -> pl.DataFrame:
         return self._table("relationships")
 
-    @cached_property
+    @locked_property
     def claims(self) -> pl.DataFrame:
         return self._table("claims")
 
-    @cached_property
+    @locked_property
     def communities(self) -> pl.DataFrame:
         return self._table("communities")
 
-    @cached_property
+    @locked_property
     def reports(self) -> pl.DataFrame:
         """With each one's row, and its community's columns."""
         communities = self.communities.drop("level").rename({"id": "community_id"})
         reports = self._table("community_reports").with_row_index("row")
         return reports.join(communities, on="community_id", maintain_order="left")
 
-    @cached_property
+    @locked_property
     def report_terms(self) -> Vocabulary:
         with self._reading():
             return segments.Texts(self._segments("reports", self._report_parts)).vocabulary
 
-    @cached_property
+    @locked_property
     def vector_width(self) -> int:
         """0 if nothing was embedded."""
         with self._reading():
             return self._vectors.width
 
-    @cached_property
+    @locked_property
     def unit_vectors(self) -> Scores:
         matrix = self._matrix("text_unit", "text_units", self._unit_rows)
         if uses_minilm(self.snapshot.settings):
@@ -113,17 +113,17 @@ class Reader:
             matrix[~self.languages.units_in(ENGLISH)] = 0
         return matrix
 
-    @cached_property
+    @locked_property
     def report_vectors(self) -> Scores:
         return self._matrix("report", "community_reports", _rows_of(self.reports["community_id"]))
 
-    @cached_property
+    @locked_property
     def embedded_entities(self) -> Rows:
         """The local method leaves most entities without a vector, so only those that have one take room."""
         with self._reading():
             return np.sort(self.entity_rows(self._vectors.ids("entity", "entities")))
 
-    @cached_property
+    @locked_property
     def entity_vectors(self) -> Scores:
         """Those of `embedded_entities`."""
         return self._matrix(
@@ -132,10 +132,13 @@ class Reader:
 
     def similarities(self, kind: Literal["text_unit", "entity", "report"], vector: Scores) -> Scores:
         """Each row's cosine with a vector, by an exact scan. It is 0 for a row that has no vector."""
+        # A matrix product would wake a BLAS thread, which then spins for longer than the scan takes.
         if kind != "entity":
-            return (self.unit_vectors if kind == "text_unit" else self.report_vectors) @ vector
+            return np.asarray(
+                np.vecdot(self.unit_vectors if kind == "text_unit" else self.report_vectors, vector)
+            )
         scores = np.zeros(self.names.count, np.float32)
-        scores[self.embedded_entities] = self.entity_vectors @ vector
+        scores[self.embedded_entities] = np.vecdot(self.entity_vectors, vector)
         return scores
 
     def unit_rows(self, ids: Iterable[str]) -> Rows:
@@ -151,11 +154,16 @@ class Reader:
     def document_of(self, unit: int) -> dict[str, Any]:
         return self.documents.row(int(self.unit_documents[unit]), named=True)
 
-    @cached_property
+    def document_text(self, document_id: str) -> str:
+        with self._reading():
+            rows = self._tables["documents"].of_document(document_id, ["id", "text"])
+        return str(rows.filter(id=document_id)["text"][0])
+
+    @locked_property
     def _unit_rows(self) -> dict[str, int]:
         return _rows_of(self.units["id"])
 
-    @cached_property
+    @locked_property
     def _entity_rows(self) -> dict[str, int]:
         return _rows_of(self.entities["id"])
 

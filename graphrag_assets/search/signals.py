@@ -54,7 +54,7 @@ class Signals:
         self._named = np.zeros(reader.names.count, np.float32)
         self._named[list(question.named)] = list(question.named.values())
         self.words = self._bm25(self._terms, with_grams=True)
-        similarity = reader.unit_vectors @ question.vector
+        similarity = reader.similarities("text_unit", question.vector)
         known = similarity != 0
         above = known * (similarity - (similarity[known].mean() if known.sum() > 1 else 0))
         self.meaning = _scaled(np.maximum(above, 0) * self.allowed)
@@ -116,7 +116,7 @@ class Signals:
         units = np.flatnonzero(linked)
         units = units[best((linked + rest + self.matches)[units], CANDIDATES)]
         asked, here = self._question.vector, reader.unit_vectors[last]
-        beyond = reader.unit_vectors[units] @ (asked - (asked @ here) * here)
+        beyond = np.vecdot(reader.unit_vectors[units], asked - (asked @ here) * here)
         gains = {
             "rest_of_words": rest[units],
             "rest_of_meaning": _scaled(np.maximum(beyond, 0)),

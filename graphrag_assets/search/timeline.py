@@ -3,11 +3,12 @@
 import json
 import re
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 
 import numpy as np
 import polars as pl
 
+from graphrag_assets.locking import locked_property
 from graphrag_assets.search.derived import Mask, per_reader
 from graphrag_assets.search.periods import QUARTER, YEAR, Period, joined, periods_in
 from graphrag_assets.search.reader import Reader, Rows
@@ -33,15 +34,15 @@ class Timeline:
         """Such as "Q2 FY2018". Empty if the document names no period of its own."""
         return self.labels.get(int(self.documents[unit]), "")
 
-    @cached_property
+    @locked_property
     def reports(self) -> Mask:
         return np.asarray(self.reported[:, 1] > 0)
 
-    @cached_property
+    @locked_property
     def annual(self) -> Mask:
         return np.asarray(self.reported[:, 1] - self.reported[:, 0] == YEAR)
 
-    @cached_property
+    @locked_property
     def times(self) -> Rows:
         """For putting text units in order; 0 for one of no known time."""
         # A fiscal year may be months ahead of the calendar, so the two are mixed only where they must be.
@@ -49,7 +50,7 @@ class Timeline:
         by_period = self.reports & ~is_dated if is_dated[self.reports].all() else self.reports
         return np.where(by_period, self.reported[:, 0] + 1, np.where(is_dated, self.dated[:, 0] + 1, 0))
 
-    @cached_property
+    @locked_property
     def has_several(self) -> bool:
         known = self.times[self.times > 0]
         return bool(len(known) and known.min() < known.max())

@@ -16,19 +16,20 @@ StoreOption = Annotated[
 ]
 CollectionOption = Annotated[
     str,
-    Option("--collection", envvar="GRAPHRAG_COLLECTION", metavar="NAME", help="One corpus in the store."),
+    Option("--collection", envvar="GRAPHRAG_COLLECTION", metavar="NAME", help="The collection's name."),
 ]
-JsonOption = Annotated[bool, Option("--json", help="One JSON document on stdout; the rest on stderr.")]
-MaxTokensOption = Annotated[int | None, Option(help="Stop before passing so many tokens.")]
-MaxCostOption = Annotated[float | None, Option(help="Stop before passing so many US dollars.")]
-ReclusterOption = Annotated[bool | None, Option("--recluster", help="Cluster afresh.")]
+JsonOption = Annotated[bool, Option("--json", help="Print JSON on stdout, and messages on stderr.")]
+MaxTokensOption = Annotated[int | None, Option(help="The budget, in tokens.")]
+MaxCostOption = Annotated[float | None, Option(help="The budget, in US dollars.")]
+ReclusterOption = Annotated[bool | None, Option("--recluster", help="Cluster from scratch.")]
 AllowGapsOption = Annotated[bool | None, Option("--allow-gaps", help="Exit with 0 despite failures.")]
 AllowRemovalsOption = Annotated[
     bool | None, Option("--allow-removals", help="Allow removing over half of the documents.")
 ]
-RetryFailedOption = Annotated[bool | None, Option("--retry-failed", help="Ask again for refusals.")]
+RetryFailedOption = Annotated[bool | None, Option("--retry-failed", help="Retry what the model refused.")]
 SetOption = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Any setting of docs/configuration.md.")
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Set any setting; see docs/configuration.md."),
 ]
 
 

@@ -1,1 +1,1 @@
-"""Parquet files, snapshots, the reply ledger and the DuckDB catalog."""
+"""Parquet files, snapshots, the reply cache and the DuckDB catalog."""

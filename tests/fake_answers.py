@@ -64,4 +64,60 @@ def drift_step(prompt):
     }
 
 
-RULES = {rule.__name__: rule for rule in (answer, reduce, global_map, drift_sketch, drift_step)}
+def long_words(text):
+    return set(re.findall(r"[^\W\d_]{5,}", text.lower()))
+
+
+def lazy_subqueries(prompt):
+    """The question with each of the first three concepts."""
+    concepts = prompt.partition("\n")[0].removeprefix("Concepts: ").split("; ")
+    return {"subqueries": [f"{tagged(prompt, 'question')} {concept}" for concept in concepts[:3]]}
+
+
+def relevance(prompt):
+    """A passage is relevant if it shares a word of five letters or more with the question."""
+    asked, chosen = long_words(tagged(prompt, "question")), []
+    for passage in re.split(r"^Passage of .*$", tagged(prompt, "records"), flags=re.MULTILINE):
+        lines = re.findall(r"^(\d+)\) (.*)$", passage, re.MULTILINE)
+        shared = [(-len(asked & long_words(text)), int(number)) for number, text in lines]
+        chosen += [each for each in sorted(shared)[:2] if each[0]]
+    return {"relevant": [number for _, number in sorted(chosen)], "follow_up": ""}
+
+
+def lazy_records(prompt):
+    rows = re.findall(r"^\[cite:(\d+)\] (.*):\n(.*)$", tagged(prompt, "records"), re.MULTILINE)
+    return [(int(number), heading, text) for number, heading, text in rows]
+
+
+def lazy_points(prompt):
+    """Records that share the same long words with the question make one point."""
+    asked, points = long_words(tagged(prompt, "question")), {}
+    for number, _, text in lazy_records(prompt):
+        shared = frozenset(asked & long_words(text))
+        points.setdefault(shared, {"text": first_words(text, 40), "records": []})["records"].append(number)
+    return {"points": list(points.values())[: int(re.findall(r"Give up to (\d+) points", prompt)[-1])]}
+
+
+def lazy_answer(prompt):
+    """A line for each point, with its number of documents."""
+    return "\n".join(
+        f"- {text.rstrip('.')} ({breadth[1]}) [cite:{number}]."
+        for number, heading, text in lazy_records(prompt)
+        if (breadth := re.match(r"Point made in ([\d,]+ documents?)", heading))
+    )
+
+
+RULES = {
+    rule.__name__: rule
+    for rule in (
+        answer,
+        reduce,
+        global_map,
+        drift_sketch,
+        drift_step,
+        lazy_subqueries,
+        relevance,
+        lazy_points,
+        lazy_answer,
+    )
+}

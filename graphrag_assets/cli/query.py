@@ -45,7 +45,7 @@ def _without_collector() -> Iterator[None]:
 @_without_collector()
 def query(
     question: Annotated[str, typer.Argument(help="What to ask.")],
-    method: Annotated[str, Option(help="local, global, drift or basic.")] = "local",
+    method: Annotated[str, Option(help="local, global, drift, basic or lazy.")] = "local",
     store: StoreOption = STORE,
     collection: CollectionOption = COLLECTION,
     as_json: JsonOption = False,
@@ -64,6 +64,10 @@ def query(
     level: Annotated[int | None, Option(help="Global: read this level's reports; 0 is coarsest.")] = None,
     exhaustive: Annotated[bool, Option("--exhaustive", help="Global: read every report of a level.")] = False,
     context_tokens: Annotated[int | None, Option(help="Most context in one call. Default: 12,000.")] = None,
+    relevance_budget: Annotated[
+        int | None,
+        Option(metavar="N", help="Lazy: the most passages to test. Default: 45,000 tokens of them."),
+    ] = None,
     max_tokens: MaxTokensOption = None,
     max_cost: MaxCostOption = None,
     show_context: Annotated[bool, Option("--context", help="Also give the records that were used.")] = False,
@@ -96,6 +100,7 @@ def query(
             level=level,
             exhaustive=exhaustive,
             context_tokens=context_tokens,
+            relevance_budget=relevance_budget,
         )
     (print_answer_json if as_json else print_sources)(answer, show_context)
 

@@ -13,6 +13,7 @@ from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.loop import OnText
 from graphrag_assets.query.methods.drift_search import drift_search
 from graphrag_assets.query.methods.global_search import global_search
+from graphrag_assets.query.methods.lazy.search import lazy_search
 from graphrag_assets.query.methods.local_search import basic_search, local_search
 from graphrag_assets.query.records import COUNTER, defused
 from graphrag_assets.query.request import Request, check_question
@@ -37,11 +38,8 @@ async def answer(
     text, turns = check_question(request.question), conversation.checked(request.history)
     # A collection that was built for a small model is asked with a small context too.
     budget = request.context_tokens or client.settings.context_tokens * 3 // 2
-    values = {
-        "question": defused(text),
-        "conversation": conversation.transcript(turns, budget // 8),
-        "style": request.style or (_THOROUGH if request.method in ("global", "drift") else _DIRECT),
-        "domain": _domain(client, reader),
+    values = prompt_values(text, turns, budget, client, reader) | {
+        "style": request.style or (_DIRECT if request.method in ("local", "basic") else _THOROUGH),
         "language": client.settings.language or "the language of the question",
     }
     if (asked := COUNTER.count(text + values["style"])) > budget // 2:
@@ -83,6 +81,17 @@ async def answer(
     )
 
 
+def prompt_values(
+    question: str, turns: Sequence[tuple[str, str]], budget: int, client: Client, reader: Reader
+) -> dict[str, str]:
+    """What every prompt on a question is told."""
+    return {
+        "question": defused(question),
+        "conversation": conversation.transcript(turns, budget // 8),
+        "domain": _domain(client, reader),
+    }
+
+
 def _domain(client: Client, reader: Reader) -> str:
     """The question's own setting, or else the description that the build settled on."""
     if (domain := client.settings.domain) and domain != "auto":
@@ -95,7 +104,15 @@ async def _search(request: Request, context: QueryContext) -> None:
         context.warn("No document matches the filter.")
     if request.style and not context.has_model:
         context.warn("A style needs a model to write in it. Pass --model.")
-    if request.method == "global":
+    if request.is_lazy:
+        if request.method != "lazy":
+            unused = ", and --level does not apply" if request.level is not None else ""
+            context.warn(
+                f"A report blends many documents, so with a filter {request.method} search runs as "
+                f"lazy search over the allowed passages{unused}."
+            )
+        await lazy_search(context, request.relevance_budget, request.exhaustive)
+    elif request.method == "global":
         await global_search(context, request.level, request.exhaustive)
     else:
         await {"local": local_search, "drift": drift_search, "basic": basic_search}[request.method](context)

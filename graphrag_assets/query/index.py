@@ -12,14 +12,15 @@ from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.openai.dialect import Dialects, load_dialects
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.llm.transport import Transport
-from graphrag_assets.query.answering import answer
+from graphrag_assets.query.answering import answer, prompt_values
 from graphrag_assets.query.conversation import History, checked, searched_text
 from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.graph import Entity, Graph, Neighbour, Path, Report
 from graphrag_assets.query.loop import ANSWERS, RETRIEVALS, OnText, arun, run
 from graphrag_assets.query.passages import passage_of
 from graphrag_assets.query.query_settings import for_one_question, query_settings
-from graphrag_assets.query.request import AskOptions, Request, check_question
+from graphrag_assets.query.request import AskOptions, Request, check_count, check_question
+from graphrag_assets.query.rerank import DEFAULT_BUDGET, Reranker
 from graphrag_assets.query.results import Answer, Passage
 from graphrag_assets.query.spending import QuestionMeter, Recorder
 from graphrag_assets.search.filters import Filters, Where
@@ -79,20 +80,41 @@ class Index:
         return f"<Index of {self._reader.snapshot.collection!r}, snapshot {self.snapshot}>"
 
     def retrieve(
-        self, question: str, k: int = 5, *, where: Where | None = None, history: History | None = None
+        self,
+        question: str,
+        k: int = 5,
+        *,
+        where: Where | None = None,
+        history: History | None = None,
+        rerank: bool = False,
+        relevance_budget: int | None = None,
     ) -> list[Passage]:
-        """The best passages, by words, meaning and the entity graph. It calls no chat model.
+        """The best passages, by words, meaning and the entity graph.
 
         `where` keeps to documents whose metadata has these values; a list means any of them.
         `history` holds the earlier turns of a conversation, as for `ask`.
+        No chat model is called, unless `rerank` has it choose among up to `relevance_budget` candidates.
         """
-        return run(RETRIEVALS, partial(self._retrieve, question, k, where, history))
+        tests = self._tests(rerank, relevance_budget)
+        return run(
+            ANSWERS if tests else RETRIEVALS, partial(self._retrieve, question, k, where, history, tests)
+        )
 
     async def aretrieve(
-        self, question: str, k: int = 5, *, where: Where | None = None, history: History | None = None
+        self,
+        question: str,
+        k: int = 5,
+        *,
+        where: Where | None = None,
+        history: History | None = None,
+        rerank: bool = False,
+        relevance_budget: int | None = None,
     ) -> list[Passage]:
         """`retrieve`, without blocking the event loop."""
-        return await arun(RETRIEVALS, partial(self._retrieve, question, k, where, history))
+        tests = self._tests(rerank, relevance_budget)
+        return await arun(
+            ANSWERS if tests else RETRIEVALS, partial(self._retrieve, question, k, where, history, tests)
+        )
 
     def ask(
         self,
@@ -105,10 +127,10 @@ class Index:
         max_cost: float | None = None,
         **options: Unpack[AskOptions],
     ) -> Answer:
-        """An answer with citations, by `local`, `global`, `drift` or `basic` search.
+        """An answer with citations, by `local`, `global`, `drift`, `basic` or `lazy` search.
 
         `on_text` is called with each piece of the answer's text as it is written. The options are `history`,
-        `style`, `where`, `level`, `exhaustive` and `context_tokens`.
+        `style`, `where`, `level`, `exhaustive`, `context_tokens` and `relevance_budget`.
         `model`, `max_tokens` and `max_cost` replace the index's settings for this question.
         """
         settings = for_one_question(self._settings, model=model, max_tokens=max_tokens, max_cost=max_cost)
@@ -151,12 +173,22 @@ class Index:
         """Of one question. The server's also counts towards its daily one."""
         return Budget(settings.max_tokens, settings.max_cost)
 
+    def _tests(self, rerank: bool, relevance_budget: int | None) -> int:
+        """How many passages the model may test for a retrieval."""
+        check_count("relevance_budget", relevance_budget, 1)
+        if relevance_budget and not rerank:
+            raise UsageError("relevance_budget is the most passages that a model tests. Pass rerank=True.")
+        if rerank and not self._settings.model:
+            raise UsageError('rerank=True needs a chat model. Pass model="NAME" to Index.open.')
+        return (relevance_budget or DEFAULT_BUDGET) if rerank else 0
+
     async def _retrieve(
         self,
         text: str,
         k: int,
         where: Where | None,
         history: History | None,
+        tests: int,
         transport: Transport,
         _: OnText | None,
     ) -> list[Passage]:
@@ -169,13 +201,21 @@ class Index:
             transport=meter,
             on_usage=meter.spend,
             dialects=self._dialects,
-            prompts=_OUR_PROMPTS,
+            prompts=None if tests else _OUR_PROMPTS,
             budget=self._budget(self._settings),
         )
-        [question] = await self._embedder.read(
-            [searched_text(check_question(text), checked(history))], client
-        )
-        return [passage_of(hit, self._reader) for hit in rank(question, self._reader, k, allowed)]
+        text, turns, reader = check_question(text), checked(history), self._reader
+        read = partial(self._embedder.read, client=client)
+        [question] = await read([searched_text(text, turns)])
+        if tests:
+            if self._settings.max_cost is not None:
+                client.prices.require_all()
+            values = prompt_values(text, turns, self._settings.context_tokens, client, reader)
+            async with meter:
+                hits = await Reranker(reader, client, read, values, allowed).choose(question, k, tests)
+        else:
+            hits = rank(question, reader, k, allowed)
+        return [passage_of(hit, reader) for hit in hits]
 
     async def _ask(
         self, request: Request, settings: Settings, transport: Transport, on_text: OnText | None

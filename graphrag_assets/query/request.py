@@ -7,7 +7,7 @@ from graphrag_assets.errors import UsageError
 from graphrag_assets.query.conversation import History
 from graphrag_assets.search.filters import Where
 
-METHODS = ("local", "global", "drift", "basic")
+METHODS = ("local", "global", "drift", "basic", "lazy")
 _LEAST_TOKENS = 500
 
 
@@ -18,6 +18,7 @@ class AskOptions(TypedDict, total=False):
     level: int | None
     exhaustive: bool
     context_tokens: int | None
+    relevance_budget: int | None
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,12 @@ class Request:
     level: int | None = None
     exhaustive: bool = False
     context_tokens: int | None = None
+    relevance_budget: int | None = None
+
+    @property
+    def is_lazy(self) -> bool:
+        """A report blends many documents, so the methods that read reports cannot be filtered."""
+        return self.method == "lazy" or (bool(self.where) and self.method in ("global", "drift"))
 
     def __post_init__(self) -> None:
         check_question(self.question)
@@ -37,17 +44,16 @@ class Request:
             raise UsageError(f"There is no search method {self.method!r}. Choose from: {', '.join(METHODS)}.")
         if self.method != "global" and (self.exhaustive or self.level is not None):
             raise UsageError("--level and --exhaustive belong to global search. Pass --method global.")
-        if self.where and self.method in ("global", "drift"):
-            raise UsageError(
-                f"A report blends many documents, so {self.method} search cannot be filtered. "
-                "Use --where with local or basic search."
-            )
-        for name, value, least in (
-            ("level", self.level, 0),
-            ("context-tokens", self.context_tokens, _LEAST_TOKENS),
-        ):
-            if value is not None and (not isinstance(value, int) or value < least):
-                raise UsageError(f"--{name} must be a whole number, {least} or more, not {value!r}.")
+        if self.relevance_budget is not None and not self.is_lazy:
+            raise UsageError("--relevance-budget belongs to lazy search. Pass --method lazy.")
+        check_count("--level", self.level, 0)
+        check_count("--context-tokens", self.context_tokens, _LEAST_TOKENS)
+        check_count("--relevance-budget", self.relevance_budget, 1)
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    if value is not None and (not isinstance(value, int) or value < least):
+        raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
 def check_question(question: str) -> str:

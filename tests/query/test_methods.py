@@ -65,7 +65,7 @@ def test_the_quote_that_holds_the_whole_question_comes_first(local_index):
 
 
 def test_no_theme_is_part_of_another(local_index, examples):
-    shown = [r["id"] for r in local_index.ask(QUESTION, "global").context if r["kind"] == "report"]
+    shown = [r["id"] for r in local_index.ask(THEMES, "global").context if r["kind"] == "report"]
     members = examples.column("SELECT unnest(entity_ids) FROM communities WHERE list_contains(?, id)", shown)
     assert len(shown) > 1 and len(members) == len(set(members))
 
@@ -328,7 +328,8 @@ def test_own_prompts_are_used_and_their_loss_is_only_a_warning(build, project, s
         ({"method": "lokal"}, "local, global, drift, basic"),
         ({"exhaustive": True}, "--method global"),
         ({"method": "global", "level": -1}, "0 or more"),
-        ({"method": "drift", "where": {"a": 1}}, "cannot be filtered"),
+        ({"method": "drift", "relevance_budget": 5}, "--method lazy"),
+        ({"method": "lazy", "relevance_budget": 0}, "1 or more"),
         ({"context_tokens": 10}, "500 or more"),
         ({"history": ["hello"]}, "list of turns"),
         ({"style": "long " * 9000}, "Shorten"),

@@ -3,6 +3,8 @@
 import re
 from textwrap import dedent
 
+from markdown_it import MarkdownIt
+
 from graphrag_assets.text.blocks import blocks
 from graphrag_assets.text.sentences import one_line
 
@@ -16,6 +18,13 @@ _MARKUP = re.compile(
 def plain(text: str) -> str:
     """On one line. Code spans stay as they are, so that they can be pasted."""
     return _MARKUP.sub(lambda match: match["code"] or f"\\{match[0]}", one_line(text))
+
+
+def as_rendered(markdown: str) -> str:
+    """Its words without link targets, emphasis and escapes. Code stays as written."""
+    tokens = MarkdownIt().parseInline(markdown)[0].children or []
+    shown = {"code_inline": "{0.markup}{0.content}{0.markup}", "softbreak": " ", "hardbreak": " "}
+    return "".join(shown.get(token.type, "{0.content}").format(token) for token in tokens)
 
 
 def has_layout(text: str) -> bool:

@@ -26,6 +26,8 @@ _EVIDENCE_READ, _UNITS_READ, _MOST_QUOTES = 6, 8, 4
 _SENTENCE_COST, _HINT_WORTH, _FINDING_WORTH, _IMPLIED_WORTH = 0.1, 0.3, 0.5, 0.5
 _UNASSERTED_WORTH, _ANCHOR_WORTH, _LOOSE, _FOREIGN = 0.4, 0.1, 0.5, 0.75
 Keys = frozenset[str]
+SHARED_POINT = "shared point"
+"""A kind of record: a heading, then a statement. Its evidence has a sentence from each document."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Support:
         if not self._read(clause).weights:
             # As in "Yes", or a mark that follows "and".
             clause, before = f"{before} {clause}" if self._read(before).weights else question, ""
+        if record.kind == SHARED_POINT and self._restates(record, f"{before} {clause}"):
+            return list(filter(None, (self._quoter.locate(evidence, {}) for evidence in record.evidence)))
         parts = parts_of(clause)
         point = record.text if record.kind == "point" else ""
         units = self._units(record, list(dict.fromkeys([clause, *parts])), point)
@@ -102,6 +106,20 @@ class Support:
                 wider = quote if match.share >= _LOOSE else self._quoter.with_next_sentence(quote)
                 quotes.append(quote if any(overlap(wider, other) for other in quotes) else wider)
         return quotes[:_MOST_QUOTES]
+
+    def _restates(self, point: Record, sentence: str) -> bool:
+        """Whether a sentence says the point itself, and not a detail of one source or something else."""
+        heading, _, said = point.text.partition("\n")
+        stated, clause, known = self._read(said), self._read(sentence), keys(point.text)
+        if not (clause.numerals <= known and clause.names <= known):
+            return False
+        if self._is_foreign(sentence, [int(evidence.units[0]) for evidence in point.evidence]):
+            return True
+        own = {key: weight for key, weight in clause.weights.items() if key not in keys(heading)}
+        return any(
+            weight_of(held, wanted) >= _LOOSE * sum(wanted.values()) > 0
+            for held, wanted in ((known, own), (keys(sentence), stated.weights))
+        )
 
     def _units(self, record: Record, texts: Sequence[str], point: str) -> dict[int, float]:
         """For each text, the best units behind the findings that say it, and a few from behind any.

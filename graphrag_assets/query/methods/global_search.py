@@ -13,10 +13,19 @@ from graphrag_assets.llm.replies.parsing import Salvageable
 from graphrag_assets.llm.task import Task
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.extracts import list_themes
-from graphrag_assets.query.methods.local_search import basic_search, local_search
-from graphrag_assets.query.methods.points import Score, Statement, in_parallel, point_record, reduce_points
+from graphrag_assets.query.methods.lazy.candidates import has_subject
+from graphrag_assets.query.methods.lazy.search import lazy_search
+from graphrag_assets.query.methods.local_search import basic_search
+from graphrag_assets.query.methods.points import (
+    Score,
+    Statement,
+    in_batches,
+    in_parallel,
+    point_record,
+    reduce_points,
+)
 from graphrag_assets.query.methods.report_choice import choose, coverage, partition
-from graphrag_assets.query.records import Record, fill, report_record
+from graphrag_assets.query.records import Record, report_record
 
 _BATCHES = 4
 _POINTS, _FEWEST_POINTS, _MOST_POINTS = 48, 8, 24
@@ -36,14 +45,16 @@ MAP = Task("global_map", Points, cap=_MOST_POINTS * _POINT_TOKENS)
 
 
 async def global_search(context: QueryContext, level: int | None, exhaustive: bool) -> None:
-    reader = context.reader
+    reader, scope = context.reader, context.question.scope
+    wants_reports = exhaustive or level is not None
+    is_narrowed = has_subject(context.question) or scope.masks
+    # A theme says nothing of who spoke, whatever its level.
+    if not context.has_model and (scope.speakers or (is_narrowed and not wants_reports)):
+        return await lazy_search(context, None)
     if reader.reports.is_empty():
         context.warn("The index has no community reports, so this answer is from passages alone.")
         return await basic_search(context)
-    if not context.has_model and context.question.scope.speakers:
-        # A theme says nothing of who spoke.
-        return await local_search(context)
-    rows = partition(reader, level) if exhaustive or level is not None else np.arange(reader.reports.height)
+    rows = partition(reader, level) if wants_reports else np.arange(reader.reports.height)
     if not context.has_model:
         context.coverage = coverage(reader, list_themes(context, rows), len(rows))
         return None
@@ -56,7 +67,7 @@ async def global_search(context: QueryContext, level: int | None, exhaustive: bo
     shuffled = list(reports.values())
     random.Random(context.client.settings.seed).shuffle(shuffled)
     errors: list[JobFailed] = []
-    points = await _map(context, _batches(shuffled, batch_tokens), errors)
+    points = await _map(context, in_batches(shuffled, batch_tokens), errors)
     read = {record.id for record in context.context}
     if errors and not read:
         raise GraphRAGError(f"The model could read none of the reports: {errors[0]}.")
@@ -89,12 +100,6 @@ async def _map(
             overflowed += batch
         else:
             errors.append(reply)
-    return points + (await _map(context, _batches(overflowed, context.budget), errors) if overflowed else [])
-
-
-def _batches(records: list[Record], tokens: int) -> list[list[Record]]:
-    batches, start = [], 0
-    while batch := fill((records[place] for place in range(start, len(records))), tokens):
-        batches.append(batch)
-        start += len(batch)
-    return batches
+    return points + (
+        await _map(context, in_batches(overflowed, context.budget), errors) if overflowed else []
+    )

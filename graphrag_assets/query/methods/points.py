@@ -22,7 +22,7 @@ from graphrag_assets.text.terms import terms
 T = TypeVar("T")
 # A bare number is a mark only where one would stand: `argv[1]` and `[2019] UKSC 41` are text.
 _MARK = re.compile(r" ?\[cite:[\d, cite:]+\]|(?<=[ .\]])\[[1-9]\d?(?:, ?[1-9]\d?)*\](?=[.,;\[]|$)")
-_NEGATIONS = frozenset(terms("no not never none nor without cannot didn doesn don isn wasn won"))
+NEGATIONS = frozenset(terms("no not never none nor without cannot didn doesn don isn wasn won"))
 _LISTED = 10
 
 
@@ -94,7 +94,15 @@ def _repeats(shorter: Sequence[str], longer: Sequence[str]) -> bool:
     """All its terms come in the longer one, in order. One other word, such as "fell", may be the news."""
     rest = iter(longer)
     is_within = 2 * len(shorter) >= len(longer) and all(term in rest for term in shorter)
-    return is_within and _NEGATIONS.isdisjoint(set(longer) - set(shorter))
+    return is_within and NEGATIONS.isdisjoint(set(longer) - set(shorter))
+
+
+def in_batches(records: Sequence[Record], tokens: int) -> list[list[Record]]:
+    batches, start = [], 0
+    while batch := fill((records[place] for place in range(start, len(records))), tokens):
+        batches.append(batch)
+        start += len(batch)
+    return batches
 
 
 async def in_parallel(calls: Iterable[Awaitable[T]]) -> list[T | JobFailed]:

@@ -1,0 +1,1 @@
+"""Lazy search, which needs no model at indexing time and pays for each question."""

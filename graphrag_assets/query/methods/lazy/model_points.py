@@ -1,0 +1,121 @@
+"""The excerpts that a model found relevant, grouped into points by that model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+
+from pydantic import BaseModel, Field
+
+from graphrag_assets.errors import BudgetReached
+from graphrag_assets.llm.errors import JobFailed
+from graphrag_assets.llm.replies.parsing import Salvageable, Text
+from graphrag_assets.llm.task import Task
+from graphrag_assets.query.context import QueryContext
+from graphrag_assets.query.methods.lazy.grouping import Point, groups, widened
+from graphrag_assets.query.methods.lazy.relevance_test import Excerpt, Numbers
+from graphrag_assets.query.methods.lazy.sentences import SentenceIndex, sentence_at
+from graphrag_assets.query.methods.lazy.writing import excerpt_record, summary_record
+from graphrag_assets.query.methods.points import in_batches, in_parallel
+from graphrag_assets.query.records import Record, fill
+from graphrag_assets.search.derived import Mask
+from graphrag_assets.text.terms import terms
+
+_RESTATED = 0.5
+"""The cosine of their words from which a sentence is taken to repeat another, with no model to check it."""
+_MOST_POINTS, _POINT_TOKENS, _PASSES = 20, 100, 3
+
+
+class Grouped(BaseModel):
+    text: Text = ""
+    records: Numbers = Field([])
+
+
+class Points(Salvageable):
+    points: list[Grouped] = Field(json_schema_extra={"maxItems": _MOST_POINTS})
+
+
+GROUP = Task("lazy_points", Points, cap=_MOST_POINTS * _POINT_TOKENS)
+
+
+async def model_points(
+    context: QueryContext, excerpts: Sequence[Excerpt], inside: Mask, tokens: int
+) -> list[Point]:
+    """The weightiest first. `tokens` is how much of the excerpts the model may read."""
+    points = _without_repeats(context, excerpts)
+    records = {excerpt_record(point.sentences[0], context): point for point in points}
+    records = {record: records[record] for record in fill(records, tokens) if record in records} or records
+    if left_out := len(points) - len(records):
+        context.warn(
+            f"The {left_out:,} least useful of {len(points):,} relevant excerpts were left out. "
+            "A higher --relevance-budget makes room for more."
+        )
+    for _ in range(_PASSES):
+        batches = in_batches(list(records), context.budget * 2 // 3)
+        try:
+            points = await _grouped(context, batches, records)
+        except BudgetReached:
+            context.warn("The question's budget was reached, so the excerpts are grouped by words alone.")
+            break
+        # Points from several calls may be the same, so they are grouped in their turn.
+        if len(batches) == 1 or len(points) >= len(records):
+            break
+        records = {summary_record(point, context): point for point in points}
+    return widened(points, context, inside, _RESTATED)
+
+
+def _without_repeats(context: QueryContext, excerpts: Sequence[Excerpt]) -> list[Point]:
+    """The model need not read twice what two documents say in nearly the same words."""
+    reader, quoter = context.reader, context.sources.quoter
+    speakers = context.question.scope.speakers
+    quotes = (excerpt.quote for excerpt in sorted(excerpts, key=lambda excerpt: excerpt.place))
+    spoken = (quote for quote in quotes if not speakers or quoter.place(quote).speaker in speakers)
+    sentences = [sentence_at(quoter.completed(quote), reader, quoter) for quote in spoken]
+    found = groups(SentenceIndex(sentences, reader), range(len(sentences)), _RESTATED)
+    return [Point([sentences[row] for row in rows]) for rows in found]
+
+
+async def _grouped(
+    context: QueryContext, batches: Sequence[list[Record]], members: dict[Record, Point]
+) -> list[Point]:
+    """What the model fails to group stays as it is."""
+    most = min(_MOST_POINTS, max(5, context.budget // (2 * _POINT_TOKENS)))
+    task = replace(GROUP, cap=most * _POINT_TOKENS)
+    replies = await in_parallel(
+        context.client.ask(task, **context.values, most_points=most, records=context.shown(task, batch))
+        for batch in batches
+    )
+    by_id = {record.id: point for record, point in members.items()}
+    points: list[Point] = []
+    for batch, reply in zip(batches, replies, strict=True):
+        own = [by_id[record.id] for record in batch]
+        if not isinstance(reply, JobFailed):
+            context.warn_of_skipped(reply)
+            drawn = [point for each in reply.points if (point := _point(context, each, batch, own))]
+            points += drawn if drawn or not reply.points else own
+        elif context.shrink(reply, batch):
+            points += await _grouped(context, in_batches(batch, context.budget), members)
+        else:
+            context.warn(f"Some excerpts are grouped by their words alone: {reply}.")
+            points += own
+    return points
+
+
+def _point(context: QueryContext, reply: Grouped, batch: list[Record], own: list[Point]) -> Point | None:
+    cited = [own[number - 1] for number in dict.fromkeys(reply.records) if 0 < number <= len(own)]
+    if len(cited) < len(set(reply.records)):
+        context.warn("Removed citations, in the model's notes, of records that it was not shown.")
+    if context.is_echo(reply.text, [GROUP.name], batch):
+        context.warn("Dropped points of the model's that repeat its prompt's example.")
+        return None
+    # A weak model lists numbers at random. An excerpt must share a word with the point or another excerpt.
+    held = [frozenset().union(*(sentence.terms for sentence in point.sentences)) for point in cited]
+    told = frozenset(terms(reply.text))
+    kept = [
+        point
+        for place, point in enumerate(cited)
+        if len(cited) == 1 or not held[place].isdisjoint(chain(told, *held[:place], *held[place + 1 :]))
+    ]
+    if not kept or not reply.text:
+        context.warn("Dropped points of the model's that no record supports.")
+        return None
+    return Point([sentence for point in kept for sentence in point.sentences], reply.text)

@@ -1,0 +1,175 @@
+"""The model's test of which passages, and which of their sentences, help to answer a question."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from graphrag_assets.errors import BudgetReached
+from graphrag_assets.llm.client import Client
+from graphrag_assets.llm.errors import JobFailed, PromptTooLong, Refused, TooLarge
+from graphrag_assets.llm.replies.parsing import Salvageable, Text
+from graphrag_assets.llm.task import Task
+from graphrag_assets.query.citations.quotes import LONGEST_QUOTE, Quote, Quoter
+from graphrag_assets.query.methods.points import in_parallel
+from graphrag_assets.query.records import COUNTER, defused, passage_record
+from graphrag_assets.search.reader import Reader
+from graphrag_assets.text.sentences import one_line
+
+_NUMBERS = re.compile(r"(\d{1,6})(?:\s*[–-]\s*(\d{1,6}))?")
+_WIDEST_RANGE, _MOST_PASSAGES, _SMALLEST_BATCH, _LONGEST_FOLLOW_UP = 20, 20, 100, 60
+
+
+def _numbers(value: Any) -> list[int]:
+    """Also from "3, 7-9" and from objects."""
+    return [
+        number
+        for first, last in _NUMBERS.findall(str(value))
+        for number in range(int(first), min(max(int(first), int(last or 0)), int(first) + _WIDEST_RANGE) + 1)
+    ]
+
+
+Numbers = Annotated[list[int], BeforeValidator(_numbers)]
+
+
+class Relevant(Salvageable):
+    relevant: Numbers = Field()
+    follow_up: Text = ""
+
+
+TEST = Task("relevance", Relevant, cap=500)
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Neighbouring sentences that the model chose."""
+
+    quote: Quote
+    place: int
+    """Among the passages that it chose in one call; 0 is the most useful."""
+
+
+@dataclass(frozen=True)
+class _Line:
+    quote: Quote
+    text: str
+    tokens: int
+
+
+class RelevanceTest:
+    """It keeps what it has found, so a budget or a failure that stops it loses nothing."""
+
+    def __init__(
+        self, client: Client, reader: Reader, quoter: Quoter, values: Mapping[str, str], tokens: int
+    ) -> None:
+        """`tokens` is the most text in one call."""
+        self._client, self._reader, self._quoter, self._values = client, reader, quoter, values
+        self.tokens = tokens
+        self.sent: set[int] = set()
+        self.read: set[int] = set()
+        """The text units on which the model gave a verdict."""
+        self.excerpts: list[Excerpt] = []
+        self.follow_ups: list[str] = []
+        self.errors: list[JobFailed] = []
+        self.stopped: BudgetReached | None = None
+        self.overflowed = self.strayed = False
+
+    @property
+    def relevant(self) -> set[int]:
+        return {excerpt.quote.unit for excerpt in self.excerpts}
+
+    def size(self, unit: int) -> int:
+        """Its tokens in a prompt."""
+        return COUNTER.count(self._heading(unit)) + sum(line.tokens for line in self._lines(unit))
+
+    async def run(self, units: Sequence[int], notes: str = "") -> None:
+        """`notes` follow the question: its parts, or what has been found."""
+        self.sent.update(units)
+        self.read.update(unit for unit in units if not self._lines(unit))
+        await self._test_all([line for unit in units for line in self._lines(unit)], notes)
+
+    async def _test_all(self, lines: list[_Line], notes: str, tokens: int | None = None) -> None:
+        batches = list(self._batches(lines, min(tokens or self.tokens, self.tokens)))
+        replies = await in_parallel(self._ask(batch, notes) for batch in batches)
+        # In the order of the batches, so that the result does not depend on which reply came first.
+        for batch, reply in zip(batches, replies, strict=True):
+            if isinstance(reply, Relevant):
+                self._learn(batch, reply)
+            elif reply is not None:
+                await self._retry(batch, notes, reply)
+
+    async def _ask(self, batch: list[_Line], notes: str) -> Relevant | None:
+        shown, last = [], None
+        for number, line in enumerate(batch, 1):
+            shown += [self._heading(line.quote.unit)] if line.quote.unit != last else []
+            shown.append(f"{number}) {line.text}")
+            last = line.quote.unit
+        records = defused("\n".join(shown))
+        try:
+            return await self._client.ask(TEST, **self._values, notes=notes, records=records)
+        except BudgetReached as error:
+            self.stopped = error
+            return None
+
+    async def _retry(self, batch: list[_Line], notes: str, error: JobFailed) -> None:
+        """In halves, if it was too long or a filter blocked one of its passages."""
+        half = sum(line.tokens for line in batch) // 2
+        has_several = batch[0].quote.unit != batch[-1].quote.unit
+        is_long = isinstance(error, PromptTooLong) and half >= _SMALLEST_BATCH and len(batch) > 1
+        if is_long:
+            self.tokens, self.overflowed = min(self.tokens, half), True
+        if is_long or (isinstance(error, Refused | TooLarge) and has_several and self.read):
+            await self._test_all(batch, notes, half)
+        else:
+            self.errors.append(error)
+
+    def _learn(self, batch: list[_Line], reply: Relevant) -> None:
+        self.read.update(line.quote.unit for line in batch)
+        numbers = [number for number in reply.relevant if 0 < number <= len(batch)]
+        self.strayed |= len(numbers) < len(reply.relevant)
+        order = list(dict.fromkeys(batch[number - 1].quote.unit for number in numbers))
+        runs: list[Quote] = []
+        for number in sorted(set(numbers)):
+            quote = batch[number - 1].quote
+            if runs and number - 1 in numbers and self._joins(runs[-1], quote):
+                runs[-1] = replace(runs[-1], end=quote.end)
+            else:
+                runs.append(quote)
+        self.excerpts += [Excerpt(quote, order.index(quote.unit)) for quote in runs]
+        if follow_up := COUNTER.clip(one_line(reply.follow_up), _LONGEST_FOLLOW_UP):
+            self.follow_ups.append(follow_up)
+
+    def _joins(self, run: Quote, quote: Quote) -> bool:
+        is_near = run.unit == quote.unit and quote.end - run.start <= LONGEST_QUOTE
+        return is_near and self._quoter.place(run).speaker == self._quoter.place(quote).speaker
+
+    def _batches(self, lines: list[_Line], tokens: int) -> Iterator[list[_Line]]:
+        """A passage is divided only if it is too long for a batch of its own."""
+        passages: dict[int, list[_Line]] = {}
+        for line in lines:
+            passages.setdefault(line.quote.unit, []).append(line)
+        batch: list[_Line] = []
+        used = count = 0
+        for unit, own in passages.items():
+            heading = COUNTER.count(self._heading(unit))
+            if batch and (count == _MOST_PASSAGES or used + heading + sum(x.tokens for x in own) > tokens):
+                yield batch
+                batch, used, count = [], 0, 0
+            used, count = used + heading, count + 1
+            for line in own:
+                if batch and used + line.tokens > tokens:
+                    yield batch
+                    batch, used = [], heading
+                batch.append(line)
+                used += line.tokens
+        if batch:
+            yield batch
+
+    def _heading(self, unit: int) -> str:
+        return passage_record(unit, self._reader).text.partition("\n")[0]
+
+    def _lines(self, unit: int) -> list[_Line]:
+        texts = {each.quote: one_line(self._quoter.text(each.quote)) for each in self._quoter.sentences(unit)}
+        return [_Line(quote, text, COUNTER.count(text) + 3) for quote, text in texts.items()]

@@ -1,6 +1,7 @@
 """The `serve` command."""
 
 import logging
+import math
 import os
 import sys
 from contextlib import suppress
@@ -115,6 +116,8 @@ def open_service(
     from graphrag_assets.settings import check_collection_name, resolve_settings
     from graphrag_assets.store.store import Store
 
+    if limits.daily_cost is not None and math.isnan(limits.daily_cost):
+        raise UsageError("--daily-cost must be a number of US dollars.")
     store = Store(location)
     resolve_settings("default", settings | {"claims": False, "chunk_overlap": 0})
     for name in map(check_collection_name, collections):

@@ -1,8 +1,9 @@
 import pytest
 
+from graphrag_assets.store.store import Store
 from tests.fake_openai import StandIn
 from tests.project import Project
-from tests.server.running import serving
+from tests.server.running import publish_copy, serving
 from tests.stories import MILL
 
 
@@ -28,3 +29,12 @@ def asking(written, server):
     """That store served, with the stand-in as the endpoint."""
     with serving(written.store) as running:
         yield running
+
+
+@pytest.fixture
+def copied(written, tmp_path):
+    """A store with that collection, which a test may change."""
+    store = Store(tmp_path / "copied")
+    store.create()
+    publish_copy(written.store, store, "default")
+    return store

@@ -1,6 +1,8 @@
 """A real server on a free loopback port, in a thread of the test's process."""
 
+import asyncio
 import json
+import shutil
 import threading
 import time
 from contextlib import contextmanager
@@ -66,3 +68,21 @@ def events(response):
     """The name and data of each server-sent event."""
     blocks = [block.splitlines() for block in response.text.split("\n\n") if block.startswith("event: ")]
     return [(name.removeprefix("event: "), json.loads(data.removeprefix("data: "))) for name, data in blocks]
+
+
+def publish_copy(source, store, name):
+    """One local store's default collection, published in another without a build."""
+    shutil.copytree(source.collection("default").folder, store.collection(name).folder, dirs_exist_ok=True)
+    store.publish(name, source.snapshot("default").manifest)
+
+
+def stall_answers(stand_in):
+    """The chat model's replies wait until the event is set."""
+    release = threading.Event()
+
+    async def wait(call):
+        while call.task != "embed" and not release.is_set():
+            await asyncio.sleep(0.01)
+
+    stand_in.intercept = wait
+    return release

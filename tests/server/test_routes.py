@@ -1,5 +1,10 @@
+import pytest
+
 from graphrag_assets import Index
-from tests.server.running import events
+from graphrag_assets.server.errors import for_caller
+from tests.fake_openai import error
+from tests.project import KEY
+from tests.server.running import events, serving
 
 QUESTION = "Who led the Endurance expedition?"
 
@@ -23,3 +28,87 @@ def test_a_stream_is_pieces_of_text_and_then_the_whole_answer(served):
     assert response.headers["content-type"].startswith("text/event-stream")
     assert (name, answer) == ("answer", served.query(QUESTION).json())
     assert "".join(data["text"] for _, data in pieces) == answer["answer"]
+
+
+def test_filters_and_history_reach_the_search(served):
+    found = served.retrieve("the expedition", where={"id": {"$in": ["tom-crean.md"]}}).json()["passages"]
+    assert {passage["document_id"] for passage in found} == {"tom-crean.md"}
+    history = [{"role": "user", "content": "Who was Douglas Mawson?"}]
+    assert "Mawson" in served.query("Where was he born?", history=history).json()["answer"]
+
+
+@pytest.mark.parametrize(
+    ("route", "fields", "told"),
+    [
+        ("retrieve", {"k": 101}, "`k`: Input should be less than or equal to 100"),
+        ("retrieve", {"k": True}, "`k`"),
+        ("retrieve", {"question": " "}, "The question is empty"),
+        ("retrieve", {"question": "why " * 6000}, "20000 characters"),
+        ("retrieve", {"where": {"colour": "red"}}, "'colour'"),
+        ("query", {"history": [{"role": "user", "content": "Hello"}] * 101}, "at most 100"),
+        ("query", {"base_url": "elsewhere"}, "no field `base_url`"),
+        ("query", {"method": "best", "stream": True}, "no search method 'best'"),
+        ("query", {"level": 0}, "`level` and `exhaustive`"),
+        ("query", {"question": "why " * 400, "context_tokens": 500}, "raise `context_tokens`"),
+    ],
+)
+def test_a_wrong_request_is_told_what_to_mend_in_its_own_terms(served, route, fields, told):
+    response = served.http.post(f"/v1/collections/default/{route}", json={"question": QUESTION} | fields)
+    assert response.status_code == 400
+    assert told in response.json()["error"]["message"] and "--" not in response.text
+
+
+@pytest.mark.parametrize(
+    ("content", "status"),
+    [
+        ("{", 400),
+        ("[]", 400),
+        ("[" * 100_000, 400),
+        (b'{"question": "\xff"}', 400),
+        (r'{"question": "Crean \ud83d", "history": [{"role": "user", "content": "\ud83d"}]}', 200),
+        (r'{"question": "Crean", "\ud83d": 1}', 400),
+        (r'{"question": "Crean", "where": {"\ud83d": 1}}', 400),
+        (r'{"question": "Crean", "where": {"title": "\ud83d"}}', 200),
+        ('{"question": "Crean", "max_cost": NaN}', 400),
+    ],
+    ids=lambda value: str(value)[:60],
+)
+def test_an_odd_body_gets_an_answer_or_a_json_error(served, content, status):
+    headers = {"Content-Type": "application/json"}
+    response = served.http.post("/v1/collections/default/query", content=content, headers=headers)
+    assert response.status_code == status and ("error" in response.json()) == (status != 200)
+
+
+def test_unknown_collections_routes_methods_and_media_types_are_json_errors(served):
+    responses = [
+        served.retrieve(QUESTION, "other"),
+        served.http.get("/v2"),
+        served.http.get("/v1/collections/default/query"),
+        served.http.post("/v1/collections/default/query", data={"question": QUESTION}),
+    ]
+    assert [(response.status_code, response.json()["error"]["code"]) for response in responses] == [
+        (404, "collection_not_found"),
+        (404, "not_found"),
+        (405, "method_not_allowed"),
+        (415, "unsupported_media_type"),
+    ]
+
+
+def test_a_failing_endpoint_is_named_in_the_log_and_not_to_the_caller(asking, server, caplog):
+    server.intercept = lambda call: error(401, f"Bad key {KEY} for org-123")
+    response = asking.query("Who built Orla Mill?")
+    assert response.status_code == 502
+    assert not any(secret in response.text for secret in (KEY, "org-123", "127.0.0.1"))
+    assert server.url in caplog.text and KEY not in caplog.text
+
+
+def test_a_model_with_no_endpoint_is_the_servers_fault_and_retrieval_goes_on(examples):
+    with serving(examples.store, model="stand-in") as running:
+        assert running.query(QUESTION).json()["error"]["code"] == "model_unavailable"
+        assert running.query(QUESTION, model="").json()["extractive"]
+        assert running.retrieve(QUESTION).json()["passages"]
+
+
+def test_warnings_name_no_path_or_address():
+    told = "No answer from http://10.0.0.5:81/v1 (host gpu.internal:81), at 10:30, in '/srv/my/prompts'."
+    assert for_caller(told) == "No answer from [hidden] (host [hidden]), at 10:30, in '[hidden]'."

@@ -1,0 +1,102 @@
+"""Budgets, the limit on questions at once, and clients that leave."""
+
+import asyncio
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.server.budget import DailyBudget
+from graphrag_assets.server.errors import ApiError
+from graphrag_assets.server.limits import Limits
+from tests.server.running import serving, stall_answers, until
+
+QUESTION = "Who built Orla Mill?"
+
+
+def code_of(response):
+    return response.status_code, response.json()["error"]["code"]
+
+
+def test_a_caller_can_lower_the_budget_but_not_lift_it_or_choose_the_model(written, server):
+    with serving(written.store, limits=Limits(question_tokens=100), max_tokens=50_000) as running:
+        assert code_of(running.query(QUESTION, max_tokens=50_001)) == (403, "budget_not_allowed")
+        assert code_of(running.query(QUESTION, model="dearer")) == (403, "model_not_allowed")
+        assert code_of(running.query(QUESTION, max_tokens=100)) == (400, "question_budget_reached")
+        assert not server.asked("answer")
+        assert running.query(QUESTION, max_tokens=50_000).json()["usage"]["calls"]
+
+
+def test_a_question_has_a_budget_when_no_setting_gives_one(written, server):
+    with serving(written.store, limits=Limits(question_tokens=100)) as running:
+        assert code_of(running.query(QUESTION, stream=True)) == (400, "question_budget_reached")
+    assert not server.asked("answer")
+
+
+def test_questions_at_once_do_not_pass_the_daily_budget_of_a_model_with_no_price(copied, server):
+    server.latency = 0.05
+    with serving(copied, limits=Limits(daily_tokens=8000)) as running, ThreadPoolExecutor(16) as pool:
+        responses = list(pool.map(running.query, [QUESTION] * 16))
+        assert running.query(QUESTION, model="").json()["extractive"]
+    spent = sum(task["prompt_tokens"] + task["completion_tokens"] for task in server.stats.values())
+    refused = [response for response in responses if response.status_code != 200]
+    assert 0 < len(refused) < 15 and spent <= 8000
+    assert set(map(code_of, refused)) == {(429, "daily_budget_reached")}
+
+
+def test_a_daily_cost_is_not_kept_by_guessing_a_price(written, server):
+    with serving(written.store, limits=Limits(daily_cost=5)) as running:
+        assert code_of(running.query(QUESTION)) == (503, "model_unavailable")
+    assert not server.calls
+
+
+def test_a_call_that_is_cut_off_counts_until_midnight():
+    now = datetime(2030, 1, 1, 23, 59, tzinfo=UTC)
+    daily = DailyBudget(Limits(daily_cost=1), now=lambda: now)
+
+    async def call(seconds):
+        async with asyncio.timeout(0.01), daily.hold(Usage(1, 10, 10, 0.6)):
+            await asyncio.sleep(seconds)
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(call(60))
+    with pytest.raises(ApiError) as raised:
+        asyncio.run(call(60))
+    assert raised.value.headers["Retry-After"] == "60"
+    now += timedelta(minutes=1)
+    with pytest.raises(TimeoutError):
+        asyncio.run(call(60))
+
+
+def test_past_the_limit_a_question_is_refused_and_retrievals_are_not(written, server):
+    release = stall_answers(server)
+    with serving(written.store, limits=Limits(questions=1)) as running, ThreadPoolExecutor() as pool:
+        slow = pool.submit(running.query, QUESTION)
+        until(lambda: server.asked("answer"))
+        refused, found = running.query(QUESTION, stream=True), running.retrieve(QUESTION)
+        release.set()
+        assert code_of(refused) == (429, "server_busy") and found.json()["passages"]
+        assert slow.result().status_code == running.query(QUESTION).status_code == 200
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("chat", [False, True])
+def test_a_client_that_hangs_up_stops_its_model_calls(asking, server, chat, stream):
+    release = stall_answers(server)
+    path, fields = "/v1/collections/default/query", {"question": QUESTION, "method": "drift"}
+    if chat:
+        path = "/v1/chat/completions"
+        fields = {"model": "default:drift", "messages": [{"role": "user", "content": QUESTION}]}
+    body = json.dumps(fields | {"stream": stream})
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+    with socket.create_connection(("127.0.0.1", asking.http.base_url.port)) as client:
+        client.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+        until(lambda: server.asked("drift_sketch"))
+    until(lambda: not asking.service.questions.taken)
+    release.set()
+    # A whole question later, the first would have taken its next step.
+    assert asking.query(QUESTION).status_code == 200
+    assert not server.asked("drift_step")

@@ -17,6 +17,6 @@ class Limits:
     """At once. Retrievals are counted apart, so that they never wait for a slow model."""
     retrievals: int = 256
     question_tokens: int = 500_000
-    """The budget of a question, unless the setting `max_tokens` gives one."""
+    """The budget of a question, unless `--max-tokens` gives one."""
     daily_tokens: int = 20_000_000
     daily_cost: float | None = None

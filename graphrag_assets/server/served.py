@@ -16,7 +16,7 @@ from graphrag_assets.search.reader import Reader
 from graphrag_assets.server.budget import DailyBudget, QuestionBudget
 from graphrag_assets.server.errors import SEE_LOG, ApiError, log
 from graphrag_assets.server.limits import Limits
-from graphrag_assets.settings import Settings
+from graphrag_assets.settings import GIVEN, Settings
 
 _READ_IN_ADVANCE = (
     *("documents", "units", "entities", "relationships", "claims", "reports"),
@@ -41,7 +41,11 @@ class ServedIndex(Index):
         """Do what the first question would have to, but call no endpoint. Damage shows here too."""
         settings, reader = self._settings, self._reader
         self._daily = daily
-        self._most_tokens = limits.question_tokens if settings.max_tokens is None else settings.max_tokens
+        self._most_tokens = limits.question_tokens
+        if settings.max_tokens is not None:
+            # A limit in the file or the environment may be meant for a whole build.
+            given = settings.origin_of("max_tokens") == GIVEN
+            self._most_tokens = settings.max_tokens if given else min(settings.max_tokens, self._most_tokens)
         self._can_embed = not settings.embedding_model or self._is_set_up(limits, embeddings=True)
         self._can_chat = not settings.model or self._is_set_up(limits, embeddings=False)
         for name in _READ_IN_ADVANCE:
@@ -67,7 +71,9 @@ class ServedIndex(Index):
             )
 
     def _budget(self, settings: Settings) -> Budget:
-        tokens = self._most_tokens if settings.max_tokens is None else settings.max_tokens
+        tokens = (
+            self._most_tokens if settings.max_tokens is None else min(settings.max_tokens, self._most_tokens)
+        )
         return QuestionBudget(tokens, settings.max_cost, self._daily)
 
     def _is_set_up(self, limits: Limits, embeddings: bool) -> bool:

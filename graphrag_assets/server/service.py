@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.query.loop import OnText
 from graphrag_assets.query.results import Answer, Passage
+from graphrag_assets.query.spending import spent_today
 from graphrag_assets.server.access import Access
 from graphrag_assets.server.budget import DailyBudget
-from graphrag_assets.server.errors import SEE_LOG, ApiError, for_caller
+from graphrag_assets.server.errors import SEE_LOG, ApiError, for_caller, log
 from graphrag_assets.server.limits import Limits
 from graphrag_assets.server.registry import Registry
 from graphrag_assets.server.served import ServedIndex
@@ -57,6 +59,10 @@ class Service:
         self._daily = DailyBudget(self.limits)
 
     def start(self) -> None:
+        try:
+            self._daily.charge(spent_today(self._store))
+        except (GraphRAGError, OSError) as error:
+            log.warning("Today's budget starts from zero: %s", error)
         self.registry.start()
 
     def stop(self) -> None:

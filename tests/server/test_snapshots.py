@@ -49,7 +49,7 @@ def test_rolled_back_new_and_dropped_collections_are_followed(copied, written, e
     old = copied.snapshot("default").id
     publish_copy(examples.store, copied, "default")
     with serving(copied) as running:
-        rollback(copied, "default")
+        rollback(copied, "default", old)
         publish_copy(written.store, copied, "second")
         until(lambda: states(running) == {"default": ("ready", old), "second": ("ready", old)})
         assert not server.calls

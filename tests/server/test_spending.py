@@ -30,7 +30,8 @@ def test_a_caller_can_lower_the_budget_but_not_lift_it_or_choose_the_model(writt
         assert running.query(QUESTION, max_tokens=50_000).json()["usage"]["calls"]
 
 
-def test_a_question_has_a_budget_when_no_setting_gives_one(written, server):
+def test_a_question_has_a_budget_when_no_flag_gives_one(written, server, monkeypatch):
+    monkeypatch.setenv("GRAPHRAG_MAX_TOKENS", "1000000")
     with serving(written.store, limits=Limits(question_tokens=100)) as running:
         assert code_of(running.query(QUESTION, stream=True)) == (400, "question_budget_reached")
     assert not server.asked("answer")
@@ -40,11 +41,13 @@ def test_questions_at_once_do_not_pass_the_daily_budget_of_a_model_with_no_price
     server.latency = 0.05
     with serving(copied, limits=Limits(daily_tokens=8000)) as running, ThreadPoolExecutor(16) as pool:
         responses = list(pool.map(running.query, [QUESTION] * 16))
-        assert running.query(QUESTION, model="").json()["extractive"]
     spent = sum(task["prompt_tokens"] + task["completion_tokens"] for task in server.stats.values())
     refused = [response for response in responses if response.status_code != 200]
     assert 0 < len(refused) < 15 and spent <= 8000
     assert set(map(code_of, refused)) == {(429, "daily_budget_reached")}
+    with serving(copied, limits=Limits(daily_tokens=8000)) as restarted:
+        assert code_of(restarted.query(QUESTION)) == (429, "daily_budget_reached")
+        assert restarted.query(QUESTION, model="").json()["extractive"]
 
 
 def test_a_daily_cost_is_not_kept_by_guessing_a_price(written, server):

@@ -5,7 +5,7 @@ FROM python:3.12.11-slim-bookworm
 WORKDIR /app
 COPY constraints.txt pyproject.toml README.md LICENSE /source/
 COPY graphrag_assets /source/graphrag_assets
-RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[deploy]" && rm -r /source
+RUN pip install --no-cache-dir --constraint /source/constraints.txt "/source[deploy,serve]" && rm -r /source
 
 # Without ray_bootstrap_config.yaml in its home, Ray probes cloud metadata addresses, even with statistics off.
 RUN useradd --uid 10001 --create-home graphrag \

@@ -1,4 +1,4 @@
-# Dagster, PostgreSQL and a Ray cluster on one host. docs/deployment.md has the commands.
+# Dagster, PostgreSQL, a Ray cluster and the server on one host. docs/deployment.md has the commands.
 name: graphrag-assets
 
 x-ours: &ours
@@ -13,6 +13,16 @@ x-database: &database
 
 x-ray: &ray
   RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?Set it to a long random token for the Ray cluster}
+
+# A variable with no value passes through from your environment, where it is set.
+x-model: &model
+  OPENAI_API_KEY:
+  OPENAI_BASE_URL:
+  EMBEDDING_API_KEY:
+  AZURE_OPENAI_API_KEY:
+  AZURE_OPENAI_AD_TOKEN:
+  AZURE_OPENAI_AD_TOKEN_COMMAND:
+  AZURE_OPENAI_ENDPOINT:
 
 x-probe: &probe
   interval: 30s
@@ -73,17 +83,9 @@ services:
       dagster code-server start --host 0.0.0.0 --port 4000
       --module-name jobs.definitions --working-directory /app
     environment:
-      <<: [*database, *ray]
+      <<: [*database, *ray, *model]
       GRAPHRAG_RAY_ADDRESS: ray-head:6379
       GRAPHRAG_CONFIG: /project/graphrag.toml
-      # These pass through from your environment, where they are set.
-      OPENAI_API_KEY:
-      OPENAI_BASE_URL:
-      EMBEDDING_API_KEY:
-      AZURE_OPENAI_API_KEY:
-      AZURE_OPENAI_AD_TOKEN:
-      AZURE_OPENAI_AD_TOKEN_COMMAND:
-      AZURE_OPENAI_ENDPOINT:
       GRAPHRAG_MAX_COST:
       GRAPHRAG_MAX_TOKENS:
       GRAPHRAG_CRON:
@@ -128,6 +130,33 @@ services:
     healthcheck:
       <<: *probe
       test: [CMD, dagster-daemon, liveness-check]
+
+  # It starts only with `--profile serve`, and refuses to without a token.
+  server:
+    <<: *ours
+    profiles: [serve]
+    command: graphrag-assets serve --host 0.0.0.0 --port 8080 --allow-empty
+    environment:
+      <<: *model
+      GRAPHRAG_CONFIG: /project/graphrag.toml
+      GRAPHRAG_SERVE_HOSTS: server ${GRAPHRAG_SERVE_HOSTS:-}
+      GRAPHRAG_SERVE_TOKEN:
+      GRAPHRAG_SERVE_SCOPED_TOKENS:
+      GRAPHRAG_SERVE_ORIGINS:
+      GRAPHRAG_SERVE_DAILY_TOKENS:
+      GRAPHRAG_SERVE_DAILY_COST:
+    # It speaks plain HTTP. For other machines, put a proxy with TLS in front.
+    ports:
+      - 127.0.0.1:${GRAPHRAG_SERVE_PORT:-8080}:8080
+    volumes:
+      - ${GRAPHRAG_PROJECT:-..}:/project:ro
+      # It writes only the record of what questions cost.
+      - store:/data/store
+      - cache:/data/cache
+    stop_grace_period: 30s
+    healthcheck:
+      <<: *probe
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://server:8080/healthz')"]
 
 volumes:
   postgres:

@@ -3,12 +3,14 @@
     python deploy/rehearse.py [COMMAND...]
 
 Commands, variables and health checks are read from compose.yaml and the Dockerfile. Only host names, ports
-and paths are replaced. With a command, it runs that once all is healthy and exits with its code; with none,
-it serves until Ctrl-C. Needs the `deploy` extra and PostgreSQL's server programs.
+and paths are replaced. With a command, it runs that once all is healthy, and then asks the server about each
+collection that it published. With none, it serves until Ctrl-C. Needs the extras `deploy` and `serve`, and
+PostgreSQL's server programs.
 
-Dagster and PostgreSQL listen on loopback. A Ray of several nodes may also listen on other interfaces.
+Dagster, PostgreSQL and the server listen on loopback. A Ray of several nodes may also listen elsewhere.
 """
 
+import json
 import os
 import re
 import secrets
@@ -24,13 +26,20 @@ from contextlib import ExitStack, suppress
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import quote
+from urllib.request import Request, urlopen
 
 import yaml
 
+from graphrag_assets.store.store import Store
+
 DEPLOY = Path(__file__).resolve().parent
 PROGRAMS = Path(sys.executable).parent
-PORTS = ("3000", "4000", "5432", "6379")
-START_SECONDS = 300
+PORTS = ("3000", "4000", "5432", "6379", "8080")
+SECRETS = ("POSTGRES_PASSWORD", "RAY_AUTH_TOKEN", "GRAPHRAG_SERVE_TOKEN")
+SERVER = "http://server:8080"
+START_SECONDS, PICK_UP_SECONDS = 300, 30
 # Ray would replace 127.0.0.1 with the machine's outward address.
 RAY_HOST = "127.0.0.2"
 
@@ -40,7 +49,7 @@ class Rehearsal:
         self.folder, self.stack = folder, stack
         self.ports = dict(zip(PORTS, free_ports(len(PORTS)), strict=True))
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
-        made_up = {name: secrets.token_hex(16) for name in ("POSTGRES_PASSWORD", "RAY_AUTH_TOKEN")}
+        made_up = {name: secrets.token_hex(16) for name in SECRETS}
         self.outside = made_up | dict(os.environ)
         self.services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
         self.project = Path(self.outside.get("GRAPHRAG_PROJECT") or DEPLOY.parent).resolve()
@@ -173,6 +182,28 @@ class Rehearsal:
                     return
         self.fail(f"{name}-1", f"is not healthy after {START_SECONDS} s")
 
+    def ask_server(self) -> None:
+        for name, history in Store(self.environment("server")["GRAPHRAG_STORE"]).histories().items():
+            request = Request(
+                f"{self.local(SERVER)}/v1/collections/{quote(name)}/query",
+                json.dumps({"question": "What are the main themes?", "method": "global"}).encode(),
+                {
+                    "Authorization": f"Bearer {self.outside['GRAPHRAG_SERVE_TOKEN']}",
+                    "Content-Type": "application/json",
+                },
+            )
+            deadline, answer = time.monotonic() + PICK_UP_SECONDS, dict[str, Any]()
+            while answer.get("snapshot") != history.current:
+                if time.monotonic() > deadline:
+                    self.fail("server-1", f"does not answer from the published snapshot of {name}")
+                time.sleep(5)
+                with suppress(HTTPError), urlopen(request, timeout=START_SECONDS) as response:
+                    answer = json.load(response)
+            print(
+                f"The server answered from {name}, with {len(answer['citations'])} citations.",
+                file=sys.stderr,
+            )
+
     def check_running(self) -> None:
         for label, process in self.processes.items():
             if process.poll() is not None:
@@ -216,11 +247,16 @@ def main(command: list[str]) -> int:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
         rehearsal = Rehearsal(folder, stack)
         rehearsal.up()
-        url = rehearsal.local("http://webserver:3000")
+        url, token = rehearsal.local("http://webserver:3000"), folder / "token"
+        token.touch(0o600)
+        token.write_text(rehearsal.outside["GRAPHRAG_SERVE_TOKEN"])
         print(f"Dagster is at {url}. The store and logs are in {folder} until this ends.", file=sys.stderr)
+        print(f"The server is at {rehearsal.local(SERVER)}, and its token is in {token}.", file=sys.stderr)
         if command:
             as_in_code = rehearsal.environment("code") | {"GRAPHRAG_DAGSTER_URL": url}
-            return subprocess.run(command, env=as_in_code).returncode
+            if not (code := subprocess.run(command, env=as_in_code).returncode):
+                rehearsal.ask_server()
+            return code
         while True:
             time.sleep(2)
             rehearsal.check_running()

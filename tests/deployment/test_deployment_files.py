@@ -53,4 +53,4 @@ def test_one_service_builds_the_image_and_none_pulls_it():
     services = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"].values()
     [builder] = [service for service in services if "build" in service]
     users = [service for service in services if service["image"] == builder["image"]]
-    assert [service["pull_policy"] for service in users] == ["never"] * 5
+    assert [service["pull_policy"] for service in users] == ["never"] * 6

@@ -5,12 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-import polars as pl
-
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import UsageError
 from graphrag_assets.search.derived import per_reader
 from graphrag_assets.search.reader import Reader
-from graphrag_assets.store.files import UNREADABLE
 
 _KEPT_TEXTS = 4
 
@@ -54,17 +51,4 @@ def _rows(reader: Reader) -> dict[str, int]:
 @per_reader
 def _texts(reader: Reader) -> Callable[[str], str]:
     """A long document is read a page at a time, and is decoded once for all of them."""
-    return lru_cache(_KEPT_TEXTS)(partial(_stored_text, weakref.proxy(reader)))
-
-
-def _stored_text(reader: Reader, document_id: str) -> str:
-    """Only the shard that holds the document is read."""
-    snapshot = reader.snapshot
-    try:
-        rows = snapshot.stored("documents").of_documents(pl.Series([document_id])).read(["id", "text"])
-    except UNREADABLE:
-        raise GraphRAGError(
-            f"Snapshot {snapshot.id} of {snapshot.collection!r} has lost the text of {document_id!r}. "
-            "If it was pruned, ask again; otherwise run `index`."
-        ) from None
-    return str(rows.filter(id=document_id)["text"][0])
+    return lru_cache(_KEPT_TEXTS)(partial(Reader.document_text, weakref.proxy(reader)))

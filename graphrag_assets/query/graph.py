@@ -14,7 +14,7 @@ from graphrag_assets.locking import locked_property
 from graphrag_assets.search.lists import Lists, Rows
 from graphrag_assets.search.reader import Reader
 
-_NEAR_NAMES, _NEAR_ENOUGH = 5, 70
+_NEAR_NAMES, _NEAR_CANDIDATES, _NEAR_ENOUGH = 5, 50, 70
 
 
 @dataclass(frozen=True)
@@ -161,9 +161,12 @@ class Graph:
 
         names = self._spellings.filter(~pl.col("is_id"))
         found = process.extract(
-            key, names["key"].to_list(), scorer=fuzz.WRatio, limit=_NEAR_NAMES, score_cutoff=_NEAR_ENOUGH
+            key, names["key"].to_list(), scorer=fuzz.WRatio, limit=_NEAR_CANDIDATES, score_cutoff=_NEAR_ENOUGH
         )
-        return list(dict.fromkeys(self._reader.entity_titles[names["row"][place]] for _, _, place in found))
+        # Any short name is found somewhere inside a long one, unless it has to be a whole word there.
+        likely = [one for one in found if key in one[0] or fuzz.token_set_ratio(key, one[0]) >= _NEAR_ENOUGH]
+        rows = (names["row"][place] for _, _, place in likely or found)
+        return list(dict.fromkeys(self._reader.entity_titles[row] for row in rows))[:_NEAR_NAMES]
 
     @locked_property
     def _spellings(self) -> pl.DataFrame:

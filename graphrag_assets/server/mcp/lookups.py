@@ -56,16 +56,21 @@ def found(reader: Reader, passages: Iterable[Passage], question: str) -> list[re
 
 
 def answered(answer: Answer) -> results.AskResult:
-    citations = [
-        results.Cited(
-            number=citation.number,
-            document_id=citation.document_id,
-            start_char=citation.start_char,
-            end_char=citation.end_char,
-            **{**_place(citation), "text": _clipped(citation.quote, _QUOTE)} if place < _QUOTED else {},
+    citations, titled = [], set()
+    for place, cited in enumerate(answer.citations):
+        # A broad answer has hundreds, so the later ones name each document once.
+        details = _place(cited) if place < _QUOTED or cited.document_id not in titled else {}
+        titled.add(cited.document_id)
+        citations.append(
+            results.Cited(
+                number=cited.number,
+                document_id=cited.document_id,
+                start_char=cited.start_char,
+                end_char=cited.end_char,
+                text=cited.quote[:_QUOTE] if place < _QUOTED and not answer.extractive else None,
+                **details,
+            )
         )
-        for place, citation in enumerate(answer.citations)
-    ]
     return results.AskResult(
         answer=answer.text,
         refused=answer.refused,

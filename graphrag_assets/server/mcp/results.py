@@ -39,10 +39,12 @@ class SearchResult(BaseModel):
     note: IfAny[str] = None
 
 
-class Cited(Quote):
-    """What `[number]` stands for. Only the first citations have their text, and a long one is cut."""
-
+class Numbered(BaseModel):
     number: int
+
+
+class Cited(Quote, Numbered):
+    """What `[number]` stands for. In a model's answer, the first few have the start of their text."""
 
 
 class AskResult(BaseModel):

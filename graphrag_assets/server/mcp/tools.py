@@ -49,20 +49,18 @@ class Tools:
         collection: CollectionName = None,
         k: Annotated[int, Field(ge=1, le=20, description="The number of passages.")] = 5,
         where: Where = None,
-        offset: Annotated[Offset, Field(lt=limits.MAX_K)] = 0,
+        offset: Annotated[Offset, Field(le=limits.MAX_K)] = 0,
     ) -> results.SearchResult:
         """Find the passages that best match a question, by words, meaning and the entity graph. Start here:
         it is quick and calls no chat model. Write a whole question, with the names that you know. It always
         gives the nearest passages, so read them to see whether they answer. For the text around one, call
         `read_document`."""
         index = await self._index(context, collection)
-        passages = await self._service.retrieve(
-            index, question, min(offset + k + 1, limits.MAX_K), where=where
-        )
-        shown, next_offset = lookups.page_of(passages, offset, k)
+        end = min(offset + k, limits.MAX_K)
+        passages = await self._service.retrieve(index, question, end, where=where)
         return results.SearchResult(
-            passages=await self._look_up(lambda: lookups.found(index.reader, shown, question)),
-            next_offset=next_offset,
+            passages=await self._look_up(lambda: lookups.found(index.reader, passages[offset:], question)),
+            next_offset=end if len(passages) == end < limits.MAX_K else None,
             note="No passage matches `where`. `collections` shows values."
             if where and not passages
             else None,

@@ -33,3 +33,9 @@ class BudgetReached(GraphRAGError):
     """The next call could pass the budget. Every reply so far is kept."""
 
     exit_code = 4
+
+
+class BatchesWaiting(GraphRAGError):
+    """Batches are with the provider, and the run was not to wait for them. The next run carries on."""
+
+    exit_code = 5

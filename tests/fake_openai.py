@@ -24,6 +24,7 @@ from graphrag_assets.llm.embedder import KNOWN_TEXT
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.text.tokens import TokenCounter, counter_for
 from tests import fake_answers, fake_replies
+from tests.fake_batches import BatchRoutes
 
 RULES = fake_replies.RULES | fake_answers.RULES
 OPENINGS = {re.split(r"\{\{|\n", text)[0]: name for name, text in Prompts().texts.items()}
@@ -41,6 +42,10 @@ class Call:
     path: str
     headers: dict
     arrived: float
+
+    @property
+    def batched(self):
+        return self.path == BatchRoutes.PATH
 
 
 @dataclass
@@ -80,6 +85,7 @@ class StandIn:
         self.stats = defaultdict(Counter)
         self.in_flight = self.most_in_flight = 0
         self.url = ""
+        self.batches = BatchRoutes(self._respond)
         self._keep_calls = keep_calls
         self._counter = counter_for("stand-in") if os.environ.get("TIKTOKEN_CACHE_DIR") else TokenCounter()
 
@@ -110,7 +116,8 @@ class StandIn:
         async def arrivals(request):
             return web.json_response(self.arrivals)
 
-        app = web.Application(client_max_size=2**26)
+        app = web.Application(client_max_size=2**28)
+        self.batches.add_to(app)
         app.router.add_post("/{prefix:.*}/{kind:chat/completions|embeddings}", self._serve)
         app.router.add_get("/stats", stats)
         app.router.add_get("/arrivals", arrivals)
@@ -143,10 +150,16 @@ class StandIn:
             loop.close()
 
     async def _serve(self, request):
-        body = await request.json()
+        return await self._respond(await request.json(), request)
+
+    async def _respond(self, body, request=None):
+        """Without a request, the body is a line of a batch."""
         texts = body.get("input") or [message["content"] or "" for message in body["messages"]]
         texts = [texts] if isinstance(texts, str) else texts
-        call = Call(*self.read(body), body, request.path_qs, dict(request.headers), time.monotonic())
+        path, headers = (
+            (BatchRoutes.PATH, {}) if request is None else (request.path_qs, dict(request.headers))
+        )
+        call = Call(*self.read(body), body, path, headers, time.monotonic())
         schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
         sent = sum(map(self._counter.count, [*texts, json.dumps(schema) if schema else ""]))
         if self._keep_calls:
@@ -154,7 +167,7 @@ class StandIn:
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
-            await asyncio.sleep(self.latency)
+            await asyncio.sleep(0 if request is None else self.latency)
             reply = self.intercept(call)
             reply = await reply if inspect.isawaitable(reply) else reply
         finally:
@@ -215,8 +228,10 @@ def serve(kind):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--port", type=int, required=True)
     parser.add_argument("--latency", type=float, default=0, help="seconds per call")
+    BatchRoutes.add_switches(parser)
     options = parser.parse_args()
     server = kind(options.latency, keep_calls=False)
+    server.batches.set_switches(options)
     web.run_app(server.app(), host="127.0.0.1", port=options.port, print=None, backlog=4096, access_log=None)
 
 

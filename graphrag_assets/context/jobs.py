@@ -53,6 +53,7 @@ class Jobs:
 
         if items:
             self.run(together())
+            self.cache.end_round()
 
     def each(
         self,

@@ -11,6 +11,7 @@ from graphrag_assets.embeddings.local import named_embedder
 from graphrag_assets.embeddings.minilm import MINILM
 from graphrag_assets.embeddings.onnx import OnnxEmbedder
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.llm.attempts import Attempts, QueuedText, next_window
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.embedder import Input, batches, inputs_of, width_of
 from graphrag_assets.llm.errors import JobFailed
@@ -48,7 +49,7 @@ class _Kept:
                 # Under `refresh` a fingerprint says if another endpoint's vectors hold. A dry run has none.
                 entry = self._cache.use(key, entry) if self._cache.dry else entry
                 # An earlier release kept vectors of the wrong width before it refused them.
-                if entry and self._size in (None, len(entry.value)):
+                if entry and entry.kind == "vector" and self._size in (None, len(entry.value)):
                     self._found[key] = entry.value
                 else:
                     missing[key] = position
@@ -59,6 +60,13 @@ class _Kept:
         pairs = sorted(zip(self.texts, self._keys, strict=True), key=lambda pair: -len(pair[0]))
         by_size = {len(self._found[key]): (text, key) for text, key in pairs if key in self._found}
         return {text: np.frombuffer(self._found[key], "<f4") for text, key in by_size.values()}
+
+    def queued(self, item: Input) -> QueuedText:
+        """Raises JobFailed if batches have tried it often enough."""
+        key, cache = self._keys[item.position], self._cache
+        made = Attempts.of(self._entries.get(key)).within(cache.build)
+        window = next_window(made, item.tokens, cache.client.settings.max_attempts)
+        return QueuedText(key, item, len(made), window, self._size)
 
     def is_mixed(self) -> bool:
         return len(set(map(len, self._found.values()))) > 1
@@ -158,6 +166,15 @@ def _from_endpoint(kept: _Kept, describe: Describe, context: Context) -> None:
     async def send(batch: list[Input]) -> None:
         await context.cache.client.embedder.send(batch, deliver)
 
+    async def enqueue() -> None:
+        queued = []
+        for item in inputs:
+            try:
+                queued.append(kept.queued(item))
+            except JobFailed as error:
+                deliver([item.position], error, 0)
+        context.cache.enqueue(queued)
+
     context.progress.expect(len(kept.texts))
     context.progress.advance(len(kept.texts) - len(kept.missing))
     inputs = inputs_of({position: kept.texts[position] for position in kept.missing}, context.counter)
@@ -165,5 +182,7 @@ def _from_endpoint(kept: _Kept, describe: Describe, context: Context) -> None:
         for batch in batches(inputs, context.settings, Dialect()):
             context.cache.owe("embed", Usage(1, sum(item.tokens for item in batch)))
             context.progress.advance(len(batch))
+    elif context.cache.enqueues and context.settings.batch_embeddings:
+        context.jobs.run(enqueue())
     elif inputs:
         context.jobs.concurrently(context.cache.client.embedder.batches(inputs), send)

@@ -9,9 +9,13 @@ from graphrag_assets.cluster.memory import release_free_memory
 from graphrag_assets.context.context import Driver
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing import upgrades
+from graphrag_assets.indexing.batches.ahead import stages_ahead
+from graphrag_assets.indexing.batches.batches import Batches, build_of
+from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.endpoints import Endpoints
 from graphrag_assets.indexing.outputs import StageRun, add_up, output_of, reviewed
 from graphrag_assets.indexing.scheduler import Scheduler
+from graphrag_assets.indexing.shard import ENQUEUED
 from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.indexing.tally import OnProgress, Tally
 from graphrag_assets.llm.budget import Usage
@@ -50,10 +54,21 @@ class Build:
         self.given: Mapping[str, Any] = {}
         """The settings from the command line or run config."""
         self.error: BaseException | None = None
+        self.selected: list[str] | None = None
+        """The assets that the run is to materialize, if not all."""
+        self._drafts: dict[str, Output] = {}
         self.endpoints = Endpoints(collection, settings)
+        batch_build = build_of(journal := Journal(collection), settings)
         self.scheduler = Scheduler(
-            settings, counter, cache, on_usage=self._record_call, dry=dry, collection=collection
+            settings,
+            counter,
+            cache,
+            on_usage=self._record_call,
+            dry=dry,
+            collection=collection,
+            batch_build=batch_build.id if batch_build else "",
         )
+        self.batches = Batches(journal, batch_build, self.scheduler, self._count)
         coordinator = self.scheduler.coordinator
         assert coordinator.generations
         coordinator.lookups.borrow_from(
@@ -74,15 +89,19 @@ class Build:
 
     def materialize(self, stage: Stage) -> Output:
         """Bring one asset up to date with its inputs. Readers do not see it until it is published."""
-        self.progress(stage.name, 0, 0)
         inputs = {name: self.staged(name) for name in stage.inputs}
-        if output := self._reusable(stage, inputs):
-            self.reused.add(stage.name)
-        else:
-            output = self._compute(stage, inputs)
-            release_free_memory()
+        with self.batches.ending_on_errors():
+            if not self.dry:
+                self.batches.start(self.run_id, self.started_at, self.given, self.progress)
+            self.progress(stage.name, 0, 0)
+            if output := self._reusable(stage, inputs):
+                self.reused.add(stage.name)
+            else:
+                output = self._compute_in_waves(stage, inputs)
         if not self.dry:
             self.collection.stage(output)
+            if output.problems:
+                self.batches.end()
         self.outputs[stage.name] = output
         return output
 
@@ -135,6 +154,25 @@ class Build:
                 return output.model_copy(update={"choices": self._choices(stage)})
         return None
 
+    def _compute_in_waves(self, stage: Stage, inputs: Mapping[str, Output]) -> Output:
+        """Once, or in a batch build, again after each wave until it has nothing more to ask."""
+        while True:
+            output = self._drafts[stage.name] = self._compute(stage, inputs)
+            release_free_memory()
+            if ENQUEUED not in output.notes:
+                return output
+            self._enqueue_ahead(output)
+            self.batches.send(self.selected, self.progress)
+
+    def _enqueue_ahead(self, draft: Output) -> None:
+        assert self.batches.journal.build
+        foreseen = self.batches.journal.build.foreseen
+        for stage, inputs in stages_ahead(draft, self.selected or STAGES, self.settings, self.staged):
+            work = content_id(self.recipe(stage), [output.digest for output in inputs.values()])
+            if work not in foreseen and not self._reusable(stage, inputs):
+                output = self._drafts[stage.name] = self._compute(stage, inputs)
+                foreseen += [] if ENQUEUED in output.notes else [work]
+
     def _compute(self, stage: Stage, inputs: Mapping[str, Output]) -> Output:
         settings, parts, recipe = self.settings, self.collection.parts, self.recipe(stage)
         self.cache.recipe = recipe
@@ -149,7 +187,7 @@ class Build:
             parts,
             Driver(self.store.root, self.collection, self._past),
             upgrades.EarlierResults(stage, past, settings, self.counter.name),
-            self._known(stage),
+            [*self._known(stage), *filter(None, [self._drafts.pop(stage.name, None)])],
         )
         shards, notes = run.shards({name: self.collection.stored(output) for name, output in inputs.items()})
         self.cache.flush()
@@ -185,8 +223,10 @@ class Build:
     def _record_call(self, model: str, usage: Usage) -> None:
         if not self.usage and self.settings.model:
             self.collection.remember("counter", self.counter.name)
-        self.endpoints.record_call(model)
-        stage = self.scheduler.coordinator.tally.stage
-        self.usage[stage] = self.usage.get(stage, Usage()) + usage
+        self._count(stage := self.scheduler.coordinator.tally.stage, model, usage)
         spent = usage.prompt_tokens, usage.completion_tokens, usage.cost
         self.cache.add_call(self.run_id, self.started_at, stage, model, spent)
+
+    def _count(self, stage: str, model: str, usage: Usage) -> None:
+        self.endpoints.record_call(model)
+        self.usage[stage] = self.usage.get(stage, Usage()) + usage

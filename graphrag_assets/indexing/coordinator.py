@@ -13,8 +13,10 @@ from graphrag_assets.embeddings.local import load_embedder
 from graphrag_assets.embeddings.model_files import find_model
 from graphrag_assets.embeddings.onnx import OnnxEmbedder
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.indexing.batches.queue import Queue
 from graphrag_assets.indexing.lookups import Lookups
 from graphrag_assets.indexing.tally import Tally
+from graphrag_assets.llm.attempts import QueuedRequest, QueuedText
 from graphrag_assets.llm.budget import Budget, Usage
 from graphrag_assets.llm.limiter import CallResult, Limits
 from graphrag_assets.llm.openai.connection import Vectors
@@ -35,6 +37,7 @@ class Coordinator:
     tally: Tally = field(default_factory=Tally)
     """Of the stage that is running."""
     generations: Generations | None = None
+    queue: Queue = field(default_factory=Queue)
     warnings: list[str] = field(default_factory=list)
     halted: GraphRAGError | None = None
     scouts: dict[str, tuple["Session", asyncio.Event]] = field(default_factory=dict)
@@ -90,6 +93,9 @@ class Session:
 
     def save(self, entries: Mapping[str, CacheEntry]) -> None:
         self._run.cache.put(entries)
+
+    def enqueue(self, items: Sequence[QueuedRequest | QueuedText]) -> None:
+        self._run.queue.add(self._run.tally.stage, self._run.cache.recipe, items)
 
     async def reserve(self, most: Usage) -> None:
         await self._run.budget.reserve(most)

@@ -15,6 +15,7 @@ from graphrag_assets.embeddings.local import load_embedder, named_embedder
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.graph.extraction.plugins.extractors import check_extractor
 from graphrag_assets.graph.resolution.overrides import read_overrides
+from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.migration import is_format_1, migrate, migrated
 from graphrag_assets.indexing.remembered_budget import remember_budget
@@ -79,6 +80,7 @@ def open_build(
         cache = collection.open_cache(read_only=dry)
         build = Build(store, collection, previous, settings, counter, cache, run_id or str(uuid.uuid4()), dry)
         stack.callback(build.scheduler.close)
+        stack.callback(build.batches.close)
         build.given = given
         build.warnings += repairs + warnings
         if not settings.model and (
@@ -87,15 +89,20 @@ def open_build(
             build.warnings.append(f"{idle[0]} has no effect without --model, so this is the local method.")
         if settings.model and "name_extractor" in given and settings.name_extractor:
             build.warnings.append("name_extractor has no effect with a model, which finds the names itself.")
+        if given.get("batch") and settings.batch and not settings.batched_models:
+            build.warnings.append("--batch has no effect here: no call of this build goes to a model.")
         if not dry:
             stack.callback(_tidy, build)
-            if not previous and _is_large(settings, store):
+            if not (previous or build.batches.journal.out) and _is_large(settings, store):
                 build.scheduler.expect_much_work()
         yield build
 
 
 def settings_of(name: str, store: Store, given: Mapping[str, Any] | None = None) -> Settings:
+    """An unfinished batch build is carried on as it was begun, with whatever is given now on top."""
     previous = store.published(name)
+    if begun := Journal(store.collection(name)).build:
+        return resolve_settings(name, {**begun.given, **(given or {})}, begun.settings)
     return resolve_settings(name, given, previous.manifest.settings if previous else None)
 
 

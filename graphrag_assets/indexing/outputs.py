@@ -12,7 +12,7 @@ from graphrag_assets.graph.extraction.proposals import settle_domain
 from graphrag_assets.indexing.checks import problems_of, why_empty
 from graphrag_assets.indexing.plans import Planned
 from graphrag_assets.indexing.scheduler import Scheduler
-from graphrag_assets.indexing.shard import ShardResult, ShardTask, keep_earlier_rows, result_of
+from graphrag_assets.indexing.shard import ENQUEUED, ShardResult, ShardTask, keep_earlier_rows, result_of
 from graphrag_assets.indexing.stage import Stage
 from graphrag_assets.indexing.upgrades import EarlierResults
 from graphrag_assets.store.parts import Part, Parts, decode, encode
@@ -39,6 +39,8 @@ class StageRun:
         """With notes on how they were come by."""
         context = self.scheduler.context(self.stage.name, self.endpoint)
         context.driver = replace(self.driver, spread=self.scheduler.spread, recipe=self.recipe)
+        # A proposal is one small call that all the others wait for, so it is not worth a wave of batches.
+        enqueues, context.cache.enqueues = context.cache.enqueues, False
         if self.stage.role and context.settings.model:
             context.cache.domain = settle_domain(tables, context)
             context.shared = {"domain": context.cache.domain}
@@ -46,6 +48,7 @@ class StageRun:
             context.earlier = self.earlier.of("", with_rows=False)
         if self.stage.prepare:
             context.shared = {**context.shared, **self.stage.prepare(tables, context)}
+        context.cache.enqueues = enqueues
         if not self.stage.plan:
             return self._whole(tables, context), {}
         shards, notes = self._planned(self.stage.plan(tables, context.settings), context.shared)
@@ -91,7 +94,7 @@ class StageRun:
         """The shard, unless it has failures to ask for again or has lost a part."""
         if not shard or shard.problems or FAILURES.name in shard.parts or self.scheduler.settings.refresh:
             return None
-        if not all(map(self.parts.has, shard.parts.values())):
+        if ENQUEUED in shard.notes or not all(map(self.parts.has, shard.parts.values())):
             return None
         done = {name: 0 for name in _OF_ONE_RUN if name in shard.notes}
         return shard.model_copy(update={"notes": shard.notes | done})
@@ -103,6 +106,8 @@ class StageRun:
             read = {name: tables[name].read(stage.basis.columns) for name in stage.basis.inputs}
             keep_earlier_rows(stage, read, context)
         computed = stage.compute(**tables, context=context)
+        if context.cache.enqueued:
+            return [Shard(name="", notes={ENQUEUED: context.cache.enqueued})]
         frames = [("", computed)] if isinstance(computed, pl.DataFrame) else computed
         shards = [
             Shard(name=name, parts={stage.name: frame})
@@ -168,6 +173,8 @@ def output_of(asset: str, shards: Sequence[Shard], **facts: Any) -> Output:
 def reviewed(stage: Stage, output: Output, scheduler: Scheduler, parts: Parts) -> Output:
     """With what can be said only of the whole table."""
     settings = scheduler.settings
+    if ENQUEUED in output.notes:
+        return output
     if stage.review:
         output.warnings += stage.review(output.notes, output.rows, settings)
     if stage.table is MENTIONS and settings.model and not output.rows and "unpaid" not in output.notes:

@@ -118,7 +118,7 @@ def entities(
     return merge.merge_entities(entity_mentions, relationship_mentions, entity_aliases, context)
 
 
-@stage(by_pair, settings=["context_tokens"], basis=bases.RELATIONSHIP_NOTES, **_SUMMARY)
+@stage(by_pair, settings=["context_tokens"], basis=bases.RELATIONSHIP_NOTES, drafts=["entities"], **_SUMMARY)
 def relationships(relationship_mentions: DataFrame, entities: DataFrame, context: Context) -> DataFrame:
     return merge.merge_relationships(relationship_mentions, entities, context)
 

@@ -40,6 +40,7 @@ def publish(build: Build) -> Manifest:
     build.endpoints.record_publish(build.settings.refresh)
     recipes = [output.recipe for output in outputs.values()]
     build.cache.settle(recipes, build.collection.keys_of(outputs.values()))
+    build.batches.end()
     return manifest
 
 

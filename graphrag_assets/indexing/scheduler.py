@@ -44,6 +44,7 @@ class Scheduler:
         on_usage: Callable[[str, Usage], None] = lambda model, usage: None,
         dry: bool = False,
         collection: Collection | None = None,
+        batch_build: str = "",
     ) -> None:
         self.settings, self.dry = settings, dry
         self._collection, self._cluster = collection, Cluster(settings.ray_address)
@@ -67,6 +68,7 @@ class Scheduler:
             _endpoints(settings),
             self.coordinator.dialects,
             dry,
+            batch_build,
         )
         self._here = Worker(self._setup, LocalLink(Session(self.coordinator)))
         self.client = self._here.client
@@ -78,7 +80,7 @@ class Scheduler:
 
     def context(self, stage: str = "", endpoint: str = "") -> Context:
         """For a stage that sees whole tables, in the driver."""
-        context = self._here.context(stage, "", endpoint, self._run)
+        context = self._here.context(stage, "", endpoint, self.run)
         context.driver = replace(context.driver, spread=self.spread)
         return context
 
@@ -102,7 +104,7 @@ class Scheduler:
                     result = await self._here.compute(tasks[position]())
             on_result(position, result)
 
-        self._run(self._all([one(position) for position in range(len(tasks))]))
+        self.run(self._all([one(position) for position in range(len(tasks))]))
         return on_ray
 
     def spread(self, function: Callable[[Any], Any], items: Iterable[Any], seconds: float) -> Iterator[Any]:
@@ -118,9 +120,9 @@ class Scheduler:
             for item in items:
                 running.append(self._runner.get_loop().create_task(one(item)))
                 if len(running) > _SLOTS * max(self._pool.size if self._pool else 0, 2):
-                    yield self._run(_awaited(running.popleft()))
+                    yield self.run(_awaited(running.popleft()))
             while running:
-                yield self._run(_awaited(running.popleft()))
+                yield self.run(_awaited(running.popleft()))
         finally:
             for task in running:
                 task.cancel()
@@ -158,7 +160,7 @@ class Scheduler:
             self._pool = Pool(self._cluster, self.settings.workers, factory, self.coordinator.session)
         return self._pool
 
-    def _run(self, work: Coroutine[Any, Any, Any]) -> Any:
+    def run(self, work: Coroutine[Any, Any, Any]) -> Any:
         return self._runner.run(work)
 
     async def _all(self, works: list[Coroutine[Any, Any, None]]) -> None:

@@ -17,6 +17,9 @@ from graphrag_assets.store.parts import Blob, decode, encode
 from graphrag_assets.store.snapshot import BASES, REPLIES
 from graphrag_assets.tables import DISCARDS, FAILURES, TABLES
 
+ENQUEUED = "enqueued"
+"""The note of a shard that waits for a batch. Its output is a draft, which is never staged."""
+
 
 @dataclass(frozen=True)
 class ShardTask:
@@ -49,6 +52,9 @@ def compute_shard(task: ShardTask, context: Context) -> ShardResult:
     context.cache.domain = task.shared.get("domain")
     keep_earlier_rows(stage, tables, context)
     frame = stage.compute(**tables, context=context)
+    if context.cache.enqueued:
+        draft = {stage.name: encode(frame)} if stage.has_drafts and frame.height else {}
+        return ShardResult(draft, {ENQUEUED: context.cache.enqueued, "jobs": context.progress.known})
     result = result_of(stage, context)
     result.problems = problems_of(stage.table, frame, {name: tables[name] for name in task.inputs})
     if frame.height:

@@ -41,6 +41,8 @@ class Stage:
     """Brings an earlier release's rows in line with the inputs, so that more of them can be kept."""
     review: Callable[[Mapping[str, Any], int, Settings], list[str]] | None = None
     """Warnings, from the notes and the rows of all the shards together."""
+    drafts: Sequence[str] = ()
+    """The inputs whose model replies none of its prompts holds. It can share a wave of batches with them."""
     pace: float = 5e6
     """About how many bytes of Parquet it gets through in a CPU second."""
 
@@ -65,6 +67,11 @@ class Stage:
     @property
     def embeds(self) -> bool:
         return "embedding_model" in self.settings
+
+    @property
+    def has_drafts(self) -> bool:
+        """Whether its rows are of use while it still waits for replies."""
+        return any(self.name in other.drafts for other in STAGES.values())
 
     def leads_to_cost(self, settings: Settings) -> bool:
         """Whether another result here could make this stage, or a later one, call a model."""

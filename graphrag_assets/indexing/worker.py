@@ -46,6 +46,7 @@ class Setup:
     endpoints: Mapping[bool, Endpoint]
     dialects: Dialects
     dry: bool = False
+    batch_build: str = ""
     vocabulary: Mapping[str, Any] | None = None
 
 
@@ -149,7 +150,7 @@ class Worker:
     ) -> Context:
         setup, diagnostics = self._setup, Diagnostics(stage)
         progress = Progress(partial(self._tell, "advance", shard))
-        cache = CachedClient(self.client, self._link, setup.dry, endpoint)
+        cache = CachedClient(self.client, self._link, setup.dry, endpoint, setup.batch_build)
         jobs = Jobs(cache, diagnostics, progress, run, partial(self._tell, "job_failed", shard))
         threads = os.cpu_count() or 1 if isinstance(self._link, LocalLink) else 1
         return Context(

@@ -56,20 +56,14 @@ class Meter:
 
     def bill(self, request: ModelRequest, response: Response, most: Usage) -> Usage:
         account = self._account
-        if response.error and not (response.prompt_tokens or response.content):
+        if not response.is_billed:
             if response.timed_out or reports_cut_off(response):
                 # The server may have done the work, and billed it.
                 account.budget.charge(most)
             return Usage()
         prompt = request.prompt_tokens
-        sent = response.prompt_tokens or prompt
-        received = response.completion_tokens or (
-            account.counter.count(response.content) + response.reasoning_tokens
-        )
-        self._inflation = max(self._inflation, 1.1 * (sent - 32) / max(prompt, 1))
-        usage = account.prices.usage(
-            self._model, sent, received, cached=response.cached_tokens, written=response.cache_write_tokens
-        )
+        usage = account.prices.of_response(self._model, response, prompt, account.counter)
+        self._inflation = max(self._inflation, 1.1 * (usage.prompt_tokens - 32) / max(prompt, 1))
         account.budget.charge(usage)
         account.on_usage(self._model, usage)
         return usage

@@ -4,15 +4,18 @@ import asyncio
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
 from graphrag_assets.errors import BudgetReached, UsageError
+from graphrag_assets.llm.openai.connection import Response
 from graphrag_assets.settings import Settings
+from graphrag_assets.text.tokens import TokenCounter
 
 # What providers that charge for a cache write ask, as a multiple of plain input.
 _CACHE_WRITE = 1.25
+_BATCH_PRICE = 0.5
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class Usage:
     @property
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
+
+    def at_batch_price(self) -> "Usage":
+        return replace(self, cost=self.cost and self.cost * _BATCH_PRICE)
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
@@ -78,6 +84,17 @@ class Prices:
         counts = plain, completion_tokens, cached, written
         cost = sum(rate * count for rate, count in zip(rates, counts, strict=True))
         return Usage(calls, prompt_tokens, completion_tokens, cost)
+
+    def of_response(self, model: str, response: Response, prompt_tokens: int, counter: TokenCounter) -> Usage:
+        """Where the server gives no counts, ours stand in."""
+        received = response.completion_tokens or counter.count(response.content) + response.reasoning_tokens
+        return self.usage(
+            model,
+            response.prompt_tokens or prompt_tokens,
+            received,
+            cached=response.cached_tokens,
+            written=response.cache_write_tokens,
+        )
 
     def require_all(self) -> None:
         """A cost limit means nothing unless every model has a price."""
@@ -148,13 +165,9 @@ class Budget:
 
     async def reserve(self, most: Usage) -> None:
         async with self._queue:
-            while limit := self._passed_by(most):
+            while not self.allows(most):
                 if not self._holders:
-                    mend = "run it again" if self._spent.calls else "raise the budget"
-                    raise BudgetReached(
-                        f"Stopped at the budget of {limit}, after {self._spent.tokens:,} tokens: the next "
-                        f"call could use {most.tokens:,}. Nothing was published; {mend} to carry on."
-                    )
+                    raise self.reached(most)
                 self._freed.clear()
                 await self._freed.wait()
             self._change(most, +1)
@@ -162,6 +175,16 @@ class Budget:
     def free(self, most: Usage) -> None:
         self._change(most, -1)
         self._freed.set()
+
+    def allows(self, most: Usage) -> bool:
+        return not self._passed_by(most)
+
+    def reached(self, most: Usage) -> BudgetReached:
+        mend = "run it again" if self._spent.calls else "raise the budget"
+        return BudgetReached(
+            f"Stopped at the budget of {self._passed_by(most)}, after {self._spent.tokens:,} tokens: "
+            f"the next call could use {most.tokens:,}. Nothing was published; {mend} to carry on."
+        )
 
     def _change(self, most: Usage, sign: int) -> None:
         self._holders += sign

@@ -225,7 +225,7 @@ class Caller:
         while True:
             async with self._slots, AsyncExitStack() as held:
                 async with self._queued:
-                    cap = self._cap(request)
+                    cap = self.cap(request)
                     most = self._meter.most(request, cap)
                     # Providers charge the quota with the larger of the prompt and the output cap.
                     charge = max(request.prompt_tokens, cap)
@@ -238,7 +238,7 @@ class Caller:
                 try:
                     if account.halted:
                         raise account.halted
-                    if self._cap(request) > cap:
+                    if self.cap(request) > cap:
                         continue
                     endpoint, body = self._endpoint, self._body(request, cap, doubted)
                     response = await self._post(request, endpoint, body)
@@ -251,13 +251,19 @@ class Caller:
                     account.in_flight -= 1
                     await transport.release(self._quota, permit, outcome)
 
-    def _cap(self, request: ModelRequest) -> int:
+    def cap(self, request: ModelRequest) -> int:
         cap = request.cap
         if cap and request.room is not None:
             presumed = self.presumes_reasoning and not self.dialect.answered
             room = REASONING_ROOM if presumed else self.dialect.reasoning_room
             cap = max(cap + max(0, room - request.room), _SMALLEST_CAP)
         return min(cap, self.dialect.largest_cap or cap)
+
+    def most(self, request: ModelRequest) -> Usage:
+        return self._meter.most(request, self.cap(request))
+
+    def batch_body(self, request: ModelRequest) -> Body:
+        return self.dialect.body(request.body | {"cap": self.cap(request)})
 
     def _body(self, request: ModelRequest, cap: int, doubted: Dialect) -> Body:
         streamed = cap and (request.on_text or request.time_outs or self.dialect.slow)

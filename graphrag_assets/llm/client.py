@@ -34,6 +34,7 @@ from graphrag_assets.text.tokens import TokenCounter
 _MORE_ROOM = 3
 _TRIES, _BROKEN_OFF_TRIES = 6, 3
 _DRAIN_SECONDS = 20
+Send = Callable[[ModelRequest], Awaitable[tuple[Response, Usage]]]
 
 
 class Retraction:
@@ -93,19 +94,20 @@ class Client:
         reply, _ = await self.complete(task, self.prompts.render(task.name, values))
         return reply
 
-    async def complete(self, task: Task[ReplyT], messages: list[Message]) -> tuple[ReplyT, Usage]:
-        if self._before_chat:
-            await self._before_chat()
+    async def complete(
+        self, task: Task[ReplyT], messages: list[Message], send: Send | None = None
+    ) -> tuple[ReplyT, Usage]:
+        """`send` gives the responses in place of live calls, as for a batch."""
         request = self.request(task, messages)
-        caller, spent = self._caller(request.body["model"]), Usage()
+        caller, spent = self.caller(request.body["model"]), Usage()
         own_cap = request.cap
         raised = 0
-        if self._needs_room.get(task.name, 0) >= 3:
+        if not send and self._needs_room.get(task.name, 0) >= 3:
             # This model is wordy: spare it the reply that would be cut off.
             request, raised = _roomier(request, own_cap), 1
         for tries_left in reversed(range(_TRIES)):
             try:
-                response, usage = await caller.send(request)
+                response, usage = await (send or self.send)(request)
             except PromptTooLong:
                 # Some servers count the cap against the context, and the prompt may fit without the room.
                 had_room = caller.dialect.reasoning_room or caller.presumes_reasoning
@@ -115,7 +117,7 @@ class Client:
                 continue
             spent += usage
             try:
-                reply = _read(response, task, request)
+                reply = read_reply(response, task, messages[-1]["content"])
             except TooLarge:
                 # A reply that ends far below its cap was cut by something else, which may pass.
                 filled = (response.completion_tokens or usage.completion_tokens) > response.cap / 2
@@ -142,10 +144,15 @@ class Client:
                 return reply, spent
         raise AssertionError("the last try returns or raises")
 
+    async def send(self, request: ModelRequest) -> tuple[Response, Usage]:
+        if self._before_chat:
+            await self._before_chat()
+        return await self.caller(request.body["model"]).send(request)
+
     async def stream(self, task: Task[Prose], **values: object) -> AsyncIterator[str | Retraction]:
         """A prose reply, piece by piece. If it breaks off, JobFailed follows the pieces that came."""
         messages = self.prompts.render(task.name, values)
-        request, caller = self.request(task, messages), self._caller(self.model(task))
+        request, caller = self.request(task, messages), self.caller(self.model(task))
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
         request = replace(request, on_text=pieces.put_nowait, attempts=1)
         unlimited = self.settings.max_tokens is None and self.settings.max_cost is None
@@ -167,7 +174,7 @@ class Client:
                 if len(visible) > len(shown):
                     yield visible[len(shown) :]
                     shown = visible
-            yield _read((await sending)[0], task, request).text[len(shown) :]
+            yield read_reply((await sending)[0], task, messages[-1]["content"]).text[len(shown) :]
         except JobFailed as error:
             # Only a reply of which nothing was shown can be asked for again.
             if shown or isinstance(error, Refused):
@@ -178,7 +185,7 @@ class Client:
 
     @cached_property
     def embedder(self) -> Embedder:
-        caller = self._caller(self.settings.embedding_model or "", embeddings=True)
+        caller = self.caller(self.settings.embedding_model or "", embeddings=True)
         return Embedder(caller, self.settings, self.counter)
 
     def model(self, task: Task[ReplyT]) -> str:
@@ -216,7 +223,7 @@ class Client:
     async def close(self) -> None:
         await self._account.transport.close()
 
-    def _caller(self, model: str, embeddings: bool = False) -> Caller:
+    def caller(self, model: str, embeddings: bool = False) -> Caller:
         if (model, embeddings) not in self._callers:
             endpoint = self._endpoints.get(embeddings) or endpoint_for(self.settings, embeddings)
             self._callers[model, embeddings] = Caller(model, endpoint, self._account)
@@ -234,13 +241,13 @@ def _roomier(request: ModelRequest, cap: int) -> ModelRequest:
     return replace(request, body=request.body | {"cap": cap * _MORE_ROOM}, room=room)
 
 
-def _read(response: Response, task: Task[ReplyT], request: ModelRequest) -> ReplyT:
+def read_reply(response: Response, task: Task[ReplyT], prompt: str) -> ReplyT:
     content = response.content
     if response.refusal:
         raise Refused(f"the model refused: {response.refusal[:200]}")
     check_finish_reason(response)
     if task.reply is Prose:
-        content = without_reasoning(content, request.body["messages"][-1]["content"])
+        content = without_reasoning(content, prompt)
     cap = f"{response.cap:,}-token output cap"
     if not content.strip():
         raise TooLarge(f"the reply was empty: reasoning may have used up the {cap}. Raise max_output_tokens")

@@ -101,10 +101,8 @@ class Embedder:
     ) -> bool:
         [item] = batch
         limit = item.tokens
-        while _may_be_limit(error, probing) and limit >= 2 * _SHORTEST_WINDOW:
-            # The server counts in its own tokens, which may be smaller than ours.
-            stated = stated_limit(str(error), limit // 8, limit)
-            limit = max(stated * 3 // 4 if stated else limit // 2, _SHORTEST_WINDOW)
+        while shorter := shorter_window(error, limit, probing):
+            limit = shorter
             try:
                 vectors, tokens = await self._request(batch, limit, probing)
             except JobFailed as again:
@@ -118,38 +116,61 @@ class Embedder:
 
     async def _request(self, batch: list[Input], limit: int | None, probing: bool) -> tuple[Vectors, int]:
         """A text that is over the limit gets the mean of its windows, so that all of it can be found."""
-        windows = [window for at, item in enumerate(batch) for window in self._windows(at, item, limit)]
+        windows = windows_of(batch, limit, self._counter)
         # A limit is remembered, so a probe must not take a transient error for one.
         attempts = 3 * _BATCH_ATTEMPTS if probing else _BATCH_ATTEMPTS if len(batch) > 1 else None
         parts, tokens = [], 0
         for part in self.batches(windows):
-            texts = [window.text for window in part]
-            body = {"model": self._settings.embedding_model, "input": texts, "encoding_format": "base64"}
-            request = ModelRequest(body, sum(window.tokens for window in part), attempts=attempts)
-            response, usage = await self._caller.send(request)
+            response, usage = await self._caller.send(embedding_request(self._settings, part, attempts))
             assert response.vectors is not None
-            parts.append(_unit_rows(response.vectors))
+            parts.append(unit_rows(response.vectors))
             tokens += usage.prompt_tokens
-        vectors = np.concatenate(parts)
-        if len(windows) == len(batch):
-            return vectors, tokens
-        sums = np.zeros((len(batch), vectors.shape[1]), np.float32)
-        for window, vector in zip(windows, vectors, strict=True):
-            sums[window.position] += window.tokens * vector
-        return _unit_rows(sums), tokens
+        return pooled(np.concatenate(parts), [(w.position, w.tokens) for w in windows], len(batch)), tokens
 
-    def _windows(self, position: int, item: Input, limit: int | None) -> Iterator[Input]:
+
+def embedding_request(
+    settings: Settings, inputs: Sequence[Input], attempts: int | None = None
+) -> ModelRequest:
+    texts = [item.text for item in inputs]
+    body = {"model": settings.embedding_model, "input": texts, "encoding_format": "base64"}
+    return ModelRequest(body, sum(item.tokens for item in inputs), attempts=attempts)
+
+
+def windows_of(batch: Sequence[Input], limit: int | None, counter: TokenCounter) -> list[Input]:
+    """Each has the position of its text in the batch."""
+    windows = []
+    for position, item in enumerate(batch):
         rest, tokens = item.text, item.tokens
         while limit and tokens > limit:
             even = tokens // -(-tokens // limit)
-            start = self._counter.clip(rest, min(limit, even + limit // 10)) or rest[:1]
+            start = counter.clip(rest, min(limit, even + limit // 10)) or rest[:1]
             if (blank := start.rfind(" ")) > len(start) // 2:
                 start = start[:blank]
-            yield Input(position, start, self._counter.count(start))
+            windows.append(Input(position, start, counter.count(start)))
             rest = rest[len(start) :].lstrip()
-            tokens = self._counter.count(rest)
+            tokens = counter.count(rest)
         if rest:
-            yield Input(position, rest, tokens)
+            windows.append(Input(position, rest, tokens))
+    return windows
+
+
+def pooled(vectors: Vectors, windows: Sequence[tuple[int, int]], texts: int) -> Vectors:
+    """A vector for each text. `windows` gives each row's text, by position, and its tokens."""
+    if len(vectors) == texts:
+        return vectors
+    sums = np.zeros((texts, vectors.shape[1]), np.float32)
+    for (position, tokens), vector in zip(windows, vectors, strict=True):
+        sums[position] += tokens * vector
+    return unit_rows(sums)
+
+
+def shorter_window(error: JobFailed, limit: int, probing: bool = False) -> int | None:
+    """What to try after an input of so many tokens met this error, if its length may be the cause."""
+    if not _may_be_limit(error, probing) or limit < 2 * _SHORTEST_WINDOW:
+        return None
+    # The server counts in its own tokens, which may be smaller than ours.
+    stated = stated_limit(str(error), limit // 8, limit)
+    return max(stated * 3 // 4 if stated else limit // 2, _SHORTEST_WINDOW)
 
 
 def inputs_of(texts: dict[int, str], counter: TokenCounter) -> list[Input]:
@@ -196,7 +217,7 @@ def width_of(fingerprint: str) -> int:
 def same_embedder(first: str, second: str) -> bool:
     """By the fingerprints of their vectors for one text."""
     rows = [np.frombuffer(base64.b64decode(told.partition(":")[2]), np.int8) for told in (first, second)]
-    one, other = _unit_rows(np.array(rows, np.float32))
+    one, other = unit_rows(np.array(rows, np.float32))
     return first == second or (width_of(first) == width_of(second) and float(one @ other) > _SAME_EMBEDDER)
 
 
@@ -206,6 +227,6 @@ def _may_be_limit(error: JobFailed, probing: bool) -> bool:
     return isinstance(error, kinds) and not isinstance(error, Forbidden | NoAnswer)
 
 
-def _unit_rows(vectors: Vectors) -> Vectors:
+def unit_rows(vectors: Vectors) -> Vectors:
     unit: Vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
     return unit

@@ -14,10 +14,12 @@ DEFAULT, LAST_BUILD, GIVEN = "the default", "the collection's last build", "the 
 _ONE_RUN = {
     "allow_gaps",
     "allow_removals",
+    "batch",
     "ray_address",
     "recluster",
     "refresh",
     "retry_failed",
+    "wait",
     "workers",
 }
 
@@ -171,6 +173,18 @@ class Settings(BaseModel):
         description="`input` and `output` dollars for a million tokens, by model. Unset: from genai-prices.",
     )
 
+    batch: bool = Field(False, description="Send model calls through the Batch API, at half price.")
+    wait: bool = Field(
+        True, description="Wait for batches. Off, as in Dagster: submit them, and let the next run carry on."
+    )
+    batch_poll_seconds: float = Field(
+        30, gt=0, description="Seconds between looks at the batches that are out."
+    )
+    batch_embeddings: bool = Field(True, description="With `batch`, send embedding calls in batches too.")
+    batch_deployments: Names = Field(
+        (), description="For Azure: the deployment that takes each model's batches, as `MODEL=DEPLOYMENT`."
+    )
+
     ray_address: str | None = Field(
         None, description="A Ray cluster's `host:port`. Unset: Ray starts on this machine if needed."
     )
@@ -213,6 +227,16 @@ class Settings(BaseModel):
         """Those that a build asks."""
         return list(filter(None, map(self.model_for, ("extraction", "resolution", "summary", "report"))))
 
+    @property
+    def batched_models(self) -> list[str]:
+        """Those whose calls go through the Batch API."""
+        models = [*self.chat_models, self.batch_embeddings and self.embedding_model]
+        return [model for model in dict.fromkeys(models) if model] if self.batch else []
+
+    def batch_name_of(self, model: str) -> str:
+        pairs = (pair.partition("=") for pair in self.batch_deployments)
+        return next((deployment.strip() for name, _, deployment in pairs if name.strip() == model), model)
+
     def remembered(self) -> dict[str, Any]:
         """What a collection keeps for its next run."""
         return self.model_dump(mode="json", exclude={*_ONE_RUN, *BUDGET}) | self.budget
@@ -236,6 +260,9 @@ class Settings(BaseModel):
             raise ValueError(
                 f"chunk_overlap ({self.unit_overlap}) is over half of chunk_size ({self.unit_size})"
             )
+        for pair in self.batch_deployments:
+            if not all(map(str.strip, pair.partition("="))):
+                raise ValueError(f"batch_deployments takes MODEL=DEPLOYMENT, not {pair!r}")
         if self.claims and not self.model:
             raise ValueError("claims need a model. Pass --model, or --no-claims")
         return self

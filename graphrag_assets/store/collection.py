@@ -56,7 +56,7 @@ class Collection:
         return self._storage.reply_cache(self.key, None if read_only else self.lock)
 
     def save_usage(self, usage: pl.DataFrame) -> None:
-        self._write("usage.parquet", encode(usage).data)
+        self.write_file("usage.parquet", encode(usage).data)
         vars(self).pop("usage", None)
 
     def size(self) -> int:
@@ -88,17 +88,21 @@ class Collection:
         """Make this the asset's latest materialization. Readers do not see it until it is published."""
         self.parts.flush()
         if self.staged(output.asset) != output:
-            self._write(f"staged/{output.asset}.json", output.model_dump_json(exclude_defaults=True).encode())
+            self.write_file(
+                f"staged/{output.asset}.json", output.model_dump_json(exclude_defaults=True).encode()
+            )
 
     def staged(self, asset: str) -> Output | None:
         try:
-            return Output.model_validate_json(self._read(f"staged/{asset}.json"))
+            return Output.model_validate_json(self.read_file(f"staged/{asset}.json"))
         except (FileNotFoundError, ValueError):
             return None
 
     def save(self, manifest: Manifest) -> None:
         self.parts.flush()
-        self._write(f"snapshots/{manifest.id}.json", manifest.model_dump_json(exclude_defaults=True).encode())
+        self.write_file(
+            f"snapshots/{manifest.id}.json", manifest.model_dump_json(exclude_defaults=True).encode()
+        )
 
     def erase_snapshots_but(self, kept: Container[str]) -> None:
         folder = f"{self.key}/snapshots"
@@ -107,7 +111,7 @@ class Collection:
     def snapshot(self, snapshot_id: str) -> Snapshot:
         file = f"snapshots/{snapshot_id}.json"
         try:
-            return Snapshot(self.name, Manifest.model_validate_json(self._read(file)), self.parts)
+            return Snapshot(self.name, Manifest.model_validate_json(self.read_file(file)), self.parts)
         except (OSError, ValueError):
             raise StoreDamaged(
                 f"Collection {self.name!r} is damaged: {self.location}/{file} is lost or cannot be read. "
@@ -132,7 +136,7 @@ class Collection:
             self.replace_state(state | {name: value})
 
     def replace_state(self, state: Mapping[str, object]) -> None:
-        self._write("state.json", json.dumps(state, indent=1).encode())
+        self.write_file("state.json", json.dumps(state, indent=1).encode())
 
     def state_damage(self) -> str | None:
         try:
@@ -143,7 +147,7 @@ class Collection:
 
     def _read_state(self) -> dict[str, Any]:
         try:
-            state = json.loads(self._read("state.json"))
+            state = json.loads(self.read_file("state.json"))
         except (FileNotFoundError, NotADirectoryError):
             return {}
         except (OSError, ValueError):
@@ -156,8 +160,11 @@ class Collection:
             )
         return state
 
-    def _read(self, file: str) -> bytes:
+    def erase_file(self, file: str) -> None:
+        self._storage.erase([f"{self.key}/{file}"])
+
+    def read_file(self, file: str) -> bytes:
         return self._storage.read(f"{self.key}/{file}")
 
-    def _write(self, file: str, data: bytes) -> None:
+    def write_file(self, file: str, data: bytes) -> None:
         self._storage.write(f"{self.key}/{file}", data)

@@ -26,9 +26,13 @@ CREATE TABLE IF NOT EXISTS usage (
 """
 
 
+UsageRow = tuple[str, str, str, str, int, int, int, float | None]
+
+
 class CacheEntry(NamedTuple):
-    kind: Literal["reply", "vector", "refusal", "split"]
-    """`split` marks a job that was too large, and whose parts are asked for in its place."""
+    kind: Literal["reply", "vector", "refusal", "split", "attempts"]
+    """`split` marks a job that was too large, and whose parts are asked for in its place. `attempts` holds
+    what batches have returned for a job, until a reply is read from it."""
     value: bytes
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -101,6 +105,26 @@ class ReplyCache:
                    cost = cost + excluded.cost""",
                 (run_id, started_at.replace(tzinfo=None).isoformat(), stage, model, *spent),
             )
+
+    def usage_with(
+        self,
+        run_id: str,
+        started_at: datetime,
+        stage: str,
+        model: str,
+        spent: tuple[int, int, int, float | None],
+    ) -> UsageRow:
+        """The row as it would be with this spending added. Nothing is written."""
+        calls, sent, received, cost = spent
+        for row in self.usage().filter(run_id=run_id, stage=stage, model=model).iter_rows(named=True):
+            calls, sent = calls + row["calls"], sent + row["prompt_tokens"]
+            received += row["completion_tokens"]
+            cost = None if cost is None or row["cost"] is None else cost + row["cost"]
+        return run_id, started_at.replace(tzinfo=None).isoformat(), stage, model, calls, sent, received, cost
+
+    def set_usage(self, row: UsageRow) -> None:
+        with self._db:
+            self._db.execute("INSERT OR REPLACE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def usage(self) -> pl.DataFrame:
         rows = self._db.execute("SELECT * FROM usage ORDER BY rowid")

@@ -54,7 +54,9 @@ def forecast(
         model = tallies["mentions" if name == "gleaning" else name].model
         amounts = [[math.ceil(value) for value in column[name]] for column in columns]
         if amounts[-1][0]:
-            ranges[name] = Range(*(client.prices.usage(model, p, c, calls) for calls, p, c in amounts))
+            usages = (client.prices.usage(model, p, c, calls) for calls, p, c in amounts)
+            batched = model in client.settings.batched_models
+            ranges[name] = Range(*(map(Usage.at_batch_price, usages) if batched else usages))
     return ranges
 
 

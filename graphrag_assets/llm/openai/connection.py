@@ -17,6 +17,7 @@ from graphrag_assets.llm.openai.endpoint import Endpoint
 Body = dict[str, Any]
 Vectors = NDArray[np.float32]
 _CONNECT_SECONDS = 5
+_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError)
 
 
 @dataclass
@@ -40,6 +41,15 @@ class Response:
     cap: int = 0
     """The output cap that the request had."""
 
+    @property
+    def is_billed(self) -> bool:
+        return bool(not self.error or self.prompt_tokens or self.content)
+
+    def has_vectors(self, count: int) -> bool:
+        return (
+            self.vectors is not None and len(self.vectors) == count and bool(np.isfinite(self.vectors).all())
+        )
+
 
 class Connection:
     def __init__(self, endpoint: Endpoint) -> None:
@@ -49,24 +59,12 @@ class Connection:
         self._endpoint = endpoint
         # The limiter bounds the calls in flight, and the client retries, so neither happens here.
         limits = httpx2.Limits(max_connections=4096, keepalive_expiry=4)
-        url, _, query = endpoint.url.partition("?")
-        credential = "azure_ad_token" if endpoint.azure_version and endpoint.has_token else "api_key"
-        options: dict[str, Any] = {
-            credential: endpoint.key or "none",
-            "default_query": dict(parse_qsl(query, keep_blank_values=True)),
-            "max_retries": 0,
-            "timeout": openai.Timeout(None, connect=_CONNECT_SECONDS),
-            "http_client": openai.DefaultAioHttpClient(limits=limits),
-        }
-        self._client: openai.AsyncOpenAI
-        if endpoint.azure_version:
-            self._client = openai.AsyncAzureOpenAI(
-                azure_endpoint=url, api_version=endpoint.azure_version, **options
-            )
-        else:
-            self._client = openai.AsyncOpenAI(base_url=url, **options)
-        values = [value for name, value in options["default_query"].items() if name != "api-version"]
-        self._secrets = [secret for secret in (endpoint.key, *values) if len(secret) >= 8]
+        kind = openai.AsyncAzureOpenAI if endpoint.azure_version else openai.AsyncOpenAI
+        self._client: openai.AsyncOpenAI = kind(
+            **sdk_options(endpoint),
+            timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
+            http_client=openai.DefaultAioHttpClient(limits=limits),
+        )
 
     async def post(self, body: Body, seconds: float, on_text: Callable[[str], None] | None) -> Response:
         """Send an embedding or chat request, and wait `seconds` for the reply or for each piece of it."""
@@ -84,19 +82,18 @@ class Connection:
                 await self._send(body, response, on_piece)
         except openai.APIStatusError as error:
             raw = error.response
-            response = Response(raw.status_code, _wanted(raw.headers), _describe(error.body) or "no message")
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            response.status = 200
-            response.error = f"its answer is not an OpenAI response: {type(error).__name__}"
+            response = Response(
+                raw.status_code, _wanted(raw.headers), describe_error(error.body) or "no message"
+            )
+        except _MISSHAPEN as error:
+            response.status, response.error = 200, _not_openai(error)
         except Exception as error:  # The SDK, httpx2 and aiohttp each have their own for a broken connection.
             cause = error.__cause__ or error
             response.status, response.timed_out = 0, limit.expired()
             broken = str(cause) or type(cause).__name__
             response.error = f"timed out after {seconds:g} s" if response.timed_out else broken
         response.seconds = time.monotonic() - started
-        for secret in self._secrets:
-            response.error = response.error.replace(secret, "[API key]")
-        response.error = " ".join(response.error.split())[:400]
+        response.error = response.error and redacted(response.error, self._endpoint)
         return response
 
     async def close(self) -> None:
@@ -116,13 +113,52 @@ class Connection:
                 _read(json.loads(await raw.aread()), response)
         finally:
             await raw.aclose()
-        if "input" in body and not response.error and not _one_vector_each(response, body):
+        if "input" in body and not response.error and not response.has_vectors(len(body["input"])):
             response.error = "its answer lacks a usable vector for each input"
 
 
-def _one_vector_each(response: Response, body: Body) -> bool:
-    vectors = response.vectors
-    return vectors is not None and len(vectors) == len(body["input"]) and bool(np.isfinite(vectors).all())
+def sdk_options(endpoint: Endpoint) -> dict[str, Any]:
+    url = endpoint.shown
+    place = {"azure_endpoint": url, "api_version": endpoint.azure_version}
+    credential = "azure_ad_token" if endpoint.azure_version and endpoint.has_token else "api_key"
+    options = {credential: endpoint.key or "none", "default_query": _query(endpoint), "max_retries": 0}
+    return options | (place if endpoint.azure_version else {"base_url": url})
+
+
+def redacted(said: str, endpoint: Endpoint) -> str:
+    """What a server said, as one short line without the key."""
+    values = [value for name, value in _query(endpoint).items() if name != "api-version"]
+    for secret in (endpoint.key, *values):
+        said = said.replace(secret, "[API key]") if len(secret) >= 8 else said
+    return " ".join(said.split())[:400]
+
+
+def response_of(row: Body, endpoint: Endpoint) -> Response:
+    """A line of a batch's output file or error file."""
+    response = Response(200)
+    try:
+        answer = row.get("response") or {}
+        response.status, payload = int(answer.get("status_code") or 200), answer.get("body")
+        if payload and response.status < 400:
+            _read(payload, response)
+        else:
+            error = (
+                (payload.get("error") if isinstance(payload, dict) else None) or row.get("error") or payload
+            )
+            response.error = describe_error(error) or "no message"
+            response.status = response.status if answer else _status_of(error) or 200
+    except _MISSHAPEN as error:
+        response.status, response.error = 200, _not_openai(error)
+    response.error = response.error and redacted(response.error, endpoint)
+    return response
+
+
+def _query(endpoint: Endpoint) -> dict[str, str]:
+    return dict(parse_qsl(endpoint.url.partition("?")[2], keep_blank_values=True))
+
+
+def _not_openai(error: Exception) -> str:
+    return f"its answer is not an OpenAI response: {type(error).__name__}"
 
 
 async def _read_events(raw: Any, response: Response, on_piece: Callable[[str], None]) -> None:
@@ -138,7 +174,7 @@ async def _read_events(raw: Any, response: Response, on_piece: Callable[[str], N
 def _read(payload: Body, response: Response, part: str = "message") -> None:
     _read_usage(payload.get("usage") or {}, response)
     if error := payload.get("error") or (payload.get("choices") or [{}])[0].get("error"):
-        response.error, response.status = _describe(error), _status_of(error) or response.status
+        response.error, response.status = describe_error(error), _status_of(error) or response.status
         return
     if "data" in payload:
         rows = sorted(payload["data"], key=lambda row: row.get("index", 0))
@@ -185,7 +221,7 @@ def _status_of(error: object) -> int | None:
     for name in ("code", "status", "status_code"):
         if (code := str(fields.get(name))).isdecimal() and 400 <= int(code) < 600:
             return int(code)
-    said = _describe(error).lower().replace("_", " ")
+    said = describe_error(error).lower().replace("_", " ")
     return 429 if "rate limit" in said or "too many requests" in said else None
 
 
@@ -195,7 +231,7 @@ def _vector(embedding: str | list[float]) -> Vectors:
     return np.asarray(embedding, dtype=np.float32)
 
 
-def _describe(error: object) -> str:
+def describe_error(error: object) -> str:
     if not isinstance(error, dict):
         return str(error or "")
     codes = dict.fromkeys(str(error[name]) for name in ("type", "code", "param") if error.get(name))

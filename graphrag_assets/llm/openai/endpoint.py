@@ -38,6 +38,10 @@ class Endpoint:
     def has_token(self) -> bool:
         return self.key_source in (_TOKEN, _TOKEN_COMMAND)
 
+    @property
+    def is_azure(self) -> bool:
+        return bool(self.azure_version) or self.has_token or self.key_source == _AZURE_KEY
+
     def renewed(self) -> "Endpoint":
         """With another token than it has. The command runs once, however many calls found theirs expired."""
         with _fetching:

@@ -24,7 +24,7 @@ import polars as pl
 
 from graphrag_assets.errors import GraphRAGError, StoreDamaged
 from graphrag_assets.store.files import UNREADABLE
-from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache
+from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache, UsageRow
 from graphrag_assets.store.s3.bucket import Bucket, concurrently
 from graphrag_assets.store.s3.lease import Lease, LeaseLost
 from graphrag_assets.store.storage import SQLITE_CACHE
@@ -87,6 +87,11 @@ class BucketReplyCache(ReplyCache):
     ) -> None:
         with self._guard:
             super().add_call(run_id, started_at, stage, model, spent)
+            self._unsaved_usage = True
+
+    def set_usage(self, row: UsageRow) -> None:
+        with self._guard:
+            super().set_usage(row)
             self._unsaved_usage = True
 
     def usage(self) -> pl.DataFrame:

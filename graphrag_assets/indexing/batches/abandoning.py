@@ -1,0 +1,79 @@
+"""Giving up batches, for `drop` and `prune --unfinished`: what is erased must leave the provider too."""
+
+import sqlite3
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.indexing.batches.collecting import Collector, files_of, look_up
+from graphrag_assets.indexing.batches.journal import Batch, Journal
+from graphrag_assets.store.collection import Collection
+from graphrag_assets.text.tokens import TokenCounter
+
+# A provider takes up to ten minutes to cancel, and only then has output files to delete.
+_PATIENCE_POLLS, _LONGEST_POLL = 24, 30
+
+
+def abandon(collection: Collection, tell: Callable[[str], None], bill: bool) -> list[str]:
+    """Cancel them and delete their files. Gives warnings of what is left. The caller holds the lock.
+
+    With `bill`, what they had finished is recorded in `usage`.
+    """
+    journal, warnings = Journal(collection, even_if_damaged=True), list[str]()
+    if journal.out:
+        tell("Cancelling the batches that are out, which may take the provider ten minutes.")
+    ended = _cancel_all(journal, warnings)
+    if bill and journal.batches:
+        with suppress(GraphRAGError, sqlite3.Error), closing(collection.open_cache()) as cache:
+            run = str(uuid.uuid4()), datetime.now(UTC)
+            collector = Collector(journal, cache, TokenCounter(), *run, warn=lambda message: None)
+            collector.finish()
+            for batch in ended:
+                with suppress(GraphRAGError):
+                    collector.poll(batch)
+            collection.save_usage(cache.usage())
+    journal.build = None
+    for batch in journal.batches[:]:
+        try:
+            with batch.api() as api:
+                for file_id in batch.files:
+                    api.delete(file_id)
+        except GraphRAGError as error:
+            warnings.append(
+                f"Delete {', '.join(batch.files) or 'its files'} at the provider yourself. {error}"
+            )
+        journal.remove(batch)
+    journal.save()
+    return warnings
+
+
+def _cancel_all(journal: Journal, warnings: list[str]) -> list[Batch]:
+    """Gives those that have ended. Each batch's `files` are then all that it is known to have."""
+    running, ended = journal.out, []
+    for polls_left in reversed(range(_PATIENCE_POLLS)):
+        for batch in running[:]:
+            batch.files = [batch.file.id] if batch.file else []
+            try:
+                with batch.api() as api:
+                    if (remote := look_up(journal, batch, api)) and not remote.has_ended:
+                        if not polls_left:
+                            raise GraphRAGError("It has not stopped in time.")
+                        if remote.status != "cancelling":
+                            api.cancel(remote.id)
+                        continue
+                if remote:
+                    batch.files = files_of(batch, remote)
+                    ended.append(batch)
+            except GraphRAGError as error:
+                warnings.append(
+                    f"Batch {batch.id or batch.token} may still be running at {batch.endpoint}. Cancel it "
+                    f"there, and delete its output files. {error}"
+                )
+            running.remove(batch)
+        if not running:
+            break
+        time.sleep(min(running[0].settings.batch_poll_seconds, _LONGEST_POLL))
+    return ended

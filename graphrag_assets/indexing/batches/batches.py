@@ -1,0 +1,197 @@
+"""One run's part in a batch build.
+
+Batches go out in waves, and no stage runs while a wave is out. So a request cannot be submitted twice,
+whatever has happened to the documents or the settings meanwhile, and the budget has one wave in flight.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import polars as pl
+
+from graphrag_assets.errors import BatchesWaiting, GraphRAGError
+from graphrag_assets.indexing.batches.collecting import Collector
+from graphrag_assets.indexing.batches.journal import Batch, BatchBuild, Journal
+from graphrag_assets.indexing.batches.submitting import Wave
+from graphrag_assets.indexing.scheduler import Scheduler
+from graphrag_assets.indexing.tally import OnProgress
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.llm.client import Client
+from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, Unavailable
+from graphrag_assets.llm.openai.dialect import Dialect, load_dialects
+from graphrag_assets.llm.openai.endpoint import endpoint_for
+from graphrag_assets.settings import Settings
+
+_FAILED_POLLS = 20
+
+
+def build_of(journal: Journal, settings: Settings) -> BatchBuild | None:
+    """The batch build that this run carries on or begins."""
+    return journal.build or (BatchBuild() if settings.batched_models else None)
+
+
+class Batches:
+    def __init__(
+        self,
+        journal: Journal,
+        build: BatchBuild | None,
+        scheduler: Scheduler,
+        on_spent: Callable[[str, str, Usage], None],
+    ) -> None:
+        self.journal, self._build, self._scheduler, self._on_spent = journal, build, scheduler, on_spent
+        self._settings, self._run = scheduler.settings, scheduler.coordinator
+        self.tell: Callable[[str], None] = logging.getLogger("graphrag_assets").info
+        self.waits = self._settings.wait
+        self._collector: Collector | None = None
+
+    def start(
+        self, run_id: str, started_at: datetime, given: Mapping[str, Any], progress: OnProgress
+    ) -> None:
+        """Before the run's first stage: join the build, and see its last wave in."""
+        if self._collector:
+            return
+        self._collector = Collector(
+            self.journal,
+            self._run.cache,
+            self._scheduler.client.counter,
+            run_id,
+            started_at,
+            self._warn,
+            self.tell,
+            self._learn,
+            self._billed,
+        )
+        self._collector.finish()
+        if self._build:
+            self._join(self._build, run_id, given)
+        self._wait(progress)
+
+    def send(self, assets: list[str] | None, progress: OnProgress) -> None:
+        """Submit what the stages have enqueued, and return when it is in the cache."""
+        assert self._build and self._run.generations
+        try:
+            if self._settings.embedding_model and not self._build.waves:
+                # An embedder that will not do is found before any chat call is paid for.
+                self._scheduler.run(self._run.generations.check())
+            self._build.assets = assets
+            Wave(self.journal, self._scheduler, self._client, self.tell).submit()
+        finally:
+            self._run.queue.clear()
+        if self.journal.out and all(batch.id for batch in self.journal.out):
+            self._pause()
+        self._wait(progress)
+
+    @contextmanager
+    def ending_on_errors(self) -> Iterator[None]:
+        """As after a live run that fails, the next has its own settings and budget, and asks again."""
+        try:
+            yield
+        except GraphRAGError as error:
+            if self._collector and not isinstance(error, ProviderError):
+                with suppress(GraphRAGError, OSError):
+                    self.end()
+            raise
+
+    def end(self) -> None:
+        if self.journal.build and not self.journal.out:
+            self.journal.build = None
+            self.journal.save()
+
+    def close(self) -> None:
+        self._run.queue.clear()
+        if "_client" in vars(self):
+            self._scheduler.run(self._client.close())
+
+    @cached_property
+    def _client(self) -> Client:
+        run = self._run
+        return Client(
+            self._settings,
+            self._scheduler.client.counter,
+            on_usage=run.on_usage,
+            dialects=run.dialects,
+            on_learnt=run.on_learnt,
+            on_warning=self._warn,
+            budget=run.budget,
+        )
+
+    def _join(self, build: BatchBuild, run_id: str, given: Mapping[str, Any]) -> None:
+        settings = self._settings
+        if not self.journal.out:
+            self._require_routes()
+        if build.waves and settings.refresh:
+            # The build's first run has learnt them afresh.
+            self._run.dialects |= load_dialects(self.journal.collection.recall("dialects"))
+        spent = self._run.cache.usage().filter(pl.col("run_id").is_in(build.runs), pl.col("run_id") != run_id)
+        for row in spent.select("calls", "prompt_tokens", "completion_tokens", "cost").iter_rows():
+            self._run.budget.charge(Usage(*row))
+        values = settings.model_dump(mode="json", include={*build.given, *given, "batch"} - {"wait"})
+        build.given = {name: "" if value is None else value for name, value in values.items()}
+        build.settings, build.runs = settings.remembered(), [*spent["run_id"].unique().sort(), run_id]
+        self.journal.build = build
+        self.journal.save()
+        if settings.model:
+            self.journal.collection.remember("counter", self._scheduler.client.counter.name)
+
+    def _require_routes(self) -> None:
+        settings, seen = self._settings, set()
+        for model in settings.batched_models:
+            embeddings = model == settings.embedding_model
+            if (endpoint := endpoint_for(settings, embeddings)) not in seen:
+                seen.add(endpoint)
+                fix = "--set batch_embeddings=false" if embeddings and settings.model else "--no-batch"
+                with BatchAPI(endpoint, settings.retry_wait) as api:
+                    api.require_routes(f"To call {model} live, pass {fix}.")
+
+    def _wait(self, progress: OnProgress) -> None:
+        assert self._collector
+        wave, failed_polls = self.journal.out, 0
+        # Whoever asks for live calls does not want to wait a day. What has been done is still collected.
+        cancel = not self._settings.batched_models
+        if wave and cancel:
+            self.tell("Cancelling the batches that are out. What they have finished is kept.")
+        while self.journal.out:
+            try:
+                for batch in self.journal.out:
+                    self._collector.poll(batch, cancel)
+                failed_polls = 0
+            except Unavailable as error:
+                failed_polls += 1
+                if not self.waits or failed_polls >= _FAILED_POLLS:
+                    error.args = (f"{error} The batches are not lost: the next run carries on.",)
+                    raise
+            if out := self.journal.out:
+                total = sum(batch.requests for batch in wave)
+                progress(f"{wave[0].stage} (batch)", total - sum(b.requests - b.done for b in out), total)
+                self._pause()
+
+    def _pause(self) -> None:
+        if self.waits:
+            time.sleep(self._settings.batch_poll_seconds)
+            return
+        out = self.journal.out
+        stages, requests = dict.fromkeys(batch.stage for batch in out), sum(batch.requests for batch in out)
+        waiting = BatchesWaiting(
+            f"Waiting for {requests:,} request{'s' * (requests > 1)} of {' and '.join(stages)}, in "
+            f"{len(out)} batch{'es' * (len(out) > 1)}. Nothing is published yet; the next run carries on."
+        )
+        waiting.details = {"batches": [batch.described() for batch in out]}
+        raise waiting
+
+    def _billed(self, batch: Batch, usage: Usage) -> None:
+        if usage.calls:
+            self._run.budget.charge(usage)
+            self._on_spent(batch.stage, batch.model, usage)
+
+    def _learn(self, batch: Batch, lesson: Dialect) -> None:
+        if lesson != Dialect() and batch.model in self._settings.batched_models:
+            self._client.caller(batch.model, batch.embeddings).learn(lesson)
+
+    def _warn(self, message: str) -> None:
+        if message not in self._run.warnings:
+            self._run.warnings.append(message)

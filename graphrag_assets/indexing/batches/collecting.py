@@ -1,0 +1,197 @@
+"""Bringing batches home: finding them, caching their replies, recording their cost and deleting their files.
+
+The process may be killed between any two steps. Each can be taken again.
+"""
+
+import json
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import astuple, dataclass
+from datetime import UTC, datetime
+
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.indexing.batches.journal import Allowance, Batch, Journal, Line
+from graphrag_assets.indexing.batches.results import Results
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.llm.errors import Rejected, TransientError
+from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, RemoteBatch
+from graphrag_assets.llm.openai.connection import Body, describe_error, redacted, response_of
+from graphrag_assets.llm.openai.dialect import Dialect
+from graphrag_assets.store.reply_cache import ReplyCache
+from graphrag_assets.text.tokens import TokenCounter
+
+_NOT_RUN = ("batch_expired", "batch_cancelled")
+_OVER_QUOTA = re.compile(r"token_limit_exceeded|enqueued token", re.IGNORECASE)
+_STATED = re.compile(r"limit\W+(?:is |of )?(\d[\d,]*\d)\b", re.IGNORECASE)
+_LONGEST_GRACE = 60
+
+
+def note_trouble(allowance: Allowance, said: str) -> bool:
+    """Of a batch that the provider would not run. True if that was for the quota of enqueued tokens."""
+    allowance.trouble = said
+    if over := bool(_OVER_QUOTA.search(said)):
+        allowance.refused = True
+        if stated := _STATED.search(said):
+            allowance.stated = int(stated[1].replace(",", ""))
+    return over
+
+
+@dataclass
+class Collector:
+    journal: Journal
+    cache: ReplyCache
+    counter: TokenCounter
+    run_id: str
+    started_at: datetime
+    warn: Callable[[str], None]
+    tell: Callable[[str], None] = lambda message: None
+    learn: Callable[[Batch, Dialect], None] = lambda batch, lesson: None
+    on_billed: Callable[[Batch, Usage], None] = lambda batch, usage: None
+
+    def finish(self) -> None:
+        """What an earlier run left half done. It must come before this run records any usage."""
+        for batch in self.journal.batches[:]:
+            if batch.state == "billing":
+                self._bill(batch)
+            if batch.state == "collected":
+                self._delete_files(batch)
+
+    def poll(self, batch: Batch, cancel: bool = False) -> None:
+        """Ask once how it is, and collect it if it has ended."""
+        with batch.api() as api:
+            if not (remote := look_up(self.journal, batch, api)):
+                return
+            if remote.has_ended:
+                self._collect(batch, remote, api)
+            elif cancel and remote.status != "cancelling":
+                api.cancel(remote.id)
+
+    def _collect(self, batch: Batch, remote: RemoteBatch, api: BatchAPI) -> None:
+        lines = self.journal.lines(batch)
+        results = Results(batch, self.cache, self.counter, lambda lesson: self.learn(batch, lesson))
+        left = {line.key: line for line in lines}
+        for row in self._rows(remote, api):
+            error = row.get("error")
+            if isinstance(error, dict) and error.get("code") in _NOT_RUN:
+                continue
+            if line := left.pop(str(row.get("custom_id")), None):
+                results.add(line, response_of(row, api.endpoint), api.endpoint)
+        allowance = self.journal.allowance(batch.model)
+        if len(left) < len(lines):
+            allowance.stalled = 0
+        if remote.status == "failed":
+            self._note_failure(remote, lines, results, api)
+        elif remote.status == "completed" or (remote.status == "expired" and len(left) == len(lines)):
+            # An expiry is held against no request while others get through.
+            allowance.stalled = 0
+            for line in left.values():
+                results.fail(line, TransientError(f"its batch ended as {remote.status} with no reply to it"))
+        else:
+            allowance.trouble = f"the batch was {remote.status}"
+        self.cache.flush()
+        spent = results.usage
+        if spent.calls:
+            row = self.run_id, self.started_at, batch.stage, batch.model
+            batch.bill = self.cache.usage_with(*row, astuple(spent))
+        batch.files, batch.state = files_of(batch, remote), "billing"
+        self.journal.save()
+        self._bill(batch)
+        self.on_billed(batch, spent)
+        why = f": {allowance.trouble}" if remote.status == "failed" else ""
+        self.tell(
+            f"{batch.stage}: batch {remote.id} {remote.status}, with {spent.calls:,} of {len(lines):,} "
+            f"requests answered{why}."
+        )
+        self._delete_files(batch)
+        if results.fatal:
+            raise results.fatal
+
+    def _note_failure(self, remote: RemoteBatch, lines: list[Line], results: Results, api: BatchAPI) -> None:
+        told = [redacted(describe_error(problem), api.endpoint) for problem in remote.problems]
+        trouble = next(iter(told), "it gave no reason").rstrip(".")
+        if note_trouble(self.journal.allowance(results.batch.model), trouble):
+            return
+        for problem, said in zip(remote.problems, told, strict=True):
+            if isinstance(number := problem.get("line"), int) and 0 < number <= len(lines):
+                results.fail(lines[number - 1], Rejected(f"the server rejected the request ({said})"))
+
+    def _rows(self, remote: RemoteBatch, api: BatchAPI) -> Iterator[Body]:
+        for file_id in filter(None, (remote.output_file_id, remote.error_file_id)):
+            with tempfile.TemporaryFile() as file:
+                if not api.download(file_id, file):
+                    self.warn(
+                        f"The provider has deleted {file_id}, with results of batch {remote.id}. Its "
+                        "requests are paid for again, and `usage` lacks their first cost."
+                    )
+                for text in file:
+                    try:
+                        row = json.loads(text)
+                    except ValueError:
+                        continue
+                    if isinstance(row, dict):
+                        yield row
+
+    def _bill(self, batch: Batch) -> None:
+        if batch.bill:
+            self.cache.set_usage(batch.bill)
+            self.cache.flush()
+        batch.state, batch.bill = "collected", None
+        self.journal.save()
+
+    def _delete_files(self, batch: Batch) -> None:
+        try:
+            with batch.api() as api:
+                for file_id in batch.files:
+                    api.delete(file_id)
+        except GraphRAGError as error:
+            self.warn(
+                f"{', '.join(batch.files)} may be left at the provider. The next run tries again. {error}"
+            )
+        else:
+            self.journal.remove(batch)
+
+
+def files_of(batch: Batch, remote: RemoteBatch) -> list[str]:
+    return list(filter(None, (batch.file and batch.file.id, remote.output_file_id, remote.error_file_id)))
+
+
+def look_up(journal: Journal, batch: Batch, api: BatchAPI) -> RemoteBatch | None:
+    """The batch as the provider has it. One that never came to exist is forgotten, and gives None."""
+    if not (remote := retrieve(batch, api) if batch.id else _find(batch, api)):
+        journal.remove(batch)
+    elif (batch.id, batch.status, batch.done) != (remote.id, remote.status, remote.done):
+        batch.id, batch.status, batch.done, batch.state = remote.id, remote.status, remote.done, "out"
+        journal.save()
+    return remote
+
+
+def retrieve(batch: Batch, api: BatchAPI) -> RemoteBatch:
+    try:
+        return api.retrieve(str(batch.id))
+    except ProviderError as error:
+        if error.status != 404:
+            raise
+        # It may be running under another key, so to submit it again could be to pay twice.
+        raise GraphRAGError(
+            f"{batch.endpoint} does not know the batch {batch.id}. Check that {api.endpoint.key_source} is "
+            "of the project that submitted it, or give the batch up with `prune --unfinished`."
+        ) from None
+
+
+def _find(batch: Batch, api: BatchAPI) -> RemoteBatch | None:
+    """After a kill or a lost answer. The request may still be on its way, so it is given time to land."""
+    if batch.file and (found := api.find(batch.token, batch.file)):
+        return found
+    grace = min(batch.settings.batch_poll_seconds, _LONGEST_GRACE)
+    time.sleep(min(grace, max(0, grace - (datetime.now(UTC) - batch.sent_at).total_seconds())))
+    if not batch.file:
+        for file in api.files_of(batch.token):
+            api.delete(file.id)
+        return None
+    if found := api.find(batch.token, batch.file):
+        return found
+    # Without its file, a `create` that lands later still can run nothing.
+    api.delete(batch.file.id)
+    return api.find(batch.token, batch.file)

@@ -1,0 +1,180 @@
+"""What a collection has at the provider. Each step is written here before it is taken."""
+
+import uuid
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from graphrag_assets.errors import StoreDamaged, UsageError
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.llm.openai.batch_api import BatchAPI, RemoteFile
+from graphrag_assets.llm.openai.connection import Body
+from graphrag_assets.llm.openai.endpoint import endpoint_for
+from graphrag_assets.settings import Settings
+from graphrag_assets.store.collection import Collection
+from graphrag_assets.store.reply_cache import UsageRow
+
+_FILE = "batches.json"
+# What it takes to reach a batch and price it, whatever the collection's settings have become.
+ACCESS = {"azure_api_version", "embedding_base_url", "prices", "retry_wait", "batch_poll_seconds"}
+
+
+def _token() -> str:
+    return uuid.uuid4().hex
+
+
+class Line(BaseModel):
+    """One request of a batch, without its text."""
+
+    key: str
+    task: str
+    prompt_tokens: int
+    cap: int = 0
+    tries: int = 0
+    members: list[str] = []
+    """The keys of its packed jobs, or of its texts."""
+    windows: list[tuple[int, int]] = []
+    """If a text was cut up: for each input, the position of its text and its tokens."""
+    size: int | None = None
+    """The bytes that each vector must have."""
+
+
+_LINES = TypeAdapter(list[Line])
+
+
+class Batch(BaseModel):
+    token: str = Field(default_factory=_token)
+    build: str
+    stage: str
+    recipe: str
+    model: str
+    embeddings: bool
+    endpoint: str
+    access: dict[str, Any]
+    shapes: dict[str, Body] = {}
+    """By task: a request's parameters, without its text."""
+    requests: int = 0
+    most: Usage = Usage()
+    """What it could use, at batch prices."""
+    state: Literal["sending", "out", "billing", "collected"] = "sending"
+    """`sending`: it may or may not exist. `billing`: its replies are cached. `collected`: files are left."""
+    sent_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    file: RemoteFile | None = None
+    id: str | None = None
+    status: str = "being submitted"
+    done: int = 0
+    """This and the status are the provider's, when it was last asked."""
+    files: list[str] = []
+    """Those still to be deleted."""
+    bill: UsageRow | None = None
+    """The row of `usage` as it must be with this batch in it. Writing that twice does no harm."""
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**self.access)
+
+    def api(self) -> BatchAPI:
+        """Its ids mean nothing to another server, and that one's key must not go to this one."""
+        endpoint = endpoint_for(self.settings, self.embeddings)
+        if endpoint.shown.rstrip("/") != self.endpoint:
+            raise UsageError(
+                f"This collection has a batch at {self.endpoint}, but the endpoint is now {endpoint.shown}. "
+                "Set it back until the batch is collected, or give the batch up with `prune --unfinished`."
+            )
+        return BatchAPI(endpoint, self.settings.retry_wait)
+
+    def described(self) -> dict[str, Any]:
+        facts = self.model_dump(include={"id", "stage", "model", "status", "requests", "done"})
+        most = {"most_tokens": self.most.tokens, "most_cost": self.most.cost}
+        return facts | most | {"submitted_at": self.sent_at.isoformat(timespec="seconds")}
+
+
+class Allowance(BaseModel):
+    """How many prompt tokens the provider lets one model have waiting, as far as it has shown."""
+
+    tokens: int | None = None
+    stated: int | None = None
+    sent: Usage = Usage()
+    """The last wave."""
+    refused: bool = False
+    stalled: int = 0
+    """The waves in a row of which the provider ran nothing."""
+    trouble: str = ""
+
+
+class BatchBuild(BaseModel):
+    """One build, over as many runs as it takes. It ends by publishing or by failing."""
+
+    id: str = Field(default_factory=_token)
+    given: dict[str, Any] = {}
+    settings: dict[str, Any] = {}
+    """These two are what a later run carries on with: the flags, and what a build remembers."""
+    assets: list[str] | None = None
+    """Those that it is to materialize. None: all."""
+    runs: list[str] = []
+    """They share one budget."""
+    waves: int = 0
+    allowances: dict[str, Allowance] = {}
+    foreseen: list[str] = []
+    """The stages, with their inputs, that were run ahead of their turn and had nothing to ask."""
+
+
+class _Contents(BaseModel):
+    build: BatchBuild | None = None
+    batches: list[Batch] = []
+
+
+class Journal:
+    """Anyone may read it. Only the collection's writer saves it."""
+
+    def __init__(self, collection: Collection, even_if_damaged: bool = False) -> None:
+        self.collection, contents = collection, _Contents()
+        try:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                contents = _Contents.model_validate_json(collection.read_file(_FILE))
+        except ValueError:
+            if not even_if_damaged:
+                raise self._damage(_FILE) from None
+        self.build, self.batches = contents.build, contents.batches
+
+    @property
+    def out(self) -> list[Batch]:
+        return [batch for batch in self.batches if batch.state in ("sending", "out")]
+
+    def save(self) -> None:
+        if self.build or self.batches:
+            contents = _Contents(build=self.build, batches=self.batches)
+            self.collection.write_file(_FILE, contents.model_dump_json(indent=1).encode())
+        else:
+            self.collection.erase_file(_FILE)
+
+    def add(self, batch: Batch, lines: list[Line]) -> None:
+        self.batches.append(batch)
+        self.save()
+        self.collection.write_file(_lines_file(batch), _LINES.dump_json(lines, exclude_defaults=True))
+
+    def lines(self, batch: Batch) -> list[Line]:
+        try:
+            return _LINES.validate_json(self.collection.read_file(_lines_file(batch)))
+        except (FileNotFoundError, ValueError):
+            raise self._damage(_lines_file(batch)) from None
+
+    def remove(self, batch: Batch) -> None:
+        self.collection.erase_file(_lines_file(batch))
+        self.batches.remove(batch)
+        self.save()
+
+    def allowance(self, model: str) -> Allowance:
+        return self.build.allowances.setdefault(model, Allowance()) if self.build else Allowance()
+
+    def _damage(self, file: str) -> StoreDamaged:
+        return StoreDamaged(
+            f"{self.collection.location}/{file}, the record of batches, is lost or damaged. Restore it, or "
+            "give the batches up with `prune --unfinished`, and pay for their requests again."
+        )
+
+
+def _lines_file(batch: Batch) -> str:
+    return f"batch-{batch.token}.json"

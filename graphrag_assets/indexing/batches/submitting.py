@@ -1,0 +1,239 @@
+"""Sending a wave: as much of the queue as the budget and the provider's quota allow."""
+
+import math
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import chain, islice
+from typing import IO, NamedTuple
+
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.indexing.batches.collecting import note_trouble
+from graphrag_assets.indexing.batches.journal import ACCESS, Allowance, Batch, Journal, Line
+from graphrag_assets.indexing.batches.results import Results
+from graphrag_assets.indexing.scheduler import Scheduler
+from graphrag_assets.indexing.stage import STAGES
+from graphrag_assets.indexing.tally import Tally
+from graphrag_assets.llm.attempts import MOST_TRIES, QueuedRequest, QueuedText
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.llm.caller import Caller
+from graphrag_assets.llm.client import Client
+from graphrag_assets.llm.embedder import Input, batches, embedding_request, windows_of
+from graphrag_assets.llm.errors import JobFailed
+from graphrag_assets.llm.openai import batch_api
+from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, RemoteFile, Unavailable, input_line
+from graphrag_assets.llm.openai.endpoint import endpoint_for
+from graphrag_assets.llm.request import ModelRequest
+
+_SCOUTS = 3
+_TEXTS_AT_ONCE = 4096
+# Our count of tokens is not the provider's.
+_OF_STATED_QUOTA, _REGROWTH = 0.9, 1.25
+_IMPORT_POLLS = 100
+
+
+class _Request(NamedTuple):
+    line: Line
+    request: ModelRequest
+
+
+@dataclass
+class Wave:
+    journal: Journal
+    scheduler: Scheduler
+    client: Client
+    """The driver's own, which shares the run's budget and dialects."""
+    tell: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        self._settings, self._run = self.scheduler.settings, self.scheduler.coordinator
+        self._held = Usage()
+        self._sent: dict[str, Usage] = {}
+        self._answered_live = False
+
+    def submit(self) -> None:
+        """No batch is out, so the budget has to hold only this wave."""
+        assert self.journal.build and not self.journal.out
+        self.journal.build.waves += 1
+        for stage in self._run.queue.recipes:
+            self._submit_stage(stage)
+
+    def _submit_stage(self, stage: str) -> None:
+        model = str(STAGES[stage].model(self._settings))
+        caller = self.client.caller(model, STAGES[stage].embeds)
+        if model not in self._sent:
+            self._sent[model] = Usage()
+            self._begin(model)
+        items = self._run.queue.items(stage)
+        requests = self._texts(items, caller) if STAGES[stage].embeds else self._chats(stage, items, caller)
+        allowed = self._allowed(requests, model, caller)
+        following = next(allowed, None)
+        while following:
+            batch, lines, inputs = self._new_batch(stage), [], 0
+            with tempfile.TemporaryFile() as file:
+                while following:
+                    line, request, most = following
+                    body = caller.batch_body(request) | {"model": self._settings.batch_name_of(model)}
+                    text, count = input_line(line.key, body), len(body.get("input", [None]))
+                    is_full = inputs + count > batch_api.MOST_REQUESTS
+                    if lines and (is_full or file.tell() + len(text) > batch_api.MOST_BYTES):
+                        break
+                    file.write(text)
+                    lines.append(line.model_copy(update={"cap": caller.cap(request)}))
+                    shape = {name: value for name, value in body.items() if name not in ("messages", "input")}
+                    batch.shapes.setdefault(line.task, shape)
+                    batch.most, inputs, following = batch.most + most, inputs + count, next(allowed, None)
+                if not self._send(batch, lines, file):
+                    return
+
+    def _begin(self, model: str) -> None:
+        """Set this wave's size by what became of the last, and stop if the provider runs none of them."""
+        allowance = self.journal.allowance(model)
+        ceiling = allowance.stated * _OF_STATED_QUOTA if allowance.stated else math.inf
+        if allowance.refused:
+            sent = allowance.sent.prompt_tokens
+            allowance.tokens = int(ceiling if ceiling < sent else sent / 2)
+            if allowance.sent.calls > 1:
+                # A smaller wave is a step forward.
+                allowance.stalled = 0
+        elif allowance.tokens is not None:
+            allowance.tokens = int(
+                min(max(allowance.tokens, allowance.sent.prompt_tokens) * _REGROWTH, ceiling)
+            )
+        if allowance.stalled >= MOST_TRIES:
+            raise GraphRAGError(
+                f"The provider ran none of the last {MOST_TRIES} batches for {model}: {allowance.trouble}. "
+                f"{self._advice(model, allowance)}"
+            )
+        allowance.refused = False
+
+    def _allowed(
+        self, requests: Iterator[_Request], model: str, caller: Caller
+    ) -> Iterator[tuple[Line, ModelRequest, Usage]]:
+        """Those that fit, each with the most that it could use. The rest are enqueued again later."""
+        allowance, budget = self.journal.allowance(model), self._run.budget
+        for line, request in requests:
+            most, sent = (
+                caller.most(request).at_batch_price(),
+                self._sent[model] + Usage(1, line.prompt_tokens),
+            )
+            if sent.calls > 1 and allowance.tokens is not None and sent.prompt_tokens > allowance.tokens:
+                return
+            if not budget.allows(self._held + most):
+                if self._held.calls or self._answered_live:
+                    return
+                raise budget.reached(most)
+            self._held += most
+            allowance.stalled += sent.calls == 1
+            self._sent[model] = allowance.sent = sent
+            yield line, request, most
+
+    def _chats(self, stage: str, items: Iterator[QueuedRequest], caller: Caller) -> Iterator[_Request]:
+        def listed(item: QueuedRequest) -> _Request:
+            facts = {"key": item.key, "task": item.task, "tries": item.tries, "members": item.members}
+            return _Request(Line(**facts, prompt_tokens=item.request.prompt_tokens), item.request)
+
+        requests, unanswered = map(listed, items), list[_Request]()
+        while not caller.dialect.answered and len(unanswered) < _SCOUTS and (first := next(requests, None)):
+            if self._held.calls and not self._run.budget.allows(self._held + caller.most(first.request)):
+                return iter(())
+            unanswered += [] if self._ask_live(stage, first, caller) else [first]
+        return chain(unanswered, requests)
+
+    def _ask_live(self, stage: str, first: _Request, caller: Caller) -> bool:
+        """One real job shows which parameters the server takes, and whether the model reasons."""
+        self._run.tally = Tally(stage)
+        try:
+            response, usage = self.scheduler.run(caller.send(first.request))
+        except JobFailed:
+            return False
+        Results(self._new_batch(stage), self._run.cache, self.client.counter).keep(
+            first.line, response, usage
+        )
+        self._run.cache.flush()
+        self._answered_live = True
+        return True
+
+    def _texts(self, items: Iterator[QueuedText], caller: Caller) -> Iterator[_Request]:
+        def request(texts: list[QueuedText]) -> _Request:
+            limit = texts[0].window or caller.dialect.input_tokens
+            windows = windows_of([text.input for text in texts], limit, self.client.counter)
+            made = embedding_request(self._settings, windows)
+            line = Line(
+                key=texts[0].key,
+                task="embed",
+                prompt_tokens=made.prompt_tokens,
+                tries=texts[0].tries,
+                members=[text.key for text in texts],
+                windows=[(w.position, w.tokens) for w in windows] if len(windows) > len(texts) else [],
+                size=texts[0].size,
+            )
+            return _Request(line, made)
+
+        while some := list(islice(items, _TEXTS_AT_ONCE)):
+            # A text that has failed goes alone, which costs no more.
+            yield from (request([text]) for text in some if text.tries)
+            fresh = [Input(n, t.input.text, t.input.tokens) for n, t in enumerate(some) if not t.tries]
+            for together in batches(fresh, self._settings, caller.dialect):
+                yield request([some[item.position] for item in together])
+
+    def _new_batch(self, stage: str) -> Batch:
+        assert self.journal.build
+        return Batch(
+            build=self.journal.build.id,
+            stage=stage,
+            recipe=self._run.queue.recipes[stage],
+            model=str(STAGES[stage].model(self._settings)),
+            embeddings=STAGES[stage].embeds,
+            endpoint=endpoint_for(self._settings, STAGES[stage].embeds).shown.rstrip("/"),
+            access=self._settings.model_dump(mode="json", include=ACCESS),
+        )
+
+    def _send(self, batch: Batch, lines: list[Line], file: IO[bytes]) -> bool:
+        """False if it may not have arrived. It then stays `sending`, and the collector finds out."""
+        batch.requests = len(lines)
+        self.journal.add(batch, lines)
+        with batch.api() as api:
+            try:
+                batch.file = self._imported(api.upload(batch.token, file), api)
+                batch.sent_at = datetime.now(UTC)
+                self.journal.save()
+                remote = api.create(batch.token, batch.file.id, batch.embeddings)
+            except ProviderError as error:
+                allowance = self.journal.allowance(batch.model)
+                over_quota = note_trouble(allowance, str(error).rstrip("."))
+                batch.sent_at = datetime.now(UTC)
+                self.journal.save()
+                if over_quota or isinstance(error, Unavailable):
+                    self.tell(f"{batch.stage}: {error}")
+                    return False
+                if batch.file:
+                    api.delete(batch.file.id)
+                self.journal.remove(batch)
+                raise GraphRAGError(f"{error} {self._advice(batch.model, allowance)}") from None
+        batch.id, batch.status, batch.state = remote.id, remote.status, "out"
+        self.journal.save()
+        self.tell(f"{batch.stage}: submitted {len(lines):,} request{'s' * (len(lines) > 1)} as {remote.id}.")
+        return True
+
+    def _imported(self, file: RemoteFile, api: BatchAPI) -> RemoteFile:
+        """Azure checks a file before it can be used."""
+        with suppress(ProviderError):
+            for _ in range(_IMPORT_POLLS):
+                if file.status not in ("pending", "running"):
+                    break
+                time.sleep(min(self._settings.batch_poll_seconds, 3))
+                file = api.file(file.id)
+        return file
+
+    def _advice(self, model: str, allowance: Allowance) -> str:
+        if allowance.refused:
+            return "Other batches of your account may be using up its quota. Run again when they have ended."
+        if model == self._settings.embedding_model:
+            return "To make embedding calls live, pass --set batch_embeddings=false."
+        if endpoint_for(self._settings).is_azure and self._settings.batch_name_of(model) == model:
+            return f"Azure needs a batch deployment: pass --set batch_deployments={model}=DEPLOYMENT."
+        return "To make live calls instead, pass --no-batch."

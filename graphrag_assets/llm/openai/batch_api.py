@@ -1,0 +1,254 @@
+"""OpenAI's Files and Batch routes. A request that is safe to repeat is retried; the others are sent once."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import IO, Any, Self, TypeVar
+from urllib.parse import quote
+
+import tenacity
+from pydantic import BaseModel, ValidationError
+
+from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.llm.openai.connection import Body, describe_error, redacted, sdk_options
+from graphrag_assets.llm.openai.endpoint import Endpoint
+
+T = TypeVar("T")
+ModelT = TypeVar("ModelT", bound=BaseModel)
+MOST_REQUESTS, MOST_BYTES = 50_000, 200_000_000
+"""In one file. Each input of an embedding request counts as a request."""
+_FINAL = ("completed", "failed", "expired", "cancelled")
+_TOKEN = "graphrag_assets"
+_NO_ROUTE = (404, 405, 501)
+_TRIES, _PAGE, _SECONDS = 6, 100, 300
+# Two of the provider's machines need not agree on the time.
+_SKEW_SECONDS = 3600
+
+
+class ProviderError(GraphRAGError):
+    """The provider refused a request about files or batches."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Unavailable(ProviderError):
+    """It gave no usable answer, so the request may or may not have taken effect."""
+
+
+class RemoteFile(BaseModel):
+    id: str
+    created_at: float | None = None
+    filename: str | None = None
+    status: str | None = None
+
+
+class RemoteBatch(BaseModel):
+    id: str
+    status: str
+    created_at: float | None = None
+    input_file_id: str | None = None
+    output_file_id: str | None = None
+    error_file_id: str | None = None
+    metadata: Body | None = None
+    request_counts: Body | None = None
+    errors: Body | None = None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in _FINAL
+
+    @property
+    def done(self) -> int:
+        return sum((self.request_counts or {}).get(kind) or 0 for kind in ("completed", "failed"))
+
+    @property
+    def problems(self) -> list[Body]:
+        """Why it failed. Each has a `code` and a `message`, and perhaps the `line` at fault."""
+        return [problem for problem in (self.errors or {}).get("data") or [] if isinstance(problem, dict)]
+
+
+class _Page(BaseModel):
+    data: list[Body]
+    has_more: bool | None = None
+
+
+def route(embeddings: bool) -> str:
+    return "/v1/embeddings" if embeddings else "/v1/chat/completions"
+
+
+def input_line(custom_id: str, body: Body) -> bytes:
+    line = {"custom_id": custom_id, "method": "POST", "url": route("input" in body), "body": body}
+    return json.dumps(line, ensure_ascii=False, separators=(",", ":")).encode(errors="replace") + b"\n"
+
+
+class BatchAPI:
+    """A batch is known by a token of ours, which is in its file's name and in its metadata."""
+
+    def __init__(self, endpoint: Endpoint, retry_wait: float) -> None:
+        self.endpoint = endpoint.renewed() if endpoint.token_command and not endpoint.key else endpoint
+        self._client = self._connect()
+        self._patiently = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(Unavailable),
+            wait=tenacity.wait_random_exponential(2 * retry_wait, 32 * retry_wait),
+            stop=tenacity.stop_after_attempt(_TRIES),
+            reraise=True,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def require_routes(self, advice: str) -> None:
+        try:
+            self._get("/batches", _Page, limit=1)
+            try:
+                self._get("/files", _Page, limit=1)
+            except ProviderError as error:
+                if error.status not in (400, *_NO_ROUTE):
+                    raise
+                # Some gateways take files and list none.
+                self.delete(self.upload("test", input_line("test", {})).id)
+        except ProviderError as error:
+            if error.status not in (200, 400, *_NO_ROUTE):
+                raise
+            raise UsageError(
+                f"{self.endpoint.shown} has no Batch API (its /batches or /files route answers "
+                f"{error.status}). Nothing was paid for. {advice}"
+            ) from None
+
+    def upload(self, token: str, content: IO[bytes] | bytes) -> RemoteFile:
+        def send() -> Any:
+            if not isinstance(content, bytes):
+                content.seek(0)
+            file = _file_name(token), content, "application/jsonl"
+            return self._client.files.with_raw_response.create(file=file, purpose="batch").http_response
+
+        return self._read(RemoteFile, self._ask("upload a file", send))
+
+    def file(self, file_id: str) -> RemoteFile:
+        return self._get(f"/files/{_part(file_id)}", RemoteFile)
+
+    def files_of(self, token: str) -> list[RemoteFile]:
+        """For an upload whose answer was lost."""
+        try:
+            listed = self._listed("/files", purpose="batch")
+            return [RemoteFile(**file) for file in listed if file.get("filename") == _file_name(token)]
+        except ProviderError as error:
+            if error.status not in (400, *_NO_ROUTE):
+                raise
+            return []
+
+    def create(self, token: str, file_id: str, embeddings: bool) -> RemoteBatch:
+        body = {"input_file_id": file_id, "endpoint": route(embeddings), "completion_window": "24h"}
+        answer = self._post("create a batch", "/batches", body | {"metadata": {_TOKEN: token}})
+        return self._read(RemoteBatch, answer)
+
+    def find(self, token: str, file: RemoteFile) -> RemoteBatch | None:
+        """For a `create` whose answer was lost. The list is newest first, and ours is newer than its file."""
+        for batch in self._listed("/batches"):
+            if batch.get("input_file_id") == file.id or (batch.get("metadata") or {}).get(_TOKEN) == token:
+                return RemoteBatch(**batch)
+            if file.created_at and 0 < (batch.get("created_at") or 0) < file.created_at - _SKEW_SECONDS:
+                break
+        return None
+
+    def retrieve(self, batch_id: str) -> RemoteBatch:
+        return self._get(f"/batches/{_part(batch_id)}", RemoteBatch)
+
+    def cancel(self, batch_id: str) -> None:
+        try:
+            self._patiently(self._post, "cancel a batch", f"/batches/{_part(batch_id)}/cancel", None)
+        except ProviderError as error:
+            # It has ended meanwhile, or is about to.
+            if error.status not in (400, 409):
+                raise
+
+    def download(self, file_id: str, into: IO[bytes]) -> bool:
+        """False if the provider no longer has the file."""
+
+        def fetch() -> None:
+            into.seek(0)
+            into.truncate()
+            with self._client.files.with_streaming_response.content(file_id) as response:
+                into.writelines(response.iter_bytes())
+            into.seek(0)
+
+        return self._unless_gone(f"download {file_id}", fetch)
+
+    def delete(self, file_id: str) -> None:
+        self._unless_gone(f"delete {file_id}", lambda: self._client.files.with_raw_response.delete(file_id))
+
+    def _unless_gone(self, action: str, request: Callable[[], object]) -> bool:
+        try:
+            self._patiently(self._ask, action, request)
+        except ProviderError as error:
+            if error.status not in (404, 410):
+                raise
+            return False
+        return True
+
+    def _listed(self, path: str, **query: object) -> Iterator[Body]:
+        while True:
+            page = self._get(path, _Page, limit=_PAGE, **query)
+            yield from page.data
+            if not (page.has_more and page.data) or query.get("after") == page.data[-1].get("id"):
+                return
+            query["after"] = page.data[-1].get("id")
+
+    def _get(self, path: str, kind: type[ModelT], **query: object) -> ModelT:
+        import httpx2
+
+        def get() -> ModelT:
+            options = {"cast_to": httpx2.Response, "options": {"params": query}}
+            return self._read(kind, self._ask(f"read {path}", lambda: self._client.get(path, **options)))
+
+        return self._patiently(get)
+
+    def _post(self, action: str, path: str, body: Body | None) -> Any:
+        import httpx2
+
+        return self._ask(action, lambda: self._client.post(path, cast_to=httpx2.Response, body=body))
+
+    def _read(self, kind: type[ModelT], answer: Any) -> ModelT:
+        try:
+            return kind.model_validate_json(answer.content)
+        except ValidationError:
+            raise Unavailable(f"{self.endpoint.shown} gave an answer that is not OpenAI's.", 200) from None
+
+    def _ask(self, action: str, request: Callable[[], T], may_renew: bool = True) -> T:
+        import httpx2
+        import openai
+
+        try:
+            return request()
+        except openai.APIStatusError as error:
+            status, said = error.status_code, f"{error.status_code}: {describe_error(error.body)}"
+        except (openai.APIError, httpx2.HTTPError) as error:
+            status, said = 0, str(error.__cause__ or error) or "no answer"
+        if status == 401 and self.endpoint.token_command and may_renew:
+            self._client.close()
+            self.endpoint = self.endpoint.renewed()
+            self._client = self._connect()
+            return self._ask(action, request, may_renew=False)
+        advice = f" Check {self.endpoint.key_source}." if status in (401, 403) else ""
+        is_transient = status in (0, 408, 425, 429) or (status >= 500 and status not in _NO_ROUTE)
+        raise (Unavailable if is_transient else ProviderError)(
+            f"Could not {action} at {self.endpoint.shown} ({redacted(said, self.endpoint)}).{advice}", status
+        )
+
+    def _connect(self) -> Any:
+        import openai
+
+        kind: Any = openai.AzureOpenAI if self.endpoint.azure_version else openai.OpenAI
+        return kind(**sdk_options(self.endpoint), timeout=openai.Timeout(_SECONDS, connect=5))
+
+
+def _file_name(token: str) -> str:
+    return f"graphrag-assets-{token}.jsonl"
+
+
+def _part(name: str) -> str:
+    return quote(name, safe="")

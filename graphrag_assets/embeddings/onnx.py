@@ -26,8 +26,10 @@ class OnnxEmbedder:
     def embed(self, texts: Sequence[str], threads: int = 1) -> Vectors:
         """Rows of unit length, for one text or more. A long text is the mean of its windows."""
         self._encode, self._session  # noqa: B018 - loaded before the threads race to do it
+        # A new thread starts with cold caches, which costs a question much of its time.
         with ThreadPoolExecutor(threads) as pool:
-            return np.array(list(pool.map(self._embed_one, texts)), dtype=np.float32)
+            each = pool.map if threads > 1 else map
+            return np.array(list(each(self._embed_one, texts)), dtype=np.float32)
 
     def _embed_one(self, text: str) -> Vectors:
         # One text a run: a quantised model scales by batch, so neighbours would change the result.

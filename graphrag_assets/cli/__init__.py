@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 import typer
 
-from graphrag_assets.cli import exports, history, index, mcp, query, serve, sql, status, trigger
+from graphrag_assets.cli import evaluate, exports, history, index, mcp, query, serve, sql, status, trigger
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.store.location import platform_warning, refuse_windows
 
@@ -27,6 +27,7 @@ app = typer.Typer(
 )
 app.command()(index.index)
 app.command()(query.query)
+app.command()(evaluate.evaluate)
 app.command()(serve.serve)
 app.command()(mcp.mcp)
 app.command()(sql.sql)

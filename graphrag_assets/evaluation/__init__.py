@@ -1,0 +1,1 @@
+"""Measuring a collection on the user's own questions."""

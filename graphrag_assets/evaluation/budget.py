@@ -1,0 +1,44 @@
+"""One budget for all the questions of an evaluation, which run on several event loops."""
+
+import asyncio
+import threading
+
+from graphrag_assets.errors import BudgetReached
+from graphrag_assets.llm.budget import Budget, Usage
+
+_POLL_SECONDS = 0.02
+
+
+class SharedBudget(Budget):
+    def __init__(self, max_tokens: int | None, max_cost: float | None) -> None:
+        super().__init__(max_tokens, max_cost)
+        self._lock = threading.Lock()
+        self.reached: BudgetReached | None = None
+
+    @property
+    def spent(self) -> Usage:
+        return self._spent
+
+    def charge(self, usage: Usage) -> None:
+        with self._lock:
+            super().charge(usage)
+
+    async def reserve(self, most: Usage) -> None:
+        while True:
+            with self._lock:
+                if not (limit := self._passed_by(most)):
+                    self._change(most, +1)
+                    return
+                if not self._holders:
+                    message = (
+                        f"Stopped at the budget of {limit}: the next call could use {most.tokens:,} tokens. "
+                        "Raise --max-tokens or --max-cost."
+                    )
+                    # A question rewords the error that it gets.
+                    self.reached = BudgetReached(message)
+                    raise BudgetReached(message)
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def free(self, most: Usage) -> None:
+        with self._lock:
+            self._change(most, -1)

@@ -1,0 +1,134 @@
+"""Checking the questions' labels against the collections, before anything is asked."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+import polars as pl
+
+from graphrag_assets.errors import UsageError
+from graphrag_assets.evaluation.question_files import QuestionFile, refuse
+from graphrag_assets.evaluation.questions import Question
+from graphrag_assets.evaluation.scores import FOUND, Text
+from graphrag_assets.ingest.problems import Problem
+from graphrag_assets.store.snapshot import Snapshot
+
+_NAMED = 3
+
+
+class _Documents:
+    """People name a document by its id, or else by its path, file name or title."""
+
+    def __init__(self, snapshots: Sequence[Snapshot]) -> None:
+        self.ids: set[str] = set()
+        self._named: dict[str, set[str]] = defaultdict(set)
+        for snapshot in snapshots:
+            for own, title, path in snapshot.read("documents", ["id", "title", "path"]).iter_rows():
+                self.ids.add(own)
+                place = PurePosixPath(path or "")
+                for name in filter(None, (own, title, path, place.name, place.stem)):
+                    self._named[_key(name)].add(own)
+
+    def meant_by(self, name: str) -> list[str]:
+        """A cell may list several. A name that fits no document, or more than one, stays as it is."""
+        if (whole := self._one(name)) in self.ids:
+            return [whole]
+        parts = [self._one(part.strip()) for part in re.split(r"[,;|\n]", name) if part.strip()]
+        return parts if self.ids.intersection(parts) else [name]
+
+    def _one(self, name: str) -> str:
+        fitting = self._named.get(_key(name), ())
+        return min(fitting) if name not in self.ids and len(fitting) == 1 else name
+
+
+def _key(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").removeprefix("./")
+
+
+def with_known_gold(
+    file: QuestionFile, snapshots: Sequence[Snapshot], strict: bool
+) -> tuple[QuestionFile, list[str]]:
+    """Also gives the gold ids that no snapshot has. They are left out, unless `strict`.
+
+    A threshold is strict, or a collection could meet it by losing the documents that are hard to find.
+    """
+    documents = _Documents(snapshots)
+    questions = [
+        replace(
+            q, gold_ids=tuple(dict.fromkeys(own for name in q.gold_ids for own in documents.meant_by(name)))
+        )
+        for q in file.questions
+    ]
+    gold = dict.fromkeys(own for question in questions for own in question.gold_ids)
+    unknown = [own for own in gold if own not in documents.ids]
+    warnings = list(file.warnings)
+    if unknown:
+        named = ", ".join(map(repr, unknown[:_NAMED])) + (", ..." if len(unknown) > _NAMED else "")
+        like = f"The collection's ids look like {min(documents.ids, default='')!r}."
+        if len(unknown) == len(gold) and not strict:
+            raise UsageError(f"No gold id of {file.path} is in the collection: {named}. {like}")
+        effect = "count as misses, since there is a threshold" if strict else "are left out of the scores"
+        warnings.append(
+            f"Gold ids that are not in the collection {effect} ({len(unknown):,} of {len(gold):,}): "
+            f"{named}. {like}"
+        )
+    if not strict:
+        questions = [_without(question, set(unknown)) for question in questions]
+    questions, strays = _with_evidence(file, questions, snapshots)
+    if strays:
+        warnings.append(
+            f"Evidence must be a quotation, and for {len(strays):,} of the questions it is not in their gold "
+            f"documents. See line {', '.join(map(str, strays[:_NAMED]))}."
+        )
+    return QuestionFile(file.path, questions, warnings), unknown
+
+
+def _without(question: Question, unknown: set[str]) -> Question:
+    gold = tuple(own for own in question.gold_ids if own not in unknown)
+    if gold or not question.gold_ids:
+        return replace(question, gold_ids=gold)
+    # With none of its documents there, neither a miss nor a refusal says anything.
+    return replace(question, gold_ids=(), gold_spans=(), evidence=(), answers=(), answerable=None)
+
+
+def _with_evidence(
+    file: QuestionFile, questions: list[Question], snapshots: Sequence[Snapshot]
+) -> tuple[list[Question], list[int]]:
+    """Spans become evidence. Also gives the lines whose own evidence is not in their gold documents."""
+    wanted = {own for q in questions if q.gold_spans or _quotations(q) for own in q.gold_ids}
+    texts = _texts(wanted, snapshots) if wanted else {}
+    done, strays, problems = [], [], []
+    for question in questions:
+        own = [texts[document] for document in question.gold_ids if document in texts]
+        if own and not all(_is_quoted(quotation, own) for quotation in _quotations(question)):
+            strays.append(question.line)
+        if own and question.gold_spans:
+            quoted = tuple((own[0][start:end],) for start, end in question.gold_spans)
+            if not all(text for (text,) in quoted):
+                reason = f"A gold span begins after the document's end, at {len(own[0]):,} characters."
+                problems.append(Problem(str(file.path), question.line, None, reason))
+            question = replace(question, evidence=question.evidence + quoted)
+        done.append(question)
+    refuse(problems)
+    return done, strays
+
+
+def _quotations(question: Question) -> list[str]:
+    return [evidence[0] for evidence in question.evidence if len(evidence) == 1]
+
+
+def _is_quoted(quotation: str, texts: list[str]) -> bool:
+    return any(quotation in text for text in texts) or Text(*texts).share_of(quotation) >= FOUND
+
+
+def _texts(ids: set[str], snapshots: Sequence[Snapshot]) -> Mapping[str, str]:
+    wanted = pl.Series(sorted(ids))
+    return {
+        own: text
+        for snapshot in reversed(snapshots)
+        for batch in snapshot.stored("documents").of_documents(wanted).batches(["id", "text"])
+        for own, text in batch.filter(pl.col("id").is_in(wanted.implode())).iter_rows()
+    }

@@ -1,0 +1,162 @@
+"""Asking each question of one or two candidates."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
+from graphrag_assets.evaluation.candidate import Candidate
+from graphrag_assets.evaluation.gold import with_known_gold
+from graphrag_assets.evaluation.judge import Votes, judge
+from graphrag_assets.evaluation.question_files import QuestionFile, refuse
+from graphrag_assets.evaluation.questions import Question
+from graphrag_assets.evaluation.scores import answer_scores, first_documents, retrieval_scores
+from graphrag_assets.evaluation.thresholds import read_thresholds
+from graphrag_assets.ingest.problems import Problem
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.llm.errors import Refused, TooLarge
+from graphrag_assets.llm.transport import Transport
+from graphrag_assets.query.loop import ANSWERS, OnText, run
+
+OnProgress = Callable[[str, int, int], None]
+AT_ONCE = 4
+_FAILURES_IN_A_ROW = 5
+
+
+@dataclass
+class Attempt:
+    """What one candidate made of one question."""
+
+    scores: dict[str, float] = field(default_factory=dict)
+    retrieved: list[str] = field(default_factory=list)
+    answer: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Result:
+    question: Question
+    attempts: list[Attempt]
+    votes: Votes | None = None
+    errors: list[str] = field(default_factory=list)
+    finished: bool = False
+
+
+class Evaluation:
+    """Making one checks all that can be checked for free. `run` then asks the questions."""
+
+    def __init__(
+        self,
+        file: QuestionFile,
+        candidates: Sequence[Candidate],
+        k: int = 5,
+        thresholds: Sequence[str] = (),
+        judge_model: str | None = None,
+    ) -> None:
+        self.candidates, self.k, self.judge_model = candidates, k, judge_model
+        answering = [candidate.answers for candidate in candidates]
+        if judge_model and answering != [True, True]:
+            raise UsageError(
+                "--judge compares two answers. Give an option twice, as in --method local --method basic."
+            )
+        self.thresholds = read_thresholds(thresholds, file.questions, all(answering))
+        self.budget = candidates[0].budget
+        for candidate in candidates:
+            candidate.budget = self.budget
+            candidate.check_model(candidate.model)
+        candidates[0].check_model(judge_model)
+        refuse(list(self._problems(file)))
+        snapshots = [candidate.reader.snapshot for candidate in candidates]
+        self.file, self.unknown_gold_ids = with_known_gold(file, snapshots, strict=bool(thresholds))
+        self.results = [Result(q, [Attempt() for _ in candidates]) for q in self.file.questions]
+        self.stopped: GraphRAGError | None = None
+        self.seconds = 0.0
+        self._failures_in_a_row = 0
+
+    def run(self, progress: OnProgress = lambda stage, done, total: None) -> None:
+        """After an interrupt, `results` still holds what was done."""
+        started, total = time.monotonic(), len(self.results)
+        try:
+            run(ANSWERS, self._ask_all, lambda done: progress("evaluation", int(done), total))
+        finally:
+            self.seconds = time.monotonic() - started
+
+    def _problems(self, file: QuestionFile) -> Iterator[Problem]:
+        for question in file.questions:
+            try:
+                for candidate in self.candidates:
+                    candidate.check_question(question)
+            except UsageError as error:
+                yield Problem(str(file.path), question.line, None, str(error))
+
+    async def _ask_all(self, transport: Transport, on_done: OnText | None) -> None:
+        waiting, done = iter(self.results), 0
+
+        async def work() -> None:
+            nonlocal done
+            while not self.stopped and (result := next(waiting, None)):
+                await self._ask(result, transport)
+                done += 1
+                if on_done:
+                    on_done(str(done))
+
+        # Without a model to wait for, questions side by side would only lengthen each other's times.
+        waits = self.judge_model or any(candidate.model for candidate in self.candidates)
+        await asyncio.gather(*(work() for _ in range(AT_ONCE if waits else 1)))
+
+    async def _ask(self, result: Result, transport: Transport) -> None:
+        question, names = result.question, ("A: ", "B: ") if len(self.candidates) > 1 else ("",)
+        try:
+            for name, candidate, attempt in zip(names, self.candidates, result.attempts, strict=True):
+                with self._noting_failure(result, name):
+                    await self._attempt(candidate, question, attempt)
+            if self.judge_model and not result.errors:
+                a, b = (attempt.answer or "" for attempt in result.attempts)
+                with self._noting_failure(result, "The judge: "):
+                    result.votes = await judge(
+                        self.candidates[0], self.judge_model, transport, question, a, b
+                    )
+        except BudgetReached as error:
+            self.stopped = self.budget.reached or error
+            return
+        result.finished = True
+        if not result.errors:
+            self._failures_in_a_row = 0
+
+    async def _attempt(self, candidate: Candidate, question: Question, attempt: Attempt) -> None:
+        started = time.monotonic()
+        if question.gold_ids or question.evidence or not candidate.answers:
+            passages = await candidate.passages_for(question, self.k)
+            attempt.retrieved = first_documents(passages, self.k)
+            attempt.scores |= retrieval_scores(question, passages, self.k)
+        if not candidate.answers:
+            attempt.scores["seconds"] = time.monotonic() - started
+            return
+        started = time.monotonic()
+        try:
+            answer = await candidate.answer_to(question)
+        except GraphRAGError as error:
+            attempt.usage = Usage(**getattr(error, "details", {}).get("usage", {}))
+            raise
+        attempt.scores |= {"seconds": time.monotonic() - started} | answer_scores(question, answer)
+        attempt.answer, attempt.usage, attempt.warnings = answer.text, answer.usage, answer.warnings
+
+    @contextmanager
+    def _noting_failure(self, result: Result, name: str) -> Iterator[None]:
+        try:
+            yield
+        except BudgetReached:
+            raise
+        # Even a bug that one question meets must not lose the answers that were paid for.
+        except Exception as error:
+            reason = str(error) if isinstance(error, GraphRAGError) else repr(error)
+            is_its_own = isinstance(error, UsageError | Refused | TooLarge)
+            self._failures_in_a_row += not (is_its_own or result.errors)
+            result.errors.append(name + reason)
+            if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
+                self.stopped = self.stopped or GraphRAGError(
+                    f"Stopped after {_FAILURES_IN_A_ROW} questions in a row failed. The last: {reason}"
+                )

@@ -1,0 +1,135 @@
+"""The measures, and what one question scores on each. No model is asked."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import regex
+
+from graphrag_assets.evaluation.questions import Question
+from graphrag_assets.query.results import Answer, Passage
+from graphrag_assets.text.normalise import comparable
+from graphrag_assets.text.terms import terms
+
+FOUND = 0.5
+"""With less of its evidence or its reference answer than this, a question is a miss."""
+_RUN, _SHORT_ANSWER = 4, 5
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_WORD = regex.compile(rf"(?V1)[{_UNSPACED}]|\d+(?:[.,]\d+)+|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+_MARK = re.compile(r"\[\d+\]")
+
+
+@dataclass(frozen=True)
+class Measure:
+    label: str
+    needs: str = ""
+    """The labels that a question must have."""
+    applies: Callable[[Question], object] = lambda question: True
+    of_answer: bool = True
+    is_share: bool = True
+    """From 0 to 1, and reported as a mean. Any other is reported as a median."""
+    more_is_better: bool = True
+
+
+MEASURES = {
+    "recall": Measure("Recall@{k}", "gold_ids", lambda q: q.gold_ids, of_answer=False),
+    "evidence_retrieved": Measure(
+        "Evidence in {k} passages", "evidence", lambda q: q.evidence or q.gold_spans, of_answer=False
+    ),
+    "cited": Measure("Gold documents cited", "gold_ids", lambda q: q.gold_ids),
+    "evidence": Measure("Evidence in the answer", "evidence", lambda q: q.evidence or q.gold_spans),
+    "answer": Measure("Reference answer", "an answer", lambda q: q.answers),
+    "right_refusals": Measure("Right refusals", "the mark unanswerable", lambda q: q.answerable is False),
+    "wrong_refusals": Measure(
+        "Wrong refusals", "gold_ids, evidence or an answer", lambda q: q.answerable, more_is_better=False
+    ),
+    "words": Measure("Words, median", is_share=False, more_is_better=False),
+    "tokens": Measure("Tokens, median", is_share=False, more_is_better=False),
+    "cost": Measure("Cost, median", is_share=False, more_is_better=False),
+    "seconds": Measure("Seconds, median", of_answer=False, is_share=False, more_is_better=False),
+}
+
+
+def words_of(text: str) -> list[str]:
+    """Without case or punctuation. In a script without spaces, each character is a word."""
+    found: list[str] = _WORD.findall(_THOUSANDS.sub("", comparable(text)))
+    return found
+
+
+class Text:
+    """Some texts in which to look for a quotation."""
+
+    def __init__(self, *texts: str) -> None:
+        self._words = list(map(words_of, texts))
+        self._runs: dict[int, set[tuple[str, ...]]] = {}
+
+    def share_of(self, quotation: str, run: int = _RUN) -> float:
+        """The share of its words that are here in runs of `run`. A shorter quotation must be here whole."""
+        words = words_of(quotation)
+        if not (size := min(run, len(words))):
+            return 0.0
+        if size not in self._runs:
+            self._runs[size] = {found for own in self._words for found in _runs(own, size)}
+        starts = (at for at, found in enumerate(_runs(words, size)) if found in self._runs[size])
+        return len({at for start in starts for at in range(start, start + size)}) / len(words)
+
+
+def _runs(words: Sequence[str], size: int) -> Iterable[tuple[str, ...]]:
+    return zip(*(words[start:] for start in range(size)), strict=False)
+
+
+def first_documents(passages: Iterable[Passage], k: int) -> list[str]:
+    return list(dict.fromkeys(passage.document_id for passage in passages))[:k]
+
+
+def recall(documents: Iterable[str], gold: Sequence[str]) -> float:
+    return len(set(documents) & set(gold)) / len(set(gold))
+
+
+def retrieval_scores(question: Question, passages: Sequence[Passage], k: int) -> dict[str, float]:
+    scores = {}
+    if question.gold_ids:
+        scores["recall"] = recall(first_documents(passages, k), question.gold_ids)
+    if question.evidence:
+        scores["evidence_retrieved"] = _evidence(question, Text(*(passage.text for passage in passages[:k])))
+    return scores
+
+
+def answer_scores(question: Question, answer: Answer) -> dict[str, float]:
+    # A citation's number must not pass for the answer "3".
+    said = _MARK.sub(" ", answer.text)
+    scores: dict[str, float] = {"words": len(words_of(said)), "tokens": answer.usage.tokens}
+    if answer.usage.cost is not None:
+        scores["cost"] = answer.usage.cost
+    if question.gold_ids:
+        scores["cited"] = recall((citation.document_id for citation in answer.citations), question.gold_ids)
+    if question.evidence:
+        scores["evidence"] = _evidence(question, Text(said, *(cited.quote for cited in answer.citations)))
+    # Quotations never say yes or no.
+    references = [own for own in question.answers if not (answer.extractive and _is_yes_or_no(own))]
+    if references:
+        scores["answer"] = 0.0 if answer.refused else max(_reference(own, said) for own in references)
+    if question.answerable is not None:
+        scores["wrong_refusals" if question.answerable else "right_refusals"] = float(answer.refused)
+    return scores
+
+
+def _evidence(question: Question, text: Text) -> float:
+    return fmean(min(map(text.share_of, evidence)) for evidence in question.evidence)
+
+
+def _is_yes_or_no(reference: str) -> bool:
+    return words_of(reference) in (["yes"], ["no"])
+
+
+def _reference(reference: str, said: str) -> float:
+    words = words_of(reference)
+    if _is_yes_or_no(reference):
+        return float(words_of(said)[:1] == words)
+    if len(words) > _SHORT_ANSWER and (wanted := set(terms(reference))):
+        return len(wanted & set(terms(said))) / len(wanted)
+    if len(words) > 1 and words[0] in ("the", "a", "an"):
+        del words[0]
+    return Text(said).share_of(" ".join(words), len(words))

@@ -1,0 +1,37 @@
+"""What the stand-in model replies to each prompt of `evaluate`."""
+
+from graphrag_assets.text.sentences import sentences
+from tests.fake_replies import checksum, tagged
+
+CRITERIA = ("comprehensiveness", "diversity", "empowerment", "directness")
+
+
+def judge(prompt):
+    return {
+        name: {"reason": "A hash.", "winner": ("first", "second", "tie")[checksum(name + prompt) % 3]}
+        for name in CRITERIA
+    }
+
+
+def question(prompt):
+    """It asks about the longest words of the longest sentence."""
+    evidence = max(sentences(tagged(prompt, "passage")), key=len, default="")
+    longest = sorted((word.strip(".,;:") for word in evidence.split()), key=len, reverse=True)
+    return {
+        "evidence": evidence,
+        "question": f"What is said of {' and '.join(longest[1:4])}?",
+        "answer": "".join(longest[:1]),
+    }
+
+
+def unanswerable(prompt):
+    return {"question": f"Who is Zq{checksum(prompt)}?"}
+
+
+def answered(prompt):
+    """Yes if they share a word of five letters or more."""
+    asked = {word for word in tagged(prompt, "question").lower().strip("?").split() if len(word) >= 5}
+    return {"answered": bool(asked & set(tagged(prompt, "passage").lower().split()))}
+
+
+RULES = {rule.__name__: rule for rule in (judge, question, unanswerable, answered)}

@@ -1,5 +1,6 @@
 """The `serve` command."""
 
+import gc
 import logging
 import math
 import os
@@ -77,6 +78,8 @@ def serve(
     # uvicorn raises the signal again once it has stopped, and that is the normal end.
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
         log_to_stderr()
+        # Each full collection would stop every request while it scans the imported modules.
+        gc.freeze()
         service.start()
         try:
             server = http_server(create_app(service, policy))

@@ -45,11 +45,18 @@ class Search(Body):
     history: list[Turn] | None = Field(
         None, max_length=limits.MAX_HISTORY_TURNS, description="The earlier turns, oldest first."
     )
+    relevance_budget: int | None = Field(
+        None,
+        ge=1,
+        le=limits.MAX_RELEVANCE_BUDGET,
+        description="For lazy search and `rerank`: the most passages that the model tests.",
+    )
 
 
 class RetrieveRequest(Search):
     model_config = ConfigDict(json_schema_extra={"examples": [{"question": "Who built the mill?", "k": 5}]})
     k: int = Field(5, ge=1, le=limits.MAX_K, description="The number of passages.")
+    rerank: bool = Field(False, description="Let the chat model choose. The request counts as a question.")
 
 
 class QueryRequest(Search):

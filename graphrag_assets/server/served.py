@@ -1,6 +1,7 @@
 """An `Index` as the server holds it: read in advance, and spending within the server's budgets."""
 
 from collections.abc import Mapping
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from graphrag_assets.llm.budget import Budget, Prices
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.query.index import Index
-from graphrag_assets.search.question import read_question
+from graphrag_assets.search.question import language_of, read_question
 from graphrag_assets.search.ranking import rank
 from graphrag_assets.search.reader import Reader
 from graphrag_assets.server.budget import DailyBudget, QuestionBudget
@@ -18,6 +19,7 @@ from graphrag_assets.server.errors import SEE_LOG, ApiError, log
 from graphrag_assets.server.limits import Limits
 from graphrag_assets.settings import GIVEN, Settings
 
+_NOT_ENGLISH = "Wer hat diese Dokumente geschrieben?"
 _READ_IN_ADVANCE = (
     *("documents", "units", "entities", "relationships", "claims", "reports"),
     *("unit_vectors", "entity_vectors", "report_vectors", "report_terms"),
@@ -50,6 +52,10 @@ class ServedIndex(Index):
         self._can_chat = not settings.model or self._is_set_up(limits, embeddings=False)
         for name in _READ_IN_ADVANCE:
             getattr(reader, name)
+        # The first use of each would stall a request for about a second.
+        language_of(_NOT_ENGLISH, reader)
+        if settings.model or settings.embedding_model:
+            import_module("openai")
         text = f"What is the latest on {reader.entity_titles.first()}?"
         if settings.embedding_model:
             rank(read_question(text, np.zeros(reader.vector_width, np.float32), reader), reader, 5, None)

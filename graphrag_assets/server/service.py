@@ -94,7 +94,8 @@ class Service:
 
     async def retrieve(self, index: ServedIndex, question: str, k: int = 5, **options: Any) -> list[Passage]:
         """`Index.retrieve`, within the limits. One that asks the chat model counts as a question."""
-        chat = bool(options.get("rerank") and index.model)
+        if (chat := bool(options.get("rerank"))) and not index.model:
+            raise ApiError(400, "invalid_request", "`rerank` needs a chat model, and this server has none.")
         index.check(options, chat)
         with (self.questions if chat else self.retrievals).one():
             return await index.aretrieve(question, k, **options)

@@ -1,7 +1,9 @@
 import pytest
 
 from graphrag_assets import Index
+from graphrag_assets.query.request import AskOptions
 from graphrag_assets.server.errors import for_caller
+from graphrag_assets.server.schemas import QueryRequest
 from tests.fake_openai import error
 from tests.project import KEY
 from tests.server.running import events, serving
@@ -37,6 +39,10 @@ def test_filters_and_history_reach_the_search(served):
     assert "Mawson" in served.query("Where was he born?", history=history).json()["answer"]
 
 
+def test_every_option_of_ask_is_a_field_of_a_query():
+    assert AskOptions.__annotations__.keys() <= QueryRequest.model_fields.keys()
+
+
 @pytest.mark.parametrize(
     ("route", "fields", "told"),
     [
@@ -45,6 +51,8 @@ def test_filters_and_history_reach_the_search(served):
         ("retrieve", {"question": " "}, "The question is empty"),
         ("retrieve", {"question": "why " * 6000}, "20000 characters"),
         ("retrieve", {"where": {"colour": "red"}}, "'colour'"),
+        ("retrieve", {"rerank": True}, "needs a chat model"),
+        ("query", {"relevance_budget": 5}, "`relevance_budget` belongs to lazy search"),
         ("query", {"history": [{"role": "user", "content": "Hello"}] * 101}, "at most 100"),
         ("query", {"base_url": "elsewhere"}, "no field `base_url`"),
         ("query", {"method": "best", "stream": True}, "no search method 'best'"),

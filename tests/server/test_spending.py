@@ -80,6 +80,7 @@ def test_past_the_limit_a_question_is_refused_and_retrievals_are_not(written, se
         slow = pool.submit(running.query, QUESTION)
         until(lambda: server.asked("answer"))
         refused, found = running.query(QUESTION, stream=True), running.retrieve(QUESTION)
+        assert running.retrieve(QUESTION, rerank=True).status_code == 429
         release.set()
         assert code_of(refused) == (429, "server_busy") and found.json()["passages"]
         assert slow.result().status_code == running.query(QUESTION).status_code == 200

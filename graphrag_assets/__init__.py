@@ -3,14 +3,24 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
+from graphrag_assets.errors import BatchesWaiting, BudgetReached, GraphRAGError, UsageError
 
 if TYPE_CHECKING:
     from graphrag_assets.assets.indexer import build
     from graphrag_assets.query.index import Index
     from graphrag_assets.query.results import Answer, Citation, Passage
 
-__all__ = ["Answer", "BudgetReached", "Citation", "GraphRAGError", "Index", "Passage", "UsageError", "build"]
+__all__ = [
+    "Answer",
+    "BatchesWaiting",
+    "BudgetReached",
+    "Citation",
+    "GraphRAGError",
+    "Index",
+    "Passage",
+    "UsageError",
+    "build",
+]
 _HOMES = {"Index": "query.index", "build": "assets.indexer"}
 
 

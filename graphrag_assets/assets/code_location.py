@@ -4,6 +4,7 @@ import dagster as dg
 
 from graphrag_assets.assets.automation.monitoring import dead_run_sensor
 from graphrag_assets.assets.automation.registering import collection_sensor
+from graphrag_assets.assets.automation.resuming import batch_sensor
 from graphrag_assets.assets.automation.schedule import reindex_schedule
 from graphrag_assets.assets.automation.watching import source_sensor
 from graphrag_assets.assets.definitions import asset_definitions
@@ -13,7 +14,7 @@ from graphrag_assets.assets.names import Names
 def code_location(names: Names, resources: dict[str, object]) -> dg.Definitions:
     parts = [
         asset_definitions(names, resources),
-        dg.Definitions(sensors=[collection_sensor(names), dead_run_sensor(names)]),
+        dg.Definitions(sensors=[collection_sensor(names), dead_run_sensor(names), batch_sensor(names)]),
     ]
     # When to run an asset of the user's is for the user to say.
     if not names.upstream:

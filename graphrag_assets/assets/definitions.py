@@ -12,8 +12,9 @@ from graphrag_assets.assets.io_manager import parquet_io_manager
 from graphrag_assets.assets.lineage import code_version, data_version, parents
 from graphrag_assets.assets.metadata import column_schema, output_metadata, snapshot_metadata
 from graphrag_assets.assets.names import COLLECTIONS, JOB, PUBLISHED, Names
+from graphrag_assets.assets.waiting import waiting_events
 from graphrag_assets.assets.wording import for_reader
-from graphrag_assets.errors import EXIT_WITH_GAPS
+from graphrag_assets.errors import EXIT_WITH_GAPS, BatchesWaiting
 from graphrag_assets.indexing import (
     checks,
     pipeline,  # noqa: F401 - importing pipeline declares stages
@@ -77,19 +78,25 @@ def _table(stage: Stage, names: Names, watched: bool) -> dg.AssetsDefinition:
         metadata={"dagster/column_schema": column_schema(stage.table)},
         kinds={"parquet", "ray"} if stage.role else {"parquet"},
         check_specs=[check],
+        output_required=False,
     )
     def materialize(
         context: dg.AssetExecutionContext, **inputs: Any
     ) -> Iterator[dg.MaterializeResult[Any] | dg.AssetCheckResult]:
         writer = getattr(context.resources, names.of("build"))
-        with writer.step(context, names) as build, ExitStack() as stack:
-            started = time.monotonic()
-            if given:
-                stack.enter_context(upstream.filled(writer.source, given, inputs["rows"]))
-            output = build.materialize(stage)
-            metadata = {"reused": stage.name in build.reused, "seconds": round(time.monotonic() - started, 2)}
-            metadata |= output_metadata(output, build, names.of) if watched else {}
-            version = data_version(stage.name, build)
+        try:
+            with writer.step(context, names) as build, ExitStack() as stack:
+                started = time.monotonic()
+                if given:
+                    stack.enter_context(upstream.filled(writer.source, given, inputs["rows"]))
+                output = build.materialize(stage)
+                seconds = round(time.monotonic() - started, 2)
+                metadata = {"reused": stage.name in build.reused, "seconds": seconds}
+                metadata |= output_metadata(output, build, names.of) if watched else {}
+                version = data_version(stage.name, build)
+        except BatchesWaiting as waiting:
+            yield from waiting_events(context, waiting)
+            return
         yield dg.MaterializeResult(metadata=metadata, data_version=version)
         yield dg.AssetCheckResult(passed=not output.problems, description=" ".join(output.problems) or None)
 

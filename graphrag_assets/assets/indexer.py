@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from typing import Any, NamedTuple
@@ -47,6 +47,7 @@ def build(
     Other keywords are the settings of docs/configuration.md, and all defaults are those of the command.
     A run that leaves something out still publishes, and counts it under "failures".
     Raises `UsageError`, `BudgetReached` or another `GraphRAGError` if nothing is published.
+    With `batch=True` it waits for the batches. With `wait=False` too, it raises `BatchesWaiting`.
     """
     if source == "":
         raise UsageError("The source is an empty string. Name a file or folder.")
@@ -68,14 +69,19 @@ def run_index(
     given: Mapping[str, Any],
     progress: AbstractContextManager[OnProgress],
     started: float | None = None,
+    tell: Callable[[str], None] | None = None,
 ) -> Indexed:
-    """An error or an interrupt that ends the run has what was spent in its `details`."""
+    """An error or an interrupt that ends the run has what was spent in its `details`.
+
+    `tell` is given a line for each batch, which otherwise goes to the log.
+    """
     started = started or time.monotonic()
     given = {name: value for name, value in given.items() if value is not None}
     with outside_event_loop(), open_build(Store(store), collection, given) as opened:
         # Only now, so that a wrong setting is refused without the wait for Dagster.
         from graphrag_assets.assets.running import run_job
 
+        opened.batches.tell = tell or opened.batches.tell
         try:
             with progress as opened.progress:
                 snapshot = run_job(opened)

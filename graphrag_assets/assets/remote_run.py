@@ -8,7 +8,7 @@ from typing import Any
 import tenacity
 
 from graphrag_assets.assets.webserver import Unreachable, Webserver, cause_of
-from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
+from graphrag_assets.errors import BatchesWaiting, BudgetReached, GraphRAGError, UsageError
 
 _ENDED = ("SUCCESS", "FAILURE", "CANCELED")
 _ERRORS = {kind.exit_code: kind for kind in (GraphRAGError, UsageError, BudgetReached)}
@@ -103,6 +103,10 @@ def usage_of(facts: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _error_of(event: Mapping[str, Any]) -> GraphRAGError | None:
+    if "waiting" in (seen := _metadata(event.get("metadataEntries", []))):
+        waiting = BatchesWaiting(seen["waiting"])
+        waiting.details = {"batches": seen["batches"], "usage": usage_of(seen)}
+        return waiting
     if (check := event.get("evaluation")) and not check["success"] and check["severity"] == "ERROR":
         return GraphRAGError(f"Nothing is published. {check['description']}")
     failure = event.get("failureMetadata")

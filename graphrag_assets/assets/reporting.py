@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 
 import dagster as dg
 
 from graphrag_assets.assets.metadata import run_metadata, usage_metadata
 from graphrag_assets.assets.names import PARTITION_TAG
 from graphrag_assets.assets.wording import TRIGGER_TAG, ResourceKey, in_run_config_terms
-from graphrag_assets.errors import BudgetReached, GraphRAGError
+from graphrag_assets.errors import BatchesWaiting, BudgetReached, GraphRAGError
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.opening import disk_errors
 from graphrag_assets.indexing.remembered_budget import remembered_limits
@@ -28,7 +29,9 @@ def reported(build: Build, tags: Mapping[str, str], key: ResourceKey) -> Iterato
                 f"--{limits[0].replace('_', '-')}. To lift it, name the model again without a budget.",
             )
         build.error = build.error or error
-        if isinstance(error, GraphRAGError):
+        if isinstance(error, BatchesWaiting):
+            error.details = {**error.details, "usage": asdict(build.spent)}
+        elif isinstance(error, GraphRAGError):
             raise failure(error, tags, key, build) from None
         raise
 

@@ -24,6 +24,11 @@ _MODEL = (
     "max_tokens",
     "max_cost",
     "prices",
+    "batch",
+    "wait",
+    "batch_poll_seconds",
+    "batch_embeddings",
+    "batch_deployments",
 )
 
 

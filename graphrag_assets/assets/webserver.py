@@ -41,6 +41,7 @@ query($run: ID!, $cursor: String) {
       __typename
       ... on MessageEvent { message level stepKey }
       ... on MaterializationEvent { metadataEntries { ...entry } }
+      ... on ObservationEvent { metadataEntries { ...entry } }
       ... on ExecutionStepFailureEvent { failureMetadata { description metadataEntries { ...entry } } }
       ... on ErrorEvent { error { className message errorChain { error { message } } } }
       ... on AssetCheckEvaluationEvent { evaluation { success severity description } }

@@ -11,16 +11,18 @@ import polars as pl
 import tenacity
 
 from graphrag_assets.assets.event_loop import outside_event_loop
-from graphrag_assets.assets.names import JOB, PARTITION_TAG, STORE_TAG, Names
+from graphrag_assets.assets.names import JOB, PARTITION_TAG, PUBLISHED, STORE_TAG, Names
 from graphrag_assets.assets.progress import logged_progress
 from graphrag_assets.assets.reporting import failure, reported
 from graphrag_assets.assets.settings_in_force import settings_in_force
 from graphrag_assets.assets.upstream import empty_source
 from graphrag_assets.assets.wording import for_reader
-from graphrag_assets.errors import CollectionBusy, GraphRAGError, UsageError
+from graphrag_assets.errors import BatchesWaiting, CollectionBusy, GraphRAGError, UsageError
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.opening import open_build
+from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.llm.budget import Usage
+from graphrag_assets.settings import DEFAULT
 from graphrag_assets.store.store import Store
 
 
@@ -40,6 +42,7 @@ class Writer:
         self._stack = ExitStack()
         self._build: Build | None = None
         self._failed = False
+        self._waiting: BatchesWaiting | None = None
 
     @contextmanager
     def step(self, context: dg.AssetExecutionContext, names: Names) -> Iterator[Build]:
@@ -48,9 +51,15 @@ class Writer:
                 if self._failed:
                     # Dagster would go on with the other branches, and pay for a run that cannot publish.
                     raise GraphRAGError("Not started, because another asset of this run has failed.")
+                if self._waiting:
+                    raise self._waiting
                 self._build = self._build or self._opened(context, names)
                 with reported(self._build, context.run.tags, names.of) as build:
                     yield build
+            except BatchesWaiting as waiting:
+                self._waiting = waiting
+                self.close()
+                raise
             except BaseException as error:
                 self._failed = True
                 self.close()
@@ -90,7 +99,12 @@ class Writer:
         rows = settings_in_force(build.settings)
         lines = [f"  {row['setting']} = {row['value']}, from {row['from']}" for row in rows]
         self._log.info("\n".join(["Settings in force (all others have their defaults):", *lines]))
-        build.progress = logged_progress(self._log)
+        build.progress, build.batches.tell = logged_progress(self._log), self._log.info
+        # Unless the user says otherwise, a sensor does the waiting, and the run gives up its slot.
+        build.batches.waits &= build.settings.origin_of("wait") != DEFAULT
+        assets, keys = [*STAGES, PUBLISHED], context.job_def.asset_layer.selected_asset_keys
+        selected = [asset for asset in assets if names.key(asset) in keys]
+        build.selected = None if selected == assets else selected
 
         @stack.callback
         def warn() -> None:
@@ -120,6 +134,8 @@ class OpenWriter:
 
     @contextmanager
     def step(self, context: dg.AssetExecutionContext, names: Names) -> Iterator[Build]:
+        if isinstance(self._build.error, BatchesWaiting):
+            raise self._build.error
         if self._build.error:
             raise dg.Failure("Not started, because another asset of this run has failed.")
         with reported(self._build, context.run.tags, names.of) as build:

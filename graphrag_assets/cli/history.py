@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from graphrag_assets.cli.batches import batch_builds, give_up
 from graphrag_assets.cli.options import (
     COLLECTION,
     STORE,
@@ -62,7 +63,11 @@ def prune(
     as_json: JsonOption = False,
     keep: Annotated[int, Option(min=1, help="Snapshots to keep, the published one included.")] = 1,
     unfinished: Annotated[
-        bool, Option("--unfinished", help="Also erase the replies of runs that have not published yet.")
+        bool,
+        Option(
+            "--unfinished",
+            help="Also erase the replies of runs that have not published, and cancel their batches.",
+        ),
     ] = False,
 ) -> None:
     """Erase old snapshots, and every reply and vector that only they used."""
@@ -70,13 +75,20 @@ def prune(
     from graphrag_assets.store import history
     from graphrag_assets.store.store import Store
 
-    pruned = history.prune(Store(store), collection, keep, unfinished)
+    opened = Store(store)
+    if unfinished and give_up(opened, collection, bill=True) and collection not in opened.histories():
+        message = f"Gave up the batches of {collection!r}. It has published nothing; `drop` erases the rest."
+        _tell(message, asdict(history.Pruned([], 0, 0, 0)), as_json)
+        return
+    pruned = history.prune(opened, collection, keep, unfinished)
     message = (
         f"Erased {counted(len(pruned.snapshots), 'snapshot')} of {collection!r} and {pruned.replies:,} "
         f"replies and vectors, freeing {pruned.bytes / 1e6:,.1f} MB."
     )
     if pruned.unfinished:
         message += f" Kept {pruned.unfinished:,} that an unfinished run paid for; --unfinished erases them."
+    if any(build["batches"] for build in batch_builds(opened, [collection])):
+        message += " Batches are out, so the provider holds their text; --unfinished cancels them."
     _tell(message, asdict(pruned), as_json)
 
 
@@ -86,7 +98,7 @@ def drop(
     as_json: JsonOption = False,
     yes: Annotated[bool, Option("--yes", help="Do not ask, even in a terminal.")] = False,
 ) -> None:
-    """Remove a collection, with its snapshots and the replies that were paid for."""
+    """Remove a collection, with its snapshots, its batches and the replies that were paid for."""
     import sys
 
     from graphrag_assets.store import history
@@ -95,6 +107,7 @@ def drop(
     opened = Store(store)
     if sys.stdin.isatty() and sys.stderr.isatty() and not yes:
         typer.confirm(f"Remove {collection!r} for good, with its paid replies?", abort=True, err=True)
+    give_up(opened, collection, bill=False)
     freed = history.drop(opened, collection)
     _tell(
         f"Removed {collection!r}, freeing {freed / 1e6:,.1f} MB.",

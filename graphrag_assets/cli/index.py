@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
+from graphrag_assets.cli.batches import print_batches
 from graphrag_assets.cli.options import (
     COLLECTION,
     STORE,
@@ -53,6 +54,16 @@ def index(
     concurrency: Annotated[int | None, Option(help="Most calls in flight. Default: adapts.")] = None,
     max_tokens: MaxTokensOption = None,
     max_cost: MaxCostOption = None,
+    batch: Annotated[
+        bool | None,
+        Option(
+            "--batch/--no-batch",
+            help="Use the Batch API: half the price, and hours or days. --no-batch cancels.",
+        ),
+    ] = None,
+    wait: Annotated[
+        bool | None, Option("--wait/--no-wait", help="Wait for batches, or submit them and exit with 5.")
+    ] = None,
     ray_address: Annotated[str | None, Option(help="A Ray cluster's host:port. Default: embedded.")] = None,
     include: Annotated[list[str] | None, Option(metavar="GLOB", help="Read only these files.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Skip these files.")] = None,
@@ -71,7 +82,8 @@ def index(
 ) -> None:
     """Make a collection match a file or folder: adds, edits and removals.
 
-    Exit codes: 0 done; 1 failed; 2 wrong usage; 3 published with gaps; 4 stopped at the budget.
+    Exit codes: 0 done; 1 failed; 2 wrong usage; 3 published with gaps; 4 stopped at the budget;
+    5 waiting for batches.
     """
     flags = {name: value for name, value in context.params.items() if name not in _NOT_SETTINGS}
     given = parse_assignments(assignments) | {k: v for k, v in flags.items() if v not in (None, (), [])}
@@ -92,10 +104,13 @@ def _build(store: str, collection: str, given: dict[str, Any], as_json: bool) ->
     from graphrag_assets.llm.budget import Usage
 
     try:
-        summary, build, snapshot = run_index(store, collection, given, progress_display(), started)
+        summary, build, snapshot = run_index(
+            store, collection, given, progress_display(), started, lambda line: say(line, stderr=True)
+        )
     except (GraphRAGError, KeyboardInterrupt) as error:
         if (usage := Usage(**getattr(error, "details", {}).get("usage", {}))).calls:
             say(f"This run used {usage_line(usage)}. Its replies are kept for the next.", stderr=True)
+        print_batches(getattr(error, "details", {}).get("batches", []), stderr=as_json)
         raise
     print_summary(summary, build, snapshot, stderr=as_json)
     if as_json:

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import BatchesWaiting, GraphRAGError
 
 if TYPE_CHECKING:
     from graphrag_assets.llm.budget import Usage
@@ -55,7 +55,10 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], stderr
 
 
 def report_error(error: GraphRAGError, as_json: bool) -> None:
-    say(f"Error: {error}", stderr=True, style="red")
+    if isinstance(error, BatchesWaiting):
+        say(error, stderr=as_json, style="bold")
+    else:
+        say(f"Error: {error}", stderr=True, style="red")
     if as_json:
         print_json({"error": str(error), "exit_code": error.exit_code, **error.details})
 

@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from graphrag_assets.cli.batches import batch_builds, print_batch_build
 from graphrag_assets.cli.options import STORE, JsonOption, StoreOption, open_store
+from graphrag_assets.cli.spending import print_question_usage, question_usage
 from graphrag_assets.errors import GraphRAGError
 
 if TYPE_CHECKING:
@@ -21,7 +23,7 @@ def status(
         bool, Option("--download", help="For a store on S3: copy its tables here, and write the catalog.")
     ] = False,
 ) -> None:
-    """List the collections and their snapshots, and check their files."""
+    """List the collections, their snapshots and their waiting batches, and check their files."""
     from graphrag_assets.cli.output import print_json, say, warn
     from graphrag_assets.store.history import history_of
 
@@ -30,22 +32,28 @@ def status(
         opened.download()
     dropping = [name for name in opened.unfinished_drops() if collection in (None, name)]
     histories = opened.histories()
-    if collection and (collection in histories or not dropping):
+    begun = opened.unpublished()
+    waiting = batch_builds(
+        opened, [name for name in sorted([*histories, *begun]) if collection in (None, name)]
+    )
+    if collection and (collection in histories or not (dropping or waiting)):
         histories = {collection: history_of(opened, collection)}
     elif collection:
         histories = {}
     damage = opened.survey(collection, thorough=True).damage
     listed = [_describe(opened, name, histories[name], damage.pop(name, [])) for name in sorted(histories)]
-    unpublished = [] if collection else opened.unpublished()
+    unpublished = [] if collection else begun
     if as_json:
-        found = {"collections": listed, "unpublished": unpublished, "dropping": dropping}
+        found = {"collections": listed, "unpublished": unpublished, "dropping": dropping, "waiting": waiting}
         print_json({"store": opened.location, **found} | ({"catalog": opened.catalog} if download else {}))
     else:
         for described in listed:
             _print(described)
         if unpublished:
             say(f"Begun, with nothing published: {', '.join(unpublished)}.")
-        if not (listed or unpublished or dropping):
+        for build in waiting:
+            print_batch_build(build)
+        if not (listed or unpublished or dropping or waiting):
             say("The store is empty.")
         if download:
             say(f"Catalog: {opened.catalog}")
@@ -83,6 +91,7 @@ def _describe(store: "Store", name: str, history: "History", damage: list[str]) 
         "source": current.manifest.settings.get("source") if current else None,
         "graph": current.manifest.settings.get("graph") if current else None,
         "earlier_release": earlier,
+        "question_usage": question_usage(store, name),
         "damage": damage,
         "snapshots": [
             {
@@ -117,3 +126,4 @@ def _print(collection: dict[str, Any]) -> None:
             f"An earlier release wrote rows of: {counts}. They are kept until you run "
             f"`index --refresh --collection {collection['name']}`. Add --dry-run to see what that would cost."
         )
+    print_question_usage(collection["question_usage"])

@@ -63,6 +63,10 @@ def print_forecast(forecast: "Forecast", build: Build, as_json: bool) -> None:
             "Each figure is the likely one, with its range. Replies that are already kept are left out.",
             as_json,
         )
+        if build.settings.batched_models:
+            say(f"Costs are at batch prices for {', '.join(build.settings.batched_models)}.", as_json)
+        if out := sum(batch.requests for batch in build.batches.journal.out):
+            say(f"The figures include {counted(out, 'request')} in batches that are already out.", as_json)
     else:
         say("No call is needed.", as_json)
     for warning in build.warnings + forecast.warnings:
@@ -77,6 +81,7 @@ def print_forecast(forecast: "Forecast", build: Build, as_json: bool) -> None:
                 "estimate": asdict(total.likely),
                 "range": {"low": asdict(total.low), "high": asdict(total.high)},
                 "stages": {name: asdict(span) for name, span in forecast.stages.items()},
+                "batches": [batch.described() for batch in build.batches.journal.out],
                 "failures": len(forecast.failures),
                 "warnings": build.warnings + forecast.warnings,
             }

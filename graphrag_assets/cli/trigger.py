@@ -41,6 +41,9 @@ def trigger(
     model: Annotated[str | None, Option(help="The chat model. Default: the collection's.")] = None,
     max_tokens: MaxTokensOption = None,
     max_cost: MaxCostOption = None,
+    batch: Annotated[
+        bool | None, Option("--batch", help="Use the Batch API. Exits with 5, and a sensor carries on.")
+    ] = None,
     recluster: ReclusterOption = None,
     refresh: Annotated[
         bool | None, Option("--refresh", help="Redo unchanged documents by this release's prompts.")
@@ -53,7 +56,8 @@ def trigger(
     """Reindex a collection on a running Dagster, and follow the run to its end.
 
     The source, the key and all other settings are the server's. Ctrl-C cancels the run.
-    Exit codes: 0 done; 1 failed; 2 wrong usage; 3 published with gaps; 4 stopped at the budget.
+    Exit codes: 0 done; 1 failed; 2 wrong usage; 3 published with gaps; 4 stopped at the budget;
+    5 waiting for batches.
     """
     from graphrag_assets.assets.remote_run import RemoteRun
     from graphrag_assets.assets.run_config import run_config

@@ -13,11 +13,12 @@ from tests.project import KEY, MODEL
 from tests.stories import villages
 
 
-def test_only_the_sensors_that_cannot_spend_are_on_by_default():
+def test_only_the_sensors_that_begin_no_build_are_on_by_default():
     assert {sensor.name: sensor.default_status.name for sensor in defs.sensors} == {
         "register_collections": "RUNNING",
         "source_changed": "STOPPED",
         "fail_dead_runs": "RUNNING",
+        "resume_batches": "RUNNING",
     }
     assert [schedule.default_status.name for schedule in defs.schedules] == ["STOPPED"]
 

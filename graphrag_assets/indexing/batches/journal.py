@@ -172,8 +172,15 @@ class Journal:
     def _damage(self, file: str) -> StoreDamaged:
         return StoreDamaged(
             f"{self.collection.location}/{file}, the record of batches, is lost or damaged. Restore it, or "
-            "give the batches up with `prune --unfinished`, and pay for their requests again."
+            "give the batches up with `prune --unfinished` and pay for their requests again."
         )
+
+
+def has_journal(collection: Collection) -> bool:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        collection.read_file(_FILE)
+        return True
+    return False
 
 
 def _lines_file(batch: Batch) -> str:

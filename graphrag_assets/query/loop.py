@@ -14,7 +14,7 @@ import queue
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from graphrag_assets.llm.limiter import CallResult, Limits
@@ -92,13 +92,20 @@ def run(loops: Loops, job: Job[T], on_text: OnText | None = None) -> T:
     future = loops.submit(job(_transport(), on_text and pieces.put))
     future.add_done_callback(lambda _: pieces.put(None))
     try:
-        while (piece := pieces.get()) is not None and on_text:
+        while (piece := _next(pieces)) is not None and on_text:
             on_text(piece)
         return future.result()
     finally:
         future.cancel()
         # An error's traceback holds this frame, and the future holds the error.
         del future
+
+
+def _next(pieces: "queue.SimpleQueue[str | None]") -> str | None:
+    """Polars' handler of Ctrl-C has the system resume a wait that has no time limit."""
+    while True:
+        with suppress(queue.Empty):
+            return pieces.get(timeout=1)
 
 
 async def arun(loops: Loops, job: Job[T], on_text: OnText | None = None) -> T:

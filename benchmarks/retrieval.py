@@ -1,9 +1,11 @@
-"""Recall of `Index.retrieve` beside BM25, dense and hybrid search, by the local method.
+"""`evaluate` on public sets, by the local method, beside BM25, dense and hybrid search.
 
     python -m benchmarks.retrieval DATA --stores DIR
 
 DATA holds a folder per set, with corpus.jsonl (id, title, text) and questions.jsonl (question, gold_ids).
-A set is indexed into DIR unless it is there, once as it is and once without its titles.
+A set is indexed into DIR unless it is there; NAME-untitled is the set without its titles.
+Each set is scored by the code of `evaluate --method retrieve`. One that has conversations or unanswerable
+questions is answered too.
 """
 
 import argparse
@@ -12,25 +14,27 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from benchmarks.measuring import read_lines, write_lines
-from graphrag_assets import Index
 from graphrag_assets.embeddings.minilm import load_minilm
+from graphrag_assets.evaluation.candidate import RETRIEVE, Candidate
+from graphrag_assets.evaluation.intervals import mean_share
+from graphrag_assets.evaluation.question_files import QuestionFile, read_questions
+from graphrag_assets.evaluation.questions import Question
+from graphrag_assets.evaluation.report import error_of, report_of
+from graphrag_assets.evaluation.running import Evaluation, Result
+from graphrag_assets.evaluation.scores import recall
 from graphrag_assets.search.question import read_question
 from graphrag_assets.search.reader import Reader, best
 from graphrag_assets.search.signals import Signals
 from graphrag_assets.store.store import Store
 
-SETS = [f"{name}{form}" for form in ("", "-untitled") for name in ("2wiki", "hotpotqa", "musique-train")]
+MULTI_HOP = ("2wiki", "hotpotqa", "musique-train")
+SETS = [*MULTI_HOP, *(f"{name}-untitled" for name in MULTI_HOP), "mtrag-un"]
 DEPTH = 30
-
-
-def questions_of(data: Path, name: str) -> list[dict[str, Any]]:
-    """Counting from 0, the odd-numbered questions are held out: never look at their misses."""
-    questions = read_lines(data / name.removesuffix("-untitled") / "questions.jsonl")
-    return [question | {"held_out": place % 2 == 1} for place, question in enumerate(questions)]
 
 
 def store_of(data: Path, name: str, stores: Path) -> Store:
@@ -45,28 +49,69 @@ def store_of(data: Path, name: str, stores: Path) -> Store:
     return store
 
 
-def recall(documents: list[str], gold: list[str], k: int) -> float:
-    return len(set(list(dict.fromkeys(documents))[:k]) & set(gold)) / len(set(gold))
+def evaluated(file: QuestionFile, candidate: Candidate) -> list[Result]:
+    evaluation = Evaluation(file, [candidate])
+    evaluation.run()
+    if error := error_of(evaluation, report_of(evaluation)):
+        raise error
+    return evaluation.results
 
 
-def measure(store: Store, questions: list[dict[str, Any]]) -> dict[str, float]:
-    index, reader = Index.open(store.root), Reader(store.snapshot("default"))
-    recalls, seconds = defaultdict(list), []
+def score(results: Sequence[Result], measure: str = "recall", interval: bool = False) -> str:
+    scores = [result.attempts[0].scores for result in results]
+    if not (values := [own[measure] for own in scores if measure in own]):
+        return ""
+    found = mean_share(values)
+    return f"{100 * found.value:.1f}" + interval * f" ({100 * found.low:.1f} to {100 * found.high:.1f})"
+
+
+def baselines(questions: Sequence[Question], reader: Reader) -> dict[str, str]:
+    recalls = defaultdict(list)
     for question in questions:
-        text = question["question"]
+        text = question.text
         signals = Signals(read_question(text, load_minilm().embed([text])[0], reader), reader, None)
-        plain = {"BM25": signals.words, "Dense": signals.meaning, "Hybrid": signals.hybrid}
-        found = {row: [reader.document_of(u)["id"] for u in best(plain[row], DEPTH)] for row in plain}
-        started = time.process_time()
-        found["Ours"] = [passage.document_id for passage in index.retrieve(text, DEPTH)]
-        seconds.append(time.process_time() - started)
-        for row, documents in found.items():
-            recalls[row].append(recall(documents, question["gold_ids"], 5))
-        recalls["Ours, odd" if question["held_out"] else "Ours, even"].append(recalls["Ours"][-1])
-        recalls["Ours, recall@2"].append(recall(found["Ours"], question["gold_ids"], 2))
-    rows = ["BM25", "Dense", "Hybrid", "Ours", "Ours, even", "Ours, odd", "Ours, recall@2"]
-    figures = {row: 100 * statistics.mean(recalls[row]) for row in rows}
-    return figures | {"Median CPU ms": 1000 * statistics.median(seconds)}
+        for row, scores in {
+            "BM25": signals.words,
+            "Dense": signals.meaning,
+            "Hybrid": signals.hybrid,
+        }.items():
+            documents = dict.fromkeys(reader.document_of(unit)["id"] for unit in best(scores, DEPTH))
+            recalls[row].append(recall(list(documents)[:5], question.gold_ids))
+    return {row: f"{100 * statistics.mean(values):.1f}" for row, values in recalls.items()}
+
+
+def retrieval(file: QuestionFile, candidate: Candidate) -> dict[str, str]:
+    """Counting from 0, the odd-numbered questions are held out: never look at their misses."""
+    plain = baselines([question for question in file.questions if question.gold_ids], candidate.reader)
+    started = time.process_time()
+    results = evaluated(file, candidate)
+    seconds = (time.process_time() - started) / len(results)
+    at_two = [recall(r.attempts[0].retrieved[:2], gold) for r in results if (gold := r.question.gold_ids)]
+    return plain | {
+        "Ours": score(results, interval=True),
+        "Ours, even": score(results[::2]),
+        "Ours, odd": score(results[1::2]),
+        "Ours, recall@2": f"{100 * statistics.mean(at_two):.1f}",
+        "Mean CPU ms": f"{1000 * seconds:.1f}",
+    }
+
+
+def conversations(file: QuestionFile, retrieving: Candidate, answering: Candidate) -> dict[str, str]:
+    results = evaluated(file, answering)
+    alone = [replace(q, history=None) for q in file.questions if q.history and q.gold_ids]
+    without = evaluated(replace(file, questions=alone), retrieving) if alone else []
+    return {
+        "Follow-ups, recall@5": score([r for r in results if r.question.history], interval=True),
+        "Without their history": score(without, interval=True),
+        "Unanswerable, refused": score(results, "right_refusals", interval=True),
+        "Answerable, refused": score(results, "wrong_refusals", interval=True),
+    }
+
+
+def print_row(heading: str, name: str, figures: dict[str, str], first: bool) -> None:
+    if first:
+        print(f"\n| {heading} | {' | '.join(figures)} |\n{'|---' * (len(figures) + 1)}|")
+    print(f"| {name} | {' | '.join(figures.values())} |", flush=True)
 
 
 if __name__ == "__main__":
@@ -74,9 +119,14 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--stores", type=Path, required=True)
     parser.add_argument("--sets", nargs="+", default=SETS)
-    options = parser.parse_args()
+    options, answered = parser.parse_args(), {}
     for place, name in enumerate(options.sets):
-        figures = measure(store_of(options.data, name, options.stores), questions_of(options.data, name))
-        if not place:
-            print(f"| Recall@5 | {' | '.join(figures)} |\n{'|---' * (len(figures) + 1)}|")
-        print(f"| {name} | {' | '.join(f'{value:.1f}' for value in figures.values())} |", flush=True)
+        location = store_of(options.data, name, options.stores).location
+        file = read_questions(options.data / name.removesuffix("-untitled") / "questions.jsonl")
+        retrieving = Candidate.published(location, "default", None, RETRIEVE, {"model": ""})
+        print_row("Recall@5", name, retrieval(file, retrieving), not place)
+        if any(question.history or question.answerable is False for question in file.questions):
+            answering = Candidate.published(location, "default", None, "local", {"model": ""})
+            answered[name] = conversations(file, retrieving, answering)
+    for place, (name, figures) in enumerate(answered.items()):
+        print_row("With no model", name, figures, not place)

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 import dagster as dg
 
-from graphrag_assets.assets import gaps, upstream
+from graphrag_assets.assets import gaps, quality, upstream
 from graphrag_assets.assets.io_manager import parquet_io_manager
 from graphrag_assets.assets.lineage import code_version, data_version, parents
 from graphrag_assets.assets.metadata import column_schema, output_metadata, snapshot_metadata
@@ -19,6 +19,7 @@ from graphrag_assets.indexing import (
     checks,
     pipeline,  # noqa: F401 - importing pipeline declares stages
 )
+from graphrag_assets.indexing.gate import Gate
 from graphrag_assets.indexing.publishing import publish
 from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.store.store import FORMAT
@@ -87,6 +88,9 @@ def _table(stage: Stage, names: Names, watched: bool) -> dg.AssetsDefinition:
         try:
             with writer.step(context, names) as build, ExitStack() as stack:
                 started = time.monotonic()
+                if stage.table is DOCUMENTS:
+                    # A bad question file stops the run now, and not when all is paid for.
+                    Gate(build)
                 if given:
                     stack.enter_context(upstream.filled(writer.source, given, inputs["rows"]))
                 output = build.materialize(stage)
@@ -109,20 +113,35 @@ def _published(names: Names, watched: bool) -> dg.AssetsDefinition:
         description="The snapshot that readers see: every table, made visible in DuckDB in one step.",
         code_version=f"format {FORMAT}",
         kinds={"duckdb"},
-        check_specs=[dg.AssetCheckSpec(gaps.CHECK, asset=names.key(PUBLISHED), description=gaps.DESCRIPTION)],
+        check_specs=[
+            dg.AssetCheckSpec(check.CHECK, asset=names.key(PUBLISHED), description=check.DESCRIPTION)
+            for check in (gaps, quality)
+        ],
     )
-    def published_index(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
+    def published_index(
+        context: dg.AssetExecutionContext,
+    ) -> Iterator[dg.MaterializeResult[None] | dg.AssetCheckResult]:
         writer = getattr(context.resources, names.of("build"))
-        with writer.step(context, names) as build:
-            manifest = publish(build)
-            metadata = snapshot_metadata(manifest, build, names.of) if watched else {}
+        gate = None
+        try:
+            with writer.step(context, names) as build:
+                gate = Gate(build)
+                manifest = publish(build, gate.approve)
+                metadata = snapshot_metadata(manifest, build, names.of) if watched else {}
+        except dg.Failure:
+            if gate and not gate.passed:
+                yield quality.check_quality(gate, held_back=True)
+            raise
         writer.close()
         for warning in manifest.warnings:
             context.log.warning(for_reader(warning, context.run.tags, names.of))
         exit_code = EXIT_WITH_GAPS if manifest.failures and not build.settings.allow_gaps else 0
         yield dg.MaterializeResult(
             metadata=metadata | {"exit_code": exit_code},
-            check_results=[gaps.check_gaps(manifest, build.collection.name, metadata)],
+            check_results=[
+                gaps.check_gaps(manifest, build.collection.name, metadata),
+                quality.check_quality(gate),
+            ],
             data_version=dg.DataVersion(manifest.id),
         )
 

@@ -16,6 +16,7 @@ def check_gaps(manifest: Manifest, collection: str, shown: Mapping[str, Any]) ->
     count = manifest.failures
     lacks = f"without {count:,} {'item' if count == 1 else 'items'} that failed" if count else "whole"
     return dg.AssetCheckResult(
+        check_name=CHECK,
         passed=not count,
         severity=dg.AssetCheckSeverity.WARN,
         description=f"Collection {collection!r} was published {lacks}.",

@@ -3,7 +3,7 @@
 from graphrag_assets.cli.output import counted, print_table, say, usage_line
 from graphrag_assets.evaluation.intervals import Estimate
 from graphrag_assets.evaluation.judge import Criterion
-from graphrag_assets.evaluation.report import Report, Side
+from graphrag_assets.evaluation.report import Miss, Report, Side
 from graphrag_assets.evaluation.scores import MEASURES
 from graphrag_assets.evaluation.thresholds import shown
 from graphrag_assets.text.sentences import one_line
@@ -29,9 +29,9 @@ def print_report(report: Report) -> None:
         _print_types(sides[0], report.k)
     if report.judge:
         _print_verdicts(report, report.judge)
-    for name, side in zip(names, sides, strict=True):
-        misses = [(miss.line, miss.question, miss.reasons) for miss in side.misses]
-        _print_questions(f"Misses of {name}" if name else "Misses", misses, _LISTED // len(sides))
+    for heading, misses in _misses(sides).items():
+        listed = [(miss.line, miss.question, miss.reasons) for miss in misses]
+        _print_questions(heading, listed, _LISTED // len(sides))
     failures = [(row["line"], row["question"], row["errors"]) for row in report.results if row["errors"]]
     _print_questions("Failures", failures, _LISTED)
     say(f"\nUsed {usage_line(report.usage)}, in {report.seconds:,.1f} s.")
@@ -102,9 +102,22 @@ def _print_verdicts(report: Report, criteria: dict[str, Criterion]) -> None:
     )
 
 
+def _misses(sides: list[Side]) -> dict[str, list[Miss]]:
+    """In a comparison, those that tell the two apart come first."""
+    if len(sides) == 1:
+        return {"Misses": sides[0].misses}
+    a, b = (side.misses for side in sides)
+    shared = {repr(miss) for miss in a} & {repr(miss) for miss in b}
+    return {
+        "Misses of A": [miss for miss in a if repr(miss) not in shared],
+        "Misses of B": [miss for miss in b if repr(miss) not in shared],
+        "Misses of both": [miss for miss in a if repr(miss) in shared],
+    }
+
+
 def _print_questions(heading: str, rows: list[tuple[int, str, list[str]]], most: int) -> None:
     if rows:
-        part = f", of which --json lists all and these are {most}" if len(rows) > most else ""
+        part = f". Here are {most}; --json lists all." if len(rows) > most else ""
         say(f"\n{heading}: {len(rows):,}{part}", style="bold")
     for line, question, reasons in rows[:most]:
         text = one_line(question)

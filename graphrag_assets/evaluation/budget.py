@@ -13,15 +13,17 @@ class SharedBudget(Budget):
     def __init__(self, max_tokens: int | None, max_cost: float | None) -> None:
         super().__init__(max_tokens, max_cost)
         self._lock = threading.Lock()
-        self.reached: BudgetReached | None = None
+        self.spent = Usage()
+        self.stop: BudgetReached | None = None
 
-    @property
-    def spent(self) -> Usage:
-        return self._spent
+    def carry_on(self, earlier: Usage) -> None:
+        """What a build has spent counts against the limits, and not in `spent`."""
+        super().charge(earlier)
 
     def charge(self, usage: Usage) -> None:
         with self._lock:
             super().charge(usage)
+            self.spent += usage
 
     async def reserve(self, most: Usage) -> None:
         while True:
@@ -35,7 +37,7 @@ class SharedBudget(Budget):
                         "Raise --max-tokens or --max-cost."
                     )
                     # A question rewords the error that it gets.
-                    self.reached = BudgetReached(message)
+                    self.stop = BudgetReached(message)
                     raise BudgetReached(message)
             await asyncio.sleep(_POLL_SECONDS)
 

@@ -38,6 +38,21 @@ def check_method(method: str) -> None:
         raise UsageError(f"There is no method {method!r}. Choose from: {', '.join((*METHODS, RETRIEVE))}.")
 
 
+def check_model(settings: Settings, model: str | None) -> None:
+    """Raises now what would stop the first call."""
+    settings = _asking(settings, model)
+    if model:
+        endpoint_for(settings, False)
+    if settings.max_cost is not None:
+        Prices(settings).require_all()
+
+
+def _asking(settings: Settings, model: str | None) -> Settings:
+    """The build's other models have no part in an evaluation, and so need no price."""
+    others = {f"{role}_model": None for role in ("extraction", "resolution", "summary", "report")}
+    return settings.model_copy(update={"model": model, **others})
+
+
 class Candidate(Index):
     method: str
     label = ""
@@ -64,6 +79,7 @@ class Candidate(Index):
     def _set_up(self, method: str, options: dict[str, Any]) -> Self:
         check_method(method)
         self.method, self._of_answers, self._of_retrieval = method, options, {}
+        self._settings = _asking(self._settings, self._settings.model)
         self.budget = SharedBudget(self.settings.max_tokens, self.settings.max_cost)
         if options.pop("rerank", False):
             self._of_retrieval = {"rerank": True, "relevance_budget": options.get("relevance_budget")}
@@ -94,14 +110,6 @@ class Candidate(Index):
         """The chat model that it asks, if any."""
         return self.settings.model if self.answers or self._of_retrieval else None
 
-    def check_model(self, model: str | None) -> None:
-        """Raises now what would stop the first call."""
-        settings = self._settings_of(model)
-        if model:
-            endpoint_for(settings, False)
-        if settings.max_cost is not None:
-            Prices(settings).require_all()
-
     def check_question(self, question: Question) -> None:
         self._filters.units(question.where)
         if self.answers:
@@ -126,17 +134,12 @@ class Candidate(Index):
 
     async def call(self, task: Task[ReplyT], model: str, transport: Transport, **values: object) -> ReplyT:
         """A task of the evaluation's own, within its budget and recorded as a question is."""
-        settings = self._settings_of(model)
+        settings = _asking(self.settings, model)
         async with QuestionMeter(transport, self._recorder, settings, "evaluate") as meter:
             client = Client(
                 settings, transport=meter, on_usage=meter.spend, dialects=self._dialects, budget=self.budget
             )
             return await client.ask(task, **values)
-
-    def _settings_of(self, model: str | None) -> Settings:
-        """The build's other models have no part in an evaluation, and so need no price."""
-        others = {f"{role}_model": None for role in ("extraction", "resolution", "summary", "report")}
-        return self.settings.model_copy(update={"model": model, **others})
 
     def _budget(self, settings: Settings) -> Budget:
         return self.budget

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from rapidfuzz import fuzz
 
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.evaluation.candidate import Candidate
+from graphrag_assets.evaluation.candidate import Candidate, check_model
 from graphrag_assets.evaluation.quoting import quoted
 from graphrag_assets.evaluation.running import AT_ONCE, OnProgress
 from graphrag_assets.evaluation.scores import FOUND, Text, words_of
@@ -55,7 +55,7 @@ class Generation:
         if path.suffix.lower() not in (".jsonl", ".ndjson"):
             raise UsageError(f"--generate writes JSON Lines. Name the file {path.stem}.jsonl.")
         self._source, self._path, self._count, self._model = source, path, count, source.settings.model
-        source.check_model(self._model)
+        check_model(source.settings, self._model)
         self.rows: list[Row] = []
         self.dropped = 0
         self._failure = ""

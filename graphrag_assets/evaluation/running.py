@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
-from graphrag_assets.evaluation.candidate import Candidate
+from graphrag_assets.evaluation.candidate import Candidate, check_model
 from graphrag_assets.evaluation.gold import with_known_gold
 from graphrag_assets.evaluation.judge import Votes, judge
 from graphrag_assets.evaluation.question_files import QuestionFile, refuse
@@ -66,8 +66,8 @@ class Evaluation:
         self.budget = candidates[0].budget
         for candidate in candidates:
             candidate.budget = self.budget
-            candidate.check_model(candidate.model)
-        candidates[0].check_model(judge_model)
+            check_model(candidate.settings, candidate.model)
+        check_model(candidates[0].settings, judge_model)
         refuse(list(self._problems(file)))
         snapshots = [candidate.reader.snapshot for candidate in candidates]
         self.file, self.unknown_gold_ids = with_known_gold(file, snapshots, strict=bool(thresholds))
@@ -120,7 +120,7 @@ class Evaluation:
                         self.candidates[0], self.judge_model, transport, question, a, b
                     )
         except BudgetReached as error:
-            self.stopped = self.budget.reached or error
+            self.stopped = self.budget.stop or error
             return
         result.finished = True
         if not result.errors:

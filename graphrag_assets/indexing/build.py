@@ -54,6 +54,8 @@ class Build:
         self.given: Mapping[str, Any] = {}
         """The settings from the command line or run config."""
         self.error: BaseException | None = None
+        self.evaluation: dict[str, Any] | None = None
+        """The scores on `evaluation_questions`."""
         self.selected: list[str] | None = None
         """The assets that the run is to materialize, if not all."""
         self._drafts: dict[str, Output] = {}

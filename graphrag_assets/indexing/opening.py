@@ -84,7 +84,9 @@ def open_build(
         build.given = given
         build.warnings += repairs + warnings
         if not settings.model and (
-            idle := [n for n in given if n.endswith("_model") and n != "embedding_model"]
+            idle := [
+                n for n in given if n.endswith("_model") and n not in ("embedding_model", "evaluation_model")
+            ]
         ):
             build.warnings.append(f"{idle[0]} has no effect without --model, so this is the local method.")
         if settings.model and "name_extractor" in given and settings.name_extractor:

@@ -1,6 +1,7 @@
 """The last step: one consistent set of outputs becomes the collection's snapshot."""
 
 import json
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from graphrag_assets.errors import GraphRAGError
@@ -10,7 +11,8 @@ from graphrag_assets.store.snapshot import Manifest, Output
 from graphrag_assets.tables import content_id
 
 
-def publish(build: Build) -> Manifest:
+def publish(build: Build, approve: Callable[[Manifest], None] = lambda manifest: None) -> Manifest:
+    """`approve` sees the snapshot first, and raises to hold it back."""
     outputs = {name: build.staged(name) for name in STAGES}
     _check_consistent(outputs, build)
     last = build.previous.manifest if build.previous else None
@@ -23,6 +25,7 @@ def publish(build: Build) -> Manifest:
     if last and _files(last.outputs) == _files(outputs):
         # The same tables are the same snapshot, though a setting such as a rate limit may be new.
         manifest = last.model_copy(update=facts)
+        approve(manifest)
         if manifest != last:
             build.collection.save(manifest)
         # In case this run has rebuilt files that were lost.
@@ -35,6 +38,7 @@ def publish(build: Build) -> Manifest:
             "run_id": build.run_id,
         }
         manifest = Manifest.model_validate(facts | identity | {"created_at": datetime.now(UTC)})
+        approve(manifest)
         build.store.publish(build.collection.name, manifest)
     build.collection.parts.mark_checked()
     build.endpoints.record_publish(build.settings.refresh)

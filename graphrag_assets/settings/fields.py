@@ -185,6 +185,20 @@ class Settings(BaseModel):
         (), description="For Azure: the deployment that takes each model's batches, as `MODEL=DEPLOYMENT`."
     )
 
+    evaluation_questions: Path | None = Field(
+        None, description="A file of questions on which each new snapshot is scored before it is published."
+    )
+    evaluation_thresholds: Names = Field(
+        (), description="Publish nothing that misses one of these, such as `recall=80%`."
+    )
+    evaluation_method: str | None = Field(
+        None,
+        description="That evaluation's method. Unset: `local` with `evaluation_model`, else `retrieve`.",
+    )
+    evaluation_model: str | None = Field(
+        None, description="The chat model that answers in that evaluation. Unset: none, not even `model`."
+    )
+
     ray_address: str | None = Field(
         None, description="A Ray cluster's `host:port`. Unset: Ray starts on this machine if needed."
     )

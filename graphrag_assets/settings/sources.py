@@ -16,7 +16,7 @@ from graphrag_assets.settings.files import full_path, saved_text
 
 CONFIG_FILE = "graphrag.toml"
 _PREFIX = "GRAPHRAG_"
-_PATHS = ("source", "graph", "prompts", "overrides")
+_PATHS = ("source", "graph", "prompts", "overrides", "evaluation_questions")
 
 
 def check_collection_name(name: str) -> str:

@@ -52,7 +52,7 @@ async def answer(
     read = partial(embedder.read, client=client)
     budget -= asked + COUNTER.count(values["conversation"])
     try:
-        [question] = await read([conversation.searched_text(text, turns)])
+        question = await conversation.read_in_turn(text, turns, read)
         if speakers:
             question = replace(question, scope=question.scope.spoken_by(speakers, reader))
         context = QueryContext(

@@ -1,11 +1,13 @@
 """Earlier turns: what a prompt is told of them, and what they add to the search."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 
 from graphrag_assets.errors import UsageError
 from graphrag_assets.query.records import COUNTER, defused
 from graphrag_assets.search.periods import periods_in
+from graphrag_assets.search.question import FollowUp, Question
 from graphrag_assets.text.sentences import sentences
 from graphrag_assets.text.terms import term, terms, words
 
@@ -30,6 +32,8 @@ _GOING_ON = frozenset(
 # An answer's notices and source labels say nothing of its subject.
 _ASIDE = re.compile(r"^\*[^*\n]+\*$|(?<=^- )\*\*[^\n]*?\*\*", re.MULTILINE)
 _MARK = re.compile(r" ?\[\d+\]")
+_BACKGROUND, _POINTED_TO = 0.5, 0.8
+"""The weight of earlier turns: for a question that may open a new subject, and for one that needs them."""
 
 
 def checked(history: History | None) -> list[tuple[str, str]]:
@@ -56,17 +60,50 @@ def transcript(turns: Sequence[tuple[str, str]], budget: int) -> str:
     return "\n".join(["<conversation>", *lines, "</conversation>", ""]) if lines else ""
 
 
+async def read_in_turn(
+    text: str, turns: Sequence[tuple[str, str]], read: Callable[[Sequence[str]], Awaitable[list[Question]]]
+) -> Question:
+    """The question with what the conversation adds to it."""
+    whole, earlier = searched_text(text, turns), _last_exchange(turns)
+    # "Tell me more" and "And in Q3?" have nothing of their own to search for.
+    if not earlier or not _own_terms(text):
+        return (await read([whole]))[0]
+    texts = list(dict.fromkeys([whole, text, earlier]))
+    found = dict(zip(texts, await read(texts), strict=True))
+    weight = _BACKGROUND if whole == text else _POINTED_TO
+    return replace(found[whole], follow_up=FollowUp(found[text], found[earlier], weight))
+
+
 def searched_text(question: str, turns: Sequence[tuple[str, str]]) -> str:
     """A question such as "And where did he die?" is searched for with the turns that say who he is."""
+    parts = _thread(question, turns)
+    if len(parts) > 1:
+        parts[-1:-1] = _last_answer(turns, 30)
+    return " ".join(parts)
+
+
+def _last_exchange(turns: Sequence[tuple[str, str]]) -> str:
+    """The last question with those that it follows up, and the start of its answer."""
+    asked = [place for place, (role, _) in enumerate(turns) if role == "user"]
+    parts = _thread(COUNTER.clip(turns[asked[-1]][1], 100), turns[: asked[-1]]) if asked else []
+    return " ".join(parts + _last_answer(turns, 60)).strip()
+
+
+def _last_answer(turns: Sequence[tuple[str, str]], tokens: int) -> list[str]:
+    if not turns or turns[-1][0] in ("user", "system"):
+        return []
+    return [_without_periods(COUNTER.clip(_ASIDE.sub("", turns[-1][1]).strip(), tokens))]
+
+
+def _thread(question: str, turns: Sequence[tuple[str, str]]) -> list[str]:
+    """A question after the earlier ones that it depends on."""
     parts = [question]
     for role, content in reversed(turns[-6:]):
         if role == "user":
             if _stands_alone(parts[0]):
                 break
             parts.insert(0, _superseded(COUNTER.clip(content, 100), " ".join(parts)))
-    if len(parts) > 1 and turns[-1][0] != "user":
-        parts.insert(-1, _without_periods(COUNTER.clip(_ASIDE.sub("", turns[-1][1]).strip(), 30)))
-    return " ".join(parts)
+    return parts
 
 
 def _superseded(earlier: str, later: str) -> str:
@@ -84,13 +121,16 @@ def _without_periods(text: str) -> str:
     return text
 
 
+def _own_terms(question: str) -> list[str]:
+    return [key for key in terms(_without_periods(question)) if key not in _GOING_ON]
+
+
 def _stands_alone(question: str) -> bool:
     subject = _without_periods(question)
     opening = {words(sentence)[0] for sentence in sentences(subject) if words(sentence)}
     capitalised = (word for word in words(subject) if word[0].isupper() and word not in {"I", *opening})
     # German gives every noun a capital.
     has_name = any(term(word) not in _GOING_ON for word in capitalised)
-    own = [key for key in terms(subject) if key not in _GOING_ON]
     # With a period, it takes few words to make a whole question.
-    is_full = len(own) > (3 if subject == question else 0) and question.isascii()
+    is_full = len(_own_terms(question)) > (3 if subject == question else 0) and question.isascii()
     return not _POINTS_BACK.search(question) and (has_name or is_full)

@@ -13,7 +13,7 @@ from graphrag_assets.llm.openai.dialect import Dialects, load_dialects
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.answering import answer, prompt_values
-from graphrag_assets.query.conversation import History, checked, searched_text
+from graphrag_assets.query.conversation import History, checked, read_in_turn
 from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.graph import Entity, Graph, Neighbour, Path, Report
 from graphrag_assets.query.loop import ANSWERS, RETRIEVALS, OnText, arun, run
@@ -206,7 +206,7 @@ class Index:
         )
         text, turns, reader = check_question(text), checked(history), self._reader
         read = partial(self._embedder.read, client=client)
-        [question] = await read([searched_text(text, turns)])
+        question = await read_in_turn(text, turns, read)
         if tests:
             if self._settings.max_cost is not None:
                 client.prices.require_all()

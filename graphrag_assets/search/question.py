@@ -31,6 +31,17 @@ class Name:
 
 
 @dataclass(frozen=True)
+class FollowUp:
+    """The two halves of a question in a conversation. Searched as one text, the longer drowns the other."""
+
+    asked: "Question"
+    earlier: "Question"
+    """The turns before it."""
+    weight: float
+    """What a match with those counts for, beside one with the words asked."""
+
+
+@dataclass(frozen=True)
 class Question:
     text: str
     terms: dict[str, float]
@@ -45,6 +56,12 @@ class Question:
     """The stems of its words that the index has, each with its weight."""
     grams: dict[str, float]
     """The same for their n-grams."""
+    follow_up: FollowUp | None = None
+
+    @property
+    def own(self) -> "Question":
+        """Without the words of earlier turns."""
+        return self.follow_up.asked if self.follow_up else self
 
     @property
     def is_german(self) -> bool:

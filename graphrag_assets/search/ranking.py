@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphrag_assets.search.chronology import newest_rivals, one_for_each_period
+from graphrag_assets.search.neighbours import with_neighbours
 from graphrag_assets.search.question import SURE, Question
-from graphrag_assets.search.reader import Reader, Scores, best
+from graphrag_assets.search.reader import Reader, Rows, Scores, best
 from graphrag_assets.search.signals import CANDIDATES, Mask, Signals, Step
 from graphrag_assets.search.timeline import timeline
 
@@ -56,7 +57,7 @@ def rank_plainly(question: Question, reader: Reader, count: int, allowed: Mask |
     signals = Signals(question, reader, allowed)
     most = signals.penalty.max(initial=0)
     scores = (signals.matches + most) / (1 + most)
-    units = _ordered(question, reader, signals, scores, count)
+    units = _in_time(question, reader, signals, _best(signals, scores, count), count)
     return [Hit(unit, float(scores[unit]), (), signals.copies_of(unit)) for unit in units]
 
 
@@ -65,15 +66,22 @@ def rank(question: Question, reader: Reader, count: int, allowed: Mask | None = 
     scores = walk.starts.copy()
     for path in walk.paths:
         scores[path.step.units] += (1 - scores[path.step.units]) * path.onward
-    units = _ordered(question, reader, walk.signals, scores, count)
+    ranked = _best(walk.signals, scores, count)
+    chosen = with_neighbours(ranked, scores, walk.signals, reader)
+    # A text unit takes the score of its place.
+    scores[chosen] = scores[ranked]
+    units = _in_time(question, reader, walk.signals, chosen, count)
     return [Hit(unit, float(scores[unit]), walk.via(unit), walk.signals.copies_of(unit)) for unit in units]
 
 
-def _ordered(question: Question, reader: Reader, signals: Signals, scores: Scores, count: int) -> list[int]:
-    """The best first, unless the question is about time and its best match has one."""
-    units: list[int] = [
-        u for u in best(np.where(signals.allowed, scores, -1), count).tolist() if signals.allowed[u]
-    ]
+def _best(signals: Signals, scores: Scores, count: int) -> Rows:
+    units = best(np.where(signals.allowed, scores, -1), count)
+    return np.asarray(units[signals.allowed[units]])
+
+
+def _in_time(question: Question, reader: Reader, signals: Signals, ranked: Rows, count: int) -> list[int]:
+    """As ranked, unless the question is about time and its best match has one."""
+    units: list[int] = ranked.tolist()
     order, times = question.scope.order, timeline(reader).times
     if not order or not units or not times[units[0]]:
         return units
@@ -86,14 +94,14 @@ def _ordered(question: Question, reader: Reader, signals: Signals, scores: Score
 
 class Walk:
     def __init__(self, question: Question, reader: Reader, allowed: Mask | None = None) -> None:
-        self._question, self._reader = question, reader
+        self._question, self._reader = question.own, reader
         self.signals = signals = Signals(question, reader, allowed)
         odds = np.where(signals.allowed, np.exp(_weighed(signals.start(), START)), 0.0)
         self._outside = outside = np.exp(-ELSEWHERE * signals.penalty)
         odds *= outside
         self.starts = _contest(odds)
         # Each name wants a text unit of its own, so that one with many cannot crowd out the others.
-        for name in question.names:
+        for name in question.own.names:
             units = signals.holders(name)
             own = name.sureness * _contest(odds[units]) * outside[units]
             self.starts[units] = np.maximum(self.starts[units], own)

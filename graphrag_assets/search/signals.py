@@ -43,6 +43,7 @@ class Step:
 
 class Signals:
     def __init__(self, question: Question, reader: Reader, allowed: Mask | None) -> None:
+        scope, follow_up, question = question.scope, question.follow_up, question.own
         self._question, self._reader = question, reader
         self._count = len(reader.unit_documents)
         self._rarest = np.log(self._count + 2)
@@ -61,11 +62,15 @@ class Signals:
         # A text unit with no vector is judged by its words alone.
         share = known * np.where(reader.languages.units_in(question.language), 0.5, _MEANING_ACROSS_LANGUAGES)
         self.hybrid = (1 - share) * self.words + share * self.meaning
-        self.penalty = question.scope.penalty(self._count)
+        if follow_up:
+            earlier = Signals(follow_up.earlier, reader, allowed)
+            self.words = _scaled(self.words + follow_up.weight * earlier.words)
+            self.hybrid = _scaled(self.hybrid + follow_up.weight * earlier.hybrid)
+        self.penalty = scope.penalty(self._count)
         self.matches = np.where(self.allowed, self.hybrid - self.penalty, -np.inf)
         """Within the scope, this is `hybrid`."""
         preference = self.matches
-        if question.scope.order == "latest":
+        if scope.order == "latest":
             preference = timeline(reader).times.astype(np.float64)
         self.allowed = self.allowed.copy()
         self.allowed[copies(reader).spare(preference, self._filtered)] = False

@@ -82,6 +82,11 @@ class Guard:
             await self._app(scope, replay, sending)
         except ClientDisconnect:
             pass
+        except asyncio.CancelledError:
+            # Only uvicorn cancels a request, when it stops, and it would log a traceback for each.
+            if not started:
+                stopping = ApiError(503, "server_stopping", "The server stopped before it had an answer.")
+                await error_response(stopping)(scope, receive, send)
         except Exception as error:
             if started:
                 raise

@@ -19,7 +19,7 @@ from graphrag_assets.server.errors import SEE_LOG, ApiError, log
 from graphrag_assets.server.limits import Limits
 from graphrag_assets.settings import GIVEN, Settings
 
-_NOT_ENGLISH = "Wer hat diese Dokumente geschrieben?"
+_NOT_ENGLISH = "Quién escribió estos documentos y cuándo los publicaron?"
 _READ_IN_ADVANCE = (
     *("documents", "units", "entities", "relationships", "claims", "reports"),
     *("unit_vectors", "entity_vectors", "report_vectors", "report_terms"),
@@ -56,7 +56,7 @@ class ServedIndex(Index):
         language_of(_NOT_ENGLISH, reader)
         if settings.model or settings.embedding_model:
             import_module("openai")
-        text = f"What is the latest on {reader.entity_titles.first()}?"
+        text = f"What is the latest on {reader.entity_titles.first()!s}?"
         if settings.embedding_model:
             rank(read_question(text, np.zeros(reader.vector_width, np.float32), reader), reader, 5, None)
         else:

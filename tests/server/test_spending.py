@@ -6,6 +6,7 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+import httpx
 import pytest
 
 from graphrag_assets.llm.budget import Usage
@@ -86,16 +87,33 @@ def test_past_the_limit_a_question_is_refused_and_retrievals_are_not(written, se
         assert slow.result().status_code == running.query(QUESTION).status_code == 200
 
 
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("chat", [False, True])
-def test_a_client_that_hangs_up_stops_its_model_calls(asking, server, chat, stream):
-    release = stall_answers(server)
-    path, fields = "/v1/collections/default/query", {"question": QUESTION, "method": "drift"}
-    if chat:
-        path = "/v1/chat/completions"
-        fields = {"model": "default:drift", "messages": [{"role": "user", "content": QUESTION}]}
-    body = json.dumps(fields | {"stream": stream})
-    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+DRIFT = {"question": QUESTION, "method": "drift"}
+CHAT = {"model": "default:drift", "messages": [{"role": "user", "content": QUESTION}]}
+TOOL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "ask", "arguments": DRIFT}}
+
+
+def test_a_question_that_outlasts_the_servers_stop_is_told_so(written, server, caplog):
+    stall_answers(server)
+    with ThreadPoolExecutor() as pool, serving(written.store) as running:
+        url = f"{running.url}/v1/collections/default/query"
+        slow = pool.submit(httpx.post, url, json=DRIFT, timeout=60, trust_env=False)
+        until(lambda: server.asked("drift_sketch"))
+    assert code_of(slow.result()) == (503, "server_stopping") and "Traceback" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [
+        ("/v1/collections/default/query", DRIFT),
+        ("/v1/collections/default/query", DRIFT | {"stream": True}),
+        ("/v1/chat/completions", CHAT),
+        ("/v1/chat/completions", CHAT | {"stream": True}),
+        ("/mcp", TOOL),
+    ],
+)
+def test_a_client_that_hangs_up_stops_its_model_calls(asking, server, path, fields):
+    release, body = stall_answers(server), json.dumps(fields)
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\nAccept: */*\r\n"
     with socket.create_connection(("127.0.0.1", asking.http.base_url.port)) as client:
         client.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
         until(lambda: server.asked("drift_sketch"))

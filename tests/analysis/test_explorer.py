@@ -1,21 +1,71 @@
+"""Both pages, in one browser. A test that takes `explore` runs on the offline page and on the served one."""
+
 import os
+import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from graphrag_assets.analysis.explorer import page as explorer
-from tests.analysis.graphs import AWKWARD, MARKUP
+from graphrag_assets.server.access import Access, Policy
+from graphrag_assets.server.limits import Limits
+from tests.analysis import conftest
+from tests.analysis.browsing import (
+    KEEPER,
+    PHONE,
+    SAGA,
+    SPOKES,
+    TALES,
+    TYPED,
+    ask,
+    click_node,
+    drawn,
+    search,
+    settle,
+)
+from tests.analysis.graphs import AWKWARD, KNOWS, MARKUP, extract_lines
+from tests.fake_answers import records
+from tests.fake_openai import Reply, StandIn, error
+from tests.fake_replies import tagged
+from tests.project import Project
+from tests.server.running import serving, until
 
-expect.set_options(timeout=30_000)
-WHERE = """title => {
-    const { link } = entities.find((entity) => entity.title === title);
-    return network.canvasToDOM(network.getPosition(link));
-}"""
+SETTINGS = {"gleanings": 0, "chunk_size": 1500, "max_relationships": 500, "max_community_size": 3}
+
+
+def tell_tales(call):
+    """Only lines that relate two names are extracted, and every report gets the same title."""
+    if call.task == "report":
+        finding = {"summary": "They meet", "explanation": "They know each other.", "records": [1]}
+        return Reply({"title": "Friends", "summary": MARKUP, "rating": 5, "findings": [finding]})
+    if call.task == "extract":
+        told = (line.lstrip("🐧 ") for line in tagged(call.prompt, "text").split("\n") if KNOWS in line)
+        text = "\n".join(told)
+        call.prompt = f"<text>\n{text}\n</text>"
+        return extract_lines(call) if text else Reply({"entities": [], "relationships": []})
+    return None
 
 
 @pytest.fixture(scope="module")
-def browser(known, examples):
+def model(known, examples, with_claims):
+    with conftest.serving(stand_in := StandIn()):
+        yield stand_in
+
+
+@pytest.fixture(scope="module")
+def tales(model, tmp_path_factory):
+    model.intercept = tell_tales
+    project = Project(tmp_path_factory.mktemp("tales")).write(TALES)
+    project.ask_model(**SETTINGS)
+    return project
+
+
+@pytest.fixture(scope="module")
+def browser(tales):
     """The stores come first, since none can be built while Playwright's event loop runs."""
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("No Chromium on PATH.")
@@ -23,32 +73,68 @@ def browser(known, examples):
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
 
+@pytest.fixture(scope="module")
+def url_of(tmp_path_factory):
+    """Each page is written once, and each store is served once."""
+    with ExitStack() as servers:
+        served = cache(lambda project: servers.enter_context(serving(project.store)).url)
+
+        @cache
+        def url(kind, project, collection="default", *flags):
+            if kind == "served":
+                return f"{served(project)}/?collection={collection}"
+            file = tmp_path_factory.mktemp("page") / "page.html"
+            result = project.cli("explore", "--out", file, "--collection", collection, *flags)
+            assert result.returncode == 0, result.stderr
+            return file.as_uri()
+
+        yield url
+
+
+@pytest.fixture(scope="module")
+def desktop(browser):
+    return browser.new_context()
+
+
 @pytest.fixture
-def explore(browser, tmp_path):
-    """Opens a project's page offline. Any error, dialog or request of the page fails the test."""
-    page, file, events = browser.new_page(offline=True), tmp_path / "page.html", []
-    page.on("pageerror", lambda error: events.append(error))
-    page.on("dialog", lambda dialog: (events.append(dialog), dialog.dismiss()))
-    page.on("console", lambda message: message.type == "error" and events.append(message.text))
-    page.on("request", lambda sent: sent.url.startswith((file.as_uri(), "data:")) or events.append(sent.url))
+def visit(browser, desktop, model):
+    """Opens a tab. Any error, dialog, breach of the policy or request to elsewhere fails the test."""
+    events = []
+    with ExitStack() as tabs:
 
-    def opened(project, *flags):
-        result = project.cli("explore", "--out", file, *flags)
-        assert result.returncode == 0, result.stderr
-        page.goto(file.as_uri())
-        return page
+        def opened(url, **device):
+            page = tabs.enter_context(browser.new_page(**device) if device else desktop.new_page())
+            own = ("data:", re.split("[?#]", url)[0])
+            page.on("pageerror", lambda error: events.append(error))
+            page.on("dialog", lambda dialog: (events.append(dialog), dialog.dismiss()))
+            page.on("console", lambda told: is_error(told) and events.append(told.text))
+            page.on("request", lambda sent: sent.url.startswith(own) or events.append(sent.url))
+            page.goto(url)
+            return page
 
-    yield opened
-    page.close()
+        yield opened
+    model.intercept = tell_tales
     assert events == []
 
 
-def click_node(page, title):
-    expect(page.locator("#graph")).to_have_attribute("aria-busy", "false")
-    page.locator("#graph canvas").click(position=page.evaluate(WHERE, title))
+def is_error(message):
+    """The browser also logs each status that is not a success."""
+    return message.type == "error" and not message.text.startswith("Failed to load resource")
 
 
-def test_clicking_from_the_hierarchy_down_to_a_passage(explore, examples):
+@pytest.fixture(params=["offline", "served"])
+def explore(request, visit, url_of):
+    def opened(project, at="#graph", collection="default", **device):
+        return visit(url_of(request.param, project, collection) + at, **device)
+
+    return opened
+
+
+def entity(project, title):
+    return "#entity/" + project.column("SELECT id FROM entities WHERE title = ?", title)[0]
+
+
+def test_going_from_the_hierarchy_down_to_a_passage_and_back(explore, examples, visit):
     [(title, summary, size), (child, _, _)] = examples.rows(
         "SELECT r.title, summary, size FROM community_members m "
         "JOIN community_reports r USING (community_id) JOIN communities ON id = community_id "
@@ -56,59 +142,195 @@ def test_clicking_from_the_hierarchy_down_to_a_passage(explore, examples):
     )
     page = explore(examples)
     details = page.locator("#details")
+    expect(page).to_have_title(re.compile("^antarctica: .*Ernest Shackleton"))
     page.locator("#hierarchy").get_by_title(title, exact=True).click()
     expect(details).to_contain_text(summary)
     expect(page.locator("#notice")).to_contain_text(f"all {size} entities")
-    details.locator(".evidence > summary").first.click()
-    expect(details.locator(".evidence .passage").first).to_be_visible()
 
     page.locator("#hierarchy .twigs").get_by_title(child, exact=True).first.click()
     expect(page.locator("#trail a")).to_have_text(["Whole graph", title, child])
-    click_node(page, "Ernest Shackleton")
+    community = drawn(page)
+    click_node(page, "Ernest Shackleton", on_label=True)
     expect(details.locator("h2")).to_have_text("Ernest Shackleton")
     details.locator(".passage summary").first.click()
     assert details.locator(".passage[open] .text").text_content() in examples.column(
         "SELECT text FROM passages('Ernest Shackleton') WHERE document_id = 'ernest-shackleton.md'"
     )
-    page.go_back()
-    expect(details.locator("h2")).to_have_text(child)
-
-    page.fill("#search", "nowhere at all")
-    expect(page.locator("#results")).to_have_text("Nothing found")
-    page.fill("#search", "amundsen ROALD")
-    page.press("#search", "Enter")
-    expect(details.locator("h2")).to_have_text("Roald Amundsen")
-    details.locator(".tie > a + a").first.click()
+    details.locator(".statement").first.click()
     expect(details.locator("h2")).to_contain_text("→")
+    page.go_back()
+    expect(details.locator(".passage[open]")).to_have_count(1)
+    sent = visit(page.url)
+    assert drawn(sent) == drawn(page) == community
+    expect(sent).to_have_title("Ernest Shackleton · antarctica")
 
     page.get_by_role("link", name="Statistics").click()
     expect(page.get_by_alt_text("Entities by degree")).to_have_js_property("naturalWidth", 560)
     expect(page.locator("#explorer")).to_be_hidden()
+    new = sum(map(int, page.locator("#statistics td:nth-child(2)").all_text_contents()))
+    expect(page.locator("#totals")).to_contain_text(f"{new} communities")
+    expect(page.locator("#statistics")).to_contain_text(f"add up to the {new} communities")
 
 
-def test_users_text_stays_text(explore, known):
-    page = explore(known, "--collection", "awkward")
+def test_the_place_in_a_report_survives_back_a_reload_and_a_link(explore, examples, visit):
+    [key] = examples.column("SELECT id FROM communities ORDER BY size DESC LIMIT 1")
+    page = explore(examples, f"#community/{key}")
+    details, last = page.locator("#details"), ".finding:last-of-type .passage >> nth=0"
+    details.locator(".evidence > summary").last.click()
+    expect(page.locator(last)).to_be_visible()
+    details.locator("section .row").last.scroll_into_view_if_needed()
+    page.evaluate("new Promise(requestAnimationFrame)")
+    scrolled, link = details.evaluate("panel => panel.scrollTop"), page.url
+    assert scrolled > 500
+    details.locator("section .row").last.click()
+    expect(details.locator(".finding")).to_have_count(0)
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        expect(page.locator(last)).to_be_visible()
+        expect(details).to_have_js_property("scrollTop", scrolled)
+    expect(visit(link).locator(last)).to_be_in_viewport()
+
+
+def test_a_dead_link_says_so(explore, known):
+    page = explore(known, "#entity/gone")
+    for address in ("#community/gone", "#relationship/a", "#constructor", "#%zz"):
+        expect(page.locator("#details h2")).to_have_text("This link leads nowhere")
+        search(page, "Ann")
+        page.evaluate("go", address)
+    expect(page.locator("#details h2")).to_have_text("This link leads nowhere")
+
+
+def test_names_are_found_as_people_type_them_and_relationships_show_their_direction(explore, tales):
+    page = explore(tales, entity(tales, "Atlas"))
+    tie = page.locator(".tie", has_text="Łódź")
+    expect(tie).to_have_text("→Łódź×1Atlas knows Łódź")
+    for typed, name in TYPED.items():
+        search(page, typed, name)
+        expect(page.locator(".tie")).to_have_text(f"←Atlas×1Atlas knows {name}")
+    assert page.locator("#details h2").evaluate("h2 => getComputedStyle(h2).direction") == "rtl"
+    page.fill("#search", "nowhere at all")
+    expect(page.locator("#results")).to_have_text("Nothing found")
+
+
+def test_a_finding_says_how_many_of_its_passages_it_shows_and_marks_its_sentence(explore, tales):
+    [key] = tales.column("SELECT community_id FROM community_members WHERE title = 'Una'")
+    page = explore(tales, f"#community/{key}")
+    page.get_by_text("From 8 of 11 passages").click()
+    expect(page.locator(".excerpt mark.quote")).to_have_text(["Una knows Vic"] * 8)
+    expect(page.locator(".excerpt mark.mention")).to_have_text(["Una", "Vic"] * 8)
+    page.get_by_role("link", name="See all 11 passages").click()
+    expect(page.locator("#details")).to_contain_text("Passages (11)")
+
+
+def test_communities_of_one_title_are_told_apart_and_a_hub_comes_in_pages(explore, tales):
+    [(key, size)] = tales.rows(
+        "SELECT id, size FROM communities WHERE level = 1 ORDER BY size DESC, id LIMIT 1"
+    )
+    page = explore(tales, f"#community/{key}")
+    expect(page.locator("#details h2")).to_have_text(f"Friends (level 1, {size} entities)")
+    expect(page.locator('#hierarchy .twigs [aria-current="true"]')).to_be_visible()
+    titles = page.locator("#hierarchy .name").all_text_contents()
+    assert len(set(titles)) == len(titles) > 5
+
+    search(page, "Hub")
+    for shown in (8, 58):
+        expect(page.locator(".tie")).to_have_count(shown)
+        page.get_by_role("button", name=f"Show more ({SPOKES - shown} left)").click()
+    expect(page.locator(".tie")).to_have_count(SPOKES)
+    assert len(set(page.locator(".tie .name").all_text_contents())) == SPOKES
+
+
+def test_users_text_stays_text(explore, tales):
+    page = explore(tales, entity(tales, MARKUP))
     for name in AWKWARD:
         click_node(page, name)
         expect(page.locator("#details h2")).to_have_text(name)
         assert name in page.locator("#details .text mark").all_text_contents()
-    page.locator("#hierarchy .row").first.click()
+    page.locator("#trail a").nth(1).click()
     expect(page.locator("#details")).to_contain_text("Findings")
     page.fill("#search", MARKUP)
     expect(page.locator("#results .name").first).to_have_text(MARKUP)
     assert page.locator("#explorer img, #explorer script").count() == 0
 
 
-def test_a_page_with_only_the_top_of_the_graph_says_so(explore, known):
-    page = explore(known, "--max-entities", 2)
-    expect(page.locator("#notice")).to_contain_text("the 2 best-connected of 9 entities")
-    assert sorted(page.locator("#details .name").all_text_contents()) == ["Cyd", "Dee"]
+def test_a_dark_phone_shows_the_drawing_and_the_details_together(explore, known):
+    page = explore(known, color_scheme="dark", **PHONE)
+    page.get_by_role("button", name="Communities", exact=True).tap()
+    page.locator("#hierarchy .row").first.tap()
+    expect(page.locator("#hierarchy")).to_be_hidden()
+    expect(page.locator("#details")).to_contain_text("Findings")
+    name = drawn(page)[0]
+    click_node(page, name)
+    expect(page.locator("#details h2")).to_have_text(name)
+    for part in ("#details h2", "#graph", "#tabs"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
+    background = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    assert max(map(int, re.findall(r"\d+", background))) < 50
+
+
+def test_a_report_is_a_few_keys_away(explore, known):
+    page = explore(known)
+    settle(page)
+    second = page.locator("#hierarchy .name").nth(1).text_content()
+    for key in ("/", "ArrowDown", "ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#details h2")).to_have_text(second)
+    expect(page.locator("#details h2")).to_be_focused()
+    page.keyboard.press("Tab")
+    expect(page.locator(".evidence > summary").first).to_be_focused()
+    # However many communities there are, the list is one stop.
+    for key in ("/", "Tab", "Tab"):
+        page.keyboard.press(key)
+    expect(page.locator("#trail a").first).to_be_focused()
 
 
 def test_an_index_without_entities_has_a_page(explore, known):
-    expect(explore(known, "--collection", "empty").locator("#notice")).to_have_text(
-        "This index has no entities."
+    expect(explore(known, collection="empty").locator("#notice")).to_have_text("This index has no entities.")
+
+
+def test_both_sources_give_the_same_answers(visit, url_of, with_claims):
+    script = """async () => {
+        const all = { offset: 0, limit: 100 }, ids = (list) => list.map((row) => row.id);
+        const told = [], tell = async (name, given, part) => told.push(part(await source.get(name, { ...all, ...given })));
+        const spans = ({ items }) => items.map((row) => `${row.document_id} ${row.start_char}`);
+        const drawing = ({ entities, relationships, among, total }) => [entities, relationships, among, total];
+        await tell("drawing", {}, drawing);
+        for (const search of ["sea", "ISLAND ross", "ton"]) await tell("entities", { search }, ({ items }) => ids(items));
+        for (const { id } of (await source.get("entities", { offset: 0, limit: 4 })).items) {
+            await tell("drawing", { around: id }, drawing);
+            await tell("claims", { entity: id }, spans);
+            await tell("passages", { entity: id }, (page) => spans(page).sort());
+            await tell("relationships", { entity: id }, ({ items }) => items.map((tie) => ids([tie.source, tie.target])));
+        }
+        for (const { id } of (await source.get("communities", { offset: 2, limit: 4 })).items) {
+            await tell("drawing", { community: id }, drawing);
+            await tell("communities", { parent: id }, ({ items }) => ids(items));
+            await tell("evidence", { community: id, finding: 0 }, (page) => [spans(page), page.names]);
+        }
+        return told;
+    }"""
+    pages = [visit(url_of(kind, with_claims) + "#statistics") for kind in ("offline", "served")]
+    for page in pages:
+        expect(page.locator("#statistics table")).to_be_visible()
+    offline, served = (page.evaluate(script) for page in pages)
+    assert offline == served
+
+    [(key, quote)] = with_claims.rows("SELECT subject_id, source_text FROM claims ORDER BY id LIMIT 1")
+    page.evaluate("go", f"#entity/{key}")
+    page.locator(".claim", has_text=quote).first.get_by_role("link").click()
+    expect(page.locator("#details .document mark")).to_have_text(quote)
+
+
+def test_a_page_with_only_the_top_of_the_graph_explains_its_gaps(visit, url_of, known):
+    page = visit(url_of("offline", known, "default", "--max-entities", 2))
+    expect(page.locator("#notice")).to_contain_text("the 2 best-connected of 9 entities")
+    assert sorted(page.locator("#details .name").all_text_contents()) == ["Cyd", "Dee"]
+    search(page, "Cyd")
+    expect(page.locator("#details section", has_text="Relationships (1 of 3)")).to_contain_text(
+        "2 more are in the index, but not in this page. Write it again with a higher --max-entities"
     )
+    page.evaluate("go", entity(known, "Ivy"))
+    expect(page.locator("#details")).to_contain_text("holds only the 2 best-connected of 9 entities")
 
 
 def test_a_page_shrinks_to_its_size_limit_unless_a_number_is_given(examples, monkeypatch):
@@ -120,3 +342,127 @@ def test_a_page_shrinks_to_its_size_limit_unless_a_number_is_given(examples, mon
     assert len(page.encode()) <= limit
     assert 0 < held < total
     assert explorer.explorer_page(snapshot, total)[1] == total
+
+
+def answering(text, **options):
+    """For the stand-in. `[cite]` becomes the mark of the record on the lighthouse."""
+
+    def reply(call):
+        if call.task != "answer":
+            return tell_tales(call)
+        number = next((number for number, told in records(call.prompt) if KEEPER in told), 1)
+        return Reply(text.replace("[cite]", f"[cite:{number}]"), **options)
+
+    return reply
+
+
+def test_a_citation_leads_to_its_words_in_the_document_and_on_into_the_graph(visit, url_of, tales, model):
+    model.intercept = answering(f"{KEEPER} [cite]")
+    page = visit(url_of("served", tales))
+    page.select_option("#method", "basic")
+    turn = ask(page, "Who keeps the lighthouse lamp burning?")
+    turn.get_by_role("link", name="Source 1").click()
+    expect(turn).to_contain_text("Basic search")
+    expect(page.locator("#reader mark")).to_have_text(KEEPER)
+    expect(page.locator("#reader mark")).to_be_in_viewport()
+    for side in ("earlier", "later"):
+        page.get_by_role("button", name=f"Show {side} text").click()
+    expect(page.locator("#reader .document")).to_have_text(SAGA.format(KEEPER))
+
+    page.reload()
+    page.locator(".chips").get_by_title("Odd").click()
+    expect(page.locator("#details h2")).to_have_text("Odd")
+    assert sorted(drawn(page)) == ["Odd", "Pia"]
+    page.go_back()
+    expect(ask(page, "And in summer?").locator(".source")).to_be_visible()
+    assert "user: Who keeps the lighthouse lamp burning?" in model.asked("answer")[-1].prompt
+    page.get_by_role("button", name="New conversation").click()
+    expect(page.locator(".turn")).to_have_count(0)
+
+
+def test_an_answer_is_markdown_that_loads_and_links_nothing(visit, url_of, tales, model):
+    inert = f"![x](picture.png) [here](elsewhere) {MARKUP} MAX_SIZE_2 2 * 3 * 4"
+    model.intercept = answering(
+        f"## Lamps\n\n**Bold *and* plain** `a[1]*b*` \\*kept\\*\n\n{inert}\n\n3. one\n   - inner\n4. two\n\n"
+        "| A | B |\n|---|---|\n| x \\| y | z |\n\n```py\nif a:\n    b[1]\n```\n\n> quoted\n\nשלום עולם."
+    )
+    turn = ask(visit(url_of("served", tales), **PHONE), "Who keeps the lighthouse?")
+    expect(turn).to_have_attribute("aria-busy", "false")
+    expected = {
+        "h3": ["Lamps"],
+        "strong > em": ["and"],
+        "> p": ["Bold and plain a[1]*b* *kept*", inert, "שלום עולם."],
+        "ol[start='3'] > li li": ["inner"],
+        "td": ["x | y", "z"],
+        "pre": ["if a:\n    b[1]"],
+        "blockquote": ["quoted"],
+        "p:dir(rtl)": ["שלום עולם."],
+        ":is(a, img, script)": [],
+    }
+    assert {part: turn.locator(f".answer {part}").all_text_contents() for part in expected} == expected
+    expect(turn.page.locator("#send")).to_be_in_viewport(ratio=1)
+
+
+def test_an_answer_streams_and_can_be_stopped_and_failures_can_be_tried_again(visit, tales, model):
+    with serving(tales.store, limits=Limits(questions=1)) as running:
+        page, other = visit(running.url), visit(running.url)
+        model.intercept = answering("It begins, " + "and goes on " * 2000, pause=0.1)
+        turn = ask(page, "Who keeps the lighthouse?")
+        expect(turn).to_contain_text("It begins, and")
+        refused = ask(other, "Who keeps the lighthouse?")
+        expect(refused.get_by_role("alert")).to_contain_text("at its limit of 1 questions")
+        page.get_by_role("button", name="Stop").click()
+        expect(turn).to_contain_text("Stopped before the end.")
+        until(lambda: running.service.questions.taken == 0)
+
+        model.intercept = lambda call: error(404, "No such model.") if call.task == "answer" else None
+        refused.get_by_role("button", name="Try again").click()
+        expect(refused.get_by_role("alert")).to_contain_text("A call to the model failed.")
+        model.intercept = answering("Rolf does.")
+        refused.get_by_role("button", name="Try again").click()
+        expect(other.locator(".answer")).to_have_text(["Rolf does."])
+    expect(ask(other, "Still there?").get_by_role("alert")).to_contain_text("The server does not answer.")
+    other.get_by_role("link", name="Graph").click()
+    expect(other.locator("#details").get_by_role("alert")).to_contain_text("The server does not answer.")
+
+
+def test_the_page_asks_for_a_token_and_offers_only_its_collections(visit, known):
+    with serving(known.store, Policy({"s3cret": Access(frozenset({"dense", "other"}))})) as running:
+        page, urls = visit(running.url), []
+        page.on("request", lambda sent: urls.append(sent.url))
+        for token, told in (("wrong", "needs a token"), ("s3cret", "refused that token")):
+            expect(page.get_by_role("dialog")).to_contain_text(told)
+            page.get_by_label("Access token").fill(token)
+            page.keyboard.press("Enter")
+        expect(page.locator("#collection option")).to_have_text(["dense", "other"])
+        page.select_option("#collection", "other")
+        expect(page.locator(".welcome h2")).to_have_text("Ask about other")
+        assert not any("s3cret" in url for url in (page.url, *urls))
+
+
+def test_the_page_follows_a_new_snapshot_and_an_old_citation_still_finds_its_words(visit, project, model):
+    def publish(text):
+        """In a thread, where Playwright's event loop is not running."""
+        with ThreadPoolExecutor() as thread:
+            return thread.submit(project.write({"lamp.txt": text}).ask_model, **SETTINGS).result().id
+
+    def republish(text):
+        snapshot = publish(text)
+        until(lambda: running.service.registry.entries["default"].index.snapshot == snapshot)
+
+    model.intercept = answering(f"{KEEPER} [cite]")
+    publish(f"Odd knows Pia\n\n{KEEPER}")
+    with serving(project.store) as running:
+        page = visit(running.url)
+        source = ask(page, "Who keeps the lighthouse lamp burning?").locator(".source")
+        expect(source).to_be_visible()
+        republish(f"🐧🐧 Odd knows Pia\nPia knows Rolf\n\n{KEEPER}")
+        source.click()
+        expect(page.locator("#banner")).to_contain_text("The index was updated")
+        expect(page.locator("#totals")).to_contain_text("3 entities")
+        expect(page.locator("#reader mark")).to_have_text(KEEPER)
+
+        republish("Odd knows Pia\n\nThe lamp was put out for good, and nobody has been back since then.")
+        page.reload()
+        expect(page.locator("#reader .note")).to_contain_text(f"no longer says here:{KEEPER}")
+        expect(page.locator("#reader mark")).to_have_count(0)

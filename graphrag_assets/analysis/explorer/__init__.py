@@ -1,1 +1,1 @@
-"""One HTML page, with nothing to fetch, for looking through an index."""
+"""The page for looking through an index. It holds its own data, or the server answers it piece by piece."""

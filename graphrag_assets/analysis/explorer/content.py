@@ -1,108 +1,115 @@
-"""What the page holds: the best-connected entities, and what surrounds them, within a bound on its size."""
+"""What the offline page holds: the best-connected entities and what surrounds them, within a bound."""
 
+from collections import defaultdict
 from typing import Any
 
 import polars as pl
 
+from graphrag_assets.analysis.explorer.communities import listed_communities
+from graphrag_assets.analysis.explorer.findings import traced_findings
+from graphrag_assets.analysis.explorer.folding import RULES
+from graphrag_assets.analysis.explorer.summary import overview, statistics
 from graphrag_assets.analysis.hierarchy import memberships
-from graphrag_assets.analysis.plots import plots
-from graphrag_assets.analysis.statistics import level_table
 from graphrag_assets.store.snapshot import Snapshot
 
 # For each entity that the page may hold.
 _RELATIONSHIPS, _PASSAGE_CHARACTERS = 4, 600
-_COUNTED = ("documents", "text_units", "entities", "relationships", "communities", "claims")
+DRAWING_LIMITS = {"entities": 250, "relationships": 700, "outside": 20}
+"""A community of up to `outside` entities is drawn with as many of its neighbours."""
+_PASSAGE_COLUMNS = ("document_id", "title", "start_char", "end_char", "text", "date", "speaker", "page")
+_CLAIM_COLUMNS = ("status", "description", "source_text", "document_id", "start_char", "end_char")
 
 
 def page_content(snapshot: Snapshot, max_entities: int) -> dict[str, Any]:
     """Rows refer to each other by position, which is far shorter than an id."""
-    communities = snapshot.read("communities")
-    entities = (
-        snapshot.read("entities")
-        .sort("degree", "frequency", "id", descending=[True, True, False])
-        .head(max_entities)
+    all_entities, all_relationships = snapshot.read("entities"), snapshot.read("relationships")
+    titles = snapshot.read("documents", ["id", "title"])
+    units = snapshot.read("text_units").drop("title").join(titles, left_on="document_id", right_on="id")
+    communities = listed_communities(
+        snapshot.read("communities"), snapshot.read("community_reports"), all_entities
+    )
+    entities = all_entities.sort("degree", "frequency", "id", descending=[True, True, False]).head(
+        max_entities
     )
     kept = entities["id"].implode()
     relationships = (
-        snapshot.read("relationships")
-        .filter(pl.col("source_id").is_in(kept), pl.col("target_id").is_in(kept))
+        all_relationships.filter(pl.col("source_id").is_in(kept), pl.col("target_id").is_in(kept))
         .sort("weight", "id", descending=[True, False])
         .head(_RELATIONSHIPS * max_entities)
     )
     members = memberships(communities).filter(pl.col("entity_id").is_in(kept))
-    shown = (
-        communities.join(members, left_on="id", right_on="community_id", how="semi")
-        .join(snapshot.read("community_reports"), left_on="id", right_on="community_id", how="left")
-        .sort("level", "size", "id", descending=[False, True, False])
-    )
+    shown = communities.filter(pl.col("id").is_in(members["community_id"].implode()))
+    findings = traced_findings(shown, all_relationships, units)
     leaves = members.join(shown.filter("is_leaf"), left_on="community_id", right_on="id", how="semi")
-    entities = entities.join(leaves, left_on="id", right_on="entity_id", how="left", maintain_order="left")
     claims = snapshot.read("claims").filter(pl.col("subject_id").is_in(kept)).sort("start_date", "id")
-    passages = _passages(snapshot, entities, _PASSAGE_CHARACTERS * max_entities)
+    claimed = claims.group_by(entity_id="subject_id").len("claim_count")
+    for more in (leaves, claimed):
+        entities = entities.join(more, left_on="id", right_on="entity_id", how="left", maintain_order="left")
+    passages = _passages(units, entities, findings, _PASSAGE_CHARACTERS * max_entities)
     positions = {unit: position for position, unit in enumerate(passages["id"])}
-    statistics = snapshot.read("statistics")
 
-    def sourced(row: dict[str, Any]) -> dict[str, Any]:
-        units = row.pop("text_unit_ids") or []
-        return row | {
-            "sources": len(units),
-            "passages": sorted(positions[u] for u in units if u in positions),
-        }
+    def sourced(frame: pl.DataFrame) -> list[dict[str, Any]]:
+        rows = frame.to_dicts()
+        for row in rows:
+            own = row.pop("text_unit_ids") or []
+            row.update(sources=len(own), passages=[positions[unit] for unit in own if unit in positions])
+        return rows
 
-    def reported(row: dict[str, Any]) -> dict[str, Any]:
-        return row | {"findings": [sourced(finding) for finding in row["findings"] or []]}
-
+    ends = {end: _position(f"{end}_id", entities) for end in ("source", "target")}
+    findings_of = defaultdict(list)
+    told = findings.select("community_id", "summary", "explanation", "together", "text_unit_ids", **ends)
+    for finding in sourced(told):
+        findings_of[finding.pop("community_id")].append(finding)
     entities_out = entities.select(
         *("id", "title", "type", "description", "aliases", "degree", "text_unit_ids"),
+        pl.col("claim_count").fill_null(0),
         community=_position("community_id", shown),
     )
-    relationships_out = relationships.select(
-        *("type", "description", "weight", "text_unit_ids"),
-        source=_position("source_id", entities),
-        target=_position("target_id", entities),
-    )
     communities_out = shown.select(
-        *("id", "level", "size", "title", "summary", "rating", "findings", "model"),
+        *("id", "level", "size", "title", "summary", "rating", "model", "colour", "children"),
         parent=_position("parent_id", shown),
     )
-    claims_out = claims.head(max_entities).select(
-        "status", "description", "source_text", subject=_position("subject_id", entities)
-    )
+    claims_out = claims.head(max_entities).select(*_CLAIM_COLUMNS, subject=_position("subject_id", entities))
     return {
-        "collection": snapshot.collection,
-        "snapshot": snapshot.id,
-        "totals": {name: snapshot.manifest.outputs[name].rows for name in _COUNTED},
+        "overview": overview(snapshot, communities, entities["title"].head().to_list()),
+        "statistics": statistics(snapshot, communities),
+        "folding": RULES,
+        "drawing_limits": DRAWING_LIMITS,
         "roots": communities.filter(level=0).height,
-        "entities": [sourced(row) for row in entities_out.iter_rows(named=True)],
-        "relationships": [sourced(row) for row in relationships_out.iter_rows(named=True)],
-        "communities": [reported(row) for row in communities_out.iter_rows(named=True)],
+        "entities": sourced(entities_out),
+        "relationships": sourced(
+            relationships.select("type", "description", "weight", "text_unit_ids", **ends)
+        ),
+        "communities": [row | {"findings": findings_of[row["id"]]} for row in communities_out.to_dicts()],
         "claims": claims_out.to_dicts(),
         "passages": passages.drop("id").to_dicts(),
-        "levels": level_table(statistics),
-        "plots": [{"title": plot.title, "uri": plot.uri} for plot in plots(statistics)],
     }
 
 
-def _passages(snapshot: Snapshot, entities: pl.DataFrame, characters: int) -> pl.DataFrame:
-    """Every entity gets a passage before any gets a second, starting with a document named for it."""
-    units = snapshot.read("text_units").join(
-        snapshot.read("documents", ["id", "title"]), left_on="document_id", right_on="id"
-    )
-    wanted = (
+def _passages(
+    units: pl.DataFrame, entities: pl.DataFrame, findings: pl.DataFrame, characters: int
+) -> pl.DataFrame:
+    """Every entity gets a passage, then every finding its first, before any entity gets a second."""
+    of_entities = (
         entities.select(id="text_unit_ids", name="title", entity=pl.int_range(pl.len()))
         .explode("id")
         .join(units.select("id", "title", "start_char"), on="id")
-        .sort(pl.col("title").ne_missing(pl.col("name")), "start_char", "id")
-        .sort(pl.int_range(pl.len()).over("entity"), "entity")
-        .unique("id", keep="first", maintain_order=True)
+        # A document that is named for the entity comes first.
+        .sort("entity", pl.col("title").ne_missing(pl.col("name")), "start_char", "id")
+        .select("id", turn=2 * pl.int_range(pl.len()).over("entity"))
+    )
+    of_findings = findings.select(id=pl.col("text_unit_ids").list.first()).with_columns(
+        turn=pl.lit(1, pl.Int64)
     )
     length = pl.col("text").str.len_chars().cast(pl.Int64)
     return (
-        wanted.select("id")
+        pl.concat([of_entities, of_findings])
+        .sort("turn", maintain_order=True)
+        .unique("id", keep="first", maintain_order=True)
         .join(units, on="id", maintain_order="left")
         .filter(length.cum_sum() - length < characters)
         .sort("document_id", "start_char")
-        .select("id", "document_id", "title", "start_char", "end_char", "text")
+        .select("id", *_PASSAGE_COLUMNS)
     )
 
 

@@ -1,23 +1,39 @@
-"""The page: its template, styles, scripts and data in one file."""
+"""The page: its template, styles and scripts in one file, with its data or without."""
 
 import base64
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 from importlib.metadata import distribution
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphrag_assets.analysis.explorer.content import page_content
 from graphrag_assets.store.snapshot import Snapshot
 
 _MOST_ENTITIES, _MOST_BYTES = 50_000, 25_000_000
 _HERE = Path(__file__).parent
-_SCRIPTS = ("model.js", "graph.js", "details.js", "app.js")
+_STYLES = ("theme", "layout", "lists", "details", "ask")
+# Scripts share one scope, in this order. Each page adds its own source of data, and starts the views on it.
+_VIEWS = (
+    *("dom", "address", "place", "lists", "marks", "passages", "details"),
+    *("labels", "graph", "finder", "explorer", "statistics", "app"),
+)
+_OFFLINE = ("offline/model", "offline/search", "offline/drawings", "offline/source")
+_SERVED = (
+    *("served/http", "served/source", "served/token", "served/reader", "served/markdown-inline"),
+    *("served/markdown", "served/answer", "served/conversation", "served/start"),
+)
 # Found without importing pyvis, which would load IPython.
 _VIS_NETWORK = "pyvis/lib/vis-9.1.2/vis-network.min.js"
+
+
+class Page(NamedTuple):
+    html: str
+    policy: str
+    """Its Content-Security-Policy, which the HTML holds too."""
 
 
 def explorer_page(snapshot: Snapshot, max_entities: int | None) -> tuple[str, int]:
@@ -25,26 +41,43 @@ def explorer_page(snapshot: Snapshot, max_entities: int | None) -> tuple[str, in
     limit = max_entities or _MOST_ENTITIES
     while True:
         content = page_content(snapshot, limit)
-        page = _render(content)
+        page = _render(content["overview"]["title"], _OFFLINE, _packed(content), connect="'none'").html
         excess = len(page.encode()) / _MOST_BYTES
         if max_entities or excess <= 1 or limit == 1:
             return page, len(content["entities"])
         limit = max(1, int(limit * 0.8 / excess))
 
 
-def _render(content: Mapping[str, Any]) -> str:
+def served_page(options: Mapping[str, Any]) -> Page:
+    """It holds nothing of any index, so it needs no token."""
+    return _render("graphrag-assets", _SERVED, options, connect="'self'")
+
+
+def _render(title: str, own_scripts: Sequence[str], data: object, connect: str) -> Page:
     library = Path(str(distribution("pyvis").locate_file(_VIS_NETWORK))).read_text("utf-8")
     library = library.partition("//# sourceMappingURL")[0]
-    script = "\n".join((_HERE / name).read_text("utf-8") for name in _SCRIPTS)
-    return Template((_HERE / "page.html").read_text("utf-8")).substitute(
-        title=escape(content["collection"]),
-        hashes=" ".join(map(_hash, (library, script))),
-        style=(_HERE / "page.css").read_text("utf-8"),
+    script = '"use strict";\n' + _joined("scripts/{}.js", (*_VIEWS, *own_scripts))
+    style = _joined("styles/{}.css", _STYLES)
+    # With no trusted types, the browser refuses to turn any string into markup.
+    policy = (
+        f"default-src 'none'; script-src {_hash(library)} {_hash(script)}; style-src {_hash(style)}; "
+        f"img-src data:; connect-src {connect}; base-uri 'none'; form-action 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    )
+    html = Template((_HERE / "page.html").read_text("utf-8")).substitute(
+        title=escape(title),
+        policy=policy,
+        style=style,
         # With no "<" left, no text can end the script element or open a comment in it.
-        data=json.dumps(_packed(content), ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
+        data=json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
         library=library,
         script=script,
     )
+    return Page(html, policy)
+
+
+def _joined(pattern: str, names: Sequence[str]) -> str:
+    return "\n".join((_HERE / pattern.format(name)).read_text("utf-8") for name in names)
 
 
 def _packed(content: Mapping[str, Any]) -> dict[str, Any]:
@@ -62,6 +95,6 @@ def _packed(content: Mapping[str, Any]) -> dict[str, Any]:
     return {"content": pack(content), "texts": list(texts), "shapes": list(shapes)}
 
 
-def _hash(script: str) -> str:
-    """The page's policy lets only these scripts run."""
-    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
+def _hash(source: str) -> str:
+    """The page's policy allows only these scripts and styles."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -1,0 +1,58 @@
+// The address says what is selected and what is drawn, so that links, Back and a reload all work.
+//
+//   #entity/ID?in=community/ID      an entity, in the drawing of a community
+//   #community/ID?finding=2         a report, open at a finding
+//   #document/ID?from=10&to=90      a document, with a range marked
+
+function readAddress() {
+  const [path, query] = location.hash.slice(1).split("?");
+  const [kind, ...ids] = splitPath(path);
+  return { kind, ids, options: new URLSearchParams(query) };
+}
+
+function splitPath(path) {
+  return path.split("/").map((part) => {
+    try {
+      return decodeURIComponent(part);
+    } catch {
+      return part;
+    }
+  });
+}
+
+function joinPath(...parts) {
+  return parts.map(encodeURIComponent).join("/");
+}
+
+function addressOf(parts, options = {}) {
+  const query = String(new URLSearchParams(options)).replaceAll("%2F", "/");
+  return `#${joinPath(...parts)}${query && "?"}${query}`;
+}
+
+/** Changes one option of the address, with no new step in the history. */
+function amendAddress(name, value) {
+  const { kind, ids, options } = readAddress();
+  if (value === undefined) options.delete(name);
+  else options.set(name, value);
+  history.replaceState(history.state, "", addressOf([kind, ...ids], options));
+}
+
+const links = {
+  entity: (id) => addressOf(["entity", id]),
+  around: (id) => addressOf(["entity", id, "around"]),
+  community: (id) => addressOf(["community", id]),
+  relationship: (source, target) => addressOf(["relationship", source, target]),
+  /** `snapshot` is the one that the offsets come from. */
+  document: ({ document_id, start_char, end_char }, snapshot, kind = "document") =>
+    addressOf([kind, document_id], { from: start_char, to: end_char, snapshot }),
+};
+
+/** The range of a document that an address names. */
+function rangeOf({ ids, options }) {
+  const [from, to] = [options.get("from"), options.get("to")].map(offsetOf);
+  return { document_id: ids[0] ?? "", start_char: from, end_char: Math.max(from, to) };
+}
+
+function offsetOf(text) {
+  return Math.min(Math.max(Math.trunc(Number(text)) || 0, 0), 2 ** 31 - 1);
+}

@@ -1,0 +1,70 @@
+"""A corpus for the explorer's tests, and the ways in which they use its pages."""
+
+from itertools import combinations
+
+from playwright.sync_api import expect
+
+from tests.analysis.graphs import AWKWARD, lines
+
+expect.set_options(timeout=30_000)
+PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
+TYPED = {
+    "lodz": "Łódź",
+    "tromso": "Tromsø",
+    "strasse": "Hauptstraße",
+    "o'connor": "O’Connor",
+    "austria-hungary": "Austria–Hungary",
+    "οδοσ": "Οδός",
+    "京都": "東京都",
+    "محمد": "مُحَمَّد",
+}
+SPOKES = 70
+# Each of these takes two of JavaScript's units, and one code point.
+SAGA = "🐧" * 2500 + " Odd knows Pia\n{}\n\n" + "𝔞" * 6000 + " The end."
+KEEPER = "Rolf keeps the lighthouse lamp burning 🔥 through winter."
+_RING = [[f"Ring{group}{letter}" for letter in "abc"] for group in range(14)]
+TALES = {
+    "names.txt": lines(("Atlas", name) for name in TYPED.values()),
+    "hub.txt": lines(("Hub", f"Spoke{number}") for number in range(SPOKES)),
+    # Triangles in a ring, which Leiden joins in pairs and then splits again.
+    "ring.txt": lines(
+        pair for at, own in enumerate(_RING) for pair in (*combinations(own, 2), (own[0], _RING[at - 1][1]))
+    ),
+    "=cmd.txt": lines(combinations(AWKWARD, 2)),
+    **{f"diary{day}.txt": f"day {day} was {'long, ' * 60}\nUna knows Vic" for day in range(11)},
+    "saga #1?.txt": SAGA.format(KEEPER),
+}
+_WHERE = """([title, onLabel]) => {
+    const { id } = drawn.nodes.find((node) => node.name === title);
+    const label = labelBoxes.find((box) => box.id === id);
+    if (!onLabel) return network.canvasToDOM(network.getPosition(id));
+    return network.canvasToDOM({ x: label.x + label.half / 2, y: label.y + label.height / 2 });
+}"""
+
+
+def settle(page):
+    expect(page.locator("#details")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("#graph")).to_have_attribute("aria-busy", "false")
+    page.evaluate("new Promise(requestAnimationFrame)")
+
+
+def click_node(page, title, on_label=False):
+    settle(page)
+    page.locator("#graph canvas").click(position=page.evaluate(_WHERE, [title, on_label]))
+
+
+def drawn(page):
+    settle(page)
+    return page.evaluate("drawn.nodes.map((node) => node.name)")
+
+
+def search(page, typed, title=None):
+    page.fill("#search", typed)
+    page.press("#search", "Enter")
+    expect(page.locator("#details h2")).to_have_text(title or typed)
+
+
+def ask(page, question):
+    page.fill("#question", question)
+    page.press("#question", "Enter")
+    return page.locator(".turn").last

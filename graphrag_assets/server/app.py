@@ -15,6 +15,8 @@ from graphrag_assets.server.access import Policy
 from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.guard import Guard, Reporter
 from graphrag_assets.server.mcp.transports import HttpEndpoint
+from graphrag_assets.server.page import routes as page_routes
+from graphrag_assets.server.page.shell import shell
 from graphrag_assets.server.responses import error_response
 from graphrag_assets.server.schemas import Error
 from graphrag_assets.server.service import Service
@@ -44,7 +46,9 @@ def create_app(service: Service, policy: Policy) -> FastAPI:
     api = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))], responses=_ERRORS)
     api.include_router(routes.router)
     api.include_router(chat.router)
+    api.include_router(page_routes.router)
     app.include_router(api)
+    app.get("/", include_in_schema=False)(shell)
     app.router.routes.extend(mcp.routes)
     app.get("/healthz", tags=["Health"])(health)
     reference.add_to(app)

@@ -34,6 +34,29 @@ TALES = {
     **{f"diary{day}.txt": f"day {day} was {'long, ' * 60}\nUna knows Vic" for day in range(11)},
     "saga #1?.txt": SAGA.format(KEEPER),
 }
+SAMPLE_ANSWERS = """async () => {
+    const told = [];
+    const get = (name, given) => source.get(name, { offset: 0, limit: 100, ...given });
+    const tell = async (name, given, part) => told.push(part(await get(name, given)));
+    const ids = ({ items }) => items.map((row) => row.id);
+    const ends = ({ items }) => items.map((tie) => [tie.source.id, tie.target.id]);
+    const spans = ({ items }) => items.map((row) => `${row.document_id} ${row.start_char}`);
+    const drawing = (own) => [own.entities, own.relationships, own.among, own.total];
+    await tell("drawing", {}, drawing);
+    for (const search of ["sea", "ISLAND ross", "ton"]) await tell("entities", { search }, ids);
+    for (const id of ids(await get("entities", { limit: 4 }))) {
+        await tell("drawing", { around: id }, drawing);
+        await tell("claims", { entity: id }, spans);
+        await tell("passages", { entity: id }, (page) => spans(page).sort());
+        await tell("relationships", { entity: id }, ends);
+    }
+    for (const id of ids(await get("communities", { offset: 2, limit: 4 }))) {
+        await tell("drawing", { community: id }, drawing);
+        await tell("communities", { parent: id }, ids);
+        await tell("evidence", { community: id, finding: 0 }, (page) => [spans(page), page.names]);
+    }
+    return told;
+}"""
 _WHERE = """([title, onLabel]) => {
     const { id } = drawn.nodes.find((node) => node.name === title);
     const label = labelBoxes.find((box) => box.id === id);

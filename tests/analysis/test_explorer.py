@@ -18,6 +18,7 @@ from tests.analysis.browsing import (
     KEEPER,
     PHONE,
     SAGA,
+    SAMPLE_ANSWERS,
     SPOKES,
     TALES,
     TYPED,
@@ -289,30 +290,10 @@ def test_an_index_without_entities_has_a_page(explore, known):
 
 
 def test_both_sources_give_the_same_answers(visit, url_of, with_claims):
-    script = """async () => {
-        const all = { offset: 0, limit: 100 }, ids = (list) => list.map((row) => row.id);
-        const told = [], tell = async (name, given, part) => told.push(part(await source.get(name, { ...all, ...given })));
-        const spans = ({ items }) => items.map((row) => `${row.document_id} ${row.start_char}`);
-        const drawing = ({ entities, relationships, among, total }) => [entities, relationships, among, total];
-        await tell("drawing", {}, drawing);
-        for (const search of ["sea", "ISLAND ross", "ton"]) await tell("entities", { search }, ({ items }) => ids(items));
-        for (const { id } of (await source.get("entities", { offset: 0, limit: 4 })).items) {
-            await tell("drawing", { around: id }, drawing);
-            await tell("claims", { entity: id }, spans);
-            await tell("passages", { entity: id }, (page) => spans(page).sort());
-            await tell("relationships", { entity: id }, ({ items }) => items.map((tie) => ids([tie.source, tie.target])));
-        }
-        for (const { id } of (await source.get("communities", { offset: 2, limit: 4 })).items) {
-            await tell("drawing", { community: id }, drawing);
-            await tell("communities", { parent: id }, ({ items }) => ids(items));
-            await tell("evidence", { community: id, finding: 0 }, (page) => [spans(page), page.names]);
-        }
-        return told;
-    }"""
     pages = [visit(url_of(kind, with_claims) + "#statistics") for kind in ("offline", "served")]
     for page in pages:
         expect(page.locator("#statistics table")).to_be_visible()
-    offline, served = (page.evaluate(script) for page in pages)
+    offline, served = (page.evaluate(SAMPLE_ANSWERS) for page in pages)
     assert offline == served
 
     [(key, quote)] = with_claims.rows("SELECT subject_id, source_text FROM claims ORDER BY id LIMIT 1")

@@ -1,7 +1,6 @@
 """What the page loads. Each route gives a bounded piece, whatever the size of the index."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
 from typing import Annotated
 
 import numpy as np
@@ -66,8 +65,13 @@ def overview(lookups: TheLookups) -> shapes.Overview:
 @router.get("/statistics")
 def statistics(lookups: TheLookups) -> shapes.Statistics:
     snapshot = lookups.reader.snapshot
-    with _from_the_store():
+    try:
         told = kept_on(lookups, "statistics", lambda: summary.statistics(snapshot, lookups.communities))
+    except GraphRAGError as error:
+        # They are not held in memory, and a prune may take them just before the next snapshot is opened.
+        log.error("%s", error)
+        message = f"The statistics cannot be read now. {SEE_LOG}"
+        raise ApiError(503, "collection_unavailable", message, {"Retry-After": "5"}) from None
     return shapes.Statistics(**told)
 
 
@@ -186,8 +190,7 @@ def document(
     """A range of a document's text. Offsets count code points."""
     if lookups.documents.row(id) is None:
         raise not_found("document")
-    with _from_the_store():
-        return lookups.documents.read(id, start, characters)
+    return lookups.documents.read(id, start, characters)
 
 
 @router.get("/mentioned")
@@ -220,14 +223,3 @@ def drawing(
 
 def _mentioned(lookups: Lookups, document: str, start: int, end: int) -> Rows:
     return lookups.mentioned(lookups.units_in(document, start, end)[:_MOST_UNITS])
-
-
-@contextmanager
-def _from_the_store() -> Iterator[None]:
-    """For what is not held in memory. A prune may have taken it, just before the next snapshot is opened."""
-    try:
-        yield
-    except GraphRAGError as error:
-        log.error("%s", error)
-        message = f"This part of the collection cannot be read now. {SEE_LOG}"
-        raise ApiError(503, "collection_unavailable", message, {"Retry-After": "5"}) from None

@@ -27,6 +27,7 @@ function howAnswered({ method, extractive, usage, coverage }) {
   const tokens = usage.prompt_tokens + usage.completion_tokens;
   return faint(METHODS[method]?.name ?? method, extractive && "quoted from the index, with no model",
     coverage?.reports_read && `read ${number(coverage.reports_read)} of ${counted(coverage.reports, "report")}`,
+    coverage?.passages_read && `read ${number(coverage.passages_read)} of ${counted(coverage.passages, "passage")}`,
     usage.calls && counted(tokens, "token"), usage.cost && `$${usage.cost.toFixed(4)}`);
 }
 

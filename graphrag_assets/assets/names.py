@@ -11,6 +11,8 @@ JOB, PUBLISHED = "reindex", "published_index"
 PARTITION_TAG = "dagster/partition"
 STORE_TAG = "graphrag/store"
 """On a run that does nothing but index: the store in which it holds or awaits its collection's lock."""
+RESUMES_TAG = "graphrag/resumes"
+"""On a run that is only to carry on a batch build: that build's id."""
 
 
 @dataclass(frozen=True)

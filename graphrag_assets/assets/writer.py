@@ -11,7 +11,7 @@ import polars as pl
 import tenacity
 
 from graphrag_assets.assets.event_loop import outside_event_loop
-from graphrag_assets.assets.names import JOB, PARTITION_TAG, PUBLISHED, STORE_TAG, Names
+from graphrag_assets.assets.names import JOB, PARTITION_TAG, PUBLISHED, RESUMES_TAG, STORE_TAG, Names
 from graphrag_assets.assets.progress import logged_progress
 from graphrag_assets.assets.reporting import failure, reported
 from graphrag_assets.assets.settings_in_force import settings_in_force
@@ -95,6 +95,10 @@ class Writer:
         if names.upstream:
             # The stages have the file's name. The collection must not remember it.
             build.settings = build.settings.model_copy(update={"source": None})
+        begun = build.batches.journal.build
+        if run.tags.get(RESUMES_TAG) not in (None, begun and begun.id):
+            # Without that build's settings and budget, this would be a new one that nobody asked for.
+            raise UsageError("The batch build that this run was to carry on has ended. Launch a new run.")
         carry_on(build)
         rows = settings_in_force(build.settings)
         lines = [f"  {row['setting']} = {row['value']}, from {row['from']}" for row in rows]

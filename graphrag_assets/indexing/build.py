@@ -104,6 +104,7 @@ class Build:
             self.collection.stage(output)
             if output.problems:
                 self.batches.end()
+            self.batches.note_staged(stage.name, self.selected)
         self.outputs[stage.name] = output
         return output
 

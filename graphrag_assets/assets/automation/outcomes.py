@@ -1,8 +1,11 @@
 """What became of the run that the source sensor asked for."""
 
+from contextlib import suppress
+
 import dagster as dg
 
 from graphrag_assets.assets.names import JOB, PARTITION_TAG, PUBLISHED, Names
+from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import DOCUMENTS
@@ -17,8 +20,9 @@ def outcome(name: str, fingerprint: str, instance: dg.DagsterInstance, store: St
         run = record.dagster_run
         if not run.is_finished:
             return f"changed, and run {run.run_id[:8]} is indexing it."
-        if Journal(store.collection(name)).out:
-            return "changed, and waiting for batches."
+        with suppress(GraphRAGError):
+            if Journal(store.collection(name)).out:
+                return "changed, and waiting for batches."
         if not _published_since(record.create_timestamp.timestamp(), name, instance, store, names):
             return (
                 f"a change is waiting, because run {run.run_id[:8]} {_ending(run, instance)} "

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import GraphRAGError, StoreDamaged
 from graphrag_assets.indexing.batches.collecting import Collector, files_of, look_up
-from graphrag_assets.indexing.batches.journal import Batch, Journal
+from graphrag_assets.indexing.batches.journal import Batch, Journal, erase_journal
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.text.tokens import TokenCounter
 
@@ -20,9 +20,16 @@ _PATIENCE_POLLS, _LONGEST_POLL = 24, 30
 def abandon(collection: Collection, tell: Callable[[str], None], bill: bool) -> list[str]:
     """Cancel them and delete their files. Gives warnings of what is left. The caller holds the lock.
 
-    With `bill`, what they had finished is recorded in `usage`.
+    With `bill`, what they had finished is recorded in `usage`. Without, nothing is written, so that a
+    collection can be dropped from a full disk.
     """
-    journal, warnings = Journal(collection, even_if_damaged=True), list[str]()
+    try:
+        journal, warnings = Journal(collection, in_memory=not bill), list[str]()
+    except StoreDamaged:
+        erase_journal(collection)
+        return [
+            "The record of batches was damaged. Cancel them and delete their files at the provider yourself."
+        ]
     if journal.out:
         tell("Cancelling the batches that are out, which may take the provider ten minutes.")
     ended = _cancel_all(journal, warnings)

@@ -19,6 +19,7 @@ from graphrag_assets.indexing.batches.collecting import Collector
 from graphrag_assets.indexing.batches.journal import Batch, BatchBuild, Journal
 from graphrag_assets.indexing.batches.submitting import Wave
 from graphrag_assets.indexing.scheduler import Scheduler
+from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.indexing.tally import OnProgress
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
@@ -69,6 +70,10 @@ class Batches:
         self._collector.finish()
         if self._build:
             self._join(self._build, run_id, given)
+        if self.journal.out and not self._settings.batched_models:
+            self.tell("Cancelling the batches that are out. What they have finished is kept.")
+        elif self.journal.out and self.waits:
+            self.tell("Carrying on the batch build that an earlier run began. --no-batch would cancel it.")
         self._wait(progress)
 
     def send(self, assets: list[str] | None, progress: OnProgress) -> None:
@@ -78,13 +83,26 @@ class Batches:
             if self._settings.embedding_model and not self._build.waves:
                 # An embedder that will not do is found before any chat call is paid for.
                 self._scheduler.run(self._run.generations.check())
-            self._build.assets = assets
+            earlier = self._build.assets if self._build.waves else []
+            self._build.assets = None if earlier is None or assets is None else sorted({*earlier, *assets})
+            self._build.has_all_tables = False
             Wave(self.journal, self._scheduler, self._client, self.tell).submit()
         finally:
             self._run.queue.clear()
         if self.journal.out and all(batch.id for batch in self.journal.out):
             self._pause()
         self._wait(progress)
+
+    def note_staged(self, asset: str, selected: list[str] | None) -> None:
+        """A build that is not to publish ends with its last table."""
+        if not (build := self.journal.build):
+            return
+        wanted = build.assets if build.waves else selected
+        if [name for name in STAGES if wanted is None or name in wanted][-1:] == [asset]:
+            build.has_all_tables = True
+            self.journal.save()
+            if wanted and set(wanted) <= set(STAGES):
+                self.end()
 
     @contextmanager
     def ending_on_errors(self) -> Iterator[None]:
@@ -153,8 +171,6 @@ class Batches:
         wave, failed_polls = self.journal.out, 0
         # Whoever asks for live calls does not want to wait a day. What has been done is still collected.
         cancel = not self._settings.batched_models
-        if wave and cancel:
-            self.tell("Cancelling the batches that are out. What they have finished is kept.")
         while self.journal.out:
             try:
                 for batch in self.journal.out:

@@ -116,6 +116,7 @@ class BatchBuild(BaseModel):
     runs: list[str] = []
     """They share one budget."""
     waves: int = 0
+    has_all_tables: bool = False
     allowances: dict[str, Allowance] = {}
     foreseen: list[str] = []
     """The stages, with their inputs, that were run ahead of their turn and had nothing to ask."""
@@ -129,14 +130,14 @@ class _Contents(BaseModel):
 class Journal:
     """Anyone may read it. Only the collection's writer saves it."""
 
-    def __init__(self, collection: Collection, even_if_damaged: bool = False) -> None:
-        self.collection, contents = collection, _Contents()
+    def __init__(self, collection: Collection, in_memory: bool = False) -> None:
+        """One that is `in_memory` is read and never saved."""
+        self.collection, self._in_memory, contents = collection, in_memory, _Contents()
         try:
             with suppress(FileNotFoundError, NotADirectoryError):
                 contents = _Contents.model_validate_json(collection.read_file(_FILE))
         except ValueError:
-            if not even_if_damaged:
-                raise self._damage(_FILE) from None
+            raise self._damage(_FILE) from None
         self.build, self.batches = contents.build, contents.batches
 
     @property
@@ -144,6 +145,8 @@ class Journal:
         return [batch for batch in self.batches if batch.state in ("sending", "out")]
 
     def save(self) -> None:
+        if self._in_memory:
+            return
         if self.build or self.batches:
             contents = _Contents(build=self.build, batches=self.batches)
             self.collection.write_file(_FILE, contents.model_dump_json(indent=1).encode())
@@ -162,7 +165,8 @@ class Journal:
             raise self._damage(_lines_file(batch)) from None
 
     def remove(self, batch: Batch) -> None:
-        self.collection.erase_file(_lines_file(batch))
+        if not self._in_memory:
+            self.collection.erase_file(_lines_file(batch))
         self.batches.remove(batch)
         self.save()
 
@@ -181,6 +185,10 @@ def has_journal(collection: Collection) -> bool:
         collection.read_file(_FILE)
         return True
     return False
+
+
+def erase_journal(collection: Collection) -> None:
+    collection.erase_file(_FILE)
 
 
 def _lines_file(batch: Batch) -> str:

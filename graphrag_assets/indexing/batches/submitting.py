@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import IO, NamedTuple
 
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import BudgetReached, GraphRAGError
 from graphrag_assets.indexing.batches.collecting import note_trouble
 from graphrag_assets.indexing.batches.journal import ACCESS, Allowance, Batch, Journal, Line
 from graphrag_assets.indexing.batches.results import Results
@@ -33,6 +33,10 @@ _TEXTS_AT_ONCE = 4096
 # Our count of tokens is not the provider's.
 _OF_STATED_QUOTA, _REGROWTH = 0.9, 1.25
 _IMPORT_POLLS = 100
+_AZURE = (
+    "On Azure, name a standard deployment as the model, and its batch deployment with "
+    "--set batch_deployments=MODEL=DEPLOYMENT."
+)
 
 
 class _Request(NamedTuple):
@@ -150,6 +154,10 @@ class Wave:
             response, usage = self.scheduler.run(caller.send(first.request))
         except JobFailed:
             return False
+        except GraphRAGError as error:
+            if endpoint_for(self._settings).is_azure and not isinstance(error, BudgetReached):
+                error.args = (f"{error} {_AZURE}",)
+            raise
         Results(self._new_batch(stage), self._run.cache, self.client.counter).keep(
             first.line, response, usage
         )
@@ -235,5 +243,5 @@ class Wave:
         if model == self._settings.embedding_model:
             return "To make embedding calls live, pass --set batch_embeddings=false."
         if endpoint_for(self._settings).is_azure and self._settings.batch_name_of(model) == model:
-            return f"Azure needs a batch deployment: pass --set batch_deployments={model}=DEPLOYMENT."
+            return _AZURE
         return "To make live calls instead, pass --no-batch."

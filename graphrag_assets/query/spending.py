@@ -15,7 +15,6 @@ from weakref import WeakSet
 
 import polars as pl
 
-from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.budget import Prices, Usage
 from graphrag_assets.llm.limiter import CallResult, Limits
 from graphrag_assets.llm.openai.connection import Body, Response
@@ -78,7 +77,7 @@ class Recorder:
             try:
                 if rows:
                     self._store.record_questions(pl.DataFrame(rows, SCHEMA, orient="row"))
-            except (GraphRAGError, OSError):
+            except Exception:  # No trouble with the record may cost an answer that is paid for.
                 with self._adding:
                     self._failed_at = time.monotonic()
                     for key, counts in taken.items():

@@ -14,6 +14,7 @@ from graphrag_assets.query import answering
 from graphrag_assets.query import index as index_module
 from graphrag_assets.search.held import HeldTable
 from tests.query.using import use_everything
+from tests.server.running import until
 
 QUESTION = "Who reached the South Pole first?"
 
@@ -70,7 +71,9 @@ def test_first_questions_at_once_read_no_more_than_one_does(written, server, mon
 
 
 def test_an_index_needs_no_file_once_it_is_open(written, server, tmp_path):
-    store = shutil.copytree(written.store.root, tmp_path / "store", symlinks=True)
+    store = shutil.copytree(
+        written.store.root, tmp_path / "store", symlinks=True, ignore=shutil.ignore_patterns("*.draft")
+    )
     index = Index.open(store)
     shutil.rmtree(store / "collections")
     assert use_everything(index) == use_everything(Index.open(written.store.root))
@@ -82,10 +85,7 @@ def test_a_dropped_index_is_freed(written, server):
     reader = weakref.ref(index._reader)
     del index
     # The loops let go of a question just after its caller has the answer.
-    deadline = time.monotonic() + 30
-    while gc.collect() is not None and reader():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    until(lambda: (gc.collect(), reader())[1] is None)
 
 
 def test_questions_cancelled_at_any_moment_keep_no_place_at_the_model(written, server):

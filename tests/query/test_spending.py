@@ -3,17 +3,18 @@
 import asyncio
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import threading
-import time
 
 import pytest
 
 from graphrag_assets import BudgetReached, Index, UsageError
 from graphrag_assets.query.spending import spent_today
 from graphrag_assets.store.history import drop
-from tests.project import Project
+from tests.project import COMMAND, Project
+from tests.server.running import until
 
 QUESTION = "Who reached the South Pole first?"
 PRICES = {"stand-in": {"input": 1, "output": 2}}
@@ -23,16 +24,9 @@ TOTALS = "SELECT method, model, questions, calls FROM question_usage ORDER BY AL
 @pytest.fixture
 def own(written, server, tmp_path):
     """A copy of the store, in which nothing is recorded yet."""
-    unrecorded = shutil.ignore_patterns("question-usage.parquet")
+    unrecorded = shutil.ignore_patterns("*question-usage*")
     shutil.copytree(written.store.root, tmp_path / "store", symlinks=True, ignore=unrecorded)
     return Project(tmp_path)
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_a_model_and_a_budget_hold_for_one_question_only(index, server):
@@ -99,6 +93,24 @@ def test_cancelling_a_question_stops_its_calls_and_records_those_in_flight(own, 
     assert ("global", "stand-in", 1, 2) in own.rows(TOTALS)
 
 
+def test_ctrl_c_ends_a_question_that_waits_for_its_model_and_status_shows_what_it_spent(own, server):
+    async def never(call):
+        if call.task == "answer":
+            await asyncio.Event().wait()
+
+    server.intercept = never
+    with subprocess.Popen([*COMMAND, *own.arguments(["query", QUESTION])]) as asking:
+        try:
+            until(lambda: server.asked("answer"))
+            asking.send_signal(signal.SIGINT)
+            assert asking.wait(30) == 130
+        finally:
+            asking.kill()
+    [collection] = own.cli("status", "--json").json["collections"]
+    today = {row["model"]: row["calls"] for row in collection["question_usage"] if row["period"] == "today"}
+    assert today == {"stand-in": 1, "stand-in-embedder": 1}
+
+
 def test_processes_that_record_at_once_lose_nothing_and_share_one_file(own):
     script = (
         "import sys\n"
@@ -133,7 +145,6 @@ def test_a_question_revives_neither_a_dropped_collection_nor_a_deleted_store(own
 def test_a_store_that_cannot_be_written_still_answers_without_a_warning(own):
     # A folder in the lock's place stops root too, as permissions would not.
     lock = own.store.root / "locks" / ".question-usage.parquet.lock"
-    lock.unlink(missing_ok=True)
     lock.mkdir()
     assert Index.open(own.store.root).ask(QUESTION).warnings == []
     assert spent_today(own.store).calls == 0
@@ -152,3 +163,4 @@ def test_a_damaged_record_is_kept_and_stops_no_question_or_query(own):
     assert Index.open(own.store.root).ask(QUESTION).text
     assert file.read_bytes() == b"PAR1 cut short"
     assert own.cli("sql", "SELECT count(*) FROM documents").returncode == 0
+    assert "question-usage.parquet cannot be read" in own.cli("status").stderr.replace("\n", "")

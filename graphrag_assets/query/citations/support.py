@@ -58,8 +58,9 @@ class Support:
         self._reader, self._quoter = reader, quoter
         self._read = cache(partial(read_clause, vocabulary=reader.unit_terms))
         self._candidates: dict[int, list[Candidate]] = {}
-        self._unit_keys: dict[int, Keys] = {}
-        self._nearby = cache(lambda unit, setting: self._unit_keys[unit] | setting)
+        unit_keys = self._unit_keys = dict[int, Keys]()
+        # Through `self` it would make a cycle, which keeps the reader until a full garbage collection.
+        self._nearby = cache(lambda unit, setting: unit_keys[unit] | setting)
 
     def quotes(self, record: Record, clause: str, before: str, question: str) -> list[Quote]:
         """A quote for each source that says the clause or a part of it. None if all match weakly.

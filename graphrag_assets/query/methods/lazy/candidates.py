@@ -1,9 +1,11 @@
 """The passages that a lazy question may read, how well each matches, and the concepts in them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.relevance import subject_terms
 from graphrag_assets.search.derived import Mask
 from graphrag_assets.search.question import Question
@@ -35,6 +37,12 @@ def in_scope(question: Question, reader: Reader, allowed: Mask | None) -> Mask:
         if mask is not None and (inside & mask).any():
             inside = inside & mask
     return inside
+
+
+async def read_in_scope(texts: Sequence[str], context: QueryContext) -> list[Question]:
+    """Other wordings of the question. Where to look stays as the user said."""
+    read = await context.read(texts) if texts else []
+    return [replace(each, scope=replace(context.question.scope, subject=each.scope.subject)) for each in read]
 
 
 def rank_passages(question: Question, reader: Reader, inside: Mask, count: int) -> Ranking:

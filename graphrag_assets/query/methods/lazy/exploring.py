@@ -1,7 +1,6 @@
 """A model's search for relevant passages: subqueries first, then tests until a budget is spent."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -17,6 +16,7 @@ from graphrag_assets.query.methods.lazy.candidates import (
     concepts_in,
     has_subject,
     rank_passages,
+    read_in_scope,
 )
 from graphrag_assets.query.methods.lazy.communities import PASSAGES_OF_VISIT, Traversal
 from graphrag_assets.query.methods.lazy.relevance_test import RelevanceTest
@@ -25,7 +25,7 @@ from graphrag_assets.search.derived import Mask
 from graphrag_assets.search.question import Question
 from graphrag_assets.text.sentences import one_line
 
-DEFAULT_PASSAGES, DEFAULT_TOKENS = 200, 45_000
+DEFAULT_PASSAGES, DEFAULT_TOKENS = 200, 40_000
 """With no relevance budget, the tests stop at whichever comes first."""
 _SUBQUERIES, _FOLLOW_UPS, _LONGEST_SUBQUERY = 4, 2, 60
 _CONCEPTS, _CONCEPT_PASSAGES = 40, 40
@@ -52,7 +52,7 @@ class Explorer:
         self._traversals: list[Traversal] = []
         quoter = context.sources.quoter
         self.test = RelevanceTest(context.client, context.reader, quoter, context.values, context.budget // 2)
-        self.is_short_of_money = False
+        self.is_short_of_money = self._is_spent = False
 
     async def explore(self, question: Question, exhaustive: bool) -> None:
         """`exhaustive` tests every passage, however many are barren."""
@@ -64,10 +64,11 @@ class Explorer:
             first = best_of_each_period(ranking, self._context.reader) + first
         await self._add((await self._expand(ranking))[:_SUBQUERIES])
         most = len(self._subqueries) + _FOLLOW_UPS
-        while not self.test.stopped and (units := self._next_round(first)):
+        while units := self._next_round(first):
             failures, read = len(self.test.errors), len(self.test.read)
             await self.test.run(units, self._notes())
-            if len(self.test.errors) > failures and len(self.test.read) == read:
+            has_failed = len(self.test.errors) > failures and len(self.test.read) == read
+            if has_failed or self.test.stopped or self._is_spent:
                 return
             for traversal in self._traversals:
                 traversal.learn(self.test.relevant)
@@ -92,11 +93,8 @@ class Explorer:
         prompts = "".join(context.client.prompts.texts[name] for name in (EXPAND.name, "relevance"))
         texts = [text for text in dict.fromkeys(texts) if text and text not in prompts]
         self._subqueries += texts
-        for question in await context.read(texts) if texts else ():
-            # Where to look is for the user to say, and not for the model.
-            scope = replace(context.question.scope, subject=question.scope.subject)
-            ranking = self._rank(replace(question, scope=scope))
-            self._traversals.append(Traversal(ranking, context.reader))
+        for question in await read_in_scope(texts, context):
+            self._traversals.append(Traversal(self._rank(question), context.reader))
 
     def _rank(self, question: Question) -> Ranking:
         return rank_passages(question, self._context.reader, self._inside, _CANDIDATES * self._passages)
@@ -111,7 +109,7 @@ class Explorer:
             for unit in (unit for unit in visit if unit not in taken):
                 size = self.test.size(unit)
                 if len(taken) >= self._passages or (taken and not self._affords(tokens + size)):
-                    self.spent += tokens
+                    self.spent, self._is_spent = self.spent + tokens, True
                     return units
                 taken.add(unit)
                 units.append(unit)

@@ -9,13 +9,13 @@ import numpy as np
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.lazy.sentences import Sentence, SentenceIndex, conflict, statements_in
 from graphrag_assets.search.derived import Mask
-from graphrag_assets.search.reader import Reader, Rows
+from graphrag_assets.search.reader import Reader, Rows, Scores
 
 ALIKE = 0.3
 """The cosine of their words from which two sentences make one point."""
 _HELD = 0.4
 """A passage is searched for a point if it holds this share of the point's words, by their rarity."""
-_FURTHER_CHARACTERS = 300_000
+_FURTHER_CHARACTERS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,23 +38,21 @@ def groups(index: SentenceIndex, seeds: Iterable[int], least: float = ALIKE) -> 
     """For each seed that is in no group yet, the rows that say the same, the most typical first."""
     sentences, free = index.sentences, np.ones(len(index.sentences), bool)
 
-    def around(rows: Sequence[int], first: int) -> Rows:
-        scores = index.similarity(index.centre([sentences[row] for row in rows]), sentences[first]) * free
-        scores[first] = max(scores[first], least)
-        near = np.flatnonzero(scores >= least)
-        near = near[np.array([not conflict(sentences[first], sentences[row]) for row in near], bool)]
-        return near[np.argsort(-scores[near].round(6), kind="stable")]
+    def around(group: Sequence[Sentence], first: int) -> Rows:
+        scores = index.similarity(group, sentences[first]) * free
+        scores[first] = np.inf
+        return _agreeing(index, scores, sentences[first], least)
 
     for seed in seeds:
-        if not free[seed]:
-            continue
-        rows = around([seed], seed)
-        if len(rows) > 2:
-            # The seed may lie at the edge of its group, so the group is drawn again around its middle.
-            middle = int(around(rows.tolist(), seed)[0])
-            rows = around(rows.tolist(), middle)
-        free[rows] = False
-        yield rows
+        while free[seed]:
+            rows = around([sentences[seed]], seed)
+            if len(rows) > 2:
+                # The seed may lie at the edge of its group, so the group is drawn again around its middle.
+                group = [sentences[row] for row in rows]
+                middle = rows[index.similarity(group, sentences[seed])[rows].round(6).argmax()]
+                rows = around(group, int(middle))
+            free[rows] = False
+            yield rows
 
 
 def widened(points: Sequence[Point], context: QueryContext, inside: Mask, least: float) -> list[Point]:
@@ -66,16 +64,16 @@ def widened(points: Sequence[Point], context: QueryContext, inside: Mask, least:
     taken = {sentence.quote for point in points for sentence in point.sentences}
     found = statements_in(units, reader, context.sources.quoter, context.question.scope.speakers)
     index = SentenceIndex([sentence for sentence in found if sentence.quote not in taken], reader)
-    wider = []
+    wider, free = [], np.ones(len(index.sentences), bool)
     for point in points:
         # A model's point may join sentences that share no word.
         kinds = [[sentence] for sentence in point.sentences] if point.summary else [point.sentences]
         more = []
         for kind in kinds:
-            scores = index.similarity(index.centre(kind), kind[0])
-            rows = np.flatnonzero(scores >= least)
-            near = (index.sentences[row] for row in rows[np.argsort(-scores[rows], kind="stable")])
-            more += [sentence for sentence in near if not conflict(kind[0], sentence)]
+            scores = index.similarity(kind, kind[0])
+            rows = _agreeing(index, scores * free, kind[0], least)
+            free[rows] = False
+            more += [index.sentences[row] for row in rows]
         wider.append(replace(point, sentences=[*point.sentences, *more]))
     return wider
 
@@ -84,6 +82,13 @@ def within(units: Sequence[int], characters: int, reader: Reader) -> list[int]:
     """The first text units that have so much text in all, and at least one."""
     lengths = reader.units["text"].gather(list(units)).str.len_chars().to_numpy()
     return list(units[: max(1, int((np.cumsum(lengths) <= characters).sum()))])
+
+
+def _agreeing(index: SentenceIndex, scores: Scores, sentence: Sentence, least: float) -> Rows:
+    """The rows that score so much and do not contradict a sentence, the best first."""
+    near = np.flatnonzero(scores >= least)
+    near = near[np.array([not conflict(sentence, index.sentences[row]) for row in near], bool)]
+    return near[np.argsort(-scores[near].round(6), kind="stable")]
 
 
 def _likely_units(point: Point, reader: Reader, inside: Mask) -> list[int]:

@@ -43,7 +43,7 @@ async def model_points(
     """The weightiest first. `tokens` is how much of the excerpts the model may read."""
     points = _without_repeats(context, excerpts)
     records = {excerpt_record(point.sentences[0], context): point for point in points}
-    records = {record: records[record] for record in fill(records, tokens) if record in records} or records
+    records = dict(list(records.items())[: len(fill(records, tokens))])
     if left_out := len(points) - len(records):
         context.warn(
             f"The {left_out:,} least useful of {len(points):,} relevant excerpts were left out. "
@@ -67,7 +67,7 @@ def _without_repeats(context: QueryContext, excerpts: Sequence[Excerpt]) -> list
     """The model need not read twice what two documents say in nearly the same words."""
     reader, quoter = context.reader, context.sources.quoter
     speakers = context.question.scope.speakers
-    quotes = (excerpt.quote for excerpt in sorted(excerpts, key=lambda excerpt: excerpt.place))
+    quotes = (excerpt.quote for excerpt in sorted(excerpts, key=lambda each: (each.turn, each.place)))
     spoken = (quote for quote in quotes if not speakers or quoter.place(quote).speaker in speakers)
     sentences = [sentence_at(quoter.completed(quote), reader, quoter) for quote in spoken]
     found = groups(SentenceIndex(sentences, reader), range(len(sentences)), _RESTATED)

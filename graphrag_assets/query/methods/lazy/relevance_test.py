@@ -1,6 +1,7 @@
 """The model's test of which passages, and which of their sentences, help to answer a question."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
@@ -49,6 +50,8 @@ class Excerpt:
     quote: Quote
     place: int
     """Among the passages that it chose in one call; 0 is the most useful."""
+    turn: int
+    """Likewise among the excerpts of its passage."""
 
 
 @dataclass(frozen=True)
@@ -130,14 +133,17 @@ class RelevanceTest:
         numbers = [number for number in reply.relevant if 0 < number <= len(batch)]
         self.strayed |= len(numbers) < len(reply.relevant)
         order = list(dict.fromkeys(batch[number - 1].quote.unit for number in numbers))
-        runs: list[Quote] = []
+        runs: list[tuple[int, Quote]] = []
         for number in sorted(set(numbers)):
-            quote = batch[number - 1].quote
-            if runs and number - 1 in numbers and self._joins(runs[-1], quote):
-                runs[-1] = replace(runs[-1], end=quote.end)
-            else:
-                runs.append(quote)
-        self.excerpts += [Excerpt(quote, order.index(quote.unit)) for quote in runs]
+            position, quote = numbers.index(number), batch[number - 1].quote
+            if runs and number - 1 in numbers and self._joins(runs[-1][1], quote):
+                earlier, run = runs.pop()
+                position, quote = min(position, earlier), replace(run, end=quote.end)
+            runs.append((position, quote))
+        turns = Counter[int]()
+        for _, quote in sorted(runs, key=lambda run: run[0]):
+            self.excerpts.append(Excerpt(quote, order.index(quote.unit), turns[quote.unit]))
+            turns[quote.unit] += 1
         if follow_up := COUNTER.clip(one_line(reply.follow_up), _LONGEST_FOLLOW_UP):
             self.follow_ups.append(follow_up)
 

@@ -1,29 +1,30 @@
 """Lazy search from end to end, and what it says of how much it read."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 import numpy as np
 
 from graphrag_assets.query.citations.markdown import plain
 from graphrag_assets.query.context import NOT_FOUND, QueryContext
-from graphrag_assets.query.methods.extracts import list_themes
-from graphrag_assets.query.methods.lazy.candidates import concepts_in, has_subject, in_scope
+from graphrag_assets.query.methods.extracts import list_themes, quote_passages
+from graphrag_assets.query.methods.lazy.candidates import concepts_in, has_subject, in_scope, read_in_scope
 from graphrag_assets.query.methods.lazy.exploring import Explorer
 from graphrag_assets.query.methods.lazy.model_points import model_points
-from graphrag_assets.query.methods.lazy.similar_points import similar_points
+from graphrag_assets.query.methods.lazy.similar_points import SimilarPoints
+from graphrag_assets.query.methods.lazy.topic import topic_of
 from graphrag_assets.query.methods.lazy.writing import counted, list_points, write_answer
 from graphrag_assets.query.methods.relevance import addressed, caveat, unknown_words
 from graphrag_assets.query.methods.report_choice import coverage
 from graphrag_assets.search.derived import Mask
 from graphrag_assets.search.question import Question
+from graphrag_assets.search.ranking import rank
+from graphrag_assets.search.timeline import timeline
 
-_MAIN_CONCEPTS = 10
+_MAIN_CONCEPTS, _JUDGED = 10, 3
 _PARAPHRASE = 0.6
 """A sentence this close in meaning may answer a question without its words."""
-_EXCERPT_SHARE = 0.2
+_EXCERPT_SHARE = 0.18
 """Under a relevance budget, the excerpts that are grouped may hold this share of the tokens tested."""
-_ORDER = {None: "", "over time": ", the earliest first", "latest": ", the latest first"}
 
 
 async def lazy_search(context: QueryContext, budget: int | None, exhaustive: bool = False) -> None:
@@ -33,17 +34,7 @@ async def lazy_search(context: QueryContext, budget: int | None, exhaustive: boo
     if not inside.any():
         context.extractive = not context.has_model
         return context.refuse()
-    if (
-        not (context.has_model or has_subject(context.question))
-        and context.allowed is None
-        and inside.all()
-        and context.reader.reports.height
-    ):
-        # No sentence matches "What are the main themes?" better than another does.
-        shown = list_themes(context, np.arange(context.reader.reports.height))
-        context.coverage = (context.coverage or {}) | coverage(
-            context.reader, shown, context.reader.reports.height
-        )
+    if not context.has_model and _without_points(context, inside):
         return None
     question = await _with_subject(context, inside)
     if exhaustive and context.has_model:
@@ -53,16 +44,38 @@ async def lazy_search(context: QueryContext, budget: int | None, exhaustive: boo
     return None
 
 
+def _without_points(context: QueryContext, inside: Mask) -> bool:
+    """With no model, answer the two kinds of question that similar sentences do not. False for any other."""
+    reader, question = context.reader, context.question
+    if not has_subject(question) and context.allowed is None and inside.all() and reader.reports.height:
+        # No sentence matches "What are the main themes?" better than another does.
+        shown = list_themes(context, np.arange(reader.reports.height))
+        context.coverage = (context.coverage or {}) | coverage(reader, shown, reader.reports.height)
+        return True
+    if (
+        question.scope.order
+        and has_subject(question)
+        and timeline(reader).times[inside].astype(bool).mean() > 0.5
+    ):
+        # What changes is the very thing that the documents do not have in common.
+        quote_passages(context, rank(question, reader, _JUDGED, context.allowed))
+        quoted = set(reader.unit_rows(each.text_unit_id for each in context.sources.citations).tolist())
+        _cover(context, inside, quoted, quoted)
+        return True
+    return False
+
+
 async def _with_subject(context: QueryContext, inside: Mask) -> Question:
-    """A question such as "What are the themes?" is searched for as the main concepts of its passages."""
+    """As it is searched for. "What are the themes?" becomes the main concepts of its passages."""
     question = context.question
     if has_subject(question):
+        text = topic_of(question.scope.subject)
+    else:
+        text = ", ".join(concepts_in(np.flatnonzero(inside), context.reader, _MAIN_CONCEPTS))
+    if question.follow_up or text.split() in ([], question.scope.subject.split()):
         return question
-    concepts = concepts_in(np.flatnonzero(inside), context.reader, _MAIN_CONCEPTS)
-    if not concepts:
-        return question
-    [read] = await context.read([", ".join(concepts)])
-    return replace(read, scope=replace(question.scope, subject=read.scope.subject))
+    [read] = await read_in_scope([text], context)
+    return read if has_subject(read) else question
 
 
 async def _by_model(
@@ -102,13 +115,15 @@ async def _by_model(
 
 def _by_similarity(context: QueryContext, question: Question, inside: Mask, budget: int | None) -> None:
     context.extractive, reader = True, context.reader
-    found, read = similar_points(context, question, inside, budget)
+    search = SimilarPoints(context, question, inside, budget)
+    found, read = search.find(), search.read
     points = [candidate.point for candidate in found]
     units = [sentence.quote.unit for point in points for sentence in point.sentences]
-    verdict = addressed(question, reader, units) if points else "no"
+    closest = [*read[:_JUDGED], *(point.sentences[0].quote.unit for point in points[:_JUDGED])]
+    verdict = addressed(question, reader, closest) if points else "no"
     if verdict == "no" and any(candidate.meaning >= _PARAPHRASE for candidate in found):
         verdict = "perhaps"
-    unknown = ", ".join(map(plain, unknown_words(context.question, reader, units)[:8]))
+    unknown = ", ".join(map(plain, unknown_words(question, reader, units)[:8]))
     missing = f" No document mentions: {unknown}." if unknown else ""
     compared = _cover(context, inside, read, () if verdict == "no" else set(units).intersection(read))
     if verdict == "no":
@@ -121,9 +136,8 @@ def _by_similarity(context: QueryContext, question: Question, inside: Mask, budg
     if verdict == "perhaps":
         context.say("The documents may not answer this question: they match only part of it.\n\n")
     context.say(
-        f"*Extractive answer, not written by a model: the points that best match the question"
-        f"{_ORDER[question.scope.order]}, each with the documents that make it. "
-        f"Lazy search compared {compared}.{missing}*\n"
+        "*Extractive answer, not written by a model: the points that best match the question, each with the "
+        f"documents that make it. Lazy search compared {compared}.{missing}*\n"
     )
     list_points(context, points)
 

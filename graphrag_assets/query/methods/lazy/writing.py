@@ -100,8 +100,8 @@ def _breadth(point: Point, context: QueryContext) -> str:
     """Such as "3 documents, 2021-03-01 to 2023-11-20"."""
     periods = timeline(context.reader)
     units = sorted((sentence.quote.unit for sentence in point.sources), key=periods.times.__getitem__)
-    dates = [date for unit in units if (date := periods.label(unit) or context.reader.units["date"][unit])]
-    span = " to ".join(dict.fromkeys(dates[:1] + dates[-1:]))
+    dates = [periods.label(unit) or context.reader.units["date"][unit] for unit in units]
+    span = " to ".join(dict.fromkeys([dates[0], dates[-1]])) if all(dates) else ""
     return ", ".join(filter(None, (counted(len(units), "document"), span)))
 
 

@@ -22,7 +22,9 @@ QUESTION_USAGE = Table(
     "What questions have spent, by day, method and model. The collection is null once it is dropped.",
     [
         Column("day", pl.Date(), "When the calls were made, in UTC."),
-        Column("method", TEXT, "The search method, or `retrieve`."),
+        Column(
+            "method", TEXT, "The search method, `retrieve`, or `evaluate` for its judge and its questions."
+        ),
         Column("model", TEXT, "The chat or embedding model."),
         Column("questions", INT, "Questions that called this model, whether or not they were answered."),
         Column("calls", INT, "Calls that got a reply, or were in flight when their question was cancelled."),
@@ -39,8 +41,8 @@ _WRITES, _WRITES_KEPT = "graphrag.writes", 100
 
 
 class QuestionUsage:
-    def __init__(self, storage: Storage, published: Callable[[], Collection[str]]) -> None:
-        self._storage, self._published = storage, published
+    def __init__(self, storage: Storage, collections: Callable[[], Collection[str]]) -> None:
+        self._storage, self._collections = storage, collections
 
     def read(self) -> pl.DataFrame:
         try:
@@ -70,7 +72,7 @@ class QuestionUsage:
                 return None
             name = pl.col("collection")
             named = pl.concat([known, rows]).with_columns(
-                pl.when(name.is_in(list(self._published()))).then(name)
+                pl.when(name.is_in(list(self._collections()))).then(name)
             )
             latest = " ".join([*writes, write][-_WRITES_KEPT:])
             summed(named, _KEY).write_parquet(buffer := io.BytesIO(), metadata={_WRITES: latest})

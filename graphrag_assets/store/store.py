@@ -59,7 +59,7 @@ class Store:
 
     @property
     def question_usage(self) -> QuestionUsage:
-        return QuestionUsage(self._storage, self.histories)
+        return QuestionUsage(self._storage, lambda: {*self.histories(), *self._folders()})
 
     def record_questions(self, rows: pl.DataFrame) -> None:
         """Add to `question_usage`. The register stays as it is, and so does the store's format."""

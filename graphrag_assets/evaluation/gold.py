@@ -12,7 +12,7 @@ import polars as pl
 from graphrag_assets.errors import UsageError
 from graphrag_assets.evaluation.question_files import QuestionFile, refuse
 from graphrag_assets.evaluation.questions import Question
-from graphrag_assets.evaluation.scores import FOUND, Text
+from graphrag_assets.evaluation.scores import FOUND, Text, whole_words
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.store.snapshot import Snapshot
 
@@ -70,7 +70,7 @@ def with_known_gold(
         like = f"The collection's ids look like {min(documents.ids, default='')!r}."
         if len(unknown) == len(gold) and not strict:
             raise UsageError(f"No gold id of {file.path} is in the collection: {named}. {like}")
-        effect = "count as misses, since there is a threshold" if strict else "are left out of the scores"
+        effect = "count as misses" if strict else "are left out of the scores"
         warnings.append(
             f"Gold ids that are not in the collection {effect} ({len(unknown):,} of {len(gold):,}): "
             f"{named}. {like}"
@@ -106,7 +106,7 @@ def _with_evidence(
         if own and not all(_is_quoted(quotation, own) for quotation in _quotations(question)):
             strays.append(question.line)
         if own and question.gold_spans:
-            quoted = tuple((own[0][start:end],) for start, end in question.gold_spans)
+            quoted = tuple((whole_words(own[0], *span),) for span in question.gold_spans)
             if not all(text for (text,) in quoted):
                 reason = f"A gold span begins after the document's end, at {len(own[0]):,} characters."
                 problems.append(Problem(str(file.path), question.line, None, reason))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist, fmean, median
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -18,7 +18,10 @@ class Estimate:
 
 def mean_share(scores: Sequence[float]) -> Estimate:
     """Of scores from 0 to 1. Where each is 0 or 1, this is the Agresti-Coull interval."""
-    return _adjusted(scores, 0, 1, _Z**2 / 2)
+    found = _adjusted(scores, 0, 1, _Z**2 / 2)
+    # For very few questions that is too narrow. No sample can say more than a perfect one does, exactly.
+    best = 0.025 ** (1 / len(scores))
+    return replace(found, low=min(found.low or 0, best), high=max(found.high or 0, 1 - best))
 
 
 def mean_difference(differences: Sequence[float]) -> Estimate:

@@ -50,7 +50,8 @@ def read_questions(path: Path, encoding: str | None = None) -> QuestionFile:
     refuse(problems)
     if not questions:
         raise UsageError(f"{path} holds no questions.")
-    warnings = [f"{path}: {_in_our_terms(warning)}" for warning in [*file.warnings, *_misspelt(names)]]
+    notes = [*file.warnings, *_misspelt(names), *_unlabelled(questions)]
+    warnings = [f"{path}: {_in_our_terms(note)}" for note in notes]
     return QuestionFile(path, questions, warnings)
 
 
@@ -69,6 +70,14 @@ def _misspelt(names: set[str]) -> Iterator[str]:
     for name in sorted(names):
         if not field_of(name) and (close := difflib.get_close_matches(plain_name(name), NAMES, 1, 0.85)):
             yield f"the field {name!r} is not read. Did you mean {NAMES[close[0]]}?"
+
+
+def _unlabelled(questions: list[Question]) -> Iterator[str]:
+    if lines := [question.line for question in questions if question.is_unlabelled]:
+        yield (
+            f"{len(lines):,} of {len(questions):,} questions, from line {lines[0]}, count in no score of quality. "
+            'To be scored, a question needs gold_ids, evidence, an answer or "unanswerable": true.'
+        )
 
 
 def _from_json(file: InputFile) -> Iterator[_Record | Problem]:

@@ -60,6 +60,10 @@ class Question:
     written_by: str | None = None
     """The model that wrote it, if one did."""
 
+    @property
+    def is_unlabelled(self) -> bool:
+        return self.answerable is None and not self.answers and plain_name(self.type or "") not in _UNCLEAR
+
 
 def plain_name(name: str) -> str:
     """`Gold IDs`, `gold-ids` and `goldIds` are one name."""
@@ -94,7 +98,8 @@ def question_from(line: int, record: Iterable[tuple[str, object]]) -> Question:
     marks |= {False} if kind in _NO_ANSWER else set()
     if len(marks) > 1:
         raise UsageError("The question is marked as both answerable and unanswerable.")
-    is_labelled = bool(gold or evidence or answers) and kind not in _UNCLEAR
+    # Beside an empty list of documents, an answer may be the wording of a refusal.
+    is_labelled = bool(gold or evidence or (answers and "gold_ids" not in given)) and kind not in _UNCLEAR
     answerable = marks.pop() if marks else is_labelled or None
     spans = _spans(given["gold_spans"][0], gold) if "gold_spans" in given else ()
     if answerable is False:

@@ -55,7 +55,9 @@ class Evaluation:
         k: int = 5,
         thresholds: Sequence[str] = (),
         judge_model: str | None = None,
+        strict: bool = False,
     ) -> None:
+        """With `strict` or a threshold, a gold document that the collection lacks is a miss."""
         self.candidates, self.k, self.judge_model = candidates, k, judge_model
         answering = [candidate.answers for candidate in candidates]
         if judge_model and answering != [True, True]:
@@ -70,7 +72,7 @@ class Evaluation:
         check_model(candidates[0].settings, judge_model)
         refuse(list(self._problems(file)))
         snapshots = [candidate.reader.snapshot for candidate in candidates]
-        self.file, self.unknown_gold_ids = with_known_gold(file, snapshots, strict=bool(thresholds))
+        self.file, self.unknown_gold_ids = with_known_gold(file, snapshots, strict or bool(thresholds))
         self.results = [Result(q, [Attempt() for _ in candidates]) for q in self.file.questions]
         self.stopped: GraphRAGError | None = None
         self.seconds = 0.0

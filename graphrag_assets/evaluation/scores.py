@@ -14,10 +14,11 @@ from graphrag_assets.text.terms import terms
 
 FOUND = 0.5
 """With less of its evidence or its reference answer than this, a question is a miss."""
-_RUN, _SHORT_ANSWER = 4, 5
+_RUN, _SHORT_ANSWER, _LONGEST_WORD = 4, 5, 60
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(rf"(?V1)[{_UNSPACED}]|\d+(?:[.,]\d+)+|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+")
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
+# 1,200 and 1200.0 are 1200.
+_IN_NUMBERS = re.compile(r"(?<=\d)(?:,(?=\d{3}\b)|\.0\b(?!\.\d))")
 _MARK = re.compile(r"\[\d+\]")
 
 
@@ -54,8 +55,16 @@ MEASURES = {
 
 def words_of(text: str) -> list[str]:
     """Without case or punctuation. In a script without spaces, each character is a word."""
-    found: list[str] = _WORD.findall(_THOUSANDS.sub("", comparable(text)))
+    found: list[str] = _WORD.findall(_IN_NUMBERS.sub("", comparable(text)))
     return found
+
+
+def whole_words(text: str, start: int, end: int) -> str:
+    """A stretch of the text, with the rest of any word that it cuts."""
+    for word in _WORD.finditer(text, max(0, start - _LONGEST_WORD), end + _LONGEST_WORD):
+        if word.start() < end and word.end() > start:
+            start, end = min(start, word.start()), max(end, word.end())
+    return text[start:end]
 
 
 class Text:

@@ -10,7 +10,7 @@ from graphrag_assets.evaluation.running import Evaluation
 from graphrag_assets.evaluation.scores import MEASURES
 from graphrag_assets.evaluation.thresholds import ThresholdMissed, read_thresholds, shown
 from graphrag_assets.indexing.build import Build
-from graphrag_assets.settings import LAST_BUILD
+from graphrag_assets.settings import DEFAULT, LAST_BUILD
 from graphrag_assets.store.snapshot import Manifest, Snapshot
 
 STAGE = "evaluation"
@@ -27,7 +27,10 @@ class Gate:
         self.verdict = "Nothing was evaluated: evaluation_questions is not set."
         self.passed = True
         if not settings.evaluation_questions:
-            if settings.evaluation_thresholds and settings.origin_of("evaluation_thresholds") != LAST_BUILD:
+            is_new = (
+                settings.evaluation_thresholds and settings.origin_of("evaluation_thresholds") != LAST_BUILD
+            )
+            if is_new and settings.origin_of("evaluation_questions") == DEFAULT:
                 raise UsageError("evaluation_thresholds needs questions. Set evaluation_questions too.")
             return
         try:
@@ -79,7 +82,7 @@ class Gate:
         try:
             candidate = Candidate.staged(build.store, snapshot, self._method, given)
             candidate.budget.carry_on(build.spent)
-            return Evaluation(file, [candidate], thresholds=settings.evaluation_thresholds)
+            return Evaluation(file, [candidate], thresholds=settings.evaluation_thresholds, strict=True)
         except UsageError as error:
             raise _unusable(error) from None
 
@@ -93,7 +96,7 @@ class Gate:
         stays = f"Snapshot {build.previous.id} stays published. " if build.previous else ""
         lines.append(
             f"{stays}The new tables and replies are kept, so the next run does not pay for them again. "
-            "To publish them as they are, pass --set evaluation_thresholds="
+            "To publish them without the evaluation, pass --set evaluation_questions="
         )
         # Exit code 3 would say that the run published.
         kind = type(error) if isinstance(error, ThresholdMissed | BudgetReached) else GraphRAGError

@@ -1,6 +1,6 @@
 """An evaluation's report, for a terminal."""
 
-from graphrag_assets.cli.output import counted, print_table, say, usage_line
+from graphrag_assets.cli.output import console, counted, print_table, say, usage_line
 from graphrag_assets.evaluation.intervals import Estimate
 from graphrag_assets.evaluation.judge import Criterion
 from graphrag_assets.evaluation.report import Miss, Report, Side
@@ -8,7 +8,7 @@ from graphrag_assets.evaluation.scores import MEASURES
 from graphrag_assets.evaluation.thresholds import shown
 from graphrag_assets.text.sentences import one_line
 
-_LISTED, _MOST_TYPES, _LONGEST_QUESTION = 10, 12, 100
+_LISTED, _MOST_TYPES, _LONGEST_QUESTION, _WIDE = 10, 12, 100, 120
 
 
 def print_report(report: Report) -> None:
@@ -37,20 +37,24 @@ def print_report(report: Report) -> None:
     say(f"\nUsed {usage_line(report.usage)}, in {report.seconds:,.1f} s.")
     if len(sides) > 1 and report.usage.calls:
         for name, side in zip(names, sides, strict=True):
-            say(f"The answers of {name}: {usage_line(side.usage)}.")
+            say(f"{name} used {usage_line(side.usage)}.")
 
 
 def _print_measures(report: Report, names: list[str]) -> None:
-    sides, rows = report.candidates, []
+    sides, rows, gap = report.candidates, [], _gap(report)
     for name, measure in MEASURES.items():
         found = [side.measures.get(name) for side in sides]
         if not any(found) or (name in ("tokens", "cost") and not report.usage.calls):
             continue
         counts = dict.fromkeys(f"{estimate.n:,}" for estimate in found if estimate)
-        row = [measure.label.format(k=report.k), "/".join(counts), *(_cell(name, own) for own in found)]
+        row = [
+            measure.label.format(k=report.k),
+            "/".join(counts),
+            *(_cell(name, own, gap=gap) for own in found),
+        ]
         if report.difference is not None:
             difference = report.difference.get(name)
-            row.append(_cell(name, difference, "+") + (" *" if _is_clear(difference) else ""))
+            row.append(_cell(name, difference, "+", gap) + (" *" if _is_clear(difference) else ""))
         rows.append(row)
     if rows:
         say()
@@ -59,14 +63,19 @@ def _print_measures(report: Report, names: list[str]) -> None:
         say(f"In brackets: the 95% confidence interval.{starred}", style="dim")
 
 
-def _cell(measure: str, estimate: Estimate | None, sign: str = "") -> str:
+def _gap(report: Report) -> str:
+    """In a narrow terminal, a comparison's intervals go beneath their values."""
+    return "\n" if len(report.candidates) > 1 and console().width < _WIDE else " "
+
+
+def _cell(measure: str, estimate: Estimate | None, sign: str = "", gap: str = " ") -> str:
     if not estimate:
         return ""
     value = shown(measure, estimate.value, sign)
     if estimate.low is None or estimate.high is None:
         return value
     low, high = (shown(measure, end, sign).strip("%") for end in (estimate.low, estimate.high))
-    return f"{value} ({low} to {high})"
+    return f"{value}{gap}({low} to {high})"
 
 
 def _is_clear(difference: Estimate | None) -> bool:
@@ -92,13 +101,20 @@ def _print_verdicts(report: Report, criteria: dict[str, Criterion]) -> None:
     say(f"\n{report.judge_model} judged {counted(judged, 'pair')} of answers, in both orders.", style="bold")
     say(f"The median answer has {a:,.0f} words for A and {b:,.0f} for B.")
     rows = [
-        [name.capitalize(), _cell("answer", own.b_win_rate), own.a_wins, own.b_wins, own.ties]
+        [
+            name.capitalize(),
+            _cell("answer", own.b_win_rate, gap=_gap(report)),
+            own.a_wins,
+            own.b_wins,
+            own.ties,
+        ]
         + [own.orders_disagree]
         + ["" if share is None else f"{share:.0%}" for share in (own.first_wins, own.longer_wins)]
         for name, own in criteria.items()
     ]
     print_table(
-        ["Criterion", "B's win rate", "A", "B", "Tie", "Orders disagree", "First wins", "Longer wins"], rows
+        ["Criterion", "B's win rate", "A", "B", "Tie", "Orders\ndisagree", "First\nwins", "Longer\nwins"],
+        rows,
     )
 
 

@@ -44,3 +44,23 @@ class SharedBudget(Budget):
     def free(self, most: Usage) -> None:
         with self._lock:
             self._change(most, -1)
+
+
+class Tab(Budget):
+    """One candidate's use of the shared budget."""
+
+    def __init__(self, shared: SharedBudget) -> None:
+        super().__init__(None, None)
+        self.shared, self.spent = shared, Usage()
+        self._lock = threading.Lock()
+
+    def charge(self, usage: Usage) -> None:
+        self.shared.charge(usage)
+        with self._lock:
+            self.spent += usage
+
+    async def reserve(self, most: Usage) -> None:
+        await self.shared.reserve(most)
+
+    def free(self, most: Usage) -> None:
+        self.shared.free(most)

@@ -6,7 +6,7 @@ from typing import Any, Self, get_type_hints
 from pydantic import TypeAdapter, ValidationError
 
 from graphrag_assets.errors import UsageError
-from graphrag_assets.evaluation.budget import SharedBudget
+from graphrag_assets.evaluation.budget import SharedBudget, Tab
 from graphrag_assets.evaluation.questions import Question
 from graphrag_assets.evaluation.scores import first_documents
 from graphrag_assets.llm.budget import Budget, Prices
@@ -30,7 +30,7 @@ _OPTIONS = {
     for name, kind in (get_type_hints(AskOptions) | {"rerank": bool}).items()
     if name not in ("history", "where", *Settings.model_fields)
 }
-_PASSAGES_PER_DOCUMENT = 6
+_PASSAGES_PER_DOCUMENT, _DEEPER = 6, 8
 
 
 def check_method(method: str) -> None:
@@ -57,7 +57,7 @@ class Candidate(Index):
     method: str
     label = ""
     """What sets it apart from the other candidate."""
-    budget: SharedBudget
+    tab: Tab
     _of_answers: dict[str, Any]
     _of_retrieval: dict[str, Any]
 
@@ -80,7 +80,7 @@ class Candidate(Index):
         check_method(method)
         self.method, self._of_answers, self._of_retrieval = method, options, {}
         self._settings = _asking(self._settings, self._settings.model)
-        self.budget = SharedBudget(self.settings.max_tokens, self.settings.max_cost)
+        self.tab = Tab(SharedBudget(self.settings.max_tokens, self.settings.max_cost))
         if options.pop("rerank", False):
             self._of_retrieval = {"rerank": True, "relevance_budget": options.get("relevance_budget")}
             if method != "lazy":
@@ -96,6 +96,10 @@ class Candidate(Index):
     @property
     def settings(self) -> Settings:
         return self._settings
+
+    @property
+    def budget(self) -> SharedBudget:
+        return self.tab.shared
 
     @property
     def reader(self) -> Reader:
@@ -117,7 +121,8 @@ class Candidate(Index):
 
     async def passages_for(self, question: Question, k: int) -> list[Passage]:
         """Enough to hold k distinct documents, or all the gold ones."""
-        depth = k * _PASSAGES_PER_DOCUMENT
+        # To rerank again would be to pay again.
+        depth = k * _PASSAGES_PER_DOCUMENT * (_DEEPER if self._of_retrieval else 1)
         while True:
             passages = await self.aretrieve(
                 question.text, depth, where=question.where, history=question.history, **self._of_retrieval
@@ -125,7 +130,7 @@ class Candidate(Index):
             documents = first_documents(passages, k)
             if len(documents) == k or len(passages) < depth or set(question.gold_ids) <= set(documents):
                 return passages
-            depth *= 8
+            depth *= _DEEPER
 
     async def answer_to(self, question: Question) -> Answer:
         return await self.aask(
@@ -142,7 +147,7 @@ class Candidate(Index):
             return await client.ask(task, **values)
 
     def _budget(self, settings: Settings) -> Budget:
-        return self.budget
+        return self.tab
 
 
 def _option(name: str, value: object) -> object:

@@ -75,8 +75,8 @@ def _misspelt(names: set[str]) -> Iterator[str]:
 def _unlabelled(questions: list[Question]) -> Iterator[str]:
     if lines := [question.line for question in questions if question.is_unlabelled]:
         yield (
-            f"{len(lines):,} of {len(questions):,} questions, from line {lines[0]}, count in no score of quality. "
-            'To be scored, a question needs gold_ids, evidence, an answer or "unanswerable": true.'
+            f"{len(lines):,} of {len(questions):,} questions, from line {lines[0]}, count in no score "
+            'of quality. For that, a question needs gold_ids, evidence, an answer or "unanswerable": true.'
         )
 
 

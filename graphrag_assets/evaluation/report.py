@@ -35,7 +35,7 @@ class Side:
     measures: Estimates
     by_type: dict[str, Estimates]
     usage: Usage
-    """Of its answers."""
+    """Without the judge's."""
     misses: list[Miss]
     """The worst first."""
 
@@ -128,7 +128,7 @@ def _side(evaluation: Evaluation, place: int) -> Side:
         candidate.model,
         _estimates([attempt for _, attempt in pairs]),
         {kind: _estimates(attempts) for kind, attempts in sorted(types.items())},
-        sum((attempt.usage for _, attempt in pairs), Usage()),
+        candidate.tab.spent,
         misses,
     )
 

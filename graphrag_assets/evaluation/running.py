@@ -15,7 +15,6 @@ from graphrag_assets.evaluation.questions import Question
 from graphrag_assets.evaluation.scores import answer_scores, first_documents, retrieval_scores
 from graphrag_assets.evaluation.thresholds import read_thresholds
 from graphrag_assets.ingest.problems import Problem
-from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.errors import Refused, TooLarge
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.loop import ANSWERS, OnText, run
@@ -32,7 +31,6 @@ class Attempt:
     scores: dict[str, float] = field(default_factory=dict)
     retrieved: list[str] = field(default_factory=list)
     answer: str | None = None
-    usage: Usage = field(default_factory=Usage)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -67,7 +65,7 @@ class Evaluation:
         self.thresholds = read_thresholds(thresholds, file.questions, all(answering))
         self.budget = candidates[0].budget
         for candidate in candidates:
-            candidate.budget = self.budget
+            candidate.tab.shared = self.budget
             check_model(candidate.settings, candidate.model)
         check_model(candidates[0].settings, judge_model)
         refuse(list(self._problems(file)))
@@ -125,6 +123,8 @@ class Evaluation:
             self.stopped = self.budget.stop or error
             return
         result.finished = True
+        # A method may answer from what it has read when the budget ends.
+        self.stopped = self.stopped or self.budget.stop
         if not result.errors:
             self._failures_in_a_row = 0
 
@@ -138,13 +138,9 @@ class Evaluation:
             attempt.scores["seconds"] = time.monotonic() - started
             return
         started = time.monotonic()
-        try:
-            answer = await candidate.answer_to(question)
-        except GraphRAGError as error:
-            attempt.usage = Usage(**getattr(error, "details", {}).get("usage", {}))
-            raise
+        answer = await candidate.answer_to(question)
         attempt.scores |= {"seconds": time.monotonic() - started} | answer_scores(question, answer)
-        attempt.answer, attempt.usage, attempt.warnings = answer.text, answer.usage, answer.warnings
+        attempt.answer, attempt.warnings = answer.text, answer.warnings
 
     @contextmanager
     def _noting_failure(self, result: Result, name: str) -> Iterator[None]:

@@ -41,7 +41,7 @@ def shown(measure: str, value: float, sign: str = "") -> str:
     if MEASURES[measure].is_share:
         return f"{value:{sign}.1%}"
     if measure == "cost":
-        return f"{'-' if value < 0 else sign}${abs(value):.4f}"
+        return f"{'-' if value < 0 else sign}${abs(value):.5f}"
     return f"{value:{sign},.{3 if measure == 'seconds' else 0}f}"
 
 

@@ -101,11 +101,12 @@ def test_the_judge_sees_both_orders_and_its_votes_follow_the_answers(
     report = examples.cli(*command, "--json").json
     assert len(server.asked("judge")) == 4
     assert report["usage"]["calls"] == len(server.calls)
+    assert [side["usage"]["calls"] for side in report["candidates"]] == [len(server.asked("answer")), 0]
     for name in CRITERIA:
         assert (report["judge"][name]["b_wins"], report["judge"][name]["orders_disagree"]) == (2, 0)
     assert report["difference"]["answer"]["value"] == 1
     shown = examples.cli(*command).stdout
-    assert all(words in shown for words in ("B - A", "Orders disagree", "words for A", "Misses of A"))
+    assert all(words in shown for words in ("B - A", "disagree", "words for A", "Misses of A"))
 
 
 def test_one_budget_covers_both_candidates_and_the_judge(examples, questions, server):
@@ -149,3 +150,13 @@ def test_generating_overwrites_nothing_and_keeps_no_invented_evidence(
     new = path.with_name("new.jsonl")
     assert examples.cli("evaluate", new, "--generate", 2, *MODEL).returncode == 1
     assert not new.exists()
+
+
+def test_a_dead_server_stops_the_evaluation_and_keeps_the_retrieval_scores(
+    examples, questions, server, monkeypatch
+):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/no/such/route/v1")
+    done = examples.cli("evaluate", questions(*[QUESTIONS[1]] * 12), *MODEL, "--json")
+    assert done.returncode == 1
+    assert 5 <= done.json["failed"] < 12
+    assert values(done.json) == {"recall": 1}

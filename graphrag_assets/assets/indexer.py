@@ -109,4 +109,4 @@ def _summarise(build: Build, snapshot: Snapshot) -> dict[str, Any]:
         "failures": snapshot.manifest.failures,
         "discards": sum(output.discards for output in outputs.values()),
         "warnings": build.warnings + snapshot.manifest.warnings,
-    }
+    } | ({"evaluation": build.evaluation} if build.evaluation else {})

@@ -1,6 +1,7 @@
 """A step that waits for batches ends well and materializes nothing, so Dagster skips what lies downstream."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import dagster as dg
 
@@ -12,7 +13,11 @@ from graphrag_assets.llm.budget import Usage
 def waiting_events(
     context: dg.AssetExecutionContext, waiting: BatchesWaiting
 ) -> Iterator[dg.AssetCheckResult]:
-    facts = {"waiting": str(waiting), "exit_code": waiting.exit_code, "batches": waiting.details["batches"]}
+    facts: dict[str, Any] = {
+        "waiting": str(waiting),
+        "exit_code": waiting.exit_code,
+        "batches": waiting.details["batches"],
+    }
     spent = waiting.details["usage"]
     assert isinstance(spent, dict)
     context.log_event(

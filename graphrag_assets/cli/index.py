@@ -83,7 +83,7 @@ def index(
     """Make a collection match a file or folder: adds, edits and removals.
 
     Exit codes: 0 done; 1 failed; 2 wrong usage; 3 published with gaps; 4 stopped at the budget;
-    5 waiting for batches.
+    5 waiting for batches; 6 held back by evaluation_thresholds.
     """
     flags = {name: value for name, value in context.params.items() if name not in _NOT_SETTINGS}
     given = parse_assignments(assignments) | {k: v for k, v in flags.items() if v not in (None, (), [])}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from graphrag_assets.assets.indexer import COUNTED
 from graphrag_assets.cli.output import counted, dollars, print_json, print_table, say, usage_line, warn
 from graphrag_assets.indexing.build import Build
+from graphrag_assets.llm.budget import Usage
 from graphrag_assets.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
@@ -18,7 +19,8 @@ def print_summary(summary: dict[str, Any], build: Build, snapshot: Snapshot, std
     state = "Published snapshot" if summary["published"] else "Nothing changed: still snapshot"
     say(f"{state} {snapshot.id} of {snapshot.collection!r}, in {summary['seconds']} s.", stderr, "bold")
     rows = [counted(n, COUNTED[name]) for name, n in summary["rows"].items() if n or name != "claims"]
-    model, usage = build.settings.model, build.spent
+    model = build.settings.model
+    usage = sum((own for stage, own in build.usage.items() if stage != "evaluation"), Usage())
     method = (
         f"{model}: {usage_line(usage)}" if model else "local: no model wrote any of this; it quotes the text"
     )
@@ -30,6 +32,9 @@ def print_summary(summary: dict[str, Any], build: Build, snapshot: Snapshot, std
         "Left out": f"{counted(summary['failures'], 'failure')}, {counted(summary['discards'], 'discard')}",
         "Catalog": build.store.catalog_hint,
     }
+    if build.evaluation:
+        spent = f" Used {usage_line(own)}." if (own := build.usage.get("evaluation")) else ""
+        lines["Scores"] = build.evaluation["summary"] + spent
     for label, text in lines.items():
         say(f"  {label:<10} {text}", stderr)
     for warning in summary["warnings"]:

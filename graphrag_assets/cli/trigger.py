@@ -57,7 +57,7 @@ def trigger(
 
     The source, the key and all other settings are the server's. Ctrl-C cancels the run.
     Exit codes: 0 done; 1 failed; 2 wrong usage; 3 published with gaps; 4 stopped at the budget;
-    5 waiting for batches.
+    5 waiting for batches; 6 held back by evaluation_thresholds.
     """
     from graphrag_assets.assets.remote_run import RemoteRun
     from graphrag_assets.assets.run_config import run_config

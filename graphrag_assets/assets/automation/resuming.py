@@ -43,7 +43,7 @@ def batch_sensor(names: Names) -> dg.SensorDefinition:
                 request = request_run(
                     name, settings_of(name, store), key, context.log, {RESUMES_TAG: build.id}
                 )
-                assets = build.assets and list(map(names.key, build.assets))
+                assets = list(map(names.key, build.assets)) if build.assets else None
                 requests.append(request.with_replaced_attrs(asset_selection=assets))
             except GraphRAGError as error:
                 context.log.error(note := f"{name}: {in_run_config_terms(str(error), names.of)}")

@@ -93,8 +93,8 @@ class Collector:
         self.cache.flush()
         spent = results.usage
         if spent.calls:
-            row = self.run_id, self.started_at, batch.stage, batch.model
-            batch.bill = self.cache.usage_with(*row, astuple(spent))
+            run = self.run_id, self.started_at
+            batch.bill = self.cache.usage_with(*run, batch.stage, batch.model, astuple(spent))
         batch.files, batch.state = files_of(batch, remote), "billing"
         self.journal.save()
         self._bill(batch)
@@ -154,7 +154,8 @@ class Collector:
 
 
 def files_of(batch: Batch, remote: RemoteBatch) -> list[str]:
-    return list(filter(None, (batch.file and batch.file.id, remote.output_file_id, remote.error_file_id)))
+    sent = batch.file.id if batch.file else None
+    return list(filter(None, (sent, remote.output_file_id, remote.error_file_id)))
 
 
 def look_up(journal: Journal, batch: Batch, api: BatchAPI) -> RemoteBatch | None:

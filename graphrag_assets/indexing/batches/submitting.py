@@ -76,7 +76,7 @@ class Wave:
         allowed = self._allowed(requests, model, caller)
         following = next(allowed, None)
         while following:
-            batch, lines, inputs = self._new_batch(stage), [], 0
+            batch, lines, inputs = self._new_batch(stage), list[Line](), 0
             with tempfile.TemporaryFile() as file:
                 while following:
                     line, request, most = following

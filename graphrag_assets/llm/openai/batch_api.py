@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator
+from functools import cache
+from ssl import SSLContext
 from typing import IO, Any, Self, TypeVar
 from urllib.parse import quote
 
@@ -243,7 +245,18 @@ class BatchAPI:
         import openai
 
         kind: Any = openai.AzureOpenAI if self.endpoint.azure_version else openai.OpenAI
-        return kind(**sdk_options(self.endpoint), timeout=openai.Timeout(_SECONDS, connect=5))
+        http = openai.DefaultHttpxClient(verify=_certificates())
+        return kind(
+            **sdk_options(self.endpoint), timeout=openai.Timeout(_SECONDS, connect=5), http_client=http
+        )
+
+
+@cache
+def _certificates() -> SSLContext:
+    """Loading them takes longer than a request."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 def _file_name(token: str) -> str:

@@ -1,0 +1,111 @@
+"""Batches through the commands, Dagster, Ray and S3."""
+
+import pytest
+
+from graphrag_assets import BatchesWaiting, build
+from graphrag_assets.assets.run_config import run_config
+from tests.batch.builds import BATCH, PRICED, billed, extract, recorded, repeated
+from tests.deployment.conftest import site  # noqa: F401 - a fixture
+from tests.deployment.location import failure_of
+from tests.project import MODEL, MODEL_FLAGS
+from tests.s3.conftest import proxy, remote, s3_port  # noqa: F401 - fixtures
+from tests.stories import MILL, villages
+
+
+@pytest.fixture
+def waiting(project, server):
+    """A published collection, with an update whose batch is out."""
+    project.write(MILL).ask_model(gleanings=0)
+    server.batches.seconds = 1000
+    with pytest.raises(BatchesWaiting):
+        extract(project.write(villages(4)), wait=False)
+    return project
+
+
+def test_no_wait_exits_with_5_and_a_plain_index_carries_on(project, server):
+    flags = [*MODEL_FLAGS, "--batch", "--no-wait", "--set", "batch_poll_seconds=0.01", "--json"]
+    first = project.write(MILL).cli("index", project.source, *flags)
+    assert first.returncode == first.json["exit_code"] == 5 and "Error" not in first.stderr
+    [shown] = project.cli("status", "--collection", "default", "--json").json["waiting"]
+    assert shown["batches"] == first.json["batches"] and shown["batches"][0]["requests"] == 2
+    assert shown["batches"][0]["id"] in project.cli("status").stdout
+    assert project.cli("index").returncode == 0
+    assert [call.task for call in server.calls if not call.batched and call.task != "embed"] == ["extract"]
+    assert not repeated(server) and recorded(project) == billed(server)
+    assert project.cli("status", "--json").json["waiting"] == []
+
+
+def test_a_dry_run_gives_batch_prices_and_submits_nothing(project, server, monkeypatch):
+    config = project.write(MILL).folder / "graphrag.toml"
+    config.write_text("prices.stand-in = { input = 2, output = 8 }")
+    monkeypatch.setenv("GRAPHRAG_CONFIG", str(config))
+    dry = "index", project.source, "--model", "stand-in", "--dry-run", "--json"
+    live, batched = (project.cli(*dry, *flags).json["estimate"] for flags in ([], ["--batch"]))
+    assert batched == live | {"cost": pytest.approx(live["cost"] / 2)}
+    assert not (server.calls or server.batches.files)
+
+
+def test_no_batch_cancels_keeps_what_was_finished_and_does_the_rest_live(waiting, server):
+    assert build(store=waiting.store.root, batch=False)["published"]
+    assert [call.batched for call in server.asked("extract")[3:]] == [True, True, False, False]
+    assert not repeated(server) and not server.batches.files
+
+
+def test_prune_leaves_batches_alone_unless_asked_and_then_erases_their_text_everywhere(waiting, server):
+    assert "Batches are out" in waiting.cli("prune").stdout and server.batches.files
+    assert waiting.cli("prune", "--unfinished").returncode == 0
+    assert not server.batches.files and recorded(waiting) == billed(server)
+    name = server.asked("extract")[-1].prompt.partition("In 18")[2].split()[1].encode()
+    assert not [
+        file for file in waiting.store.root.rglob("*") if file.is_file() and name in file.read_bytes()
+    ]
+
+
+def test_drop_cancels_batches_and_deletes_their_files_or_says_what_is_left(project, server, monkeypatch):
+    server.batches.seconds = 1000
+    for reachable in (True, False):
+        with pytest.raises(BatchesWaiting):
+            extract(project.write(MILL), wait=False)
+        server.batches.served = reachable
+        dropped = project.cli("drop")
+        assert dropped.returncode == 0 and not project.store.unpublished()
+        assert bool(server.batches.files) == ("may still be running" in dropped.stderr) == (not reachable)
+
+
+def test_a_dagster_run_ends_while_batches_are_out_and_the_sensor_resumes_it(site, server):  # noqa: F811
+    server.batches.seconds = 1000
+    result = site.materialize(config=run_config({"batch": True, "max_tokens": 90_000}))
+    assert result.success and not site.store.published("mill")
+    assert [event.asset_key.path for event in result.get_asset_materialization_events()] == [
+        ["documents"],
+        ["text_units"],
+    ]
+    assert result.asset_observations_for_node("mentions")[0].metadata["exit_code"].value == 5
+    assert "still running" in site.sense("resume_batches").skip_message
+    server.batches.seconds = 0
+    while requests := site.sense("resume_batches").run_requests:
+        assert site.materialize(collection=requests[0].partition_key, tags=(tags := requests[0].tags)).success
+    assert site.store.snapshot("mill").manifest.settings["max_tokens"] == 90_000
+    assert "has ended" in failure_of(site.materialize(tags=tags)).description
+    assert not repeated(server) and sum(not call.batched for call in server.asked("extract")) == 1
+
+
+def test_the_sensor_resumes_only_the_assets_that_were_asked_for(site, server):  # noqa: F811
+    assets = ["documents", "text_units", "mentions"]
+    site.materialize(*assets, config=run_config({"batch": True}))
+    [request] = site.sense("resume_batches").run_requests
+    assert {key.path[-1] for key in request.asset_selection} == set(assets)
+    assert [batch.tasks for batch in server.batches.made.values()] == [{"extract"}]
+    # Another run collects the batch, and leaves the build unfinished.
+    site.materialize("documents")
+    assert site.sense("resume_batches").run_requests
+    site.materialize(*assets)
+    assert site.sense("resume_batches").skip_message == "No batch is out."
+
+
+def test_ray_workers_enqueue_and_another_machine_collects_from_s3(remote, server):  # noqa: F811
+    with pytest.raises(BatchesWaiting):
+        remote.write(MILL).ask_model(ray=True, wait=False, **PRICED | BATCH)
+    assert remote.on_an_empty_disk().ask_model(workers="", **MODEL).read("entities").height
+    assert not repeated(server) and not server.batches.files
+    assert recorded(remote) == billed(server)

@@ -87,6 +87,8 @@ def run_index(
                 snapshot = run_job(opened)
         except (GraphRAGError, KeyboardInterrupt) as error:
             vars(error)["details"] = {**getattr(error, "details", {}), "usage": asdict(opened.spent)}
+            if isinstance(error, KeyboardInterrupt) and opened.batches.journal.out:
+                opened.batches.tell("The batches go on at the provider. The next run collects them.")
             raise
         summary = _summarise(opened, snapshot)
     return Indexed(summary | {"seconds": round(time.monotonic() - started, 1)}, opened, snapshot)

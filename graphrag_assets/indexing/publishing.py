@@ -25,7 +25,8 @@ def publish(build: Build, approve: Callable[[Manifest], None] = lambda manifest:
     if last and _files(last.outputs) == _files(outputs):
         # The same tables are the same snapshot, though a setting such as a rate limit may be new.
         manifest = last.model_copy(update=facts)
-        approve(manifest)
+        with build.batches.ending_on_errors():
+            approve(manifest)
         if manifest != last:
             build.collection.save(manifest)
         # In case this run has rebuilt files that were lost.
@@ -38,7 +39,8 @@ def publish(build: Build, approve: Callable[[Manifest], None] = lambda manifest:
             "run_id": build.run_id,
         }
         manifest = Manifest.model_validate(facts | identity | {"created_at": datetime.now(UTC)})
-        approve(manifest)
+        with build.batches.ending_on_errors():
+            approve(manifest)
         build.store.publish(build.collection.name, manifest)
     build.collection.parts.mark_checked()
     build.endpoints.record_publish(build.settings.refresh)

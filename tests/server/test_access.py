@@ -54,6 +54,14 @@ def test_a_limited_token_cannot_tell_that_other_collections_exist(guarded):
         assert "payroll" not in guarded.http.get(path, headers=bearer(SOME)).text
 
 
+def test_no_route_gives_a_limited_token_another_collection(guarded):
+    for path, methods in guarded.http.get("/openapi.json").json()["paths"].items():
+        for method in methods if "{collection}" in path else []:
+            url = path.replace("{collection}", "payroll")
+            response = guarded.http.request(method, url, headers=bearer(SOME))
+            assert response.json()["error"]["code"] == "collection_not_found"
+
+
 @pytest.mark.parametrize(
     ("headers", "status"),
     [

@@ -193,7 +193,7 @@ class Store:
         file = self._catalog_file(self._statements(self.histories()))
         try:
             if not self._links_to(file) or self.has_moved():
-                self.update(lambda histories: None)
+                self._rewrite_catalog()
         except OSError:
             return self._links_to(file)
         return True

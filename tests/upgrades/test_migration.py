@@ -61,3 +61,10 @@ def test_a_migration_that_is_cut_short_anywhere_loses_nothing_and_calls_no_model
     assert chat(server) and all(map(is_about_the_dam, chat(server)))
     assert released.cli("prune").returncode == 0 and not list(store.root.glob("collections/*/outputs/*"))
     assert Index.open(store.root).retrieve("Who raised the dam?")[0].document_id == "dam.txt"
+
+
+def test_reading_leaves_the_store_to_the_first_release(released):
+    register = released.store.root / "graphrag-store.json"
+    before = register.read_bytes()
+    assert released.cli("status").returncode == released.cli("sql", "FROM entities").returncode == 0
+    assert register.read_bytes() == before

@@ -66,7 +66,7 @@ def query(
     context_tokens: Annotated[int | None, Option(help="Most context in one call. Default: 12,000.")] = None,
     relevance_budget: Annotated[
         int | None,
-        Option(metavar="N", help="Lazy: the most passages to test. Default: 40,000 tokens of them."),
+        Option(metavar="N", help="Lazy: the most passages to test. Default: 36,000 tokens of them."),
     ] = None,
     max_tokens: MaxTokensOption = None,
     max_cost: MaxCostOption = None,

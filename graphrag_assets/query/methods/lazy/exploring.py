@@ -25,12 +25,13 @@ from graphrag_assets.search.derived import Mask
 from graphrag_assets.search.question import Question
 from graphrag_assets.text.sentences import one_line
 
-DEFAULT_PASSAGES, DEFAULT_TOKENS = 200, 40_000
+DEFAULT_PASSAGES, DEFAULT_TOKENS = 200, 36_000
 """With no relevance budget, the tests stop at whichever comes first."""
 _SUBQUERIES, _FOLLOW_UPS, _LONGEST_SUBQUERY = 4, 2, 60
 _CONCEPTS, _CONCEPT_PASSAGES = 40, 40
-_ROUNDS, _CANDIDATES = 5, 3
+_ROUNDS, _CANDIDATES = 4, 3
 """About how many rounds of calls spend the budget; and the passages that are ranked for each one tested."""
+_WITH_INSTRUCTIONS = 1.25
 _TESTS_SHARE = 0.55
 """Of `max_tokens` and `max_cost`. The rest is kept for the points and the answer."""
 
@@ -136,4 +137,6 @@ class Explorer:
             self.is_short_of_money |= (used.cost or 0) + (more or 0) > _TESTS_SHARE * limits.max_cost
         if limits.max_tokens is not None:
             self.is_short_of_money |= used.tokens + tokens > _TESTS_SHARE * limits.max_tokens
-        return not self.is_short_of_money and self.spent + tokens <= self._tokens
+        # A model whose replies must be asked for again uses the tokens up sooner.
+        sent = max(self.spent, used.prompt_tokens / _WITH_INSTRUCTIONS)
+        return not self.is_short_of_money and sent + tokens <= self._tokens

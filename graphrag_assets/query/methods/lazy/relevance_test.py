@@ -36,7 +36,7 @@ Numbers = Annotated[list[int], BeforeValidator(_numbers)]
 
 
 class Relevant(Salvageable):
-    relevant: Numbers = Field()
+    relevant: Numbers
     follow_up: Text = ""
 
 
@@ -91,10 +91,9 @@ class RelevanceTest:
         """`notes` follow the question: its parts, or what has been found."""
         self.sent.update(units)
         self.read.update(unit for unit in units if not self._lines(unit))
-        await self._test_all([line for unit in units for line in self._lines(unit)], notes)
+        await self._test(list(self._batches([line for unit in units for line in self._lines(unit)])), notes)
 
-    async def _test_all(self, lines: list[_Line], notes: str, tokens: int | None = None) -> None:
-        batches = list(self._batches(lines, min(tokens or self.tokens, self.tokens)))
+    async def _test(self, batches: Sequence[list[_Line]], notes: str) -> None:
         replies = await in_parallel(self._ask(batch, notes) for batch in batches)
         # In the order of the batches, so that the result does not depend on which reply came first.
         for batch, reply in zip(batches, replies, strict=True):
@@ -119,12 +118,15 @@ class RelevanceTest:
     async def _retry(self, batch: list[_Line], notes: str, error: JobFailed) -> None:
         """In halves, if it was too long or a filter blocked one of its passages."""
         half = sum(line.tokens for line in batch) // 2
-        has_several = batch[0].quote.unit != batch[-1].quote.unit
-        is_long = isinstance(error, PromptTooLong) and half >= _SMALLEST_BATCH and len(batch) > 1
-        if is_long:
+        units = list(dict.fromkeys(line.quote.unit for line in batch))
+        # If nothing gets through, the question itself is what is blocked.
+        is_hopeless = len(self.errors) > 1 and not self.read
+        if isinstance(error, PromptTooLong) and half >= _SMALLEST_BATCH and len(batch) > 1:
             self.tokens, self.overflowed = min(self.tokens, half), True
-        if is_long or (isinstance(error, Refused | TooLarge) and has_several and self.read):
-            await self._test_all(batch, notes, half)
+            await self._test(list(self._batches(batch)), notes)
+        elif isinstance(error, Refused | TooLarge) and len(units) > 1 and not is_hopeless:
+            middle = [line.quote.unit for line in batch].index(units[len(units) // 2])
+            await self._test([batch[:middle], batch[middle:]], notes)
         else:
             self.errors.append(error)
 
@@ -151,7 +153,7 @@ class RelevanceTest:
         is_near = run.unit == quote.unit and quote.end - run.start <= LONGEST_QUOTE
         return is_near and self._quoter.place(run).speaker == self._quoter.place(quote).speaker
 
-    def _batches(self, lines: list[_Line], tokens: int) -> Iterator[list[_Line]]:
+    def _batches(self, lines: list[_Line]) -> Iterator[list[_Line]]:
         """A passage is divided only if it is too long for a batch of its own."""
         passages: dict[int, list[_Line]] = {}
         for line in lines:
@@ -160,12 +162,14 @@ class RelevanceTest:
         used = count = 0
         for unit, own in passages.items():
             heading = COUNTER.count(self._heading(unit))
-            if batch and (count == _MOST_PASSAGES or used + heading + sum(x.tokens for x in own) > tokens):
+            if batch and (
+                count == _MOST_PASSAGES or used + heading + sum(x.tokens for x in own) > self.tokens
+            ):
                 yield batch
                 batch, used, count = [], 0, 0
             used, count = used + heading, count + 1
             for line in own:
-                if batch and used + line.tokens > tokens:
+                if batch and used + line.tokens > self.tokens:
                     yield batch
                     batch, used = [], heading
                 batch.append(line)

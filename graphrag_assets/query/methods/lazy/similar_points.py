@@ -23,9 +23,9 @@ _PASSAGES, _CHARACTERS = 120, 150_000
 _SEEDS, _COMPARED, _SHOWN = 400, 60, 15
 _EMBEDDED_CHARACTERS = 7_000
 """Embedding takes most of a question's time, so only the likeliest points are embedded."""
-_WORDS = 0.25
-"""What a sentence's own words count for. Its meaning and the score of its passages count for 1 each."""
-_LEAST_MEANING, _UNKNOWN_MEANING = 0.4, 0.75
+_WORDS, _MEANING = 0.25, 1.5
+"""What a sentence's own words and meaning count for, beside the score of its passages."""
+_LEAST_MEANING = 0.6
 _WIDELY = 5
 """More documents than this no longer raise a point, or the corpus's commonplaces would lead."""
 _WORTH_SHOWING = 0.7
@@ -105,13 +105,15 @@ class SimilarPoints:
         return sorted(merits, key=lambda candidate: -merits[candidate])
 
     def _with_meaning(self, found: list[Candidate]) -> list[Candidate]:
-        """A sentence without a vector is taken to match fairly well."""
-        meanings = self._meanings([each.point.sentences[0] for each in found])
-        gains = np.where(meanings == 0, _UNKNOWN_MEANING, meanings / meanings.max(initial=1e-9))
+        """Where a sentence has no vector, its words stand in for its meaning."""
+        firsts = [each.point.sentences[0] for each in found]
+        meanings = self._meanings(firsts)
+        guesses = 0.5 + np.array([self._words[first] for first in firsts[: len(meanings)]]) / 2
+        gains = np.where(meanings == 0, guesses, meanings / meanings.max(initial=1e-9))
         return [
-            replace(each, relevance=each.relevance + gain, meaning=meaning)
+            replace(each, relevance=each.relevance + _MEANING * gain, meaning=meaning)
             for each, gain, meaning in zip(found, gains.tolist(), meanings.tolist(), strict=False)
-            if gain >= _LEAST_MEANING
+            if gain * self._breadth(each) ** 0.5 >= _LEAST_MEANING
         ]
 
     def _meanings(self, sentences: Sequence[Sentence]) -> Scores:

@@ -1,0 +1,315 @@
+"""Lazy search: its points with no model, its tests with one, and the model's choice in `retrieve`."""
+
+import json
+import random
+import re
+
+import pytest
+
+from graphrag_assets import Index
+from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
+from graphrag_assets.query.methods.lazy.topic import topic_of
+from tests.fake_answers import lazy_records
+from tests.fake_openai import Reply, error
+from tests.fake_replies import tagged
+from tests.project import Project
+from tests.query.answers import assert_cited, chats
+
+QUESTION = "Why was the ferry delayed?"
+FOG = [
+    "Thick fog over the northern harbour delayed the morning ferry for hours.",
+    "The morning ferry was delayed again by thick fog in the northern harbour.",
+    "Passengers said that fog lay thick on the northern harbour, and the morning ferry was delayed.",
+    "Once more the northern harbour had thick fog, which delayed the ferry all morning.",
+]
+PUMP = [
+    "A broken cooling pump in the engine room delayed the ferry at the pier.",
+    "The ferry was delayed at the pier while the engine room crew replaced a broken cooling pump.",
+    "Mechanics blamed a broken cooling pump in the engine room when the ferry was delayed.",
+]
+OTHERS = [
+    "The choir rehearses hymns on Sundays in the old chapel.",
+    "Barley ripened early on the southern slopes this summer.",
+    "Our library lends atlases and novels to pupils without charge.",
+]
+ROWS = [
+    *({"id": f"fog{n}", "text": f"{said} {OTHERS[n % 3]}", "desk": "port"} for n, said in enumerate(FOG)),
+    *({"id": f"pump{n}", "text": f"{OTHERS[n]} {said}", "desk": "yard"} for n, said in enumerate(PUMP)),
+    {"id": "fare1", "text": "The single adult ticket price rose to 14 crowns at the island kiosk."},
+    {"id": "fare2", "text": "The single adult ticket price rose to 19 crowns at the island kiosk."},
+    {"id": "safe1", "text": "Inspectors found that the wooden footbridge is safe for cyclists."},
+    {"id": "safe2", "text": "Inspectors found that the wooden footbridge is not safe for cyclists."},
+    {"id": "mill", "text": "Orla Mill grinds rye. Edda Varnholt founded Orla Mill after the flood."},
+    {"id": "edda", "text": "She grew up in Lillevik, where she was born.", "title": "Varnholt"},
+    {"id": "de1", "text": "Der Winterdienst räumt die steile Bergstraße jeden Morgen vor sechs Uhr."},
+    {"id": "de2", "text": "Jeden Morgen wird die steile Bergstraße vom Winterdienst geräumt und gestreut."},
+    {
+        "id": "talk",
+        "text": "ANA LUND: The lighthouse needs a brighter lamp and a new foghorn.\n\n"
+        "BO REHN: The lighthouse should become a museum for tourists.\n\n"
+        "ANA LUND: I will write to the council.\n\nBO REHN: Then so will I.",
+    },
+]
+
+
+@pytest.fixture(scope="module")
+def town(tmp_path_factory, clean_environment):
+    built = Project(tmp_path_factory.mktemp("town"))
+    built.write({"rows.jsonl": "\n".join(map(json.dumps, ROWS))}).index(dagster=False)
+    return built
+
+
+@pytest.fixture(scope="module")
+def plain(town):
+    return Index.open(town.store.root)
+
+
+@pytest.fixture
+def asking(town, server):
+    return Index.open(town.store.root, model="stand-in")
+
+
+@pytest.fixture
+def broad(examples, server):
+    return Index.open(examples.store.root, model="stand-in")
+
+
+def lines(answer):
+    """For each line with citations, its documents."""
+    documents = {str(citation.number): citation.document_id for citation in answer.citations}
+    marks = (re.findall(r"\[(\d+)\]", line) for line in answer.text.splitlines())
+    return [{documents[number] for number in line} for line in marks if line]
+
+
+def named(prefix):
+    return {row["id"] for row in ROWS if row["id"].startswith(prefix)}
+
+
+def shown(server):
+    """Each passage that was tested, without its numbers."""
+    prompts = (re.sub(r"(?m)^\d+\) ", "", tagged(c.prompt, "records")) for c in server.asked("relevance"))
+    return [passage.strip() for prompt in prompts for passage in re.split(r"(?m)^Passage of ", prompt)[1:]]
+
+
+def choosing(*phrases, follow_up=""):
+    """A model that finds the sentences with these words relevant."""
+
+    def reply(call):
+        if call.task == "relevance":
+            found = (re.findall(rf"(?m)^(\d+)\) .*{phrase}", call.prompt) for phrase in phrases)
+            return Reply({"relevant": [int(n) for each in found for n in each], "follow_up": follow_up})
+        return None
+
+    return reply
+
+
+@pytest.mark.parametrize("method", ["lazy", "global"])
+def test_without_a_model_each_point_is_a_line_with_every_document_that_makes_it(plain, town, method):
+    answer = plain.ask(QUESTION, method)
+    assert lines(answer) == [named("fog"), named("pump")]
+    assert "4 documents" in answer.text and "3 documents" in answer.text
+    assert answer.extractive and answer.coverage["reports_read"] == 0
+    assert_cited(answer, town)
+
+
+def test_a_point_gains_its_documents_from_beyond_the_passages_that_were_compared(plain):
+    answer = plain.ask("Did fog delay the ferry?", "lazy", relevance_budget=1)
+    assert answer.coverage["passages_read"] == 1 and lines(answer)[0] == named("fog")
+
+
+@pytest.mark.parametrize(
+    ("question", "prefix"), [("ticket price", "fare"), ("footbridge inspectors", "safe")]
+)
+def test_another_figure_or_a_denial_is_another_point(plain, question, prefix):
+    assert sorted(map(sorted, lines(plain.ask(question, "lazy")))) == [[f"{prefix}1"], [f"{prefix}2"]]
+
+
+def test_sentences_without_vectors_are_grouped_too(plain):
+    assert lines(plain.ask("Wann räumt der Winterdienst die Bergstraße?", "lazy"))[0] == named("de")
+
+
+def test_a_hosted_embedder_is_not_paid_for_sentences(written, server):
+    answer = Index.open(written.store.root, model="").ask("Which ships were trapped in the ice?", "lazy")
+    assert_cited(answer, written)
+    assert len(server.calls) == 1
+
+
+@pytest.mark.parametrize("model", ["", "stand-in"])
+def test_only_the_named_speaker_is_quoted(asking, model):
+    answer = asking.ask("What did Bo Rehn say about the lighthouse?", "lazy", model=model)
+    assert {citation.speaker for citation in answer.citations} == {"BO REHN"}
+
+
+@pytest.mark.parametrize("model", ["", "stand-in"])
+def test_a_question_on_nothing_in_the_documents_is_refused(asking, server, model):
+    answer = asking.ask("Quantum chromodynamics?", "lazy", model=model)
+    assert answer.refused and not answer.citations and not server.asked("lazy_answer")
+
+
+def test_a_question_without_a_subject_gets_an_overview(local_index):
+    answer = local_index.ask("What are the main themes?", "lazy")
+    assert answer.coverage["reports_read"] > 1 and "###" in answer.text
+
+
+@pytest.mark.parametrize("model", ["", "stand-in"])
+@pytest.mark.parametrize("method", ["global", "drift"])
+def test_a_filter_makes_global_and_drift_search_lazy(asking, server, method, model):
+    answer = asking.ask(QUESTION, method, where={"desk": "yard"}, model=model)
+    assert set().union(*lines(answer)) == named("pump") and answer.coverage["passages"] == 3
+    assert any("lazy search" in warning for warning in answer.warnings)
+    assert not any("thick fog" in call.prompt.lower() for call in server.calls)
+
+
+def test_a_models_point_cites_every_document_and_a_detail_only_its_own(asking, server, town):
+    def reply(call):
+        numbers = {text: n for n, _, text in lazy_records(call.prompt)}
+        if call.task == "lazy_points":
+            told = "Weather and faults delayed the ferry."
+            return Reply({"points": [{"text": told, "records": list(numbers.values())}]})
+        if call.task == "lazy_answer":
+            assert "Point made in 7 documents" in call.prompt
+            return Reply(
+                "Weather and faults delayed the ferry (7 documents) [cite:1].\n"
+                "Mechanics blamed a broken cooling pump [cite:1].\nThe mayor resigned in disgrace [cite:1]."
+            )
+        return None
+
+    server.intercept, pieces = reply, []
+    answer = asking.ask(QUESTION, "lazy", on_text=pieces.append)
+    whole, detail = lines(answer)
+    assert whole == named("fog") | named("pump") and "pump2" in detail <= named("pump")
+    assert "".join(pieces) == answer.text and not answer.extractive
+    assert f"read {len(shown(server))} of {len(ROWS)} passages" in answer.text
+    assert answer.coverage["passages_relevant"] == 7
+    assert_cited(answer, town)
+
+
+@pytest.mark.parametrize("budget", [1, 7, 20])
+def test_no_passage_is_tested_twice_or_beyond_the_budget(broad, server, budget):
+    answer = broad.ask("Which expedition went south?", "lazy", relevance_budget=budget)
+    assert len(set(shown(server))) == len(shown(server)) == answer.coverage["passages_read"] == budget
+    assert len(server.asked("relevance")) <= 1 + budget // 5
+
+
+def test_subqueries_are_helped_by_concepts_and_lead_to_their_own_passages(broad, server):
+    planned = Reply({"subqueries": ["Tom Crean's public house in Annascaul"]})
+    server.intercept = lambda call: planned if call.task == "lazy_subqueries" else None
+    broad.ask("Who designed the Fram?", "lazy", relevance_budget=8)
+    assert "Nansen" in server.asked("lazy_subqueries")[0].prompt
+    assert any(passage.startswith("Tom Crean") for passage in shown(server))
+
+
+def test_barren_communities_end_the_search_and_fruitful_ones_are_read_to_the_end(broad, server):
+    server.intercept = lambda call: (
+        Reply({"subqueries": []}) if call.task == "lazy_subqueries" else nothing(call)
+    )
+    nothing = choosing()
+    barren = broad.ask("Which expedition went south?", "lazy").coverage
+    nothing = choosing("")
+    fruitful = broad.ask("Which expedition went south?", "lazy").coverage
+    assert barren["passages_read"] < fruitful["passages_read"] == fruitful["passages"]
+
+
+@pytest.mark.parametrize("content", ['{"relevant": "1-2"}', "[1, 2, 999]", '{"relevant": [{"id": 1}]}'])
+def test_a_sloppy_verdict_is_understood(asking, server, content):
+    server.intercept = lambda call: Reply(content) if call.task == "relevance" else None
+    assert asking.ask(QUESTION, "lazy", relevance_budget=2).citations
+
+
+@pytest.mark.parametrize("task", ["lazy_subqueries", "relevance", "lazy_points", "lazy_answer"])
+def test_any_step_may_fail_and_there_is_still_an_answer(asking, server, town, task):
+    server.intercept = lambda call: Reply("", refusal="No.") if call.task == task else None
+    answer = asking.ask(QUESTION, "lazy")
+    assert any("refused" in warning for warning in answer.warnings)
+    assert set().union(*lines(answer)) == named("fog") | named("pump")
+    assert_cited(answer, town)
+
+
+def test_a_filtered_passage_does_not_cost_the_rest_of_its_batch(asking, server):
+    blocked = Reply("", finish_reason="content_filter")
+    server.intercept = lambda call: (
+        blocked if call.task == "relevance" and "Mechanics" in call.prompt else None
+    )
+    answer = asking.ask(QUESTION, "lazy")
+    assert answer.coverage["passages_relevant"] == 6 and not answer.extractive
+    assert any(re.match(r"1 of \d+ passages went untested", warning) for warning in answer.warnings)
+
+
+def test_a_small_context_gets_smaller_batches_and_loses_no_passage(broad, server, examples):
+    server.intercept = lambda call: error(400, "context length exceeded") if len(call.prompt) > 4000 else None
+    answer = broad.ask("Which expedition went south?", "lazy", relevance_budget=20)
+    assert answer.coverage["passages_read"] == 20 and any("too small" in w for w in answer.warnings)
+    assert_cited(answer, examples)
+
+
+@pytest.mark.parametrize("limit", [4000, 16_000])
+def test_a_budget_that_is_reached_midway_still_gives_what_was_found(broad, examples, limit):
+    answer = broad.ask("Which expedition went south?", "lazy", max_tokens=limit)
+    assert answer.usage.tokens <= limit and any("budget" in warning for warning in answer.warnings)
+    assert_cited(answer, examples)
+
+
+def test_a_budget_too_small_for_one_test_is_an_error(asking):
+    with pytest.raises(BudgetReached):
+        asking.ask(QUESTION, "lazy", max_tokens=300)
+
+
+def test_any_numbers_from_the_model_give_true_quotes(asking, server, town):
+    chance = random.Random(7)
+
+    def reply(call):
+        numbers = [chance.randint(-2, 14) for _ in range(chance.randint(1, 9))]
+        points = [{"text": chance.choice([*FOG, ""]), "records": numbers}]
+        return {"relevance": Reply({"relevant": numbers}), "lazy_points": Reply({"points": points})}.get(
+            call.task
+        )
+
+    server.intercept = reply
+    texts = dict(town.rows("SELECT id, text FROM documents"))
+    citations = [citation for _ in range(8) for citation in asking.ask(QUESTION, "lazy").citations]
+    assert citations and all(texts[c.document_id][c.start_char : c.end_char] == c.quote for c in citations)
+
+
+@pytest.mark.parametrize(
+    ("question", "topic"),
+    [
+        ("What do customers often say about delivery?", "What delivery?"),
+        ("Which risks are mentioned by the auditors?", "Which risks are ?"),
+        ("What did Jones say about delivery?", "What did Jones say about delivery?"),
+        ("Which valves leak?", "Which valves leak?"),
+    ],
+)
+def test_words_on_who_speaks_are_not_searched_for(question, topic):
+    assert topic_of(question) == topic
+
+
+def test_the_command_takes_a_relevance_budget(town, server):
+    flags = ["--method", "lazy", "--model", "stand-in", "--relevance-budget", "3", "--json"]
+    assert town.cli("query", QUESTION, *flags).json["coverage"]["passages_read"] == 3
+
+
+def test_the_models_choice_leads_and_a_missing_link_is_searched_for(asking, server):
+    question = "What is the home town of the founder of Orla Mill?"
+    asking.retrieve(question)
+    assert not chats(server)
+    server.intercept = choosing("founded Orla", "Lillevik", follow_up="Where was Varnholt born?")
+    passages = asking.retrieve(question, 4, rerank=True, relevance_budget=2)
+    assert [passage.document_id for passage in passages[:2]] == ["mill", "edda"] and len(passages) == 4
+    assert [passage.score for passage in passages] == sorted((p.score for p in passages), reverse=True)
+    assert "Edda Varnholt founded" in server.asked("relevance")[1].prompt and len(shown(server)) == 2
+
+
+def test_the_model_chooses_only_within_the_filter(asking, server):
+    server.intercept = choosing("Mechanics", "fog", follow_up="Was there thick fog?")
+    found = [p.document_id for p in asking.retrieve(QUESTION, where={"desk": "yard"}, rerank=True)]
+    assert found[0] == "pump2" and set(found) == named("pump")
+
+
+def test_a_choice_that_cannot_be_made_is_an_error(plain, asking, server):
+    with pytest.raises(UsageError, match="needs a chat model"):
+        plain.retrieve(QUESTION, rerank=True)
+    with pytest.raises(UsageError, match="rerank=True"):
+        asking.retrieve(QUESTION, relevance_budget=5)
+    server.intercept = lambda call: Reply("", refusal="No.")
+    with pytest.raises(GraphRAGError, match="could test none"):
+        asking.retrieve(QUESTION, rerank=True)

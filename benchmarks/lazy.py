@@ -30,9 +30,11 @@ def main() -> None:
     index = Index.open(options.store, model=options.model)
     index.ask("What is said about the weather?", "lazy", model="")
     figures: dict[str, list[float]] = {}
+    refused = 0
     for question in questions:
         start = time.process_time()
         answer = index.ask(question, "lazy")
+        refused += answer.refused
         measured = {
             "CPU s": time.process_time() - start,
             "Calls": answer.usage.calls,
@@ -46,6 +48,7 @@ def main() -> None:
     for name, values in figures.items():
         cells = (f"{round(pick(values), 2):,g}" for pick in (min, statistics.median, max))
         print(f"| {name} | {' | '.join(cells)} |")
+    print(f"\nRefused: {refused}.")
     name, limit = ("Prompt tokens", MOST_TOKENS) if options.model else ("CPU s", MOST_SECONDS)
     if max(figures[name]) > limit:
         sys.exit(f"Over the limit of {limit:,g}: {name}.")

@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.measuring import read_lines
 from graphrag_assets import Index
 
-LIMITS = {"basic": 14_000, "local": 14_000, "global": 45_000, "drift": 100_000}
+LIMITS = {"basic": 14_000, "local": 14_000, "global": 45_000, "drift": 100_000, "lazy": 62_000}
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 """Lazy search from end to end, and what it says of how much it read."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -10,14 +10,15 @@ from graphrag_assets.query.methods.extracts import list_themes, quote_passages
 from graphrag_assets.query.methods.lazy.candidates import concepts_in, has_subject, in_scope, read_in_scope
 from graphrag_assets.query.methods.lazy.exploring import Explorer
 from graphrag_assets.query.methods.lazy.model_points import model_points
-from graphrag_assets.query.methods.lazy.similar_points import SimilarPoints
+from graphrag_assets.query.methods.lazy.similar_points import Candidate, SimilarPoints
 from graphrag_assets.query.methods.lazy.topic import topic_of
 from graphrag_assets.query.methods.lazy.writing import counted, list_points, write_answer
-from graphrag_assets.query.methods.relevance import addressed, caveat, unknown_words
+from graphrag_assets.query.methods.relevance import Verdict, addressed, caveat, subject_terms, unknown_words
 from graphrag_assets.query.methods.report_choice import coverage
 from graphrag_assets.search.derived import Mask
 from graphrag_assets.search.question import Question
 from graphrag_assets.search.ranking import rank
+from graphrag_assets.search.reader import Reader
 from graphrag_assets.search.timeline import timeline
 
 _MAIN_CONCEPTS, _JUDGED = 10, 3
@@ -119,10 +120,7 @@ def _by_similarity(context: QueryContext, question: Question, inside: Mask, budg
     found, read = search.find(), search.read
     points = [candidate.point for candidate in found]
     units = [sentence.quote.unit for point in points for sentence in point.sentences]
-    closest = [*read[:_JUDGED], *(point.sentences[0].quote.unit for point in points[:_JUDGED])]
-    verdict = addressed(question, reader, closest) if points else "no"
-    if verdict == "no" and any(candidate.meaning >= _PARAPHRASE for candidate in found):
-        verdict = "perhaps"
+    verdict = _verdict(question, reader, found, read)
     unknown = ", ".join(map(plain, unknown_words(question, reader, units)[:8]))
     missing = f" No document mentions: {unknown}." if unknown else ""
     compared = _cover(context, inside, read, () if verdict == "no" else set(units).intersection(read))
@@ -140,6 +138,22 @@ def _by_similarity(context: QueryContext, question: Question, inside: Mask, budg
         f"documents that make it. Lazy search compared {compared}.{missing}*\n"
     )
     list_points(context, points)
+
+
+def _verdict(question: Question, reader: Reader, found: Sequence[Candidate], read: Sequence[int]) -> Verdict:
+    """Whether the documents answer. A broad question is often in other words than any of its answers."""
+    if not found:
+        return "no"
+    firsts = [candidate.point.sentences[0] for candidate in found]
+    closest = [*read[:_JUDGED], *(first.quote.unit for first in firsts[:_JUDGED])]
+    if (verdict := addressed(question, reader, closest)) != "no":
+        return verdict
+    if any(candidate.meaning >= _PARAPHRASE for candidate in found):
+        return "perhaps"
+    subject = subject_terms(question).keys()
+    holds_much = any(len(subject & first.terms) >= max(2, len(subject) / 3) for first in firsts)
+    lacks_name = any(not word.islower() for word in unknown_words(question, reader, closest))
+    return "perhaps" if holds_much and not lacks_name else "no"
 
 
 def _cover(context: QueryContext, inside: Mask, read: Collection[int], relevant: Collection[int]) -> str:

@@ -36,7 +36,7 @@ constraints:
 		--no-annotate --custom-compile-command "make constraints" $(UPGRADE) --output-file constraints.txt
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --constraint constraints.txt --editable .
+	$(INSTALL) --constraint constraints.txt --editable ".[serve]"
 	@touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python

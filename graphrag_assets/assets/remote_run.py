@@ -91,7 +91,8 @@ class RemoteRun:
         elif event["__typename"] == "LogMessageEvent":
             if event["level"] == "WARNING":
                 self.warnings.append(event["message"])
-            elif event["level"] == "INFO":
+            elif event["level"] == "INFO" and not isinstance(self._error, BatchesWaiting):
+                # After that, Dagster only lists the steps that it skips.
                 self._tell(event["message"])
         else:
             self._error = self._error or _error_of(event)

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import dagster as dg
 
@@ -18,7 +19,7 @@ def run_job(build: Build) -> Snapshot:
     """The run shows in the UI that shares DAGSTER_HOME, if that is set."""
     name = build.collection.name
     resources = {"build": OpenWriter(build), "store": build.store}
-    with _instance() as instance:
+    with _instance() as instance, _quiet_about_skipped_steps():
         definitions = dg.Definitions.merge(
             asset_definitions(Names(), resources, watched=not instance.is_ephemeral),
             dg.Definitions(loggers={"console": _silent}),
@@ -45,6 +46,18 @@ def run_job(build: Build) -> Snapshot:
         raise GraphRAGError(said[0])
     build.warnings.extend(build.store.survey().warnings)
     return build.store.snapshot(name)
+
+
+@contextmanager
+def _quiet_about_skipped_steps() -> Iterator[None]:
+    """After a step that waits for batches, Dagster would warn on stderr of each check that did not run."""
+    logger = logging.getLogger("dagster._core.execution.plan.active")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 @dg.logger

@@ -1,5 +1,7 @@
 """Batches through the commands, Dagster, Ray and S3."""
 
+import logging
+
 import pytest
 
 from graphrag_assets import BatchesWaiting, build
@@ -22,10 +24,11 @@ def waiting(project, server):
     return project
 
 
-def test_no_wait_exits_with_5_and_a_plain_index_carries_on(project, server):
+def test_no_wait_exits_with_5_and_a_plain_index_carries_on(project, server, caplog):
     flags = [*MODEL_FLAGS, "--batch", "--no-wait", "--set", "batch_poll_seconds=0.01", "--json"]
     first = project.write(MILL).cli("index", project.source, *flags)
     assert first.returncode == first.json["exit_code"] == 5 and "Error" not in first.stderr
+    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
     [shown] = project.cli("status", "--collection", "default", "--json").json["waiting"]
     assert shown["batches"] == first.json["batches"] and shown["batches"][0]["requests"] == 2
     assert shown["batches"][0]["id"] in project.cli("status").stdout

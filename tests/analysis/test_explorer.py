@@ -364,7 +364,7 @@ def test_a_citation_leads_to_its_words_in_the_document_and_on_into_the_graph(vis
 def test_an_answer_is_markdown_that_loads_and_links_nothing(visit, url_of, tales, model):
     inert = f"![x](picture.png) [here](elsewhere) {MARKUP} MAX_SIZE_2 2 * 3 * 4"
     model.intercept = answering(
-        f"## Lamps\n\n**Bold *and* plain** `a[1]*b*` \\*kept\\*\n\n{inert}\n\n3. one\n   - inner\n4. two\n\n"
+        f"## Lamps\n\n**Bold *and* plain** *so **very** much* `a[1]*b*` \\*kept\\*\n\n{inert}\n\n3. one\n   - inner\n4. two\n\n"
         "| A | B |\n|---|---|\n| x \\| y | z |\n\n```py\nif a:\n    b[1]\n```\n\n> quoted\n\nשלום עולם."
     )
     turn = ask(visit(url_of("served", tales), **PHONE), "Who keeps the lighthouse?")
@@ -372,7 +372,8 @@ def test_an_answer_is_markdown_that_loads_and_links_nothing(visit, url_of, tales
     expected = {
         "h3": ["Lamps"],
         "strong > em": ["and"],
-        "> p": ["Bold and plain a[1]*b* *kept*", inert, "שלום עולם."],
+        "em > strong": ["very"],
+        "> p": ["Bold and plain so very much a[1]*b* *kept*", inert, "שלום עולם."],
         "ol[start='3'] > li li": ["inner"],
         "td": ["x | y", "z"],
         "pre": ["if a:\n    b[1]"],

@@ -5,10 +5,11 @@ const INLINE = new RegExp([
   /\\(?<escaped>[!-/:-@[-`{-~])/,
   /(?<!`)(?<ticks>`+)(?!`)(?<code>.*?[^`])\k<ticks>(?!`)/,
   /\[(?<cited>\d{1,3})\]/,
-  /(?<stars>\*{1,3})(?![\s*])(?<starred>(?:\\.|[^\\]){1,2000}?)(?<![\s])\k<stars>(?!\*)/,
+  // The closing stars stand alone, or end a run of three that also closes an emphasis within.
+  /(?<stars>\*{1,3})(?![\s*])(?<starred>(?:\\.|[^\\]){1,2000}?)(?:(?<![\s*])\k<stars>|\k<stars>(?<=[^\s*]\*{3}))(?!\*)/,
   /(?<![\p{L}\p{N}_])(?<bars>_{1,3})(?![\s_])(?<barred>(?:\\.|[^\\]){1,2000}?)(?<!\s)\k<bars>(?![\p{L}\p{N}_])/u,
   /~~(?<struck>(?:\\.|[^\\]){1,2000}?)~~/,
-  /(?<broken> {2,}\n|\\\n)/,
+  /(?<broken>(?<! ) {2,}\n|\\\n)/,
 ].map((pattern) => pattern.source).join("|"), "gsu");
 
 /** `cite(number)` gives the element for a citation's mark, or nothing if there is no such source. */

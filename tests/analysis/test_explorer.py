@@ -209,6 +209,7 @@ def test_names_are_found_as_people_type_them_and_relationships_show_their_direct
         search(page, typed, name)
         expect(page.locator(".tie")).to_have_text(f"←Atlas×1Atlas knows {name}")
     assert page.locator("#details h2").evaluate("h2 => getComputedStyle(h2).direction") == "rtl"
+    assert page.evaluate("['knows', 'בנה את'].map(directionOf)") == ["ltr", "rtl"]
     page.fill("#search", "nowhere at all")
     expect(page.locator("#results")).to_have_text("Nothing found")
 

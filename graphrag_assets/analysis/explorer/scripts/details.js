@@ -4,6 +4,11 @@ function heading(...children) {
   return el("h2", { tabIndex: -1, dir: "auto" }, children);
 }
 
+/** A statement runs as its verb does, whatever the script of its names. Backwards it would say the opposite. */
+function directionOf(type) {
+  return /^\P{L}*[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufeff]/u.test(type ?? "") ? "rtl" : "ltr";
+}
+
 /** The other end, and beneath it the whole statement, so that it reads the same way from both ends. */
 function relationshipRow(tie, entity) {
   const outgoing = tie.source.id === entity.id;
@@ -11,7 +16,7 @@ function relationshipRow(tie, entity) {
   return el("div", { className: "tie" },
     el("span", { className: "arrow", role: "img", ariaLabel: outgoing ? "to" : "from" }, outgoing ? "→" : "←"),
     entityRow(outgoing ? tie.target : tie.source, `×${number(tie.weight)}`),
-    el("a", { className: "statement", href: links.relationship(tie.source.id, tie.target.id) },
+    el("a", { className: "statement", dir: directionOf(tie.type), href: links.relationship(tie.source.id, tie.target.id) },
       end(tie.source), " ", el("i", {}, named(tie.type)), " ", end(tie.target)));
 }
 

@@ -8,7 +8,7 @@ const token = {
   ask() {
     token.asking ??= new Promise((resolve) => {
       // A header can hold nothing else.
-      const field = el("input", { id: "token", type: "password", required: true, autocomplete: "current-password",
+      const field = el("input", { id: "token", type: "password", required: true, autocomplete: "off",
                                   pattern: "\\s*[ -~]*[!-~]\\s*", title: "A token has only ASCII characters." });
       const form = el("form", {},
         el("h2", {}, "This server needs a token"),

@@ -1,5 +1,6 @@
 """A corpus for the explorer's tests, and the ways in which they use its pages."""
 
+import re
 from itertools import combinations
 
 from playwright.sync_api import expect
@@ -7,7 +8,6 @@ from playwright.sync_api import expect
 from tests.analysis.graphs import AWKWARD, lines
 
 expect.set_options(timeout=30_000)
-PHONE = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
 TYPED = {
     "lodz": "Łódź",
     "tromso": "Tromsø",
@@ -63,6 +63,40 @@ _WHERE = """([title, onLabel]) => {
     if (!onLabel) return network.canvasToDOM(network.getPosition(id));
     return network.canvasToDOM({ x: label.x + label.half / 2, y: label.y + label.height / 2 });
 }"""
+
+
+class Tab:
+    """A browser's tab that notes whatever a page should never do."""
+
+    def __init__(self, page):
+        self._page, self._faults, self._own = page, [], None
+        self.requests = []
+        page.on("pageerror", lambda error: self._faults.append(error))
+        page.on("dialog", lambda dialog: (self._faults.append(dialog), dialog.dismiss()))
+        page.on("console", self._logged)
+        page.on("request", lambda sent: self.requests.append(sent.url))
+
+    def open(self, url, phone=False, scheme="light"):
+        self._own = re.split("[?#]", url)[0]
+        self._page.set_viewport_size({"width": 360 if phone else 1000, "height": 640})
+        self._page.emulate_media(color_scheme=scheme)
+        self._page.goto(url)
+        return self._page
+
+    def clear(self):
+        """Leaves the page, and gives its faults."""
+        if not self._own:
+            return []
+        self._page.evaluate("sessionStorage.clear()")
+        self._page.goto("about:blank")
+        faults = self._faults + [url for url in self.requests if not url.startswith((self._own, "data:"))]
+        self._faults, self.requests, self._own = [], [], None
+        return faults
+
+    def _logged(self, message):
+        # The browser also logs each status that is not a success.
+        if message.type == "error" and not message.text.startswith("Failed to load resource"):
+            self._faults.append(message.text)
 
 
 def settle(page):

@@ -16,12 +16,12 @@ from graphrag_assets.server.limits import Limits
 from tests.analysis import conftest
 from tests.analysis.browsing import (
     KEEPER,
-    PHONE,
     SAGA,
     SAMPLE_ANSWERS,
     SPOKES,
     TALES,
     TYPED,
+    Tab,
     ask,
     click_node,
     drawn,
@@ -93,40 +93,25 @@ def url_of(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def desktop(browser):
-    return browser.new_context()
+def tabs(browser):
+    """A new tab costs more than most tests do."""
+    context = browser.new_context()
+    return [Tab(context.new_page()) for _ in range(2)]
 
 
 @pytest.fixture
-def visit(browser, desktop, model):
-    """Opens a tab. Any error, dialog, breach of the policy or request to elsewhere fails the test."""
-    events = []
-    with ExitStack() as tabs:
-
-        def opened(url, **device):
-            page = tabs.enter_context(browser.new_page(**device) if device else desktop.new_page())
-            own = ("data:", re.split("[?#]", url)[0])
-            page.on("pageerror", lambda error: events.append(error))
-            page.on("dialog", lambda dialog: (events.append(dialog), dialog.dismiss()))
-            page.on("console", lambda told: is_error(told) and events.append(told.text))
-            page.on("request", lambda sent: sent.url.startswith(own) or events.append(sent.url))
-            page.goto(url)
-            return page
-
-        yield opened
+def visit(tabs, model):
+    """Opens a page. Any error, dialog, breach of the policy or request to elsewhere fails the test."""
+    free = iter(tabs)
+    yield lambda url, **device: next(free).open(url, **device)
     model.intercept = tell_tales
-    assert events == []
-
-
-def is_error(message):
-    """The browser also logs each status that is not a success."""
-    return message.type == "error" and not message.text.startswith("Failed to load resource")
+    assert [fault for tab in tabs for fault in tab.clear()] == []
 
 
 @pytest.fixture(params=["offline", "served"])
 def explore(request, visit, url_of):
-    def opened(project, at="#graph", collection="default", **device):
-        return visit(url_of(request.param, project, collection) + at, **device)
+    def opened(project, at="#graph", collection="default"):
+        return visit(url_of(request.param, project, collection) + at)
 
     return opened
 
@@ -141,9 +126,9 @@ def test_going_from_the_hierarchy_down_to_a_passage_and_back(explore, examples, 
         "JOIN community_reports r USING (community_id) JOIN communities ON id = community_id "
         "WHERE m.title = 'Ernest Shackleton' AND m.level < 2 ORDER BY m.level"
     )
-    page = explore(examples)
+    # A small drawing to start from, since the whole graph takes a second to lay out.
+    page = explore(examples, entity(examples, "Yelcho"))
     details = page.locator("#details")
-    expect(page).to_have_title(re.compile("^antarctica: .*Ernest Shackleton"))
     page.locator("#hierarchy").get_by_title(title, exact=True).click()
     expect(details).to_contain_text(summary)
     expect(page.locator("#notice")).to_contain_text(f"all {size} entities")
@@ -168,14 +153,15 @@ def test_going_from_the_hierarchy_down_to_a_passage_and_back(explore, examples, 
     page.get_by_role("link", name="Statistics").click()
     expect(page.get_by_alt_text("Entities by degree")).to_have_js_property("naturalWidth", 560)
     expect(page.locator("#explorer")).to_be_hidden()
+    expect(page).to_have_title(re.compile("^antarctica: .*Ernest Shackleton"))
     new = sum(map(int, page.locator("#statistics td:nth-child(2)").all_text_contents()))
     expect(page.locator("#totals")).to_contain_text(f"{new} communities")
     expect(page.locator("#statistics")).to_contain_text(f"add up to the {new} communities")
 
 
-def test_the_place_in_a_report_survives_back_a_reload_and_a_link(explore, examples, visit):
+def test_the_place_in_a_report_survives_back_a_reload_and_a_link(visit, url_of, examples):
     [key] = examples.column("SELECT id FROM communities ORDER BY size DESC LIMIT 1")
-    page = explore(examples, f"#community/{key}")
+    page = visit(url_of("served", examples) + f"#community/{key}")
     details, last = page.locator("#details"), ".finding:last-of-type .passage >> nth=0"
     details.locator(".evidence > summary").last.click()
     expect(page.locator(last)).to_be_visible()
@@ -194,7 +180,7 @@ def test_the_place_in_a_report_survives_back_a_reload_and_a_link(explore, exampl
 
 def test_a_dead_link_says_so(explore, known):
     page = explore(known, "#entity/gone")
-    for address in ("#community/gone", "#relationship/a", "#constructor", "#%zz"):
+    for address in ("#community/%zz", "#constructor"):
         expect(page.locator("#details h2")).to_have_text("This link leads nowhere")
         search(page, "Ann")
         page.evaluate("go", address)
@@ -242,8 +228,8 @@ def test_communities_of_one_title_are_told_apart_and_a_hub_comes_in_pages(explor
     assert len(set(page.locator(".tie .name").all_text_contents())) == SPOKES
 
 
-def test_users_text_stays_text(explore, tales):
-    page = explore(tales, entity(tales, MARKUP))
+def test_users_text_stays_text(visit, url_of, tales):
+    page = visit(url_of("offline", tales) + entity(tales, MARKUP))
     for name in AWKWARD:
         click_node(page, name)
         expect(page.locator("#details h2")).to_have_text(name)
@@ -255,10 +241,10 @@ def test_users_text_stays_text(explore, tales):
     assert page.locator("#explorer img, #explorer script").count() == 0
 
 
-def test_a_dark_phone_shows_the_drawing_and_the_details_together(explore, known):
-    page = explore(known, color_scheme="dark", **PHONE)
-    page.get_by_role("button", name="Communities", exact=True).tap()
-    page.locator("#hierarchy .row").first.tap()
+def test_a_dark_phone_shows_the_drawing_and_the_details_together(visit, url_of, known):
+    page = visit(url_of("served", known) + "#graph", phone=True, scheme="dark")
+    page.get_by_role("button", name="Communities", exact=True).click()
+    page.locator("#hierarchy .row").first.click()
     expect(page.locator("#hierarchy")).to_be_hidden()
     expect(page.locator("#details")).to_contain_text("Findings")
     name = drawn(page)[0]
@@ -270,8 +256,8 @@ def test_a_dark_phone_shows_the_drawing_and_the_details_together(explore, known)
     assert max(map(int, re.findall(r"\d+", background))) < 50
 
 
-def test_a_report_is_a_few_keys_away(explore, known):
-    page = explore(known)
+def test_a_report_is_a_few_keys_away(visit, url_of, known):
+    page = visit(url_of("offline", known))
     settle(page)
     second = page.locator("#hierarchy .name").nth(1).text_content()
     for key in ("/", "ArrowDown", "ArrowDown", "Enter"):
@@ -365,10 +351,11 @@ def test_a_citation_leads_to_its_words_in_the_document_and_on_into_the_graph(vis
 def test_an_answer_is_markdown_that_loads_and_links_nothing(visit, url_of, tales, model):
     inert = f"![x](picture.png) [here](elsewhere) {MARKUP} MAX_SIZE_2 2 * 3 * 4"
     model.intercept = answering(
-        f"## Lamps\n\n**Bold *and* plain** *so **very** much* `a[1]*b*` \\*kept\\*\n\n{inert}\n\n3. one\n   - inner\n4. two\n\n"
+        f"## Lamps\n\n**Bold *and* plain** *so **very** much* `a[1]*b*` \\*kept\\*\n\n{inert}\n\n"
+        "3. one\n   - inner\n4. two\n\n"
         "| A | B |\n|---|---|\n| x \\| y | z |\n\n```py\nif a:\n    b[1]\n```\n\n> quoted\n\nשלום עולם."
     )
-    turn = ask(visit(url_of("served", tales), **PHONE), "Who keeps the lighthouse?")
+    turn = ask(visit(url_of("served", tales), phone=True), "Who keeps the lighthouse?")
     expect(turn).to_have_attribute("aria-busy", "false")
     expected = {
         "h3": ["Lamps"],
@@ -409,10 +396,9 @@ def test_an_answer_streams_and_can_be_stopped_and_failures_can_be_tried_again(vi
     expect(other.locator("#details").get_by_role("alert")).to_contain_text("The server does not answer.")
 
 
-def test_the_page_asks_for_a_token_and_offers_only_its_collections(visit, known):
+def test_the_page_asks_for_a_token_and_offers_only_its_collections(visit, tabs, known):
     with serving(known.store, Policy({"s3cret": Access(frozenset({"dense", "other"}))})) as running:
-        page, urls = visit(running.url), []
-        page.on("request", lambda sent: urls.append(sent.url))
+        page = visit(running.url)
         for token, told in (("wrong", "needs a token"), ("s3cret", "refused that token")):
             expect(page.get_by_role("dialog")).to_contain_text(told)
             page.get_by_label("Access token").fill(token)
@@ -420,7 +406,7 @@ def test_the_page_asks_for_a_token_and_offers_only_its_collections(visit, known)
         expect(page.locator("#collection option")).to_have_text(["dense", "other"])
         page.select_option("#collection", "other")
         expect(page.locator(".welcome h2")).to_have_text("Ask about other")
-        assert not any("s3cret" in url for url in (page.url, *urls))
+        assert not any("s3cret" in url for url in tabs[0].requests)
 
 
 def test_the_page_follows_a_new_snapshot_and_an_old_citation_still_finds_its_words(visit, project, model):

@@ -151,10 +151,10 @@ def _difference(results: Sequence[Result]) -> Estimates:
 
 
 def _verdicts(results: Sequence[Result]) -> dict[str, Criterion] | None:
-    if not (judged := [(result.votes, *result.attempts) for result in results if result.votes]):
+    if not (judged := [(result.votes, result.attempts) for result in results if result.votes]):
         return None
-    extra_words = [b.scores["words"] - a.scores["words"] for _, a, b in judged]
-    return {name: tally([votes[name] for votes, _, _ in judged], extra_words) for name in CRITERIA}
+    extra_words = [b.scores["words"] - a.scores["words"] for _, (a, b) in judged]
+    return {name: tally([votes[name] for votes, _ in judged], extra_words) for name in CRITERIA}
 
 
 def _reasons(question: Question, attempt: Attempt) -> list[str]:

@@ -5,7 +5,7 @@ import pytest
 from graphrag_assets import Index
 from tests.evaluation.conftest import QUESTIONS
 from tests.fake_evaluation import CRITERIA
-from tests.fake_openai import RULES
+from tests.fake_openai import RULES, error
 
 MODEL = ("--model", "stand-in")
 BOTH = ("--method", "local", "--method", "basic")
@@ -152,10 +152,8 @@ def test_generating_overwrites_nothing_and_keeps_no_invented_evidence(
     assert not new.exists()
 
 
-def test_a_dead_server_stops_the_evaluation_and_keeps_the_retrieval_scores(
-    examples, questions, server, monkeypatch
-):
-    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/no/such/route/v1")
+def test_a_refused_key_stops_the_evaluation_and_keeps_the_retrieval_scores(examples, questions, server):
+    server.intercept = lambda call: error(401, "Bad key")
     done = examples.cli("evaluate", questions(*[QUESTIONS[1]] * 12), *MODEL, "--json")
     assert done.returncode == 1
     assert 5 <= done.json["failed"] < 12

@@ -11,6 +11,7 @@ from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.cache import CachedClient, Unpaid
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.limiter import MOST_IN_FLIGHT
+from graphrag_assets.llm.packs import Packs
 from graphrag_assets.llm.task import Task
 
 ItemT = TypeVar("ItemT")
@@ -80,7 +81,7 @@ class Jobs:
     ) -> list[Any | None]:
         """Small jobs that share requests. The reply type has `results`, each with its job's `id`."""
         positions = {job: position for position, job in enumerate(jobs)}
-        results: dict[str, Any] = {}
+        packs, results = Packs(self.cache, task), dict[str, Any]()
 
         def settle(found: dict[str, Any]) -> None:
             for job, result in found.items():
@@ -90,10 +91,10 @@ class Jobs:
             self.progress.advance(len(found))
 
         async def send(pack: list[str]) -> None:
-            settle(await self.cache.ask_packed(task, pack))
+            settle(await packs.ask(pack))
 
         if jobs:
             self.progress.expect(len(positions))
-            settle(self.run(self.cache.recall_packed(task, list(positions))))
-            self.concurrently(list(self.cache.packs([job for job in positions if job not in results])), send)
+            settle(self.run(packs.recall(list(positions))))
+            self.concurrently(list(packs.divide([job for job in positions if job not in results])), send)
         return [results[job] for job in jobs]

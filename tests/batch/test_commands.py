@@ -77,7 +77,9 @@ def test_drop_cancels_batches_and_deletes_their_files_or_says_what_is_left(proje
 
 def test_a_dagster_run_ends_while_batches_are_out_and_the_sensor_resumes_it(site, server):  # noqa: F811
     server.batches.seconds = 1000
-    result = site.materialize(config=run_config({"batch": True, "max_tokens": 90_000}))
+    result = site.materialize(
+        config=run_config({"batch": True, "batch_embeddings": False, "max_tokens": 90_000})
+    )
     assert result.success and not site.store.published("mill")
     assert [event.asset_key.path for event in result.get_asset_materialization_events()] == [
         ["documents"],

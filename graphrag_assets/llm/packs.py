@@ -1,0 +1,115 @@
+"""Small jobs that share requests. Each is cached under the key that it would have alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from graphrag_assets.llm.attempts import Attempts, may_be_packed
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.llm.cache import CachedClient, Unpaid, reply_entry, revived
+from graphrag_assets.llm.client import read_reply
+from graphrag_assets.llm.errors import JobFailed, Refused, Unreadable
+from graphrag_assets.llm.task import Message, Task
+
+_PACK_JOBS, _PACK_TOKENS = 12, 4000
+
+
+class Packs:
+    """The task's reply type has `results`, each with its job's `id`."""
+
+    def __init__(self, cache: CachedClient, task: Task[Any]) -> None:
+        self._cache, self._task = cache, task
+        self._alone: set[str] = set()
+
+    async def recall(self, jobs: Sequence[str]) -> dict[str, Any]:
+        """What each known job got, or its refusal, whichever others it travelled with."""
+        cache, keys = self._cache, {job: self._key(job) for job in jobs}
+        entries, results = await cache.look_up(list(keys.values())), dict[str, Any]()
+        for job, key in keys.items():
+            try:
+                if (entry := cache.use(key, entries.get(key))) and (kept := revived(self._task.reply, entry)):
+                    results[job] = kept.results[0]
+            except Refused as refusal:
+                results[job] = refusal
+        tried = {job: cache.attempts[key] for job, key in keys.items() if key in cache.attempts}
+        for job, attempts in tried.items():
+            has_own_reply = not (attempts.made[-1].shared or attempts.made[-1].failure)
+            if has_own_reply or not may_be_packed(attempts.within(cache.build)):
+                self._alone.add(job)
+        return results | await self._unpack(tried)
+
+    def divide(self, jobs: Sequence[str]) -> Iterator[list[str]]:
+        pack: list[str] = []
+        tokens = 0
+        for job in jobs:
+            if job in self._alone:
+                yield [job]
+                continue
+            size = self._cache.client.counter.count(job)
+            if pack and (len(pack) == _PACK_JOBS or tokens + size > _PACK_TOKENS):
+                yield pack
+                pack, tokens = [], 0
+            pack.append(job)
+            tokens += size
+        if pack:
+            yield pack
+
+    async def ask(self, jobs: Sequence[str]) -> dict[str, Any]:
+        """Each job's result, or its JobFailed. One bad job does not take the others with it."""
+        cache, task = self._cache, self._task
+        roomy = Task(task.name, task.reply, task.cap * len(jobs) + 50, task.role)
+        alone = self._key(jobs[0]) if len(jobs) == 1 else None
+        error: JobFailed = Unreadable("the reply left this job out")
+        answered: dict[str, Any] = {}
+        from_another_build = cache.attempts.get(alone or "", Attempts(cache.build)).build != cache.build
+        members = list(map(self._key, jobs)) if cache.enqueues and not alone else []
+        try:
+            reply, usage = await cache.complete(roomy, self._render(jobs), alone, members)
+            numbered = _numbered(reply)
+            if alone and len(numbered) == 1:
+                numbered = {1: reply.results[0]}
+            answered = {job: numbered[number] for number, job in enumerate(jobs, 1) if number in numbered}
+            if from_another_build and not answered:
+                return await self.ask(jobs)
+            self._keep(answered, usage, len(answered))
+        except Unpaid as unpaid:
+            return dict.fromkeys(jobs, unpaid)
+        except JobFailed as failed:
+            error = failed
+        left = [job for job in jobs if job not in answered]
+        if alone:
+            return answered | dict.fromkeys(left, error)
+        for half in filter(None, (left[: len(left) // 2], left[len(left) // 2 :])):
+            answered |= await self.ask(half)
+        return answered
+
+    async def _unpack(self, tried: Mapping[str, Attempts]) -> dict[str, Any]:
+        """The results that these jobs have in the replies that batches gave to their packs."""
+        numbers: dict[str, dict[str, int]] = {}
+        for job, attempts in tried.items():
+            if (last := attempts.made[-1]).pack:
+                numbers.setdefault(last.pack, {})[job] = last.number
+        results: dict[str, Any] = {}
+        for pack, entry in (await self._cache.look_up(list(numbers)) if numbers else {}).items():
+            with suppress(JobFailed):
+                attempt = Attempts.of(entry).made[-1]
+                found = _numbered(read_reply(attempt.response, self._task, ""))
+                answered = {job: found[number] for job, number in numbers[pack].items() if number in found}
+                self._keep(answered, attempt.usage, len(found))
+                results |= answered
+        return results
+
+    def _keep(self, answered: Mapping[str, Any], usage: Usage, shared_by: int) -> None:
+        replies = {self._key(job): self._task.reply(results=[result]) for job, result in answered.items()}
+        self._cache.keep({key: reply_entry(reply, usage, shared_by) for key, reply in replies.items()})
+
+    def _key(self, job: str) -> str:
+        return self._cache.key(self._task, self._render([job]))
+
+    def _render(self, jobs: Sequence[str]) -> list[Message]:
+        listed = "\n".join(f'<job id="{number}">\n{job}\n</job>' for number, job in enumerate(jobs, 1))
+        return self._cache.render(self._task, {"jobs": listed})
+
+
+def _numbered(reply: Any) -> dict[int, Any]:
+    return {result.id: result for result in reversed(reply.results)}

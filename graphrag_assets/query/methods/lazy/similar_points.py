@@ -30,6 +30,7 @@ _WIDELY = 5
 """More documents than this no longer raise a point, or the corpus's commonplaces would lead."""
 _WORTH_SHOWING = 0.7
 """A share of the best point's relevance. A point that is widely made needs less."""
+_NEAR = 0.75
 _SAME_DOCUMENT, _FULL_SENTENCE = 0.9, 8
 _LINK = re.compile(r"\[[^\]]*\]")
 
@@ -42,6 +43,8 @@ class Candidate:
     """How much its first sentence tells when it stands alone."""
     meaning: float = 0.0
     """Its cosine with the question, if it was embedded."""
+    fit: float = 1.0
+    """Its meaning beside the best's, up to 1. Wide support raises a point only as far as it fits."""
 
 
 class SimilarPoints:
@@ -65,7 +68,7 @@ class SimilarPoints:
         found = self._best([self._candidate(Point([sentences[row] for row in rows])) for rows in grouped])
         points = widened([each.point for each in found[:_COMPARED]], self._context, self._inside, ALIKE)
         found = self._with_meaning(self._best(list(map(self._candidate, points))))
-        least = _WORTH_SHOWING * max((each.relevance for each in found), default=0)
+        least = _WORTH_SHOWING * _near_the_best(np.array([each.relevance for each in found]))
         found = [each for each in found if each.relevance * self._breadth(each) ** 0.5 >= least]
         found = self._best(found)[:_SHOWN]
         # The few that are shown can be looked for in more passages each.
@@ -95,7 +98,7 @@ class SimilarPoints:
 
     def _best(self, found: Sequence[Candidate]) -> list[Candidate]:
         """One document cannot fill the answer."""
-        merits = {each: each.relevance * each.substance * self._breadth(each) for each in found}
+        merits = {each: each.relevance * each.substance * self._breadth(each) ** each.fit for each in found}
         used = Counter[int]()
         for candidate in sorted(merits, key=lambda candidate: -merits[candidate]):
             if self._breadth(candidate) <= 1:
@@ -109,9 +112,9 @@ class SimilarPoints:
         firsts = [each.point.sentences[0] for each in found]
         meanings = self._meanings(firsts)
         guesses = 0.5 + np.array([self._words[first] for first in firsts[: len(meanings)]]) / 2
-        gains = np.where(meanings == 0, guesses, meanings / meanings.max(initial=1e-9))
+        gains = np.where(meanings == 0, guesses, meanings / _near_the_best(meanings))
         return [
-            replace(each, relevance=each.relevance + _MEANING * gain, meaning=meaning)
+            replace(each, relevance=each.relevance + _MEANING * gain, meaning=meaning, fit=min(gain, 1))
             for each, gain, meaning in zip(found, gains.tolist(), meanings.tolist(), strict=False)
             if gain * self._breadth(each) ** 0.5 >= _LEAST_MEANING
         ]
@@ -128,6 +131,12 @@ class SimilarPoints:
         if uses_minilm(settings):
             vectors[~self._reader.languages.units_in(ENGLISH)[[each.quote.unit for each in sentences]]] = 0
         return np.asarray(np.vecdot(vectors, vector))
+
+
+def _near_the_best(scores: Scores) -> float:
+    """The very best is often a sentence that only repeats the question, and no answer would match that."""
+    highest = np.sort(np.append(np.zeros(_WIDELY), scores))[-_WIDELY:]
+    return max(float(highest[0]), _NEAR * float(highest[-1]), 1e-9)
 
 
 def _words_held(question: Question, sentences: Sequence[Sentence]) -> Scores:

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -15,9 +16,8 @@ from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.locking import kept_on
 from graphrag_assets.query.records import COUNTER
-from graphrag_assets.search.question import Question, language_of, read_question
+from graphrag_assets.search.question import Question, read_question
 from graphrag_assets.search.reader import Reader
-from graphrag_assets.search.scope import read_scope
 from graphrag_assets.text.language import ENGLISH
 
 _LONGEST = 1000
@@ -33,18 +33,19 @@ class QuestionEmbedder:
 
     async def read(self, texts: Sequence[str], client: Client) -> list[Question]:
         starts, width = [COUNTER.clip(text, _LONGEST) for text in texts], self._reader.vector_width
-        # The period, speaker or document that a question names would drown its subject.
-        subjects = [read_scope(start, self._reader).subject or start for start in starts]
         vectors: Vectors = np.zeros((len(texts), width), np.float32)
+        questions = [read_question(*pair, self._reader) for pair in zip(starts, vectors, strict=True)]
+        # The period, speaker or document that a question names would drown its subject.
+        subjects = [question.scope.subject or question.text for question in questions]
         if not texts or not width:
             pass
         elif client.settings.embedding_model:
             vectors = await self._from_endpoint(subjects, client)
         elif name := named_embedder(client.settings):
             vectors = self._local(name).embed(subjects)
-        elif english := [at for at, text in enumerate(starts) if language_of(text, self._reader) == ENGLISH]:
+        elif english := [at for at, question in enumerate(questions) if question.language == ENGLISH]:
             vectors[english] = self._local(None).embed([subjects[at] for at in english])
-        return [read_question(*pair, self._reader) for pair in zip(starts, vectors, strict=True)]
+        return [replace(question, vector=vector) for question, vector in zip(questions, vectors, strict=True)]
 
     def _local(self, name: str | None) -> LocalEmbedder:
         return kept_on(self, "_loaded", lambda: self._load(name))

@@ -42,7 +42,9 @@ def check_model(settings: Settings, model: str | None) -> None:
     """Raises now what would stop the first call."""
     settings = _asking(settings, model)
     if model:
-        endpoint_for(settings, False)
+        endpoint_for(settings)
+    if settings.embedding_model:
+        endpoint_for(settings, embeddings=True)
     if settings.max_cost is not None:
         Prices(settings).require_all()
 

@@ -7,6 +7,7 @@ from warnings import warn
 
 from graphrag_assets.errors import BudgetReached, GraphRAGError
 from graphrag_assets.llm.client import Client
+from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.query.citations.quotes import Quoter
 from graphrag_assets.query.methods.lazy.relevance_test import RelevanceTest
 from graphrag_assets.query.records import COUNTER, defused
@@ -56,7 +57,11 @@ class Reranker:
 
     async def _follow(self, follow_ups: Sequence[str], count: int) -> list[Hit]:
         """Their passages in turns."""
-        questions = await self._read(follow_ups) if follow_ups else []
+        try:
+            questions = await self._read(follow_ups) if follow_ups else []
+        except (BudgetReached, JobFailed) as error:
+            warn(f"The model's follow-up question could not be embedded: {error}", stacklevel=1)
+            return []
         found = [rank(question, self._reader, count, self._allowed) for question in questions]
         return [hit for hit in chain.from_iterable(zip_longest(*found)) if hit]
 

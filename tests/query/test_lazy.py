@@ -3,16 +3,23 @@
 import json
 import random
 import re
+import zipfile
+from unittest.mock import Mock
 
+import numpy as np
+import polars as pl
 import pytest
 
 from graphrag_assets import Index
 from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
+from graphrag_assets.query.methods.lazy.candidates import Ranking
+from graphrag_assets.query.methods.lazy.communities import Traversal
 from graphrag_assets.query.methods.lazy.topic import topic_of
+from graphrag_assets.search.lists import Lists
 from tests.fake_answers import lazy_records
 from tests.fake_openai import Reply, error
 from tests.fake_replies import tagged
-from tests.project import Project
+from tests.project import ROOT, Project
 from tests.query.answers import assert_cited, chats
 
 QUESTION = "Why was the ferry delayed?"
@@ -208,6 +215,34 @@ def test_barren_communities_end_the_search_and_fruitful_ones_are_read_to_the_end
     nothing = choosing("")
     fruitful = broad.ask("Which expedition went south?", "lazy").coverage
     assert barren["passages_read"] < fruitful["passages_read"] == fruitful["passages"]
+
+
+def test_after_three_barren_communities_the_search_descends_into_the_fruitful_one():
+    # Units 0 to 5 lie in community 0, which has two parts. Each later unit has a community of its own.
+    rows = np.arange(12)
+    members = [(0, rows[:6]), *((0, [row]) for row in rows[6:]), (1, rows[:4]), (1, rows[4:6])]
+    graph = Mock(
+        communities=pl.DataFrame(
+            [{"level": level, "entity_ids": list(map(int, ids))} for level, ids in members]
+        ),
+        unit_entities=(own := Lists.of(rows, rows, np.ones(12), 12)),
+        entity_units=own,
+        names=Mock(count=12),
+        entity_rows=np.array,
+    )
+    traversal, taken, visits = Traversal(Ranking(rows, 1 - rows / 12), graph), set(), []
+    for _ in range(7):
+        visits.append(traversal.visit(taken))
+        taken.update(visits[-1])
+        traversal.learn({0})
+    assert visits == [[0, 1, 2], [6], [7], [8], [4, 5], [3], [9]]
+
+
+def test_a_store_of_the_first_release_is_searched_as_it_is(project, server):
+    with zipfile.ZipFile(ROOT / "tests/upgrades/first-release.zip") as archive:
+        archive.extractall(project.folder)
+    index = Index.open(project.store.root)
+    assert all(index.ask("Who built Orla Mill?", "lazy", model=model).citations for model in (None, ""))
 
 
 @pytest.mark.parametrize("content", ['{"relevant": "1-2"}', "[1, 2, 999]", '{"relevant": [{"id": 1}]}'])

@@ -64,4 +64,6 @@ def concepts_in(units: Rows, reader: Reader, count: int) -> list[str]:
     """The entities that these text units mention often, and the others seldom."""
     entities, mentions = np.unique(reader.unit_entities.gather(units)[1], return_counts=True)
     rarity = np.log((len(reader.unit_documents) + 1) / reader.entity_units.sizes[entities])
-    return list(dict.fromkeys(reader.entity_titles.gather(entities[best(mentions * rarity, count)])))
+    return list(
+        dict.fromkeys(reader.entity_titles.gather(entities[best(rarity * mentions.astype(float), count)]))
+    )

@@ -1,11 +1,13 @@
 """A model's search for relevant passages: subqueries first, then tests until a budget is spent."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
 from pydantic import Field
 
+from graphrag_assets.errors import BudgetReached
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
@@ -32,6 +34,7 @@ _CONCEPTS, _CONCEPT_PASSAGES = 40, 40
 _ROUNDS, _CANDIDATES = 4, 3
 """About how many rounds of calls spend the budget; and the passages that are ranked for each one tested."""
 _WITH_INSTRUCTIONS = 1.25
+"""The tokens that are sent for each token of the passages."""
 _TESTS_SHARE = 0.55
 """Of `max_tokens` and `max_cost`. The rest is kept for the points and the answer."""
 
@@ -46,7 +49,9 @@ EXPAND = Task("lazy_subqueries", Subqueries, cap=400)
 class Explorer:
     def __init__(self, context: QueryContext, inside: Mask, budget: int | None) -> None:
         self._context, self._inside = context, inside
-        self._passages = min(budget or DEFAULT_PASSAGES, int(inside.sum()))
+        usual = context.reader.units["n_tokens"].to_numpy()[inside].mean()
+        default = min(DEFAULT_PASSAGES, math.ceil(DEFAULT_TOKENS / max(usual, 1)))
+        self._passages = min(budget or default, int(inside.sum()))
         self._tokens = np.inf if budget else DEFAULT_TOKENS
         self.spent = 0
         self._subqueries: list[str] = []
@@ -65,7 +70,7 @@ class Explorer:
             first = best_of_each_period(ranking, self._context.reader) + first
         await self._add((await self._expand(ranking))[:_SUBQUERIES])
         most = len(self._subqueries) + _FOLLOW_UPS
-        while units := self._next_round(first):
+        while not self.test.stopped and (units := self._next_round(first)):
             failures, read = len(self.test.errors), len(self.test.read)
             await self.test.run(units, self._notes())
             has_failed = len(self.test.errors) > failures and len(self.test.read) == read
@@ -91,11 +96,18 @@ class Explorer:
 
     async def _add(self, texts: Sequence[str]) -> None:
         context = self._context
+        # A weak model repeats a prompt's example.
         prompts = "".join(context.client.prompts.texts[name] for name in (EXPAND.name, "relevance"))
-        texts = [text for text in dict.fromkeys(texts) if text and text not in prompts]
+        texts = [text for text in dict.fromkeys(texts) if text and f'"{text}"' not in prompts]
         self._subqueries += texts
-        for question in await read_in_scope(texts, context):
-            self._traversals.append(Traversal(self._rank(question), context.reader))
+        try:
+            questions = await read_in_scope(texts, context)
+        except BudgetReached as error:
+            self.test.stopped = error
+        except JobFailed as error:
+            context.warn(f"Some subqueries were not searched for: {error}.")
+        else:
+            self._traversals += [Traversal(self._rank(question), context.reader) for question in questions]
 
     def _rank(self, question: Question) -> Ranking:
         return rank_passages(question, self._context.reader, self._inside, _CANDIDATES * self._passages)

@@ -15,7 +15,7 @@ ALIKE = 0.3
 """The cosine of their words from which two sentences make one point."""
 _HELD = 0.4
 """A passage is searched for a point if it holds this share of the point's words, by their rarity."""
-_FURTHER_CHARACTERS = 100_000
+_FURTHER_CHARACTERS, _FEWEST_PASSAGES = 100_000, 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +79,15 @@ def widened(points: Sequence[Point], context: QueryContext, inside: Mask, least:
 
 
 def within(units: Sequence[int], characters: int, reader: Reader) -> list[int]:
-    """The first text units that have so much text in all, and at least one."""
+    """The first text units that have so much text in all, and no fewer than 50 if they are long."""
     lengths = reader.units["text"].gather(list(units)).str.len_chars().to_numpy()
-    return list(units[: max(1, int((np.cumsum(lengths) <= characters).sum()))])
+    return list(units[: max(_FEWEST_PASSAGES, int((np.cumsum(lengths) <= characters).sum()))])
 
 
 def _agreeing(index: SentenceIndex, scores: Scores, sentence: Sentence, least: float) -> Rows:
     """The rows that score so much and do not contradict a sentence, the best first."""
-    near = np.flatnonzero(scores >= least)
-    near = near[np.array([not conflict(sentence, index.sentences[row]) for row in near], bool)]
+    rows = np.flatnonzero(scores >= least).tolist()
+    near = np.array([row for row in rows if not conflict(sentence, index.sentences[row])], np.int64)
     return near[np.argsort(-scores[near].round(6), kind="stable")]
 
 

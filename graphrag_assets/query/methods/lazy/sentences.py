@@ -125,14 +125,15 @@ class SentenceIndex:
         places, rows, weights = self._lists.gather(np.array([self._owners[key] for key in known], np.int64))
 
         def summed(values: Sequence[float], factors: Scores | float = 1.0) -> Scores:
-            return np.bincount(rows, np.array(values, float)[places] * factors, len(self.sentences))
+            each = np.array(values, float)[places] * factors
+            return np.bincount(rows, each, len(self.sentences)).astype(np.float64)
 
         # The more passages there are, the more words two unrelated sentences may have in common.
         whole = sum(self._weights[key] for key in sorted(to.terms))
         needed = min(_BEYOND_CHANCE * math.log(self._vocabulary.count + _FEW), _MOST * whole)
         is_sure = summed([self._weights[key] * (key in to.terms) for key in known]) >= needed
         is_sure &= summed([key in to.terms for key in known]) >= min(_FEWEST_SHARED, len(to.terms))
-        return np.asarray(summed([centre[key] for key in known], weights) * is_sure, float)
+        return np.asarray(summed([centre[key] for key in known], weights) * is_sure)
 
     def rarity(self, sentence: Sentence) -> float:
         """The mean weight of its words, up to 1. A vague sentence has only common ones."""

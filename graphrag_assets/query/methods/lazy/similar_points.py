@@ -26,11 +26,13 @@ _EMBEDDED_CHARACTERS = 7_000
 _WORDS, _MEANING = 0.25, 1.5
 """What a sentence's own words and meaning count for, beside the score of its passages."""
 _LEAST_MEANING = 0.6
+"""A share of the best points' cosine with the question. A point that is widely made needs less."""
 _WIDELY = 5
 """More documents than this no longer raise a point, or the corpus's commonplaces would lead."""
 _WORTH_SHOWING = 0.7
 """A share of the best point's relevance. A point that is widely made needs less."""
 _NEAR = 0.75
+"""Points are compared with the fifth best, or with this share of the best if that is more."""
 _SAME_DOCUMENT, _FULL_SENTENCE = 0.9, 8
 _LINK = re.compile(r"\[[^\]]*\]")
 
@@ -76,7 +78,7 @@ class SimilarPoints:
         return [replace(each, point=point) for each, point in zip(found, points, strict=True)]
 
     def _fit(self, sentence: Sentence) -> float:
-        return float(self._passages[sentence.quote.unit]) + _WORDS * self._words[sentence]
+        return float(self._passages[sentence.quote.unit] + _WORDS * self._words[sentence])
 
     def _candidate(self, point: Point) -> Candidate:
         # What many documents say in passing, in passages on other things, is not on the question.

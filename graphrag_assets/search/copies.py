@@ -26,7 +26,9 @@ class Copies:
         return np.asarray(units[units != kept[groups]])
 
     def of(self, unit: int, allowed: Mask) -> tuple[int, ...]:
-        same = self.units[np.isin(self.groups, self.groups[self.units == unit])]
+        if not len(own := self.groups[self.units == unit]):
+            return ()
+        same = self.units[self.groups == own[0]]
         return tuple(same[allowed[same] & (same != unit)].tolist())
 
 

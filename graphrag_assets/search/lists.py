@@ -47,12 +47,12 @@ class Lists:
     def gather(self, owners: Rows) -> tuple[Rows, Rows, Scores]:
         """Several lists end to end: each item's position in `owners`, its row and its weight."""
         sizes = self.sizes[owners]
-        positions = np.repeat(np.arange(len(owners)), sizes)
+        positions = np.arange(len(owners)).repeat(sizes)
         if len(positions) > _LONG * len(owners):
             rows, weights = zip(*map(self.__getitem__, owners.tolist()), strict=True)
             return positions, np.concatenate(rows), np.concatenate(weights)
-        places = np.arange(len(positions)) + (self.starts[owners] - np.cumsum(sizes) + sizes)[positions]
-        return positions, self.rows[places], self.weights[places]
+        places = np.arange(len(positions)) + (self.starts[owners] - sizes.cumsum() + sizes).repeat(sizes)
+        return positions, self.rows.take(places), self.weights.take(places)
 
 
 @dataclass(frozen=True)

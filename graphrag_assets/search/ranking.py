@@ -7,6 +7,7 @@ is the chance that it is a start or lies on a path.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -46,6 +47,11 @@ class Path:
     step: Step
     onward: Scores
     """The chance of the path and each of the step's units together."""
+
+    @cached_property
+    def places(self) -> dict[int, int]:
+        """Of each of the step's units."""
+        return {unit: place for place, unit in enumerate(self.step.units.tolist())}
 
     def extended(self, place: int) -> tuple[int, ...]:
         entity = int(self.step.entities[place])
@@ -120,14 +126,14 @@ class Walk:
         """The entities of the likeliest way to a text unit."""
         ways = [(float(self.starts[unit]), self._named_in(unit))]
         for path in self.paths:
-            for place in np.flatnonzero((path.step.units == unit) & (path.step.entities >= 0)).tolist():
+            if (place := path.places.get(unit)) is not None and path.step.entities[place] >= 0:
                 ways.append((float(path.onward[place]), path.extended(place)))
         return max(ways)[1]
 
     def _path(self, units: tuple[int, ...], chance: float, via: tuple[int, ...]) -> Path:
         step = self.signals.step(units)
         # However well a text unit fits the rest of the question, it is no step without a link.
-        linked = np.max(list(step.links.values()), axis=0)
+        linked = reduce(np.maximum, step.links.values())
         odds = linked * np.exp(_weighed(step.links, LINK) + _weighed(step.gains, GAIN) - STOP)
         odds *= self._outside[step.units]
         return Path(units, via, step, chance * odds / (1 + odds.sum()))
@@ -136,7 +142,7 @@ class Walk:
         """The question's entity that the text unit has most to do with."""
         named, sizes = self._question.named, self._reader.entity_units.sizes
         entities, about = self._reader.unit_entities[unit]
-        pairs = zip(entities.tolist(), about, strict=True)
+        pairs = zip(entities.tolist(), about.tolist(), strict=True)
         held = [(how, -sizes[entity], entity) for entity, how in pairs if named.get(entity, 0) >= SURE]
         return (max(held)[2],) if held else ()
 

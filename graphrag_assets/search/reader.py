@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from graphrag_assets.embeddings.local import uses_minilm
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import StoreDamaged
 from graphrag_assets.locking import locked_property
 from graphrag_assets.search import segments
 from graphrag_assets.search.held import HeldTable, HeldVectors
@@ -194,7 +194,7 @@ class Reader:
         try:
             yield
         except UNREADABLE as error:
-            raise GraphRAGError(
+            raise StoreDamaged(
                 f"Snapshot {self.snapshot.id} of {self.snapshot.collection!r} cannot be read ({error}). "
                 "Run `index` to write it again."
             ) from None
@@ -207,13 +207,13 @@ def _rows_of(ids: pl.Series) -> dict[str, int]:
 def best(scores: Scores, count: int) -> Rows:
     """The rows of the highest scores, in order. Equal scores go by row."""
     if count >= len(scores):
-        return np.argsort(-scores, kind="stable")
+        return (-scores).argsort(kind="stable")
     # The best of a sample are no better than the best of all, so they rule out most rows at little cost.
     sample = scores[:: max(math.isqrt(len(scores) // max(count, 1)), 1)]
     least = np.sort(sample)[-count]
-    above = np.flatnonzero(scores > least)
-    rows = np.append(above, np.flatnonzero(scores == least)[:count]) if len(above) < count else above
-    return rows[np.argsort(-scores[rows], kind="stable")[:count]]
+    [above] = (scores > least).nonzero()
+    rows = np.concatenate([above, (scores == least).nonzero()[0][:count]]) if len(above) < count else above
+    return rows[(-scores[rows]).argsort(kind="stable")[:count]]
 
 
 def standardised(scores: Scores) -> Scores:

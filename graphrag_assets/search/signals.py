@@ -41,6 +41,16 @@ class Step:
     """The entity that links to each, or -1."""
 
 
+@dataclass(frozen=True)
+class _Ties:
+    """What a text unit's words give to any path through it."""
+
+    matched: frozenset[int]
+    """The question's terms among them."""
+    links: dict[str, Scores]
+    """How the others tie it to every text unit."""
+
+
 class Signals:
     def __init__(self, question: Question, reader: Reader, allowed: Mask | None) -> None:
         scope, follow_up, question = question.scope, question.follow_up, question.own
@@ -54,6 +64,8 @@ class Signals:
         self._weights = dict(zip(owners.tolist(), weights.values(), strict=True))
         self._named = np.zeros(reader.names.count, np.float32)
         self._named[list(question.named)] = list(question.named.values())
+        self._ties: dict[int, _Ties] = {}
+        self._rests: dict[frozenset[int], Scores] = {}
         self.words = self._bm25(self._terms, with_grams=True)
         similarity = reader.similarities("text_unit", question.vector)
         known = similarity != 0
@@ -108,17 +120,14 @@ class Signals:
 
     def step(self, path: Sequence[int]) -> Step:
         reader, last = self._reader, path[-1]
-        words = _without(reader.words_of(last), self._terms)
-        shared, entities = self._entity_links(path)
-        links = {
-            "entity": shared,
-            "words": self._word_links(last, words),
-            "subject": self._subjects_spelt_by(words),
-        }
-        rest = self._bm25(_without(self._terms, np.concatenate([reader.words_of(u) for u in path])))
-        linked = sum(links.values()) * self.allowed
-        linked[list(path)] = 0
-        units = np.flatnonzero(linked)
+        entities, rare = self._linking_entities(path)
+        places, holders, about = reader.entity_units.gather(entities)
+        links = {"entity": self._most(holders, rare[places]), **self._ties_of(last).links}
+        rest = self._rest(frozenset().union(*(self._ties_of(unit).matched for unit in path)))
+        linked = links["entity"] + links["words"] + links["subject"]
+        is_next = (linked != 0) & self.allowed
+        is_next[list(path)] = False
+        [units] = is_next.nonzero()
         units = units[best((linked + rest + self.matches)[units], CANDIDATES)]
         asked, here = self._question.vector, reader.unit_vectors[last]
         beyond = np.vecdot(reader.unit_vectors[units], asked - (asked @ here) * here)
@@ -127,7 +136,30 @@ class Signals:
             "rest_of_meaning": _scaled(np.maximum(beyond, 0)),
             "hybrid": self.hybrid[units],
         }
-        return Step(units, {name: link[units] for name, link in links.items()}, gains, entities[units])
+        via = np.full(self._count, -2)
+        via[units] = -1
+        [found] = (via[holders] == -1).nonzero()
+        # The entity that a text unit is about explains the step best.
+        found = found[np.lexsort((rare[places[found]], about[found]))]
+        via[holders[found]] = entities[places[found]]
+        return Step(units, {name: link[units] for name, link in links.items()}, gains, via[units])
+
+    def _ties_of(self, unit: int) -> _Ties:
+        if unit not in self._ties:
+            held = set(self._reader.words_of(unit).tolist())
+            matched = frozenset(held.intersection(self._weights))
+            words = np.fromiter(held - matched, np.int64)
+            words.sort()
+            links = {"words": self._word_links(unit, words), "subject": self._subjects_spelt_by(words)}
+            self._ties[unit] = _Ties(matched, links)
+        return self._ties[unit]
+
+    def _rest(self, matched: frozenset[int]) -> Scores:
+        """The match with the question's other terms."""
+        if matched not in self._rests:
+            others = sorted(set(self._terms.tolist()) - matched)
+            self._rests[matched] = self._bm25(np.array(others, np.int64))
+        return self._rests[matched]
 
     def _bm25(self, terms: Rows, with_grams: bool = False) -> Scores:
         reader, grams = self._reader, self._question.grams
@@ -144,23 +176,17 @@ class Signals:
         places, units, scores = self._reader.unit_terms.lists.gather(terms)
         return np.bincount(units, scores * np.array(weights)[places], self._count).astype(np.float64)
 
-    def _entity_links(self, path: Sequence[int]) -> tuple[Scores, Rows]:
-        """How rare an entity each text unit shares with the path's last, and the entity to name for it."""
+    def _linking_entities(self, path: Sequence[int]) -> tuple[Rows, Scores]:
+        """Those of the path's last text unit that lead on, and how rare each is."""
         reader, lists = self._reader, self._reader.entity_units
         entities = reader.unit_entities[path[-1]][0]
         entities = entities[lists.sizes[entities] <= _COMMON_ENTITY]
         # What the question names, or the path has come by, leads nowhere new.
         new = (1 - self._named[entities]) * np.where(reader.is_term[entities], _PLAIN_WORD, 1)
         for earlier in path[:-1]:
-            new[np.isin(entities, reader.unit_entities[earlier][0])] = 0
+            new[_among(entities, reader.unit_entities[earlier][0])] = 0
         rare = new / np.sqrt(np.maximum(lists.sizes[entities] - 1, 1))
-        places, units, about = lists.gather(entities)
-        # The entity that a text unit is about explains the step best.
-        order = np.lexsort((rare[places], about))
-        order = order[rare[places][order] > 0]
-        via = np.full(self._count, -1)
-        via[units[order]] = entities[places[order]]
-        return self._most(units, rare[places]), via
+        return entities[rare > 0], rare[rare > 0]
 
     def _word_links(self, unit: int, words: Rows) -> Scores:
         """Rare words link too: "Des Moines, Iowa" to "Des Moines", and text in which no name was found."""
@@ -168,16 +194,18 @@ class Signals:
         words = words[reader.unit_terms.lists.sizes[words] <= _COMMON_WORD]
         places, units, scores = reader.unit_terms.lists.gather(words)
         entities = reader.unit_entities[unit][0]
-        in_name = np.isin(words, reader.entity_terms[entities[~reader.is_term[entities]]], kind="table")
-        shared = scores * np.where(in_name, 1, _PLAIN_WORD)[places] * (units != unit)
-        return _scaled(np.bincount(units, shared, self._count))
+        in_name = _among(words, reader.entity_terms[entities[~reader.is_term[entities]]])
+        shared = scores * np.where(in_name, 1, _PLAIN_WORD)[places]
+        links = np.bincount(units, shared, self._count)
+        links[unit] = 0
+        return _scaled(links)
 
     def _subjects_spelt_by(self, terms: Rows) -> Scores:
         """For the documents whose title or opening name these terms spell."""
         reader = self._reader
         _, held, shares = reader.subjects.gather(terms)
         spelt = np.bincount(held, shares)
-        subjects = np.flatnonzero(spelt > 0)
+        [subjects] = (spelt > 0).nonzero()
         # Half of a name is mostly another name, and a subject of common words is spelt by chance.
         whole = np.square(np.square(spelt[subjects]))
         telling = np.minimum(reader.subject_rarity[subjects] / (1.5 * self._rarest), 1)
@@ -189,9 +217,9 @@ class Signals:
         return most
 
 
-def _without(terms: Rows, others: Rows) -> Rows:
-    """For a few hundred terms, sets are several times quicker than `np.setdiff1d`."""
-    return np.array(sorted(set(terms.tolist()).difference(others.tolist())), np.int64)
+def _among(rows: Rows, others: Rows) -> Mask:
+    """For a few hundred rows, a set is several times quicker than `np.isin`."""
+    return np.fromiter(map(set(others.tolist()).__contains__, rows.tolist()), bool, len(rows))
 
 
 def _scaled(scores: NDArray[Any]) -> Scores:

@@ -14,6 +14,7 @@ from graphrag_assets.server.access import Access
 from graphrag_assets.server.conversation import Message, footer, read_messages
 from graphrag_assets.server.dependencies import CallerAccess, TheService
 from graphrag_assets.server.errors import ApiError
+from graphrag_assets.server.inert import InertMarkdown
 from graphrag_assets.server.limits import MAX_CHAT_MESSAGES
 from graphrag_assets.server.responses import STREAMED, AnswerStream, event, json_response, while_connected
 from graphrag_assets.server.schemas import Text
@@ -108,10 +109,11 @@ class _Completion:
         }
         self._with_usage = bool(request.stream_options and request.stream_options.include_usage)
         self._snapshot, self._notes = snapshot, notes
-        self._first = {"role": "assistant"}
+        self._first, self._markdown = {"role": "assistant"}, InertMarkdown()
 
     def whole(self, answer: Answer) -> dict[str, Any]:
-        message = {"role": "assistant", "content": answer.text + footer(answer, self._notes)}
+        content = self._markdown.finish(answer.text + footer(answer, self._notes))
+        message = {"role": "assistant", "content": content}
         return self._head | {
             "object": "chat.completion",
             "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
@@ -120,13 +122,12 @@ class _Completion:
         }
 
     def text(self, piece: str) -> bytes:
-        delta, self._first = self._first | {"content": piece}, {}
-        return self._chunk(choices=[{"index": 0, "delta": delta, "finish_reason": None}])
+        return self._delta(self._markdown.feed(piece))
 
     def answer(self, answer: Answer) -> bytes:
         last = {"index": 0, "delta": {}, "finish_reason": "stop"}
         return (
-            self.text(footer(answer, self._notes))
+            self._delta(self._markdown.finish(footer(answer, self._notes)))
             + self._chunk(choices=[last], graphrag=self._as_data(answer))
             + (self._chunk(choices=[], usage=_usage(answer)) if self._with_usage else b"")
             + b"data: [DONE]\n\n"
@@ -134,6 +135,10 @@ class _Completion:
 
     def error(self, error: ApiError) -> bytes:
         return event(error.body)
+
+    def _delta(self, content: str) -> bytes:
+        delta, self._first = self._first | {"content": content}, {}
+        return self._chunk(choices=[{"index": 0, "delta": delta, "finish_reason": None}])
 
     def _chunk(self, **fields: object) -> bytes:
         return event(self._head | {"object": "chat.completion.chunk", **fields})

@@ -11,7 +11,8 @@ from graphrag_assets.query.request import METHODS
 from graphrag_assets.query.results import Answer, Citation
 from graphrag_assets.server import responses
 from graphrag_assets.server.conversation import footer
-from tests.fake_openai import error
+from graphrag_assets.server.inert import InertMarkdown
+from tests.fake_openai import Reply, error
 from tests.project import KEY
 
 ASKED = {"role": "user", "content": "Who built Orla Mill?"}
@@ -115,3 +116,46 @@ def test_titles_and_quotes_among_the_sources_stay_text():
     answer = Answer("So [1].", [citation], "local", False, Usage(), [markup], None, [])
     html = MarkdownIt().render(footer(answer, []))
     assert html.count("example.com") == 4 and "<img" not in html and "<a" not in html
+
+
+def shown(text, size):
+    markdown = InertMarkdown()
+    pieces = [markdown.feed(text[at : at + size]) for at in range(0, len(text), size)]
+    return "".join(pieces), markdown.finish("")
+
+
+@pytest.mark.parametrize("size", [1, 3, 1000])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "See ![a](http://example.com/a) and !![b](http://example.com/b)",
+        "[1]: http://example.com/a\n\nIt was![1]",
+        "See <IMG\nsrc=http://example.com/a>",
+        "<div>\n\\<img/src=http://example.com/a>",
+        "See \\\\![a](http://example.com/a)",
+        ">" * 30 + " ![a](http://example.com/a)",
+        "<style>@import 'http://example.com/a'</style>",
+        "| a | b |\n|---|---|\n| `x | ![a](http://example.com/a)` |",
+        "```\nA fence that is left open\n\n```\n![a](http://example.com/a)\n```",
+    ],
+)
+def test_what_a_front_end_would_load_becomes_text_however_it_is_cut(text, size):
+    html = MarkdownIt("js-default", {"html": True}).render("".join(shown(text, size))).lower()
+    assert "<img" not in html and "<style" not in html
+
+
+def test_code_and_links_are_left_as_written_and_plain_text_is_not_held_back():
+    code = 'Use `vec![1](2)` or:\n\n```html\n<img src="a.png">\n```\n\nNot \\<a b>.'
+    assert "".join(shown(code, 1)) == code
+    prose = "Yes! If a < b, see [the guide](http://example.com) on `List<T>`.<br>"
+    assert shown(prose, 1) == (prose, "")
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_image_that_the_model_writes_reaches_the_front_end_as_text(asking, server, stream):
+    obedient = Reply("Tessa Marlow ![a](http://example.com/a) built it.")
+    server.intercept = lambda call: obedient if call.task == "answer" else None
+    said = client_of(asking).chat.completions.create(model="default", messages=[ASKED], stream=stream)
+    parts = [chunk.choices[0].delta for chunk in said] if stream else [said.choices[0].message]
+    html = MarkdownIt().render("".join(part.content or "" for part in parts))
+    assert "![a](http://example.com/a) built it." in html and "<img" not in html

@@ -51,6 +51,7 @@ def create_app(service: Service, policy: Policy) -> FastAPI:
     app.get("/", include_in_schema=False)(shell)
     app.router.routes.extend(mcp.routes)
     app.get("/healthz", tags=["Health"])(health)
+    app.head("/healthz", include_in_schema=False)(health)
     reference.add_to(app)
 
     app.add_middleware(Guard, policy=policy)
@@ -81,7 +82,9 @@ async def _invalid(request: Request, error: RequestValidationError) -> Response:
 
 def _told(problem: Mapping[str, Any]) -> str:
     """Without the value, which may be large, or a key."""
-    field = ".".join(map(str, problem["loc"][1:]))[:100].encode(errors="replace").decode()
+    # The place also names the member of a union that was tried, such as `list[Part]`.
+    place = (str(step) for step in problem["loc"][1:] if not str(step).endswith("]"))
+    field = ".".join(place)[:100].encode(errors="replace").decode()
     if problem["type"] == "json_invalid":
         return f"The body is not JSON, from character {field} on."
     if problem["type"] == "extra_forbidden":

@@ -10,6 +10,8 @@ from graphrag_assets.query.request import AskOptions
 
 log = logging.getLogger("graphrag_assets.server")
 SEE_LOG = "The server's log has the cause."
+_LONGEST = 1000
+"""An error may repeat a value of the request, however large."""
 _FIELDS = {"method", "max_tokens", "max_cost", *AskOptions.__annotations__}
 _FLAG = re.compile(r"(?<![^\s(`])--([a-z][a-z-]*)")
 # A URL, an absolute path, or a host with its port.
@@ -17,6 +19,8 @@ _PLACE = re.compile(
     r"(?:\b[a-z][a-z0-9]{1,9}://|(?<![^\s(`'\"])/[^\s/]+/)\S*(?<![.,:;)`'\"])"
     r"|(?<!\S)(?:\d+\.\d|[a-z])[\w.-]*:\d{2,5}\b"
 )
+# What a provider said with its status, which may name the account.
+_SAID = re.compile(r"\((\d{3}): .*\)", re.DOTALL)
 
 
 class ApiError(GraphRAGError):
@@ -40,7 +44,7 @@ def api_error(error: Exception) -> ApiError:
     if isinstance(error, ApiError):
         return error
     if isinstance(error, UsageError):
-        return ApiError(400, "invalid_request", for_caller(str(error)))
+        return ApiError(400, "invalid_request", for_caller(str(error)[:_LONGEST]))
     if isinstance(error, BudgetReached):
         return ApiError(
             400,
@@ -55,6 +59,12 @@ def api_error(error: Exception) -> ApiError:
     if isinstance(error, StoreDamaged):
         return ApiError(503, "collection_unavailable", f"The collection cannot be read. {SEE_LOG}")
     return ApiError(502, "model_failed", f"A call to the model failed. {SEE_LOG}")
+
+
+def warning_for_caller(warning: str) -> str:
+    if _SAID.search(warning):
+        log.warning("%s", warning)
+    return for_caller(_SAID.sub(r"(\1)", warning))
 
 
 def for_caller(message: str) -> str:

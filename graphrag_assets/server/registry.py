@@ -85,7 +85,7 @@ class Registry:
             entry = entries[name] = self.entries.get(name) or Entry(history.current)
             if entry.published != history.current:
                 entry.published, entry.failures, entry.retry_at = history.current, 0, 0
-            if not (entry.is_current or entry.opening) and time.monotonic() >= entry.retry_at:
+            if not (entry.opening or entry.is_current) and time.monotonic() >= entry.retry_at:
                 entry.opening = True
                 threading.Thread(target=self._open, args=(name, entry), daemon=True).start()
         for name in self.entries.keys() - entries.keys():

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.query.request import METHODS
@@ -25,6 +25,16 @@ Question = Annotated[
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, body: object) -> object:
+        """Generated clients send null for each option that is not set."""
+        if not isinstance(body, dict):
+            return body
+        return {
+            name: value for name, value in body.items() if value is not None or name not in cls.model_fields
+        }
 
 
 class Turn(BaseModel):

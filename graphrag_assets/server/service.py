@@ -12,7 +12,7 @@ from graphrag_assets.query.results import Answer, Passage
 from graphrag_assets.query.spending import spent_today
 from graphrag_assets.server.access import Access
 from graphrag_assets.server.budget import DailyBudget
-from graphrag_assets.server.errors import SEE_LOG, ApiError, for_caller, log
+from graphrag_assets.server.errors import SEE_LOG, ApiError, log, warning_for_caller
 from graphrag_assets.server.limits import Limits
 from graphrag_assets.server.registry import Registry
 from graphrag_assets.server.served import ServedIndex
@@ -112,7 +112,7 @@ class Service:
         index.check(options, chat=True)
         with self.questions.one():
             answer = await index.aask(question, method, on_text=on_text, **options)
-        return replace(answer, warnings=list(map(for_caller, answer.warnings)))
+        return replace(answer, warnings=list(map(warning_for_caller, answer.warnings)))
 
     def _open(self, name: str) -> ServedIndex:
         index = ServedIndex.open(self._store.location, name, **self._settings)

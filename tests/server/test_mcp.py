@@ -218,3 +218,8 @@ def test_a_client_that_leaves_stops_its_question(two, server, mode):
         until(lambda: not running.service.questions.taken, 20)
     left.set()
     assert len(server.calls) == 1
+
+
+def test_an_argument_that_is_null_or_empty_counts_as_left_out(served):
+    found = call(served, "search", question=QUESTION, collection="", k=None, where=None, offset=None)
+    assert len(found["passages"]) == 5

@@ -1,8 +1,8 @@
 import pytest
 
-from graphrag_assets import Index
+from graphrag_assets import GraphRAGError, Index
 from graphrag_assets.query.request import AskOptions
-from graphrag_assets.server.errors import for_caller
+from graphrag_assets.server.errors import api_error, for_caller
 from graphrag_assets.server.schemas import QueryRequest
 from tests.fake_openai import error
 from tests.project import KEY
@@ -39,6 +39,16 @@ def test_filters_and_history_reach_the_search(served):
     assert "Mawson" in served.query("Where was he born?", history=history).json()["answer"]
 
 
+def test_null_means_the_default(served):
+    unset = dict.fromkeys(QueryRequest.model_fields.keys() - {"question"})
+    assert served.query(QUESTION, **unset).json() == served.query(QUESTION).json()
+    assert len(served.retrieve(QUESTION, k=None, rerank=None).json()["passages"]) == 5
+
+
+def test_a_probe_may_ask_by_head(served):
+    assert served.http.head("/healthz").status_code == 200
+
+
 def test_every_option_of_ask_is_a_field_of_a_query():
     assert AskOptions.__annotations__.keys() <= QueryRequest.model_fields.keys()
 
@@ -51,6 +61,7 @@ def test_every_option_of_ask_is_a_field_of_a_query():
         ("retrieve", {"question": " "}, "The question is empty"),
         ("retrieve", {"question": "why " * 6000}, "20000 characters"),
         ("retrieve", {"where": {"colour": "red"}}, "'colour'"),
+        ("retrieve", {"where": {"colour" * 1000: "red"}}, "'colour"),
         ("retrieve", {"rerank": True}, "needs a chat model"),
         ("query", {"relevance_budget": 5}, "`relevance_budget` belongs to lazy search"),
         ("query", {"history": [{"role": "user", "content": "Hello"}] * 101}, "at most 100"),
@@ -64,6 +75,7 @@ def test_a_wrong_request_is_told_what_to_mend_in_its_own_terms(served, route, fi
     response = served.http.post(f"/v1/collections/default/{route}", json={"question": QUESTION} | fields)
     assert response.status_code == 400
     assert told in response.json()["error"]["message"] and "--" not in response.text
+    assert len(response.text) < 2000
 
 
 @pytest.mark.parametrize(
@@ -108,6 +120,22 @@ def test_a_failing_endpoint_is_named_in_the_log_and_not_to_the_caller(asking, se
     assert response.status_code == 502
     assert not any(secret in response.text for secret in (KEY, "org-123", "127.0.0.1"))
     assert server.url in caplog.text and KEY not in caplog.text
+
+
+def test_a_warning_leaves_what_the_provider_said_to_the_log(asking, server, caplog):
+    refusal = error(400, "The prompt (of org-123) was flagged.")
+    server.intercept = lambda call: refusal if call.task == "answer" else None
+    response = asking.query("Who built Orla Mill?")
+    assert "blocked the prompt (400)." in response.json()["warnings"][0]
+    assert "org-123" not in response.text and "org-123" in caplog.text
+
+
+def test_damage_that_shows_only_after_opening_is_not_blamed_on_the_model(copied, server):
+    copied.snapshot("default").files("relationships")[0].write_bytes(b"damaged")
+    index = Index.open(copied.root, model="")
+    with pytest.raises(GraphRAGError) as raised:
+        index.neighbours("Orla Mill")
+    assert api_error(raised.value).code == "collection_unavailable"
 
 
 def test_a_model_with_no_endpoint_is_the_servers_fault_and_retrieval_goes_on(examples):

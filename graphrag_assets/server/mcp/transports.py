@@ -45,7 +45,6 @@ _AFTER_ERROR = {
     "model_failed": _SEARCH_INSTEAD,
     "model_unavailable": _SEARCH_INSTEAD,
 }
-_LONGEST_ERROR = 1000
 
 
 class IndexServer(MCPServer[Any]):
@@ -70,8 +69,10 @@ class IndexServer(MCPServer[Any]):
         # The SDK would ignore it, and a misspelt filter would seem to have been applied.
         if unknown := sorted(arguments.keys() - known[name].keys()):
             raise ToolError(f"There is no argument {unknown[0][:100]!r}. {takes}")
+        # Some models must fill in every argument, and write these for the ones that they do not want.
+        given = {key: value for key, value in arguments.items() if value not in (None, "")}
         try:
-            return await super().call_tool(name, arguments, context)
+            return await super().call_tool(name, given, context)
         except UnexpectedToolError as failure:
             raise ToolError(_explained(name, failure)) from None
         except ToolError as failure:
@@ -88,7 +89,7 @@ def _explained(tool: str, failure: Exception) -> str:
     advice = _AFTER_BAD_ARGUMENTS.get(tool) if isinstance(cause, UsageError) else _AFTER_ERROR.get(error.code)
     if advice == _SEARCH_INSTEAD and tool == "search":
         advice = "`entity`, `community_report` and `read_document` call no model, and still work."
-    return " ".join(filter(None, [str(error)[:_LONGEST_ERROR], advice]))
+    return " ".join(filter(None, [str(error), advice]))
 
 
 class HttpEndpoint:

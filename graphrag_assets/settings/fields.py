@@ -175,28 +175,26 @@ class Settings(BaseModel):
 
     batch: bool = Field(False, description="Send model calls through the Batch API, at half price.")
     wait: bool = Field(
-        True, description="Wait for batches. Off, as in Dagster: submit them, and let the next run carry on."
+        True, description="Wait for batches. If false, the run submits them and ends. In Dagster it is false."
     )
-    batch_poll_seconds: float = Field(
-        30, gt=0, description="Seconds between looks at the batches that are out."
-    )
+    batch_poll_seconds: float = Field(30, gt=0, description="Seconds between checks on submitted batches.")
     batch_embeddings: bool = Field(True, description="With `batch`, send embedding calls in batches too.")
     batch_deployments: Names = Field(
         (), description="For Azure: the deployment that takes each model's batches, as `MODEL=DEPLOYMENT`."
     )
 
     evaluation_questions: Path | None = Field(
-        None, description="A file of questions on which each new snapshot is scored before it is published."
+        None, description="A question file. Each new snapshot is scored on it before it is published."
     )
     evaluation_thresholds: Names = Field(
-        (), description="Publish nothing that misses one of these, such as `recall=80%`."
+        (), description="Scores that a snapshot must reach to be published, such as `recall=80%`."
     )
     evaluation_method: str | None = Field(
         None,
-        description="That evaluation's method. Unset: `local` with `evaluation_model`, else `retrieve`.",
+        description="The method to score. Unset: `local` with `evaluation_model`, else `retrieve`.",
     )
     evaluation_model: str | None = Field(
-        None, description="The chat model that answers in that evaluation. Unset: none, not even `model`."
+        None, description="The chat model that answers those questions. Unset: none; `model` is not used."
     )
 
     ray_address: str | None = Field(

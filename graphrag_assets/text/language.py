@@ -73,7 +73,17 @@ def detect_among(text: str, expected: Collection[str]) -> str:
     counts[ENGLISH] = sum(word in _ENGLISH or word in _ALSO_ENGLISH for word in plain)
     # The first of equals is taken.
     likeliest = max([ENGLISH, *expected], key=counts.__getitem__)
-    return likeliest if counts[likeliest] and likeliest != ENGLISH else detect(text)
+    if counts[likeliest] and likeliest != ENGLISH:
+        return likeliest
+    # Other languages have "do" and "in" too, which is no reason to load the classifier.
+    strange = [word for word in plain if not is_common(word)]
+    if (
+        not script
+        and not _ENGLISH.isdisjoint(plain)
+        and not (strange and _signs(strange, _foreign_stop_words()))
+    ):
+        return ENGLISH
+    return detect(text)
 
 
 def is_english(language: str | None) -> bool:

@@ -70,12 +70,15 @@ class SimilarPoints:
         found = self._best([self._candidate(Point([sentences[row] for row in rows])) for rows in grouped])
         points = widened([each.point for each in found[:_COMPARED]], self._context, self._inside, ALIKE)
         found = self._with_meaning(self._best(list(map(self._candidate, points))))
-        least = _WORTH_SHOWING * _near_the_best(np.array([each.relevance for each in found]))
-        found = [each for each in found if each.relevance * self._breadth(each) ** 0.5 >= least]
-        found = self._best(found)[:_SHOWN]
+        found = self._worth_showing(found)
         # The few that are shown can be looked for in more passages each.
         points = widened([each.point for each in found], self._context, self._inside, ALIKE)
-        return [replace(each, point=point) for each, point in zip(found, points, strict=True)]
+        return self._worth_showing([replace(e, point=point) for e, point in zip(found, points, strict=True)])
+
+    def _worth_showing(self, found: Sequence[Candidate]) -> list[Candidate]:
+        least = _WORTH_SHOWING * _near_the_best(np.array([each.relevance for each in found]))
+        kept = [each for each in found if each.relevance * self._breadth(each) ** 0.5 >= least]
+        return self._best(kept)[:_SHOWN]
 
     def _fit(self, sentence: Sentence) -> float:
         return float(self._passages[sentence.quote.unit] + _WORDS * self._words[sentence])
@@ -93,7 +96,10 @@ class SimilarPoints:
         first, *others = candidate.point.sources
         copies = 1 + sum(len(first.terms & other.terms) >= 0.8 * len(first.terms) for other in others)
         is_boilerplate = copies >= max(_WIDELY, self._documents / 2)
-        if is_boilerplate and self._words[first] < 1:
+        if (
+            is_boilerplate
+            and share(held_terms(self._question, first.text), subject_terms(self._question)) < 0.5
+        ):
             return 0.5
         # Two documents are too often one that quotes the other.
         return max(1.0, min(1 + len(others), _WIDELY) / 2)

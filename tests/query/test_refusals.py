@@ -52,3 +52,15 @@ def test_a_copy_of_the_released_prompts_asks_for_the_mark_too(written, server):
     replying(server, "answer", f"[unanswered] {REFUSAL}")
     assert Index.open(written.store.root, prompts=RELEASED).ask(QUESTION).refused
     assert "[unanswered]" in chats(server)[-1].prompt
+
+
+def test_words_that_the_documents_use_of_other_things_are_no_sure_answer(local_index):
+    answer = local_index.ask("How do I set up a new home office?")
+    assert answer.refused or answer.text.startswith("The documents may not answer")
+
+
+def test_chat_around_a_question_is_not_looked_for_in_the_documents(local_index):
+    answer = local_index.ask("Oops, sorry, I meant who built the Fram, thanks")
+    assert not answer.refused
+    assert "No document mentions" not in answer.text
+    assert "Colin Archer" in answer.citations[0].quote

@@ -26,7 +26,9 @@ from graphrag_assets.text.terms import terms
 _SETTING, _HEADINGS, _NEAR = 0.8, 0.75, 0.4
 # What each of these adds to the share of the question that an excerpt holds.
 _PHRASES, _FIGURE, _PASSAGE, _MEANING, _HEADLINE, _LIST = 0.2, 0.2, 0.1, 0.6, 0.2, 0.3
-_MOVE = 0.3
+_MOVE, _TOGETHER = 0.3, 0.15
+_EARLIER, _ON_TOPIC = 0.5, 0.5
+"""For a follow-up: the weight of all the earlier turns' words beside its own, and what its passage adds."""
 _IN_PASSING = 0.05
 """The weight of a word that an answer takes for granted: "total", or the name of the company."""
 _WANTS_LIST = re.compile(r"\b(?:what are|which|list|how (?:do|can|to)|welche)\b", re.IGNORECASE)
@@ -58,6 +60,15 @@ class Matcher:
         # A figure that "grew" in the question may have "increased" in the text, or fallen.
         for key in self._subject.keys() & (MOVES if wants_figure(question.text) else ()):
             self._subject[key] = _MOVE
+        self._passage = _PASSAGE
+        # An earlier answer's words would only find that answer again.
+        own = self._subject.keys() & subject_terms(question.own)
+        if own and (earlier := self._subject.keys() - own):
+            scale = (
+                _EARLIER * sum(self._subject[key] for key in own) / sum(self._subject[key] for key in earlier)
+            )
+            self._subject |= {key: self._subject[key] * min(scale, 1) for key in earlier}
+            self._passage = _ON_TOPIC
         self._stressed = {key for key, weight in self._subject.items() if weight >= 1}
         asked = [key for key in terms(question.scope.subject) if self._subject.get(key, 1) >= 1]
         self._pairs = {pair for pair in pairwise(asked) if all(key in self._subject for key in pair)}
@@ -115,7 +126,7 @@ class Matcher:
                 for key, fully in held_terms(self._question, _LINK_TARGET.sub("", words)).items():
                     held[key] = max(held.get(key, 0), worth * fully)
             own, covered = terms(text), share(held, self._subject)
-            score = covered**2 + _PASSAGE * fit + covered * self._form(text, own, is_report)
+            score = covered**2 + self._passage * fit + covered * self._form(text, own, is_report)
             opens_list = excerpt.shown[1] > excerpt.focus[1] and written.endswith(":")
             score += _LIST * covered * (opens_list and self._wants_list)
             score += share(dict.fromkeys(own, 1.0), extra) / 4 if extra else 0
@@ -123,8 +134,9 @@ class Matcher:
             yield Match(excerpt, covered, score * self._substance(written, own, excerpt), keys)
 
     def _form(self, text: str, own: Sequence[str], is_report: bool) -> float:
-        """For the question's words in their order, and for a figure where one is asked for."""
+        """For the question's words in order and close together, and for a figure where one is asked for."""
         score = _PHRASES * len(self._pairs.intersection(pairwise(own))) / max(len(self._pairs), 1)
+        score += _TOGETHER * _closeness(own, self._stressed)
         if self._wants_figure:
             score += _FIGURE * figure_in(text, self._question.terms)
         if self._wants_figure and is_report:
@@ -151,6 +163,21 @@ class Matcher:
     def _gist(self, excerpt: Excerpt) -> str:
         text = self._reader.units["text"][excerpt.unit][slice(*excerpt.focus)]
         return _LINK_TARGET.sub("", f"{excerpt.setting} {text}")[:500]
+
+
+def _closeness(own: Sequence[str], asked: set[str]) -> float:
+    """1 if the terms asked for stand side by side. Far apart, they may be said of different things."""
+    held = asked.intersection(own)
+    if len(held) < 2:
+        return 0.0
+    last: dict[str, int] = {}
+    shortest = len(own)
+    for place, key in enumerate(own):
+        if key in held:
+            last[key] = place
+            if len(last) == len(held):
+                shortest = min(shortest, place - min(last.values()) + 1)
+    return (len(held) - 1) / (shortest - 1) * len(held) / len(asked)
 
 
 def _everywhere(question: Question, reader: Reader) -> Iterable[str]:

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from markdown_it import MarkdownIt
 
-from graphrag_assets.query.citations.markdown import has_layout, plain, quoted
+from graphrag_assets.query.citations.markdown import as_rendered, has_layout, plain, quoted
 from graphrag_assets.query.citations.quotes import Quote, weight_of
 from graphrag_assets.query.context import NOT_FOUND, QueryContext
 from graphrag_assets.query.methods.excerpt_choice import Match
@@ -162,16 +161,9 @@ def _quoted(context: QueryContext, quote: Quote) -> str:
     text, whole = context.sources.quoter.text(quote), context.reader.units["text"][quote.unit]
     path = context.reader.document_of(quote.unit)["path"] or ""
     is_markdown = path.lower().endswith((".md", ".markdown"))
-    said = quoted(_as_rendered(text) if is_markdown and not has_layout(text) else text)
+    said = quoted(as_rendered(text) if is_markdown and not has_layout(text) else text)
     is_cut = whole[quote.end :].lstrip()[:1].islower() and text[-1] not in ".!?" and "\n" not in said
     return f"{said[:-1]} …”" if is_cut else said
-
-
-def _as_rendered(markdown: str) -> str:
-    """Its words without link targets, emphasis and escapes. Code stays as written."""
-    tokens = MarkdownIt().parseInline(markdown)[0].children or []
-    shown = {"code_inline": "{0.markup}{0.content}{0.markup}", "softbreak": " ", "hardbreak": " "}
-    return "".join(shown.get(token.type, "{0.content}").format(token) for token in tokens)
 
 
 def _theme(context: QueryContext, place: int, row: int, most: int) -> None:

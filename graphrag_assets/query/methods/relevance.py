@@ -39,6 +39,14 @@ _ASKING_NOUNS = word_list(
 _MEASURE = re.compile(
     r"\b(?:how|wie) (long|large|big|high|fast|far|old|lange?|hoch|groß|alt|oft|schnell)\b", re.I
 )
+_CHAT = re.compile(
+    r"\b(?:(?:I|you)(?:['’]m| am)? (?:(?:not|just|also|a|bit) )*"
+    r"(?:meant?|heard?|think|guess|wonder\w*|want(?:ed)?|need|understand|see|sure|confused)"
+    r"|(?<=\w['’])(?:m|d|ll|re|ve)|\w+n(?=['’]t)|got it|by the way"
+    r"|ok(?:ay)?|oh|oops|hi|hello|sorry|please|pls|btw|thanks|thank you|anything|something)\b",
+    re.IGNORECASE,
+)
+"""What people say around a question: "Oops, I meant", "thanks", and the remains of "isn't"."""
 _ENOUGH, _PART = 0.45, 0.3
 _ENOUGH_IN_GERMAN, _PART_IN_GERMAN = 0.3, 0.2
 """Less, since no embedder bridges everyday German and the official kind."""
@@ -47,6 +55,7 @@ _ENOUGH_IN_GERMAN, _PART_IN_GERMAN = 0.3, 0.2
 def subject_terms(question: Question) -> dict[str, float]:
     asking = FRAMING | question.scope.implied | set(map(term, _MEASURE.findall(question.text)))
     written = words(question.scope.subject)
+    asking |= set(map(term, written)) - set(terms(_CHAT.sub(" ", question.scope.subject))) - {""}
     nouns = {term(word) for word in written if {word.lower(), word.lower().removesuffix("s")} & _ASKING_NOUNS}
     own = question.terms.keys() - asking - nouns
     phrases = (pair for pair in pairwise(map(term, written)) if own.intersection(pair))
@@ -76,6 +85,7 @@ def share(held: Mapping[str, float], subject: Mapping[str, float]) -> float:
 
 def unknown_words(question: Question, reader: Reader, units: Iterable[int] = ()) -> list[str]:
     """The question's words that no document holds."""
+    question = question.own
     subject, held = subject_terms(question), _held_in(question, reader, units)
     written = {term(word): word for word in words(question.text) if term(word) in subject}
     owners = reader.unit_terms.find(written)
@@ -88,6 +98,7 @@ def unknown_words(question: Question, reader: Reader, units: Iterable[int] = ())
 
 def addressed(question: Question, reader: Reader, units: Iterable[int] | None = None) -> Verdict:
     """Whether these text units, or else any, hold enough of the question's words, the rare counting more."""
+    question = question.own
     subject = subject_terms(question)
     wanted = None if units is None else set(units)
     held = _held_in(question, reader, wanted or ())
@@ -99,11 +110,16 @@ def addressed(question: Question, reader: Reader, units: Iterable[int] | None = 
     enough, part = (_ENOUGH_IN_GERMAN, _PART_IN_GERMAN) if question.is_german else (_ENOUGH, _PART)
     if (found := share(held, subject)) >= enough:
         return "yes"
-    # The documents may tell of a thing in other words than the question's, but hardly by another name.
-    names = [name for name in question.names if name.sureness >= SURE]
-    if any((reader.unit_terms.find(name.terms) < 0).any() and not name.entities for name in names):
+    if has_unknown_name(question, reader):
         return "no"
-    return "perhaps" if found and (names or found >= part) else "no"
+    has_name = any(name.sureness >= SURE for name in question.names)
+    return "perhaps" if found and (has_name or found >= part) else "no"
+
+
+def has_unknown_name(question: Question, reader: Reader) -> bool:
+    """The documents may tell of a thing in other words than the question's, but hardly by another name."""
+    names = (name for name in question.own.names if name.sureness >= SURE and not name.entities)
+    return any((reader.unit_terms.find(name.terms) < 0).any() for name in names)
 
 
 def caveat(question: Question, reader: Reader, units: Iterable[int]) -> str:

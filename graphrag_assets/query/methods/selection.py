@@ -8,7 +8,7 @@ import numpy as np
 from graphrag_assets.embeddings.local import uses_minilm
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.excerpt_choice import Match, Matcher
-from graphrag_assets.query.methods.relevance import Verdict, addressed
+from graphrag_assets.query.methods.relevance import Verdict, addressed, has_unknown_name
 from graphrag_assets.search.chronology import one_for_each_period
 from graphrag_assets.search.derived import Mask
 from graphrag_assets.search.ranking import Hit
@@ -23,6 +23,9 @@ _NEARLY, _RIVAL = 0.75, 0.45
 _BEARS, _CLOSE = 0.45, 0.5
 """An excerpt bears on a question if it holds this share of it, is this close in meaning, or nearly both."""
 _PARAPHRASE, _WHOLE, _LEADS = 0.65, 0.85, 3
+_FAR, _RELATED = 0.35, 0.45
+_LITTLE, _MOST = 0.25, 0.6
+"""Far in meaning, excerpts that hold less of the question than these are no answer, or a doubtful one."""
 
 
 class Selection:
@@ -30,8 +33,8 @@ class Selection:
         self.hits = hits
         self._question, self._reader = question, reader = context.question, context.reader
         # A hosted embedder would charge for each sentence, and the thresholds here are MiniLM's.
-        by_meaning = uses_minilm(context.client.settings) and bool(question.vector.any())
-        self.matcher = Matcher(question, reader, by_meaning=by_meaning)
+        self._by_meaning = uses_minilm(context.client.settings) and bool(question.vector.any())
+        self.matcher = Matcher(question, reader, by_meaning=self._by_meaning)
         self.signals = Signals(question, reader, context.allowed)
         is_timed = question.scope.order and hits and timeline(reader).times[hits[0].unit]
         self._periods = self._by_period() if is_timed else []
@@ -43,9 +46,31 @@ class Selection:
         """Whether the documents answer the question."""
         if not self.matches:
             return "no"
+        held = max(match.share for match in self.matches)
+        is_joined = self._question.text != self._question.own.text
+        # The words of earlier turns bring a follow-up nearer to the documents than its own would.
+        is_far = self._is_far(_RELATED if is_joined else _FAR)
+        if is_far and held < (_WHOLE if is_joined else _LITTLE):
+            return "no"
         units = [hit.unit for hit in self.hits[:5]] + [match.excerpt.unit for match in self.matches]
         verdict = addressed(self._question, self._reader, units)
-        return "perhaps" if verdict == "no" and self.matches[0].meaning >= _PARAPHRASE else verdict
+        if verdict == "yes" and is_far and held < _MOST:
+            return "perhaps"
+        enough = _PARAPHRASE if has_unknown_name(self._question, self._reader) else _RELATED
+        is_paraphrase = any(match.meaning >= enough for match in self.matches)
+        return "perhaps" if verdict == "no" and is_paraphrase else verdict
+
+    def _is_far(self, near: float) -> bool:
+        """A large collection holds most words somewhere, in passages on other things."""
+        question, units = self._question, [hit.unit for hit in self.hits[:5]]
+        vectors = self._reader.unit_vectors[units]
+        if not (self._by_meaning and units and vectors.any(axis=1).all()):
+            return False
+        # Speech rambles, so it is far in meaning even from the questions that it answers.
+        if self._reader.units["speaker"].gather(units).is_not_null().any():
+            return False
+        closest = max(np.vecdot(vectors, asked.vector).max() for asked in (question, question.own))
+        return closest < near and all(match.meaning < _RELATED for match in self.matches)
 
     @cached_property
     def matches(self) -> list[Match]:

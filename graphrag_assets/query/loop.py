@@ -36,19 +36,28 @@ async def _cancel_others() -> None:
 
 
 class Loops:
-    """Up to `most` loops, started as they are needed. A job goes to the one that has the fewest."""
+    """Up to `most` loops, started as they are needed. A job goes to the one that has the fewest.
 
-    def __init__(self, name: str, most: int) -> None:
-        self._name, self._most = name, most
+    Busy threads share the GIL evenly. So while jobs queue at `gives_way_to`, all new ones go to one loop.
+    """
+
+    def __init__(self, name: str, most: int, gives_way_to: "Loops | None" = None) -> None:
+        self._name, self._most, self._gives_way_to = name, most, gives_way_to
         self._forget()
         # A fork keeps no thread.
         os.register_at_fork(after_in_child=self._forget)
 
-    def submit(self, job: Coroutine[Any, Any, T]) -> Future[T]:
+    @property
+    def has_queue(self) -> bool:
         with self._lock:
-            if len(self._jobs) < self._most and all(self._jobs.values()):
+            return sum(self._jobs.values()) > self._most
+
+    def submit(self, job: Coroutine[Any, Any, T]) -> Future[T]:
+        most = 1 if self._gives_way_to and self._gives_way_to.has_queue else self._most
+        with self._lock:
+            if len(self._jobs) < most and all(self._jobs.values()):
                 self._jobs[self._start()] = 0
-            loop = min(self._jobs, key=self._jobs.__getitem__)
+            loop = min(list(self._jobs)[:most], key=self._jobs.__getitem__)
             self._jobs[loop] += 1
         future = asyncio.run_coroutine_threadsafe(_unless_cancelled(job), loop)
         future.add_done_callback(lambda _: self._count_done(loop))
@@ -82,7 +91,7 @@ async def _unless_cancelled(job: Coroutine[Any, Any, T]) -> T:
 
 # Most of a retrieval holds the GIL, so more threads than this only get in each other's way.
 RETRIEVALS = Loops("retrievals", 2)
-ANSWERS = Loops("answers", 4)
+ANSWERS = Loops("answers", 4, gives_way_to=RETRIEVALS)
 _MODEL_CALLS = Loops("model-calls", 1)
 
 

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from graphrag_assets import Index
 from graphrag_assets.query import answering
 from graphrag_assets.query import index as index_module
+from graphrag_assets.query.loop import Loops
 from graphrag_assets.search.held import HeldTable
 from tests.query.using import use_everything
 from tests.server.running import until
@@ -40,6 +41,27 @@ def test_heavy_questions_delay_no_retrieval(index, monkeypatch):
         assert index.retrieve(QUESTION) and not any(answer.done() for answer in answers)
         freed.set()
     assert all(answer.result().citations for answer in answers)
+
+
+def test_answers_keep_to_one_thread_while_retrievals_queue():
+    retrievals, freed = Loops("retrievals", 1), threading.Event()
+    answers = Loops("answers", 3, gives_way_to=retrievals)
+
+    async def thread_of_job(until_set):
+        await asyncio.to_thread(until_set.wait, 60)
+        return threading.get_ident()
+
+    def threads_of_three():
+        done = threading.Event()
+        jobs = [answers.submit(thread_of_job(done)) for _ in range(3)]
+        done.set()
+        return len({job.result() for job in jobs})
+
+    assert threads_of_three() == 3
+    for _ in range(2):
+        retrievals.submit(thread_of_job(freed))
+    assert threads_of_three() == 1
+    freed.set()
 
 
 def test_heavy_retrievals_stall_no_stream(index, monkeypatch):

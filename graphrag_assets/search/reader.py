@@ -212,7 +212,9 @@ def best(scores: Scores, count: int) -> Rows:
     sample = scores[:: max(math.isqrt(len(scores) // max(count, 1)), 1)]
     least = np.sort(sample)[-count]
     [above] = (scores > least).nonzero()
-    rows = np.concatenate([above, (scores == least).nonzero()[0][:count]]) if len(above) < count else above
+    rows: Rows = (
+        np.concatenate([above, (scores == least).nonzero()[0][:count]]) if len(above) < count else above
+    )
     return rows[(-scores[rows]).argsort(kind="stable")[:count]]
 
 

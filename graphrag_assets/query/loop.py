@@ -59,7 +59,7 @@ class Loops:
                 self._jobs[self._start()] = 0
             loop = min(list(self._jobs)[:most], key=self._jobs.__getitem__)
             self._jobs[loop] += 1
-        future = asyncio.run_coroutine_threadsafe(_unless_cancelled(job), loop)
+        future = asyncio.run_coroutine_threadsafe(_in_turn(job, self._turns[loop]), loop)
         future.add_done_callback(lambda _: self._count_done(loop))
         return future
 
@@ -74,18 +74,22 @@ class Loops:
 
     def _start(self) -> asyncio.AbstractEventLoop:
         loop = asyncio.new_event_loop()
+        self._turns[loop] = asyncio.Lock()
         threading.Thread(target=loop.run_forever, name=f"graphrag-{self._name}", daemon=True).start()
         return loop
 
     def _forget(self) -> None:
         self._lock = threading.Lock()
         self._jobs: dict[asyncio.AbstractEventLoop, int] = {}
+        self._turns: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
 
 
-async def _unless_cancelled(job: Coroutine[Any, Any, T]) -> T:
+async def _in_turn(job: Coroutine[Any, Any, T], turn: asyncio.Lock) -> T:
+    """Jobs start one at a time. A loop would run all that are ready before it handed back any result."""
     with closing(job):
-        # A job that was cancelled while it queued ends here.
-        await asyncio.sleep(0)
+        async with turn:
+            # A job that was cancelled while it queued ends here.
+            await asyncio.sleep(0)
         return await job
 
 

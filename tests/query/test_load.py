@@ -64,6 +64,23 @@ def test_answers_keep_to_one_thread_while_retrievals_queue():
     freed.set()
 
 
+def test_a_result_does_not_wait_for_the_jobs_that_queue_behind_it():
+    loops, entered, queued = Loops("answers", 1), threading.Event(), threading.Event()
+
+    async def keep_the_thread():
+        entered.set()
+        queued.wait(60)
+
+    async def results_so_far():
+        return sum(job.done() for job in jobs)
+
+    loops.submit(keep_the_thread())
+    entered.wait(60)
+    jobs = [loops.submit(results_so_far()) for _ in range(4)]
+    queued.set()
+    assert [job.result() for job in jobs] == [0, 1, 2, 3]
+
+
 def test_heavy_retrievals_stall_no_stream(index, monkeypatch):
     entered, freed = blocked(monkeypatch, index_module, "passage_of")
     with ThreadPoolExecutor(4) as pool:

@@ -64,3 +64,8 @@ def test_chat_around_a_question_is_not_looked_for_in_the_documents(local_index):
     assert not answer.refused
     assert "No document mentions" not in answer.text
     assert "Colin Archer" in answer.citations[0].quote
+
+
+def test_a_conversation_does_not_vouch_for_a_question_on_something_else(local_index):
+    history = [{"role": "user", "content": "Who was Tom Crean?"}]
+    assert local_index.ask("How do I bake bread?", history=history).refused

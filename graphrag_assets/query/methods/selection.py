@@ -8,7 +8,7 @@ import numpy as np
 from graphrag_assets.embeddings.local import uses_minilm
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.excerpt_choice import Match, Matcher
-from graphrag_assets.query.methods.relevance import Verdict, addressed, has_unknown_name
+from graphrag_assets.query.methods.relevance import Verdict, addressed, has_unknown_name, subject_terms
 from graphrag_assets.search.chronology import one_for_each_period
 from graphrag_assets.search.derived import Mask
 from graphrag_assets.search.ranking import Hit
@@ -56,6 +56,10 @@ class Selection:
         verdict = addressed(self._question, self._reader, units)
         if verdict == "yes" and is_far and held < _MOST:
             return "perhaps"
+        # If no document has its own words, a follow-up is close in meaning only through the earlier turns.
+        own = subject_terms(self._question.own)
+        if verdict == "no" and is_joined and (self._reader.unit_terms.find(own) < 0).all():
+            return "no"
         enough = _PARAPHRASE if has_unknown_name(self._question, self._reader) else _RELATED
         is_paraphrase = any(match.meaning >= enough for match in self.matches)
         return "perhaps" if verdict == "no" and is_paraphrase else verdict

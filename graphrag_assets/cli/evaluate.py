@@ -36,14 +36,14 @@ def evaluate(
         Option(metavar="NAME", help="A method of `query`, or `retrieve` for no answers. Default: local."),
     ] = None,
     store: Annotated[Twice, Option(metavar="PLACE", help="A folder, or s3://BUCKET/PREFIX.")] = None,
-    collection: Annotated[Twice, Option(metavar="NAME", help="One corpus in the store.")] = None,
+    collection: Annotated[Twice, Option(metavar="NAME", help="The collection's name.")] = None,
     snapshot: Annotated[Twice, Option(metavar="ID", help="An earlier snapshot, or `current`.")] = None,
     model: Annotated[
         Twice, Option(metavar="NAME", help="The chat model, or `none`. Default: the collection's.")
     ] = None,
     no_model: Annotated[bool, Option("--no-model", help="Answer by quoting; call no chat model.")] = False,
     k: Annotated[int, Option("--k", "-k", min=1, help="How many documents recall looks at.")] = 5,
-    judge: Annotated[str | None, Option(metavar="MODEL", help="Have it compare the two answers.")] = None,
+    judge: Annotated[str | None, Option(metavar="MODEL", help="A model to compare two answers.")] = None,
     threshold: Annotated[
         list[str] | None, Option(metavar="MEASURE=VALUE", help="Exit with 6 if worse, such as recall=80%.")
     ] = None,

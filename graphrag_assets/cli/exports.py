@@ -29,7 +29,9 @@ def explore(
     as_json: JsonOption = False,
     max_entities: Annotated[
         int | None,
-        Option(min=1, max=10**7, metavar="N", help="Hold the N best-connected. Default: what fits in 25 MB."),
+        Option(
+            min=1, max=10**7, metavar="N", help="Keep only the N best connected. Default: what fits in 25 MB."
+        ),
     ] = None,
 ) -> None:
     """Write one offline HTML page for exploring the graph."""

@@ -34,9 +34,7 @@ def index(
     ] = None,
     graph: Annotated[
         str | None,
-        Option(
-            metavar="FILE", help="A ready graph to import: triples, GraphML or Microsoft GraphRAG's tables."
-        ),
+        Option(metavar="FILE", help="A graph to import: triples, GraphML or Microsoft GraphRAG's tables."),
     ] = None,
     store: StoreOption = STORE,
     collection: CollectionOption = COLLECTION,
@@ -51,7 +49,7 @@ def index(
     entity_types: Annotated[str | None, Option(help="Types to extract, with commas, or `auto`.")] = None,
     requests_per_minute: Annotated[float | None, Option(help="Each model's request quota.")] = None,
     tokens_per_minute: Annotated[float | None, Option(help="Each model's token quota.")] = None,
-    concurrency: Annotated[int | None, Option(help="Most calls in flight. Default: adapts.")] = None,
+    concurrency: Annotated[int | None, Option(help="Maximum calls in flight. Default: adapts.")] = None,
     max_tokens: MaxTokensOption = None,
     max_cost: MaxCostOption = None,
     batch: Annotated[
@@ -72,7 +70,8 @@ def index(
     title_column: Annotated[str | None, Option(help="A table's title column.")] = None,
     id_column: Annotated[str | None, Option(help="A table's id column.")] = None,
     refresh: Annotated[
-        bool | None, Option("--refresh", help="Redo unchanged documents by this release, at this endpoint.")
+        bool | None,
+        Option("--refresh", help="Redo unchanged documents with the current prompts and endpoint."),
     ] = None,
     recluster: ReclusterOption = None,
     allow_gaps: AllowGapsOption = None,

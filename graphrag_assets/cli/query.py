@@ -51,7 +51,9 @@ def query(
     as_json: JsonOption = False,
     model: Annotated[str | None, Option(help="The chat model. Default: the collection's.")] = None,
     no_model: Annotated[bool, Option("--no-model", help="Quote the evidence; call no chat model.")] = False,
-    embedding_model: Annotated[str | None, Option(help="Refuse unless the collection has this one.")] = None,
+    embedding_model: Annotated[
+        str | None, Option(help="Fail unless the collection uses this embedder.")
+    ] = None,
     where: Annotated[
         list[str] | None,
         Option(metavar="FIELD=VALUE", help="Only passages that match. Also >=, >, <, <= and !=."),
@@ -63,7 +65,9 @@ def query(
     ] = None,
     level: Annotated[int | None, Option(help="Global: read this level's reports; 0 is coarsest.")] = None,
     exhaustive: Annotated[bool, Option("--exhaustive", help="Global: read every report of a level.")] = False,
-    context_tokens: Annotated[int | None, Option(help="Most context in one call. Default: 12,000.")] = None,
+    context_tokens: Annotated[
+        int | None, Option(help="Maximum context in one call. Default: 12,000.")
+    ] = None,
     relevance_budget: Annotated[
         int | None,
         Option(metavar="N", help="Lazy: the most passages to test. Default: 36,000 tokens of them."),

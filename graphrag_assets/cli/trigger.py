@@ -37,7 +37,7 @@ def trigger(
     ] = None,
     collection: CollectionOption = COLLECTION,
     as_json: JsonOption = False,
-    timeout: Annotated[float | None, Option(min=0, help="Cancel the run after so many seconds.")] = None,
+    timeout: Annotated[float | None, Option(min=0, help="Cancel the run after this many seconds.")] = None,
     model: Annotated[str | None, Option(help="The chat model. Default: the collection's.")] = None,
     max_tokens: MaxTokensOption = None,
     max_cost: MaxCostOption = None,
@@ -46,7 +46,7 @@ def trigger(
     ] = None,
     recluster: ReclusterOption = None,
     refresh: Annotated[
-        bool | None, Option("--refresh", help="Redo unchanged documents by this release's prompts.")
+        bool | None, Option("--refresh", help="Redo unchanged documents with the current prompts.")
     ] = None,
     allow_gaps: AllowGapsOption = None,
     allow_removals: AllowRemovalsOption = None,

@@ -15,7 +15,8 @@ def test_the_tutorials_commands_print_what_it_shows():
     printed = tutorial.page()
     assert without_ids_and_times(shown) == without_ids_and_times(printed), "Run: python -m docs.tutorial"
     # Rewriting the page must not be enough to accept wrong answers.
-    assert "was the first to reach the South Pole" in printed and "the South Pole Inn" in printed
+    words = " ".join(printed.split())
+    assert "Amundsen, was the first to reach the South Pole" in words and "the South Pole Inn" in words
 
 
 def test_the_readme_shows_the_answer_that_its_question_gets(examples):

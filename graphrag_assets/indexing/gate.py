@@ -10,6 +10,7 @@ from graphrag_assets.evaluation.running import Evaluation
 from graphrag_assets.evaluation.scores import MEASURES
 from graphrag_assets.evaluation.thresholds import ThresholdMissed, read_thresholds, shown
 from graphrag_assets.indexing.build import Build
+from graphrag_assets.indexing.remembered_evaluation import evaluation_settings, remember_evaluation
 from graphrag_assets.settings import DEFAULT, LAST_BUILD
 from graphrag_assets.store.snapshot import Manifest, Snapshot
 
@@ -26,6 +27,12 @@ class Gate:
         self.report: Report | None = None
         self.verdict = "Nothing was evaluated: evaluation_questions is not set."
         self.passed = True
+        self._check()
+        if not build.dry:
+            remember_evaluation(build.collection, settings)
+
+    def _check(self) -> None:
+        settings = self._build.settings
         if not settings.evaluation_questions:
             is_new = (
                 settings.evaluation_thresholds and settings.origin_of("evaluation_thresholds") != LAST_BUILD
@@ -96,7 +103,7 @@ class Gate:
         stays = f"Snapshot {build.previous.id} stays published. " if build.previous else ""
         lines.append(
             f"{stays}The new tables and replies are kept, so the next run does not pay for them again. "
-            "To publish them without the evaluation, pass --set evaluation_questions="
+            "To turn the evaluation off and publish them, pass --set evaluation_questions="
         )
         # Exit code 3 would say that the run published.
         kind = type(error) if isinstance(error, ThresholdMissed | BudgetReached) else GraphRAGError
@@ -107,7 +114,7 @@ class Gate:
 
 
 def _rules(manifest: Manifest) -> dict[str, object]:
-    return {name: value for name, value in manifest.settings.items() if name.startswith("evaluation_")}
+    return evaluation_settings(manifest.settings)
 
 
 def _unusable(error: UsageError) -> UsageError:

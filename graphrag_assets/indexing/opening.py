@@ -19,6 +19,7 @@ from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.migration import is_format_1, migrate, migrated
 from graphrag_assets.indexing.remembered_budget import remember_budget
+from graphrag_assets.indexing.remembered_evaluation import remembered_evaluation
 from graphrag_assets.ingest.graphs.files import graph_files
 from graphrag_assets.ingest.listing import list_files
 from graphrag_assets.llm.budget import Prices
@@ -102,10 +103,11 @@ def open_build(
 
 def settings_of(name: str, store: Store, given: Mapping[str, Any] | None = None) -> Settings:
     """An unfinished batch build is carried on as it was begun, with whatever is given now on top."""
-    previous = store.published(name)
-    if begun := Journal(store.collection(name)).build:
+    previous, collection = store.published(name), store.collection(name)
+    if begun := Journal(collection).build:
         return resolve_settings(name, {**begun.given, **(given or {})}, begun.settings)
-    return resolve_settings(name, given, previous.manifest.settings if previous else None)
+    last = previous.manifest.settings if previous else {}
+    return resolve_settings(name, given, last | remembered_evaluation(collection))
 
 
 def _is_large(settings: Settings, store: Store) -> bool:

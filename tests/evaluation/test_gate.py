@@ -3,6 +3,8 @@ import pytest
 
 from graphrag_assets import Index, UsageError, build
 from graphrag_assets.assets.quality import CHECK
+from graphrag_assets.evaluation.thresholds import ThresholdMissed
+from graphrag_assets.indexing.opening import settings_of
 from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.settings import Settings
 from tests.project import MODEL, MODEL_FLAGS
@@ -68,3 +70,13 @@ def test_no_stage_depends_on_the_evaluations_settings(tmp_path):
     )
     for stage in STAGES.values():
         assert stage.choices(plain, "estimate") == stage.choices(gated, "estimate")
+
+
+def test_a_run_that_is_held_back_leaves_the_check_on_for_the_next(project, questions):
+    source, store = project.write(DOCUMENTS).source, project.store.root
+    lost = questions(ASKED | {"gold_ids": ["lost.txt"]})
+    for given in ({"evaluation_questions": lost, "evaluation_thresholds": "recall=1"}, {}):
+        with pytest.raises(ThresholdMissed):
+            build(source, store=store, **given)
+    assert build(source, store=store, evaluation_questions="")["published"]
+    assert not settings_of("default", project.store).evaluation_questions

@@ -312,7 +312,7 @@ USAGE = Table(
         Column("calls", INT, "Calls that the server answered with a reply, usable or not."),
         Column("prompt_tokens", INT, "Tokens sent, as the server counted them."),
         Column("completion_tokens", INT, "Tokens received, reasoning included."),
-        Column("cost", FLOAT, "US dollars at list price; null where the price is unknown."),
+        Column("cost", FLOAT, "US dollars at list price, halved in a batch. Null if the price is unknown."),
     ],
     key=["run_id", "stage", "model"],
 )

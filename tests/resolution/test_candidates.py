@@ -67,7 +67,7 @@ def test_a_chain_of_neighbours_is_not_one_group():
 def test_among_many_vectors_nearly_all_close_pairs_are_found_and_the_same_each_time():
     points = np.random.default_rng(0).standard_normal((10_000, 64))
     points[1:1000:2] = points[0:1000:2] + 0.4 * points[1:1000:2]
-    found = mutual_neighbours(series(points), 3, 0.8)
+    found = mutual_neighbours(series(points), np.arange(len(points)), 3, 0.8)
     assert 490 <= len(found) <= 500
     assert all(other == one + 1 < 1000 for one, other, _ in found)
-    assert mutual_neighbours(series(points), 3, 0.8) == found
+    assert mutual_neighbours(series(points), np.arange(len(points)), 3, 0.8) == found

@@ -140,7 +140,8 @@ def _ask_model(
     names = {key: name for key, name in spelt if canonical.get(groups.root(key), key) == key}
     rows = keyed(name_embeddings.select("name").with_row_index(), overrides).sort("key", "name")
     rows = rows.filter(pl.col("key").is_in(list(names)), pl.col("key").is_first_distinct())
-    embedded = pl.DataFrame([rows["key"], name_embeddings["vector"].gather(rows["index"])])
+    keys = pl.Series("key", [None] * name_embeddings.height, pl.String).scatter(rows["index"], rows["key"])
+    embedded = pl.DataFrame([keys, name_embeddings["vector"]])
     found = [g for g in candidate_groups(names, embedded, groups.may_join) if not settled.issuperset(g)]
 
     asked = usages.filter(pl.col("key").is_in([key for group in found for key in group]))

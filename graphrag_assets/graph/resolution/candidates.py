@@ -31,7 +31,10 @@ Pair = tuple[str, str, float]
 def candidate_groups(
     names: Mapping[str, str], embedded: pl.DataFrame, may_join: Callable[[str, str], bool]
 ) -> list[list[str]]:
-    """Disjoint groups of keys. `names` maps each key to its spelling; `embedded` has `key` and `vector`."""
+    """Disjoint groups of keys. `names` maps each key to its spelling.
+
+    `embedded` has `key` and `vector`. A row whose key is null is left out.
+    """
     keys = sorted(names)
     links: dict[tuple[str, str], float] = {}
     for source in (
@@ -53,8 +56,9 @@ def candidate_groups(
 
 
 def _embedded_pairs(embedded: pl.DataFrame) -> Iterator[Pair]:
-    keys = embedded["key"].to_list()
-    for one, other, cosine in mutual_neighbours(embedded["vector"], _NEIGHBOURS, _LEAST_COSINE):
+    wanted = embedded.select("key").with_row_index().drop_nulls().sort("key")
+    keys, rows = wanted["key"].to_list(), wanted["index"].to_numpy()
+    for one, other, cosine in mutual_neighbours(embedded["vector"], rows, _NEIGHBOURS, _LEAST_COSINE):
         yield keys[one], keys[other], cosine
 
 

@@ -22,14 +22,14 @@ _ORDERINGS, _WINDOW = 48, 16
 _SLACK = 0.05
 
 
-def mutual_neighbours(vectors: pl.Series, k: int, least: float) -> list[tuple[int, int, float]]:
-    """Pairs of rows, each among the other's k nearest with a cosine of at least `least`.
+def mutual_neighbours(vectors: pl.Series, rows: Rows, k: int, least: float) -> list[tuple[int, int, float]]:
+    """Pairs of places in `rows`, each among the other's k nearest with a cosine of at least `least`.
 
     The hyperplanes are fixed, so the result repeats, and more rows change little of it.
     """
-    if len(vectors) < 2:
+    if len(rows) < 2:
         return []
-    points = _narrowed(vectors)
+    points = _narrowed(vectors, rows)
     found = _nearest(points, k) if len(points) <= _EXACT_UP_TO else _sketched(points, least)
     codes = pl.Series(dtype=pl.Int64)
     for ones, others in found:
@@ -48,21 +48,27 @@ def mutual_neighbours(vectors: pl.Series, k: int, least: float) -> list[tuple[in
 
 def narrowed(vectors: pl.Series) -> pl.Series:
     """The vectors as the search sees them, in a fraction of the memory."""
-    return pl.Series(vectors.name, _narrowed(vectors)).cast(vectors.dtype) if len(vectors) else vectors
+    if vectors.is_empty():
+        return vectors
+    return pl.Series(vectors.name, _narrowed(vectors, np.arange(len(vectors)))).cast(vectors.dtype)
 
 
-def _narrowed(vectors: pl.Series) -> Vectors:
+def _narrowed(vectors: pl.Series, rows: Rows) -> Vectors:
     """Unit vectors of bounded width. A random projection keeps high cosines to a few hundredths."""
     width = len(vectors[0])
     projection = None
     if width > _WIDTH:
         projection = np.random.default_rng(0).standard_normal((width, _WIDTH), dtype=np.float32)
-    points = np.empty((len(vectors), min(width, _WIDTH)), dtype=np.float32)
+    # Gathering the rows first would copy every vector. Unwanted ones go to a place past the end.
+    places = np.full(len(vectors), len(rows))
+    places[rows] = np.arange(len(rows))
+    points = np.empty((len(rows) + 1, min(width, _WIDTH)), dtype=np.float32)
     for start in range(0, len(vectors), _BATCH):
         batch = vectors.slice(start, _BATCH).list.to_array(width).to_numpy()
         batch = batch if projection is None else batch @ projection
-        points[start : start + _BATCH] = batch / np.linalg.norm(batch, axis=1, keepdims=True).clip(min=1e-9)
-    return points
+        lengths = np.linalg.norm(batch, axis=1, keepdims=True).clip(min=1e-9)
+        points[places[start : start + _BATCH]] = batch / lengths
+    return points[:-1]
 
 
 def _nearest(points: Vectors, k: int) -> Iterator[tuple[Rows, Rows]]:

@@ -20,6 +20,6 @@ def test_an_unchanged_page_stays_as_the_first_release_read_it(released, server, 
     for _ in range(2):
         warnings = index(released)["warnings"]
         assert released.column(TEXT) == [then] and server.calls == []
-        assert any("reads 1 unchanged files differently, such as tolls.html" in line for line in warnings)
+        assert any("reads 1 unchanged file differently, such as tolls.html" in line for line in warnings)
     index(released.write({"tolls.html": page.read_text() + "\n"}))
     assert released.column(TEXT) == [now]

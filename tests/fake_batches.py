@@ -106,6 +106,8 @@ class BatchRoutes:
         return serve
 
     async def upload(self, form, query):
+        if "file" not in form:
+            return refuse(400, "'file' is a required property")
         content = form["file"].file.read()
         if form["purpose"] != "batch" or not form["file"].filename.endswith(".jsonl"):
             return refuse(400, "Invalid file format for Batch API. Must be .jsonl")

@@ -14,7 +14,7 @@ from graphrag_assets.store.collection import Collection
 from graphrag_assets.text.tokens import TokenCounter
 
 # A provider takes up to ten minutes to cancel, and only then has output files to delete.
-_PATIENCE_POLLS, _LONGEST_POLL = 24, 30
+_PATIENCE_SECONDS, _LONGEST_POLL = 720, 30
 
 
 def abandon(collection: Collection, tell: Callable[[str], None], bill: bool) -> list[str]:
@@ -59,14 +59,14 @@ def abandon(collection: Collection, tell: Callable[[str], None], bill: bool) -> 
 
 def _cancel_all(journal: Journal, warnings: list[str]) -> list[Batch]:
     """Gives those that have ended. Each batch's `files` are then all that it is known to have."""
-    running, ended = journal.out, []
-    for polls_left in reversed(range(_PATIENCE_POLLS)):
+    running, ended, deadline = journal.out, [], time.monotonic() + _PATIENCE_SECONDS
+    while running:
         for batch in running[:]:
-            batch.files = [batch.file.id] if batch.file else []
+            batch.files = [batch.file_id] if batch.file_id else []
             try:
                 with batch.api() as api:
                     if (remote := look_up(journal, batch, api)) and not remote.has_ended:
-                        if not polls_left:
+                        if time.monotonic() > deadline:
                             raise GraphRAGError("It has not stopped in time.")
                         if remote.status != "cancelling":
                             api.cancel(remote.id)
@@ -80,7 +80,6 @@ def _cancel_all(journal: Journal, warnings: list[str]) -> list[Batch]:
                     f"there, and delete its output files. {error}"
                 )
             running.remove(batch)
-        if not running:
-            break
-        time.sleep(min(running[0].settings.batch_poll_seconds, _LONGEST_POLL))
+        if running:
+            time.sleep(min(running[0].settings.batch_poll_seconds, _LONGEST_POLL))
     return ended

@@ -66,6 +66,7 @@ class Batches:
             self.tell,
             self._learn,
             self._billed,
+            self._run.budget.charge,
         )
         self._collector.finish()
         if self._build:
@@ -148,6 +149,7 @@ class Batches:
         spent = self._run.cache.usage().filter(pl.col("run_id").is_in(build.runs), pl.col("run_id") != run_id)
         for row in spent.select("calls", "prompt_tokens", "completion_tokens", "cost").iter_rows():
             self._run.budget.charge(Usage(*row))
+        self._run.budget.charge(sum(build.lost.values(), Usage()))
         values = settings.model_dump(mode="json", include={*build.given, *given, "batch"} - {"wait"})
         build.given = {name: "" if value is None else value for name, value in values.items()}
         build.settings, build.runs = settings.remembered(), [*spent["run_id"].unique().sort(), run_id]

@@ -22,7 +22,6 @@ from graphrag_assets.llm.openai.dialect import Dialect
 from graphrag_assets.store.reply_cache import ReplyCache
 from graphrag_assets.text.tokens import TokenCounter
 
-_NOT_RUN = ("batch_expired", "batch_cancelled")
 _OVER_QUOTA = re.compile(r"token_limit_exceeded|enqueued token", re.IGNORECASE)
 _STATED = re.compile(r"limit\W+(?:is |of )?(\d[\d,]*\d)\b", re.IGNORECASE)
 _LONGEST_GRACE = 60
@@ -49,6 +48,7 @@ class Collector:
     tell: Callable[[str], None] = lambda message: None
     learn: Callable[[Batch, Dialect], None] = lambda batch, lesson: None
     on_billed: Callable[[Batch, Usage], None] = lambda batch, usage: None
+    on_lost: Callable[[Usage], None] = lambda most: None
 
     def finish(self) -> None:
         """What an earlier run left half done. It must come before this run records any usage."""
@@ -72,9 +72,9 @@ class Collector:
         lines = self.journal.lines(batch)
         results = Results(batch, self.cache, self.counter, lambda lesson: self.learn(batch, lesson))
         left = {line.key: line for line in lines}
-        for row in self._rows(remote, api):
-            error = row.get("error")
-            if isinstance(error, dict) and error.get("code") in _NOT_RUN:
+        for row in self._rows(remote, api, results):
+            if remote.status != "completed" and (row.get("error") or not row.get("response")):
+                # The batch ended before this request's turn.
                 continue
             if line := left.pop(str(row.get("custom_id")), None):
                 results.add(line, response_of(row, api.endpoint), api.endpoint)
@@ -111,20 +111,32 @@ class Collector:
     def _note_failure(self, remote: RemoteBatch, lines: list[Line], results: Results, api: BatchAPI) -> None:
         told = [redacted(describe_error(problem), api.endpoint) for problem in remote.problems]
         trouble = next(iter(told), "it gave no reason").rstrip(".")
-        if note_trouble(self.journal.allowance(results.batch.model), trouble):
+        allowance = self.journal.allowance(results.batch.model)
+        # A failed batch costs nothing, so no request is blamed until a second has failed.
+        if note_trouble(allowance, trouble) or allowance.stalled < 2:
             return
         for problem, said in zip(remote.problems, told, strict=True):
             if isinstance(number := problem.get("line"), int) and 0 < number <= len(lines):
                 results.fail(lines[number - 1], Rejected(f"the server rejected the request ({said})"))
 
-    def _rows(self, remote: RemoteBatch, api: BatchAPI) -> Iterator[Body]:
+    def _note_loss(self, remote: RemoteBatch, results: Results) -> None:
+        """What it cost is unknown, so it counts against the budget in full."""
+        loss = f"The provider no longer has {remote.output_file_id}, the results of batch {remote.id}."
+        self.warn(f"{loss} Its requests are paid for again, and `usage` lacks their first cost.")
+        self.on_lost(most := results.batch.most)
+        if build := self.journal.build:
+            build.lost[build.waves] = build.lost.get(build.waves, Usage()) + most
+            if len(build.lost) > 1:
+                results.fatal = GraphRAGError(
+                    f"{loss} An earlier wave's were lost too, so this build pays for no more. Check that "
+                    "the server gives files' content, and that nothing else deletes them."
+                )
+
+    def _rows(self, remote: RemoteBatch, api: BatchAPI, results: Results) -> Iterator[Body]:
         for file_id in filter(None, (remote.output_file_id, remote.error_file_id)):
             with tempfile.TemporaryFile() as file:
-                if not api.download(file_id, file):
-                    self.warn(
-                        f"The provider has deleted {file_id}, with results of batch {remote.id}. Its "
-                        "requests are paid for again, and `usage` lacks their first cost."
-                    )
+                if not api.download(file_id, file) and file_id == remote.output_file_id:
+                    self._note_loss(remote, results)
                 for text in file:
                     try:
                         row = json.loads(text)
@@ -154,8 +166,7 @@ class Collector:
 
 
 def files_of(batch: Batch, remote: RemoteBatch) -> list[str]:
-    sent = batch.file.id if batch.file else None
-    return list(filter(None, (sent, remote.output_file_id, remote.error_file_id)))
+    return list(filter(None, (batch.file_id, remote.output_file_id, remote.error_file_id)))
 
 
 def look_up(journal: Journal, batch: Batch, api: BatchAPI) -> RemoteBatch | None:
@@ -183,16 +194,16 @@ def retrieve(batch: Batch, api: BatchAPI) -> RemoteBatch:
 
 def _find(batch: Batch, api: BatchAPI) -> RemoteBatch | None:
     """After a kill or a lost answer. The request may still be on its way, so it is given time to land."""
-    if batch.file and (found := api.find(batch.token, batch.file)):
+    if batch.file_id and (found := api.find(batch.token, batch.file_id)):
         return found
     grace = min(batch.settings.batch_poll_seconds, _LONGEST_GRACE)
     time.sleep(min(grace, max(0, grace - (datetime.now(UTC) - batch.sent_at).total_seconds())))
-    if not batch.file:
-        for file in api.files_of(batch.token):
-            api.delete(file.id)
+    if not batch.file_id:
+        for file_id in api.files_of(batch.token):
+            api.delete(file_id)
         return None
-    if found := api.find(batch.token, batch.file):
+    if found := api.find(batch.token, batch.file_id):
         return found
     # Without its file, a `create` that lands later still can run nothing.
-    api.delete(batch.file.id)
-    return api.find(batch.token, batch.file)
+    api.delete(batch.file_id)
+    return api.find(batch.token, batch.file_id)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from graphrag_assets.errors import StoreDamaged, UsageError
 from graphrag_assets.llm.budget import Usage
-from graphrag_assets.llm.openai.batch_api import BatchAPI, RemoteFile
+from graphrag_assets.llm.openai.batch_api import BatchAPI
 from graphrag_assets.llm.openai.connection import Body
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.settings import Settings
@@ -61,7 +61,7 @@ class Batch(BaseModel):
     state: Literal["sending", "out", "billing", "collected"] = "sending"
     """`sending`: it may or may not exist. `billing`: its replies are cached. `collected`: files are left."""
     sent_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    file: RemoteFile | None = None
+    file_id: str | None = None
     id: str | None = None
     status: str = "being submitted"
     done: int = 0
@@ -118,6 +118,8 @@ class BatchBuild(BaseModel):
     waves: int = 0
     has_all_tables: bool = False
     allowances: dict[str, Allowance] = {}
+    lost: dict[int, Usage] = {}
+    """By wave: the most that was paid for results which the provider did not deliver."""
     foreseen: list[str] = []
     """The stages, with their inputs, that were run ahead of their turn and had nothing to ask."""
 

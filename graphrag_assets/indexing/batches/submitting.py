@@ -206,10 +206,11 @@ class Wave:
         self.journal.add(batch, lines)
         with batch.api() as api:
             try:
-                batch.file = self._imported(api.upload(batch.token, file), api)
-                batch.sent_at = datetime.now(UTC)
+                uploaded = api.upload(batch.token, file)
+                self._wait_for_import(uploaded, api)
+                batch.file_id, batch.sent_at = uploaded.id, datetime.now(UTC)
                 self.journal.save()
-                remote = api.create(batch.token, batch.file.id, batch.embeddings)
+                remote = api.create(batch.token, uploaded.id, batch.embeddings)
             except ProviderError as error:
                 allowance = self.journal.allowance(batch.model)
                 over_quota = note_trouble(allowance, str(error).rstrip("."))
@@ -218,8 +219,8 @@ class Wave:
                 if over_quota or isinstance(error, Unavailable):
                     self.tell(f"{batch.stage}: {error}")
                     return False
-                if batch.file:
-                    api.delete(batch.file.id)
+                if batch.file_id:
+                    api.delete(batch.file_id)
                 self.journal.remove(batch)
                 raise GraphRAGError(f"{error} {self._advice(batch.model, allowance)}") from None
         batch.id, batch.status, batch.state = remote.id, remote.status, "out"
@@ -227,7 +228,7 @@ class Wave:
         self.tell(f"{batch.stage}: submitted {len(lines):,} request{'s' * (len(lines) > 1)} as {remote.id}.")
         return True
 
-    def _imported(self, file: RemoteFile, api: BatchAPI) -> RemoteFile:
+    def _wait_for_import(self, file: RemoteFile, api: BatchAPI) -> None:
         """Azure checks a file before it can be used."""
         with suppress(ProviderError):
             for _ in range(_IMPORT_POLLS):
@@ -235,7 +236,6 @@ class Wave:
                     break
                 time.sleep(min(self._settings.batch_poll_seconds, 3))
                 file = api.file(file.id)
-        return file
 
     def _advice(self, model: str, allowance: Allowance) -> str:
         if allowance.refused:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from ssl import SSLContext
 from typing import IO, Any, Self, TypeVar
@@ -22,8 +23,6 @@ _FINAL = ("completed", "failed", "expired", "cancelled")
 _TOKEN = "graphrag_assets"
 _NO_ROUTE = (404, 405, 501)
 _TRIES, _PAGE, _SECONDS = 6, 100, 300
-# Two of the provider's machines need not agree on the time.
-_SKEW_SECONDS = 3600
 
 
 class ProviderError(GraphRAGError):
@@ -40,19 +39,14 @@ class Unavailable(ProviderError):
 
 class RemoteFile(BaseModel):
     id: str
-    created_at: float | None = None
-    filename: str | None = None
     status: str | None = None
 
 
 class RemoteBatch(BaseModel):
     id: str
     status: str
-    created_at: float | None = None
-    input_file_id: str | None = None
     output_file_id: str | None = None
     error_file_id: str | None = None
-    metadata: Body | None = None
     request_counts: Body | None = None
     errors: Body | None = None
 
@@ -106,13 +100,7 @@ class BatchAPI:
     def require_routes(self, advice: str) -> None:
         try:
             self._get("/batches", _Page, limit=1)
-            try:
-                self._get("/files", _Page, limit=1)
-            except ProviderError as error:
-                if error.status not in (400, *_NO_ROUTE):
-                    raise
-                # Some gateways take files and list none.
-                self.delete(self.upload("test", input_line("test", {})).id)
+            self._require_files()
         except ProviderError as error:
             if error.status not in (200, 400, *_NO_ROUTE):
                 raise
@@ -121,10 +109,9 @@ class BatchAPI:
                 f"{error.status}). Nothing was paid for. {advice}"
             ) from None
 
-    def upload(self, token: str, content: IO[bytes] | bytes) -> RemoteFile:
+    def upload(self, token: str, content: IO[bytes]) -> RemoteFile:
         def send() -> Any:
-            if not isinstance(content, bytes):
-                content.seek(0)
+            content.seek(0)
             file = _file_name(token), content, "application/jsonl"
             return self._client.files.with_raw_response.create(file=file, purpose="batch").http_response
 
@@ -133,11 +120,11 @@ class BatchAPI:
     def file(self, file_id: str) -> RemoteFile:
         return self._get(f"/files/{_part(file_id)}", RemoteFile)
 
-    def files_of(self, token: str) -> list[RemoteFile]:
-        """For an upload whose answer was lost."""
+    def files_of(self, token: str) -> list[str]:
+        """Their ids, for an upload whose answer was lost."""
         try:
             listed = self._listed("/files", purpose="batch")
-            return [RemoteFile(**file) for file in listed if file.get("filename") == _file_name(token)]
+            return [file["id"] for file in listed if file.get("filename") == _file_name(token)]
         except ProviderError as error:
             if error.status not in (400, *_NO_ROUTE):
                 raise
@@ -148,13 +135,11 @@ class BatchAPI:
         answer = self._post("create a batch", "/batches", body | {"metadata": {_TOKEN: token}})
         return self._read(RemoteBatch, answer)
 
-    def find(self, token: str, file: RemoteFile) -> RemoteBatch | None:
-        """For a `create` whose answer was lost. The list is newest first, and ours is newer than its file."""
+    def find(self, token: str, file_id: str) -> RemoteBatch | None:
+        """For a `create` whose answer was lost. The list's order is not promised, so all of it is read."""
         for batch in self._listed("/batches"):
-            if batch.get("input_file_id") == file.id or (batch.get("metadata") or {}).get(_TOKEN) == token:
-                return RemoteBatch(**batch)
-            if file.created_at and 0 < (batch.get("created_at") or 0) < file.created_at - _SKEW_SECONDS:
-                break
+            if batch.get("input_file_id") == file_id or (batch.get("metadata") or {}).get(_TOKEN) == token:
+                return self.retrieve(batch["id"])
         return None
 
     def retrieve(self, batch_id: str) -> RemoteBatch:
@@ -182,6 +167,17 @@ class BatchAPI:
 
     def delete(self, file_id: str) -> None:
         self._unless_gone(f"delete {file_id}", lambda: self._client.files.with_raw_response.delete(file_id))
+
+    def _require_files(self) -> None:
+        with suppress(ProviderError):
+            self._get("/files", _Page, limit=1)
+            return
+        try:
+            # Some gateways take files and list none. An upload of nothing finds the route and leaves no file.
+            self._post("upload a file", "/files", None)
+        except ProviderError as error:
+            if error.status in _NO_ROUTE:
+                raise
 
     def _unless_gone(self, action: str, request: Callable[[], object]) -> bool:
         try:

@@ -27,6 +27,7 @@ from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, Unavai
 from graphrag_assets.llm.openai.dialect import Dialect, load_dialects
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.settings import Settings
+from graphrag_assets.text.plurals import counted
 
 _FAILED_POLLS = 20
 
@@ -195,7 +196,7 @@ class Batches:
         out = self.journal.out
         stages, requests = dict.fromkeys(batch.stage for batch in out), sum(batch.requests for batch in out)
         waiting = BatchesWaiting(
-            f"Waiting for {requests:,} request{'s' * (requests > 1)} of {' and '.join(stages)}, in "
+            f"Waiting for {counted(requests, 'request')} of {' and '.join(stages)}, in "
             f"{len(out)} batch{'es' * (len(out) > 1)}. Nothing is published yet; the next run carries on."
         )
         waiting.details = {"batches": [batch.described() for batch in out]}

@@ -27,6 +27,7 @@ from graphrag_assets.llm.openai import batch_api
 from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, RemoteFile, Unavailable, input_line
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.llm.request import ModelRequest
+from graphrag_assets.text.plurals import counted
 
 _SCOUTS = 3
 _TEXTS_AT_ONCE = 4096
@@ -225,7 +226,7 @@ class Wave:
                 raise GraphRAGError(f"{error} {self._advice(batch.model, allowance)}") from None
         batch.id, batch.status, batch.state = remote.id, remote.status, "out"
         self.journal.save()
-        self.tell(f"{batch.stage}: submitted {len(lines):,} request{'s' * (len(lines) > 1)} as {remote.id}.")
+        self.tell(f"{batch.stage}: submitted {counted(len(lines), 'request')} as {remote.id}.")
         return True
 
     def _wait_for_import(self, file: RemoteFile, api: BatchAPI) -> None:

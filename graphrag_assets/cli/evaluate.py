@@ -19,6 +19,7 @@ from graphrag_assets.cli.options import (
     parse_assignments,
 )
 from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.text.plurals import counted
 
 if TYPE_CHECKING:
     from graphrag_assets.evaluation.candidate import Candidate
@@ -148,7 +149,7 @@ def _evaluate(
 
 
 def _generate(path: Path, source: "Candidate", count: int, as_json: bool) -> None:
-    from graphrag_assets.cli.output import counted, say, usage_line, warn
+    from graphrag_assets.cli.output import say, usage_line, warn
     from graphrag_assets.cli.progress import progress_display
     from graphrag_assets.evaluation.generation import Generation
 

@@ -14,6 +14,7 @@ from graphrag_assets.cli.options import (
     StoreOption,
     open_store,
 )
+from graphrag_assets.text.plurals import counted
 
 
 class Format(StrEnum):
@@ -77,7 +78,7 @@ def export(
 
 
 def _tell(out: Path, files: list[Path], details: dict[str, object], as_json: bool) -> None:
-    from graphrag_assets.cli.output import counted, print_json, say
+    from graphrag_assets.cli.output import print_json, say
 
     size = sum(file.stat().st_size for file in files)
     what = out if files == [out] else f"{counted(len(files), 'file')} in {out}"

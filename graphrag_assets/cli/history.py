@@ -15,6 +15,7 @@ from graphrag_assets.cli.options import (
     StoreOption,
     open_store,
 )
+from graphrag_assets.text.plurals import counted
 
 
 def diff(
@@ -71,7 +72,6 @@ def prune(
     ] = False,
 ) -> None:
     """Erase old snapshots, and every reply and vector that only they used."""
-    from graphrag_assets.cli.output import counted
     from graphrag_assets.store import history
     from graphrag_assets.store.store import Store
 

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from graphrag_assets.errors import BatchesWaiting, GraphRAGError
+from graphrag_assets.text.plurals import counted
 
 if TYPE_CHECKING:
     from graphrag_assets.llm.budget import Usage
@@ -65,11 +66,6 @@ def report_error(error: GraphRAGError, as_json: bool) -> None:
 
 def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}"
-
-
-def counted(number: int, noun: str) -> str:
-    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
-    return f"{number:,} {noun if number == 1 else plural}"
 
 
 def usage_line(usage: "Usage") -> str:

@@ -4,10 +4,11 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from graphrag_assets.assets.indexer import COUNTED
-from graphrag_assets.cli.output import counted, dollars, print_json, print_table, say, usage_line, warn
+from graphrag_assets.cli.output import dollars, print_json, print_table, say, usage_line, warn
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.store.snapshot import Snapshot
+from graphrag_assets.text.plurals import counted
 
 if TYPE_CHECKING:
     from graphrag_assets.indexing.estimates.dry_run import Forecast

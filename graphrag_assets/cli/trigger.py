@@ -20,6 +20,7 @@ from graphrag_assets.cli.options import (
     SetOption,
     parse_assignments,
 )
+from graphrag_assets.text.plurals import counted
 
 if TYPE_CHECKING:
     from graphrag_assets.assets.remote_run import RemoteRun
@@ -105,7 +106,7 @@ def _summarise(collection: str, run: "RemoteRun") -> dict[str, Any]:
 
 
 def _print_summary(summary: dict[str, Any], stderr: bool) -> None:
-    from graphrag_assets.cli.output import counted, say, usage_line, warn
+    from graphrag_assets.cli.output import say, usage_line, warn
     from graphrag_assets.llm.budget import Usage
 
     state = "Published snapshot" if summary["published"] else "Nothing changed: still snapshot"

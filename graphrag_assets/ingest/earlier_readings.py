@@ -14,6 +14,7 @@ from graphrag_assets.ingest.last_table import LastTable
 from graphrag_assets.ingest.listing import extension_of
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.ingest.source import Reading, Source
+from graphrag_assets.text.plurals import counted
 
 _LAID_OUT = (".docx", ".pdf", ".html", ".htm", ".xhtml")
 _ALIKE, _LONG_TITLE = 50, 200
@@ -42,8 +43,8 @@ def with_earlier_readings(source: Source, last: LastTable, context: Context) -> 
     documents = pl.concat([rows, fresh, reading.documents.filter(pl.col("path").is_in(contested))]).sort("id")
     if differing := sorted(set(rows.join(reading.documents, on=["id", "hash"], how="anti")["path"])):
         reading.warnings.append(
-            f"This release reads {len(differing):,} unchanged files differently, such as {differing[0]}. "
-            "They are kept as they were read before; `index --refresh` reads them again."
+            f"This release reads {counted(len(differing), 'unchanged file')} differently, such as "
+            f"{differing[0]}. The earlier reading is kept until `index --refresh`."
         )
     unread = [Problem(path, None, None, why) for path, why in kept.failures.select("item", "reason").rows()]
     return replace(reading, documents=documents, problems=reading.problems + unread)

@@ -197,7 +197,7 @@ class Batches:
         stages, requests = dict.fromkeys(batch.stage for batch in out), sum(batch.requests for batch in out)
         waiting = BatchesWaiting(
             f"Waiting for {counted(requests, 'request')} of {' and '.join(stages)}, in "
-            f"{len(out)} batch{'es' * (len(out) > 1)}. Nothing is published yet; the next run carries on."
+            f"{counted(len(out), 'batch')}. Nothing is published yet; the next run carries on."
         )
         waiting.details = {"batches": [batch.described() for batch in out]}
         raise waiting

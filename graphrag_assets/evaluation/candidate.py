@@ -83,10 +83,14 @@ class Candidate(Index):
         self.method, self._of_answers, self._of_retrieval = method, options, {}
         self._settings = _asking(self._settings, self._settings.model)
         self.tab = Tab(SharedBudget(self.settings.max_tokens, self.settings.max_cost))
+        has_rerank = "rerank" in options
         if options.pop("rerank", False):
+            if not self.settings.model:
+                raise UsageError("rerank needs a chat model. Pass --model.")
             self._of_retrieval = {"rerank": True, "relevance_budget": options.get("relevance_budget")}
-            if method != "lazy":
-                options.pop("relevance_budget", None)
+        # In a comparison, the budget may be meant for the other side's reranking.
+        if has_rerank and method != "lazy":
+            options.pop("relevance_budget", None)
         if self.answers:
             Request("?", method, **options)
         elif options:

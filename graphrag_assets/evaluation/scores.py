@@ -119,7 +119,8 @@ def answer_scores(question: Question, answer: Answer) -> dict[str, float]:
     # Quotations never say yes or no.
     references = [own for own in question.answers if not (answer.extractive and _is_yes_or_no(own))]
     if references:
-        scores["answer"] = 0.0 if answer.refused else max(_reference(own, said) for own in references)
+        found = (_reference(own, said) for own in references if not _is_only_counted(own, answer))
+        scores["answer"] = 0.0 if answer.refused else max(found, default=0.0)
     if question.answerable is not None:
         scores["wrong_refusals" if question.answerable else "right_refusals"] = float(answer.refused)
     return scores
@@ -131,6 +132,13 @@ def _evidence(question: Question, text: Text) -> float:
 
 def _is_yes_or_no(reference: str) -> bool:
     return words_of(reference) in (["yes"], ["no"])
+
+
+def _is_only_counted(reference: str, answer: Answer) -> bool:
+    """An extractive answer's own counts, as in "3 documents", must not pass for the answer "3"."""
+    if not answer.extractive or not "".join(words_of(reference)).isdigit():
+        return False
+    return not any(_reference(reference, f"{c.title} {c.date or ''} {c.quote}") for c in answer.citations)
 
 
 def _reference(reference: str, said: str) -> float:

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from graphrag_assets import Index
+from graphrag_assets import Index, UsageError
+from graphrag_assets.evaluation.candidate import Candidate
 from tests.evaluation.conftest import QUESTIONS
 from tests.fake_evaluation import CRITERIA
 from tests.fake_openai import RULES, error
@@ -158,3 +159,10 @@ def test_a_refused_key_stops_the_evaluation_and_keeps_the_retrieval_scores(examp
     assert done.returncode == 1
     assert 5 <= done.json["failed"] < 12
     assert values(done.json) == {"recall": 1}
+
+
+def test_reranking_is_checked_at_once_and_its_budget_may_be_for_the_other_side(examples):
+    place = (str(examples.store.root), "default", None, "retrieve")
+    assert Candidate.published(*place, {"rerank": "false", "relevance_budget": "20"}).model is None
+    with pytest.raises(UsageError, match="needs a chat model"):
+        Candidate.published(*place, {"rerank": "true"})

@@ -2,7 +2,7 @@ from math import comb
 
 import pytest
 
-from graphrag_assets import Answer, UsageError
+from graphrag_assets import Answer, Citation, UsageError
 from graphrag_assets.evaluation.generation import located
 from graphrag_assets.evaluation.intervals import mean_difference, mean_share, median_of
 from graphrag_assets.evaluation.judge import tally
@@ -31,6 +31,12 @@ LABELLED = [Question("Who?", gold_ids=("a",), answerable=True)]
 def test_a_reference_answer_counts_where_its_words_are_said(reference, said, score):
     answer = Answer(said, [], "local", False, Usage(), [], None, [])
     assert answer_scores(Question("?", answers=(reference,)), answer)["answer"] == score
+
+
+def test_an_extractive_answers_own_counts_are_no_reference_answer():
+    cited = Citation(1, "a", "Dogs", 0, 16, "He took 52 dogs.", "unit")
+    answer = Answer("- **3 documents**: “He took 52 dogs.” [1]", [cited], "lazy", True, Usage(), [], None, [])
+    assert [answer_scores(Question("?", answers=(own,)), answer)["answer"] for own in ("3", "52")] == [0, 1]
 
 
 def test_evidence_counts_by_runs_of_words_and_not_by_scattered_ones():

@@ -46,6 +46,15 @@ ROWS = [
     {"id": "fare2", "text": "The single adult ticket price rose to 19 crowns at the island kiosk."},
     {"id": "safe1", "text": "Inspectors found that the wooden footbridge is safe for cyclists."},
     {"id": "safe2", "text": "Inspectors found that the wooden footbridge is not safe for cyclists."},
+    {"id": "sales1", "text": "Quarterly sales at the village bakery rose sharply after Easter."},
+    {"id": "sales2", "text": "Quarterly sales at the village bakery fell sharply after Easter."},
+    {"id": "bad1", "text": "Das städtische Freibad ist im Oktober für Schulklassen geöffnet."},
+    {"id": "bad2", "text": "Das städtische Freibad ist im Oktober nicht für Schulklassen geöffnet."},
+    {"id": "roof1", "text": "The council painted the railway station roof green last autumn."},
+    {"id": "roof2", "text": "The council painted the railway station roof purple last autumn."},
+    {"id": "parcel1", "text": "Noisy dishwasher.", "desk": "post"},
+    {"id": "parcel2", "text": "Dishwasher was noisy", "desk": "post"},
+    {"id": "bill1", "text": "Where is my invoice?"},
     {"id": "mill", "text": "Orla Mill grinds rye. Edda Varnholt founded Orla Mill after the flood."},
     {"id": "edda", "text": "She grew up in Lillevik, where she was born.", "title": "Varnholt"},
     {"id": "de1", "text": "Der Winterdienst räumt die steile Bergstraße jeden Morgen vor sechs Uhr."},
@@ -125,10 +134,36 @@ def test_a_point_gains_its_documents_from_beyond_the_passages_that_were_compared
 
 
 @pytest.mark.parametrize(
-    ("question", "prefix"), [("ticket price", "fare"), ("footbridge inspectors", "safe")]
+    ("question", "prefix"),
+    [("ticket price", "fare"), ("footbridge inspectors", "safe"), ("bakery", "sales"), ("Freibad", "bad")],
 )
-def test_another_figure_or_a_denial_is_another_point(plain, question, prefix):
+def test_another_figure_a_denial_or_an_opposite_is_another_point(plain, question, prefix):
     assert sorted(map(sorted, lines(plain.ask(question, "lazy")))) == [[f"{prefix}1"], [f"{prefix}2"]]
+
+
+@pytest.mark.parametrize(("question", "prefix"), [("How is the dishwasher?", "parcel"), ("invoices", "bill")])
+def test_a_row_of_two_words_or_of_one_question_makes_a_point(plain, question, prefix):
+    assert lines(plain.ask(question, "lazy"))[0] == named(prefix)
+
+
+def test_passages_without_concepts_have_themes_too(plain):
+    assert lines(plain.ask("What are the main themes?", "lazy", where={"desk": "post"})) == [named("parcel")]
+
+
+def test_the_counts_say_when_the_question_narrowed_them(plain):
+    assert "counting only" in plain.ask("What did Bo Rehn say about the lighthouse?", "lazy").text
+    assert "counting only" not in plain.ask(QUESTION, "lazy", where={"desk": "yard"}).text
+
+
+def test_the_model_reads_both_of_two_sentences_that_differ_in_a_word(asking, server):
+    asking.ask("Which colour was the station painted?", "lazy")
+    assert all(word in server.asked("lazy_points")[0].prompt for word in ("roof green", "roof purple"))
+
+
+def test_a_passage_that_the_model_rejected_joins_no_point(asking, server):
+    server.intercept = choosing("roof green")
+    answer = asking.ask("Was the station roof painted green?", "lazy")
+    assert {citation.document_id for citation in answer.citations} == {"roof1"}
 
 
 def test_sentences_without_vectors_are_grouped_too(plain):

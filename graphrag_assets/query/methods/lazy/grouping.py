@@ -62,7 +62,7 @@ def widened(points: Sequence[Point], context: QueryContext, inside: Mask, least:
     units = [unit for unit in dict.fromkeys(chain.from_iterable(zip_longest(*likely))) if unit is not None]
     units = within(units, _FURTHER_CHARACTERS, reader)
     taken = {sentence.quote for point in points for sentence in point.sentences}
-    found = statements_in(units, reader, context.sources.quoter, context.question.scope.speakers)
+    found = statements_in(units, reader, context.sources.quoter, context.question)
     index = SentenceIndex([sentence for sentence in found if sentence.quote not in taken], reader)
     wider, free = [], np.ones(len(index.sentences), bool)
     for point in points:

@@ -13,15 +13,16 @@ from graphrag_assets.llm.task import Task
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.lazy.grouping import Point, groups, widened
 from graphrag_assets.query.methods.lazy.relevance_test import Excerpt, Numbers
-from graphrag_assets.query.methods.lazy.sentences import SentenceIndex, sentence_at
+from graphrag_assets.query.methods.lazy.sentences import Sentence, SentenceIndex, sentence_at
 from graphrag_assets.query.methods.lazy.writing import excerpt_record, summary_record
 from graphrag_assets.query.methods.points import in_batches, in_parallel
-from graphrag_assets.query.records import Record, fill
+from graphrag_assets.query.records import Record, fill, size
 from graphrag_assets.search.derived import Mask
 from graphrag_assets.text.terms import terms
 
 _RESTATED = 0.5
 """The cosine of their words from which a sentence is taken to repeat another, with no model to check it."""
+_COPIED = 0.99
 _MOST_POINTS, _POINT_TOKENS, _PASSES = 20, 100, 3
 
 
@@ -41,8 +42,13 @@ async def model_points(
     context: QueryContext, excerpts: Sequence[Excerpt], inside: Mask, tokens: int
 ) -> list[Point]:
     """The weightiest first. `tokens` is how much of the excerpts the model may read."""
-    points = _without_repeats(context, excerpts)
-    records = {excerpt_record(point.sentences[0], context): point for point in points}
+    sentences = _sentences(context, excerpts)
+    # One word can change a point, so the model reads all but copies if there is room.
+    for least in (_COPIED, _RESTATED):
+        points = _by_words(context, sentences, least)
+        records = {excerpt_record(point.sentences[0], context): point for point in points}
+        if size(records) <= tokens:
+            break
     records = dict(list(records.items())[: len(fill(records, tokens))])
     if left_out := len(points) - len(records):
         context.warn(
@@ -55,6 +61,7 @@ async def model_points(
             points = await _grouped(context, batches, records)
         except BudgetReached:
             context.warn("The question's budget was reached, so the excerpts are grouped by words alone.")
+            points = _regrouped(context, points)
             break
         # Points from several calls may be the same, so they are grouped in their turn.
         if len(batches) == 1 or len(points) >= len(records):
@@ -63,21 +70,29 @@ async def model_points(
     return widened(points, context, inside, _RESTATED)
 
 
-def _without_repeats(context: QueryContext, excerpts: Sequence[Excerpt]) -> list[Point]:
-    """The model need not read twice what two documents say in nearly the same words."""
+def _sentences(context: QueryContext, excerpts: Sequence[Excerpt]) -> list[Sentence]:
+    """The most useful first."""
     reader, quoter = context.reader, context.sources.quoter
     speakers = context.question.scope.speakers
     quotes = (excerpt.quote for excerpt in sorted(excerpts, key=lambda each: (each.turn, each.place)))
     spoken = (quote for quote in quotes if not speakers or quoter.place(quote).speaker in speakers)
-    sentences = [sentence_at(quoter.completed(quote), reader, quoter) for quote in spoken]
-    found = groups(SentenceIndex(sentences, reader), range(len(sentences)), _RESTATED)
+    return [sentence_at(quoter.completed(quote), reader, quoter) for quote in spoken]
+
+
+def _by_words(context: QueryContext, sentences: Sequence[Sentence], least: float) -> list[Point]:
+    found = groups(SentenceIndex(sentences, context.reader), range(len(sentences)), least)
     return [Point([sentences[row] for row in rows]) for rows in found]
+
+
+def _regrouped(context: QueryContext, points: Sequence[Point]) -> list[Point]:
+    """Those that the model has not put in its own words are grouped by theirs."""
+    loose = [sentence for point in points if not point.summary for sentence in point.sentences]
+    return [point for point in points if point.summary] + _by_words(context, loose, _RESTATED)
 
 
 async def _grouped(
     context: QueryContext, batches: Sequence[list[Record]], members: dict[Record, Point]
 ) -> list[Point]:
-    """What the model fails to group stays as it is."""
     most = min(_MOST_POINTS, max(5, context.budget // (2 * _POINT_TOKENS)))
     task = replace(GROUP, cap=most * _POINT_TOKENS)
     replies = await in_parallel(
@@ -91,12 +106,12 @@ async def _grouped(
         if not isinstance(reply, JobFailed):
             context.warn_of_skipped(reply)
             drawn = [point for each in reply.points if (point := _point(context, each, batch, own))]
-            points += drawn if drawn or not reply.points else own
+            points += drawn if drawn or not reply.points else _regrouped(context, own)
         elif context.shrink(reply, batch):
             points += await _grouped(context, in_batches(batch, context.budget), members)
         else:
             context.warn(f"Some excerpts are grouped by their words alone: {reply}.")
-            points += own
+            points += _regrouped(context, own)
     return points
 
 

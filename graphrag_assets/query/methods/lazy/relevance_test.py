@@ -19,12 +19,12 @@ from graphrag_assets.query.records import COUNTER, defused, passage_record
 from graphrag_assets.search.reader import Reader
 from graphrag_assets.text.sentences import one_line
 
-_NUMBERS = re.compile(r"(\d{1,6})(?:\s*[–-]\s*(\d{1,6}))?")
+_NUMBERS = re.compile(r"(?<![\d-])(\d{1,6})(?:\s*[–-]\s*(\d{1,6}))?")
 _WIDEST_RANGE, _MOST_PASSAGES, _SMALLEST_BATCH, _LONGEST_FOLLOW_UP = 20, 20, 100, 60
 
 
 def _numbers(value: Any) -> list[int]:
-    """Also from "3, 7-9" and from objects."""
+    """Also from "3, 7-9" and from objects. -1 is a way to say "none"."""
     return [
         number
         for first, last in _NUMBERS.findall(str(value))

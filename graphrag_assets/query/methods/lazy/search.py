@@ -105,7 +105,10 @@ async def _by_model(
         context.budget = min(context.budget, test.tokens)
         context.warn("The model's context is too small, so it was shown less. Pass a lower --context-tokens.")
     tokens = max(context.budget * 2 // 3, int(_EXCERPT_SHARE * explorer.spent))
-    points = await model_points(context, test.excerpts, inside, tokens)
+    # Shared words do not overrule the model's verdict on a passage.
+    unrejected = inside.copy()
+    unrejected[list(test.read - test.relevant)] = False
+    points = await model_points(context, test.excerpts, unrejected, tokens)
     await write_answer(context, points)
     if warning := caveat(context.question, context.reader, test.relevant):
         context.warn(warning)
@@ -172,4 +175,7 @@ def _cover(context: QueryContext, inside: Mask, read: Collection[int], relevant:
         "documents": total,
     }
     kind = "passage" if context.allowed is None else "allowed passage"
-    return f"{len(read):,} of {counted(passages, kind)}, in {touched:,} of {counted(total, 'document')}"
+    told = f"{len(read):,} of {counted(passages, kind)}, in {touched:,} of {counted(total, 'document')}"
+    if passages < (len(inside) if context.allowed is None else context.allowed.sum()):
+        told += ", counting only the period, document or speaker that the question names"
+    return told

@@ -15,8 +15,11 @@ from itertools import chain, pairwise
 import numpy as np
 
 from graphrag_assets.query.citations.quotes import Quote, Quoter
+from graphrag_assets.query.methods.lazy.opposites import are_opposed, is_denied
 from graphrag_assets.query.methods.points import NEGATIONS
+from graphrag_assets.query.methods.relevance import subject_terms
 from graphrag_assets.search.lists import Lists
+from graphrag_assets.search.question import Question
 from graphrag_assets.search.reader import Reader, Scores
 from graphrag_assets.search.timeline import timeline
 from graphrag_assets.text.lexicon import FOREIGN_FUNCTION, FUNCTION
@@ -31,6 +34,8 @@ _LINK_TARGET = re.compile(r"(?<=\])\([^()\s]*\)|<a name=[^>]*>|https?://\S+")
 _ITEM_MARK = re.compile(r"(?:[-*+•]|\d{1,2}\\?[.)])\s+")
 _FIGURE_OR_WORD = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d]\w*")
 _FEWEST_TERMS, _FEWEST_SHARED = 3, 4
+_BRIEF = 3
+"""A passage of no more sentences is a row or a note, in which two words may be the whole point."""
 _FEW = 20
 """Added to the number of passages, so that a word counts even if all of a small collection holds it."""
 _BEYOND_CHANCE, _MOST = 2.0, 0.75
@@ -70,21 +75,29 @@ def sentence_at(quote: Quote, reader: Reader, quoter: Quoter, known: Iterable[st
     return Sentence(quote, int(reader.unit_documents[quote.unit]), text, held, period)
 
 
-def statements_in(
-    units: Iterable[int], reader: Reader, quoter: Quoter, speakers: Sequence[str]
-) -> list[Sentence]:
-    """Their sentences, without headings, code, questions and the words of other speakers."""
-    found = (
-        sentence_at(each.quote, reader, quoter, each.terms)
-        for unit in units
-        for each in quoter.sentences(unit)
-        if each.block.kind not in ("heading", "code") and (not speakers or each.speaker in speakers)
-    )
-    return [s for s in found if len(s.terms) >= _FEWEST_TERMS and not s.text.endswith(("?", "？"))]
+def statements_in(units: Iterable[int], reader: Reader, quoter: Quoter, question: Question) -> list[Sentence]:
+    """Their sentences, without headings, code, questions, scraps and the words of other speakers."""
+    speakers, subject = question.scope.speakers, subject_terms(question)
+    found: list[Sentence] = []
+    for unit in units:
+        own = [
+            sentence_at(each.quote, reader, quoter, each.terms)
+            for each in quoter.sentences(unit)
+            if each.block.kind not in ("heading", "code") and (not speakers or each.speaker in speakers)
+        ]
+        told = [sentence for sentence in own if not sentence.text.endswith(("?", "？"))]
+        if len(quoter.sentences(unit)) > _BRIEF:
+            found += [sentence for sentence in told if len(sentence.terms) >= _FEWEST_TERMS]
+        else:
+            kept = [s for s in told if len(s.terms) >= _FEWEST_TERMS or not s.terms.isdisjoint(subject)]
+            found += kept or [sentence for sentence in own if sentence.terms]
+    return found
 
 
 def conflict(one: Sentence, other: Sentence) -> bool:
-    """Whether like words hide another statement: with other figures, for another period, or denied."""
+    """Whether like words hide another statement: with other figures, for another period, or opposed."""
+    if min(len(one.terms), len(other.terms)) < 2 and one.terms != other.terms:
+        return True
     ours, theirs = one.figures, other.figures
     if (ours or theirs) and one.period and other.period and one.period != other.period:
         return True
@@ -93,8 +106,9 @@ def conflict(one: Sentence, other: Sentence) -> bool:
     places = {before for figure, before in ours.items() if figure not in theirs}
     if any(before in places for figure, before in theirs.items() if figure not in ours):
         return True
-    is_denied = NEGATIONS.isdisjoint(one.terms) != NEGATIONS.isdisjoint(other.terms)
-    return is_denied and len(one.terms & other.terms) >= _SAME_WORDING * min(len(one.terms), len(other.terms))
+    if len(one.terms & other.terms) < _SAME_WORDING * min(len(one.terms), len(other.terms)):
+        return False
+    return is_denied(one.text) != is_denied(other.text) or are_opposed(one.terms, other.terms)
 
 
 class SentenceIndex:

@@ -9,7 +9,7 @@ import numpy as np
 
 from graphrag_assets.embeddings.local import load_embedder, named_embedder, uses_minilm
 from graphrag_assets.query.context import QueryContext
-from graphrag_assets.query.methods.lazy.candidates import rank_passages
+from graphrag_assets.query.methods.lazy.candidates import has_subject, rank_passages
 from graphrag_assets.query.methods.lazy.grouping import ALIKE, Point, groups, widened, within
 from graphrag_assets.query.methods.lazy.sentences import Sentence, SentenceIndex, statements_in
 from graphrag_assets.query.methods.relevance import held_terms, share, subject_terms
@@ -27,6 +27,8 @@ _WORDS, _MEANING = 0.25, 1.5
 """What a sentence's own words and meaning count for, beside the score of its passages."""
 _LEAST_MEANING = 0.6
 """A share of the best points' cosine with the question. A point that is widely made needs less."""
+_UNRELATED = 0.2
+"""A point with none of the question's words needs this cosine, however poor the best points are."""
 _WIDELY = 5
 """More documents than this no longer raise a point, or the corpus's commonplaces would lead."""
 _WORTH_SHOWING = 0.7
@@ -54,11 +56,12 @@ class SimilarPoints:
         self._context, self._question, self._inside = context, question, inside
         reader = self._reader = context.reader
         ranking = rank_passages(question, reader, inside, budget or _PASSAGES)
-        units = [unit for unit in ranking.units.tolist() if ranking.scores[unit] > 0]
+        # With no subject, and no concept to stand in for one, every passage is as good as any other.
+        self._passages = ranking.scores if has_subject(question) else inside.astype(float)
+        units = [unit for unit in ranking.units.tolist() if self._passages[unit] > 0]
         self.read = units = units if budget else within(units, _CHARACTERS, reader)
-        self._passages = ranking.scores
         self._documents = len(np.unique(reader.unit_documents[inside]))
-        sentences = statements_in(units, reader, context.sources.quoter, question.scope.speakers)
+        sentences = statements_in(units, reader, context.sources.quoter, question)
         self._index = SentenceIndex(sentences, reader)
         self._words = dict(zip(sentences, _words_held(question, sentences).tolist(), strict=True))
 
@@ -125,13 +128,14 @@ class SimilarPoints:
             replace(each, relevance=each.relevance + _MEANING * gain, meaning=meaning, fit=min(gain, 1))
             for each, gain, meaning in zip(found, gains.tolist(), meanings.tolist(), strict=False)
             if gain * self._breadth(each) ** 0.5 >= _LEAST_MEANING
+            and (not 0 < meaning < _UNRELATED or any(map(self._words.get, each.point.sentences)))
         ]
 
     def _meanings(self, sentences: Sequence[Sentence]) -> Scores:
         """The cosines with the question of as many as there is time to embed."""
         settings, vector = self._context.client.settings, self._question.vector
         # A hosted embedder would charge for each sentence.
-        if settings.embedding_model or not vector.any() or not sentences:
+        if settings.embedding_model or not (vector.any() and sentences and has_subject(self._question)):
             return np.zeros(len(sentences))
         lengths = np.cumsum([len(sentence.text) for sentence in sentences])
         sentences = sentences[: max(1, int((lengths <= _EMBEDDED_CHARACTERS).sum()))]
@@ -149,6 +153,8 @@ def _near_the_best(scores: Scores) -> float:
 
 def _words_held(question: Question, sentences: Sequence[Sentence]) -> Scores:
     """The share of the question that each holds, beside the one that holds most."""
+    if not has_subject(question):
+        return np.ones(len(sentences))
     subject = subject_terms(question)
     if question.is_german or question.stems:
         held = [held_terms(question, sentence.text) for sentence in sentences]

@@ -12,7 +12,7 @@ from graphrag_assets.query.methods.lazy.exploring import Explorer
 from graphrag_assets.query.methods.lazy.model_points import model_points
 from graphrag_assets.query.methods.lazy.similar_points import Candidate, SimilarPoints
 from graphrag_assets.query.methods.lazy.topic import topic_of
-from graphrag_assets.query.methods.lazy.writing import counted, list_points, write_answer
+from graphrag_assets.query.methods.lazy.writing import list_points, write_answer
 from graphrag_assets.query.methods.relevance import Verdict, addressed, caveat, subject_terms, unknown_words
 from graphrag_assets.query.methods.report_choice import coverage
 from graphrag_assets.search.derived import Mask
@@ -20,6 +20,7 @@ from graphrag_assets.search.question import Question
 from graphrag_assets.search.ranking import rank
 from graphrag_assets.search.reader import Reader
 from graphrag_assets.search.timeline import timeline
+from graphrag_assets.text.plurals import counted
 
 _MAIN_CONCEPTS, _JUDGED = 10, 3
 _PARAPHRASE = 0.6

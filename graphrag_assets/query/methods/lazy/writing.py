@@ -15,14 +15,11 @@ from graphrag_assets.query.methods.lazy.sentences import Sentence
 from graphrag_assets.query.records import Evidence, Record, fill, size
 from graphrag_assets.search.timeline import timeline
 from graphrag_assets.tables import content_id
+from graphrag_assets.text.plurals import counted
 from graphrag_assets.text.sentences import one_line
 
 WRITE = Task("lazy_answer", Prose, cap=3000)
 _LISTED, _EXAMPLES = 20, 4
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def list_points(context: QueryContext, points: Sequence[Point]) -> None:

@@ -21,6 +21,15 @@ ROOT = Path(__file__).parent.parent
 KEY = "sk-not-a-real-key-0123456789"
 MODEL = {"model": "stand-in", "embedding_model": "stand-in-embedder"}
 MODEL_FLAGS = ["--model", "stand-in", "--embedding-model", "stand-in-embedder"]
+WHOLE_INDEX = (
+    "text_units",
+    "entities",
+    "relationships",
+    "claims",
+    "communities",
+    "community_reports",
+    "embeddings",
+)
 COMMAND = [sys.executable, "-m", "graphrag_assets"]
 
 

@@ -15,6 +15,7 @@ from graphrag_assets.context.context import Context
 from graphrag_assets.embeddings.generations import Generations
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.indexing.coordinator import Coordinator, Session
+from graphrag_assets.indexing.interrupts import run_interruptibly
 from graphrag_assets.indexing.limiters import SharedLimiters
 from graphrag_assets.indexing.shard import ShardResult, ShardTask
 from graphrag_assets.indexing.worker import Setup, Worker
@@ -161,7 +162,7 @@ class Scheduler:
         return self._pool
 
     def run(self, work: Coroutine[Any, Any, Any]) -> Any:
-        return self._runner.run(work)
+        return run_interruptibly(self._runner.get_loop(), work)
 
     async def _all(self, works: list[Coroutine[Any, Any, None]]) -> None:
         """The first error ends the rest, once the calls in flight have landed: they are paid for."""

@@ -13,20 +13,11 @@ from graphrag_assets import Index
 from graphrag_assets.errors import BudgetReached, GraphRAGError
 from graphrag_assets.store.shards import positions_of, shard_names, shard_of
 from tests.fake_openai import Reply, error
-from tests.project import MODEL, Project
+from tests.project import MODEL, WHOLE_INDEX, Project
 from tests.shards.small import small_shards
 from tests.stories import MILL, villages
 
 FILES = MILL | villages(24)
-TABLES = (
-    "text_units",
-    "entities",
-    "relationships",
-    "claims",
-    "communities",
-    "community_reports",
-    "embeddings",
-)
 
 
 @pytest.fixture
@@ -57,7 +48,7 @@ def test_dagster_and_ray_give_the_index_of_one_shard_and_an_edit_touches_few(pro
         before = project.index(ray=True, claims=True, **MODEL)
         for name in ("mentions", "entities", "relationships", "claims", "community_reports", "embeddings"):
             assert before.manifest.outputs[name].notes["shards_on_ray"] > 2, name
-        assert project.graph(TABLES) == twin.graph(TABLES)
+        assert project.graph(WHOLE_INDEX) == twin.graph(WHOLE_INDEX)
         assert Index.open(project.store.root).retrieve("Who trained under Hugo Prell?")[0].title == "marlow"
         project.write({"mill.txt": MILL["mill.txt"].replace("Tessa Marlow", "Edda Ferrow")})
         after = project.ask_model(workers="")

@@ -1,5 +1,6 @@
 """Real runs, through Ray, that are killed or interrupted."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -10,19 +11,11 @@ from collections import Counter
 import psutil
 import pytest
 
+from graphrag_assets.indexing.interrupts import run_interruptibly
 from graphrag_assets.indexing.stage import STAGES
-from tests.project import COMMAND, MODEL, MODEL_FLAGS, ROOT, Project
+from tests.project import COMMAND, MODEL, MODEL_FLAGS, ROOT, WHOLE_INDEX, Project
 from tests.stories import MILL, villages
 
-TABLES = (
-    "text_units",
-    "entities",
-    "relationships",
-    "claims",
-    "communities",
-    "community_reports",
-    "embeddings",
-)
 IN_FLIGHT = 3
 # Forks, so that each killed run costs no imports. It dies as it records a result that none has died at.
 KILLER = f"""
@@ -56,11 +49,11 @@ def undisturbed(project, server, tmp_path):
     server.calls.clear()
     twin.ask_model()
     calls, server.calls = len(server.jobs), []
-    return twin.graph(TABLES), calls
+    return twin.graph(WHOLE_INDEX), calls
 
 
 def test_a_run_killed_in_each_stage_in_turn_ends_as_an_undisturbed_one(project, server, undisturbed):
-    before = project.graph(TABLES)
+    before = project.graph(WHOLE_INDEX)
     targets, passed = [*STAGES, "graphrag-store"], []
     command = [sys.executable, "-c", KILLER, project.folder, *targets]
     with subprocess.Popen(
@@ -71,9 +64,9 @@ def test_a_run_killed_in_each_stage_in_turn_ends_as_an_undisturbed_one(project, 
             *died_at, code = killer.stdout.readline().split()
             assert int(code) == -signal.SIGKILL, f"never reached: {set(targets) - set(passed)}"
             passed += died_at
-            assert project.graph(TABLES) == before
+            assert project.graph(WHOLE_INDEX) == before
     project.ask_model()
-    assert (project.graph(TABLES), len(server.jobs)) == undisturbed
+    assert (project.graph(WHOLE_INDEX), len(server.jobs)) == undisturbed
 
 
 @pytest.mark.parametrize(
@@ -82,7 +75,7 @@ def test_a_run_killed_in_each_stage_in_turn_ends_as_an_undisturbed_one(project, 
 def test_a_run_stopped_amid_its_calls_leaves_no_ray_and_repays_only_those_in_flight(
     project, server, undisturbed, task, blow
 ):
-    before, reached = project.graph(TABLES), threading.Event()
+    before, reached = project.graph(WHOLE_INDEX), threading.Event()
 
     def slow_down(call):
         if len(server.asked(task)) >= 6:
@@ -98,15 +91,40 @@ def test_a_run_stopped_amid_its_calls_leaves_no_ray_and_repays_only_those_in_fli
             assert any(process.name() == "raylet" for process in family)
         finally:
             os.kill(run.pid, blow)
-        said = run.communicate(timeout=120)[1]
+        try:
+            said = run.communicate(timeout=120)[1]
+        finally:
+            run.kill()
     assert run.returncode == (-blow if blow == signal.SIGKILL else 130)
     assert "Traceback" not in said and "PC: @" not in said
     assert blow == signal.SIGKILL or "replies are kept" in said
     _, alive = psutil.wait_procs(family, timeout=20)
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
-    assert project.graph(TABLES) == before
+    assert project.graph(WHOLE_INDEX) == before
 
     server.intercept, server.latency = lambda call: None, 0
     project.ask_model()
-    assert project.graph(TABLES) == undisturbed[0]
+    assert project.graph(WHOLE_INDEX) == undisturbed[0]
     assert sum(count - 1 for count in Counter(call.prompt for call in server.jobs).values()) <= IN_FLIGHT
+
+
+def test_an_interrupt_that_lands_in_a_background_task_still_ends_the_run():
+    class Interrupted(BaseException):
+        """As Dagster raises."""
+
+    def interrupt(*_):
+        raise Interrupted
+
+    async def background():
+        signal.raise_signal(signal.SIGINT)
+
+    async def work():
+        await asyncio.gather(background(), asyncio.sleep(5), return_exceptions=True)
+
+    before = signal.signal(signal.SIGINT, interrupt)
+    try:
+        with asyncio.Runner() as runner, pytest.raises(Interrupted):
+            run_interruptibly(runner.get_loop(), work())
+        assert signal.getsignal(signal.SIGINT) is interrupt
+    finally:
+        signal.signal(signal.SIGINT, before)

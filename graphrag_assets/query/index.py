@@ -31,9 +31,6 @@ from graphrag_assets.store.history import find_snapshot
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import Store
 
-# Reading them for each retrieval would take a tenth of its time.
-_OUR_PROMPTS = Prompts()
-
 
 class Index:
     """One snapshot of one collection. Threads and event loops may share it."""
@@ -201,7 +198,8 @@ class Index:
             transport=meter,
             on_usage=meter.spend,
             dialects=self._dialects,
-            prompts=None if tests else _OUR_PROMPTS,
+            # A plain retrieval uses no prompt, so the user's folder is not read.
+            prompts=None if tests else Prompts(),
             budget=self._budget(self._settings),
         )
         text, turns, reader = check_question(text), checked(history), self._reader

@@ -45,9 +45,7 @@ def abandon(collection: Collection, tell: Callable[[str], None], bill: bool) -> 
     journal.build = None
     for batch in journal.batches[:]:
         try:
-            with batch.api() as api:
-                for file_id in batch.files:
-                    api.delete(file_id)
+            batch.delete_files()
         except GraphRAGError as error:
             warnings.append(
                 f"Delete {', '.join(batch.files) or 'its files'} at the provider yourself. {error}"

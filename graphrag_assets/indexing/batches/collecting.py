@@ -154,9 +154,7 @@ class Collector:
 
     def _delete_files(self, batch: Batch) -> None:
         try:
-            with batch.api() as api:
-                for file_id in batch.files:
-                    api.delete(file_id)
+            batch.delete_files()
         except GraphRAGError as error:
             self.warn(
                 f"{', '.join(batch.files)} may be left at the provider. The next run tries again. {error}"

@@ -75,6 +75,11 @@ class Batch(BaseModel):
     def settings(self) -> Settings:
         return Settings(**self.access)
 
+    def delete_files(self) -> None:
+        with self.api() as api:
+            for file_id in self.files:
+                api.delete(file_id)
+
     def api(self) -> BatchAPI:
         """Its ids mean nothing to another server, and that one's key must not go to this one."""
         endpoint = endpoint_for(self.settings, self.embeddings)

@@ -6,13 +6,27 @@ import pytest
 from tests.fake_openai import Reply
 
 
+def unpacked(name, project, server):
+    with zipfile.ZipFile(Path(__file__).with_name(name)) as archive:
+        archive.extractall(project.folder)
+    server.intercept = lambda call: Reply(None, refusal="No.") if "sealed letter" in call.prompt else None
+    return project
+
+
+@pytest.fixture
+def second_release(project, server):
+    """A store of format 2 with its documents, as commit 4253ba3 built it. No release may change the archive.
+
+    The stand-in wrote it, with claims, the glossary names.toml, `--exclude hr` and a budget, in two
+    snapshots. It refused sealed.txt. One question was asked.
+    """
+    return unpacked("second-release.zip", project, server)
+
+
 @pytest.fixture
 def released(project, server):
     """A store of format 1 with its documents, as commit bedd488 built it. No release may change the archive.
 
     The stand-in wrote it, with claims, in two snapshots. It refused sealed.txt, and merged two names.
     """
-    with zipfile.ZipFile(Path(__file__).with_name("first-release.zip")) as archive:
-        archive.extractall(project.folder)
-    server.intercept = lambda call: Reply(None, refusal="No.") if "sealed letter" in call.prompt else None
-    return project
+    return unpacked("first-release.zip", project, server)

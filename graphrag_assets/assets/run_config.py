@@ -11,7 +11,9 @@ from graphrag_assets.settings import DEFAULT_STORE, Settings
 
 _CLUSTER = ("ray_address", "workers")
 _MODEL = (
+    "base_url",
     "reasoning_effort",
+    "temperature",
     "max_output_tokens",
     "embedding_base_url",
     "azure_api_version",

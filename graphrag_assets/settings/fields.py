@@ -54,6 +54,7 @@ class Settings(BaseModel):
     )
     include: Names = Field((), description="Read only files whose relative path matches one of these globs.")
     exclude: Names = Field((), description="Skip files whose relative path matches one of these globs.")
+    follow_links: bool = Field(False, description="Read links that lead out of the source.")
     encoding: str | None = Field(None, description="The encoding of text files. Unset: detected.")
     text_column: str | None = Field(None, description="A table's text column. Unset: found by name.")
     title_column: str | None = Field(None, description="A table's title column. Unset: found by name.")
@@ -73,11 +74,17 @@ class Settings(BaseModel):
     )
 
     model: str | None = Field(None, description="The chat model. Unset: the local method.")
+    base_url: str | None = Field(
+        None, description="The endpoint that you choose for the collection. It wins over `OPENAI_BASE_URL`."
+    )
     extraction_model: str | None = Field(None, description="Replaces `model` for extraction and claims.")
     resolution_model: str | None = Field(None, description="Replaces `model` for entity resolution.")
     summary_model: str | None = Field(None, description="Replaces `model` for summarising descriptions.")
     report_model: str | None = Field(None, description="Replaces `model` for community reports.")
     reasoning_effort: str | None = Field(None, description="Sent as `reasoning_effort`, such as `low`.")
+    temperature: Annotated[float, Field(ge=0, le=2)] | Literal["none"] | None = Field(
+        None, description="The temperature of every call; `none` omits it. Unset: each task has its own."
+    )
     max_output_tokens: int | None = Field(
         None, ge=16, description="The output cap of every call. Unset: each task has its own."
     )

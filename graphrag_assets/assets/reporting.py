@@ -12,7 +12,7 @@ from graphrag_assets.assets.wording import TRIGGER_TAG, ResourceKey, in_run_conf
 from graphrag_assets.errors import BatchesWaiting, BudgetReached, GraphRAGError
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.opening import disk_errors
-from graphrag_assets.indexing.remembered_budget import remembered_limits
+from graphrag_assets.indexing.remembering import remembered_limits
 from graphrag_assets.llm.budget import Usage
 
 
@@ -25,8 +25,8 @@ def reported(build: Build, tags: Mapping[str, str], key: ResourceKey) -> Iterato
     except BaseException as error:
         if isinstance(error, BudgetReached) and (limits := remembered_limits(build.settings)):
             error.args = (
-                f"{error} The collection remembers this budget with its model. To change it, pass "
-                f"--{limits[0].replace('_', '-')}. To lift it, name the model again without a budget.",
+                f"{error} The collection remembers this budget. To change it, pass "
+                f"--{limits[0].replace('_', '-')}. To lift it, pass --set {limits[0]}=",
             )
         build.error = build.error or error
         if isinstance(error, BatchesWaiting):

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Annotated
 
 import typer
 
@@ -39,6 +40,31 @@ app.command()(history.drop)
 app.command()(exports.explore)
 app.command()(exports.export)
 app.command()(trigger.trigger)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        from graphrag_assets.store.store import FORMAT
+
+        print(f"graphrag-assets {version('graphrag-assets')} (store format {FORMAT})")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version",
+            callback=_print_version,
+            is_eager=True,
+            help="Print the version, and the store format that it writes.",
+        ),
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from typer import Option
 from graphrag_assets.cli.batches import batch_builds, print_batch_build
 from graphrag_assets.cli.options import STORE, JsonOption, StoreOption, open_store
 from graphrag_assets.cli.spending import print_question_usage, question_usage
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import GraphRAGError, StoreDamaged
 
 if TYPE_CHECKING:
     from graphrag_assets.store.store import History, Store
@@ -70,6 +70,7 @@ def status(
 
 def _describe(store: "Store", name: str, history: "History", damage: list[str]) -> dict[str, Any]:
     from graphrag_assets.indexing.upgrades import earlier_rows
+    from graphrag_assets.store.settings_record import read_record
 
     collection = store.collection(name)
     snapshots = {snapshot.id: snapshot for snapshot in collection.readable(history.snapshots)}
@@ -80,6 +81,10 @@ def _describe(store: "Store", name: str, history: "History", damage: list[str]) 
     if current and lost:
         damage.append(f"Earlier snapshots of {name!r} are damaged: {', '.join(lost)}. `prune` erases them.")
     damage += filter(None, [collection.state_damage()])
+    try:
+        read_record(store, name)
+    except StoreDamaged as error:
+        damage.append(str(error))
     try:
         earlier = earlier_rows(current) if current else {}
     except (GraphRAGError, ValueError) as error:

@@ -73,8 +73,9 @@ class Candidate(Index):
         return cls.open(store, collection, snapshot=snapshot, **settings)._set_up(method, options)
 
     @classmethod
-    def staged(cls, store: Store, snapshot: Snapshot, method: str, settings: Mapping[str, Any]) -> Self:
-        candidate = cls(snapshot, **settings)
+    def staged(cls, store: Store, snapshot: Snapshot, method: str, settings: Settings) -> Self:
+        """With the settings of the run that built it, which no variable or file overrules."""
+        candidate = cls(snapshot, _asking(settings, settings.evaluation_model))
         candidate._recorder = Recorder(store, snapshot.collection)
         return candidate._set_up(method, {})
 

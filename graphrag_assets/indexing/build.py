@@ -14,6 +14,7 @@ from graphrag_assets.indexing.batches.batches import Batches, build_of
 from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.endpoints import Endpoints
 from graphrag_assets.indexing.outputs import StageRun, add_up, output_of, reviewed
+from graphrag_assets.indexing.remembering import Remembering
 from graphrag_assets.indexing.scheduler import Scheduler
 from graphrag_assets.indexing.shard import ENQUEUED
 from graphrag_assets.indexing.stage import STAGES, Stage
@@ -24,11 +25,13 @@ from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.reply_cache import ReplyCache
 from graphrag_assets.store.snapshot import Output, Snapshot
 from graphrag_assets.store.store import Store
-from graphrag_assets.tables import COMMUNITIES, content_id
+from graphrag_assets.tables import COMMUNITIES, DOCUMENTS, content_id
 from graphrag_assets.text.tokens import TokenCounter
 
 _GENERATION = "embedder_generation"
 _BUILT_ON = ("documents", "relationships", "communities")
+_SELECTING = {"source", "graph", "include", "exclude", "follow_links"}
+_BEHIND = "The source has changed since this batch build began. The next build will take the changes in."
 
 
 class Build:
@@ -38,6 +41,7 @@ class Build:
         collection: Collection,
         previous: Snapshot | None,
         settings: Settings,
+        remembering: Remembering,
         counter: TokenCounter,
         cache: ReplyCache,
         run_id: str,
@@ -45,19 +49,20 @@ class Build:
     ) -> None:
         self.store, self.collection, self.previous = store, collection, previous
         self.settings, self.counter, self.cache, self.run_id, self.dry = settings, counter, cache, run_id, dry
+        self.remembering = remembering
         self.started_at = datetime.now(UTC)
         self.progress: OnProgress = lambda stage, done, total: None
         self.outputs: dict[str, Output] = {}
         self.reused: set[str] = set()
         self.usage: dict[str, Usage] = {}
         """By stage."""
-        self.given: Mapping[str, Any] = {}
-        """The settings from the command line or run config."""
         self.error: BaseException | None = None
         self.evaluation: dict[str, Any] | None = None
         """The scores on `evaluation_questions`."""
         self.selected: list[str] | None = None
         """The assets that the run is to materialize, if not all."""
+        self.is_behind = False
+        """Whether the source has changes that this batch build leaves to the next."""
         self._drafts: dict[str, Output] = {}
         self.endpoints = Endpoints(collection, settings)
         batch_build = build_of(journal := Journal(collection), settings)
@@ -94,10 +99,13 @@ class Build:
         inputs = {name: self.staged(name) for name in stage.inputs}
         with self.batches.ending_on_errors():
             if not self.dry:
-                self.batches.start(self.run_id, self.started_at, self.given, self.progress)
+                self.remembering.begin(self.settings)
+                self.batches.start(self.run_id, self.started_at, self.progress)
             self.progress(stage.name, 0, 0)
             if output := self._reusable(stage, inputs):
                 self.reused.add(stage.name)
+            elif stage.table is DOCUMENTS and not self.dry:
+                output = self._documents(stage)
             else:
                 output = self._compute_in_waves(stage, inputs)
         if not self.dry:
@@ -156,6 +164,20 @@ class Build:
             if fits and self.is_current(stage, output) and self.collection.has(output):
                 return output.model_copy(update={"choices": self._choices(stage)})
         return None
+
+    def _documents(self, stage: Stage) -> Output:
+        with self.remembering.reading_the_source(self.settings):
+            output = self._compute(stage, {})
+        # A batch build that does not wait keeps the documents that it began with, or a source that changes
+        # during every wave would hold it at extraction.
+        reading = content_id(output.recipe, self.settings.model_dump(mode="json", include=_SELECTING))
+        staged = self.collection.staged(stage.name)
+        if staged and self.batches.began_with(reading, staged.digest) and self.collection.has(staged):
+            self.is_behind = staged.digest != output.digest
+            self.warnings += [_BEHIND] if self.is_behind else []
+            return staged
+        self.batches.begin_with(reading, output.digest)
+        return output
 
     def _compute_in_waves(self, stage: Stage, inputs: Mapping[str, Output]) -> Output:
         """Once, or in a batch build, again after each wave until it has nothing more to ask."""

@@ -1,4 +1,4 @@
-"""Which servers wrote a collection. One model name can mean two models, at two endpoints."""
+"""Which servers a collection's replies came from. One model name can mean two models, at two endpoints."""
 
 from graphrag_assets.errors import UsageError
 from graphrag_assets.llm.openai.endpoint import endpoint_for
@@ -41,7 +41,7 @@ class Endpoints:
 
     def _url(self, model: str, settings: Settings, embeddings: bool) -> str:
         try:
-            return endpoint_for(settings, embeddings).shown.rstrip("/")
+            return endpoint_for(settings, embeddings).address
         except UsageError:
             # A dry run needs no endpoint.
             return self._recorded.get(model, [""])[-1]

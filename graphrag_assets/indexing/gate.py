@@ -10,7 +10,6 @@ from graphrag_assets.evaluation.running import Evaluation
 from graphrag_assets.evaluation.scores import MEASURES
 from graphrag_assets.evaluation.thresholds import ThresholdMissed, read_thresholds, shown
 from graphrag_assets.indexing.build import Build
-from graphrag_assets.indexing.remembered_evaluation import evaluation_settings, remember_evaluation
 from graphrag_assets.settings import DEFAULT, LAST_BUILD
 from graphrag_assets.store.snapshot import Manifest, Snapshot
 
@@ -28,8 +27,6 @@ class Gate:
         self.verdict = "Nothing was evaluated: evaluation_questions is not set."
         self.passed = True
         self._check()
-        if not build.dry:
-            remember_evaluation(build.collection, settings)
 
     def _check(self) -> None:
         settings = self._build.settings
@@ -82,12 +79,9 @@ class Gate:
 
     def _evaluation(self, file: QuestionFile, manifest: Manifest) -> Evaluation:
         build, settings = self._build, self._build.settings
-        # All of them, and "" to unset, so that no variable or file overrules the run's own.
-        given = settings.model_dump(mode="json") | {"model": settings.evaluation_model}
-        given = {name: "" if value is None else value for name, value in given.items()}
         snapshot = Snapshot(build.collection.name, manifest, build.collection.parts)
         try:
-            candidate = Candidate.staged(build.store, snapshot, self._method, given)
+            candidate = Candidate.staged(build.store, snapshot, self._method, settings)
             candidate.budget.carry_on(build.spent)
             return Evaluation(file, [candidate], thresholds=settings.evaluation_thresholds, strict=True)
         except UsageError as error:
@@ -114,7 +108,7 @@ class Gate:
 
 
 def _rules(manifest: Manifest) -> dict[str, object]:
-    return evaluation_settings(manifest.settings)
+    return {name: value for name, value in manifest.settings.items() if name.startswith("evaluation_")}
 
 
 def _unusable(error: UsageError) -> UsageError:

@@ -15,18 +15,18 @@ from graphrag_assets.embeddings.local import load_embedder, named_embedder
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.graph.extraction.plugins.extractors import check_extractor
 from graphrag_assets.graph.resolution.overrides import read_overrides
-from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.migration import is_format_1, migrate, migrated
-from graphrag_assets.indexing.remembered_budget import remember_budget
-from graphrag_assets.indexing.remembered_evaluation import remembered_evaluation
+from graphrag_assets.indexing.remembering import Remembering, budget_warnings
 from graphrag_assets.ingest.graphs.files import graph_files
 from graphrag_assets.ingest.listing import list_files
 from graphrag_assets.llm.budget import Prices
-from graphrag_assets.llm.openai.endpoint import endpoint_for
+from graphrag_assets.llm.openai.endpoint import EndpointMoved, endpoint_for
 from graphrag_assets.llm.task import Prompts
-from graphrag_assets.settings import Settings, resolve_settings
-from graphrag_assets.store.repair import allow_rebuild, repair_state
+from graphrag_assets.settings import DEFAULT, Record, Settings, resolve_settings
+from graphrag_assets.store.collection import Collection
+from graphrag_assets.store.repair import allow_rebuild, has_paid, repair_state
+from graphrag_assets.store.settings_record import read_record
 from graphrag_assets.store.store import Store
 from graphrag_assets.text.tokens import ESTIMATE, TokenCounter, counter_for
 
@@ -67,23 +67,22 @@ def open_build(
             migrate(store, collection)
             store.refresh_catalog()
         # Again, now that no other run can publish.
-        settings = settings_of(name, store, given)
+        record = read_record(store, name)
+        settings = _resolved(collection, given, record)
         counter, warnings = _counter(settings, collection.recall("counter"))
         if dry:
             collection.parts = collection.parts.with_scratch(
                 Path(stack.enter_context(tempfile.TemporaryDirectory()))
             )
-        else:
-            warnings += remember_budget(store, name, settings)
         if previous := store.published(name):
             previous = replace(previous, parts=collection.parts)
             previous = migrated(previous, collection.parts) if is_format_1(previous) else previous
         cache = collection.open_cache(read_only=dry)
-        build = Build(store, collection, previous, settings, counter, cache, run_id or str(uuid.uuid4()), dry)
+        run_id, remembering = run_id or str(uuid.uuid4()), Remembering(collection, record)
+        build = Build(store, collection, previous, settings, remembering, counter, cache, run_id, dry)
         stack.callback(build.scheduler.close)
         stack.callback(build.batches.close)
-        build.given = given
-        build.warnings += repairs + warnings
+        build.warnings += repairs + warnings + budget_warnings(settings, record)
         if not settings.model and (
             idle := [
                 n for n in given if n.endswith("_model") and n not in ("embedding_model", "evaluation_model")
@@ -102,12 +101,24 @@ def open_build(
 
 
 def settings_of(name: str, store: Store, given: Mapping[str, Any] | None = None) -> Settings:
-    """An unfinished batch build is carried on as it was begun, with whatever is given now on top."""
-    previous, collection = store.published(name), store.collection(name)
-    if begun := Journal(collection).build:
-        return resolve_settings(name, {**begun.given, **(given or {})}, begun.settings)
-    last = previous.manifest.settings if previous else {}
-    return resolve_settings(name, given, last | remembered_evaluation(collection))
+    """Those that a run would have."""
+    return _resolved(store.collection(name), given or {}, read_record(store, name))
+
+
+def _resolved(collection: Collection, given: Mapping[str, Any], record: Record) -> Settings:
+    settings = resolve_settings(collection.name, given, record)
+    has_lost_its_model = record.value("model") and settings.origin_of("model") == DEFAULT
+    if has_lost_its_model and has_paid(collection):
+        raise UsageError(
+            f"Collection {collection.name!r} was built with model = {record.value('model')!r}, and that "
+            f"line is gone from {record.settings['model'].file}. Put it back, or to replace the model's "
+            "graph with the local method's, pass --no-model."
+        )
+    with suppress(UsageError):
+        # Azure has no batches for embeddings.
+        if settings.batch and settings.embedding_model and endpoint_for(settings, embeddings=True).is_azure:
+            return settings.model_copy(update={"batch_embeddings": False})
+    return settings
 
 
 def _is_large(settings: Settings, store: Store) -> bool:
@@ -140,11 +151,16 @@ def _check(settings: Settings, name: str, dry: bool) -> None:
     if settings.overrides:
         read_overrides(settings.overrides)
     check_extractor(settings)
+    for model, embeddings in ((settings.model, False), (settings.embedding_model, True)):
+        try:
+            if model:
+                endpoint_for(settings, embeddings)
+        except UsageError as error:
+            # A dry run needs no endpoint, but its prices would be wrong at another.
+            if not dry or isinstance(error, EndpointMoved):
+                raise
     if settings.max_cost is not None:
         Prices(settings).require_all()
-    for model, embeddings in ((settings.model, False), (settings.embedding_model, True)):
-        if model and not dry:
-            endpoint_for(settings, embeddings)
 
 
 def _counter(settings: Settings, recorded: str | None) -> tuple[TokenCounter, list[str]]:

@@ -15,9 +15,10 @@ def publish(build: Build, approve: Callable[[Manifest], None] = lambda manifest:
     """`approve` sees the snapshot first, and raises to hold it back."""
     outputs = {name: build.staged(name) for name in STAGES}
     _check_consistent(outputs, build)
+    build.remembering.begin(build.settings)
     last = build.previous.manifest if build.previous else None
     facts = {
-        "settings": build.settings.remembered(),
+        "settings": build.settings.lasting(),
         "counter": build.counter.name,
         "outputs": outputs,
     }
@@ -42,6 +43,7 @@ def publish(build: Build, approve: Callable[[Manifest], None] = lambda manifest:
         with build.batches.ending_on_errors():
             approve(manifest)
         build.store.publish(build.collection.name, manifest)
+    build.remembering.published()
     build.collection.parts.mark_checked()
     build.endpoints.record_publish(build.settings.refresh)
     recipes = [output.recipe for output in outputs.values()]
@@ -63,9 +65,8 @@ def _check_consistent(outputs: dict[str, Output], build: Build) -> None:
             setting, (then, now) = min(changed.items())
             raise GraphRAGError(
                 f"Nothing is published: {name} was built with {setting} = {json.dumps(then)}, and this run "
-                f"has {json.dumps(now)}. To keep the change, materialize all that is downstream of {name} "
-                f"with the same run config, or set {setting} in graphrag.toml. To undo it, materialize "
-                f"{name} and all that is downstream with no run config."
+                f"has {json.dumps(now)}. Materialize {name} and all that is downstream, "
+                f"or set {setting} back."
             )
         stale = [source for source, digest in output.inputs.items() if outputs[source].digest != digest]
         if stale or (output.inputs and not build.is_current(stage, output)):

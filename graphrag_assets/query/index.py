@@ -1,6 +1,7 @@
 """The Python interface to a published index."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from numbers import Integral
@@ -28,6 +29,7 @@ from graphrag_assets.search.ranking import rank
 from graphrag_assets.search.reader import Reader
 from graphrag_assets.settings import DEFAULT_STORE, Settings
 from graphrag_assets.store.history import find_snapshot
+from graphrag_assets.store.settings_record import read_record
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import Store
 
@@ -35,8 +37,9 @@ from graphrag_assets.store.store import Store
 class Index:
     """One snapshot of one collection. Threads and event loops may share it."""
 
-    def __init__(self, snapshot: Snapshot, **settings: Any) -> None:
-        self._settings, self._warnings = query_settings(snapshot, settings)
+    def __init__(self, snapshot: Snapshot, settings: Settings, warnings: Sequence[str] = ()) -> None:
+        """Use `open`."""
+        self._settings, self._warnings = settings, warnings
         self._reader = Reader(snapshot)
         self._filters = Filters(self._reader)
         self._embedder = QuestionEmbedder(self._reader)
@@ -61,7 +64,8 @@ class Index:
         found = (
             opened.snapshot(collection) if snapshot is None else find_snapshot(opened, collection, snapshot)
         )
-        index = cls(found, **settings)
+        record = read_record(opened, collection)
+        index = cls(found, *query_settings(found, record, settings, as_built=snapshot is not None))
         index._recorder = Recorder(opened, collection)
         # What indexing learnt of the servers. Questions can do without it.
         with suppress(GraphRAGError, OSError, ValueError):

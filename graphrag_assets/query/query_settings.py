@@ -1,4 +1,4 @@
-"""The settings of questions: those of the build, beneath the file's, the environment's and the caller's."""
+"""The settings of questions: the collection's, beneath the file's, the environment's and the caller's."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,23 +9,26 @@ from pydantic import ValidationError
 from graphrag_assets.embeddings.local import named_embedder
 from graphrag_assets.embeddings.minilm import MINILM
 from graphrag_assets.errors import UsageError
-from graphrag_assets.settings import BUDGET, Settings, resolve_settings
+from graphrag_assets.settings import BUDGET, Choice, Record, Settings, resolve_settings
 from graphrag_assets.store.snapshot import Snapshot
 
 # These only shape a build, and could conflict with asking by another model or none.
 _NEUTRAL = {"claims": False, "chunk_overlap": 0}
 
 
-def query_settings(snapshot: Snapshot, given: Mapping[str, Any]) -> tuple[Settings, list[str]]:
+def query_settings(
+    snapshot: Snapshot, record: Record, given: Mapping[str, Any], as_built: bool
+) -> tuple[Settings, list[str]]:
     """The settings, and warnings for every answer that a model writes."""
-    # A build's budget is no question's.
-    last = {name: value for name, value in snapshot.manifest.settings.items() if name not in BUDGET}
-    warnings = []
-    gone = last.pop("prompts") if last.get("prompts") and not Path(last["prompts"]).is_dir() else None
-    settings = resolve_settings(snapshot.collection, {**given, **_NEUTRAL}, last)
+    record, warnings = _for_questions(record, snapshot, as_built), []
+    folder = record.value("prompts")
+    gone = folder and not Path(folder).is_dir() and record.settings.pop("prompts")
+    settings = resolve_settings(snapshot.collection, {**given, **_NEUTRAL}, record)
     if gone and not settings.prompts:
-        warnings.append(f"The collection's prompts folder {gone} is gone, so the built-in prompts were used.")
-    built = last.get("embedding_model")
+        warnings.append(
+            f"The collection's prompts folder {folder} is gone, so the built-in prompts were used."
+        )
+    built = record.value("embedding_model")
     if (settings.embedding_model or MINILM) != (built or MINILM):
         raise UsageError(
             f"Collection {snapshot.collection!r} was embedded with {built or MINILM}, and vectors from "
@@ -42,6 +45,22 @@ def query_settings(snapshot: Snapshot, given: Mapping[str, Any]) -> tuple[Settin
             "(the keyword, GRAPHRAG_LOCAL_EMBEDDER or graphrag.toml), or run `index` with the new one."
         )
     return settings, warnings
+
+
+def _for_questions(record: Record, snapshot: Snapshot, as_built: bool) -> Record:
+    # A build's budget and its flags are no question's.
+    choices = {name: choice for name, choice in record.settings.items() if name not in BUDGET}
+    built = snapshot.manifest.settings
+    # A question is embedded as the snapshot was.
+    fixed = ["embedding_model", "local_embedder"]
+    if record.value("embedding_model") != built.get("embedding_model"):
+        fixed.append("embedding_base_url")
+    for name in fixed:
+        choices[name] = Choice(value=built.get(name) or "", origin="snapshot")
+    # A model that has published nothing may be a slip or a trial, and must not cost readers anything.
+    if record.value("model") and (as_built or not record.published):
+        choices["model"] = choices["model"].model_copy(update={"value": built.get("model") or ""})
+    return record.model_copy(update={"settings": choices, "in_batches": False})
 
 
 def for_one_question(settings: Settings, **given: object) -> Settings:

@@ -5,23 +5,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
+from graphrag_assets.settings.record import Record
+
 DEFAULT_STORE = "graphrag-store"
 BUDGET = ("max_tokens", "max_cost")
-"""A collection remembers these for the runs that take their model from its last build."""
 DEFAULT, LAST_BUILD, GIVEN = "the default", "the collection's last build", "the command line or run config"
 """Origins of a setting. The others are the file and the variables."""
-# These steer one run, so a collection does not remember them.
-_ONE_RUN = {
-    "allow_gaps",
-    "allow_removals",
-    "batch",
-    "ray_address",
-    "recluster",
-    "refresh",
-    "retry_failed",
-    "wait",
-    "workers",
-}
+ONE_RUN = {"allow_removals", "wait"}
+"""No later run inherits these."""
+ONE_BUILD = {"allow_gaps", "batch", "ray_address", "recluster", "refresh", "retry_failed", "workers"}
+"""Only the later runs of an unfinished batch build inherit these."""
 
 
 def _split_commas(value: object) -> object:
@@ -47,6 +40,7 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
     _origins: dict[str, str] = PrivateAttr({})
+    _record: Record = PrivateAttr(Record())
 
     source: Path | None = Field(None, description="The file or folder of documents.")
     graph: Path | None = Field(
@@ -256,9 +250,14 @@ class Settings(BaseModel):
         pairs = (pair.partition("=") for pair in self.batch_deployments)
         return next((deployment.strip() for name, _, deployment in pairs if name.strip() == model), model)
 
-    def remembered(self) -> dict[str, Any]:
-        """What a collection keeps for its next run."""
-        return self.model_dump(mode="json", exclude={*_ONE_RUN, *BUDGET}) | self.budget
+    @property
+    def record(self) -> Record:
+        """What the collection is to remember of these settings, with the endpoints that it has chosen."""
+        return self._record
+
+    def lasting(self) -> dict[str, Any]:
+        """What a snapshot says that it was built with."""
+        return self.model_dump(mode="json", exclude={*ONE_RUN, *ONE_BUILD, *BUDGET}) | self.budget
 
     @property
     def budget(self) -> dict[str, float]:
@@ -268,10 +267,7 @@ class Settings(BaseModel):
 
     def origin_of(self, name: str) -> str:
         """Where the setting's value came from, in words."""
-        origin = self._origins.get(name, DEFAULT)
-        # A build remembers its defaults too.
-        unremarkable = origin == LAST_BUILD and getattr(self, name) == Settings.model_fields[name].default
-        return DEFAULT if unremarkable else origin
+        return self._origins.get(name, DEFAULT)
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -282,6 +278,11 @@ class Settings(BaseModel):
         for pair in self.batch_deployments:
             if not all(map(str.strip, pair.partition("="))):
                 raise ValueError(f"batch_deployments takes MODEL=DEPLOYMENT, not {pair!r}")
+        if self.base_url and ("?" in self.base_url or "@" in self.base_url.partition("//")[2].split("/")[0]):
+            raise ValueError(
+                "base_url is stored with the collection, so it may hold no query or password. Give it "
+                "without them, and put the query in OPENAI_BASE_URL"
+            )
         if self.claims and not self.model:
             raise ValueError("claims need a model. Pass --model, or --no-claims")
         return self

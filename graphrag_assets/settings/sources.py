@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
 from graphrag_assets.errors import UsageError
-from graphrag_assets.settings.fields import BUDGET, GIVEN, LAST_BUILD, Settings
+from graphrag_assets.settings.fields import GIVEN, LAST_BUILD, ONE_BUILD, ONE_RUN, Settings
 from graphrag_assets.settings.files import full_path, saved_text
+from graphrag_assets.settings.record import Choice, Record
 
 CONFIG_FILE = "graphrag.toml"
 _PREFIX = "GRAPHRAG_"
@@ -39,42 +41,86 @@ def declared_collections() -> dict[str, dict[str, Any]]:
 
 
 def resolve_settings(
-    collection: str, given: Mapping[str, Any] | None = None, last: Mapping[str, Any] | None = None
+    collection: str, given: Mapping[str, Any] | None = None, record: Record | None = None
 ) -> Settings:
-    """Apply the last build's settings, then the file, the environment and what was given. "" unsets."""
+    """Apply the collection's record, then the file, the environment and what was given. "" unsets."""
     check_collection_name(collection)
+    record, path = record or Record(), config_path()
     shared, collections = _read_config()
+    in_file = Choice(value=None, origin="file", file=str(path.resolve()))
     layers = [
-        # Another release may have remembered settings that this one does not have.
-        (LAST_BUILD, {name: value for name, value in (last or {}).items() if name in Settings.model_fields}),
-        (str(config_path()), shared),
-        (f"[collections.{collection}] of {config_path()}", collections.get(collection, {})),
-        (f"the {_PREFIX}* variables", _from_environment()),
-        (GIVEN, _anchored(given or {}, Path.cwd())),
+        (str(path), in_file, shared),
+        (f"[collections.{collection}] of {path}", in_file, collections.get(collection, {})),
+        (f"the {_PREFIX}* variables", Choice(value=None, origin="variable"), _from_environment()),
+        (GIVEN, Choice(value=None, origin="flag"), _anchored(given or {}, Path.cwd())),
     ]
-    values: dict[str, Any] = {}
-    origins: dict[str, str] = {}
-    for origin, layer in layers:
+    choices = _remembered(record, declared=collection in collections or "source" in shared)
+    origins = {name: LAST_BUILD for name, choice in choices.items() if choice.value != ""}
+    standing: dict[str, Any] = {}
+    for origin, kind, layer in layers:
         for name, value in layer.items():
             _check_known(name, origin)
-            values[name], origins[name] = value, origin
-    for name in _outlived(values, origins):
-        del values[name], origins[name]
+            if kind.origin != "flag":
+                standing[name] = to_jsonable_python(value)
+            replaced = standing.get(name) if kind.origin == "flag" else None
+            choices[name] = kind.model_copy(update={"value": value, "replaced": replaced})
+            origins[name] = origin
+    for name, flag in record.settings.items() if record.in_batches else ():
+        # A batch build's flag holds until the user edits the line or the variable that it overruled.
+        if flag.replaced is not None and flag.replaced == standing.get(name) and origins[name] != GIVEN:
+            choices[name], origins[name] = flag, LAST_BUILD
+    if origins.get("claims") == LAST_BUILD and not ("model" in choices and choices["model"].value):
+        del choices["claims"], origins["claims"]
     try:
-        settings = Settings(**{name: value for name, value in values.items() if value != ""})
+        settings = Settings(**{name: choice.value for name, choice in choices.items() if choice.value != ""})
     except ValidationError as error:
         raise UsageError(_explain(error, origins)) from None
-    settings._origins = origins
+    settings._origins, settings._record = origins, _next_record(record, choices, origins, settings)
     return settings
 
 
-def _outlived(values: Mapping[str, Any], origins: Mapping[str, str]) -> list[str]:
-    """Remembered settings that went with a model. Whoever names the model afresh also chooses its budget."""
-    names = [] if values.get("model") else ["claims"]
-    paid = "model" if values.get("model") else "embedding_model"
-    if not values.get(paid) or origins[paid] != LAST_BUILD:
-        names += BUDGET
-    return [name for name in names if origins.get(name) == LAST_BUILD]
+def _remembered(record: Record, declared: bool) -> dict[str, Choice]:
+    """Without what came from the file in force, which speaks for itself: a value goes when its line goes.
+
+    A run that cannot see that file, as from another directory, keeps its values.
+    """
+    path = config_path().resolve()
+
+    def is_in_force(file: str) -> bool:
+        has_moved = declared and not os.path.exists(file)  # noqa: PTH110 - Path.exists can raise
+        return has_moved or (file == str(path) and path.exists())
+
+    return {
+        name: choice
+        for name, choice in record.settings.items()
+        # Another release may have remembered settings that this one does not have.
+        if name in Settings.model_fields
+        and name not in ONE_RUN
+        and (record.in_batches or name not in ONE_BUILD)
+        and not (choice.file and is_in_force(choice.file))
+    }
+
+
+def _next_record(
+    record: Record, choices: Mapping[str, Choice], origins: Mapping[str, str], settings: Settings
+) -> Record:
+    values = settings.model_dump(mode="json")
+    in_batches = record.in_batches or bool(settings.batched_models)
+    kept = {
+        name: choice if choice.value == "" else choice.model_copy(update={"value": values[name]})
+        for name, choice in choices.items()
+        if name not in ONE_RUN and (in_batches or name not in ONE_BUILD)
+    }
+    # Naming another model is a new choice, of its endpoint too.
+    named = values["model"] if origins.get("model") == GIVEN else None
+    is_new = record.value("model") not in (None, named)
+    return Record(
+        settings=kept,
+        endpoints={model: url for model, url in record.endpoints.items() if not (is_new and model == named)},
+        key_endpoint=record.key_endpoint,
+        published=record.published and kept == record.settings,
+        in_batches=in_batches,
+    )
 
 
 def _explain(error: ValidationError, origins: Mapping[str, str]) -> str:

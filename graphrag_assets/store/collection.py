@@ -115,8 +115,8 @@ class Collection:
         except (OSError, ValueError):
             raise StoreDamaged(
                 f"Collection {self.name!r} is damaged: {self.location}/{file} is lost or cannot be read. "
-                f"Restore it, or rebuild with `index SOURCE --collection {self.name}`, naming its model and "
-                f"settings again, or run `drop --collection {self.name}`."
+                f"Restore it, or rebuild with `index SOURCE --collection {self.name}`, "
+                f"or run `drop --collection {self.name}`."
             ) from None
 
     def readable(self, snapshot_ids: Iterable[str]) -> list[Snapshot]:

@@ -4,24 +4,28 @@ from collections.abc import Mapping
 from typing import Any
 
 from graphrag_assets.errors import StoreDamaged
+from graphrag_assets.store.collection import Collection
+from graphrag_assets.store.settings_record import saved_record
 from graphrag_assets.store.store import Store
 
 
 def allow_rebuild(store: Store, name: str, given: Mapping[str, Any]) -> list[str]:
     """Let a run replace a snapshot whose manifest is lost. Gives the warnings.
 
-    The manifest held the settings. So the user must name them again, or a model's graph could be
-    replaced by the local method's unasked.
+    The user must name the source, so that no unattended run does this. If the manifest was all that held the
+    settings, they must name the model too, or its graph would be replaced by the local method's unasked.
     """
     try:
         store.published(name)
     except StoreDamaged:
-        if "source" not in given or ("model" not in given and _has_paid(store, name)):
+        collection = store.collection(name)
+        knows_the_model = "model" in given or saved_record(collection) or not has_paid(collection)
+        if "source" not in given or not knows_the_model:
             raise
         store.rebuilding.add(name)
         return [
-            f"The last snapshot of {name!r} is lost or damaged, with the settings that it remembered. "
-            "This is built as a first run, from the settings given now and the cached replies that are left."
+            f"The last snapshot of {name!r} is lost or damaged. "
+            "This is built as a first run, from the cached replies that are left."
         ]
     return []
 
@@ -42,6 +46,6 @@ def repair_state(store: Store, name: str) -> list[str]:
     ]
 
 
-def _has_paid(store: Store, name: str) -> bool:
-    collection = store.collection(name)
+def has_paid(collection: Collection) -> bool:
+    """Whether a chat model may have answered for it."""
     return bool(collection.state_damage() or collection.recall("counter"))

@@ -1,10 +1,11 @@
 """Batches through the commands, Dagster, Ray and S3."""
 
 import logging
+from contextlib import suppress
 
 import pytest
 
-from graphrag_assets import BatchesWaiting, build
+from graphrag_assets import BatchesWaiting, BudgetReached, GraphRAGError, build
 from graphrag_assets.assets.run_config import run_config
 from tests.batch.builds import BATCH, PRICED, billed, extract, recorded, repeated
 from tests.deployment.conftest import site  # noqa: F401 - a fixture
@@ -52,6 +53,53 @@ def test_no_batch_cancels_keeps_what_was_finished_and_does_the_rest_live(waiting
     assert build(store=waiting.store.root, batch=False)["published"]
     assert [call.batched for call in server.asked("extract")[3:]] == [True, True, False, False]
     assert not repeated(server) and not server.batches.files
+
+
+def test_a_batch_update_that_stopped_at_its_budget_stays_a_batch_build_until_it_publishes(project, server):
+    project.write(MILL).ask_model(gleanings=0)
+    with pytest.raises(BudgetReached):
+        extract(project.write(villages(2)), max_tokens=10)
+    server.calls.clear()
+    assert build(store=project.store.root, max_tokens="")["published"]
+    assert [call.batched for call in server.asked("extract")] == [True, True]
+    extract(project.write(villages(3)), batch=None)
+    assert not server.asked("extract")[-1].batched
+
+
+def test_a_batch_build_that_was_held_back_carries_on_with_its_model(project, server):
+    (questions := project.folder / "q.jsonl").write_text('{"question": "Who?", "gold_ids": ["lost.txt"]}')
+    gate = {"evaluation_questions": questions, "evaluation_thresholds": "recall=1"}
+    held = project.write(MILL).source
+    with pytest.raises(GraphRAGError, match="held it back"):
+        build(held, store=project.store.root, model="stand-in", **BATCH | gate)
+    summary = build(store=project.store.root, evaluation_questions="")
+    assert (summary["published"], summary["model"], summary["usage"]["calls"]) == (True, "stand-in", 0)
+
+
+def test_a_batch_builds_flags_hold_until_the_file_is_edited(project, server, monkeypatch):
+    monkeypatch.setenv("GRAPHRAG_CONFIG", str(config := project.folder / "graphrag.toml"))
+    config.write_text('model = "another"\nmax_tokens = 900_000')
+    server.batches.seconds = 1000
+    with pytest.raises(BatchesWaiting):
+        extract(project.write(MILL), wait=False, max_tokens=800_000)
+    config.write_text('model = "another"\nmax_tokens = 700_000\nbatch = false')
+    settings = project.index(dagster=False).settings
+    assert (settings.model, settings.max_tokens) == ("stand-in", 700_000)
+    assert project.build.settings.origin_of("batch") == str(config)
+    assert not any(call.batched for call in server.asked("report"))
+
+
+def test_a_build_that_does_not_wait_finishes_the_documents_that_it_began_with(project, server):
+    project.write(MILL)
+    for wave in range(8):
+        project.write({"news.txt": f"In {1900 + wave}, Tessa Marlow met Hugo Prell."})
+        with suppress(BatchesWaiting):
+            project.index(dagster=False, model="stand-in", wait=False, **BATCH)
+            break
+    assert wave and "1900" in project.column("SELECT text FROM documents WHERE id = 'news.txt'")[0]
+    assert "The source has changed" in project.build.warnings[-1]
+    project.index(dagster=False)
+    assert project.tables_with(f"In {1900 + wave}")
 
 
 def test_prune_leaves_batches_alone_unless_asked_and_then_erases_their_text_everywhere(waiting, server):

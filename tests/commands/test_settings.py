@@ -4,13 +4,17 @@ import pytest
 
 from docs import configuration
 from graphrag_assets.errors import UsageError
-from graphrag_assets.settings import declared_collections, resolve_settings
+from graphrag_assets.settings import Choice, Record, declared_collections, resolve_settings
 
 
 @pytest.fixture
 def config(tmp_path, monkeypatch):
     monkeypatch.setenv("GRAPHRAG_CONFIG", str(path := tmp_path / "graphrag.toml"))
     return path
+
+
+def record_of(values):
+    return Record(settings={name: Choice(value=value, origin="flag") for name, value in values.items()})
 
 
 def test_flags_beat_variables_which_beat_the_file_which_beats_the_last_build(config, monkeypatch):
@@ -21,7 +25,7 @@ def test_flags_beat_variables_which_beat_the_file_which_beats_the_last_build(con
     )
     monkeypatch.setenv("GRAPHRAG_CONCURRENCY", "4")
     monkeypatch.setenv("GRAPHRAG_MAX_RELATIONSHIPS", "4")
-    settings = resolve_settings("notes", {"max_relationships": 5}, last)
+    settings = resolve_settings("notes", {"max_relationships": 5}, record_of(last))
     assert [getattr(settings, name) for name in last] == [1, 2, 3, 4, 5]
     assert [settings.origin_of(name) for name in [*last, "timeout"]] == [
         "the collection's last build",
@@ -33,20 +37,9 @@ def test_flags_beat_variables_which_beat_the_file_which_beats_the_last_build(con
     ]
 
 
-@pytest.mark.parametrize("paid", ["model", "embedding_model"])
-def test_a_remembered_model_keeps_its_budget_until_it_is_lifted_or_the_model_is_named(config, paid):
-    config.touch()
-    last = resolve_settings("a", {paid: "m", "max_tokens": 5, "max_cost": 0}).remembered()
-    assert resolve_settings("a", {}, last).budget == {"max_tokens": 5, "max_cost": 0}
-    assert resolve_settings("a", {"max_tokens": 9}, last).budget == {"max_tokens": 9, "max_cost": 0}
-    assert resolve_settings("a", {"max_tokens": ""}, last).budget == {"max_cost": 0}
-    assert resolve_settings("a", {paid: "m"}, last).budget == {}
-    assert resolve_settings("a", {paid: ""}, last).max_tokens is None
-
-
 def test_a_remembered_setting_that_this_release_does_not_know_is_ignored(config):
     config.touch()
-    assert resolve_settings("a", last={"seed": 3, "from_the_future": True}).seed == 3
+    assert resolve_settings("a", record=record_of({"seed": 3, "from_the_future": True})).seed == 3
 
 
 def test_a_mistake_in_one_collections_table_leaves_the_others_alone(config):
@@ -60,7 +53,7 @@ def test_a_mistake_in_one_collections_table_leaves_the_others_alone(config):
 def test_what_steers_one_run_is_not_remembered(config):
     config.touch()
     first = resolve_settings("a", {"model": "m", "workers": 5, "allow_removals": True, "recluster": True})
-    second = resolve_settings("a", last=first.remembered())
+    second = resolve_settings("a", record=first.record)
     assert (second.model, second.workers, second.allow_removals, second.recluster) == (
         "m",
         None,

@@ -58,7 +58,7 @@ def test_noise_is_listed_once_and_not_paid_for_and_search_still_works(project, s
     assert not any(noise in sent for noise in ("No Such Key", BLOB[::-1][:40], BLOB[6000:6040]))
     listed = project.column("SELECT document_id FROM discards WHERE reason LIKE '%base64%' ORDER BY 1")
     assert listed == ["app.txt", "blob.txt", "letter.md"]
-    index = Index(project.store.snapshot("default"))
+    index = Index.open(project.store.root)
     assert index.retrieve("Who sent the picture?")[0].document_id == "letter.md"
     assert index.retrieve("Q77 Map77")[0].document_id == "app.txt"
 
@@ -66,5 +66,5 @@ def test_noise_is_listed_once_and_not_paid_for_and_search_still_works(project, s
 def test_a_collection_of_noise_alone_has_no_graph_and_is_searchable(project):
     project.write({"app.txt": SCRIPT}).index(dagster=False)
     assert project.column("SELECT count(*) FROM entities") == [0]
-    index = Index(project.store.snapshot("default"))
+    index = Index.open(project.store.root)
     assert "Q77" in index.retrieve("Q77")[0].text

@@ -45,7 +45,7 @@ def forget_fingerprints(project):
     (folder / "state.json").write_text(json.dumps(state))
     snapshot = project.store.snapshot("default")
     del snapshot.manifest.outputs["embeddings"].notes["embedder_fingerprint"]
-    return snapshot
+    project.store.collection("default").save(snapshot.manifest)
 
 
 @pytest.mark.parametrize("said", LIMITS)
@@ -82,8 +82,10 @@ def test_an_embedder_that_does_not_work_costs_no_chat_call(project, server):
 def test_another_embedder_under_the_same_name_is_refused_and_leaves_nothing(
     project, server, change, old_store
 ):
-    snapshot = project.write(MILL).ask_model()
-    index = Index(forget_fingerprints(project) if old_store else snapshot)
+    project.write(MILL).ask_model()
+    if old_store:
+        forget_fingerprints(project)
+    index = Index.open(project.store.root)
     server.intercept = another_embedder(change)
     with pytest.raises(GraphRAGError, match="--refresh"):
         index.retrieve(QUESTION)

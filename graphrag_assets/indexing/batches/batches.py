@@ -6,11 +6,10 @@ whatever has happened to the documents or the settings meanwhile, and the budget
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
-from typing import Any
 
 import polars as pl
 
@@ -51,9 +50,7 @@ class Batches:
         self.waits = self._settings.wait
         self._collector: Collector | None = None
 
-    def start(
-        self, run_id: str, started_at: datetime, given: Mapping[str, Any], progress: OnProgress
-    ) -> None:
+    def start(self, run_id: str, started_at: datetime, progress: OnProgress) -> None:
         """Before the run's first stage: join the build, and see its last wave in."""
         if self._collector:
             return
@@ -71,7 +68,7 @@ class Batches:
         )
         self._collector.finish()
         if self._build:
-            self._join(self._build, run_id, given)
+            self._join(self._build, run_id)
         if self.journal.out and not self._settings.batched_models:
             self.tell("Cancelling the batches that are out. What they have finished is kept.")
         elif self.journal.out and self.waits:
@@ -95,6 +92,16 @@ class Batches:
             self._pause()
         self._wait(progress)
 
+    def begin_with(self, reading: str, documents: str) -> None:
+        """The journal gets this with the next wave."""
+        if self._build:
+            self._build.documents = reading, documents
+
+    def began_with(self, reading: str, documents: str) -> bool:
+        """Whether this run is to carry on with those documents. One that waits can finish any."""
+        pinned = self._build and self._build.waves and self._build.documents == (reading, documents)
+        return bool(pinned and self._settings.batched_models and not self.waits)
+
     def note_staged(self, asset: str, selected: list[str] | None) -> None:
         """A build that is not to publish ends with its last table."""
         if not (build := self.journal.build):
@@ -108,7 +115,7 @@ class Batches:
 
     @contextmanager
     def ending_on_errors(self) -> Iterator[None]:
-        """As after a live run that fails, the next has its own settings and budget, and asks again."""
+        """As after a live run that fails, the next starts its budget afresh, and asks again."""
         try:
             yield
         except GraphRAGError as error:
@@ -140,7 +147,7 @@ class Batches:
             budget=run.budget,
         )
 
-    def _join(self, build: BatchBuild, run_id: str, given: Mapping[str, Any]) -> None:
+    def _join(self, build: BatchBuild, run_id: str) -> None:
         settings = self._settings
         if not self.journal.out:
             self._require_routes()
@@ -151,9 +158,7 @@ class Batches:
         for row in spent.select("calls", "prompt_tokens", "completion_tokens", "cost").iter_rows():
             self._run.budget.charge(Usage(*row))
         self._run.budget.charge(sum(build.lost.values(), Usage()))
-        values = settings.model_dump(mode="json", include={*build.given, *given, "batch"} - {"wait"})
-        build.given = {name: "" if value is None else value for name, value in values.items()}
-        build.settings, build.runs = settings.remembered(), [*spent["run_id"].unique().sort(), run_id]
+        build.runs = [*spent["run_id"].unique().sort(), run_id]
         self.journal.build = build
         self.journal.save()
         if settings.model:

@@ -11,14 +11,14 @@ from graphrag_assets.errors import StoreDamaged, UsageError
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.openai.batch_api import BatchAPI
 from graphrag_assets.llm.openai.connection import Body
-from graphrag_assets.llm.openai.endpoint import endpoint_for
+from graphrag_assets.llm.openai.endpoint import endpoint_for, environment_address
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.reply_cache import UsageRow
 
 _FILE = "batches.json"
 # What it takes to reach a batch and price it, whatever the collection's settings have become.
-ACCESS = {"azure_api_version", "embedding_base_url", "prices", "retry_wait", "batch_poll_seconds"}
+ACCESS = {"azure_api_version", "base_url", "embedding_base_url", "prices", "retry_wait", "batch_poll_seconds"}
 
 
 def _token() -> str:
@@ -53,6 +53,8 @@ class Batch(BaseModel):
     embeddings: bool
     endpoint: str
     access: dict[str, Any]
+    key_endpoint: str | None = None
+    """With `base_url`: what the environment named when the batch was sent, and so whose key it had."""
     shapes: dict[str, Body] = {}
     """By task: a request's parameters, without its text."""
     requests: int = 0
@@ -82,13 +84,15 @@ class Batch(BaseModel):
 
     def api(self) -> BatchAPI:
         """Its ids mean nothing to another server, and that one's key must not go to this one."""
-        endpoint = endpoint_for(self.settings, self.embeddings)
-        if endpoint.shown.rstrip("/") != self.endpoint:
+        settings = self.settings
+        endpoint = endpoint_for(settings, self.embeddings)
+        now = (settings.base_url and environment_address(settings)) or endpoint.address
+        if now not in (self.endpoint, self.key_endpoint, settings.base_url):
             raise UsageError(
-                f"This collection has a batch at {self.endpoint}, but the endpoint is now {endpoint.shown}. "
+                f"This collection has a batch at {self.endpoint}, but the endpoint is now {now}. "
                 "Set it back until the batch is collected, or give the batch up with `prune --unfinished`."
             )
-        return BatchAPI(endpoint, self.settings.retry_wait)
+        return BatchAPI(endpoint, settings.retry_wait)
 
     def described(self) -> dict[str, Any]:
         facts = self.model_dump(include={"id", "stage", "model", "status", "requests", "done"})
@@ -113,9 +117,8 @@ class BatchBuild(BaseModel):
     """One build, over as many runs as it takes. It ends by publishing or by failing."""
 
     id: str = Field(default_factory=_token)
-    given: dict[str, Any] = {}
-    settings: dict[str, Any] = {}
-    """These two are what a later run carries on with: the flags, and what a build remembers."""
+    documents: tuple[str, str] | None = None
+    """A hash of how the source was read, and the digest of the documents that this gave."""
     assets: list[str] | None = None
     """Those that it is to materialize. None: all."""
     runs: list[str] = []
@@ -161,6 +164,7 @@ class Journal:
             self.collection.erase_file(_FILE)
 
     def add(self, batch: Batch, lines: list[Line]) -> None:
+        batch.key_endpoint = environment_address(batch.settings) if batch.settings.base_url else None
         self.batches.append(batch)
         self.save()
         self.collection.write_file(_lines_file(batch), _LINES.dump_json(lines, exclude_defaults=True))

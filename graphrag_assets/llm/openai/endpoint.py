@@ -1,13 +1,14 @@
-"""Where calls go and with which credentials, by the environment. No host is ever a fallback for another."""
+"""Where calls go and with which credentials. No host is ever a fallback for another."""
 
 import os
 import subprocess
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.settings import Settings
+from graphrag_assets.settings import LAST_BUILD, Settings
 
 _OPENAI = "https://api.openai.com/v1"
 _AZURE_KEY, _TOKEN, _TOKEN_COMMAND = (
@@ -35,12 +36,18 @@ class Endpoint:
         return self.url.partition("?")[0]
 
     @property
+    def address(self) -> str:
+        """What tells one endpoint from another."""
+        return self.shown.rstrip("/")
+
+    @property
     def has_token(self) -> bool:
         return self.key_source in (_TOKEN, _TOKEN_COMMAND)
 
     @property
     def is_azure(self) -> bool:
-        return bool(self.azure_version) or self.has_token or self.key_source == _AZURE_KEY
+        has_credential = self.has_token or self.key_source == _AZURE_KEY
+        return bool(self.azure_version) or has_credential or _host(self.url).endswith(".azure.com")
 
     def renewed(self) -> "Endpoint":
         """With another token than it has. The command runs once, however many calls found theirs expired."""
@@ -50,12 +57,57 @@ class Endpoint:
             return replace(self, key=_tokens[self.token_command])
 
 
+class EndpointMoved(UsageError):
+    """The environment names another endpoint than the one that the user chose for the collection."""
+
+
 def endpoint_for(settings: Settings, embeddings: bool = False) -> Endpoint:
+    """The endpoint that the settings name, or else the environment's, if it is the collection's."""
+    endpoint = _named(settings, embeddings)
+    if embeddings and settings.embedding_base_url:
+        return endpoint
+    if settings.base_url:
+        return _with_its_own_key(endpoint, settings)
+    # An embedder with no URL of its own goes where the chat model goes.
+    model = settings.model or settings.embedding_model or ""
+    if (chosen := settings.record.endpoints.get(model, endpoint.address)) != endpoint.address:
+        raise EndpointMoved(
+            f"This collection calls {model} at {chosen}, but the environment names {endpoint.address}. "
+            f"Nothing was sent. Correct the environment, or to send the documents' text to the new "
+            f"endpoint, pass --set base_url={endpoint.address}"
+        )
+    return endpoint
+
+
+def environment_address(settings: Settings) -> str | None:
+    """Where the environment alone would send calls."""
+    with suppress(UsageError):
+        return _named(settings.model_copy(update={"base_url": None}), False).address
+    return None
+
+
+def _with_its_own_key(endpoint: Endpoint, settings: Settings) -> Endpoint:
+    """A remembered `base_url` does not get the key of a shell that is set up for another endpoint."""
+    meant_for = environment_address(settings)
+    if settings.origin_of("base_url") != LAST_BUILD or meant_for in (
+        None,
+        endpoint.address,
+        settings.record.key_endpoint,
+    ):
+        return endpoint
+    source = f"the environment: its key is for {meant_for}, so it was not sent. Name base_url to send it"
+    return Endpoint(endpoint.url, "", endpoint.azure_version, source)
+
+
+def _named(settings: Settings, embeddings: bool) -> Endpoint:
     url, azure, version = (
         _variable("OPENAI_BASE_URL"),
         _variable("AZURE_OPENAI_ENDPOINT"),
         settings.azure_api_version,
     )
+    # The variable may add a query, which the setting cannot hold.
+    if settings.base_url and url.partition("?")[0].rstrip("/") != settings.base_url.rstrip("/"):
+        url = settings.base_url
     azure_source = next(filter(_variable, (_TOKEN_COMMAND, _AZURE_KEY, _TOKEN)), None)
     source = "OPENAI_API_KEY"
     if embeddings and settings.embedding_base_url:
@@ -65,7 +117,7 @@ def endpoint_for(settings: Settings, embeddings: bool = False) -> Endpoint:
         url, version = settings.embedding_base_url, None
         source = "EMBEDDING_API_KEY" if _variable("EMBEDDING_API_KEY") else source
     elif version:
-        url, source = azure or url, azure_source or source
+        url, source = url if settings.base_url else azure or url, azure_source or source
         if not url:
             raise UsageError("azure_api_version is set, but AZURE_OPENAI_ENDPOINT is not.")
     elif url:
@@ -111,7 +163,7 @@ def _checked(endpoint: Endpoint) -> Endpoint:
     if not (endpoint.url.startswith(("http://", "https://")) and _host(endpoint.url)):
         raise UsageError(
             "The endpoint's URL must start with http:// or https:// and a host. "
-            "Check OPENAI_BASE_URL, AZURE_OPENAI_ENDPOINT or embedding_base_url."
+            "Check base_url, OPENAI_BASE_URL, AZURE_OPENAI_ENDPOINT or embedding_base_url."
         )
     if "@" in _host(endpoint.url):
         raise UsageError("The endpoint's URL holds a user name or password. Give the key as OPENAI_API_KEY.")

@@ -12,12 +12,12 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from graphrag_assets.analysis.export import FORMULA
 from graphrag_assets.cli.output import console, printable, say
 from graphrag_assets.store.sql import Result
 
 _TABLE_ROWS, _CELL_CHARACTERS = 1_000, 2_000
-# Spreadsheets skip leading space, and in East Asian locales take the full-width signs too.
-_FORMULA = re.compile(r"[\t\r\n]|[\s\x00]*[=+\-@＝＋－＠]")
+_FORMULA = re.compile(FORMULA)
 _STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]++|\\.)*+")|-?(?:infinity|inf|nan)', re.IGNORECASE)
 _CONTROLS, _NOT_ASCII = re.compile("[\x7f-\x9f]"), re.compile("[^\x00-\x7e]")
 

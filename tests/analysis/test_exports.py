@@ -9,6 +9,7 @@ import pytest
 
 from graphrag_assets.analysis.export.microsoft import _with_unique_titles
 from tests.analysis.graphs import AWKWARD, COLLECTIONS
+from tests.ingest.test_binary_formats import pdf
 
 
 def export(project, kind, folder, collection="default"):
@@ -46,10 +47,10 @@ def loaded(folder):
             reader = csv.DictReader(file)
             tables[name] = rows = list(reader)
             assert set(re.findall(r"row\.(\w+)", body)) == set(reader.fieldnames)
-        for field, *steps in re.findall(r"replace\(row\.(\w+), '(.*?)', '(.*?)'\), '(.*?)', '(.*?)'\)", body):
-            first, second = [[step.replace("\\\\", "\\") for step in pair] for pair in (steps[:2], steps[2:])]
-            for row in rows:
-                row[field] = row[field].replace(*first).replace(*second)
+        for field, steps in re.findall(r"replace\(row\.(\w+)((?:, '[^']*', '[^']*'\))+)", body):
+            for old, new in re.findall(r"'([^']*)', '([^']*)'", steps.replace("\\\\", "\\")):
+                for row in rows:
+                    row[field] = row[field].replace(old, new)
     assert {f"{name}.csv" for name in tables} == {file.name for file in folder.glob("*.csv")}
     return tables
 
@@ -61,6 +62,37 @@ def test_neo4j_gets_text_unchanged_whatever_it_makes_of_backslashes(known, tmp_p
     assert {row["end"]: tables["chunks"][0]["text"] for row in tables["part_of"]} == COLLECTIONS["awkward"]
     assert not any(b"\\" in file.read_bytes() for file in folder.glob("*.csv"))
     assert not any(name in (folder / "load.cypher").read_text("utf-8") for name in AWKWARD)
+
+
+def test_no_neo4j_cell_is_a_formula_in_a_spreadsheet(known, tmp_path):
+    cells = set()
+    for file in export(known, "neo4j", tmp_path, "awkward").glob("*.csv"):
+        with file.open(encoding="utf-8", newline="") as opened:
+            cells.update(*csv.reader(opened))
+    assert any(cell.endswith("=1+1") for cell in cells) and any(cell.endswith("=cmd.txt") for cell in cells)
+    assert not [cell for cell in cells if cell.lstrip().startswith(("=", "+", "-", "@"))]
+
+
+def test_every_export_takes_documents_with_headings_speakers_and_pages(project, tmp_path):
+    turns = "".join(
+        f"[00:0{n}] Ada Moss: Is it {n}?\n\n[00:0{n}] Bo Lind: Yes, I see {n}.\n\n" for n in range(4)
+    )
+    project.write(
+        {"notes.md": '# Mill\n\nAda Moss met Bo Lind.\n\n## The "wheel"\n\nIt turns.', "talk.txt": turns}
+    )
+    (project.source / "scan.pdf").write_bytes(pdf("Ada Moss runs Orla Mill.", "Bo Lind buys the flour."))
+    project.index(dagster=False)
+    chunks = loaded(export(project, "neo4j", tmp_path))["chunks"]
+    outlines = {row["id"]: json.loads(row["outline"] or "null") for row in chunks}
+    assert outlines == dict(project.rows("SELECT id, outline FROM text_units"))
+    changes = {
+        value for outline in outlines.values() for change in outline or () for value in change.values()
+    }
+    assert changes >= {'Mill > The "wheel"', "Bo Lind", 2}
+    assert "Bo Lind" in igraph.Graph.Read_GraphML(str(export(project, "graphml", tmp_path))).vs["label"]
+    assert pl.read_parquet(export(project, "graphrag", tmp_path) / "text_units.parquet").height == len(chunks)
+    assert project.cli("explore", "--out", tmp_path / "page.html").returncode == 0
+    assert "Bo Lind" in project.cli("sql", "--csv", "SELECT outline FROM text_units").stdout
 
 
 def test_every_neo4j_edge_and_vector_finds_its_nodes(with_claims, tmp_path):

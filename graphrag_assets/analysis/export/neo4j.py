@@ -5,12 +5,15 @@ from pathlib import Path
 
 import polars as pl
 
+from graphrag_assets.analysis.export import FORMULA
 from graphrag_assets.analysis.hierarchy import memberships
 from graphrag_assets.store.snapshot import Snapshot
 
 _DOCUMENT, _CHUNK, _ENTITY, _COMMUNITY = "__Document__", "__Chunk__", "__Entity__", "__Community__"
 _EMBEDDED = {"text_unit": _CHUNK, "entity": _ENTITY, "report": _COMMUNITY}
 _MAX_DIMENSIONS = 4096
+_GUARD = "&#_"
+"""Goes before text that a spreadsheet would run. The script could not tell the usual `'` from the user's."""
 _HEADER = """\
 // Copy the CSV files into Neo4j's import folder, then run: cypher-shell -f load.cypher
 // For Neo4j 5.26 or later. Load one collection into an empty database."""
@@ -78,10 +81,13 @@ def _graph(snapshot: Snapshot) -> list[_Load]:
     mentions = entities.select(start="text_unit_ids", end="id").explode("start")
     members = memberships(communities.filter("is_leaf")).select(start="entity_id", end="community_id")
     parents = communities.select(start="id", end="parent_id").drop_nulls()
+    # A property cannot hold a list of maps.
+    changes = pl.col("outline").list.eval(pl.element().struct.json_encode()).list.join(",")
+    chunks = units.drop("document_id").with_columns(outline=pl.format("[{}]", changes))
     return [
         # Without the text, which the chunks hold: a book would pass LOAD CSV's limit for one field.
         _nodes("documents", _DOCUMENT, snapshot.read("documents", ["id", "title", "path", "metadata"])),
-        _nodes("chunks", _CHUNK, units.drop("document_id")),
+        _nodes("chunks", _CHUNK, chunks),
         _nodes("entities", _ENTITY, entities.drop("text_unit_ids").rename({"title": "name"})),
         _nodes("communities", _COMMUNITY, described),
         _edges("part_of", _CHUNK, "PART_OF", _DOCUMENT, units.select(start="id", end="document_id")),
@@ -125,28 +131,36 @@ def _word(label: str) -> str:
 
 
 def _encoded(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Whether LOAD CSV takes a backslash as an escape depends on the server's settings, so none is written.
-
-    Nor is a spreadsheet's formula guard, which would end up in the database.
-    """
+    """Whether LOAD CSV takes a backslash as an escape depends on a server setting, so none is written."""
+    if dtype.is_numeric():
+        return column
     if dtype == pl.List(pl.String):
-        return column.list.eval(
-            _encoded(pl.element(), pl.String()).str.replace_all("|", "&#124;", literal=True)
-        ).list.join("|")
-    if isinstance(dtype, pl.List):
-        return column.cast(pl.List(pl.String)).list.join("|")
-    if dtype == pl.String:
-        return column.str.replace_many({"&#": "&#38;#", "\\": "&#92;"})
-    return column
+        items = _escaped(pl.element()).str.replace_all("|", "&#124;", literal=True)
+        text = column.list.eval(items).list.join("|")
+    elif isinstance(dtype, pl.List):
+        text = column.cast(pl.List(pl.String)).list.join("|")
+    else:
+        text = _escaped(column)
+    return text.str.replace(FORMULA, _GUARD + "${0}")
+
+
+def _escaped(text: pl.Expr) -> pl.Expr:
+    return text.str.replace_many({"&#": "&#38;#", "\\": "&#92;"})
 
 
 def _decoded(value: str, dtype: object = pl.String) -> str:
     """The Cypher that undoes `_encoded`."""
-    if isinstance(dtype, pl.List):
-        item = "replace(item, '&#124;', '|')" if dtype.inner == pl.String else "item"
-        return f"[item IN split({value}, '|') WHERE item <> '' | {_decoded(item, dtype.inner)}]"
     if dtype == pl.Int64:
         return f"toInteger({value})"
     if dtype in (pl.Float32, pl.Float64):
         return f"toFloat({value})"
-    return rf"replace(replace({value}, '&#92;', '\\'), '&#38;', '&')"
+    text = f"replace({value}, '{_GUARD}', '')"
+    if not isinstance(dtype, pl.List):
+        return _unescaped(text)
+    is_text = dtype.inner == pl.String
+    item = _unescaped("replace(item, '&#124;', '|')") if is_text else _decoded("item", dtype.inner)
+    return f"[item IN split({text}, '|') WHERE item <> '' | {item}]"
+
+
+def _unescaped(text: str) -> str:
+    return rf"replace(replace({text}, '&#92;', '\\'), '&#38;', '&')"

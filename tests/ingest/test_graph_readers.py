@@ -45,12 +45,58 @@ def documents_of(graph):
         ("g.jsonl", '{"from": "rye", "type": "feeds", "to": "007"}\n'),
         ("g.jsonl", '["rye", "feeds", "007"]\n'),
         ("g.jsonl", '{"id": 1, "triples": [{"head": "rye", "relation": "feeds", "tail": "007"}]}\n'),
+        ("g.json", '{"nodes": [{"id": 1, "label": "rye"}], "links": [[1, "feeds", "007"]]}'),
+        (
+            "g.json",
+            '{"nodes": [{"name": "007"}, {"name": "rye"}], "links": [{"source": 1, "r": "feeds", "to": 0}]}',
+        ),
+        ("g.jsonl", '["1", "feeds", "2"]\n{"id": 1, "name": "rye"}\n{"id": 2, "name": "007"}\n'),
+        ("g.jsonl", '{"id": 1, "name": "rye"}\n{"id": 2, "name": "rye"}\n["rye", "feeds", "007"]\n'),
+        ("g.csv", "id,name,source,relation,target\n1,rye,,,\n2,007,,,\n,,1,feeds,2\n"),
+        ("g.csv", "_id,name,type,_start,_end,_type\n0,rye,crop,,,\n1,007,spy,,,\n,,,0,1,feeds\n"),
         ("g.json", '[\n["rye", "feeds", "007"]\n]'),
     ],
 )
 def test_a_triple_is_found_under_the_usual_names(tmp_path, name, text):
     graph = read(tmp_path, name, text)
     assert (triples(graph), graph.problems) == ([("rye", "feeds", "007")], [])
+
+
+def test_numbers_are_names_if_their_columns_say_so(tmp_path):
+    graph = read(tmp_path, "g.csv", "source_name,relation,target_name\n4711,replaces,4710\n")
+    assert triples(graph) == [("4711", "replaces", "4710")]
+
+
+def test_the_ids_of_one_record_among_several_hold_only_within_it(tmp_path):
+    lines = [{"entities": [{"id": 1, "name": name}], "triples": [[1, "feeds", "geese"]]} for name in "ab"]
+    graph = read(tmp_path, "g.jsonl", "\n".join(map(json.dumps, lines)))
+    assert triples(graph) == [("a", "feeds", "geese"), ("b", "feeds", "geese")]
+
+
+def test_a_neo4j_node_without_a_name_is_a_failure_and_so_are_its_edges(tmp_path):
+    rows = ["0,:Person,Ada,,,,", "1,:Film,,Rye,,,", "2,:Order,,,,,", ",,,,0,1,MADE", ",,,,0,2,PLACED"]
+    graph = read(tmp_path, "g.csv", "\n".join(["_id,_labels,name,title,_start,_end,_type", *rows]))
+    assert triples(graph) == [("Ada", "MADE", "Rye")]
+    assert [problem.line for problem in graph.problems] == [4, 6]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "names"),
+    [
+        ({"n0": ("Jo", ""), "n1": ("Jo", "")}, ["Jo (n0)", "Jo (n1)"]),
+        ({"1": ("Mercury", "Planet"), "2": ("mercury", "Metal")}, ["Mercury (planet)", "mercury (metal)"]),
+        ({"a-1": ("Jo", ""), "a_1": ("Jo", ""), "b": ("Al", "")}, ["Jo (a-1)", "Jo (a_1, 2)", "Al"]),
+        ({"smith": ("Jo", ""), "jones": ("Jo", "")}, ["Jo (smith)", "Jo (jones)"]),
+    ],
+)
+def test_namesakes_get_their_type_or_else_their_id(tmp_path, nodes, names):
+    body = "".join(
+        f'<node id="{key}"><data key="name">{name}</data><data key="type">{kind}</data></node>'
+        for key, (name, kind) in nodes.items()
+    )
+    assert (
+        read(tmp_path, "g.graphml", GRAPHML.format(f"<graph>{body}</graph>")).facts["name"].to_list() == names
+    )
 
 
 def test_a_malformed_row_names_its_line_and_the_rest_is_read(tmp_path):
@@ -72,6 +118,7 @@ def test_a_malformed_triple_does_not_take_its_passage_with_it(tmp_path):
     [
         ("g.csv", "rye,feeds,geese\n", "no source and target columns"),
         ("g.csv", "source,target\n", "holds no facts"),
+        ("g.csv", ":START_ID,:END_ID,:TYPE\n0,1,FOUNDED\n", "join ids, such as '0'"),
         ("g.parquet", "not Parquet", "damaged"),
         ("g.graphml", "<graphml>\n<graph>", "Line 2: The XML is broken"),
         ("g.graphml", '<!DOCTYPE g [<!ENTITY a "b">]><graphml>&a;</graphml>', "declares an entity"),

@@ -1,4 +1,4 @@
-"""Mentions from the facts that a document carries. They stand in for extraction, and cost nothing."""
+"""Mentions from the facts that a document carries. They cost nothing."""
 
 import json
 from bisect import bisect_left, bisect_right
@@ -20,12 +20,15 @@ class _Unit(NamedTuple):
 
 
 def to_extract(text_units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
-    """The text units of the documents that carry no facts."""
-    imported = documents.filter(pl.col("facts").is_not_null())["id"]
+    """The text units of the user's own documents. One that was made from the graph has only its facts."""
+    is_made = pl.col("facts").str.json_path_match("$[0].is_extra").is_null()
+    imported = documents.filter(pl.col("facts").is_not_null(), is_made)["id"]
     return text_units.filter(~pl.col("document_id").is_in(imported.implode()))
 
 
 def with_imported(extracted: pl.DataFrame, text_units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
+    # Rows that are kept from an earlier release include the facts that their documents had then.
+    extracted = extracted.filter(pl.col("is_imported").is_null())
     documents = documents.filter(pl.col("facts").is_not_null())
     if documents.is_empty():
         return extracted

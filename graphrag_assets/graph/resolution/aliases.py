@@ -68,7 +68,8 @@ def resolve_names(
         named, voted, usages = (
             frame.join(gone, on=USE, how="anti", maintain_order="left") for frame in (named, voted, usages)
         )
-    groups = NameGroups(overrides)
+    # Only a node that an imported graph gave an id of its own has a weight.
+    groups = NameGroups(overrides, named.drop_nulls("weight")["key"])
     if not has_model:
         for singular, plural in plural_concepts(usages):
             groups.join(singular, plural, "rule: singular and plural")

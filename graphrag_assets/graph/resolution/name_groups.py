@@ -1,6 +1,7 @@
 """Groups of names that mean one entity, within the limits that the user's overrides set."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from graphrag_assets.graph.resolution.overrides import Overrides
 
@@ -10,16 +11,20 @@ OVERRIDE = "override: listed under merge"
 class NameGroups:
     """A union-find over name keys that records why each key joined, and refuses what must stay apart."""
 
-    def __init__(self, overrides: Overrides) -> None:
+    def __init__(self, overrides: Overrides, distinct: Iterable[str] = ()) -> None:
+        """No two of the `distinct` keys join, unless the overrides merge them."""
         self._parents: dict[str, str] = {}
         self._apart: dict[str, set[str]] = defaultdict(set)
         self._guarded: dict[str, set[str]] = {}
+        self._distinct: set[str] = set()
+        """The roots of the groups that hold such a key."""
         self.links: dict[str, list[tuple[str, str]]] = defaultdict(list)
         for one, other in overrides.apart_keys():
             self._keep_apart(one, other)
         for first, *others in overrides.merge:
             for name in others:
                 self.join(overrides.key(first), overrides.key(name), OVERRIDE)
+        self._distinct = set(map(self.root, distinct))
         for one, other in overrides.apart_keys(overrides.look_alikes):
             self.keep_apart(one, other)
 
@@ -35,7 +40,9 @@ class NameGroups:
         return key
 
     def may_join(self, one: str, other: str) -> bool:
-        return self._admits(self.root(one), self._guarded.get(self.root(other), set()))
+        one, other = self.root(one), self.root(other)
+        are_distinct = one != other and one in self._distinct and other in self._distinct
+        return not are_distinct and self._admits(one, self._guarded.get(other, set()))
 
     def join(self, one: str, other: str, reason: str) -> None:
         """Merge two keys in every document, unless an override forbids it."""
@@ -43,6 +50,8 @@ class NameGroups:
         if kept == absorbed or not self.may_join(kept, absorbed):
             return
         self._parents[absorbed] = kept
+        if absorbed in self._distinct:
+            self._distinct.add(kept)
         if absorbed in self._guarded:
             self._guarded.setdefault(kept, set()).update(self._guarded.pop(absorbed))
         self.links[one].append((other, reason))
@@ -52,7 +61,7 @@ class NameGroups:
         """Let a key mean the target in some document, unless an override forbids it."""
         # What was lent to the key follows it to the target.
         held = set(self._guarded.get(self.root(key), ()))
-        if (admitted := self._admits(self.root(target), held)) and held:
+        if (admitted := self.may_join(target, key)) and held:
             self._guarded.setdefault(self.root(target), set()).update(held)
         return admitted
 

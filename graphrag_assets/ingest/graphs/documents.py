@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
@@ -52,8 +52,8 @@ def with_facts(documents: pl.DataFrame, facts: pl.DataFrame, spill: Spill) -> pl
     return documents.with_columns(facts=pl.Series(column, dtype=pl.String))
 
 
-def graph_documents(graph: Graph, own: pl.DataFrame, spill: Spill) -> Imported:
-    """`own` has the narrow rows of the user's documents."""
+def graph_documents(graph: Graph, own: pl.DataFrame, spill: Spill, held: Set[str] = frozenset()) -> Imported:
+    """`own` has the narrow rows of the user's documents. Those that are `held` stay unextracted if cited."""
     own_ids, homes = set(own["id"]), _homes(graph, own)
     origins: dict[str, list[int]] = defaultdict(list)
     for number, home in enumerate(homes):
@@ -62,7 +62,10 @@ def graph_documents(graph: Graph, own: pl.DataFrame, spill: Spill) -> Imported:
     facts: list[tuple[Any, ...]] = []
     for name, rows in _by_document(graph, homes):
         if name in own_ids:
-            passages = _quoted(rows, graph.origins)
+            extra = {} if name in held else {"is_extra": True}
+            passages = [passage | extra for passage in _quoted(rows, graph.origins)]
+            if extra and not passages:
+                continue
         else:
             sources = {number: graph.origins[number] for number in origins.get(name, [])}
             text, passages = _written(rows, sources)
@@ -79,7 +82,7 @@ def graph_documents(graph: Graph, own: pl.DataFrame, spill: Spill) -> Imported:
         pl.DataFrame(documents, NARROW, orient="row"),
         pl.DataFrame(facts, FACTS, orient="row"),
         graph.problems,
-        graph.warnings + _warnings(graph, homes, own_ids),
+        graph.warnings + _warnings(graph, homes, own_ids, held),
     )
 
 
@@ -115,11 +118,14 @@ def _by_document(graph: Graph, homes: Sequence[str]) -> Iterator[tuple[str, list
     # Such a node says nothing that its edges do not.
     facts = graph.facts.filter(~(is_bare & is_related & pl.col("origin").is_null()))
     described = facts.filter(pl.col("target").is_null(), pl.col("description") != "")["name"].implode()
+    distinct = pl.Series(list(graph.distinct), dtype=pl.String).implode()
     cited = pl.Series(homes, dtype=pl.String).gather(facts["origin"])
     facts = facts.with_columns(
         document_id=pl.coalesce(cited, pl.lit(f"{graph.path}#") + pl.col("name")),
         is_described=pl.col("name").is_in(described),
         target_is_described=pl.col("target").is_in(described),
+        is_distinct=pl.col("name").is_in(distinct),
+        target_is_distinct=pl.col("target").is_in(distinct),
     )
     order = [column for column in graph.facts.columns if column != "origin"]
     for name, rows in groupby(
@@ -181,12 +187,13 @@ def _title(rows: Sequence[Row], origins: Sequence[Origin]) -> str:
     return title[:MAX_TITLE_CHARACTERS]
 
 
-def _warnings(graph: Graph, homes: Sequence[str], own_ids: set[str]) -> list[str]:
+def _warnings(graph: Graph, homes: Sequence[str], own_ids: set[str], held: Set[str]) -> list[str]:
     warnings = []
-    if cited := own_ids.intersection(homes):
+    if cited := held & set(homes):
         warnings.append(
             f"{graph.path} cites {len(cited):,} of the documents, such as {min(cited)!r}. "
-            "They take their entities and relationships from it, and are not extracted."
+            "An earlier release did not extract them, so they have only the graph's facts until they change. "
+            "--refresh extracts them, at a cost."
         )
     unknown = {home for home, origin in zip(homes, graph.origins, strict=True) if not origin.text} - own_ids
     if own_ids and unknown:

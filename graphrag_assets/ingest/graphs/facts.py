@@ -13,6 +13,8 @@ from graphrag_assets.ingest.storable import storable_text, storable_title
 LONGEST_NAME = 1000
 # With three digits after it, the comma may as well mark thousands.
 _DECIMAL_COMMA = re.compile(r"0,\d+|\d+,(?!\d{3}$)\d+")
+MADE_UP_ID = re.compile(r"\d+|[\da-f-]{16,}")
+"""A number, a hash or a UUID."""
 _NO_VALUE = ("", "na", "n/a", "nan", "null", "none")
 
 
@@ -41,7 +43,22 @@ class Fact(NamedTuple):
     """The part of the origin's text that states it. None: all of it."""
 
 
-Item = Fact | Origin | Problem
+class Node(NamedTuple):
+    """An entity that the graph knows by an id."""
+
+    id: str
+    fact: Fact
+    line: int
+
+
+class Edge(NamedTuple):
+    """A relationship whose two ends must be the ids of nodes."""
+
+    fact: Fact
+    line: int
+
+
+Item = Fact | Node | Edge | Origin | Problem
 """An origin stands alone where it is a document even if it has no facts."""
 
 

@@ -1,13 +1,22 @@
 """Facts from GraphML. Expat fetches nothing, and a file that declares entities is refused."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
 from graphrag_assets.ingest.graphs.columns import plain
-from graphrag_assets.ingest.graphs.facts import Fact, Item, Malformed, line_of, name_of, weight_of
+from graphrag_assets.ingest.graphs.facts import (
+    MADE_UP_ID,
+    Edge,
+    Fact,
+    Item,
+    Malformed,
+    Node,
+    line_of,
+    name_of,
+    weight_of,
+)
 from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.problems import Unreadable
 
@@ -23,8 +32,7 @@ _EDGE_TYPES = (
     "interaction",
 )
 _DESCRIPTIONS = ("description", "desc", "summary")
-# Ids that a program made up: 17, n17, a hash or a UUID.
-_OPAQUE = re.compile(r"[a-zA-Z]?\d+|[\da-f-]{16,}")
+_OPAQUE = re.compile(rf"[a-zA-Z]\d+|{MADE_UP_ID.pattern}")
 
 
 @dataclass(slots=True)
@@ -47,45 +55,36 @@ def read_graphml(file: InputFile) -> Iterator[Item]:
     naming = _naming_attribute(nodes)
     # A label that does not name the nodes sorts them into kinds.
     typing = _NODE_TYPES if naming == "label" else (*_NODE_TYPES, "label")
-    names: dict[str, str] = {}
-    for element in [*nodes, *(element for element in elements if element.tag != "node")]:
+    for element in elements:
         try:
             description = line_of(element.first(_DESCRIPTIONS), "description")
             if element.tag == "node":
-                if element.id in names:
-                    raise Malformed(f"The node id {element.id[:80]!r} is repeated.")
-                names[element.id] = name = name_of(element.data.get(naming) or element.id, "node's name")
-                yield Fact(name, None, line_of(element.first(typing).lstrip(":"), "type"), description)
+                name = name_of(element.data.get(naming) or element.id, "node's name")
+                kind = line_of(element.first(typing).lstrip(":"), "type")
+                yield Node(element.id or name, Fact(name, None, kind, description), element.line)
             elif element.tag == "edge":
-                source, target = (_end(element, end, names) for end in ("source", "target"))
-                kind = line_of(element.first(_EDGE_TYPES), "type")
-                yield Fact(source, target, kind, description, weight_of(element.data.get("weight")))
+                kind, weight = (
+                    line_of(element.first(_EDGE_TYPES), "type"),
+                    weight_of(element.data.get("weight")),
+                )
+                yield Edge(Fact(element.source, element.target, kind, description, weight), element.line)
             else:
                 raise Malformed("A hyperedge is not read. Write it as edges.")
         except Malformed as error:
             yield file.problem(element.line, str(error))
-    if shared := [name for name, count in Counter(names.values()).items() if count > 1]:
-        file.warn(
-            f"nodes that share a name become one entity ({len(shared):,} names, such as {shared[0]!r})."
-        )
-
-
-def _end(edge: _Element, end: str, names: dict[str, str]) -> str:
-    node = getattr(edge, end)
-    if not node or node not in names:
-        raise Malformed(f"The edge's {end}, {node[:80]!r}, is not the id of a node.")
-    return names[node]
 
 
 def _naming_attribute(nodes: Sequence[_Element]) -> str:
     """The attribute that tells the nodes apart by name. Empty if their ids do."""
     are_opaque = all(_OPAQUE.fullmatch(node.id) for node in nodes if node.id)
     # Beside an id such as "Ada Lovelace", a title is a job.
-    for name in ("name", "label", *(("title", "entityname") if are_opaque else ())):
-        values = [node.data[name] for node in nodes if node.data.get(name)]
-        if 2 * len(set(values)) > len(values):
-            return name
-    return ""
+    names = ("name", "label", *(("title", "entityname") if are_opaque else ()))
+    values = {name: [node.data[name] for node in nodes if node.data.get(name)] for name in names}
+    varied = [name for name in names if 2 * len(set(values[name])) > len(values[name])]
+    # Even a name that most nodes share is a name, and any label says more than an id that was made up.
+    fallbacks = ("name", "title", "entityname", "label") if are_opaque else ("name",)
+    shared = [name for name in fallbacks if values[name]]
+    return next(iter(varied + shared), "")
 
 
 class _Parser:

@@ -6,9 +6,15 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 Row = Mapping[str, Any]
-"""A fact, with `is_described` and `target_is_described`: whether the graph describes that end anywhere."""
+"""A fact, with `is_described` and `target_is_described`: whether the graph describes that end anywhere.
+
+`is_distinct` and `target_is_distinct` say whether that end is a node with an id of its own.
+"""
 Passage = dict[str, Any]
-"""`facts`, with `start_char` and `end_char`, or with a `quote` that has yet to be found in its document."""
+"""`facts`, with `start_char` and `end_char`, or with a `quote` that has yet to be found in its document.
+
+It has `is_extra` if its document is the user's own, and so is extracted too.
+"""
 _RELATED = "related to"
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ENDS_SENTENCE = (".", "!", "?", "。")
@@ -28,9 +34,12 @@ def mentions_of(facts: Iterable[Row]) -> list[dict[str, Any]]:
     types: dict[str, str] = {}
     own: dict[str, dict[str, None]] = {}
     borrowed: dict[str, str] = {}
+    distinct: set[str] = set()
     relationships = []
     for fact in facts:
         name, target, description = fact["name"], fact["target"], fact["description"]
+        ends = (name, fact["is_distinct"]), (target, fact["target_is_distinct"])
+        distinct.update(end for end, is_distinct in ends if is_distinct)
         if target is None:
             types[name] = fact["type"] or types.get(name, "")
             if description:
@@ -53,6 +62,8 @@ def mentions_of(facts: Iterable[Row]) -> list[dict[str, Any]]:
             "type": kind.lower() or "other",
             "description": " ".join(own.get(name, ())) or borrowed.get(name, ""),
         }
+        # Resolution never merges two entities that have a weight.
+        | ({"weight": 1.0} if name in distinct else {})
         for name, kind in types.items()
     ]
     return entities + relationships
@@ -67,7 +78,7 @@ def located(facts: str, text: str) -> str:
     return as_json(
         [
             dict(zip(("start_char", "end_char"), _find(passage["quote"], text), strict=True))
-            | {"facts": passage["facts"]}
+            | {key: value for key, value in passage.items() if key != "quote"}
             for passage in json.loads(facts)
         ]
     )

@@ -1,6 +1,6 @@
 """A graph's files to one frame of facts, with an account of the rows that were left out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,11 @@ from typing import Any
 import polars as pl
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.ingest.graphs.facts import Fact, Item, Origin
+from graphrag_assets.ingest.graphs.facts import Edge, Fact, Item, Node, Origin
 from graphrag_assets.ingest.graphs.files import graph_files, microsoft_tables
 from graphrag_assets.ingest.graphs.graphml import read_graphml
 from graphrag_assets.ingest.graphs.microsoft import read_microsoft
+from graphrag_assets.ingest.graphs.nodes import named_facts, node_names, refuse_unnamed_ends
 from graphrag_assets.ingest.graphs.tables import read_delimited, read_json, read_parquet
 from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.problems import Problem, Unreadable
@@ -38,12 +39,19 @@ class Graph:
     facts: pl.DataFrame = field(default_factory=_FACTS.to_frame)
     """The fields of `Fact`. `origin` is a position in `origins`, and `start` and `end` are the span."""
     origins: list[Origin] = field(default_factory=list)
+    names: dict[str, str] = field(default_factory=dict)
+    """By id, the nodes whose id is not their name."""
+    distinct: set[str] = field(default_factory=set)
+    """The names that an id marks as distinct things."""
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
-def read_graph(location: Path, settings: Settings) -> Graph:
-    """Raises if nothing can be read, since to publish without the graph would remove it."""
+def read_graph(location: Path, settings: Settings, merge_nodes: bool = False) -> Graph:
+    """Raises if nothing can be read, since to publish without the graph would remove it.
+
+    With `merge_nodes`, nodes are merged by name whatever their ids, as earlier releases did.
+    """
     tables = microsoft_tables(location)
     files = {path: InputFile(storable_text(path.name), path, settings) for path in graph_files(location)}
     if tables:
@@ -54,10 +62,11 @@ def read_graph(location: Path, settings: Settings) -> Graph:
         graph = Graph(files[location].path)
         items = _READERS[location.suffix.lower()](files[location])
     try:
-        _collect(_guarded(items), graph)
+        _collect(_guarded(items), graph, next(iter(files.values())), merge_nodes)
         if graph.facts.is_empty():
             first = "".join(f" Line {problem.line}: {problem.reason}" for problem in graph.problems[:1])
             raise Unreadable(f"It holds no facts.{first}")
+        refuse_unnamed_ends(graph.facts)
     except Unreadable as error:
         raise GraphRAGError(f"Cannot import the graph {location}. {error}") from None
     graph.warnings = [f"{file.path}: {warning}" for file in files.values() for warning in file.warnings]
@@ -76,7 +85,7 @@ def _guarded(items: Iterator[Item]) -> Iterator[Item]:
         raise Unreadable(f"The file is damaged, or is not what its extension says ({detail}).") from None
 
 
-def _collect(items: Iterator[Item], graph: Graph) -> None:
+def _collect(items: Iterator[Item], graph: Graph, file: InputFile, merge_nodes: bool) -> None:
     numbers: dict[tuple[str, str, str], int] = {}
 
     def number(origin: Origin) -> int:
@@ -87,16 +96,46 @@ def _collect(items: Iterator[Item], graph: Graph) -> None:
             graph.origins.append(origin)
         return numbers[key]
 
-    frames: list[pl.DataFrame] = []
-    waiting: list[tuple[Any, ...]] = []
-    for item in items:
-        if isinstance(item, Fact):
-            waiting.append((*item[:-2], item.origin and number(item.origin), *(item.span or (None, None))))
-            if len(waiting) == _ROWS_AT_ONCE:
-                frames.append(pl.DataFrame(waiting, _FACTS, orient="row"))
-                waiting = []
-        elif isinstance(item, Origin):
-            number(item)
-        else:
-            graph.problems.append(Problem(item.path, item.line, item.document_id, storable_text(item.reason)))
-    graph.facts = pl.concat([*frames, pl.DataFrame(waiting, _FACTS, orient="row")])
+    nodes: list[Node] = []
+    edges: list[Edge] = []
+
+    def frame(found: Iterable[Item]) -> pl.DataFrame:
+        frames: list[pl.DataFrame] = []
+        waiting: list[tuple[Any, ...]] = []
+        for item in found:
+            if isinstance(item, Fact):
+                waiting.append(
+                    (*item[:-2], item.origin and number(item.origin), *(item.span or (None, None)))
+                )
+                if len(waiting) == _ROWS_AT_ONCE:
+                    frames.append(pl.DataFrame(waiting, _FACTS, orient="row"))
+                    waiting = []
+            elif isinstance(item, Node):
+                nodes.append(item)
+            elif isinstance(item, Edge):
+                edges.append(item)
+            elif isinstance(item, Origin):
+                number(item)
+            else:
+                graph.problems.append(
+                    Problem(item.path, item.line, item.document_id, storable_text(item.reason))
+                )
+        return pl.concat([*frames, pl.DataFrame(waiting, _FACTS, orient="row")])
+
+    facts = frame(items)
+    ends = pl.concat(facts.drop_nulls("target").select("name", "target").get_columns())
+    # Where the triples use only names, an id is no more than the number of its row.
+    uses_ids = ends.is_empty() or ends.is_in([node.id for node in nodes]).any()
+    names = node_names(nodes, apart=uses_ids and not merge_nodes)
+    if uses_ids:
+        graph.names = {node_id: name for node_id, name in names.items() if node_id != name}
+        graph.distinct = set() if merge_nodes else set(graph.names.values())
+        name, target = pl.col("name"), pl.col("target")
+        source = pl.when(target.is_null()).then(name).otherwise(name.replace(graph.names))
+        facts = facts.with_columns(name=source, target=target.replace(graph.names))
+    if merge_nodes and (shared := sorted(set(names.values()) - set(node_names(nodes, apart=True).values()))):
+        file.warn(
+            f"nodes that share a name, such as {shared[0]!r}, stay one entity, as an earlier release read "
+            "them. An edit of the file or --refresh parts them, and pays for what that changes."
+        )
+    graph.facts = pl.concat([facts, frame(named_facts(nodes, edges, names, file))])

@@ -7,9 +7,12 @@ from textwrap import shorten
 from graphrag_assets.ingest.decoding import unix_lines
 from graphrag_assets.ingest.graphs.columns import holds_facts, plain, roles_of, why_no_facts
 from graphrag_assets.ingest.graphs.facts import (
+    MADE_UP_ID,
+    Edge,
     Fact,
     Item,
     Malformed,
+    Node,
     Origin,
     line_of,
     name_of,
@@ -20,26 +23,63 @@ from graphrag_assets.ingest.input_file import InputFile
 
 Fields = Mapping[str, object]
 """By role."""
+_ENDS = ("source", "target")
 _LISTS = {"entities": "Entity", "triples": "Triple"}
 # Gephi's column `Type` holds these.
 _DIRECTIONS = ("Directed", "Undirected", "Mixed")
 
 
 def record_items(
-    file: InputFile, line: int, header: tuple[str, ...], cells: Sequence[object]
+    file: InputFile, line: int, header: tuple[str, ...], cells: Sequence[object], is_whole: bool = False
 ) -> Iterator[Item]:
+    """The ids in a record's list of entities hold only within it, unless it is the whole file."""
     fields = _by_role(header, cells)
     try:
         # A passage may have a `start` and an `end` too.
         if "source" in fields and "target" in fields and not isinstance(fields.get("triples"), list):
+            if all(fields[end] in (None, "") for end in _ENDS) and fields.get("name") and "id" in fields:
+                yield _as_node(_entity(fields, None), fields["id"], line)
+                return
             file.warn(_unread_columns(header))
-            yield _relationship(fields, _origin(fields))
+            yield (fact := _relationship(fields, _origin(fields)))
+            if MADE_UP_ID.fullmatch(fact.name) and plain(header[roles_of(header)["source"]]).endswith("name"):
+                # The header says that this number is a name.
+                yield Fact(fact.name)
         elif holds_facts(header):
-            yield from _passage_items(file, line, header, cells)
+            yield from _passage_items(file, line, header, cells, is_whole)
         elif "name" in fields:
-            yield _entity(fields, _origin(fields))
+            yield _as_node(_entity(fields, _origin(fields)), fields.get("id"), line)
         else:
             raise Malformed(why_no_facts(header))
+    except Malformed as error:
+        yield file.problem(line, str(error))
+
+
+def is_neo4j_export(header: Sequence[str]) -> bool:
+    """APOC writes one table: the columns of the nodes, and from `_start` on those of the relationships."""
+    return {"_id", "_start", "_end", "_type"} <= set(header)
+
+
+def neo4j_items(
+    file: InputFile, line: int, header: tuple[str, ...], cells: Sequence[object]
+) -> Iterator[Item]:
+    at, own = header.index("_start"), dict(zip(header, cells, strict=False))
+    try:
+        if own["_start"] or own["_end"]:
+            file.warn(_unread_columns(header[at:]))
+            ends = {"source": own["_start"], "target": own["_end"], "relation": own["_type"]}
+            edge = {**_by_role(header[at:], cells[at:]), **ends}
+            yield Edge(_relationship(edge, _origin(edge)), line)
+            return
+        fields = _by_role(header[:at], cells[:at])
+        if not (name := fields.get("name") or fields.get("title")):
+            raise Malformed("The node has no `name` or `title`.")
+        labels = line_of(own.get("_labels"), "type").strip(":").replace(":", ", ")
+        read = {roles_of(header[:at]).get(role) for role in ("name", "title", "description")}
+        if unread := [key for place, key in enumerate(header[:at]) if place not in read and key[:1] != "_"]:
+            file.warn(f"these properties of nodes are not read: {', '.join(unread[:20])}.")
+        node = {"name": name, "type": labels, "description": fields.get("description")}
+        yield _as_node(_entity(node, None), own["_id"], line)
     except Malformed as error:
         yield file.problem(line, str(error))
 
@@ -51,7 +91,7 @@ def listed_triple(parts: Sequence[object], origin: Origin | None = None) -> Fact
 
 
 def _passage_items(
-    file: InputFile, line: int, header: tuple[str, ...], cells: Sequence[object]
+    file: InputFile, line: int, header: tuple[str, ...], cells: Sequence[object], is_whole: bool
 ) -> Iterator[Item]:
     roles, fields = roles_of(header), _by_role(header, cells)
     # Beside an `id`, a record's `source` or `document` is more often a site or a book.
@@ -64,13 +104,17 @@ def _passage_items(
     if origin:
         yield origin
     names: dict[str, str] = {}  # Triples may refer to the listed entities by id.
+    # D3 writes links between the nodes' positions.
+    is_by_position = any(isinstance(m, dict) and isinstance(m.get("source"), int) for m in lists["triples"])
     for role, members in lists.items():
         for number, member in enumerate(members, 1):
             try:
                 if role == "entities":
-                    yield (fact := _listed_entity(member, origin))
-                    if isinstance(member, dict) and "id" in member:
-                        names[line_of(member["id"], "id")] = fact.name
+                    fact, own_id = _listed_entity(member, origin), number - 1 if is_by_position else None
+                    own_id = member.get("id", own_id) if isinstance(member, dict) else own_id
+                    yield (item := _as_node(fact, own_id, line) if is_whole else fact)
+                    if item is fact and own_id is not None:
+                        names[line_of(own_id, "id")] = fact.name
                 else:
                     fact = _listed(member, origin)
                     source, target = (names.get(end, end) for end in (fact.name, fact.target or ""))
@@ -99,7 +143,15 @@ def _listed_entity(member: object, origin: Origin | None) -> Fact:
         return Fact(name_of(member, "name"), origin=origin)
     fields = _by_role(tuple(member), list(member.values()))
     name = next((fields[role] for role in ("name", "title", "passage", "id") if role in fields), None)
+    if not origin and name == fields.get("id") and MADE_UP_ID.fullmatch(str(name)) and member.get("label"):
+        return _entity({**fields, "name": member["label"], "relation": member.get("type")}, origin)
     return _entity({**fields, "name": name}, origin)
+
+
+def _as_node(entity: Fact, own_id: object, line: int) -> Fact | Node:
+    """Beside a passage, an id is the passage's, or holds only within it."""
+    node_id = "" if entity.origin else line_of(own_id, "id")
+    return Node(node_id, entity, line) if node_id else entity
 
 
 def _by_role(header: tuple[str, ...], cells: Sequence[object]) -> Fields:

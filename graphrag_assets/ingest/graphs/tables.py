@@ -7,7 +7,7 @@ from graphrag_assets.ingest.columns import HEADER_ROWS
 from graphrag_assets.ingest.formats import delimited, json_records, parquet
 from graphrag_assets.ingest.graphs.columns import find_header, holds_facts, roles_of, why_no_facts
 from graphrag_assets.ingest.graphs.facts import Item, Malformed
-from graphrag_assets.ingest.graphs.records import listed_triple, record_items
+from graphrag_assets.ingest.graphs.records import is_neo4j_export, listed_triple, neo4j_items, record_items
 from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.limits import MAX_NESTING, nests_too_deeply
 from graphrag_assets.ingest.problems import Problem, Unreadable
@@ -25,6 +25,7 @@ def read_delimited(file: InputFile) -> Iterator[Item]:
     if not roles:
         raise Unreadable(why_no_facts(header))
     weights, marks = roles_of(header).get("weight", len(header)), set()
+    items_of = neo4j_items if is_neo4j_export(header) else record_items
     for row in chain(head, rows):
         if isinstance(row, Problem):
             yield row
@@ -35,7 +36,7 @@ def read_delimited(file: InputFile) -> Iterator[Item]:
             continue
         if is_blank(cells[len(header) :]):
             marks |= {",", "."}.intersection(*cells[weights : weights + 1] or [""])
-            yield from record_items(file, line, header, [*cells, *[""] * (len(header) - len(cells))])
+            yield from items_of(file, line, header, [*cells, *[""] * (len(header) - len(cells))])
         else:
             counts = f"The row has {len(cells)} cells and the header {len(header)}."
             yield file.problem(line, f"{counts} Name every column, and quote cells that hold the separator.")
@@ -52,19 +53,21 @@ def read_parquet(file: InputFile) -> Iterator[Item]:
 
 
 def read_json(file: InputFile) -> Iterator[Item]:
-    for record in json_records.values(file):
+    records = json_records.values(file)
+    first = list(islice(records, 2))
+    for record in chain(first, records):
         if isinstance(record, Problem):
             yield record
         else:
-            yield from _value_items(file, *record)
+            yield from _value_items(file, *record, is_whole=len(first) == 1)
 
 
-def _value_items(file: InputFile, line: int, value: object) -> Iterator[Item]:
+def _value_items(file: InputFile, line: int, value: object, is_whole: bool) -> Iterator[Item]:
     try:
         if nests_too_deeply(value):
             raise Malformed(f"The JSON nests more than {MAX_NESTING} levels deep, which is the limit.")
         if isinstance(value, dict):
-            yield from record_items(file, line, tuple(value), list(value.values()))
+            yield from record_items(file, line, tuple(value), list(value.values()), is_whole)
         elif isinstance(value, list):
             yield listed_triple(value)
         else:

@@ -82,7 +82,7 @@ def serve(
         gc.freeze()
         service.start()
         try:
-            server = http_server(create_app(service, policy))
+            server = http_server(create_app(service, policy), listener)
             log.info("Serving at %s, %s a token.", url_of(listener), "with" if policy.tokens else "without")
             server.run([listener])
         finally:

@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, date, datetime
 from typing import Self
 from weakref import WeakSet
@@ -49,6 +49,14 @@ class Recorder:
         self._unwritten: dict[tuple[date, str, str, bool], tuple[int, Usage]] = {}
         self._timer: threading.Timer | None = None
         self._failed_at = -math.inf
+        self.failure: str | None = None
+        """Why the last write failed, if it did."""
+
+    @property
+    def unwritten_today(self) -> Usage:
+        with self._adding:
+            usages = [usage for (day, *_), (_, usage) in self._unwritten.items() if day == _today()]
+        return sum((replace(usage, cost=usage.cost or 0) for usage in usages), Usage())
 
     def add(self, method: str, model: str, usage: Usage, questions: int) -> None:
         with self._adding:
@@ -77,9 +85,10 @@ class Recorder:
             try:
                 if rows:
                     self._store.record_questions(pl.DataFrame(rows, SCHEMA, orient="row"))
-            except Exception:  # No trouble with the record may cost an answer that is paid for.
+                    self.failure = None
+            except Exception as error:  # No trouble with the record may cost an answer that is paid for.
                 with self._adding:
-                    self._failed_at = time.monotonic()
+                    self._failed_at, self.failure = time.monotonic(), str(error)
                     for key, counts in taken.items():
                         self._keep(key, *counts)
 
@@ -89,7 +98,7 @@ class Recorder:
 
 
 class QuestionMeter(Transport):
-    """One question's way to the models. A provider bills a call that we hang up on, so that counts too.
+    """One question's way to the models. A provider may bill a call that we give up on, so that counts too.
 
     Leaving it as a context waits briefly for the record, so that `status` shows a question that has ended.
     """
@@ -127,13 +136,19 @@ class QuestionMeter(Transport):
             if on_text:
                 on_text(text)
 
-        try:
-            return await self._shared.post(endpoint, body, seconds, on_piece)
-        except asyncio.CancelledError:
+        def spend_estimate() -> None:
             sent = body.get("input") or [message["content"] for message in body["messages"]]
             tokens = sum(map(COUNTER.count, sent)), COUNTER.count("".join(received))
             self.spend(body["model"], Prices(self._settings).usage(body["model"], *tokens))
+
+        try:
+            response = await self._shared.post(endpoint, body, seconds, on_piece)
+        except asyncio.CancelledError:
+            spend_estimate()
             raise
+        if response.timed_out and not response.is_billed:
+            spend_estimate()
+        return response
 
 
 def _today() -> date:

@@ -61,7 +61,7 @@ def create_app(service: Service, policy: Policy) -> FastAPI:
             allow_origins=policy.origins,
             allow_methods=["GET", "POST", "DELETE"],
             allow_headers=["*"],
-            expose_headers=["Retry-After", "Mcp-Session-Id"],
+            expose_headers=["Retry-After", "X-Should-Retry", "Mcp-Session-Id"],
         )
     app.add_middleware(Reporter)
     return app

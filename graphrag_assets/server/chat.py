@@ -8,10 +8,12 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from graphrag_assets.llm.budget import Usage
+from graphrag_assets.query.loop import OnText
 from graphrag_assets.query.request import METHODS
 from graphrag_assets.query.results import Answer, answer_json
 from graphrag_assets.server.access import Access
-from graphrag_assets.server.conversation import Message, footer, read_messages
+from graphrag_assets.server.conversation import Message, footer, read_messages, reply_to_task
 from graphrag_assets.server.dependencies import CallerAccess, TheService
 from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.inert import InertMarkdown
@@ -76,12 +78,22 @@ async def chat_completions(
 ) -> Response:
     """The answer to the last user message, with its sources beneath. `graphrag` holds them as data."""
     index, method = await _find(body.model, service, access)
-    arguments, notes = read_messages(body.messages, bool(index.model))
-    ask = partial(service.ask, index, method=method, **arguments)
+    if reply := reply_to_task(body.messages):
+        notes: list[str] = []
+        ask = partial(_say, Answer(reply, [], method, False, Usage(), [], None, []))
+    else:
+        arguments, notes = read_messages(body.messages, bool(index.model))
+        ask = partial(service.ask, index, method=method, **arguments)
     completion = _Completion(body, index.snapshot, notes)
     if body.stream:
         return AnswerStream(lambda on_text: ask(on_text=on_text), completion)
     return json_response(completion.whole(await while_connected(request.receive, ask())))
+
+
+async def _say(answer: Answer, on_text: OnText | None = None) -> Answer:
+    if on_text:
+        on_text(answer.text)
+    return answer
 
 
 async def _find(model: str, service: Service, access: Access) -> tuple[ServedIndex, str]:

@@ -1,7 +1,9 @@
 """A chat's messages as a question with its history, and an answer's sources as part of a message."""
 
+import json
 import re
 from collections.abc import Sequence
+from textwrap import shorten
 from typing import Any
 
 from pydantic import BaseModel
@@ -16,6 +18,12 @@ from graphrag_assets.text.sentences import one_line
 _LONGEST_INSTRUCTIONS, _LONGEST_TURN = 1000, 8000
 # Front ends send an answer back whole, and some change its blank lines.
 _FOOTER = re.compile(r"^---\s{1,8}\*\*(?:Sources|Notes)\*\*\s*$", re.MULTILINE)
+# Open WebUI's tasks quote the chat. A prompt of its own retrieval begins alike, but has a <context>.
+_TASK_OPENING = "### Task:"
+_TASK_DATA = re.compile(r"(?P<chat><chat_history>|^### Chat History:)|<context>", re.MULTILINE)
+_TASK_KEY = re.compile(r'\{\s*"(title|tags|follow_ups|queries|prompt|text)"\s*:')
+_TASK_QUESTION = re.compile(r"^USER: *(.+)", re.MULTILINE)
+_LONGEST_TITLE = 60
 
 
 class Part(BaseModel):
@@ -36,6 +44,23 @@ class Message(BaseModel):
     @property
     def has_attachment(self) -> bool:
         return isinstance(self.content, list) and any(part.text is None for part in self.content)
+
+
+def reply_to_task(messages: Sequence[Message]) -> str | None:
+    """A free reply, if the front end asks for a title, tags or the like. None for a question."""
+    prompt = next((message.text for message in reversed(messages) if message.role == "user"), "")
+    data = _TASK_DATA.search(prompt)
+    asked = _TASK_KEY.search(prompt[: data.start()] if data else prompt)
+    # Operators edit these prompts, so any two signs will do. A question may well have one.
+    if sum(map(bool, (prompt.startswith(_TASK_OPENING), data and data["chat"], asked))) < 2:
+        return None
+    question = _TASK_QUESTION.search(prompt)
+    title = (question[1] if question else "New chat")[:1000]
+    title = shorten(title, _LONGEST_TITLE, placeholder="…").lstrip("…") or title[:_LONGEST_TITLE]
+    replies = {"title": title, "prompt": title, "text": ""} | dict.fromkeys(
+        ("tags", "follow_ups", "queries"), ()
+    )
+    return json.dumps({asked[1]: replies[asked[1]]} if asked else replies, ensure_ascii=False)
 
 
 def read_messages(messages: Sequence[Message], has_model: bool) -> tuple[dict[str, Any], list[str]]:

@@ -10,6 +10,8 @@ from graphrag_assets.query.request import AskOptions
 
 log = logging.getLogger("graphrag_assets.server")
 SEE_LOG = "The server's log has the cause."
+NO_RETRY = {"X-Should-Retry": "false"}
+"""OpenAI's clients would send the request twice more, and its model calls would be paid for each time."""
 _LONGEST = 1000
 """An error may repeat a value of the request, however large."""
 _FIELDS = {"method", "max_tokens", "max_cost", *AskOptions.__annotations__}
@@ -54,11 +56,11 @@ def api_error(error: Exception) -> ApiError:
         )
     if not isinstance(error, GraphRAGError):
         log.error("A request failed.", exc_info=error)
-        return ApiError(500, "internal_error", f"The server failed. {SEE_LOG}")
+        return ApiError(500, "internal_error", f"The server failed. {SEE_LOG}", NO_RETRY)
     log.error("%s", error)
     if isinstance(error, StoreDamaged):
         return ApiError(503, "collection_unavailable", f"The collection cannot be read. {SEE_LOG}")
-    return ApiError(502, "model_failed", f"A call to the model failed. {SEE_LOG}")
+    return ApiError(502, "model_failed", f"A call to the model failed. {SEE_LOG}", NO_RETRY)
 
 
 def warning_for_caller(warning: str) -> str:

@@ -1,6 +1,7 @@
 """What every request passes before it reaches a route: Host, Origin, token and the size of its body."""
 
 import asyncio
+import re
 import time
 
 from starlette.datastructures import Headers, MutableHeaders
@@ -9,12 +10,20 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from graphrag_assets.server.access import Access, Policy
 from graphrag_assets.server.errors import ApiError, api_error, log
-from graphrag_assets.server.limits import MAX_BODY_BYTES
+from graphrag_assets.server.limits import MAX_ATTACHED_BYTES, MAX_BODY_BYTES, MAX_CHAT_BYTES
 from graphrag_assets.server.responses import error_response
 
 # A browser cannot send a token for a page. These hold nothing of any index.
 _PUBLIC, _PUBLIC_FOLDER = ("/", "/healthz", "/docs", "/openapi.json", "/favicon.ico"), "/static/"
 _BODY_SECONDS = 30
+_CHAT = "/v1/chat/completions"
+# An image, a file or a recording, in base64 as JSON may escape it. Its start stays, and so does a short one.
+_BASE64 = rb"(?:[A-Za-z0-9+/=]%s|\\/|\\u00(?:2[bBfF]|3[dD]))"
+_ATTACHMENT = re.compile(
+    rb'((?:;base64,|"(?:file_)?data": ?")%s{1000})%s++' % (_BASE64 % b"", _BASE64 % b"++")
+)
+_ATTACHMENT_START = 8000
+"""More bytes than that start can have."""
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -103,18 +112,25 @@ class Guard:
 
 
 async def _body_of(request: Request) -> bytes:
-    """Counted as it comes, since a chunked body states no length."""
+    """Counted as it comes, since a chunked body states no length. A chat's attachments are not kept."""
+    is_chat = request.scope["path"] == _CHAT
+    most_kept, most_sent = (MAX_CHAT_BYTES, MAX_ATTACHED_BYTES) if is_chat else (MAX_BODY_BYTES,) * 2
+    told = f", or {most_sent:,} with its attachments" if is_chat else ""
     too_large = ApiError(
-        413, "body_too_large", f"A request's body can have {MAX_BODY_BYTES:,} bytes at most."
+        413, "body_too_large", f"A request's body can have {most_kept:,} bytes at most{told}."
     )
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+    if int(request.headers.get("content-length", 0)) > most_sent:
         raise too_large
-    body = bytearray()
+    body, sent = bytearray(), 0
     try:
         async with asyncio.timeout(_BODY_SECONDS):
             async for chunk in request.stream():
+                start = max(0, len(body) - _ATTACHMENT_START)
                 body += chunk
-                if len(body) > MAX_BODY_BYTES:
+                sent += len(chunk)
+                if is_chat:
+                    body[start:] = _ATTACHMENT.sub(rb"\1", body[start:])
+                if len(body) > most_kept or sent > most_sent:
                     raise too_large
     except TimeoutError:
         raise ApiError(408, "body_too_slow", f"The body did not arrive within {_BODY_SECONDS} s.") from None

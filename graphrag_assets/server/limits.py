@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 
 MAX_BODY_BYTES = 2**20
+MAX_CHAT_BYTES = 8 * 2**20
+"""Front ends send the whole chat with each turn. This does not count its attachments."""
+MAX_ATTACHED_BYTES = 256 * 2**20
 MAX_QUESTION_CHARACTERS = 20_000
 MAX_K = 100
 MAX_HISTORY_TURNS = 100

@@ -17,6 +17,8 @@ POLL_SECONDS = 1.0
 _LONGEST_RETRY_SECONDS = 30
 _OPENING_AT_ONCE = 4
 _POLLS_FOR_A_SWEEP = 30
+_STALE_SECONDS = 10
+"""A poll of a store that does not answer takes a minute to fail."""
 
 
 @dataclass
@@ -43,20 +45,27 @@ class Registry:
         self._store, self._open_index, self._only = store, open_index, only
         self._stopped = threading.Event()
         self._openers = threading.Semaphore(_OPENING_AT_ONCE)
-        self._retired = False
+        self._retired = self._has_failed = False
+        self._polled_at = time.monotonic()
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the store cannot be read, so that it may have newer snapshots than the open ones."""
+        return self._has_failed or time.monotonic() > self._polled_at + _STALE_SECONDS
 
     def start(self) -> None:
         """Returns once every collection has been opened, or has failed to."""
         self._poll()
         for entry in self.entries.values():
             entry.tried.wait()
+        self._polled_at = time.monotonic()
         threading.Thread(target=self._watch, name="graphrag-watch", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
 
     def _watch(self) -> None:
-        reachable, polls = True, count(1)
+        polls = count(1)
         while not self._stopped.wait(POLL_SECONDS):
             try:
                 self._poll()
@@ -65,13 +74,13 @@ class Registry:
                     with suppress(UsageError):
                         self._store.require()
             except Exception as error:
-                if reachable:
+                if not self._has_failed:
                     log.warning("The store cannot be read, so the open snapshots stay in use: %s", error)
-                reachable = False
+                self._has_failed = True
             else:
-                if not reachable:
+                if self._has_failed:
                     log.info("The store can be read again.")
-                reachable = True
+                self._has_failed, self._polled_at = False, time.monotonic()
             if self._retired:
                 # An index is a few objects that hold much memory, which the collector does not see.
                 self._retired = False

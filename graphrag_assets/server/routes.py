@@ -26,8 +26,9 @@ router = APIRouter(prefix="/v1/collections", tags=["Questions"])
 @router.get("")
 async def collections(service: TheService, access: CallerAccess) -> Collections:
     """The collections that the token may read."""
-    entries = service.registry.entries.items()
-    return Collections(collections=[_state(name, entry) for name, entry in entries if access.allows(name)])
+    entries, is_stale = service.registry.entries.items(), service.registry.is_stale
+    states = [_state(name, entry, is_stale) for name, entry in entries if access.allows(name)]
+    return Collections(collections=states)
 
 
 @router.post("/{collection}/retrieve", response_model=Retrieved)
@@ -68,8 +69,8 @@ class _QueryEvents:
         return event(error.body, "error")
 
 
-def _state(name: str, entry: Entry) -> CollectionState:
+def _state(name: str, entry: Entry, is_store_stale: bool) -> CollectionState:
     if index := entry.index:
-        stale = entry.failures and not entry.is_current
+        stale = is_store_stale or (entry.failures and not entry.is_current)
         return CollectionState(name=name, snapshot=index.snapshot, status="stale" if stale else "ready")
     return CollectionState(name=name, snapshot=None, status="unavailable" if entry.failures else "opening")

@@ -108,7 +108,7 @@ class CollectionState(BaseModel):
     name: str
     snapshot: str | None = Field(description="The one that answers now.")
     status: Literal["ready", "opening", "stale", "unavailable"] = Field(
-        description="`stale`: the published snapshot cannot be opened, so an earlier one answers."
+        description="`stale`: the store or its published snapshot cannot be read, so the last one answers."
     )
 
 

@@ -42,7 +42,7 @@ class ServedIndex(Index):
     def prepare(self, limits: Limits, daily: DailyBudget) -> None:
         """Do what the first question would have to, but call no endpoint. Damage shows here too."""
         settings, reader = self._settings, self._reader
-        self._daily = daily
+        self._daily, self._recorder = daily, daily.recorder(self.collection)
         self._most_tokens = limits.question_tokens
         if settings.max_tokens is not None:
             # A limit in the file or the environment may be meant for a whole build.

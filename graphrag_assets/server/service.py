@@ -6,13 +6,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.query.loop import OnText
 from graphrag_assets.query.results import Answer, Passage
-from graphrag_assets.query.spending import spent_today
 from graphrag_assets.server.access import Access
 from graphrag_assets.server.budget import DailyBudget
-from graphrag_assets.server.errors import SEE_LOG, ApiError, log, warning_for_caller
+from graphrag_assets.server.errors import SEE_LOG, ApiError, warning_for_caller
 from graphrag_assets.server.limits import Limits
 from graphrag_assets.server.registry import Registry
 from graphrag_assets.server.served import ServedIndex
@@ -56,13 +54,9 @@ class Service:
         self.questions = Slots(self.limits.questions, "questions")
         self.retrievals = Slots(self.limits.retrievals, "retrievals")
         self._store, self._settings = store, settings or {}
-        self._daily = DailyBudget(self.limits)
+        self._daily = DailyBudget(self.limits, store)
 
     def start(self) -> None:
-        try:
-            self._daily.charge(spent_today(self._store))
-        except (GraphRAGError, OSError) as error:
-            log.warning("Today's budget starts from zero: %s", error)
         self.registry.start()
 
     def stop(self) -> None:

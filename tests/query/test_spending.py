@@ -93,6 +93,16 @@ def test_cancelling_a_question_stops_its_calls_and_records_those_in_flight(own, 
     assert ("global", "stand-in", 1, 2) in own.rows(TOTALS)
 
 
+def test_a_call_that_times_out_is_recorded(own, server):
+    async def stall_the_first(call):
+        if server.asked("answer") == [call]:
+            await asyncio.Event().wait()
+
+    server.intercept = stall_the_first
+    Index.open(own.store.root, timeout=0.5).ask(QUESTION)
+    assert spent_today(own.store).calls == len(server.calls) > 2
+
+
 def test_ctrl_c_ends_a_question_that_waits_for_its_model_and_status_shows_what_it_spent(own, server):
     async def never(call):
         if call.task == "answer":

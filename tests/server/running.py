@@ -36,9 +36,9 @@ class Running:
 def serving(store, policy=None, limits=None, **settings):
     service = Service(store, limits, settings)
     service.start()
-    server = http_server(create_app(service, policy or Policy()))
-    server.config.timeout_graceful_shutdown = 1
     with listen("127.0.0.1", 0) as listener:
+        server = http_server(create_app(service, policy or Policy()), listener)
+        server.config.timeout_graceful_shutdown = 1
         url = url_of(listener)
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
@@ -86,3 +86,21 @@ def stall_answers(stand_in):
 
     stand_in.intercept = wait
     return release
+
+
+def billed(stand_in):
+    return sum(task["prompt_tokens"] + task["completion_tokens"] for task in stand_in.stats.values())
+
+
+def ask_until_refused(servers, question):
+    """Ask each in turn, until all have reached the daily budget. Gives the number of answers."""
+    statuses = []
+    while statuses[-len(servers) :] != [429] * len(servers):
+        statuses += [running.query(question).status_code for running in servers]
+        assert set(statuses) <= {200, 429} and len(statuses) < 50
+    return statuses.count(200)
+
+
+def states(running):
+    listed = running.http.get("/v1/collections").json()["collections"]
+    return {row["name"]: (row["status"], row["snapshot"]) for row in listed}

@@ -1,6 +1,9 @@
 """OpenAI's protocol, through OpenAI's own client."""
 
 import asyncio
+import base64
+import json
+import random
 
 import openai
 import pytest
@@ -108,6 +111,70 @@ def test_a_failure_after_the_stream_began_reaches_the_client_as_an_error(asking,
     stream = client_of(asking).chat.completions.create(model="default", messages=[ASKED], stream=True)
     with pytest.raises(openai.APIError, match="A call to the model failed"):
         list(stream)
+
+
+def test_the_client_does_not_pay_again_for_a_question_that_failed_late(asking, server):
+    server.intercept = lambda call: error(401, "Bad key") if call.task == "drift_step" else None
+    with pytest.raises(openai.InternalServerError):
+        client = client_of(asking).with_options(max_retries=2)
+        client.chat.completions.create(model="default:drift", messages=[ASKED])
+    assert len(server.asked("drift_sketch")) == 1
+
+
+@pytest.mark.parametrize("escapes", [{}, {"/": "\\/", "+": "\\u002B"}])
+def test_a_chat_goes_on_after_large_attachments(served, escapes):
+    data = base64.b64encode(random.Random(0).randbytes(7_000_000)).decode()
+    parts = [
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}},
+        {"type": "input_audio", "input_audio": {"data": data, "format": "wav"}},
+    ]
+    turns = [{"role": "user", "content": parts}, *[{"role": "assistant", "content": "So. " * 3000}] * 100]
+    asked = {"role": "user", "content": "Who was Tom Crean?"}
+    body = json.dumps({"model": "default", "messages": [*turns, asked]})
+    for sign, escape in escapes.items():
+        body = body.replace(sign, escape)
+    reply = served.http.post(
+        "/v1/chat/completions", content=body, headers={"Content-Type": "application/json"}
+    )
+    assert "Crean" in reply.json()["choices"][0]["message"]["content"]
+
+
+def test_a_chats_text_still_has_a_limit(served):
+    with pytest.raises(openai.APIStatusError) as raised:
+        messages = [{"role": "user", "content": "So. " * 2**21}, ASKED]
+        client_of(served).chat.completions.create(model="default", messages=messages)
+    assert raised.value.code == "body_too_large"
+
+
+CHAT = f"<chat_history>\nUSER: Who built Orla Mill?\nASSISTANT: {'Tessa Marlow. ' * 2000}\n</chat_history>"
+
+
+@pytest.mark.parametrize(
+    ("task", "reply"),
+    [
+        ('### Task:\nName the chat.\nJSON format: { "title": "here" }', {"title": "Who built Orla Mill?"}),
+        ('### Task:\nGive tags.\nJSON format: { "tags": ["tag1"] }', {"tags": []}),
+        ('Suggest what to ask next, as {\n"follow_ups": ["Why?"]}', {"follow_ups": []}),
+    ],
+)
+def test_a_front_ends_own_tasks_get_a_reply_and_cost_nothing(asking, server, task, reply):
+    chat = client_of(asking).chat.completions
+    request = {"model": "default:global", "messages": [{"role": "user", "content": f"{task}\n{CHAT}"}]}
+    streamed = "".join(chunk.choices[0].delta.content or "" for chunk in chat.create(**request, stream=True))
+    assert json.loads(chat.create(**request).choices[0].message.content) == json.loads(streamed) == reply
+    assert not server.calls
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "### Task:\nWho built Orla Mill, and what was her title?",
+        '### Task:\nAnswer the query.\n<context>{"title": "Mill"}</context>\nWho built Orla Mill?',
+    ],
+)
+def test_a_question_that_begins_like_such_a_task_is_answered(asking, question):
+    messages = [{"role": "user", "content": question}]
+    assert client_of(asking).chat.completions.create(model="default", messages=messages).graphrag["citations"]
 
 
 def test_titles_and_quotes_among_the_sources_stay_text():

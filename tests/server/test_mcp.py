@@ -16,8 +16,9 @@ from mcp.client.streamable_http import streamable_http_client
 from graphrag_assets.cli import serve
 from graphrag_assets.server.access import Access, Policy
 from graphrag_assets.server.limits import Limits
+from graphrag_assets.server.mcp import transports
 from tests.project import COMMAND, Project
-from tests.server.running import bearer, serving, until
+from tests.server.running import bearer, serving, stall_answers, until
 
 TOOLS = {"search", "ask", "entity", "neighbours", "paths", "community_report", "read_document", "collections"}
 QUESTION = "Who reached the South Pole first?"
@@ -223,3 +224,21 @@ def test_a_client_that_leaves_stops_its_question(two, server, mode):
 def test_an_argument_that_is_null_or_empty_counts_as_left_out(served):
     found = call(served, "search", question=QUESTION, collection="", k=None, where=None, offset=None)
     assert len(found["passages"]) == 5
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_a_slow_answer_reports_progress_until_it_comes(asking, server, monkeypatch, mode):
+    monkeypatch.setattr(transports, "_PROGRESS_SECONDS", 0.02)
+    release, steps = stall_answers(server), []
+
+    async def note(progress, total, message):
+        steps.append(progress)
+        if len(steps) == 3:
+            release.set()
+
+    async def ask():
+        async with asyncio.timeout(30), connected(asking, mode=mode) as client:
+            return await client.call_tool("ask", {"question": "Who built Orla Mill?"}, progress_callback=note)
+
+    assert asyncio.run(ask()).structured_content["citations"]
+    assert steps[:3] == [1, 2, 3]

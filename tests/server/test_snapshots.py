@@ -1,6 +1,7 @@
 """The server follows its store."""
 
 import gc
+import os
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,7 +9,7 @@ import pytest
 
 from graphrag_assets.server import registry
 from graphrag_assets.store.history import drop, prune, rollback
-from tests.server.running import publish_copy, serving, stall_answers, until
+from tests.server.running import publish_copy, serving, stall_answers, states, until
 
 QUESTION = "Who built Orla Mill?"
 
@@ -21,11 +22,6 @@ def quick_polls(monkeypatch):
 def is_freed(reference):
     gc.collect()
     return reference() is None
-
-
-def states(running):
-    listed = running.http.get("/v1/collections").json()["collections"]
-    return {row["name"]: (row["status"], row["snapshot"]) for row in listed}
 
 
 def test_a_question_in_progress_ends_on_its_snapshot_after_a_publish_and_a_prune(copied, examples, server):
@@ -77,3 +73,27 @@ def test_a_snapshot_that_cannot_be_opened_leaves_the_last_one_in_use(copied, exa
         copied.publish("default", examples.store.snapshot("default").manifest)
         until(lambda: states(running) == {"default": ("stale", old)})
         assert running.retrieve(QUESTION).json()["snapshot"] == old
+
+
+def test_a_store_that_cannot_be_read_is_stale_until_it_can(copied, server):
+    register, snapshot = copied.root / "graphrag-store.json", copied.snapshot("default").id
+    with serving(copied) as running:
+        whole = register.read_bytes()
+        register.write_text("{")
+        until(lambda: states(running) == {"default": ("stale", snapshot)})
+        assert running.retrieve(QUESTION).json()["passages"]
+        register.write_bytes(whole)
+        until(lambda: states(running) == {"default": ("ready", snapshot)})
+
+
+def test_a_store_that_does_not_answer_is_stale(copied, server, monkeypatch):
+    monkeypatch.setattr(registry, "_STALE_SECONDS", 0.2)
+    register, pipe = copied.root / "graphrag-store.json", copied.root / "pipe"
+    with serving(copied) as running:
+        # Reading a pipe waits, as reading from a lost network share does.
+        os.mkfifo(pipe)
+        writer = os.open(pipe, os.O_RDWR)
+        pipe.replace(register)
+        until(lambda: states(running)["default"][0] == "stale")
+    register.unlink()
+    os.close(writer)

@@ -9,11 +9,13 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
+from graphrag_assets import Index
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.server.budget import DailyBudget
 from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.limits import Limits
-from tests.server.running import serving, stall_answers, until
+from tests.project import MODEL
+from tests.server.running import ask_until_refused, billed, serving, stall_answers, until
 
 QUESTION = "Who built Orla Mill?"
 
@@ -42,13 +44,34 @@ def test_questions_at_once_do_not_pass_the_daily_budget_of_a_model_with_no_price
     server.latency = 0.05
     with serving(copied, limits=Limits(daily_tokens=8000)) as running, ThreadPoolExecutor(16) as pool:
         responses = list(pool.map(running.query, [QUESTION] * 16))
-    spent = sum(task["prompt_tokens"] + task["completion_tokens"] for task in server.stats.values())
     refused = [response for response in responses if response.status_code != 200]
-    assert 0 < len(refused) < 15 and spent <= 8000
+    assert 0 < len(refused) < 15 and billed(server) <= 8000
     assert set(map(code_of, refused)) == {(429, "daily_budget_reached")}
     with serving(copied, limits=Limits(daily_tokens=8000)) as restarted:
         assert code_of(restarted.query(QUESTION)) == (429, "daily_budget_reached")
         assert restarted.query(QUESTION, model="").json()["extractive"]
+
+
+@pytest.mark.parametrize("limits", [Limits(daily_tokens=8000), Limits(daily_cost=0.008)])
+def test_two_servers_on_one_store_share_the_daily_budget(copied, server, limits):
+    prices = {model: {"input": 1, "output": 1} for model in MODEL.values()}
+    with (
+        serving(copied, limits=limits, prices=prices) as one,
+        serving(copied, limits=limits, prices=prices) as other,
+    ):
+        assert ask_until_refused([one, other], QUESTION) > 1
+    assert billed(server) <= 8000
+
+
+def test_a_server_that_cannot_record_says_so_and_adds_what_others_spend_to_its_own(copied, server, caplog):
+    limits, lock = Limits(daily_tokens=8000), copied.root / "locks" / ".question-usage.parquet.lock"
+    with serving(copied, limits=limits) as running:
+        lock.mkdir()
+        assert running.query(QUESTION).status_code == running.query(QUESTION).status_code == 200
+        lock.rmdir()
+        Index.open(copied.root).ask(QUESTION)
+        ask_until_refused([running], QUESTION)
+    assert billed(server) <= 8000 and caplog.text.count("The daily budget is not shared") == 1
 
 
 def test_a_daily_cost_is_not_kept_by_guessing_a_price(written, server):
@@ -57,12 +80,13 @@ def test_a_daily_cost_is_not_kept_by_guessing_a_price(written, server):
     assert not server.calls
 
 
-def test_a_call_that_is_cut_off_counts_until_midnight():
+def test_a_call_that_is_cut_off_counts_until_midnight(copied):
     now = datetime(2030, 1, 1, 23, 59, tzinfo=UTC)
-    daily = DailyBudget(Limits(daily_cost=1), now=lambda: now)
+    daily = DailyBudget(Limits(daily_cost=1), copied, now=lambda: now)
 
     async def call(seconds):
-        async with asyncio.timeout(0.01), daily.hold(Usage(1, 10, 10, 0.6)):
+        async with asyncio.timeout(None) as timeout, daily.hold(Usage(1, 10, 10, 0.6)):
+            timeout.reschedule(0)
             await asyncio.sleep(seconds)
 
     with pytest.raises(TimeoutError):

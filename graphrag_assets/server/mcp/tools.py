@@ -18,6 +18,7 @@ from graphrag_assets.server.service import Service
 T = TypeVar("T")
 AccessOf = Callable[[Context[Any, Any]], Awaitable[Access]]
 _COLLECTIONS = 10
+_STALE = "The store cannot be read, so these collections may be out of date."
 
 # An id may be all digits, and agents then send a number.
 Name = Annotated[str, Field(min_length=1, max_length=2000, coerce_numbers_to_str=True)]
@@ -173,10 +174,11 @@ class Tools:
             (name, e.index) for name, e in self._service.registry.entries.items() if access.allows(name)
         ]
         shown, next_offset = lookups.page_of(entries, offset, _COLLECTIONS)
+        stale = _STALE if self._service.registry.is_stale else None
         return results.CollectionsResult(
             collections=await self._look_up(lambda: [lookups.collection(*entry) for entry in shown]),
             next_offset=next_offset,
-            note=None if entries else "No collection that you may read is published yet.",
+            note=stale if entries else "No collection that you may read is published yet.",
         )
 
     async def _index(self, context: Context[Any, Any], collection: str | None) -> ServedIndex:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from itertools import count
 from typing import Any
 
 from mcp.server import MCPServer
@@ -23,6 +24,8 @@ from graphrag_assets.server.service import Service
 from graphrag_assets.text.sentences import one_line
 
 _PATH = "/mcp"
+_PROGRESS_SECONDS = 5
+"""Clients give up on a request that has been silent for a minute, or less."""
 _INSTRUCTIONS = (
     "Read-only access to collections of documents, and to a knowledge graph that was built from them. "
     "Start with `search`. For an overview, call `collections`, then `community_report`. Cite documents by "
@@ -71,6 +74,7 @@ class IndexServer(MCPServer[Any]):
             raise ToolError(f"There is no argument {unknown[0][:100]!r}. {takes}")
         # Some models must fill in every argument, and write these for the ones that they do not want.
         given = {key: value for key, value in arguments.items() if value not in (None, "")}
+        reporting = asyncio.create_task(_report_progress(context))
         try:
             return await super().call_tool(name, given, context)
         except UnexpectedToolError as failure:
@@ -80,6 +84,17 @@ class IndexServer(MCPServer[Any]):
                 raise
             problem = failure.__cause__.errors()[0]
             raise ToolError(f"`{'.'.join(map(str, problem['loc']))}`: {problem['msg']}. {takes}") from None
+        finally:
+            reporting.cancel()
+
+
+async def _report_progress(context: Context[Any, Any] | None) -> None:
+    """The SDK sends it only to a client that asked for progress."""
+    if not context:
+        return
+    for step in count(1):
+        await asyncio.sleep(_PROGRESS_SECONDS)
+        await context.report_progress(step, message="Still working.")
 
 
 def _explained(tool: str, failure: Exception) -> str:

@@ -53,6 +53,7 @@ def documents_of(graph):
         ("g.jsonl", '["1", "feeds", "2"]\n{"id": 1, "name": "rye"}\n{"id": 2, "name": "007"}\n'),
         ("g.jsonl", '{"id": 1, "name": "rye"}\n{"id": 2, "name": "rye"}\n["rye", "feeds", "007"]\n'),
         ("g.csv", "id,name,source,relation,target\n1,rye,,,\n2,007,,,\n,,1,feeds,2\n"),
+        ("g.csv", "_TYPE, _END, _START,name,_ID\n,,,rye,0\n,,,007,1\nfeeds,1,0,,\n"),
         ("g.csv", "_id,name,type,_start,_end,_type\n0,rye,crop,,,\n1,007,spy,,,\n,,,0,1,feeds\n"),
         ("g.json", '[\n["rye", "feeds", "007"]\n]'),
     ],

@@ -57,26 +57,32 @@ def record_items(
 
 def is_neo4j_export(header: Sequence[str]) -> bool:
     """APOC writes one table: the columns of the nodes, and from `_start` on those of the relationships."""
-    return {"_id", "_start", "_end", "_type"} <= set(header)
+    return {"_id", "_start", "_end", "_type"} <= {name.strip().lower() for name in header}
 
 
 def neo4j_items(
     file: InputFile, line: int, header: tuple[str, ...], cells: Sequence[object]
 ) -> Iterator[Item]:
-    at, own = header.index("_start"), dict(zip(header, cells, strict=False))
+    header = tuple(name.strip().lower() for name in header)
+    own, at = dict(zip(header, cells, strict=False)), header.index("_start")
+    # If the columns have been reordered, any of them may be a node's or a relationship's.
+    is_in_order = roles_of(header[:at]).keys() & {"name", "title"}
+    of_node, of_edge = (slice(at), slice(at, None)) if is_in_order else (slice(None),) * 2
     try:
         if own["_start"] or own["_end"]:
-            file.warn(_unread_columns(header[at:]))
+            file.warn(_unread_columns(header[of_edge]))
             ends = {"source": own["_start"], "target": own["_end"], "relation": own["_type"]}
-            edge = {**_by_role(header[at:], cells[at:]), **ends}
+            edge = {**_by_role(header[of_edge], cells[of_edge]), **ends}
             yield Edge(_relationship(edge, _origin(edge)), line)
             return
-        fields = _by_role(header[:at], cells[:at])
+        fields = _by_role(header[of_node], cells[of_node])
         if not (name := fields.get("name") or fields.get("title")):
             raise Malformed("The node has no `name` or `title`.")
         labels = line_of(own.get("_labels"), "type").strip(":").replace(":", ", ")
-        read = {roles_of(header[:at]).get(role) for role in ("name", "title", "description")}
-        if unread := [key for place, key in enumerate(header[:at]) if place not in read and key[:1] != "_"]:
+        read = {roles_of(header[of_node]).get(role) for role in ("name", "title", "description")}
+        if unread := [
+            key for place, key in enumerate(header[of_node]) if place not in read and key[:1] != "_"
+        ]:
             file.warn(f"these properties of nodes are not read: {', '.join(unread[:20])}.")
         node = {"name": name, "type": labels, "description": fields.get("description")}
         yield _as_node(_entity(node, None), own["_id"], line)

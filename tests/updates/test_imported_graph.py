@@ -112,10 +112,10 @@ NEO4J = """"_id","_labels","name","_start","_end","_type"
 
 
 def test_a_fact_adds_to_what_a_model_extracted_from_the_document_that_it_cites(project, server):
-    project.write(MILL).ask_model()
+    project.write({"mill.txt": MILL["mill.txt"]}).ask_model()
     titles, asked = project.column(TITLES, "default"), len(server.asked("extract"))
     project.write({"graph.csv": CITING}).ask_model(graph=project.source / "graph.csv")
-    assert project.column(TITLES, "default") == [*titles, "rye"]
+    assert "Tessa Marlow" in titles and project.column(TITLES, "default") == [*titles, "rye"]
     assert len(server.asked("extract")) == asked
 
 

@@ -1,9 +1,10 @@
-# Needs Python 3.11 or newer. uv is used if it is there.
+# Needs Python 3.11 to 3.14. uv is used if it is there.
 PYTHON ?= python3
 VENV ?= .venv
 PORT ?= 3000
 DAGSTER_HOME ?= $(CURDIR)/.dagster
 BIN := $(VENV)/bin
+PYTHONS := >=3.11,<3.15
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv)
 INSTALL := $(if $(UV),uv pip install --quiet --compile-bytecode --python $(BIN)/python,$(BIN)/python -m pip install --quiet)
 
@@ -30,7 +31,7 @@ ui: install
 
 install: $(VENV)/.installed
 
-# One list for every Python from 3.11 and every system. Needs uv. UPGRADE=--upgrade moves the pins.
+# One list for every supported Python and every system. Needs uv. UPGRADE=--upgrade moves the pins.
 constraints:
 	uv pip compile --quiet pyproject.toml --extra dev --extra deploy --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command "make constraints" $(UPGRADE) --output-file constraints.txt
@@ -44,9 +45,12 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	@touch $@ $(VENV)/.installed
 
 $(BIN)/python:
+ifeq ($(shell uname -sm),Darwin x86_64)
+	$(error Ray and onnxruntime have no build for an Intel Mac. Use a Linux container)
+endif
 ifdef UV
-	uv venv --quiet --python "$(if $(filter python3,$(PYTHON)),>=3.11,$(PYTHON))" $(VENV)
+	uv venv --quiet --python "$(if $(filter python3,$(PYTHON)),$(PYTHONS),$(PYTHON))" $(VENV)
 else
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Try: make PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info < (3, 15) else "Python 3.11 to 3.14 is needed. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV) || { rm -f $@; exit 1; }
 endif

@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 from graphrag_assets.errors import BudgetReached, UsageError
 from graphrag_assets.llm.openai.connection import Response
+from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.settings import Settings
 from graphrag_assets.text.tokens import TokenCounter
 
 # What providers that charge for a cache write ask, as a multiple of plain input.
 _CACHE_WRITE = 1.25
 _BATCH_PRICE = 0.5
+_OPENAI = "https://api.openai.com/v1"
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,13 @@ class _Rates(NamedTuple):
 
 
 class Prices:
-    """List prices, from the settings or else from the data that genai-prices ships. Nothing is fetched."""
+    """Prices from the settings, or else the endpoint's list prices in genai-prices. Nothing is fetched."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, url: str | None = None) -> None:
+        """`url` is where the calls went, if that is not for the settings to say."""
         self._settings = settings
-        self._listed: dict[str, _Rates | None] = {}
-        self._given = {
+        self._chat_url, self._embedding_url = url or _url(settings, False), url or _url(settings, True)
+        self._known: dict[str, _Rates | None] = {
             model: _Rates(*(rate / 1e6 for rate in (p.input, p.output, p.input, p.input * _CACHE_WRITE)))
             for model, p in settings.prices.items()
         }
@@ -75,10 +78,7 @@ class Prices:
         """`cached` of the prompt's tokens were read from the provider's cache, and `written` went into it."""
         if not calls:
             return Usage()
-        if not (
-            rates := self._given.get(model)
-            or (self._listed[model] if model in self._listed else _listed(model))
-        ):
+        if not (rates := self._rates(model)):
             return Usage(calls, prompt_tokens, completion_tokens, None)
         plain = max(0, prompt_tokens - cached - written)
         counts = plain, completion_tokens, cached, written
@@ -99,15 +99,25 @@ class Prices:
     def require_all(self) -> None:
         """A cost limit means nothing unless every model has a price."""
         for model in self._models():
-            if self.usage(model, 1, 1).cost is None:
+            if not self._rates(model):
                 raise UsageError(
-                    f"--max-cost needs the price of {model!r}, which is unknown. Use --max-tokens, or add "
-                    f'prices."{model}" = {{ input = 0.5, output = 2 }} (dollars a million) to graphrag.toml.'
+                    f"--max-cost needs the price of {model!r} at {self._url_of(model)}, which is unknown. "
+                    f'Use --max-tokens, or add prices."{model}" = {{ input = 0.5, output = 2 }} (dollars a '
+                    "million) to graphrag.toml."
                 )
 
     def look_up_all(self) -> None:
         """Now, so that no worker has to load the list of prices."""
-        self._listed = {model: _listed(model) for model in self._models()}
+        for model in self._models():
+            self._rates(model)
+
+    def _rates(self, model: str) -> _Rates | None:
+        if model not in self._known:
+            self._known[model] = _listed(model, self._url_of(model))
+        return self._known[model]
+
+    def _url_of(self, model: str) -> str:
+        return self._embedding_url if model == self._settings.embedding_model else self._chat_url
 
     def _models(self) -> list[str]:
         return list(filter(None, [*self._settings.chat_models, self._settings.embedding_model]))
@@ -115,29 +125,36 @@ class Prices:
 
 def writes_cache_unasked(model: str) -> bool:
     """OpenAI's models that charge for cache writes make them by default. Other makers' wait to be asked."""
-    rates = _listed(model) if model.startswith("gpt-") else None
+    rates = _listed(model, _OPENAI) if model.startswith("gpt-") else None
     return bool(rates and rates.cache_write > rates.input)
 
 
+def _url(settings: Settings, embeddings: bool) -> str:
+    try:
+        return endpoint_for(settings, embeddings).shown
+    except UsageError:
+        # A dry run needs no endpoint.
+        return _OPENAI
+
+
 @cache
-def _listed(model: str) -> _Rates | None:
+def _listed(model: str, url: str) -> _Rates | None:
+    """Hosts charge differently for one model, so its name alone gives no price."""
     import genai_prices
 
-    def rate(provider: str | None, **tokens: int) -> float:
-        price = genai_prices.calc_price(genai_prices.Usage(**tokens), model, provider_id=provider)
+    def rate(**tokens: int) -> float:
+        price = genai_prices.calc_price(genai_prices.Usage(**tokens), model, provider_api_url=url.lower())
         return float(price.input_price + price.output_price) / 1000
 
-    for provider in (None, "openai"):
-        try:
-            return _Rates(
-                rate(provider, input_tokens=1000),
-                rate(provider, output_tokens=1000),
-                rate(provider, input_tokens=1000, cache_read_tokens=1000),
-                rate(provider, input_tokens=1000, cache_write_tokens=1000),
-            )
-        except LookupError:
-            continue
-    return None
+    try:
+        return _Rates(
+            rate(input_tokens=1000),
+            rate(output_tokens=1000),
+            rate(input_tokens=1000, cache_read_tokens=1000),
+            rate(input_tokens=1000, cache_write_tokens=1000),
+        )
+    except LookupError:
+        return None
 
 
 class Budget:

@@ -110,7 +110,9 @@ def test_reasoning_that_shows_only_in_the_total_counts_against_the_budget(server
     assert 0 < len(server.calls) * (10 + 10 * 1002) / 1e6 <= 0.1
 
 
-def test_cache_reads_and_writes_have_their_own_prices(server):
+def test_cache_reads_and_writes_have_their_own_prices(server, list_as_openai):
+    list_as_openai(server)
+
     def cost(**details):
         server.intercept = lambda call: Reply(
             "Yes.", usage={"prompt_tokens": 2000, "completion_tokens": 1, "prompt_tokens_details": details}

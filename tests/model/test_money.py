@@ -1,8 +1,11 @@
 """Estimates, budgets, prices and the record of real use."""
 
+import genai_prices
 import pytest
 
 from graphrag_assets.errors import BudgetReached
+from tests.batch.builds import BATCH
+from tests.fake_openai import StandIn
 from tests.project import MODEL_FLAGS
 from tests.stories import MILL, villages
 
@@ -104,7 +107,31 @@ def test_usage_is_what_the_server_counted(project, server):
     assert cost == pytest.approx((sent - embedded / 2 + 4 * received) / 1e6)
 
 
-def test_a_listed_model_is_priced_offline(project, server):
-    project.write(MILL).ask_model(embedding_model="text-embedding-3-small")
+@pytest.mark.parametrize(
+    ("url", "model", "provider"),
+    [
+        ("https://api.cerebras.ai/v1", "gpt-oss-120b", "cerebras"),
+        ("https://api.groq.com/openai/v1?tag=1", "openai/gpt-oss-120b", "groq"),
+        ("https://openrouter.ai/api/v1", "openai/gpt-oss-120b", "openrouter"),
+        ("", "gpt-5.6", "openai"),
+        ("https://gateway.invalid/v1", "gpt-5.6", None),
+    ],
+)
+def test_a_dry_run_takes_the_price_that_the_endpoint_asks(project, monkeypatch, url, model, provider):
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
+    done = project.write(MILL).cli("index", project.source, "--model", model, "--dry-run", "--json")
+    used = done.json["estimate"]
+    tokens = genai_prices.Usage(input_tokens=used["prompt_tokens"], output_tokens=used["completion_tokens"])
+    listed = provider and float(genai_prices.calc_price(tokens, model, provider_id=provider).total_price)
+    assert used["cost"] == pytest.approx(listed)
+
+
+@pytest.mark.parametrize("batch", [{}, BATCH], ids=["live", "batch"])
+def test_each_model_is_priced_at_its_own_endpoint(project, server, list_as_openai, batch):
+    with StandIn().running() as embedder:
+        list_as_openai(embedder)
+        models = {"model": "gpt-5.6", "embedding_model": "text-embedding-3-small"}
+        project.write(MILL).ask_model(**models, embedding_base_url=embedder.url, **batch)
     costs = dict(project.rows("SELECT model, sum(cost) FROM usage GROUP BY model"))
-    assert costs["text-embedding-3-small"] > 0 and costs["stand-in"] is None
+    assert costs["gpt-5.6"] is None
+    assert project.column("SELECT min(cost) FROM usage WHERE model LIKE 'text-%'")[0] > 0

@@ -30,7 +30,7 @@ class Results:
     """An error that is no one job's, such as an account without credit."""
 
     def __post_init__(self) -> None:
-        self.usage, self._prices = Usage(), Prices(self.batch.settings)
+        self.usage, self._prices = Usage(), Prices(self.batch.settings, self.batch.endpoint)
 
     def add(self, line: Line, response: Response, endpoint: Endpoint) -> None:
         response.cap = line.cap

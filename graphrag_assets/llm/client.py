@@ -1,6 +1,7 @@
 """The one code path that sends every task, for indexing and for queries."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -34,6 +35,10 @@ from graphrag_assets.text.tokens import TokenCounter
 _MORE_ROOM = 3
 _TRIES, _BROKEN_OFF_TRIES = 6, 3
 _DRAIN_SECONDS = 20
+# At temperature 0 a model can loop, and asked again it would write the same.
+_RETRY_TEMPERATURE = 0.7
+# So many replies show a habit of the model's.
+_HABIT = 3
 Send = Callable[[ModelRequest], Awaitable[tuple[Response, Usage]]]
 
 
@@ -87,7 +92,9 @@ class Client:
             on_warning,
         )
         self._callers: dict[tuple[str, bool], Caller] = {}
-        self._needs_room: dict[str, int] = {}
+        self._needs_room: Counter[str] = Counter()
+        """By task."""
+        self._loops = 0
 
     async def ask(self, task: Task[ReplyT], **values: object) -> ReplyT:
         """Fill the task's prompt and send it. Raises JobFailed when this job alone has no usable reply."""
@@ -95,16 +102,18 @@ class Client:
         return reply
 
     async def complete(
-        self, task: Task[ReplyT], messages: list[Message], send: Send | None = None
+        self, task: Task[ReplyT], messages: list[Message], send: Send | None = None, again: bool = False
     ) -> tuple[ReplyT, Usage]:
-        """`send` gives the responses in place of live calls, as for a batch."""
+        """`send` gives the responses in place of live calls, as for a batch. `again`: a try has failed."""
         request = self.request(task, messages)
         caller, spent = self.caller(request.body["model"]), Usage()
         own_cap = request.cap
-        raised = 0
-        if not send and self._needs_room.get(task.name, 0) >= 3:
+        raised, overran = 0, False
+        if not send and self._needs_room[task.name] >= _HABIT:
             # This model is wordy: spare it the reply that would be cut off.
             request, raised = _roomier(request, own_cap), 1
+        if again:
+            request = self._warmer(request)
         for tries_left in reversed(range(_TRIES)):
             try:
                 response, usage = await (send or self.send)(request)
@@ -125,6 +134,7 @@ class Client:
                 unbegun = request.room is not None and not without_reasoning(response.content, "")
                 if not tries_left or (filled and raised >= (2 if unbegun else 1)):
                     raise
+                overran = overran or (filled and not unbegun)
                 if filled or not raised:
                     request, raised = _roomier(request, response.cap), raised + 1
             except BrokenOff:
@@ -133,15 +143,14 @@ class Client:
             except Unreadable:
                 if not tries_left:
                     raise
-                if tries_left < _TRIES - 1:
-                    # At temperature 0 a third try would be the same again.
-                    request = replace(request, body=request.body | {"temperature": 0.5})
             else:
                 needed = usage.completion_tokens > own_cap + caller.dialect.reasoning_room
-                self._needs_room[task.name] = max(
-                    0, self._needs_room.get(task.name, 0) + (1 if needed else -1)
-                )
+                self._needs_room[task.name] = max(0, self._needs_room[task.name] + (1 if needed else -1))
+                if overran and not needed:
+                    # The reply would have fitted, so what filled the cap was a loop.
+                    self._note_loop(request.body["model"])
                 return reply, spent
+            request = self._warmer(request)
         raise AssertionError("the last try returns or raises")
 
     async def send(self, request: ModelRequest) -> tuple[Response, Usage]:
@@ -179,7 +188,8 @@ class Client:
             # Only a reply of which nothing was shown can be asked for again.
             if shown or isinstance(error, Refused):
                 raise
-            yield (await self.complete(task, messages))[0].text
+            again = isinstance(error, TooLarge | BrokenOff)
+            yield (await self.complete(task, messages, again=again))[0].text
         finally:
             sending.cancel()
 
@@ -194,12 +204,12 @@ class Client:
         raise UsageError(f"The {task.name} task needs a model. Pass --model.")
 
     def request(self, task: Task[ReplyT], messages: list[Message]) -> ModelRequest:
-        effort = self.settings.reasoning_effort
+        effort, temperature = self.settings.reasoning_effort, self.settings.temperature
         room = REASONING_ROOM if effort not in (None, "none") else 0
         body = {
             "model": self.model(task),
             "messages": messages,
-            "temperature": 0,
+            "temperature": None if temperature == "none" else temperature or 0,
             "reasoning_effort": effort,
             "cap": self.settings.max_output_tokens or task.cap + room,
             "schema": task.schema and {"name": task.name, "strict": True, "schema": task.schema},
@@ -228,6 +238,20 @@ class Client:
             endpoint = self._endpoints.get(embeddings) or endpoint_for(self.settings, embeddings)
             self._callers[model, embeddings] = Caller(model, endpoint, self._account)
         return self._callers[model, embeddings]
+
+    def _warmer(self, request: ModelRequest) -> ModelRequest:
+        """A temperature that the user has set holds for every try."""
+        if self.settings.temperature is not None:
+            return request
+        return replace(request, body=request.body | {"temperature": _RETRY_TEMPERATURE})
+
+    def _note_loop(self, model: str) -> None:
+        self._loops += 1
+        if self._loops >= _HABIT and not self.settings.temperature:
+            self._account.on_warning(
+                f"{model} seems to loop at temperature 0, so some jobs are paid for twice. Set temperature "
+                "to the value that its maker advises, or to none."
+            )
 
     def _spend(self, model: str, usage: Usage) -> None:
         self.usage += usage

@@ -56,6 +56,9 @@ class BatchRoutes:
         """Of the next batches, in order. Later ones are completed."""
         self.token_limit = math.inf
         """Of one model's enqueued tokens."""
+        self.crowded = 0
+        """So many of the next batches find the quota used up by other people's."""
+        self.quota_message = "Enqueued token limit reached. Limit: {:,.0f} enqueued tokens."
         self.most_requests, self.most_bytes, self.page = 50_000, 200_000_000, 100
         self.before = self.after = lambda route: None
         """Told a route's name, before and after it takes effect. May be async, and give another response."""
@@ -113,7 +116,10 @@ class BatchRoutes:
             return refuse(400, "Invalid file format for Batch API. Must be .jsonl")
         if len(content) > self.most_bytes:
             return refuse(413, "The file is too large.")
-        return self._store(form["file"].filename, "batch", content)
+        shown = self._store(form["file"].filename, "batch", content)
+        if seconds := form.get("expires_after[seconds]"):
+            shown["expires_at"] = shown["created_at"] + int(seconds)
+        return shown
 
     async def list_files(self, _, query):
         shown = [
@@ -185,9 +191,10 @@ class BatchRoutes:
         if sum(len(line["body"].get("input", [0])) for line in lines) > self.most_requests:
             return problem("too_many_tasks", f"A batch may hold {self.most_requests} requests.")
         out = [b for b in self.made.values() if b.shown["status"] in RUNNING and b.outcome != "failed"]
-        if sum(b.tokens for b in [*out, batch] if b.lines[0]["body"]["model"] in models) > self.token_limit:
-            limit = f"Enqueued token limit reached. Limit: {self.token_limit:,.0f} enqueued tokens."
-            return problem("token_limit_exceeded", limit)
+        enqueued = sum(b.tokens for b in [*out, batch] if b.lines[0]["body"]["model"] in models)
+        if self.crowded or enqueued > self.token_limit:
+            self.crowded = max(0, self.crowded - 1)
+            return problem("token_limit_exceeded", self.quota_message.format(self.token_limit))
         return (
             problem("server_error", "The batch could not be processed.")
             if batch.outcome == "failed"

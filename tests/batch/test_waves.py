@@ -1,10 +1,12 @@
 """What goes into a wave, and what happens to what does not come back."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from graphrag_assets import BatchesWaiting, BudgetReached, GraphRAGError, UsageError
+from graphrag_assets.indexing.batches import submitting
 from graphrag_assets.llm.openai import batch_api
 from tests.batch.builds import BATCH, PAIR, PRICED, billed, extract, repeated
 from tests.fake_openai import Reply, StandIn, error
@@ -13,11 +15,26 @@ from tests.stories import villages
 
 FILES = villages(9, sentences=3)
 LAST = FILES["village-08.txt"][:40]
+AZURE_QUOTA = "The number of enqueued tokens has surpassed the configured limit of {} for 'gpt-4.1-batch'."
 
 
 @pytest.fixture(autouse=True)
 def documents(project):
     project.write(FILES)
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """The waits for the quota, which take no time."""
+    monkeypatch.setattr(submitting, "time", SimpleNamespace(sleep=(seconds := []).append))
+    return seconds
+
+
+@pytest.fixture
+def azure(server, monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL")
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.url.removesuffix("/v1"))
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
 
 
 def sizes(server):
@@ -48,11 +65,51 @@ def test_a_file_keeps_within_the_limits_on_requests_and_bytes(project, server, m
     assert sizes(server)[3:] == [2, 2]
 
 
-def test_a_quota_of_enqueued_tokens_is_met_by_smaller_waves(project, server):
-    server.batches.token_limit = 4000
+@pytest.mark.parametrize("said", ["Limit: 4,000 enqueued tokens.", AZURE_QUOTA.format("4K")])
+def test_a_wave_that_is_larger_than_the_quota_is_cut_to_it_at_once(project, server, said):
+    server.batches.token_limit, server.batches.quota_message = 4000, said
     assert not extract(project).failures
-    states = [batch.shown["status"] for batch in server.batches.made.values()]
-    assert states[0] == "failed" and states.count("completed") > 1 and not repeated(server)
+    first, *later = (batch.shown["status"] for batch in server.batches.made.values())
+    assert first == "failed" and set(later) == {"completed"} and not repeated(server)
+
+
+@pytest.mark.parametrize(
+    ("said", "times"), [(AZURE_QUOTA.format("30K"), 5), ("Too many enqueued tokens.", 1)]
+)
+def test_a_wave_keeps_its_size_and_waits_while_others_use_the_quota(project, server, said, times, pauses):
+    server.batches.crowded, server.batches.quota_message = times, said
+    # A failure for another cause follows, and the refusals are not added to it.
+    server.batches.outcomes = ["failed"] * (times + 1)
+    assert not extract(project).failures
+    assert sizes(server) == [8] * (times + 2) and not repeated(server)
+    assert pauses == pytest.approx([0.02, 0.04, 0.08, 0.16, 0.32][:times])
+
+
+def test_a_run_that_is_not_to_wait_for_batches_does_not_wait_for_the_quota(project, server, pauses):
+    server.batches.crowded, server.batches.token_limit = 1, 10**6
+    for _ in range(2):
+        with pytest.raises(BatchesWaiting):
+            extract(project, wait=False)
+    assert not extract(project, wait=False).failures and sizes(server) == [8, 8] and not pauses
+
+
+def test_a_provider_that_counts_more_tokens_than_we_do_gets_a_smaller_wave_in_the_end(
+    project, server, pauses, monkeypatch
+):
+    monkeypatch.setattr(submitting, "_REFUSALS_TO_HALVE", 2)
+    server.batches.token_limit, server.batches.quota_message = 7000, AZURE_QUOTA.format("15K")
+    assert not extract(project).failures and sizes(server)[:2] == [8, 8] and not repeated(server)
+
+
+@pytest.mark.parametrize(
+    ("limit", "cause"), [(10**6, "Other batches of your"), (10, "larger than the whole")]
+)
+def test_a_quota_that_never_has_room_stops_the_run(project, server, pauses, monkeypatch, limit, cause):
+    monkeypatch.setattr(submitting, "_MOST_REFUSALS", 2)
+    server.batches.crowded, server.batches.token_limit = 100, limit
+    with pytest.raises(GraphRAGError, match=cause):
+        extract(project)
+    assert not server.batches.files
 
 
 def test_a_request_that_keeps_failing_is_a_failure_and_the_next_build_asks_again(project, server):
@@ -158,12 +215,33 @@ def test_an_embedder_without_the_routes_can_be_called_live(project, server, monk
     assert embedder.calls and all(call.batched for call in server.calls[1:])
 
 
-def test_azure_takes_batches_at_a_deployment_of_their_own(project, server, monkeypatch):
-    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.url.removesuffix("/v1"))
-    monkeypatch.setenv("AZURE_OPENAI_API_KEY", KEY)
+def test_azure_takes_batches_at_a_deployment_of_their_own(project, server, azure):
     extract(project, azure_api_version="2025-04-01-preview", batch_deployments="stand-in=by-night")
     live, *batched = server.calls
     assert "/deployments/stand-in/" in live.path and {call.body["model"] for call in batched} == {"by-night"}
+
+
+@pytest.mark.parametrize("api", [{}, {"azure_api_version": "2025-04-01-preview"}], ids=["v1", "deployments"])
+def test_files_on_azure_expire_by_themselves(project, server, azure, api):
+    with pytest.raises(BatchesWaiting):
+        extract(project, wait=False, **api)
+    [(file, _)], [batch] = server.batches.files.values(), server.batches.made.values()
+    assert file["expires_at"] - file["created_at"] == 30 * 24 * 3600
+    assert batch.shown["output_expires_after"] == {"anchor": "created_at", "seconds": 30 * 24 * 3600}
+
+
+def test_an_azure_api_that_knows_no_expiry_still_takes_batches(project, server, azure):
+    unknown = {"upload": "expires_after", "create": "output_expires_after"}
+    server.batches.before = lambda route: (
+        error(400, f"Unrecognized argument: {unknown.pop(route)}") if route in unknown else None
+    )
+    assert not extract(project).failures and sizes(server) == [8] and not unknown
+
+
+def test_embeddings_on_azure_are_live_in_a_batch_build(project, server, azure):
+    project.ask_model(gleanings=0, **BATCH)
+    assert server.asked("embed") and not any(call.batched for call in server.asked("embed"))
+    assert any(call.batched for call in server.asked("extract"))
 
 
 def test_a_batch_is_not_submitted_again_to_another_server_or_under_another_key(project, server, monkeypatch):

@@ -23,17 +23,22 @@ from graphrag_assets.store.reply_cache import ReplyCache
 from graphrag_assets.text.tokens import TokenCounter
 
 _OVER_QUOTA = re.compile(r"token_limit_exceeded|enqueued token", re.IGNORECASE)
-_STATED = re.compile(r"limit\W+(?:is |of )?(\d[\d,]*\d)\b", re.IGNORECASE)
+# "Limit: 90,000 enqueued tokens" at OpenAI, and "the configured limit of 30K" on Azure.
+_STATED = re.compile(r"limit\W+(?:is |of )?(\d[\d,]*(?:\.\d+)?) ?([KMB]?)\b", re.IGNORECASE)
+_UNITS = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9}
 _LONGEST_GRACE = 60
 
 
 def note_trouble(allowance: Allowance, said: str) -> bool:
     """Of a batch that the provider would not run. True if that was for the quota of enqueued tokens."""
-    allowance.trouble = said
     if over := bool(_OVER_QUOTA.search(said)):
         allowance.refused = True
         if stated := _STATED.search(said):
-            allowance.stated = int(stated[1].replace(",", ""))
+            allowance.stated = round(float(stated[1].replace(",", "")) * _UNITS[stated[2].upper()])
+    elif _OVER_QUOTA.search(allowance.trouble):
+        # The waves that waited for the quota do not count as failures.
+        allowance.stalled = min(allowance.stalled, 1)
+    allowance.trouble = said
     return over
 
 
@@ -89,7 +94,7 @@ class Collector:
             for line in left.values():
                 results.fail(line, TransientError(f"its batch ended as {remote.status} with no reply to it"))
         else:
-            allowance.trouble = f"the batch was {remote.status}"
+            note_trouble(allowance, f"the batch was {remote.status}")
         self.cache.flush()
         spent = results.usage
         if spent.calls:

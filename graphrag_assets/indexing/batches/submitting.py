@@ -33,6 +33,9 @@ _SCOUTS = 3
 _TEXTS_AT_ONCE = 4096
 # Our count of tokens is not the provider's.
 _OF_STATED_QUOTA, _REGROWTH = 0.9, 1.25
+# Refusals in a row for the quota. By default 10 take three hours, and 50 take the day that a batch may.
+_REFUSALS_TO_HALVE, _MOST_REFUSALS = 10, 50
+_MOST_DOUBLINGS, _LONGEST_PAUSE = 6, 1800
 _IMPORT_POLLS = 100
 _AZURE = (
     "On Azure, name a standard deployment as the model, and its batch deployment with "
@@ -52,6 +55,8 @@ class Wave:
     client: Client
     """The driver's own, which shares the run's budget and dialects."""
     tell: Callable[[str], None]
+    waits: bool = True
+    """False in Dagster, where a run does not wait even though the setting `wait` is true by default."""
 
     def __post_init__(self) -> None:
         self._settings, self._run = self.scheduler.settings, self.scheduler.coordinator
@@ -99,21 +104,47 @@ class Wave:
         allowance = self.journal.allowance(model)
         ceiling = allowance.stated * _OF_STATED_QUOTA if allowance.stated else math.inf
         if allowance.refused:
-            sent = allowance.sent.prompt_tokens
-            allowance.tokens = int(ceiling if ceiling < sent else sent / 2)
-            if allowance.sent.calls > 1:
-                # A smaller wave is a step forward.
-                allowance.stalled = 0
+            self._meet_quota(model, allowance, ceiling)
+        elif allowance.stalled >= MOST_TRIES:
+            raise self._give_up(model, allowance, self._advice(model))
         elif allowance.tokens is not None:
             allowance.tokens = int(
                 min(max(allowance.tokens, allowance.sent.prompt_tokens) * _REGROWTH, ceiling)
             )
-        if allowance.stalled >= MOST_TRIES:
-            raise GraphRAGError(
-                f"The provider ran none of the last {MOST_TRIES} batches for {model}: {allowance.trouble}. "
-                f"{self._advice(model, allowance)}"
-            )
         allowance.refused = False
+
+    def _meet_quota(self, model: str, allowance: Allowance, ceiling: float) -> None:
+        """The whole organisation shares the quota, so a wave that fits it keeps its size and waits."""
+        sent, stated = allowance.sent, allowance.stated
+        if stated:
+            allowance.tokens = int(min(ceiling, allowance.tokens or ceiling))
+        # A provider may count the output caps too, or not say what its limit is.
+        may_be_too_large = sent.calls > 1 and sent.tokens > (ceiling if stated else 0)
+        if sent.calls > 1 and sent.prompt_tokens > ceiling:
+            allowance.stalled = 0
+        elif stated and sent.calls == 1 and sent.prompt_tokens > stated:
+            advice = "One request is larger than the whole quota. Have it raised, or pass --no-batch."
+            raise self._give_up(model, allowance, advice)
+        elif may_be_too_large and allowance.stalled >= _REFUSALS_TO_HALVE:
+            allowance.tokens, allowance.stalled = sent.prompt_tokens // 2, 0
+        elif not (self.waits and self._settings.wait):
+            self.tell(f"Other batches are using the quota for {model}. Trying again.")
+        elif allowance.stalled >= _MOST_REFUSALS:
+            advice = (
+                "Other batches of your account may be using up its quota. Run again when they have ended."
+            )
+            raise self._give_up(model, allowance, advice)
+        else:
+            doubled = self._settings.batch_poll_seconds * 2 ** min(allowance.stalled, _MOST_DOUBLINGS)
+            pause = min(doubled, _LONGEST_PAUSE)
+            self.tell(f"Other batches are using the quota for {model}. Trying again in {pause:g} s.")
+            time.sleep(pause)
+
+    def _give_up(self, model: str, allowance: Allowance, advice: str) -> GraphRAGError:
+        last = counted(allowance.stalled, "batch")
+        return GraphRAGError(
+            f"The provider ran none of the last {last} for {model}: {allowance.trouble}. {advice}"
+        )
 
     def _allowed(
         self, requests: Iterator[_Request], model: str, caller: Caller
@@ -123,7 +154,7 @@ class Wave:
         for line, request in requests:
             most, sent = (
                 caller.most(request).at_batch_price(),
-                self._sent[model] + Usage(1, line.prompt_tokens),
+                self._sent[model] + Usage(1, line.prompt_tokens, caller.cap(request)),
             )
             if sent.calls > 1 and allowance.tokens is not None and sent.prompt_tokens > allowance.tokens:
                 return
@@ -223,7 +254,7 @@ class Wave:
                 if batch.file_id:
                     api.delete(batch.file_id)
                 self.journal.remove(batch)
-                raise GraphRAGError(f"{error} {self._advice(batch.model, allowance)}") from None
+                raise GraphRAGError(f"{error} {self._advice(batch.model)}") from None
         batch.id, batch.status, batch.state = remote.id, remote.status, "out"
         self.journal.save()
         self.tell(f"{batch.stage}: submitted {counted(len(lines), 'request')} as {remote.id}.")
@@ -238,9 +269,7 @@ class Wave:
                 time.sleep(min(self._settings.batch_poll_seconds, 3))
                 file = api.file(file.id)
 
-    def _advice(self, model: str, allowance: Allowance) -> str:
-        if allowance.refused:
-            return "Other batches of your account may be using up its quota. Run again when they have ended."
+    def _advice(self, model: str) -> str:
         if model == self._settings.embedding_model:
             return "To make embedding calls live, pass --set batch_embeddings=false."
         if endpoint_for(self._settings).is_azure and self._settings.batch_name_of(model) == model:

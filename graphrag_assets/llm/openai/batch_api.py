@@ -23,6 +23,8 @@ _FINAL = ("completed", "failed", "expired", "cancelled")
 _TOKEN = "graphrag_assets"
 _NO_ROUTE = (404, 405, 501)
 _TRIES, _PAGE, _SECONDS = 6, 100, 300
+# OpenAI's default, and the longest that Azure takes. Without it, Azure keeps a file for good.
+_EXPIRY = {"anchor": "created_at", "seconds": 30 * 24 * 3600}
 
 
 class ProviderError(GraphRAGError):
@@ -110,12 +112,13 @@ class BatchAPI:
             ) from None
 
     def upload(self, token: str, content: IO[bytes]) -> RemoteFile:
-        def send() -> Any:
+        def send(expiry: Body) -> Any:
             content.seek(0)
             file = _file_name(token), content, "application/jsonl"
-            return self._client.files.with_raw_response.create(file=file, purpose="batch").http_response
+            files = self._client.files.with_raw_response
+            return files.create(file=file, purpose="batch", **expiry).http_response
 
-        return self._read(RemoteFile, self._ask("upload a file", send))
+        return self._read(RemoteFile, self._with_expiry("upload a file", "expires_after", send))
 
     def file(self, file_id: str) -> RemoteFile:
         return self._get(f"/files/{_part(file_id)}", RemoteFile)
@@ -131,9 +134,12 @@ class BatchAPI:
             return []
 
     def create(self, token: str, file_id: str, embeddings: bool) -> RemoteBatch:
-        body = {"input_file_id": file_id, "endpoint": route(embeddings), "completion_window": "24h"}
-        answer = self._post("create a batch", "/batches", body | {"metadata": {_TOKEN: token}})
-        return self._read(RemoteBatch, answer)
+        def send(expiry: Body) -> Any:
+            body = {"input_file_id": file_id, "endpoint": route(embeddings), "completion_window": "24h"}
+            batches = self._client.batches.with_raw_response
+            return batches.create(**body, metadata={_TOKEN: token}, **expiry).http_response
+
+        return self._read(RemoteBatch, self._with_expiry("create a batch", "output_expires_after", send))
 
     def find(self, token: str, file_id: str) -> RemoteBatch | None:
         """For a `create` whose answer was lost. The list's order is not promised, so all of it is read."""
@@ -167,6 +173,16 @@ class BatchAPI:
 
     def delete(self, file_id: str) -> None:
         self._unless_gone(f"delete {file_id}", lambda: self._client.files.with_raw_response.delete(file_id))
+
+    def _with_expiry(self, action: str, parameter: str, send: Callable[[Body], T]) -> T:
+        if self.endpoint.is_azure:
+            try:
+                return self._ask(action, lambda: send({parameter: _EXPIRY}))
+            except ProviderError as error:
+                # An older version of Azure's API may not know the parameter.
+                if error.status != 400 or parameter not in str(error):
+                    raise
+        return self._ask(action, lambda: send({}))
 
     def _require_files(self) -> None:
         with suppress(ProviderError):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from graphrag_assets.embeddings.generations import Generations
 from graphrag_assets.embeddings.local import load_embedder
@@ -24,6 +24,12 @@ from graphrag_assets.llm.openai.dialect import Dialects
 from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache
+
+if TYPE_CHECKING:
+    from graphrag_assets.store.s3.replies import BucketReplyCache
+
+# A pause shorter than a second is a slow upload, and not worth a message.
+_LOOK_SECONDS, _SILENT_LOOKS = 0.05, 20
 
 
 @dataclass
@@ -45,6 +51,7 @@ class Coordinator:
     claims: dict[str, asyncio.Event] = field(default_factory=dict)
     """The keys of the jobs that some worker is on."""
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
+    _pausing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @cached_property
     def lookups(self) -> Lookups:
@@ -61,6 +68,33 @@ class Coordinator:
     def soon(self, work: Coroutine[Any, Any, None]) -> None:
         self.tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self.tasks.discard)
+
+    async def permit(self, quota: str, tokens: int, limits: Limits) -> str:
+        """No call starts while replies cannot be saved, since a run that then ended would lose them all."""
+        while True:
+            permit = await self.limiters.acquire(quota, tokens, limits)
+            if self.halted or not (self.cache.is_remote and self._bucket_cache.is_behind):
+                return permit
+            # Other runs on the cluster may have use for it.
+            await self.limiters.release(quota, permit, CallResult("failed"))
+            await self._pause()
+
+    @property
+    def _bucket_cache(self) -> "BucketReplyCache":
+        return cast("BucketReplyCache", self.cache)
+
+    async def _pause(self) -> None:
+        cache, log, looks = self._bucket_cache, logging.getLogger("graphrag_assets"), 0
+        async with self._pausing:
+            while cache.is_behind and not self.halted:
+                cache.raise_trouble()
+                if (looks := looks + 1) == _SILENT_LOOKS:
+                    log.warning(
+                        f"Model calls are paused until their replies can be saved to {cache.location}."
+                    )
+                await asyncio.sleep(_LOOK_SECONDS)
+            if looks >= _SILENT_LOOKS and not self.halted:
+                log.warning(f"The replies are saved to {cache.location}, and model calls go on.")
 
 
 class Session:
@@ -116,7 +150,7 @@ class Session:
         scout, heard = self._run.scouts.setdefault(quota, (self, asyncio.Event()))
         if scout is not self:
             await heard.wait()
-        permit = await self._run.limiters.acquire(quota, tokens, limits)
+        permit = await self._run.permit(quota, tokens, limits)
         self._permits[permit] = quota
         if self._run.halted:
             self.release(permit, CallResult("failed"))

@@ -1,7 +1,9 @@
 import io
+import json
 import os
 import shutil
 import uuid
+from contextlib import contextmanager
 
 import polars as pl
 import pytest
@@ -51,6 +53,14 @@ def holds(name, content, word):
     return word.encode() in content
 
 
+@contextmanager
+def taken_over(remote):
+    """As when the holder was paused for longer than its lease."""
+    remote.bucket.put("locks/default.lease", json.dumps({"seconds": 0}).encode())
+    with Store(remote.url).collection("default").lock.held():
+        yield
+
+
 @pytest.fixture(scope="session")
 def s3_port(tmp_path_factory):
     if not shutil.which("minio"):
@@ -60,12 +70,16 @@ def s3_port(tmp_path_factory):
 
 
 @pytest.fixture
-def proxy(s3_port, monkeypatch):
-    """Credentials are always set, so that the client looks for none elsewhere."""
+def proxy(s3_port, monkeypatch, tmp_path):
+    """The client finds no credentials of the developer's, and asks no other server for any."""
     with Proxy(s3_port).running() as running:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             monkeypatch.delenv(name)
         monkeypatch.setenv("AWS_ENDPOINT_URL", running.url)
+        monkeypatch.setenv("AWS_METADATA_ENDPOINT", running.url)
+        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "aws-config"))
+        monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "aws-credentials"))
         monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY_ID)
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
         yield running

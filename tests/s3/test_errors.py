@@ -1,6 +1,7 @@
 """What a user is told when the bucket cannot be used."""
 
 import traceback
+from collections import Counter
 
 import pytest
 
@@ -64,3 +65,35 @@ def test_a_server_that_refuses_every_conditional_replacement_is_refused(remote, 
     proxy.before = lambda request: (412, b"") if "If-Match" in request.headers else None
     with pytest.raises(UsageError, match="conditional writes"):
         remote.store.create()
+
+
+def test_a_409_is_tried_again_whatever_was_being_written(remote, proxy):
+    turns = Counter()
+
+    def conflict_at_first(request):
+        turns[request.command, request.path] += 1
+        is_first = request.command == "PUT" and turns["PUT", request.path] % 2
+        return (409, b"<Error><Code>ConditionalRequestConflict</Code></Error>") if is_first else None
+
+    proxy.before = conflict_at_first
+    assert remote.write(MILL).index(dagster=False).manifest.outputs["documents"].rows == len(MILL)
+
+
+@pytest.mark.parametrize(
+    ("code", "said", "cause"),
+    [
+        (
+            "AuthorizationHeaderMalformed",
+            "the region 'us-east-1' is wrong; expecting 'eu-west-1'",
+            "AWS_REGION",
+        ),
+        ("AuthorizationHeaderMalformed", "the Credential is mal-formed", "AuthorizationHeaderMalformed"),
+        ("RequestTimeTooSkewed", "The difference is too large.", "clock"),
+    ],
+)
+def test_only_a_wrong_region_is_blamed_on_the_region(remote, proxy, code, said, cause):
+    proxy.before = lambda request: (
+        400,
+        f"<Error><Code>{code}</Code><Message>{said}</Message></Error>".encode(),
+    )
+    assert cause in remote.cli("status").stderr

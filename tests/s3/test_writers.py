@@ -1,13 +1,12 @@
 """Leases, and writers that meet."""
 
 import asyncio
-import json
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -20,17 +19,10 @@ from graphrag_assets.store.s3.lease import LeaseLost
 from graphrag_assets.store.store import History, Store
 from tests.cluster.nodes import wait_until
 from tests.project import MODEL, MODEL_FLAGS, ROOT
+from tests.s3.conftest import taken_over
 from tests.stories import MILL, villages
 
 SHORT_LEASE = "import graphrag_assets.store.s3.lease as l, graphrag_assets.cli as c; l.SECONDS = 3; c.main()"
-
-
-@contextmanager
-def taken_over(remote):
-    """As when the holder was paused for longer than its lease."""
-    remote.bucket.put("locks/default.lease", json.dumps({"seconds": 0}).encode())
-    with Store(remote.url).collection("default").lock.held():
-        yield
 
 
 def test_a_second_writer_is_turned_away_until_the_first_has_ended(remote, monkeypatch):

@@ -40,7 +40,8 @@ class Lease:
             self._take()
             threading.Thread(target=self._keep, args=[ended], daemon=True).start()
             self._on_taken()
-            yield
+            with self._bucket.writing():
+                yield
         finally:
             ended.set()
             # If this fails, the lease expires.

@@ -147,8 +147,7 @@ class BucketParts(Parts):
             self._changed.add(file)
 
     def _upload(self, part: Part) -> None:
-        self._lease.require()
-        self._bucket.put(f"{self._prefix}/{part.file}", self._path(part).read_bytes())
+        self._bucket.put(f"{self._prefix}/{part.file}", self._path(part).read_bytes(), self._lease.require)
 
 
 def save_copy(path: Path, data: bytes) -> None:

@@ -11,6 +11,7 @@ import logging
 import struct
 import tempfile
 import threading
+import time
 import uuid
 import zlib
 from collections import defaultdict
@@ -30,6 +31,8 @@ from graphrag_assets.store.s3.lease import Lease, LeaseLost
 from graphrag_assets.store.storage import SQLITE_CACHE
 
 _FLUSH_SECONDS = 1.0
+# A reply that has waited this long has missed a flush.
+_BEHIND_SECONDS = 2.5
 _SEGMENT_BYTES = 16 * 2**20
 _PLACE = struct.Struct("<16sIII")
 """Stands in the index for a value: its segment, start, length and CRC."""
@@ -59,6 +62,7 @@ class BucketReplyCache(ReplyCache):
         self._values, self._indexes = f"{folder}/replies/values", f"{folder}/replies/keys"
         self._guard, self._writing = threading.RLock(), threading.RLock()
         self._waiting: Waiting = {}
+        self._waiting_since: float | None = None
         self._unsaved_usage = False
         self._told: set[str] = set()
         self._files: list[str] = []
@@ -69,6 +73,21 @@ class BucketReplyCache(ReplyCache):
         if lease:
             threading.Thread(target=self._keep_flushing, daemon=True).start()
 
+    @property
+    def location(self) -> str:
+        return self._bucket.url
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether replies are waiting for a server that is slow or away."""
+        since = self._waiting_since
+        return bool(self._lease and since and time.monotonic() - since > _BEHIND_SECONDS)
+
+    def raise_trouble(self) -> None:
+        """If the last flush gave up."""
+        if self._trouble:
+            raise self._trouble
+
     def get_many(self, keys: Sequence[str]) -> dict[str, CacheEntry]:
         with self._guard:
             waiting = {key: self._waiting[key][0] for key in keys if key in self._waiting}
@@ -78,9 +97,10 @@ class BucketReplyCache(ReplyCache):
     def put(self, entries: Mapping[str, CacheEntry]) -> None:
         with self._guard:
             self._waiting |= {key: (entry, self.recipe) for key, entry in entries.items()}
+            if entries and not self._waiting_since:
+                self._waiting_since = time.monotonic()
         # So that a run does not go on paying for what it cannot keep.
-        if self._trouble:
-            raise self._trouble
+        self.raise_trouble()
 
     def add_call(
         self, run_id: str, started_at: datetime, stage: str, model: str, spent: tuple[int, int, float | None]
@@ -101,6 +121,7 @@ class BucketReplyCache(ReplyCache):
     def flush(self) -> None:
         with self._writing:
             with self._guard:
+                began = time.monotonic()
                 waiting, unsaved, self._unsaved_usage = dict(self._waiting), self._unsaved_usage, False
                 # The last run is this one. Each other run's spending is in an earlier file.
                 usage = self._rows("usage WHERE run_id = (SELECT run_id FROM usage ORDER BY rowid DESC)")
@@ -115,6 +136,7 @@ class BucketReplyCache(ReplyCache):
             with self._guard:
                 self._insert(rows, [])
                 self._waiting = {k: new for k, new in self._waiting.items() if new is not waiting.get(k)}
+                self._waiting_since = began if self._waiting else None
 
     def settle(self, recipes: Iterable[str], used: Iterable[str]) -> None:
         with self._writing:
@@ -146,6 +168,7 @@ class BucketReplyCache(ReplyCache):
 
     def close(self) -> None:
         self._closed.set()
+        self._bucket.notice_interrupt()
         try:
             # Then the run has failed for that reason already.
             with suppress(LeaseLost):
@@ -214,18 +237,18 @@ class BucketReplyCache(ReplyCache):
             place = _PLACE.pack(segment.bytes, len(values), len(entry.value), zlib.crc32(entry.value))
             rows.append((key, *entry._replace(value=place), recipe))
             values += entry.value
-        self._lease.require()
         if values:
-            self._bucket.put(f"{self._values}/{segment.hex}", bytes(values))
+            self._bucket.put(f"{self._values}/{segment.hex}", bytes(values), self._lease.require)
         return rows
 
     def _write_index(self, rows: Sequence[tuple[Any, ...]], usage: Sequence[tuple[Any, ...]]) -> None:
         """Files are numbered, and a later one overrides an earlier one."""
+        assert self._lease
         number = max((_number(file) for file in self._files), default=0) + 1
         file = f"{self._indexes}/{number:012}-{uuid.uuid4().hex[:8]}.parquet"
         frame = pl.DataFrame(rows, _INDEX, orient="row")
         frame.write_parquet(buffer := io.BytesIO(), metadata={"usage": json.dumps(usage)})
-        self._bucket.put(file, buffer.getvalue())
+        self._bucket.put(file, buffer.getvalue(), self._lease.require)
         self._files.append(file)
 
     def _merge(self) -> None:

@@ -48,8 +48,7 @@ class BucketStorage:
         return path
 
     def write(self, key: str, data: bytes) -> None:
-        self._confirm(key)
-        self._bucket.put(key, data)
+        self._bucket.put(key, data, lambda: self._confirm(key))
 
     def names(self, folder: str) -> list[str]:
         return self._bucket.names(folder)

@@ -16,6 +16,7 @@ from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.openai.dialect import Dialect, dump_dialects, load_dialects
 from graphrag_assets.llm.task import Prose, Task
 from graphrag_assets.settings import Settings
+from tests.batch.builds import extract
 from tests.fake_openai import Reply, error
 from tests.stories import MILL, villages
 
@@ -56,7 +57,7 @@ def test_room_for_reasoning_is_learnt_once_for_all_tasks_and_runs(project, serve
         return Reply(server.answer(call.task, call.prompt), completion_tokens=needed + 400)
 
     server.intercept = think
-    project.write(villages(8)).ask_model(requests_per_minute=60_000, max_tokens=10**7)
+    extract(project.write(villages(8)), batch=False, requests_per_minute=60_000, max_tokens=10**7)
     first = len(wasted)
     project.write(MILL).ask_model()
     assert 1 <= first <= 4 and len(wasted) == first
@@ -136,8 +137,9 @@ def test_a_403_for_one_passage_is_one_failure_that_names_its_document(project, s
     server.intercept = lambda call: (
         error(403, said) if call.task == "extract" and "toll" in call.prompt else None
     )
-    project.write(MILL).ask_model()
-    [(document, reason)] = project.rows("SELECT document_id, reason FROM failures")
+    mentions = extract(project.write(MILL), batch=False)
+    failures = project.build.collection.read(mentions, "failures")
+    [(document, reason)] = failures.select("document_id", "reason").rows()
     assert document == "bridge.txt" and said in reason
 
 

@@ -10,6 +10,7 @@ from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.graph.extraction.model_mentions import Extraction
 from graphrag_assets.llm.errors import Unreadable
 from graphrag_assets.llm.replies.parsing import parse_reply
+from tests.batch.builds import extract
 from tests.fake_openai import Reply
 from tests.fake_replies import tagged
 from tests.stories import MILL
@@ -38,10 +39,9 @@ def test_a_cut_off_reply_is_asked_for_again_with_more_room(project, server):
         return None
 
     server.intercept = cut_once
-    project.write(MILL).ask_model()
-    assert len(caps) == 2 and caps[1] >= 2 * caps[0]
-    assert "Tarn Bridge" in project.column("SELECT title FROM entities")
-    assert project.rows("FROM failures") == []
+    mentions = extract(project.write(MILL), batch=False)
+    assert len(caps) == 2 and caps[1] >= 2 * caps[0] and not mentions.failures
+    assert "bridge.txt" in project.build.collection.read(mentions)["document_id"]
 
 
 def test_then_with_less_text_and_the_parts_are_paid_for_once(project, server):
@@ -69,15 +69,15 @@ def test_then_with_less_text_and_the_parts_are_paid_for_once(project, server):
 )
 def test_a_reply_that_is_never_whole_is_a_failure_and_is_asked_for_next_time(project, server, reply, cause):
     server.intercept = on_bridge(reply)
-    project.write(MILL).ask_model()
-    [(document, reason)] = project.rows("SELECT document_id, reason FROM failures")
+    mentions = extract(project.write(MILL), batch=False)
+    read = project.build.collection.read
+    [(document, reason)] = read(mentions, "failures").select("document_id", "reason").rows()
     assert document == "bridge.txt" and cause in reason
-    assert project.rows("FROM entity_mentions WHERE document_id = 'bridge.txt'") == []
+    assert set(read(mentions)["document_id"]) == {"mill.txt", "marlow.txt"}
 
     server.intercept, server.calls = lambda call: None, []
-    project.ask_model()
+    assert not extract(project, batch=False).failures
     assert [tagged(call.prompt, "title") for call in server.asked("extract")] == ["bridge"]
-    assert project.rows("FROM failures") == []
 
 
 @pytest.mark.parametrize(

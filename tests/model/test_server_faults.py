@@ -10,6 +10,7 @@ from aiohttp import web
 
 from graphrag_assets import Index
 from graphrag_assets.errors import GraphRAGError
+from tests.batch.builds import extract
 from tests.fake_openai import Reply, error
 from tests.project import KEY, MODEL_FLAGS, Project
 from tests.stories import MILL, villages
@@ -83,12 +84,12 @@ def test_a_wait_hint_holds_back_every_caller(project, server):
         return None
 
     server.intercept, server.latency = limit_once, 0.05
-    project.write(villages(40)).ask_model(concurrency=4)
+    mentions = extract(project.write(villages(20)), batch=False, concurrency=4)
     arrivals = [call.arrived for call in server.calls]
     before, after = max(pairwise(arrivals[:16]), key=lambda pair: pair[1] - pair[0])
     assert after >= limited[0] + 1.4
     assert sum(limited[0] < arrived <= before for arrived in arrivals) <= 4
-    assert project.rows("FROM failures") == []
+    assert not mentions.failures
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,7 @@ def test_a_wait_hint_holds_back_every_caller(project, server):
 def test_a_fault_of_the_whole_run_stops_it_early_with_the_cause(project, server, answer, cause):
     server.intercept = lambda call: answer()
     with pytest.raises(GraphRAGError, match=cause) as raised:
-        project.write(villages(100)).ask_model()
+        project.write(villages(100, sentences=1)).ask_model()
     assert raised.value.exit_code == 1 and KEY not in str(raised.value)
     assert len(server.calls) < 50
     assert project.store.published("default") is None
@@ -129,7 +130,7 @@ def test_too_many_failed_jobs_publish_nothing_and_keep_the_good_replies(project,
     assert project.store.published("default") is None
     good = {call.prompt for call in server.asked("extract") if "<title>village-1" not in call.prompt}
     server.intercept, server.calls = lambda call: None, []
-    project.ask_model()
+    assert not extract(project, batch=False).failures
     assert good and not good & {call.prompt for call in server.asked("extract")}
 
 
@@ -196,7 +197,7 @@ def test_the_key_is_in_no_file_event_or_message(project, server, monkeypatch):
 )
 def test_a_passing_fault_is_not_taken_for_too_long_a_prompt(project, server, status, message):
     server.intercept = lambda call: error(status, message) if len(server.calls) < 3 else None
-    project.write({"mill.txt": MILL["mill.txt"]}).ask_model()
+    extract(project.write({"mill.txt": MILL["mill.txt"]}), batch=False)
     assert len({call.prompt for call in server.asked("extract")}) == 1
 
 

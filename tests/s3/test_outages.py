@@ -7,10 +7,9 @@ from contextlib import ExitStack
 import pytest
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.indexing.opening import open_build
-from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.store.s3 import bucket, replies
 from graphrag_assets.store.s3.lease import LeaseLost
+from tests.batch import builds
 from tests.cluster.nodes import wait_until
 from tests.s3.conftest import taken_over
 from tests.stories import villages
@@ -40,10 +39,7 @@ def down(remote, server, proxy, monkeypatch):
 
 
 def extract(remote, **settings):
-    given = {"source": remote.source, "model": "stand-in", "gleanings": 0, "concurrency": 1} | settings
-    with open_build(remote.store, "default", given) as build:
-        build.materialize_all(list(STAGES.values())[:3])
-    return build.outputs["mentions"]
+    return builds.extract(remote, batch=False, concurrency=1, **settings)
 
 
 @pytest.mark.parametrize("where", [{}, {"workers": 1}], ids=["driver", "ray"])
@@ -51,6 +47,7 @@ def test_calls_pause_until_replies_can_be_saved_and_none_is_paid_twice(remote, s
     made = []
 
     def come_back():
+        down.wait()
         try:
             wait_until(lambda: PAUSED in caplog.text)
             made.append(len(server.calls))

@@ -134,7 +134,8 @@ def _url(settings: Settings, embeddings: bool) -> str:
         return endpoint_for(settings, embeddings).shown
     except UsageError:
         # A dry run needs no endpoint.
-        return _OPENAI
+        model = settings.embedding_model if embeddings else settings.model
+        return settings.base_url or settings.record.endpoints.get(model or "", _OPENAI)
 
 
 @cache

@@ -77,7 +77,8 @@ class Settings(BaseModel):
     report_model: str | None = Field(None, description="Replaces `model` for community reports.")
     reasoning_effort: str | None = Field(None, description="Sent as `reasoning_effort`, such as `low`.")
     temperature: Annotated[float, Field(ge=0, le=2)] | Literal["none"] | None = Field(
-        None, description="The temperature of every call; `none` omits it. Unset: each task has its own."
+        None,
+        description="The temperature of every call; `none` omits it. Unset: 0, and 0.7 after a bad reply.",
     )
     max_output_tokens: int | None = Field(
         None, ge=16, description="The output cap of every call. Unset: each task has its own."

@@ -85,7 +85,7 @@ class Batches:
             earlier = self._build.assets if self._build.waves else []
             self._build.assets = None if earlier is None or assets is None else sorted({*earlier, *assets})
             self._build.has_all_tables = False
-            Wave(self.journal, self._scheduler, self._client, self.tell).submit()
+            Wave(self.journal, self._scheduler, self._client, self.tell, self.waits).submit()
         finally:
             self._run.queue.clear()
         if self.journal.out and all(batch.id for batch in self.journal.out):

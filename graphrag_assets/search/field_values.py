@@ -21,6 +21,7 @@ _YEAR_OR_MONTH = re.compile(r"(\d{4})(?:-(\d\d))?")
 _DAY_FORMS = ("%Y/%m/%d", "%Y-%m-%d", "%d.%m.%Y", "%B %d, %Y", "%b %d, %Y", "%d %B %Y", "%d %b %Y")
 _MAY_BE_A_DAY = re.compile(r"(?=.*\d{4}).{8,40}")
 _EXACT = 2**53
+_NEVER = math.nan, math.nan
 
 
 def as_text(value: object) -> str:
@@ -43,16 +44,24 @@ class FieldValues:
                 raise self._incomparable(wanted)
             steps = (self._numbers - wanted.start) / wanted.step
             return np.asarray((steps >= 0) & (steps < len(wanted)) & (steps == np.floor(steps)))
+        numbers, periods = [], []
         for value in wanted:
-            if (place := self.places.get(as_text(value))) is not None:
+            text = as_text(value)
+            if (place := self.places.get(text)) is not None:
                 found[place] = True
-            first, end = _moments(as_text(value))
-            if self._only_dates and math.isnan(first):
+            first, end = _moments(text) if isinstance(value, date) or self.name == "date" else _NEVER
+            if not math.isnan(first):
+                periods.append((first, end))
+            elif self._only_dates:
                 raise self._incomparable(value)
-            if isinstance(value, date) or (self.name == "date" and not math.isnan(first)):
-                found |= (first <= self._starts) & (self._starts < end)
-            elif isinstance(value, Real | Decimal) and abs(number := _number(as_text(value))) < _EXACT:
-                found |= self._numbers == number
+            elif isinstance(value, Real | Decimal) and abs(number := _number(text)) < _EXACT:
+                numbers.append(number)
+        if numbers:
+            found |= np.isin(self._numbers, numbers)
+        if periods:
+            # A moment is in some period if more of them have begun by then than have ended.
+            begun, ended = (np.searchsorted(edges, self._starts, "right") for edges in np.sort(periods, 0).T)
+            found |= begun > ended
         return found
 
     def compared(self, operator: str, bound: object) -> Mask:
@@ -102,7 +111,7 @@ def _moments(text: str) -> tuple[float, float]:
             first = first if first.tzinfo else first.replace(tzinfo=UTC)
             length = timedelta(microseconds=1) if ":" in text else timedelta(days=1)
             return first.timestamp(), (first + length).timestamp()
-    return math.nan, math.nan
+    return _NEVER
 
 
 def _day_or_time(text: str) -> datetime:

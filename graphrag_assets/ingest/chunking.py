@@ -133,7 +133,7 @@ def _pieces(text: str, size: int, overlap: int, counter: TokenCounter) -> list[_
     def count(start: int, end: int) -> int:
         return counter.count(text[start:end]) if end - start <= 16 * size else size + 1
 
-    spans = uncut_spans(text, outline, lambda span: count(*span) <= size)
+    spans = uncut_spans(text, outline, count, size)
     openings = {label.start: _TURN for label in outline.labels}
     openings |= {heading.start: _SECTION for heading in outline.headings}
     # These belong with what follows them.

@@ -20,20 +20,28 @@ class Uncut(NamedTuple):
     is_sentence: bool
 
 
-def uncut_spans(text: str, outline: Outline, fits: Callable[[Span], bool]) -> list[Uncut]:
-    """In order, and covering all but blanks. For plain prose these are its sentences."""
+def uncut_spans(text: str, outline: Outline, count: Callable[[int, int], int], size: int) -> list[Uncut]:
+    """In order, and covering all but blanks. For plain prose these are its sentences.
+
+    `count` gives the tokens between two offsets, and no span is joined past `size` of them.
+    """
     spans = list(_smallest(text, outline))
     starts = [span.start for span in spans]
-    joined = [False] * len(spans)  # Each to the one before it
+    joined = bytearray(len(spans) + 1)  # Each to the one before it
+    counted: dict[Span, int] = {}
     for start, end in _bonds(text, outline):
-        first, last = max(0, bisect_right(starts, start) - 1), bisect_left(starts, end) - 1
-        while joined[first]:
-            first -= 1
-        while last + 1 < len(spans) and joined[last + 1]:
-            last += 1
-        if not all(joined[first + 1 : last + 1]) and fits((starts[first], spans[last].end)):
+        first = joined.rindex(False, 0, max(1, bisect_right(starts, start)))
+        last = joined.index(False, bisect_left(starts, end)) - 1
+        if (second := joined.find(False, first + 1, last + 1)) < 0:
+            continue
+        # A run of headings grows by one at a time, and to count it all each time would be quadratic.
+        rest = counted.get((second, last))
+        if rest is None or (tokens := count(starts[first], starts[second]) + rest) > size:
+            tokens = count(starts[first], spans[last].end)
+        if tokens <= size:
             joined[first + 1 : last + 1] = [True] * (last - first)
-    firsts = [position for position, is_joined in enumerate(joined) if not is_joined]
+            counted[first, last] = tokens
+    firsts = [position for position in range(len(spans)) if not joined[position]]
     return [
         spans[first] if after == first + 1 else Uncut(starts[first], spans[after - 1].end, False)
         for first, after in pairwise([*firsts, len(spans)])

@@ -1,6 +1,7 @@
 """What `index` says at its end: of a build, or of a dry run."""
 
 from dataclasses import asdict
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any
 
 from graphrag_assets.assets.indexer import COUNTED
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from graphrag_assets.indexing.estimates.dry_run import Forecast
 
 _SHOWN_FAILURES = 8
+# A warning names all of its files, and a thousand names would bury the summary.
+_LONGEST_WARNING = 1000
 
 
 def print_summary(summary: dict[str, Any], build: Build, snapshot: Snapshot, stderr: bool) -> None:
@@ -33,13 +36,14 @@ def print_summary(summary: dict[str, Any], build: Build, snapshot: Snapshot, std
         "Left out": f"{counted(summary['failures'], 'failure')}, {counted(summary['discards'], 'discard')}",
         "Catalog": build.store.catalog_hint,
     }
+    if summary["discards"]:
+        lines["Left out"] += '; see graphrag-assets sql "FROM discards"'
     if build.evaluation:
         spent = f" Used {usage_line(own)}." if (own := build.usage.get("evaluation")) else ""
         lines["Scores"] = build.evaluation["summary"] + spent
     for label, text in lines.items():
         say(f"  {label:<10} {text}", stderr)
-    for warning in summary["warnings"]:
-        warn(warning)
+    _print_warnings(summary["warnings"])
     if summary["failures"]:
         _print_failures(snapshot.read("failures").to_dicts())
         say('All are in the `failures` view: graphrag-assets sql "FROM failures"', stderr=True)
@@ -75,8 +79,7 @@ def print_forecast(forecast: "Forecast", build: Build, as_json: bool) -> None:
             say(f"The figures include {counted(out, 'request')} in batches that are already out.", as_json)
     else:
         say("No call is needed.", as_json)
-    for warning in build.warnings + forecast.warnings:
-        warn(warning)
+    _print_warnings(build.warnings + forecast.warnings)
     _print_failures(forecast.failures)
     if as_json:
         total = forecast.total
@@ -106,6 +109,12 @@ def _documents(changes: dict[str, int], other_files: dict[str, int]) -> str:
         )
         text += f"; skipped {counted(sum(other_files.values()), 'file')} of other types ({kinds})"
     return text
+
+
+def _print_warnings(warnings: list[str]) -> None:
+    for warning in warnings:
+        rest = " ... Pass --json to read all of this warning."
+        warn(shorten(warning, _LONGEST_WARNING, placeholder=rest) if warning[_LONGEST_WARNING:] else warning)
 
 
 def _print_failures(failures: list[dict[str, Any]]) -> None:

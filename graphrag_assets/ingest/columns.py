@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count
 
 from graphrag_assets.ingest.problems import Unreadable
 from graphrag_assets.settings import Settings
@@ -30,9 +31,6 @@ class Columns:
     id: int | None
     metadata: dict[str, int]
 
-    def without(self, names: Sequence[str]) -> "Columns":
-        return replace(self, metadata={name: at for name, at in self.metadata.items() if name not in names})
-
 
 def named_column(role: str, settings: Settings) -> str | None:
     name: str | None = getattr(settings, f"{role}_column")
@@ -57,7 +55,8 @@ def candidates(role: str, header: Sequence[str], settings: Settings) -> list[int
     return []
 
 
-def choose_columns(header: Sequence[str], settings: Settings) -> Columns:
+def choose_columns(header: Sequence[str], settings: Settings, numbers: Sequence[int] = ()) -> Columns:
+    """`numbers` says which columns of the file these are, if some are left out."""
     chosen: dict[str, int] = {}
     for role in USUAL_NAMES:
         found = candidates(role, header, settings)
@@ -72,9 +71,8 @@ def choose_columns(header: Sequence[str], settings: Settings) -> Columns:
             chosen[role] = found[0]
     if "text" not in chosen:
         raise Unreadable(lacks("text", header, settings))
-    others = {
-        name: position for position, name in enumerate(_distinct(header)) if position not in chosen.values()
-    }
+    distinct = _distinct(header, numbers or count(1))
+    others = {name: position for position, name in enumerate(distinct) if position not in chosen.values()}
     return Columns(chosen["text"], chosen.get("title"), chosen.get("id"), others)
 
 
@@ -117,9 +115,9 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_.\-\ufeff\u200b]+", "", name[:200]).casefold()
 
 
-def _distinct(header: Sequence[str]) -> list[str]:
+def _distinct(header: Sequence[str], numbers: Iterable[int]) -> list[str]:
     names: dict[str, None] = {}
-    for number, cell in enumerate(header, 1):
+    for number, cell in zip(numbers, header, strict=False):
         name = cell.strip() or f"column {number}"
         while name in names:
             name = f"{name} ({number})"

@@ -2,6 +2,7 @@
 
 import unicodedata
 from itertools import groupby
+from typing import Any
 
 import polars as pl
 
@@ -57,8 +58,15 @@ def _numbered(rows: pl.DataFrame, spill: Spill) -> pl.DataFrame:
     is_twin = pl.col("id").is_duplicated()
     twins = rows.filter(is_twin).sort("id", maintain_order=True)
     ids = [""] * twins.height
+    held: dict[str, str] = {}
+
+    def contents(row: tuple[Any, ...]) -> tuple[str, ...]:
+        # There may be thousands of copies of a long text, so each is held once.
+        return tuple(held.setdefault(part, part) for part in spill.read(*row[2:]))
+
     for name, group in groupby(twins.select("id", *PLACE).with_row_index().iter_rows(), lambda row: row[1]):
-        for number, (index, *_) in enumerate(sorted(group, key=lambda row: spill.read(*row[2:])), 1):
+        held.clear()
+        for number, (index, *_) in enumerate(sorted(group, key=contents), 1):
             ids[index] = name if number == 1 else f"{name}-{number}"
     return pl.concat([rows.filter(~is_twin), twins.with_columns(id=pl.Series(ids, dtype=pl.String))])
 

@@ -32,12 +32,12 @@ def read_documents(context: Context) -> Shards:
     last = _last_table(context)
     with open_spill() as spill:
         source = Source(context.settings, context.driver, spill, last.parsed_files())
-        own = current_documents(with_earlier_readings(source, last, context), last, context)
+        own = current_documents(with_earlier_readings(source, last, context), source.listing, last, context)
         imported = import_graph(own, last, spill, context)
         documents = pl.concat([own, imported.documents]).sort("id")
         hashes = imported.facts.select("id", "facts_hash").sort("id")
         new_facts = with_other_facts(hashes, last)
-        check_removals(documents, imported.documents["path"].head(1).to_list(), last, context)
+        check_removals(documents, imported.documents["path"].head(1).to_list(), source.listing, last, context)
         note_changes(documents, new_facts, last, context)
         beside = source.parsed.frames() | {LISTING: listing_of(documents)}
         beside |= {FACT_HASHES: hashes} if hashes.height else {}

@@ -2,7 +2,6 @@
 
 import unicodedata
 from dataclasses import replace
-from datetime import datetime
 from typing import Any
 
 import polars as pl
@@ -12,12 +11,18 @@ from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import FIRST_RELEASE, Earlier
 from graphrag_assets.ingest.last_table import LastTable
 from graphrag_assets.ingest.listing import extension_of
-from graphrag_assets.ingest.problems import Problem
+from graphrag_assets.ingest.problems import Problem, about_files
 from graphrag_assets.ingest.source import Reading, Source
+from graphrag_assets.tables import DOCUMENTS
 from graphrag_assets.text.plurals import counted
 
 _LAID_OUT = (".docx", ".pdf", ".html", ".htm", ".xhtml")
 _ALIKE, _LONG_TITLE = 50, 200
+_STILL_HELD = (
+    "the index still holds hidden rows or columns, which an earlier release read. Removing them can cost "
+    "model calls, so it waits for you: change and save the workbook and run `index`, or run "
+    "`index --refresh`. Then `prune` erases them from the store."
+)
 
 
 def with_earlier_readings(source: Source, last: LastTable, context: Context) -> Reading:
@@ -25,15 +30,15 @@ def with_earlier_readings(source: Source, last: LastTable, context: Context) -> 
     now = pl.DataFrame(
         list(source.parsed.digests.items()), {"id": pl.String, "basis": pl.String}, orient="row"
     )
-    now = now.join(reading.documents, left_on="id", right_on="path", how="semi")
     earlier = replace(context.earlier, rows=last.rows)
-    if earlier.unhashed_since:
-        unchanged = _seem_unchanged(source, reading.documents, last, earlier, earlier.unhashed_since)
-        bases = now.filter(pl.col("id").is_in(unchanged)).with_columns(code=pl.lit(FIRST_RELEASE))
-        earlier = replace(earlier, bases=bases.cast(pl.String))
+    # A file that failed then and fails now has no reading to keep.
+    failing = set(earlier.failures["item"]) - set(reading.documents["path"].unique())
+    presumed = now.filter(pl.col("id").is_in(_seem_unchanged(source, last, earlier, context)))
+    bases = pl.concat([earlier.bases, presumed.with_columns(code=pl.lit(FIRST_RELEASE))])
+    earlier = replace(earlier, bases=bases.filter(~pl.col("id").is_in(list(failing))))
     kept = earlier.keep(now, "path", context.settings.retry_failed)
-    # Its failures go through the reading, as those of this run do.
-    context.kept = replace(kept, failures=kept.failures.clear())
+    # Its failures and discards go through the reading, as those of this run do.
+    context.kept = replace(kept, failures=kept.failures.clear(), discards=kept.discards.clear())
     if not kept:
         return reading
     fresh = kept.rest(reading.documents, "path")
@@ -41,22 +46,44 @@ def with_earlier_readings(source: Source, last: LastTable, context: Context) -> 
     contested = kept.rows.join(fresh, on="id", how="semi")["path"].implode()
     rows = kept.rows.filter(~pl.col("path").is_in(contested))
     documents = pl.concat([rows, fresh, reading.documents.filter(pl.col("path").is_in(contested))]).sort("id")
-    if differing := sorted(set(rows.join(reading.documents, on=["id", "hash"], how="anti")["path"])):
-        reading.warnings.append(
-            f"This release reads {counted(len(differing), 'unchanged file')} differently, such as "
-            f"{differing[0]}. The earlier reading is kept until `index --refresh`."
-        )
     unread = [Problem(path, None, None, why) for path, why in kept.failures.select("item", "reason").rows()]
+    differing = set(_unmatched(documents, reading.documents, ["id", "hash"])) - set(kept.failures["item"])
+    hiding = {path for path in differing if source.parsed.reports[path].has_hidden_cells}
+    # What this release would leave out of these files is in the index, so it must not be reported as gone.
+    if unreported := hiding | (differing - set(reading.documents["path"].unique())):
+        reading = source.reading(unreported)
+    if hiding:
+        reading.warnings.append(about_files(sorted(hiding), _STILL_HELD))
+    if others := sorted(differing - hiding):
+        reading.warnings.append(
+            f"This release reads {counted(len(others), 'unchanged file')} differently. The earlier reading "
+            f"is kept until a file changes, or until `index --refresh`: {', '.join(others)}."
+        )
     return replace(reading, documents=documents, problems=reading.problems + unread)
 
 
-def _seem_unchanged(
-    source: Source, documents: pl.DataFrame, last: LastTable, earlier: Earlier, published: datetime
-) -> list[str]:
-    """Without a hash, a file's text and age must tell. In doubt, it has been edited."""
-    old_files = {file.path for file in source.listing.files if file.mtime_ns / 1e9 < published.timestamp()}
+def _unmatched(one: pl.DataFrame, other: pl.DataFrame, key: list[str]) -> pl.Series:
+    """The paths of the documents that only one side has."""
+    return pl.concat([one.join(other, key, "anti"), other.join(one, key, "anti")])["path"].unique()
+
+
+def _seem_unchanged(source: Source, last: LastTable, earlier: Earlier, context: Context) -> list[str]:
+    """Of the files that an earlier release kept no hash of. Their text and age must tell.
+
+    The first release hashed no file, and the second none that failed. In doubt, a file has been edited.
+    """
+    previous = context.driver.previous
+    if not (previous and earlier.table) or previous.manifest.outputs[DOCUMENTS.name].code == earlier.code:
+        return []
+    published = previous.manifest.created_at.timestamp()
+    old_files = {file.path for file in source.listing.files if file.mtime_ns / 1e9 < published}
     then, key = last.rows, ["path", "id"]
-    edited = set(pl.concat([then.join(documents, key, "anti"), documents.join(then, key, "anti")])["path"])
+    known = set(then["path"].unique())
+    failed = old_files & set(earlier.failures["item"]) - known - set(earlier.bases["id"])
+    if not earlier.unhashed_since:
+        return list(failed)
+    documents = source.with_hidden_cells()
+    edited = set(_unmatched(then, documents, key))
     differing = documents.filter(~pl.col("path").is_in(list(edited))).join(then, [*key, "hash"], "anti")
     for before in last.batches(differing):
         after = source.spill.load(differing.join(before, on="id", how="semi"))
@@ -66,8 +93,7 @@ def _seem_unchanged(
             path = old["path"]
             if not _same_document(old, new, extension_of(path) in _LAID_OUT, path in old_files):
                 edited.add(path)
-    known = set(then["path"].unique())
-    return [*(known - edited), *(old_files & set(earlier.failures["item"]) - known)]
+    return [*(known - edited), *failed]
 
 
 def _same_document(old: dict[str, Any], new: dict[str, Any], is_laid_out: bool, is_old: bool) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.decoding import decode
-from graphrag_assets.ingest.problems import Problem, Unreadable
+from graphrag_assets.ingest.problems import Empty, Problem
 from graphrag_assets.ingest.streaming import TextStream
 from graphrag_assets.settings import Settings
 
@@ -31,7 +31,11 @@ class InputFile:
     path: str
     location: Path
     settings: Settings
+    reads_hidden: bool = False
+    """Whether to read hidden rows and columns, to recognise a workbook that the first release stored."""
     warnings: list[str] = field(default_factory=list)
+    discards: list[Problem] = field(default_factory=list)
+    has_hidden_cells: bool = False
     named_columns: set[str] = field(default_factory=set)
     """The roles, such as `text`, whose column the settings name and this table has."""
     lacking_columns: dict[str, str] = field(default_factory=dict)
@@ -39,25 +43,28 @@ class InputFile:
     refused_sheets: dict[str, str] = field(default_factory=dict)
     """Why each was skipped. That is a failure only for a sheet that gave documents before."""
 
-    def text(self, declared_encoding: str | None = None) -> str:
-        limits.check_size(self.location.stat().st_size, limits.MAX_FILE_BYTES)
+    def text(self, declared_encoding: str | None = None, limit: int | None = None) -> str:
+        limits.check_size(self.location.stat().st_size, limit or limits.MAX_FILE_BYTES)
         text, warning, _ = decode(self.location.read_bytes(), self.settings.encoding, declared_encoding)
         if not text or text.isspace():
-            raise Unreadable("The file is empty.")
+            raise Empty("The file is empty.")
         self.warn(warning)
         return text
 
-    def lines(self) -> Iterable[str]:
+    def lines(self, longest: int | None = None) -> Iterable[str]:
         """They can be gone through more than once. A large file is never in memory whole."""
         if self.location.stat().st_size < STREAM_FROM_BYTES:
             return self.text().split("\n")
-        stream = TextStream(self.location, self.settings.encoding)
+        stream = TextStream(self.location, self.settings.encoding, longest or limits.MAX_FILE_BYTES)
         self.warn(stream.warning)
         return stream
 
     def warn(self, warning: str | None) -> None:
         if warning and warning not in self.warnings:
             self.warnings.append(warning)
+
+    def discard(self, reason: str, line: int | None = None) -> None:
+        self.discards.append(self.problem(line, reason))
 
     def whole(
         self, text: str, title: str | None = None, metadata: Mapping[str, object] | None = None

@@ -1,4 +1,4 @@
-"""What could not be read has not been removed: the known documents that keep their last version."""
+"""A known document keeps its last version while its file or row cannot be read. An emptied one does not."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from graphrag_assets.ingest.missing_rows import MissingRows
-from graphrag_assets.ingest.problems import Problem
+from graphrag_assets.ingest.problems import Problem, with_folders
 from graphrag_assets.ingest.source import Reading
 
 _KEPT = "Its last version is kept"
@@ -37,7 +37,7 @@ def with_last_versions(
     )
     by_path = {path: MissingRows(load(rows)) for (path,), rows in broken_files.group_by("path")}
     for place, problem in enumerate(problems):
-        if problem.line is None and problem.path in unread_paths:
+        if problem.line is None and not problem.is_empty and problem.path in unread_paths:
             problems[place] = replace(problem, reason=f"{problem.reason} {_KEPT}.")
         elif problem.remains and (gone := by_path.get(problem.path)) and (known_id := gone.find(problem)):
             kept.add(known_id)
@@ -50,14 +50,8 @@ def with_last_versions(
 
 def _in_unread_files(reading: Reading, known: pl.DataFrame) -> pl.DataFrame:
     readable = set(reading.documents["path"].unique())
-    unread = {
-        problem.path for problem in reading.problems if problem.line is None or problem.path not in readable
-    }
-    paths = [
-        path
-        for path in set(known["path"].unique()) - readable
-        if any("/".join(path.split("/")[:depth]) in unread for depth in range(path.count("/") + 2))
-    ]
+    unread = {problem.path for problem in reading.problems if problem.line is None and not problem.is_empty}
+    paths = [path for path in set(known["path"].unique()) - readable if unread & set(with_folders(path))]
     return known.filter(pl.col("path").is_in(paths))
 
 

@@ -1,18 +1,25 @@
 """How large and how deep a file may be. Each limit is well above real use."""
 
+import math
 import zipfile
 from pathlib import Path
 
 from graphrag_assets.ingest.problems import Unreadable
 
 MB = 1_000_000
-# For what is read whole: a file that is not streamed, or one line of a file that is.
+# Of one document's text, and of its metadata. A stage holds it whole, at up to 100 times its size.
+MAX_TEXT_BYTES = 10 * MB
+# A workbook is held whole, and a small one can repeat a long string in every cell.
+MAX_WORKBOOK_CHARACTERS = 100 * MB
+# A Parquet file can repeat one too. Real text shrinks to a tenth or so.
+MAX_PARQUET_RATIO = 1000
+# For what is read whole: a file that is not streamed, or one line of JSON.
 MAX_FILE_BYTES = 1000 * MB
 MAX_UNPACKED_BYTES = 1000 * MB
 # A parsed page or Word file is a tree some twenty times the size of its markup.
 MAX_MARKUP_BYTES = 100 * MB
-# A quote that is left open in a CSV file is followed this far.
-MAX_CELL_CHARACTERS = 100 * MB
+# A line of a CSV file. A quote that is left open is followed this far, too.
+MAX_ROW_BYTES = 100 * MB
 # Of a sheet, which is read whole.
 MAX_ROWS = 5_000_000
 MAX_CELLS = 2_000_000
@@ -27,7 +34,23 @@ _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 
 def check_size(size: int, limit: int, what: str = "The file is") -> None:
     if size > limit:
-        raise Unreadable(f"{what} {size / MB:,.0f} MB, over the limit of {limit / MB:,.0f} MB. Split it.")
+        raise Unreadable(
+            f"{what} {math.ceil(size / MB):,} MB, over the limit of {limit / MB:,.0f} MB. Split it."
+        )
+
+
+def check_document(text: str, metadata: str) -> None:
+    for what, value in (("text", text), ("metadata", metadata)):
+        size = len(value) if value.isascii() else len(value.encode(errors="replace"))
+        check_size(size, MAX_TEXT_BYTES, f"The document's {what} is")
+
+
+def check_workbook(characters: int) -> None:
+    if characters > MAX_WORKBOOK_CHARACTERS:
+        raise Unreadable(
+            f"The workbook's cells hold more text than the limit of {MAX_WORKBOOK_CHARACTERS:,} characters. "
+            "Split it, or save it as CSV."
+        )
 
 
 def check_rows(count: int) -> None:

@@ -17,6 +17,8 @@ from graphrag_assets.settings import Settings
 
 _STORE_MARKER = "graphrag-store.json"
 _NO_EXTENSION = "(none)"
+_LEADS_OUT = "The link leads out of the source. To read it, pass --set follow_links=true."
+_LEADS_TO_EXCLUDED = "The link leads to something that `exclude` names."
 # `~$` marks Office's lock files; the others are what Windows and macOS hide in a folder or an archive.
 _HIDDEN = re.compile(r"\.|~\$|(__MACOSX|Thumbs\.db|desktop\.ini|\$RECYCLE\.BIN|lost\+found)$", re.IGNORECASE)
 
@@ -34,7 +36,12 @@ class SourceFile:
 class Listing:
     files: list[SourceFile] = field(default_factory=list)
     other_files: Counter[str] = field(default_factory=Counter)
+    folders: set[str] = field(default_factory=set)
+    """Those below the source that could be read."""
     problems: list[Problem] = field(default_factory=list)
+    discards: list[Problem] = field(default_factory=list)
+    skipped_links: dict[str, str] = field(default_factory=dict)
+    """Why each is not followed, by path."""
     warnings: list[str] = field(default_factory=list)
 
 
@@ -70,6 +77,7 @@ class _Walk:
         self.listing = Listing()
         self._include = _globs(settings.include) if settings.include else None
         self._exclude = _globs(settings.exclude) if settings.exclude else None
+        self._follows_links, self._root = settings.follow_links, Path()
         self._store = Path(os.path.realpath(store))
         self._graph = {file.name: file for file in graph_files(settings.graph)} if settings.graph else {}
         self._seen: set[Path] = set()
@@ -82,7 +90,7 @@ class _Walk:
             self._refuse(path, f"This type of file is not read. The types are {' '.join(FORMATS)}.")
 
     def add_tree(self, source: Path) -> None:
-        root = source.resolve()
+        root = self._root = source.resolve()
         if not self._scan(root, ""):
             raise UsageError(f"The source {source} is a store. Keep the documents in a folder of their own.")
         while self._folders:
@@ -105,6 +113,7 @@ class _Walk:
         if any(entry.name == _STORE_MARKER for entry in entries):
             return False
         self._seen.add(folder)
+        self.listing.folders.add(prefix.removesuffix("/"))
         for entry in entries:
             path = prefix + _printable(entry.name)
             if not _HIDDEN.match(entry.name) and not (self._exclude and self._exclude.match(path)):
@@ -113,6 +122,12 @@ class _Walk:
 
     def _add_entry(self, entry: os.DirEntry[str], path: str) -> None:
         is_included = not self._include or self._include.match(path)
+        if entry.is_symlink() and (reason := self._why_not_followed(entry.path)):
+            # Path.is_dir would raise where the target may not be looked at.
+            if is_included or not extension_of(path) or os.path.isdir(entry.path):  # noqa: PTH112
+                self.listing.skipped_links[path] = reason
+                self._discard(path, reason)
+            return
         try:
             status = entry.stat()
         except OSError as error:
@@ -130,12 +145,21 @@ class _Walk:
         else:
             self._folders.appendleft((Path(entry.path), path))
 
+    def _why_not_followed(self, link: str) -> str | None:
+        target = Path(os.path.realpath(link))
+        if not target.is_relative_to(self._root):
+            return None if self._follows_links else _LEADS_OUT
+        inside = _printable(target.relative_to(self._root).as_posix())
+        return _LEADS_TO_EXCLUDED if self._exclude and self._exclude.match(inside) else None
+
     def _add_file(self, location: Path, path: str, status: os.stat_result) -> None:
         extension, graph = extension_of(path), self._graph.get(location.name)
         if graph and graph.samefile(location):
             return
         if extension not in FORMATS:
             self.listing.other_files[extension or _NO_EXTENSION] += 1
+            kind = f"of the type {extension}" if extension else "without an extension"
+            self._discard(path, f"Files {kind} are not read.")
         elif not stat.S_ISREG(status.st_mode):
             self._refuse(path, "This is a pipe, socket or device, not a file.")
         else:
@@ -145,6 +169,9 @@ class _Walk:
 
     def _refuse(self, path: str, reason: str) -> None:
         self.listing.problems.append(Problem(path, None, None, reason))
+
+    def _discard(self, path: str, reason: str) -> None:
+        self.listing.discards.append(Problem(path, None, None, reason))
 
 
 def _globs(patterns: Sequence[str]) -> re.Pattern[str]:

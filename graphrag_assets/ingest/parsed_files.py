@@ -26,8 +26,9 @@ class ParsedFiles:
         reports = {}
         for path, text in files.select("path", "report").iter_rows():
             fields = json.loads(text)
-            problems = [Problem(**problem) for problem in fields.pop("problems")]
-            reports[path] = FileReport(**fields, problems=problems)
+            for kind in ("problems", "discards"):
+                fields[kind] = [Problem(**problem) for problem in fields[kind]]
+            reports[path] = FileReport(**fields)
         digests = dict(files.select("path", "digest").iter_rows())
         return cls(digests, reports, rows.with_columns(NOWHERE).select(PARSED.names()))
 

@@ -2,7 +2,8 @@
 
 import pickle
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
@@ -10,16 +11,18 @@ import polars as pl
 
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.document_ids import id_by_content
-from graphrag_assets.ingest.formats import STREAMED, reader_for
+from graphrag_assets.ingest.formats import FORMATS, STREAMED
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.listing import extension_of
-from graphrag_assets.ingest.problems import Problem, Unreadable
+from graphrag_assets.ingest.problems import Empty, Problem, Unreadable
 from graphrag_assets.ingest.spill import NARROW, packed
 from graphrag_assets.ingest.storable import metadata_json, storable_text, storable_title
 
 PARSED = pl.Schema({**NARROW, "line": pl.Int64(), "sheet": pl.String(), "has_id": pl.Boolean()})
 """A document with its place in its file. Its id is not yet unique."""
 _ROWS_AT_ONCE, _PROBLEM_BYTES = 20_000, 2**22
+# A file of any type may be emptied to a line end or a byte-order mark.
+_BLANK_FILE_BYTES, _BLANKS = 64, b" \t\r\n\xef\xbb\xbf"
 
 
 @dataclass
@@ -30,6 +33,8 @@ class FileReport:
     documents: int = 0
     problems: list[Problem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    discards: list[Problem] = field(default_factory=list)
+    has_hidden_cells: bool = False
     named_columns: list[str] = field(default_factory=list)
     lacking_columns: dict[str, str] = field(default_factory=dict)
     refused_sheets: dict[str, str] = field(default_factory=dict)
@@ -83,25 +88,30 @@ class _Rows:
 
 
 def _parse(file: InputFile, rows: _Rows) -> FileReport:
-    report, broken = FileReport(file.path), 0
+    report, broken, emptied = FileReport(file.path), 0, 0
     # With the wrong text column, every row of a large table is a problem that holds its text.
     with SpooledTemporaryFile(_PROBLEM_BYTES) as waiting:
         try:
             for item in _items(file):
                 if isinstance(item, Problem):
                     pickle.dump(item, waiting)
-                    broken += 1
+                    broken, emptied = broken + 1, emptied + item.is_empty
                 else:
                     rows.add(file, *item)
                     report.documents += 1
             waiting.seek(0)
-            if not report.documents:
-                raise Unreadable(_why_nothing(pickle.load(waiting) if broken else None, broken))
+            # Where some rows are emptied and others broken, each must be judged alone.
+            if not report.documents and emptied in (0, broken):
+                why = _why_nothing(pickle.load(waiting) if broken else None, broken)
+                raise Empty(why) if emptied == broken else Unreadable(why)
             report.problems = [pickle.load(waiting) for _ in range(broken)]
         except Unreadable as error:
-            report.documents, report.problems = 0, [file.problem(None, storable_text(str(error)))]
+            problem = file.problem(None, storable_text(str(error)))
+            report.documents, report.problems = 0, [replace(problem, is_empty=isinstance(error, Empty))]
             report.is_repeatable = not isinstance(error, _Mishap)
     report.warnings = list(dict.fromkeys(map(storable_text, file.warnings)))
+    report.discards = [replace(one, reason=storable_text(one.reason)) for one in file.discards]
+    report.has_hidden_cells = file.has_hidden_cells
     report.named_columns = sorted(file.named_columns)
     report.lacking_columns, report.refused_sheets = file.lacking_columns, file.refused_sheets
     return report
@@ -110,27 +120,46 @@ def _parse(file: InputFile, rows: _Rows) -> FileReport:
 def _items(file: InputFile) -> Iterator[tuple[Document, str] | Problem]:
     """Each document comes with its metadata as JSON."""
     extension = extension_of(file.path)
-    read = reader_for(extension)
+    read = import_module(f"graphrag_assets.ingest.formats.{FORMATS[extension]}").read
     try:
         size = file.location.stat().st_size
-        if not size:
-            raise Unreadable("The file is empty.")
+        if size <= _BLANK_FILE_BYTES and not file.location.read_bytes().strip(_BLANKS):
+            raise Empty("The file is empty.")
         if extension not in STREAMED:
             limits.check_size(size, limits.MAX_FILE_BYTES)
         for item in read(file):
-            if isinstance(item, Document):
-                yield item, metadata_json(item.metadata)
-            else:
-                document_id = item.document_id and storable_text(item.document_id)
-                yield file.problem(item.line, storable_text(item.reason), document_id, item.remains)
+            yield _within_limits(file, item) if isinstance(item, Document) else _storable(item)
     except Unreadable:
         raise
     except (PermissionError, FileNotFoundError) as error:
         raise _Mishap(_cannot_read(error)) from None
+    except MemoryError:
+        raise _Mishap("There is not enough memory to read the file. Split it.") from None
     except Exception as error:  # Parsers meet a damaged file with errors of every type.
         said = str(error).replace(str(file.location), file.path)
         detail = " ".join(said.split())[:200].rstrip(".") or type(error).__name__
         raise _Mishap(f"The file is damaged, or is not {extension} at all ({detail}).") from None
+
+
+def _within_limits(file: InputFile, document: Document) -> tuple[Document, str] | Problem:
+    metadata = metadata_json(document.metadata)
+    try:
+        limits.check_document(document.text, metadata)
+    except Unreadable as error:
+        if document.line is None:
+            raise
+        return _storable(file.problem(document.line, str(error), document.id, document.text))
+    return document, metadata
+
+
+def _storable(problem: Problem) -> Problem:
+    return replace(
+        problem,
+        document_id=problem.document_id and storable_text(problem.document_id),
+        reason=storable_text(problem.reason),
+        remains=problem.remains[: limits.MAX_TEXT_BYTES],
+        cells=(),
+    )
 
 
 def _cannot_read(error: OSError) -> str:

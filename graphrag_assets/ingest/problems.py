@@ -1,6 +1,6 @@
-"""What could not be read, and why."""
+"""What could not be read or was left out on purpose, and why."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 
@@ -16,6 +16,8 @@ class Problem:
     """A broken row as it stands, by which a known document may be recognised."""
     cells: Sequence[str] = field(default=(), compare=False)
     """The same row cut at every separator, to find its id."""
+    is_empty: bool = field(default=False, compare=False)
+    """It was read and holds no text, so what it held before is removed."""
 
     @property
     def item(self) -> str:
@@ -27,3 +29,20 @@ class Problem:
 
 class Unreadable(Exception):
     """A whole file is refused. The message is the reason that the user sees."""
+
+
+class Empty(Unreadable):
+    """The file is sound, and has no text."""
+
+
+def with_folders(path: str) -> Iterator[str]:
+    """The path, and then each folder above it: `a/b/c`, `a/b`, `a`."""
+    while path:
+        yield path
+        path = path.rpartition("/")[0]
+
+
+def about_files(paths: Sequence[str], warning: str) -> str:
+    """One warning that names all of its files. A long list comes last, where a terminal may cut it short."""
+    names = ", ".join(paths)
+    return f"{names}: {warning}" if len(paths) <= 3 else f"{len(paths):,} files: {warning} They are {names}."

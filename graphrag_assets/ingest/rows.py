@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, dropwhile, islice
+from itertools import chain, compress, count, dropwhile, islice
 
 from graphrag_assets.ingest.columns import (
     HEADER_ROWS,
@@ -21,7 +21,7 @@ from graphrag_assets.ingest.problems import Problem
 Row = tuple[int, Sequence[str]]
 
 
-def columns_of(file: InputFile, header: Sequence[str]) -> Columns:
+def columns_of(file: InputFile, header: Sequence[str], numbers: Sequence[int] = ()) -> Columns:
     """Choose the columns, and note on the file whether it has those that the settings name."""
     for role in USUAL_NAMES:
         if name := named_column(role, file.settings):
@@ -29,7 +29,7 @@ def columns_of(file: InputFile, header: Sequence[str]) -> Columns:
                 file.named_columns.add(role)
             else:
                 file.lacking_columns.setdefault(role, lacks(role, header, file.settings))
-    return choose_columns(header, file.settings)
+    return choose_columns(header, file.settings, numbers)
 
 
 def row_document(file: InputFile, line: int, cells: Sequence[object], columns: Columns) -> Document | Problem:
@@ -41,13 +41,18 @@ def row_document(file: InputFile, line: int, cells: Sequence[object], columns: C
         reason = f"The {role} is a nested value, not a string. Pass --{role}-column."
         return file.problem(line, reason, given_id or None, given_id or text or "")
     if not text or text.isspace():
-        return file.problem(line, "The text is empty.", given_id.strip() or None)
+        return replace(file.problem(line, "The text is empty.", given_id.strip() or None), is_empty=True)
     metadata = {name: cells[position] for name, position in columns.metadata.items()}
     return Document(given_id.strip() or None, title, unix_lines(text), metadata, line)
 
 
-def grid_documents(file: InputFile, grid: Iterable[Row | Problem]) -> Iterator[Document | Problem]:
-    """The documents of a CSV file or a sheet, whose header is somewhere among the first rows."""
+def grid_documents(
+    file: InputFile, grid: Iterable[Row | Problem], numbers: Sequence[int] = ()
+) -> Iterator[Document | Problem]:
+    """The documents of a CSV file or a sheet, whose header is somewhere among the first rows.
+
+    `numbers` says which columns the cells are from, if some are left out.
+    """
     rows = dropwhile(is_gap, grid)
     head = list(islice(rows, HEADER_ROWS))
     readable = [row for row in head if not isinstance(row, Problem)]
@@ -55,8 +60,13 @@ def grid_documents(file: InputFile, grid: Iterable[Row | Problem]) -> Iterator[D
         yield from (row for row in head if isinstance(row, Problem))
         return
     header_line, header = readable[find_header([cells for _, cells in readable], file.settings)]
-    columns = columns_of(file, header)
-    unnamed = [name for name, position in columns.metadata.items() if not header[position].strip()]
+    columns = columns_of(file, header, numbers)
+    # Spreadsheets pad a table with thousands of columns that have neither a name nor values.
+    unnamed = {at: name for name, at in columns.metadata.items() if not header[at].strip()}
+    named = {name: at for name, at in columns.metadata.items() if at not in unnamed}
+    columns, width = replace(columns, metadata=named), len(header)
+    while width - 1 in unnamed:
+        width -= 1
     for row in chain(head, rows):
         if isinstance(row, Problem):
             yield replace(row, document_id=_id_in(row.cells, len(header), columns))
@@ -70,10 +80,13 @@ def grid_documents(file: InputFile, grid: Iterable[Row | Problem]) -> Iterator[D
             mend = "Name every column, and quote cells that hold the separator."
             yield file.problem(line, f"{counts} {mend}", _id_in(cells, len(header), columns), ",".join(cells))
             continue
-        cells = [*cells, *[""] * (len(header) - len(cells))]
-        # Spreadsheets pad a table with columns that have neither a name nor values.
-        padding = [name for name in unnamed if not cells[columns.metadata[name]].strip()]
-        yield row_document(file, line, cells, columns.without(padding) if padding else columns)
+        filled = {unnamed[at]: at for at in _filled(cells) if at in unnamed} if unnamed else {}
+        own = replace(columns, metadata=named | filled) if filled else columns
+        yield row_document(file, line, [*cells, *[""] * (width - len(cells))], own)
+
+
+def _filled(cells: Sequence[str]) -> Iterator[int]:
+    return (at for at in compress(count(), cells) if not cells[at].isspace())
 
 
 def _id_in(cells: Sequence[str], width: int, columns: Columns) -> str | None:

@@ -1,7 +1,7 @@
 """A file or folder to documents, with an account of everything left out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,11 +12,12 @@ from graphrag_assets.context.context import Driver
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.ingest.batches import parse_all
 from graphrag_assets.ingest.decoding import check_encoding
-from graphrag_assets.ingest.document_ids import unique_in_source
+from graphrag_assets.ingest.document_ids import unique_in_files, unique_in_source
+from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.listing import Listing, SourceFile, list_files
 from graphrag_assets.ingest.parsed_files import ParsedFiles
-from graphrag_assets.ingest.parsing import FileReport
-from graphrag_assets.ingest.problems import Problem
+from graphrag_assets.ingest.parsing import FileReport, parse_files
+from graphrag_assets.ingest.problems import Problem, about_files
 from graphrag_assets.ingest.spill import NARROW, PLACE, Spill, open_spill
 from graphrag_assets.ingest.storable import storable_text
 from graphrag_assets.settings import Settings
@@ -30,6 +31,7 @@ class Reading:
     documents: pl.DataFrame
     """Narrow rows, except from `read_source`."""
     problems: list[Problem]
+    discards: list[Problem]
     other_files: Counter[str]
     warnings: list[str]
     refused_sheets: list[tuple[str, Problem]]
@@ -66,21 +68,37 @@ class Source:
         rows = pl.concat([before.rows.filter(pl.col("path").is_in(list(same))), rows])
         self.parsed = ParsedFiles(digests, same | reports, rows)
 
-    def reading(self) -> Reading:
+    def reading(self, unreported: Collection[str] = ()) -> Reading:
+        """Of the `unreported` files, only broken rows are reported."""
         reports = _with_columns_checked([self.parsed.reports[file.path] for file in self.listing.files])
         rows = self.parsed.rows.filter(pl.col("path").is_in([one.path for one in reports if one.documents]))
+        reports = [
+            FileReport(report.path, problems=[problem for problem in report.problems if problem.line])
+            if report.path in unreported
+            else report
+            for report in reports
+        ]
         problems = self.listing.problems + [problem for report in reports for problem in report.problems]
         return Reading(
             documents=unique_in_source(rows).select(NARROW.names()),
             problems=sorted(problems, key=lambda problem: (problem.path, problem.line or 0)),
+            discards=self.listing.discards + [one for report in reports for one in report.discards],
             other_files=self.listing.other_files,
-            warnings=self.listing.warnings + _grouped_warnings(reports),
+            warnings=self.listing.warnings + _grouped_warnings(self.listing, reports),
             refused_sheets=[
                 (sheet, Problem(report.path, None, None, storable_text(f"Sheet {sheet!r}: {reason}")))
                 for report in reports
                 for sheet, reason in report.refused_sheets.items()
             ],
         )
+
+    def with_hidden_cells(self) -> pl.DataFrame:
+        """The documents as they would be if no row or column were hidden."""
+        hiding = [file for file in self.listing.files if self.parsed.reports[file.path].has_hidden_cells]
+        files = (InputFile(file.path, file.location, self._settings, reads_hidden=True) for file in hiding)
+        whole, _ = unique_in_files(parse_files(files, self.spill.file)[1], self.spill)
+        others = self.parsed.rows.filter(~pl.col("path").is_in([file.path for file in hiding]))
+        return unique_in_source(pl.concat([others, whole])).select(NARROW.names())
 
     def spilled(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Rows of files that were not parsed in this run, with a place in the spill file after all."""
@@ -122,13 +140,12 @@ def _with_columns_checked(reports: Sequence[FileReport]) -> list[FileReport]:
     return list(map(checked, reports))
 
 
-def _grouped_warnings(reports: Sequence[FileReport]) -> list[str]:
+def _grouped_warnings(listing: Listing, reports: Sequence[FileReport]) -> list[str]:
     """One line for each kind, so that a thousand legacy files do not bury the summary."""
     paths = defaultdict(list)
+    for path, reason in sorted(listing.skipped_links.items()):
+        paths[f"skipped. {reason}"].append(path)
     for report in reports:
         for warning in report.warnings:
             paths[warning].append(report.path)
-    return [
-        ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "") + f": {warning}"
-        for warning, names in paths.items()
-    ]
+    return [about_files(names, warning) for warning, names in paths.items()]

@@ -15,8 +15,8 @@ BLOCK_BYTES = 2**20
 class TextStream:
     """It can be read more than once."""
 
-    def __init__(self, location: Path, given: str | None) -> None:
-        self._location = location
+    def __init__(self, location: Path, given: str | None, longest_line: int) -> None:
+        self._location, self._longest_line = location, longest_line
         with location.open("rb") as stream:
             head = stream.read(BLOCK_BYTES)
         self._is_wide = is_wide(head, given)
@@ -35,6 +35,7 @@ class TextStream:
             *lines, last = unix_lines(settled).split("\n")
             yield from lines
             rest = last + text[len(settled) :]
+            self._check_line(len(rest))
         yield from unix_lines(rest).split("\n")
 
     def _sample(self) -> bytes:
@@ -72,5 +73,8 @@ class TextStream:
                     yield bytes(waiting) + block[:end]
                     waiting.clear()
                 waiting += block[end:]
-                limits.check_size(len(waiting), limits.MAX_FILE_BYTES, "A line of the file is at least")
+                self._check_line(len(waiting))
         yield bytes(waiting)
+
+    def _check_line(self, size: int) -> None:
+        limits.check_size(size, self._longest_line, "A line of the file is at least")

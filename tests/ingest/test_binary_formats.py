@@ -187,7 +187,7 @@ def test_parquet_values_of_any_type_become_metadata(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "limit"), [("a.txt", limits.MAX_FILE_BYTES), ("a.html", limits.MAX_MARKUP_BYTES)]
+    ("name", "limit"), [("a.txt", limits.MAX_TEXT_BYTES), ("a.html", limits.MAX_MARKUP_BYTES)]
 )
 def test_a_file_past_the_size_limit_is_refused(tmp_path, name, limit):
     with (tmp_path / name).open("wb") as sparse:

@@ -90,7 +90,8 @@ def test_an_unknown_encoding_is_a_usage_error(tmp_path, name):
 
 def test_many_guesses_make_one_warning(tmp_path):
     (warning,) = read(tmp_path, {f"{n}.txt": WESTERN.encode("cp1252") for n in range(5)}).warnings
-    assert warning.startswith("0.txt, 1.txt, 2.txt and 2 more: read as cp1252")
+    assert warning.startswith("5 files: read as cp1252")
+    assert warning.endswith("0.txt, 1.txt, 2.txt, 3.txt, 4.txt.")
 
 
 @pytest.mark.parametrize(

@@ -68,14 +68,32 @@ def test_a_missing_or_unset_source_and_a_store_are_usage_errors(tmp_path):
             list_files(Settings(source=source), tmp_path / "out")
 
 
-def test_links_are_followed_and_each_folder_is_read_once(tmp_path):
+def test_with_follow_links_each_folder_is_read_once(tmp_path):
     write(tmp_path, {"source/real/a.txt": "x", "outside/b.txt": "y"})
     source = tmp_path / "source"
     for link, target in {"alias": "real", "real/loop": "..", "up": "..", "far": "../outside"}.items():
         (source / link).symlink_to(target)
-    reading = read(source)
+    reading = read(source, follow_links=True)
     assert reading.documents["id"].to_list() == ["far/b.txt", "real/a.txt"]
     assert sorted(warning.split(":")[0] for warning in reading.warnings) == ["alias", "real/loop", "up"]
+
+
+def test_only_links_that_stay_inside_the_source_are_followed(tmp_path):
+    write(tmp_path, {"source/..data/a.txt": "x", "source-2/b.txt": "y"})
+    links = {"a.txt": "..data/a.txt", "b.txt": "../source-2/b.txt", "chain.txt": "b.txt", "up": ".."}
+    for link, target in links.items():
+        (tmp_path / "source" / link).symlink_to(target)
+    (tmp_path / "alias").symlink_to("source")
+    reading = read(tmp_path / "alias")
+    assert reading.documents["id"].to_list() == ["a.txt"]
+    assert [discard.item for discard in reading.discards] == ["b.txt", "chain.txt", "up"]
+
+
+def test_a_link_is_no_way_into_an_excluded_folder(tmp_path):
+    write(tmp_path, {"hr/2024/pay.txt": "x", "open.txt": "y"})
+    for link, target in {"pay.txt": "hr/2024/pay.txt", "year": "hr/2024"}.items():
+        (tmp_path / link).symlink_to(target)
+    assert listed(tmp_path, exclude="hr", follow_links=True) == ["open.txt"]
 
 
 def test_pipes_and_links_to_nothing_are_problems(tmp_path):

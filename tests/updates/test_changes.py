@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.ingest import documents
 from tests.fake_replies import jobs, tagged
 from tests.graph.test_summaries import notes_on
+from tests.ingest.reading import write
+from tests.ingest.test_binary_formats import pdf, saved, word, workbook
 from tests.project import MODEL_FLAGS, Project
 from tests.stories import MILL, names, sentence, villages
 
@@ -126,11 +129,10 @@ def test_an_empty_or_unmounted_source_is_refused(project, server):
     assert project.store.snapshot("default").id == first.id
 
 
-@pytest.mark.parametrize("content", [b"\x00\x01\x02\xff" * 50, b""], ids=["binary", "emptied"])
-def test_a_file_that_became_unreadable_keeps_its_last_version(project, server, content):
+def test_a_file_that_became_unreadable_keeps_its_last_version(project, server):
     project.write(MILL).ask_model()
     before = project.graph()
-    (project.source / "mill.txt").write_bytes(content)
+    (project.source / "mill.txt").write_bytes(b"\x00\x01\x02\xff" * 50)
     project.ask_model()
     assert project.graph() == before
     [(item, reason)] = project.rows("SELECT item, reason FROM failures")
@@ -153,3 +155,101 @@ def test_a_deleted_row_goes_while_another_is_broken(project, server):
     assert project.tables_with("Ida Vik") == []
     assert project.column("SELECT id FROM documents ORDER BY 1") == ["1", "4"]
     assert project.rows("SELECT item, document_id FROM failures") == [("a.csv:3", "4")]
+
+
+def test_an_emptied_file_of_any_type_is_removed(project, server):
+    secret = "Ida Vik met Erik Moe."
+    cover, table = [["Made by", "us"]], [["id", "text"], [1, secret]]
+    hidden = workbook(Cover=cover, Log=table)
+    hidden["Log"].sheet_state = "hidden"
+    versions = {
+        "zero.txt": (secret, ""),
+        "blank.md": (secret, "\ufeff" + " \n" * 50),
+        "page.html": (f"<p>{secret}</p>", "<html><body><p></p></body></html>"),
+        "header.csv": (f"text\n{secret}", "text\n"),
+        "cells.csv": (f"id,text\n1,{secret}", "id,text\n1,"),
+        "array.json": (f'["{secret}"]', "[]"),
+        "object.json": (f'{{"text": "{secret}"}}', "{}"),
+        "wrapped.json": (f'{{"data": [{{"text": "{secret}"}}]}}', '{"data": [], "version": 2}'),
+        "blank.docx": (saved(word(secret).save), saved(word("").save)),
+        "echo.docx": (saved(word(secret).save), "\n"),
+        "blank.pdf": (pdf(secret), pdf(b"")),
+        "header.xlsx": (saved(workbook(Log=table).save), saved(workbook(Cover=cover, Log=table[:1]).save)),
+        "hidden.xlsx": (saved(workbook(Log=table).save), saved(hidden.save)),
+    }
+    write(project.source, MILL | {name: before for name, (before, _) in versions.items()})
+    project.ask_model()
+    assert project.column("SELECT count(*) FROM documents WHERE contains(text, 'Ida')") == [len(versions)]
+    write(project.source, {name: after for name, (_, after) in versions.items()})
+    project.ask_model(allow_removals=True)
+    assert project.tables_with("Ida Vik") == []
+    assert project.column("SELECT item FROM failures ORDER BY 1") == sorted(versions)
+
+
+def test_an_emptied_row_goes_while_the_only_other_is_broken(project, server):
+    project.write(MILL | {"a.csv": "id,text\n1,Ida Vik left.\n2,Erik Moe came."}).ask_model()
+    project.write({"a.csv": 'id,text\n1,\n2,"Erik Moe came.'}).ask_model()
+    assert project.column("SELECT id FROM documents WHERE path = 'a.csv'") == ["2"]
+
+
+def link_out(project):
+    write(project.folder, {"outside/pay.txt": "Ida Vik is paid.", "outside/deep/b.txt": "Ida Vik left."})
+    (project.source / "pay.txt").symlink_to("../outside/pay.txt")
+    (project.source / "share").symlink_to(project.folder / "outside/deep")
+    return project
+
+
+def test_a_link_out_of_the_source_is_listed_and_not_read(project, server):
+    warnings = link_out(project.write(MILL)).ask_model().manifest.warnings
+    assert server.calls and not any("Ida Vik" in str(call.body) for call in server.calls)
+    assert project.column("SELECT item FROM discards WHERE contains(reason, 'follow_links')") == [
+        "pay.txt",
+        "share",
+    ]
+    assert any("follow_links" in warning for warning in warnings)
+
+
+def test_a_collection_that_holds_linked_files_stops_and_names_the_setting(project, server):
+    first = link_out(project.write(MILL)).ask_model(follow_links=True)
+    with pytest.raises(GraphRAGError, match=r"2 documents from links.*follow_links.*--allow-removals"):
+        project.ask_model(follow_links=False)
+    assert project.store.snapshot("default").id == first.id
+    project.ask_model(follow_links=False, allow_removals=True)
+    assert project.tables_with("Ida Vik") == []
+
+
+SHARE = {"mnt/share/2023/a.txt": "Ida Vik left.", "mnt/share/2024/b.txt": "Ida Vik came."}
+
+
+def test_a_folder_that_is_left_empty_needs_allow_removals(project, server):
+    first = project.write(MILL | SHARE).ask_model()
+    shutil.rmtree(project.source / "mnt/share")
+    project.write({"mnt/share/.keep": "", "mnt/new.txt": "Calm."})
+    with pytest.raises(GraphRAGError, match=r"mnt/share has lost all of its 2 .*--allow-removals"):
+        project.ask_model()
+    assert project.store.snapshot("default").id == first.id
+    project.ask_model(allow_removals=True)
+    assert project.tables_with("Ida Vik") == []
+
+
+def test_a_folder_may_be_deleted_excluded_moved_or_lose_its_only_file(project, server):
+    files = {f"{name}/{n}.txt": f"{name} {n}." for name in ("deleted", "excluded", "moved") for n in "12"}
+    project.write(MILL | files | {"single/1.txt": "Calm."}).ask_model()
+    shutil.rmtree(project.source / "deleted")
+    (project.source / "moved").rename(project.source / "new")
+    (project.source / "moved").mkdir()
+    project.write({"single/1.txt": None}).ask_model(exclude="excluded/*")
+    assert project.column("SELECT id FROM documents ORDER BY 1") == sorted([*MILL, "new/1.txt", "new/2.txt"])
+
+
+def test_every_skipped_file_and_every_file_of_a_warning_can_be_looked_up(project, server):
+    legacy = {f"old/note-{n:03}.txt": "Le café de la gare était fermé".encode("cp1252") for n in range(70)}
+    write(project.source, MILL | legacy | {"deck.pptx": "x", "old/memo.doc": "x", "hr/pay.doc": "x"})
+    done = project.cli("index", project.source, *MODEL_FLAGS, "--exclude", "hr", "--json")
+    assert project.rows("SELECT item, reason FROM discards WHERE stage = 'documents' ORDER BY 1") == [
+        ("deck.pptx", "Files of the type .pptx are not read."),
+        ("old/memo.doc", "Files of the type .doc are not read."),
+    ]
+    assert all(name in " ".join(done.json["warnings"]) for name in legacy)
+    shown = " ".join(done.stderr.split())
+    assert "note-069" not in shown and "Pass --json" in shown and "FROM discards" in shown

@@ -10,7 +10,7 @@ from itertools import dropwhile, islice
 
 from graphrag_assets.ingest.columns import HEADER_ROWS, find_header, roles_found
 from graphrag_assets.ingest.input_file import Document, InputFile
-from graphrag_assets.ingest.limits import MAX_CELL_CHARACTERS
+from graphrag_assets.ingest.limits import MAX_ROW_BYTES
 from graphrag_assets.ingest.problems import Problem, Unreadable
 from graphrag_assets.ingest.rows import Row, grid_documents, is_blank, is_gap
 
@@ -51,8 +51,8 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
 
 def grid(file: InputFile, header_of: HeaderFinder) -> Iterator[Row | Problem]:
     """The rows, by the separator that gives the best header."""
-    csv.field_size_limit(MAX_CELL_CHARACTERS)  # The default is 128 kB, and there is no limit per reader.
-    lines = _Lines(file.lines())
+    csv.field_size_limit(MAX_ROW_BYTES)  # The default is 128 kB, and there is no limit per reader.
+    lines = _Lines(file.lines(MAX_ROW_BYTES))
     separators = "\t,;|" if file.path.lower().endswith(".tsv") else ",;\t|"
     if lines.declared:
         separators = lines.declared[1]
@@ -72,11 +72,11 @@ def _watched(
             suspects.append(row[0])
         yield row
     if suspects:
-        more = f" and {len(suspects) - 1:,} more places" if len(suspects) > 1 else ""
+        more = f" The same holds from lines {', '.join(map(str, suspects[1:]))}." if suspects[1:] else ""
         why = "they hold tabs" if separator == "\t" else "they look like rows"
         file.warnings.append(
-            f"read the quoted lines from line {suspects[0]}{more} as one cell, though {why}. "
-            "Is a quote left open?"
+            f"read the quoted lines from line {suspects[0]} as one cell, though {why}. "
+            f"Is a quote left open?{more}"
         )
 
 

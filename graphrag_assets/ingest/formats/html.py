@@ -8,7 +8,7 @@ from selectolax.lexbor import LexborHTMLParser
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.formats.html_text import PageText
 from graphrag_assets.ingest.input_file import Document, InputFile
-from graphrag_assets.ingest.problems import Unreadable
+from graphrag_assets.ingest.problems import Empty, Unreadable
 
 _PROPERTIES = {"author", "description", "keywords", "date"}
 _PUBLISHED = (
@@ -28,14 +28,13 @@ _SELF_CLOSED = re.compile(r"<(script|style|title|iframe|textarea)\b[^<>]*/>(?!\s
 
 
 def read(file: InputFile) -> Iterator[Document]:
-    limits.check_size(file.location.stat().st_size, limits.MAX_MARKUP_BYTES)
-    markup = _SELF_CLOSED.sub("", file.text(_declared_encoding(file)))
+    markup = _SELF_CLOSED.sub("", file.text(_declared_encoding(file), limits.MAX_MARKUP_BYTES))
     _check_depth(markup)
     page = LexborHTMLParser(markup)
     shown = PageText()
     text = "\n\n".join(shown.blocks(page.body)) if page.body else ""
     if not text:
-        raise Unreadable("The page has no text. If scripts write it, save it from a browser.")
+        raise Empty("The page has no text. If scripts write it, save it from a browser.")
     title = node.text().strip() if (node := page.css_first("head > title")) else ""
     properties = {
         name: content

@@ -170,7 +170,9 @@ def _unwrapped(file: InputFile, text: str, start: int, value: object) -> list[tu
     """The records inside a file's only value."""
     if isinstance(value, list):
         return list(zip(_offsets(text, start), value, strict=True))
-    if not isinstance(value, dict) or not value:
+    if value is None or value == {}:
+        return []
+    if not isinstance(value, dict):
         return [(start, value)]
     if _has_text(file, value) and not _holds_records(file, value[_text_key(file, value)]):
         return [(start, record) for record in _transposed(value) or [value]]
@@ -183,11 +185,13 @@ def _unwrapped(file: InputFile, text: str, start: int, value: object) -> list[tu
         return [(offsets[key], _with_id(file, key, member)) for key, member in value.items()]
     lists = [key for key, member in value.items() if _holds_records(file, member)]
     lists = lists or [key for key, member in value.items() if _is_objects(member)][:1]
+    prose = [key for key, member in value.items() if isinstance(member, str) and " " in member]
     if not lists:
-        return [(start, value)]
-    if prose := [key for key, member in value.items() if isinstance(member, str) and " " in member]:
+        # `{"data": []}` is a table without rows.
+        return [] if [] in value.values() and not prose else [(start, value)]
+    if prose:
         file.warnings.append(
-            f"read the records under {lists[0]!r}, and skipped {', '.join(map(repr, prose[:3]))}. "
+            f"read the records under {lists[0]!r}, and skipped {', '.join(map(repr, prose))}. "
             "If one of those is the text, pass --text-column."
         )
     return [record for key in lists for record in _unwrapped(file, text, offsets[key], value[key])]

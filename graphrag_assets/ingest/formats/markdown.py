@@ -8,9 +8,9 @@ from typing import Any
 import yaml
 from markdown_it import MarkdownIt
 
+from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.formats import FORMATS
 from graphrag_assets.ingest.input_file import Document, InputFile
-from graphrag_assets.ingest.limits import MAX_NESTING
 
 # A title stands near the top, and parsing a whole book to find it is slow.
 _HEAD_CHARS = 20_000
@@ -21,7 +21,7 @@ _INLINE = MarkdownIt()
 
 
 def read(file: InputFile) -> Iterator[Document]:
-    text = file.text()
+    text = file.text(limit=limits.MAX_TEXT_BYTES)
     head = text[:_HEAD_CHARS]
     properties: dict[str, Any] = {}
     if front := _FRONT_MATTER.match(head):
@@ -57,7 +57,7 @@ def _properties(source: str) -> dict[str, Any]:
     for event in yaml.parse(source, yaml.BaseLoader):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         # A few lines of aliases can expand to gigabytes of JSON.
-        if depth > MAX_NESTING or isinstance(event, yaml.AliasEvent):
+        if depth > limits.MAX_NESTING or isinstance(event, yaml.AliasEvent):
             raise yaml.YAMLError
     # This loader builds only strings, lists and dicts, so `007` and `no` stay as typed.
     properties = yaml.load(source, yaml.BaseLoader)

@@ -19,7 +19,7 @@ from graphrag_assets.ingest.formats.pdf.pages import read_pages
 from graphrag_assets.ingest.formats.pdf.prose import document_text
 from graphrag_assets.ingest.formats.pdf.running_lines import drop_running_lines
 from graphrag_assets.ingest.input_file import Document, InputFile
-from graphrag_assets.ingest.problems import Problem, Unreadable
+from graphrag_assets.ingest.problems import Empty, Problem, Unreadable
 from graphrag_assets.ingest.structure.dates import FILE_CREATED
 
 # pypdf logs every flaw that it mends, without the file's name.
@@ -54,7 +54,8 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
         if (fault := drop_unreadable(page, file.warnings))
     ]
     if not any(page.fields or (page.lines and not page.is_scan) for page in pages):
-        raise Unreadable(
+        # Without a gap, every page was read and is blank.
+        raise (Unreadable if gaps else Empty)(
             "The PDF has no text that can be read. If it is a scan or is garbled, run OCR on it first."
         )
     for page in pages:

@@ -12,7 +12,7 @@ from graphrag_assets.ingest.formats.word.body import Body
 from graphrag_assets.ingest.formats.word.numbering import Numbering
 from graphrag_assets.ingest.formats.word.styles import Styles
 from graphrag_assets.ingest.input_file import Document, InputFile
-from graphrag_assets.ingest.problems import Unreadable
+from graphrag_assets.ingest.problems import Empty
 from graphrag_assets.ingest.strict_office import as_transitional
 from graphrag_assets.ingest.structure.dates import FILE_CREATED
 
@@ -34,7 +34,7 @@ def read(file: InputFile) -> Iterator[Document]:
     notes = entries(RELATIONSHIP_TYPE.FOOTNOTES, RELATIONSHIP_TYPE.ENDNOTES)
     text = "\n\n".join([*body.blocks(document.element), *body.notes(notes, document.element)])
     if not text:
-        raise Unreadable("The document has no text.")
+        raise Empty("The document has no text.")
     if any(link.reltype == RELATIONSHIP_TYPE.A_F_CHUNK for link in document.part.rels.values()):
         file.warnings.append("holds an embedded document that was not read. Save it again in Word.")
     core = document.core_properties

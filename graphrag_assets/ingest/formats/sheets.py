@@ -1,0 +1,153 @@
+"""A worksheet's cells as Excel shows them, and which of its rows and columns are hidden.
+
+openpyxl's streaming sheets tell nothing of what is hidden, and pad each row to its last formatted cell,
+which may be the 16,384th. So this goes one level down, to its parser of rows.
+"""
+
+import operator
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import Element
+
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.packaging.relationship import get_dependents
+from openpyxl.utils.cell import range_boundaries
+from openpyxl.utils.escape import unescape
+from openpyxl.worksheet._reader import ROW_TAG, WorkSheetParser
+from openpyxl.xml.functions import fromstring, iterparse
+
+from graphrag_assets.ingest import limits
+
+_TRUE = ("1", "true")
+_INVISIBLE = 0.1
+"""A height in points, or a width in characters, that shows nothing."""
+_COMPARISONS = {
+    "lessThan": operator.lt,
+    "lessThanOrEqual": operator.le,
+    "greaterThan": operator.gt,
+    "greaterThanOrEqual": operator.ge,
+}
+
+
+class SheetRow(NamedTuple):
+    number: int
+    values: dict[int, str]
+    """By column, from 1. Only the cells that hold something."""
+    last_column: int
+    """Of any cell, even one that is only formatted."""
+
+
+@dataclass
+class Sheet:
+    rows: list[SheetRow] = field(default_factory=list)
+    """Those that hold something."""
+    hidden_rows: set[int] = field(default_factory=set)
+    """Without those that only a filter hides."""
+    hidden_columns: set[int] = field(default_factory=set)
+    characters: int = 0
+
+
+def read_sheet(worksheet: Any, characters_before: int) -> Sheet:
+    """`characters_before` are those of the workbook's other sheets, which share a limit."""
+    book, sheet, hidden = worksheet.parent, Sheet(), []
+    with worksheet._get_source() as source:
+        parser: Any = WorkSheetParser(
+            source, worksheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
+        )
+        events: Any = iterparse(source)
+        for _, element in events:
+            if element.tag != ROW_TAG:
+                continue
+            number, cells = parser.parse_row(element)
+            limits.check_rows(number)
+            values = {}
+            for cell in cells:
+                if cell["value"] is not None and (shown := _shown(ReadOnlyCell(worksheet, **cell))):
+                    values[cell["column"]] = shown
+                    sheet.characters += len(shown)
+                    limits.check_workbook(characters_before + sheet.characters)
+            if values:
+                sheet.rows.append(SheetRow(number, values, max(cell["column"] for cell in cells)))
+                hidden += sheet.rows[-1:] if _is_hidden(element, "ht") else []
+            element.clear()
+            parser.row_dimensions.clear()
+    used = {column for row in sheet.rows for column in row.values}
+    for columns in events.root.iterfind("{*}cols/{*}col"):
+        if _is_hidden(columns, "width"):
+            first = int(columns.get("min"))
+            sheet.hidden_columns |= {n for n in used if first <= n <= int(columns.get("max", first))}
+    filters = [*events.root.iterfind("{*}autoFilter"), *_table_filters(worksheet)] if hidden else []
+    sheet.hidden_rows = {row.number for row in hidden if not any(_filters_out(one, row) for one in filters)}
+    return sheet
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, str):
+        return unescape(value)  # Excel writes a carriage return as _x000D_.
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime) and value.time() == time():
+        value = value.date()
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, float) and not value.is_integer():
+        return f"{value:.15g}"
+    if isinstance(value, int | float):
+        # The format 000 shows the number 7 as 007.
+        width = len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0
+        return str(int(value)).zfill(width)
+    return str(value)
+
+
+def _is_hidden(element: Element, size: str) -> bool:
+    return element.get("hidden") in _TRUE or _number(element.get(size, "")) <= _INVISIBLE
+
+
+def _table_filters(worksheet: Any) -> Iterator[Element]:
+    """A range that is formatted as a table has its filter in a part of its own."""
+    folder, _, name = worksheet._worksheet_path.rpartition("/")
+    archive, links = worksheet.parent._archive, f"{folder}/_rels/{name}.rels"
+    for link in get_dependents(archive, links) if links in archive.namelist() else ():
+        if link.Type.endswith("/table"):
+            yield from fromstring(archive.read(link.target)).iterfind("{*}autoFilter")
+
+
+def _filters_out(auto_filter: Element, row: SheetRow) -> bool:
+    """The file marks a filtered row just as one that was hidden by hand, so the criteria must tell."""
+    left, top, _, bottom = range_boundaries(auto_filter.get("ref", "A1"))
+    return (top or 1) < row.number <= (bottom or row.number) and any(
+        not _surely_meets(criterion, row.values.get((left or 1) + int(column.get("colId", 0)), ""))
+        for column in auto_filter.iterfind("{*}filterColumn")
+        for criterion in column
+    )
+
+
+def _surely_meets(criterion: Element, value: str) -> bool:
+    """False where that cannot be worked out, as for a filter by colour or for the top ten."""
+    value = value.strip().casefold()
+    if criterion.tag.endswith("}filters"):
+        chosen = (one.get("val", "").strip().casefold() for one in criterion.iterfind("{*}filter"))
+        return value in chosen if value else criterion.get("blank") in _TRUE
+    tests = [
+        _compares(value, one.get("operator", "equal"), one.get("val", "").strip().casefold())
+        for one in criterion.iterfind("{*}customFilter")
+    ]
+    return bool(tests) and (all(tests) if criterion.get("and") in _TRUE else any(tests))
+
+
+def _compares(value: str, comparison: str, bound: str) -> bool:
+    if comparison in _COMPARISONS:
+        return bool(_COMPARISONS[comparison](_number(value), _number(bound)))
+    return fnmatchcase(value, bound.replace("[", "[[]")) == (comparison == "equal")
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return float("nan")

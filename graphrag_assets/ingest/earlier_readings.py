@@ -48,7 +48,13 @@ def with_earlier_readings(source: Source, last: LastTable, context: Context) -> 
     documents = pl.concat([rows, fresh, reading.documents.filter(pl.col("path").is_in(contested))]).sort("id")
     unread = [Problem(path, None, None, why) for path, why in kept.failures.select("item", "reason").rows()]
     differing = set(_unmatched(documents, reading.documents, ["id", "hash"])) - set(kept.failures["item"])
-    hiding = {path for path in differing if source.parsed.reports[path].has_hidden_cells}
+    # A release that listed a workbook's hidden cells did not read them.
+    listed, reports = set(earlier.discards["item"]), [source.parsed.reports[path] for path in differing]
+    hiding = {
+        report.path
+        for report in reports
+        if report.has_hidden_cells and listed.isdisjoint(one.item for one in report.discards)
+    }
     # What this release would leave out of these files is in the index, so it must not be reported as gone.
     if unreported := hiding | (differing - set(reading.documents["path"].unique())):
         reading = source.reading(unreported)

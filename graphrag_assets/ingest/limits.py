@@ -39,9 +39,10 @@ def check_size(size: int, limit: int, what: str = "The file is") -> None:
         )
 
 
-def check_document(text: str, metadata: str) -> None:
-    for what, value in (("text", text), ("metadata", metadata)):
-        size = len(value) if value.isascii() else len(value.encode(errors="replace"))
+def check_text(text: str, what: str = "text") -> None:
+    # No character takes more than four bytes.
+    if 4 * len(text) > MAX_TEXT_BYTES:
+        size = len(text) if text.isascii() else len(text.encode(errors="replace"))
         check_size(size, MAX_TEXT_BYTES, f"The document's {what} is")
 
 

@@ -144,7 +144,8 @@ def _items(file: InputFile) -> Iterator[tuple[Document, str] | Problem]:
 def _within_limits(file: InputFile, document: Document) -> tuple[Document, str] | Problem:
     metadata = metadata_json(document.metadata)
     try:
-        limits.check_document(document.text, metadata)
+        limits.check_text(document.text)
+        limits.check_text(metadata, "metadata")
     except Unreadable as error:
         if document.line is None:
             raise

@@ -16,6 +16,7 @@ from tests.fake_replies import jobs, tagged
 from tests.graph.test_summaries import notes_on
 from tests.ingest.reading import write
 from tests.ingest.test_binary_formats import pdf, saved, word, workbook
+from tests.ingest.test_stage import Runs
 from tests.project import MODEL_FLAGS, Project
 from tests.stories import MILL, names, sentence, villages
 
@@ -186,10 +187,11 @@ def test_an_emptied_file_of_any_type_is_removed(project, server):
     assert project.column("SELECT item FROM failures ORDER BY 1") == sorted(versions)
 
 
-def test_an_emptied_row_goes_while_the_only_other_is_broken(project, server):
-    project.write(MILL | {"a.csv": "id,text\n1,Ida Vik left.\n2,Erik Moe came."}).ask_model()
-    project.write({"a.csv": 'id,text\n1,\n2,"Erik Moe came.'}).ask_model()
-    assert project.column("SELECT id FROM documents WHERE path = 'a.csv'") == ["2"]
+def test_an_emptied_row_goes_while_the_only_other_is_broken(tmp_path):
+    runs = Runs(tmp_path)
+    runs.run({"a.csv": "id,text\n1,Ida Vik left.\n2,Erik Moe came.", "b.txt": "Calm."})
+    runs.run({"a.csv": 'id,text\n1,\n2,"Erik Moe came.'})
+    assert sorted(runs.last.read("documents")["id"]) == ["2", "b.txt"]
 
 
 def link_out(project):
@@ -232,14 +234,15 @@ def test_a_folder_that_is_left_empty_needs_allow_removals(project, server):
     assert project.tables_with("Ida Vik") == []
 
 
-def test_a_folder_may_be_deleted_excluded_moved_or_lose_its_only_file(project, server):
+def test_a_folder_may_be_deleted_excluded_moved_or_lose_its_only_file(tmp_path):
     files = {f"{name}/{n}.txt": f"{name} {n}." for name in ("deleted", "excluded", "moved") for n in "12"}
-    project.write(MILL | files | {"single/1.txt": "Calm."}).ask_model()
-    shutil.rmtree(project.source / "deleted")
-    (project.source / "moved").rename(project.source / "new")
-    (project.source / "moved").mkdir()
-    project.write({"single/1.txt": None}).ask_model(exclude="excluded/*")
-    assert project.column("SELECT id FROM documents ORDER BY 1") == sorted([*MILL, "new/1.txt", "new/2.txt"])
+    (runs := Runs(tmp_path)).run(MILL | files | {"single/1.txt": "Calm."})
+    source = runs.project.write({"single/1.txt": None}).source
+    shutil.rmtree(source / "deleted")
+    (source / "moved").rename(source / "new")
+    (source / "moved").mkdir()
+    runs.run(exclude="excluded/*", allow_removals=False)
+    assert set(runs.last.read("documents")["id"]) == {*MILL, "new/1.txt", "new/2.txt"}
 
 
 def test_every_skipped_file_and_every_file_of_a_warning_can_be_looked_up(project, server):

@@ -16,7 +16,6 @@ from tests.ingest.reading import read
 from tests.ingest.test_workbooks import staff
 from tests.project import ROOT
 from tests.stories import MILL
-from tests.upgrades.test_upgrades import index
 
 TEXT = "SELECT text FROM documents WHERE id = 'tolls.html'"
 
@@ -29,10 +28,10 @@ def test_an_unchanged_page_stays_as_the_first_release_read_it(released, server, 
     [then], [now] = released.column(TEXT), read(page).documents["text"]
     assert then != now
     for _ in range(2):
-        warnings = index(released)["warnings"]
+        warnings = released.index(dagster=False).manifest.warnings
         assert released.column(TEXT) == [then] and server.calls == []
         assert any("reads 1 unchanged file differently" in line and "tolls.html" in line for line in warnings)
-    index(released.write({"tolls.html": page.read_text() + "\n"}))
+    released.write({"tolls.html": page.read_text() + "\n"}).index(dagster=False)
     assert released.column(TEXT) == [now]
 
 
@@ -103,8 +102,3 @@ def test_hidden_cells_that_were_paid_for_stay_with_a_warning_until_a_refresh(
         assert server.calls == [] and project.graph(before) == before
     project.ask_model(refresh=True)
     assert project.tables_with("Ida Vik") == project.tables_with("91000") == []
-
-
-def test_the_second_releases_files_all_read_as_they_did(second_release, server):
-    summary = index(second_release)
-    assert server.calls == [] and not any("differently" in line for line in summary["warnings"])

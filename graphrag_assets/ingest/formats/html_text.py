@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from selectolax.lexbor import LexborNode
 
 from graphrag_assets.ingest import markup
-from graphrag_assets.ingest.limits import MAX_TITLE_CHARACTERS
+from graphrag_assets.ingest.limits import MAX_TITLE_CHARACTERS, check_text
 from graphrag_assets.ingest.pipe_tables import Cell, placed, table_blocks
 
 _UNSEEN = {"script", "style", "noscript", "template", "svg", "iframe", "select", "nav", "title", "rt", "rp"}
@@ -55,7 +55,8 @@ class PageText:
             if node is None:
                 blocks += _paragraph(pieces)
             elif node.is_text_node:
-                pieces.append(_SPACES.sub(" ", node.text_content or ""))
+                check_text(words := node.text_content or "")
+                pieces.append(_SPACES.sub(" ", words))
             elif not _is_shown(node):
                 continue
             elif self._depth < _DEEPEST and node.tag in _STRUCTURES:

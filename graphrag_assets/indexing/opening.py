@@ -15,6 +15,7 @@ from graphrag_assets.embeddings.local import load_embedder, named_embedder
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.graph.extraction.plugins.extractors import check_extractor
 from graphrag_assets.graph.resolution.overrides import read_overrides
+from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.migration import is_format_1, migrate, migrated
 from graphrag_assets.indexing.remembering import Remembering, budget_warnings
@@ -106,6 +107,10 @@ def settings_of(name: str, store: Store, given: Mapping[str, Any] | None = None)
 
 
 def _resolved(collection: Collection, given: Mapping[str, Any], record: Record) -> Settings:
+    if record.value("allow_removals") and not Journal(collection).build:
+        # The batch build has failed, so its next run may come much later and meet other removals.
+        record = record.model_copy(deep=True)
+        del record.settings["allow_removals"]
     settings = resolve_settings(collection.name, given, record)
     has_lost_its_model = record.value("model") and settings.origin_of("model") == DEFAULT
     if has_lost_its_model and has_paid(collection):

@@ -11,9 +11,18 @@ DEFAULT_STORE = "graphrag-store"
 BUDGET = ("max_tokens", "max_cost")
 DEFAULT, LAST_BUILD, GIVEN = "the default", "the collection's last build", "the command line or run config"
 """Origins of a setting. The others are the file and the variables."""
-ONE_RUN = {"allow_removals", "wait"}
+ONE_RUN = {"wait"}
 """No later run inherits these."""
-ONE_BUILD = {"allow_gaps", "batch", "ray_address", "recluster", "refresh", "retry_failed", "workers"}
+ONE_BUILD = {
+    "allow_gaps",
+    "allow_removals",
+    "batch",
+    "ray_address",
+    "recluster",
+    "refresh",
+    "retry_failed",
+    "workers",
+}
 """Only the later runs of an unfinished batch build inherit these."""
 
 
@@ -220,7 +229,10 @@ class Settings(BaseModel):
         False, description="Retry what the model refused, and other remembered failures."
     )
     allow_gaps: bool = Field(False, description="Exit with 0, not 3, when `failures` has rows.")
-    allow_removals: bool = Field(False, description="Let a run remove more than half of the documents.")
+    allow_removals: bool = Field(
+        False,
+        description="Let a run remove over half of the documents, all of a folder's, or those behind links.",
+    )
 
     @property
     def unit_size(self) -> int:

@@ -102,6 +102,18 @@ def test_a_build_that_does_not_wait_finishes_the_documents_that_it_began_with(pr
     assert project.tables_with(f"In {1900 + wave}")
 
 
+def test_leave_to_remove_documents_lasts_for_a_batch_builds_waves_and_not_past_its_failure(project, server):
+    project.write(MILL).ask_model(gleanings=0)
+    project.write(dict.fromkeys(MILL) | villages(1))
+    with pytest.raises(BudgetReached):
+        extract(project, allow_removals=True, max_tokens=10)
+    with pytest.raises(GraphRAGError, match="--allow-removals"):
+        extract(project, max_tokens="")
+    with pytest.raises(BatchesWaiting):
+        extract(project, allow_removals=True, wait=False)
+    assert project.index(dagster=False).read("documents").height == 1
+
+
 def test_prune_leaves_batches_alone_unless_asked_and_then_erases_their_text_everywhere(waiting, server):
     assert "Batches are out" in waiting.cli("prune").stdout and server.batches.files
     assert waiting.cli("prune", "--unfinished").returncode == 0

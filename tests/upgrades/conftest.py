@@ -13,13 +13,20 @@ def unpacked(name, project, server):
     return project
 
 
+def moved_here(project, server):
+    """The variables for what the second release's store remembers of the place where it was built."""
+    return {"GRAPHRAG_BASE_URL": server.url, "GRAPHRAG_OVERRIDES": str(project.folder / "names.toml")}
+
+
 @pytest.fixture
-def second_release(project, server):
+def second_release(project, server, monkeypatch):
     """A store of format 2 with its documents, as commit 4253ba3 built it. No release may change the archive.
 
     The stand-in wrote it, with claims, the glossary names.toml, `--exclude hr` and a budget, in two
     snapshots. It refused sealed.txt. One question was asked.
     """
+    for name, value in moved_here(project, server).items():
+        monkeypatch.setenv(name, value)
     return unpacked("second-release.zip", project, server)
 
 

@@ -1,4 +1,7 @@
-"""A program written against a release keeps working. first_release.json lists what commit bedd488 offered."""
+"""A program written against a release keeps working.
+
+first_release.json lists what commit bedd488 offered, and second_release.json what commit 4253ba3 did.
+"""
 
 import asyncio
 import json
@@ -9,9 +12,16 @@ import pytest
 
 from graphrag_assets import Answer, BudgetReached, Citation, GraphRAGError, Index, Passage, UsageError
 from tests.project import MODEL_FLAGS
+from tests.upgrades.surface import SECTIONS
 
 RELEASED = json.loads(Path(__file__).with_name("first_release.json").read_bytes())
 QUESTION = "Who built Orla Mill?"
+SECOND = json.loads(Path(__file__).with_name("second_release.json").read_bytes())
+
+
+@pytest.mark.parametrize("section", SECTIONS, ids=lambda section: section.__name__)
+def test_every_name_of_the_second_release_is_still_offered(second_release, section):
+    assert sorted(set(SECOND[section.__name__]) - section(second_release)) == []
 
 
 def test_every_flag_and_json_key(released, server, monkeypatch):

@@ -1,7 +1,8 @@
 """The commands on snapshots: `diff`, `rollback`, `prune` and `drop`."""
 
+import sys
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -15,7 +16,13 @@ from graphrag_assets.cli.options import (
     StoreOption,
     open_store,
 )
+from graphrag_assets.errors import UsageError
 from graphrag_assets.text.plurals import counted
+
+if TYPE_CHECKING:
+    from graphrag_assets.store.store import Store
+
+_LISTED = 5
 
 
 def diff(
@@ -70,15 +77,25 @@ def prune(
             help="Also erase the replies of runs that have not published, and cancel their batches.",
         ),
     ] = False,
+    yes: Annotated[
+        bool, Option("--yes", help="Erase the snapshots that a rollback left, without asking.")
+    ] = False,
 ) -> None:
     """Erase old snapshots, and every reply and vector that only they used."""
     from graphrag_assets.store import history
     from graphrag_assets.store.store import Store
 
     opened = Store(store)
+    if newer := history.rolled_back(opened, collection, keep):
+        _confirm(
+            f"{collection!r} was rolled back. This erases {counted(len(newer), 'newer snapshot')} "
+            f"({', '.join(newer)}) and the replies that were paid for them, which the next `index` may need. "
+            f"--keep {keep + len(newer)} keeps them.",
+            yes,
+        )
     if unfinished and give_up(opened, collection, bill=True) and collection not in opened.histories():
         message = f"Gave up the batches of {collection!r}. It has published nothing; `drop` erases the rest."
-        _tell(message, asdict(history.Pruned([], 0, 0, 0)), as_json)
+        _tell(message, asdict(history.Pruned([], 0, 0, 0)) | _warn_of_copies(opened, {}), as_json)
         return
     pruned = history.prune(opened, collection, keep, unfinished)
     message = (
@@ -89,31 +106,54 @@ def prune(
         message += f" Kept {pruned.unfinished:,} that an unfinished run paid for; --unfinished erases them."
     if any(build["batches"] for build in batch_builds(opened, [collection])):
         message += " Batches are out, so the provider holds their text; --unfinished cancels them."
-    _tell(message, asdict(pruned), as_json)
+    _tell(message, asdict(pruned) | _warn_of_copies(opened, pruned.copies), as_json)
 
 
 def drop(
     store: StoreOption = STORE,
     collection: CollectionOption = COLLECTION,
     as_json: JsonOption = False,
-    yes: Annotated[bool, Option("--yes", help="Do not ask, even in a terminal.")] = False,
+    yes: Annotated[bool, Option("--yes", help="Do not ask. Without a terminal, this is required.")] = False,
 ) -> None:
     """Remove a collection, with its snapshots, its batches and the replies that were paid for."""
-    import sys
-
     from graphrag_assets.store import history
     from graphrag_assets.store.store import Store
 
     opened = Store(store)
-    if sys.stdin.isatty() and sys.stderr.isatty() and not yes:
-        typer.confirm(f"Remove {collection!r} for good, with its paid replies?", abort=True, err=True)
+    history.require_collection(opened, collection)
+    if collection not in opened.dropping():
+        _confirm(f"This removes {collection!r} for good, with the replies that were paid for.", yes)
     give_up(opened, collection, bill=False)
-    freed = history.drop(opened, collection)
+    freed, copies = history.drop(opened, collection)
     _tell(
         f"Removed {collection!r}, freeing {freed / 1e6:,.1f} MB.",
-        {"dropped": collection, "bytes": freed},
+        {"dropped": collection, "bytes": freed} | _warn_of_copies(opened, copies),
         as_json,
     )
+
+
+def _confirm(loss: str, yes: bool) -> None:
+    """Where nobody can be asked, the answer is no."""
+    if yes:
+        return
+    if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stderr)):
+        raise UsageError(f"Nothing is erased. {loss} To go ahead, pass --yes.")
+    typer.confirm(f"{loss} Go ahead?", abort=True, err=True)
+
+
+def _warn_of_copies(store: "Store", copies: dict[str, list[str]]) -> dict[str, object]:
+    """Says where else the store may hold what was erased. Gives the same for `--json`."""
+    from graphrag_assets.cli.output import warn
+
+    for name, documents in copies.items():
+        more = f" and {len(documents) - _LISTED:,} more" if len(documents) > _LISTED else ""
+        warn(
+            f"Collection {name!r} still holds {', '.join(documents[:_LISTED])}{more}. To erase them "
+            f"there too, remove them from its source, and run `index` and `prune` with --collection {name}."
+        )
+    for path in (catalogs := store.edited_catalogs()):
+        warn(f"{path} has an analyst's own tables, which may hold what was erased. Check it, or delete it.")
+    return {"copies": copies, "edited_catalogs": list(map(str, catalogs))}
 
 
 def _tell(message: str, document: dict[str, object], as_json: bool) -> None:

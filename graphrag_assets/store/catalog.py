@@ -74,7 +74,7 @@ def write_catalog(path: Path, script: Sequence[str]) -> None:
 def retire_catalog(path: Path, aside: Path) -> None:
     """Remove it, unless an analyst has made tables in it. Then it is moved, with its log."""
     digest, log = path.with_suffix(".sha256"), path.with_name(f"{path.name}.wal")
-    if log.exists() or (digest.exists() and digest.read_text() != file_digest(path)):
+    if is_edited(path):
         aside.mkdir(exist_ok=True)
         name = f"index_{uuid.uuid4().hex[:8]}.duckdb"
         path.rename(aside / name)
@@ -82,6 +82,11 @@ def retire_catalog(path: Path, aside: Path) -> None:
             log.rename(aside / f"{name}.wal")
     for file in (path, digest):
         file.unlink(missing_ok=True)
+
+
+def is_edited(path: Path) -> bool:
+    digest, log = path.with_suffix(".sha256"), path.with_name(f"{path.name}.wal")
+    return log.exists() or (digest.exists() and digest.read_text() != file_digest(path))
 
 
 def literal(value: object) -> str:

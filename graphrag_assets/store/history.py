@@ -3,12 +3,14 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from graphrag_assets.errors import GraphRAGError, StoreDamaged, UsageError
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.damage import damaged_table
 from graphrag_assets.store.files import is_disk_full
+from graphrag_assets.store.proposals import forget_unused
+from graphrag_assets.store.siblings import copies_of
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import History, Store
 
@@ -21,6 +23,8 @@ class Pruned:
     bytes: int
     unfinished: int
     """Those kept for a run that has not published yet."""
+    copies: dict[str, list[str]] = field(default_factory=dict)
+    """By the name of another collection, the erased documents that it holds."""
 
 
 def snapshots_of(store: Store, name: str) -> list[Snapshot]:
@@ -79,6 +83,7 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
         dropped = [
             snapshot for snapshot in history_of(store, name).snapshots[::-1] if snapshot not in kept_ids
         ]
+        copies = copies_of(store, collection, collection.readable(dropped), kept)
         outputs = [output for snapshot in kept for output in snapshot.manifest.outputs.values()]
 
         def forget(histories: dict[str, History]) -> None:
@@ -101,20 +106,35 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
         with _cache_errors(collection), closing(collection.open_cache()) as cache:
             keys = collection.keys_of(outputs)
             erased, waiting = cache.erase_all_but(keys, unfinished), cache.unsettled()
-        return Pruned(dropped, erased, max(0, size - collection.size()), waiting)
+        forget_unused(collection, kept, unfinished=bool(waiting))
+        return Pruned(dropped, erased, max(0, size - collection.size()), waiting, copies)
 
 
-def drop(store: Store, name: str) -> int:
-    """Remove a collection, published or not, whatever state its files are in. Gives the bytes freed."""
+def rolled_back(store: Store, name: str, keep: int) -> list[str]:
+    """The snapshots that are newer than the published one, and that `prune` would erase."""
+    if not (history := store.histories().get(name)):
+        return []
+    newest_first = history.snapshots[: history.snapshots.index(history.current) : -1]
+    return [snapshot.id for snapshot in store.collection(name).readable(newest_first)[keep - 1 :]]
+
+
+def require_collection(store: Store, name: str) -> None:
+    """Published or not, and in whatever state."""
     store.require()
-    collection = store.collection(name)
     if name not in (*store.histories(), *store.unpublished(), *store.unfinished_drops()):
         store.snapshot(name)
+
+
+def drop(store: Store, name: str) -> tuple[int, dict[str, list[str]]]:
+    """Remove a collection, whatever state its files are in. Gives the bytes freed, and the copies."""
+    require_collection(store, name)
+    collection = store.collection(name)
     with _disk_errors(store, "drop"), collection.lock.held():
-        size = collection.size()
+        size, history = collection.size(), store.histories().get(name)
+        copies = copies_of(store, collection, collection.readable(history.snapshots if history else []), [])
         store.begin_drop(name)
         store.finish_drops(name)
-    return size
+    return size, copies
 
 
 def _worth_keeping(store: Store, collection: Collection, keep: int) -> list[Snapshot]:

@@ -207,6 +207,13 @@ class Store:
             except OSError as error:
                 raise GraphRAGError(f"Cannot copy {self.location} to {self.root}: {error}.") from None
 
+    def edited_catalogs(self) -> list[Path]:
+        """Those in which an analyst has made tables, which may hold anything. No command erases them."""
+        from graphrag_assets.store.catalog import is_edited
+
+        in_use = filter(is_edited, self.root.glob("catalogs/index_*.duckdb"))
+        return sorted([*in_use, *self.root.glob("edited-catalogs/*.duckdb")])
+
     def has_moved(self) -> bool:
         """Whether the catalog may have been written elsewhere. Its views hold absolute paths."""
         try:

@@ -90,4 +90,4 @@ def test_a_damaged_file_is_named_with_its_mend(project, server, pattern, command
         file.write_text("garbage " * 100)
     done = project.cli(*(word.format(project.folder) for word in command))
     assert done.returncode == 1 and words in done.stderr
-    assert project.cli("drop").returncode == 0
+    assert project.cli("drop", "--yes").returncode == 0

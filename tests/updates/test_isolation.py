@@ -89,7 +89,10 @@ def test_two_damaged_collections_are_shown_to_analysts_and_can_both_be_dropped(p
     assert "'other' (damaged)" in pair.cli("status").stdout
     assert pair.column("SELECT collection FROM damaged_collections") == ["default", "other"]
     assert pair.cli("sql", "SELECT 1", "--collection", "other").returncode == 1
-    assert [pair.cli("drop", "--collection", name).returncode for name in ("default", "other")] == [0, 0]
+    assert [pair.cli("drop", "--yes", "--collection", name).returncode for name in ("default", "other")] == [
+        0,
+        0,
+    ]
     assert "The store is empty" in pair.cli("status").stdout
 
 

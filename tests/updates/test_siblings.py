@@ -32,11 +32,15 @@ def test_a_second_collection_pays_for_nothing_that_the_first_has_and_outlives_it
     server.calls.clear()
     assert second.read("entities").equals(first.read("entities"))
 
-    assert project.cli("drop").returncode == project.cli("prune", "--collection", "trial").returncode == 0
+    assert (
+        project.cli("drop", "--yes").returncode
+        == project.cli("prune", "--collection", "trial").returncode
+        == 0
+    )
     project.store.collection("trial").parts.erase_all_but([])
     project.ask_model(collection="trial")
     assert server.jobs == []
-    assert project.cli("drop", "--collection", "trial").returncode == 0
+    assert project.cli("drop", "--yes", "--collection", "trial").returncode == 0
     assert not [p for p in project.store.root.rglob("*") if p.is_file() and b"Orla Mill" in p.read_bytes()]
 
 

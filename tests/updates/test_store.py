@@ -70,8 +70,8 @@ def test_a_connection_in_the_same_process_does_not_hide_a_new_snapshot(project, 
 def test_a_second_run_on_one_collection_is_refused(project, server):
     project.write(MILL).ask_model()
     with open_build(project.store, "default", {}):
-        for command in ("index", "prune", "drop"):
-            refused = project.cli(command)
+        for command in ("index", "prune", "drop --yes"):
+            refused = project.cli(*command.split())
             assert refused.returncode == 1 and "Another run" in refused.stderr
 
 

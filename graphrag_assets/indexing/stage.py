@@ -11,6 +11,7 @@ from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Basis, Earlier
 from graphrag_assets.embeddings.local import named_embedder
 from graphrag_assets.embeddings.model_files import find_model
+from graphrag_assets.graph.extraction.plugins.extractors import extractor_digest
 from graphrag_assets.indexing.fingerprint import fingerprint
 from graphrag_assets.indexing.plans import Plan
 from graphrag_assets.llm.task import Prompts
@@ -20,6 +21,7 @@ from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import TABLES, Table, content_id
 
 ComputeT = TypeVar("ComputeT", bound=Callable[..., object])
+EXTRACTOR_CODE = "the code of name_extractor"
 STAGES: dict[str, "Stage"] = {}
 """In the order declared, which puts each after its inputs."""
 
@@ -92,6 +94,8 @@ class Stage:
         if settings.model:
             # Only the local method uses it.
             values.pop("name_extractor", None)
+        if values.get("name_extractor"):
+            values[EXTRACTOR_CODE] = extractor_digest(values["name_extractor"])
         if values.get("local_embedder"):
             values["local_embedder"] = (name := named_embedder(settings)) and find_model(name).digest
         if self.role and (model := settings.model_for(self.role)):

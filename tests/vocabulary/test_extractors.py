@@ -53,6 +53,21 @@ def test_a_function_finds_the_names_and_only_a_build_that_names_it_imports_it(pr
     assert "part_numbers" not in sys.modules
 
 
+def test_an_edit_of_the_function_or_of_a_module_that_it_imports_is_followed(project, server, monkeypatch):
+    def types(**files):
+        for name, code in files.items():
+            (project.folder / f"{name}.py").write_text(code)
+        project.index(dagster=False, name_extractor="parts_by_kind:find", embedding_model="stand-in-embedder")
+        return project.column("SELECT DISTINCT type FROM entities WHERE type != 'concept'")
+
+    monkeypatch.syspath_prepend(project.folder)
+    project.write({"a.txt": "Tessa Marlow bolted p-17 to p-4."})
+    assert types(parts_by_kind=PLUGIN, part_kinds="KIND = 'bolt'") == ["part"]
+    assert types(parts_by_kind="from part_kinds import KIND" + PLUGIN.replace('"Part"', "KIND")) == ["bolt"]
+    assert types(part_kinds="KIND = 'fastener'") == ["fastener"]
+    assert types() == ["fastener"] and "mentions" in project.build.reused
+
+
 def test_spans_are_trimmed_and_of_two_that_overlap_the_longer_is_kept():
     [[name]] = extracted_names(f"{__name__}:overlapping", ["See Orla\nMill ."])
     assert (name.text, name.start, name.end, name.type) == ("Orla Mill", 4, 13, "place")

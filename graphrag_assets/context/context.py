@@ -51,3 +51,11 @@ class Context:
     driver: Driver = field(default_factory=Driver)
     threads: int = 1
     """How many cores the shard may use."""
+
+    def share(self, shared: Mapping[str, Any]) -> None:
+        self.shared, cache = shared, self.cache
+        cache.domain, cache.former, cache.erased = (
+            shared.get("domain"),
+            shared.get("former", ()),
+            shared.get("erased", ()),
+        )

@@ -9,6 +9,7 @@ from typing import Self
 import polars as pl
 
 from graphrag_assets.llm.budget import Usage
+from graphrag_assets.store.proposals import without_names
 from graphrag_assets.store.snapshot import BASES, SCHEMAS, Stored
 from graphrag_assets.tables import CLAIMS, COMMUNITY_REPORTS, DISCARDS, FAILURES, Table, known_ids, references
 
@@ -98,9 +99,21 @@ class Earlier:
         ]
         return replace(self, bases=self.bases.join(pl.concat(loose), on="id", how="anti"))
 
+    def without_names(self, names: Sequence[str]) -> Self:
+        """Less what a model took from a proposal on documents that are gone."""
+        if not names or self.bases.is_empty():
+            return self
+        rows, failures, discards = (
+            pl.DataFrame(without_names(frame.to_dicts(), names), frame.schema)
+            for frame in (self.rows, self.failures, self.discards)
+        )
+        return replace(self, rows=rows, failures=failures, discards=discards)
+
     def keep(self, now: pl.DataFrame, column: str, retry_failed: bool) -> Kept:
         """The items whose `basis` is still what it was."""
-        same = self.bases.join(now, on=["id", "basis"], how="semi")
+        # An item that has moved has no basis until it is kept under its new id.
+        is_same = pl.col("basis").is_null() | (pl.col("basis") == pl.col("basis_right"))
+        same = self.bases.join(now, on="id").filter(is_same).unique("id", maintain_order=True)
         failures, discards = (self._with_items(frame, column) for frame in (self.failures, self.discards))
         if retry_failed:
             same = same.join(failures, on="id", how="anti")

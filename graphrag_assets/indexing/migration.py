@@ -1,7 +1,8 @@
-"""From store format 1 to 2: each table of each snapshot is written again as parts. No model is called.
+"""Bringing an earlier release's collection up to date. No model is called.
 
-A kill loses nothing. New parts are written first, then each manifest is replaced in one step, and this
-release reads manifests of both formats. The old files stay for open readers, until `prune`.
+From store format 1 to 2, each table of each snapshot is written again as parts. A kill loses nothing. New
+parts are written first, then each manifest is replaced in one step, and this release reads manifests of both
+formats. The old files stay for open readers, until `prune`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -11,13 +12,16 @@ from dataclasses import replace
 import polars as pl
 
 from graphrag_assets.context.kept import FIRST_RELEASE
+from graphrag_assets.graph.extraction.proposals import stands, traced
 from graphrag_assets.indexing.outputs import output_of
 from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.ingest.documents import in_shards
 from graphrag_assets.ingest.structure.outline import placed
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.files import UNREADABLE, file_digest
+from graphrag_assets.store.history import snapshots_of
 from graphrag_assets.store.parts import Parts, encode
+from graphrag_assets.store.proposals import Proposals, proposal_of
 from graphrag_assets.store.shards import Sharded, positions, positions_of, shard_names, split
 from graphrag_assets.store.snapshot import BASES, REPLIES, Output, Shard, Snapshot, Stored
 from graphrag_assets.store.store import Store
@@ -32,6 +36,34 @@ def is_format_1(snapshot: Snapshot) -> bool:
 
 def migrate(store: Store, collection: Collection) -> None:
     """For the collection's writer."""
+    _from_format_1(store, collection)
+    _trace_proposals(store, collection)
+
+
+def _trace_proposals(store: Store, collection: Collection) -> None:
+    """Earlier releases did not record which text a proposal came from. The snapshots may still tell."""
+    if collection.state_damage() or not (published := store.published(collection.name)):
+        return
+    record = Proposals.load(collection, published)
+    untraced = {name: one for old in record.versions for name, one in old.items() if one.sample is None}
+    if record.revision or not untraced:
+        return
+    snapshots = snapshots_of(store, collection.name)
+    whole = [old for old in snapshots if collection.has(old.manifest.outputs["text_units"])]
+    for name, proposal in untraced.items():
+        if not (oldest := next((old for old in whole if proposal_of(old, name) == proposal.text), None)):
+            continue
+        is_first = oldest.manifest.parent in (None, *(old.id for old in snapshots))
+        record.versions[-1][name] = proposal = traced(proposal, oldest.stored("text_units"), is_first)
+        if published.id in {old.id for old in whole} and not stands(proposal, published.stored("text_units")):
+            # Its document is gone already. Without its inputs the output is not used again as it is.
+            published.manifest.outputs["mentions"].inputs = {}
+            collection.stage(published.manifest.outputs["mentions"])
+            collection.save(published.manifest)
+    record.save(collection)
+
+
+def _from_format_1(store: Store, collection: Collection) -> None:
     history = store.histories().get(collection.name)
     snapshots = collection.readable(history.snapshots if history else [])
     if not (history and (old := list(filter(is_format_1, snapshots)))):

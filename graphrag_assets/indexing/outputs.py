@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from graphrag_assets.context.context import Context, Driver
-from graphrag_assets.graph.extraction.proposals import settle_domain
+from graphrag_assets.graph.extraction.proposals import settle_proposals
 from graphrag_assets.indexing.checks import problems_of, why_empty
 from graphrag_assets.indexing.plans import Planned
 from graphrag_assets.indexing.scheduler import Scheduler
@@ -16,6 +16,7 @@ from graphrag_assets.indexing.shard import ENQUEUED, ShardResult, ShardTask, kee
 from graphrag_assets.indexing.stage import Stage
 from graphrag_assets.indexing.upgrades import EarlierResults
 from graphrag_assets.store.parts import Part, Parts, decode, encode
+from graphrag_assets.store.proposals import REVISION
 from graphrag_assets.store.snapshot import Output, Shard, Stored
 from graphrag_assets.tables import DISCARDS, FAILURES, MENTIONS, content_id
 
@@ -42,8 +43,8 @@ class StageRun:
         # A proposal is one small call that all the others wait for, so it is not worth a wave of batches.
         enqueues, context.cache.enqueues = context.cache.enqueues, False
         if self.stage.role and context.settings.model:
-            context.cache.domain = settle_domain(tables, context)
-            context.shared = {"domain": context.cache.domain}
+            context.share(settle_proposals(tables, context))
+        self.earlier.follow_moves(tables)
         if self.stage.mend:
             context.earlier = self.earlier.of("", with_rows=False)
         if self.stage.prepare:
@@ -175,6 +176,14 @@ def reviewed(stage: Stage, output: Output, scheduler: Scheduler, parts: Parts) -
     settings = scheduler.settings
     if ENQUEUED in output.notes:
         return output
+    if revision := output.notes.get(REVISION):
+        # So that each later stage runs, and takes its replies over from the former proposal.
+        output.digest = content_id(output.digest, revision)
+    if stage.table is MENTIONS and output.notes.get("domain") == "":
+        output.warnings.append(
+            "The proposed domain is dropped, because text that it came from is gone. Prompts have none until "
+            "the model proposes another, when the documents next change."
+        )
     if stage.review:
         output.warnings += stage.review(output.notes, output.rows, settings)
     if stage.table is MENTIONS and settings.model and not output.rows and "unpaid" not in output.notes:

@@ -13,7 +13,6 @@ from graphrag_assets.graph.communities.hierarchy import cluster_stored
 from graphrag_assets.graph.extraction import mentions as extraction
 from graphrag_assets.graph.extraction.claims import extract_claims
 from graphrag_assets.graph.extraction.imported import to_extract, with_imported
-from graphrag_assets.graph.extraction.proposals import settle_entity_types
 from graphrag_assets.graph.merging import merge
 from graphrag_assets.graph.merging.dates import dated
 from graphrag_assets.graph.merging.quotes import with_quotes
@@ -61,7 +60,6 @@ def text_units(documents: DataFrame, context: Context) -> DataFrame:
     prompts=["extract", "glean"],
     role="extraction",
     basis=bases.CHUNKS,
-    prepare=settle_entity_types,
     review=extraction.local_warnings,
     pace=5e5,
 )

@@ -48,8 +48,8 @@ def compute_shard(task: ShardTask, context: Context) -> ShardResult:
         for name in stage.inputs
         for given in [task.inputs.get(name, [])]
     }
-    context.shared, context.earlier = task.shared, task.earlier
-    context.cache.domain = task.shared.get("domain")
+    context.share(task.shared)
+    context.earlier = task.earlier
     keep_earlier_rows(stage, tables, context)
     frame = stage.compute(**tables, context=context)
     if context.cache.enqueued:
@@ -65,6 +65,7 @@ def compute_shard(task: ShardTask, context: Context) -> ShardResult:
 def keep_earlier_rows(stage: Stage, tables: Mapping[str, pl.DataFrame], context: Context) -> None:
     if stage.basis and stage.leads_to_cost(context.settings):
         earlier = stage.mend(context.earlier, context) if stage.mend else context.earlier
+        earlier = earlier.without_names(context.cache.erased)
         earlier = earlier.without_loose_ends(stage.table, stage.basis.column, tables)
         context.kept = earlier.keep(stage.basis.of(tables), stage.basis.column, context.settings.retry_failed)
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,11 @@ from typing import Any
 import polars as pl
 
 from graphrag_assets.context.kept import FIRST_RELEASE, Earlier
+from graphrag_assets.context.moves import Moves
 from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing import pipeline  # noqa: F401 - importing the pipeline declares its stages
-from graphrag_assets.indexing.stage import STAGES, Stage
+from graphrag_assets.indexing.plans import by_document, by_part
+from graphrag_assets.indexing.stage import EXTRACTOR_CODE, STAGES, Stage
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.settings import Settings
@@ -50,6 +53,9 @@ def changed_choices(
     now, then = stage.choices(settings, counter), output.choices
     if then is None:
         then = _first_release_choices(stage, output, snapshot, settings) if snapshot else {}
+    if EXTRACTOR_CODE in now:
+        # Earlier releases kept no hash of it, and a guess that it has changed could cost money.
+        then = {EXTRACTOR_CODE: now[EXTRACTOR_CODE]} | then
     # A setting that is newer than the output had its default.
     then = {
         name: value for name, value in stage.choices(Settings(), counter).items() if name != "model"
@@ -63,10 +69,21 @@ class EarlierResults:
     def __init__(self, stage: Stage, snapshot: Snapshot | None, settings: Settings, counter: str) -> None:
         self._stage, self._snapshot, self._code = stage, snapshot, stage.code(settings)
         output = snapshot.manifest.outputs.get(stage.name) if snapshot else None
-        self._output = None
+        self._output, self._moves, self._arrivals = None, Moves(), dict[str, pl.DataFrame]()
         if output and is_held(stage, settings) and (output.code != self._code or output.earlier):
             changed = changed_choices(stage, output, snapshot, settings, counter)
             self._output = None if changed.keys() - _SELECTING else output
+
+    def follow_moves(self, tables: Mapping[str, Stored]) -> None:
+        """From here on, the rows of a document that has moved are found under its new id."""
+        output, snapshot = self._output, self._snapshot
+        if not (output and snapshot and self._stage.basis):
+            return
+        self._moves = Moves.since(snapshot, tables)
+        if self._moves and self._stage.plan in (by_document, by_part):
+            shards = [old for old in output.shards if all(map(snapshot.parts.has, old.parts.values()))]
+            for table in (self._stage.name, BASES, FAILURES.name, DISCARDS.name):
+                self._arrivals[table] = self._moves.arrivals(Stored(table, shards, snapshot.parts))
 
     def of(self, shard: str, with_rows: bool = True) -> Earlier:
         """Without rows, it has a table from which the stage reads what it needs."""
@@ -81,11 +98,16 @@ class EarlierResults:
         if not with_rows and len(shards) < len(output.shards):
             return Earlier(code=self._code)
         stored = Stored(self._stage.name, shards, snapshot.parts)
-        bases, failures, discards = (
-            Stored(table, shards, snapshot.parts).read() for table in (BASES, FAILURES.name, DISCARDS.name)
-        )
+
+        def read(table: str) -> pl.DataFrame:
+            rows, (kind, _, name) = replace(stored, table=table).read(), shard.rpartition("/")
+            if self._arrivals and kind in ("", "text_units"):
+                return self._moves.in_shard(name, rows, self._arrivals[table])
+            return self._moves.followed(rows)
+
+        bases, failures, discards = map(read, (BASES, FAILURES.name, DISCARDS.name))
         return Earlier(
-            stored.read() if with_rows else pl.DataFrame(),
+            read(stored.table) if with_rows else pl.DataFrame(),
             self._code,
             bases.filter(pl.col("code") != self._code),
             failures,

@@ -16,6 +16,7 @@ from graphrag_assets.llm.errors import JobFailed, Refused, TooLarge
 from graphrag_assets.llm.openai.connection import Response
 from graphrag_assets.llm.request import ModelRequest
 from graphrag_assets.llm.task import Message, ReplyT, Task
+from graphrag_assets.store.proposals import without_names
 from graphrag_assets.store.reply_cache import CacheEntry
 from graphrag_assets.tables import content_id
 
@@ -46,6 +47,10 @@ class CachedClient:
         """By key: what batches have returned for the jobs that were looked up and have no reply yet."""
         self.domain: str | None = None
         """What every prompt is told about the documents."""
+        self.former: Sequence[Values] = ()
+        """What the settings that are `auto` stood for earlier, the latest first."""
+        self.erased: Sequence[str] = ()
+        """The names that a reply may have taken from those, and that no document holds any more."""
         self.keys: set[str] = set()
         self.worth = Usage()
         self.unpaid: dict[str, Usage] = {}
@@ -62,6 +67,8 @@ class CachedClient:
         messages = self.render(task, values)
         key = self.key(task, messages)
         async with self._claimed(key) as found:
+            if self.former or self.erased:
+                found = (await self.carried_over(task, {key: values}, {key: found} if found else {})).get(key)
             entry = self.use(key, found)
             if entry and entry.kind == "reply" and (kept := revived(task.reply, entry)):
                 return [kept]
@@ -133,6 +140,25 @@ class CachedClient:
 
     async def look_up(self, keys: Sequence[str]) -> dict[str, CacheEntry]:
         return dict(await self.driver.call("look_up", keys))
+
+    async def carried_over(
+        self, task: Task[Any], jobs: Mapping[str, Values], found: Mapping[str, CacheEntry]
+    ) -> dict[str, CacheEntry]:
+        """What was found for the jobs, and what they were given under a former proposal. All is by key."""
+        entries = dict(found)
+        for former in self.former:
+            missing = (key for key in jobs if key not in entries)
+            keys = {self.key(task, self.render(task, {**jobs[key], **former})): key for key in missing}
+            if keys:
+                entries |= {keys[old]: entry for old, entry in (await self.look_up(list(keys))).items()}
+        for key, entry in entries.items():
+            if self.erased and entry.kind in ("reply", "attempts"):
+                reply = json.loads(entry.value)
+                if (cleaned := without_names(reply, self.erased)) != reply:
+                    entries[key] = entry._replace(value=json.dumps(cleaned).encode())
+        if not self.dry and (changed := {k: entry for k, entry in entries.items() if entry != found.get(k)}):
+            self.driver.notify("save", changed)
+        return entries
 
     def use(self, key: str, entry: CacheEntry | None) -> CacheEntry | None:
         """The entry that was looked up, unless this run is to ask again."""

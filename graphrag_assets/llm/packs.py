@@ -25,6 +25,9 @@ class Packs:
         """What each known job got, or its refusal, whichever others it travelled with."""
         cache, keys = self._cache, {job: self._key(job) for job in jobs}
         entries, results = await cache.look_up(list(keys.values())), dict[str, Any]()
+        entries = await cache.carried_over(
+            self._task, {key: _values([job]) for job, key in keys.items()}, entries
+        )
         for job, key in keys.items():
             try:
                 if (entry := cache.use(key, entries.get(key))) and (kept := revived(self._task.reply, entry)):
@@ -107,8 +110,11 @@ class Packs:
         return self._cache.key(self._task, self._render([job]))
 
     def _render(self, jobs: Sequence[str]) -> list[Message]:
-        listed = "\n".join(f'<job id="{number}">\n{job}\n</job>' for number, job in enumerate(jobs, 1))
-        return self._cache.render(self._task, {"jobs": listed})
+        return self._cache.render(self._task, _values(jobs))
+
+
+def _values(jobs: Sequence[str]) -> dict[str, str]:
+    return {"jobs": "\n".join(f'<job id="{number}">\n{job}\n</job>' for number, job in enumerate(jobs, 1))}
 
 
 def _numbered(reply: Any) -> dict[int, Any]:

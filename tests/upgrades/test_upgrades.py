@@ -13,6 +13,7 @@ from graphrag_assets.llm import task
 from tests.fake_openai import Reply, StandIn
 from tests.project import MODEL_FLAGS, ROOT, Project
 from tests.stories import MILL, villages
+from tests.updates.erasure import files_with
 
 TABLES = ("documents", "text_units", "entities", "relationships", "claims", "community_reports")
 NEW = {"dam.txt": "In 1921, Edda Ferrow sold a dam to Piet Ostrel for the Lake Board."}
@@ -68,6 +69,83 @@ def test_an_unchanged_source_costs_nothing_after_an_upgrade(released, server, re
     assert Index.open(released.store.root).retrieve("Orla Mill")
 
 
+def test_the_second_releases_store_opens_whole(second_release):
+    status = second_release.cli("status", "--json").json
+    [collection] = status["collections"]
+    assert [snapshot["documents"] for snapshot in collection["snapshots"]] == [14, 15]
+    assert collection["damage"] == [] and collection["question_usage"]
+    assert second_release.column("SELECT count(*) > 0 FROM claims") == [True]
+    assert second_release.column("SELECT document_id FROM failures") == ["sealed.txt"]
+    index = Index.open(second_release.store.root)
+    assert index.retrieve("Who trained under Hugo Prell?")[0].document_id == "marlow.txt"
+    assert index.entity("sluice gate").description == "A gate that lets water on to the wheel."
+    assert second_release.cli("diff", "--json").json["documents"]["added"] == 1
+
+
+@pytest.mark.parametrize("reworded", [False, True], ids=["with its prompts", "with other prompts"])
+def test_the_second_releases_store_reindexes_with_no_call(second_release, server, reword, reworded):
+    second_release.cli("status")
+    before = second_release.graph(TABLES)
+    if reworded:
+        reword()
+    assert index(second_release, "--dry-run")["estimate"]["calls"] == 0
+    summary = index(second_release)
+    assert server.calls == [] and second_release.graph(TABLES) == before
+    assert summary["documents"]["unchanged"] == 15 and summary["failures"] == 1
+    assert second_release.cli("rollback", released_first(second_release)).returncode == 0
+    assert Index.open(second_release.store.root).retrieve("Orla Mill")
+
+
+def move(project, folder, pattern="*.*"):
+    (project.source / folder).mkdir()
+    for file in list(project.source.glob(pattern)):
+        file.rename(project.source / folder / file.name)
+
+
+PAID = (
+    "SELECT title, description FROM entities",
+    "SELECT parse_filename(document_id), description FROM claims",
+    "SELECT parse_filename(document_id) FROM failures",
+    "SELECT full_content, len(findings) FROM community_reports",
+    "SELECT kind, vector FROM embeddings",
+)
+
+
+def paid_for(project):
+    return [project.rows(f"{query} ORDER BY ALL") for query in PAID]
+
+
+@pytest.mark.parametrize("release", ["released", "second_release"])
+def test_files_move_for_nothing_after_an_upgrade(request, release, server, reword):
+    project = request.getfixturevalue(release)
+    project.cli("status")
+    before = paid_for(project)
+    reword()
+    move(project, "archive", "village*")
+    project.index(dagster=False)
+    assert project.cli("prune").returncode == 0
+    move(project, "the rest")
+    for _ in range(2):
+        project.index(dagster=False)
+    assert server.calls == [] and paid_for(project) == before
+    assert project.column("SELECT id FROM documents WHERE NOT contains(path, '/')") == []
+
+
+def test_files_move_between_shards_and_swap_names_for_nothing(project, server, reword, monkeypatch):
+    monkeypatch.setattr("graphrag_assets.ingest.documents.MOST_BYTES", 1200)
+    files = {name.replace(".txt", "/notes.txt"): text for name, text in villages(6).items()}
+    assert len(project.write(files).ask_model(claims=True).stored("mentions").shards) > 2
+    before, names = paid_for(project), list(files)
+    reword()
+    server.calls.clear()
+    project.write(dict(zip([*names[1:], "new/notes.txt"], files.values(), strict=True)) | {names[0]: None})
+    project.ask_model()
+    assert server.calls == [] and paid_for(project) == before
+    fresh = Project(project.folder / "fresh")
+    fresh.ask_model(source=project.source, claims=True)
+    assert project.graph() == fresh.graph()
+
+
 def released_first(project):
     return project.cli("status", "--json").json["collections"][0]["snapshots"][0]["id"]
 
@@ -91,8 +169,7 @@ def test_a_removed_document_leaves_the_kept_results_and_the_disk(released, rewor
     index(released.write({"marlow.txt": None}))
     assert released.tables_with("trained under") == []
     released.cli("prune")
-    files = [path for path in released.store.root.rglob("*") if path.is_file()]
-    assert [path for path in files if b"trained under" in path.read_bytes()] == []
+    assert files_with(released, "trained under") == []
 
 
 def test_an_edit_at_the_time_of_the_upgrade_is_followed(released):

@@ -9,6 +9,7 @@ import polars as pl
 from pydantic import BaseModel, BeforeValidator, Field
 
 from graphrag_assets.context.context import Context
+from graphrag_assets.context.moves import CLAIM_IDENTITY
 from graphrag_assets.graph.extraction.grounding import locate
 from graphrag_assets.graph.extraction.units import Unit, units_of
 from graphrag_assets.graph.screening import Screen, discard_skipped
@@ -101,8 +102,7 @@ def _row(claim: FoundClaim, unit: Unit, entities: dict[str, str], context: Conte
         return None
     quote, kind, target = unit.text[span[0] : span[1]], claim.type.lower(), _entity(claim.object, entities)
     target = None if target == _DROPPED else target
-    return {
-        "id": content_id(unit.document_id, subject, target, kind, claim.status, quote),
+    row = {
         "subject_id": subject,
         "object_id": target,
         "type": kind,
@@ -116,6 +116,7 @@ def _row(claim: FoundClaim, unit: Unit, entities: dict[str, str], context: Conte
         "start_char": unit.start_char + span[0],
         "end_char": unit.start_char + span[1],
     }
+    return row | {"id": content_id(*(row[column] for column in CLAIM_IDENTITY))}
 
 
 def _entity(name: str, entities: dict[str, str]) -> str | None:

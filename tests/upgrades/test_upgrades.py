@@ -96,9 +96,10 @@ def test_the_second_releases_store_reindexes_with_no_call(second_release, server
     assert Index.open(second_release.store.root).retrieve("Orla Mill")
 
 
-def move(project, folder, pattern="*.*"):
+def move(project, folder, pattern):
+    files = list(project.source.glob(pattern))
     (project.source / folder).mkdir()
-    for file in list(project.source.glob(pattern)):
+    for file in files:
         file.rename(project.source / folder / file.name)
 
 
@@ -121,10 +122,11 @@ def test_files_move_for_nothing_after_an_upgrade(request, release, server, rewor
     project.cli("status")
     before = paid_for(project)
     reword()
-    move(project, "archive", "village*")
+    # The villages, and tolls.html, which the first release read differently.
+    move(project, "archive", "[tv]*")
     project.index(dagster=False)
     assert project.cli("prune").returncode == 0
-    move(project, "the rest")
+    move(project, "all", "[!h]*")
     for _ in range(2):
         project.index(dagster=False)
     assert server.calls == [] and paid_for(project) == before
@@ -228,7 +230,8 @@ def test_prompts_copied_from_the_first_release_still_work(project, server):
 def test_another_endpoint_warns_until_a_refresh_asks_it(project, server, monkeypatch):
     index(project.write(MILL), *MODEL_FLAGS)
     with StandIn().running() as other:
-        monkeypatch.setenv("OPENAI_BASE_URL", other.url)
+        for name in ("OPENAI_BASE_URL", "GRAPHRAG_BASE_URL"):
+            monkeypatch.setenv(name, other.url)
         for _ in range(2):
             assert any(server.url in text and "--refresh" in text for text in index(project)["warnings"])
         assert other.calls == []

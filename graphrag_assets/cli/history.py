@@ -146,7 +146,9 @@ def _warn_of_copies(store: "Store", copies: dict[str, list[str]]) -> dict[str, o
     from graphrag_assets.cli.output import warn
 
     for name, documents in copies.items():
-        more = f" and {len(documents) - _LISTED:,} more" if len(documents) > _LISTED else ""
+        more = (
+            f" and {len(documents) - _LISTED:,} more (--json lists all)" if len(documents) > _LISTED else ""
+        )
         warn(
             f"Collection {name!r} still holds {', '.join(documents[:_LISTED])}{more}. To erase them "
             f"there too, remove them from its source, and run `index` and `prune` with --collection {name}."

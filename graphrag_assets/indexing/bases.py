@@ -6,6 +6,7 @@ These hashes are stored, and are compared across releases. A change here makes u
 import polars as pl
 
 from graphrag_assets.context.kept import Basis
+from graphrag_assets.graph.extraction.imported import to_extract
 from graphrag_assets.tables import content_id
 
 
@@ -28,8 +29,8 @@ def _chunks(text_units: pl.DataFrame) -> pl.DataFrame:
 
 
 def _extracted_chunks(text_units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
-    """Imported facts cost nothing to take again, so their documents are never kept."""
-    return _chunks(text_units).join(documents.filter(pl.col("facts").is_null()), on="id", how="semi")
+    """Imported facts cost nothing to take again, so a document that has only those is never kept."""
+    return _chunks(to_extract(text_units, documents))
 
 
 def _placed_chunks(text_units: pl.DataFrame) -> pl.DataFrame:

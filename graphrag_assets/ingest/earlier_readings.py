@@ -11,6 +11,7 @@ from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import FIRST_RELEASE, Earlier
 from graphrag_assets.ingest.last_table import LastTable
 from graphrag_assets.ingest.listing import extension_of
+from graphrag_assets.ingest.moved_files import with_moved_files
 from graphrag_assets.ingest.problems import Problem, about_files
 from graphrag_assets.ingest.source import Reading, Source
 from graphrag_assets.tables import DOCUMENTS
@@ -36,6 +37,7 @@ def with_earlier_readings(source: Source, last: LastTable, context: Context) -> 
     presumed = now.filter(pl.col("id").is_in(_seem_unchanged(source, last, earlier, context)))
     bases = pl.concat([earlier.bases, presumed.with_columns(code=pl.lit(FIRST_RELEASE))])
     earlier = replace(earlier, bases=bases.filter(~pl.col("id").is_in(list(failing))))
+    earlier = with_moved_files(earlier, source, reading.documents, last, _same_document)
     kept = earlier.keep(now, "path", context.settings.retry_failed)
     # Its failures and discards go through the reading, as those of this run do.
     context.kept = replace(kept, failures=kept.failures.clear(), discards=kept.discards.clear())
@@ -97,15 +99,15 @@ def _seem_unchanged(source: Source, last: LastTable, earlier: Earlier, context: 
             *(rows.sort("id").iter_rows(named=True) for rows in (before, after)), strict=True
         ):
             path = old["path"]
-            if not _same_document(old, new, extension_of(path) in _LAID_OUT, path in old_files):
+            if not _same_document(old, new, path in old_files):
                 edited.add(path)
     return [*(known - edited), *failed]
 
 
-def _same_document(old: dict[str, Any], new: dict[str, Any], is_laid_out: bool, is_old: bool) -> bool:
+def _same_document(old: dict[str, Any], new: dict[str, Any], is_old: bool) -> bool:
     title = old["title"] or ""
     same_title = title == new["title"] or len(title) > _LONG_TITLE
-    if not is_laid_out:
+    if extension_of(old["path"]) not in _LAID_OUT:
         return same_title and (old["text"], old["metadata"]) == (new["text"], new["metadata"])
     if is_old:
         return fuzz.token_set_ratio(old["text"], new["text"]) >= _ALIKE

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from graphrag_assets.errors import GraphRAGError, StoreDamaged, UsageError
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.damage import damaged_table
-from graphrag_assets.store.files import is_disk_full
+from graphrag_assets.store.files import is_disk_full, remove
 from graphrag_assets.store.proposals import forget_unused
+from graphrag_assets.store.settings_record import read_record, save_record
 from graphrag_assets.store.siblings import copies_of
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import History, Store
@@ -83,6 +84,9 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
         dropped = [
             snapshot for snapshot in history_of(store, name).snapshots[::-1] if snapshot not in kept_ids
         ]
+        if history_of(store, name).snapshots[-1] in dropped:
+            # In a store of format 1 or 2, only the newest snapshot has the settings.
+            save_record(collection, read_record(store, name))
         copies = copies_of(store, collection, collection.readable(dropped), kept)
         outputs = [output for snapshot in kept for output in snapshot.manifest.outputs.values()]
 
@@ -106,6 +110,9 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
         with _cache_errors(collection), closing(collection.open_cache()) as cache:
             keys = collection.keys_of(outputs)
             erased, waiting = cache.erase_all_but(keys, unfinished), cache.unsettled()
+            if not cache.is_remote:
+                # A bucket's form of the cache, if the store was copied from one. A folder cannot sift it.
+                remove(collection.folder / "replies")
         forget_unused(collection, kept, unfinished=bool(waiting))
         return Pruned(dropped, erased, max(0, size - collection.size()), waiting, copies)
 

@@ -27,7 +27,7 @@ from graphrag_assets.tables import content_id
 if TYPE_CHECKING:
     from graphrag_assets.store.s3.storage import BucketStorage
 
-FORMAT = 2
+FORMAT = 3
 _REGISTER = "graphrag-store.json"
 
 
@@ -70,7 +70,7 @@ class Store:
                 self._rewrite_catalog()
 
     def create(self) -> None:
-        """Make the store, unless it is there."""
+        """Make the store, or mark an older one as of this format, so that no earlier release writes to it."""
         self.histories()
         if self._bucket:
             self._bucket.prepare_copies(_REGISTER)
@@ -78,7 +78,10 @@ class Store:
             self._locks.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise UsageError(f"Cannot make a store at {self.root}: {error.strerror}.") from None
-        if not self._storage.exists(_REGISTER):
+        if (
+            not self._storage.exists(_REGISTER)
+            or json.loads(self._storage.read(_REGISTER))["format"] < FORMAT
+        ):
             self.update(lambda histories: None)
 
     def require(self) -> None:

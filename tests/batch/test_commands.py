@@ -130,7 +130,7 @@ def test_drop_cancels_batches_and_deletes_their_files_or_says_what_is_left(proje
         with pytest.raises(BatchesWaiting):
             extract(project.write(MILL), wait=False)
         server.batches.served = reachable
-        dropped = project.cli("drop")
+        dropped = project.cli("drop", "--yes")
         assert dropped.returncode == 0 and not project.store.unpublished()
         assert bool(server.batches.files) == ("may still be running" in dropped.stderr) == (not reachable)
 

@@ -103,5 +103,5 @@ def test_drop_waits_for_a_slow_cancellation_however_often_it_looks(project, rout
         return web.json_response(batch.shown) if is_slow else None
 
     routes.before = linger
-    assert project.cli("drop").returncode == 0
+    assert project.cli("drop", "--yes").returncode == 0
     assert batch.shown["status"] == "cancelled" and not routes.files

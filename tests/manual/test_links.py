@@ -27,7 +27,9 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [README, *DOCS, ROOT / "examples/README.md"], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [README, ROOT / "CHANGELOG.md", *DOCS, ROOT / "examples/README.md"], ids=lambda page: page.stem
+)
 def test_every_link_leads_to_a_file_and_a_heading(page):
     broken = [
         f"{file.name}#{anchor}"

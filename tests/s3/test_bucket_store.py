@@ -92,7 +92,7 @@ def test_prune_and_drop_erase_from_the_bucket_and_from_each_machines_copy(remote
     remote.ask_model()
     assert server.jobs == []
 
-    assert remote.cli("drop").returncode == 0
+    assert remote.cli("drop", "--yes").returncode == 0
     assert remote.objects("collections") == remote.copies_with("Orla Mill") == []
     assert remote.on_an_empty_disk(here).cli("status").returncode == 0
     assert remote.copies_with("Orla Mill") == []

@@ -53,7 +53,7 @@ def test_a_migration_that_is_cut_short_anywhere_loses_nothing_and_calls_no_model
                 assert contents(store) == before
     assert writes > 10 and contents(store) == before
     assert not any(map(is_format_1, snapshots_of(store, "default")))
-    assert json.loads((store.root / "graphrag-store.json").read_bytes())["format"] == 2
+    assert json.loads((store.root / "graphrag-store.json").read_bytes())["format"] == 3
     with small_shards():
         assert len(released.index(dagster=False).manifest.outputs["mentions"].shards) > 2
         assert server.calls == []

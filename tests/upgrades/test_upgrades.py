@@ -276,3 +276,14 @@ def test_an_earlier_releases_failed_summary_stays_a_failure_until_it_is_retried(
     project.ask_model()
     assert failed and project.column("SELECT item FROM failures ORDER BY 1") == failed and server.calls == []
     assert project.ask_model(retry_failed=True).manifest.failures == 0 and server.asked("summarise")
+
+
+def test_a_graph_that_comes_to_cite_a_document_has_nothing_extracted_again(released, server):
+    count = "SELECT count(*) FROM mentions"
+    released.ask_model()
+    [before] = released.column(count)
+    (released.folder / "g.csv").write_text("source,relation,target,document_id\nrye,feeds,geese,bridge.txt\n")
+    released.ask_model(graph=released.folder / "g.csv")
+    assert released.column(count) == [before + 3]
+    released.ask_model(graph="")
+    assert released.column(count) == [before] and not server.asked("extract")

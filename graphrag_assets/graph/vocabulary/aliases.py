@@ -9,7 +9,7 @@ from graphrag_assets.context.context import Context
 from graphrag_assets.graph.resolution.overrides import Overrides, read_overrides
 from graphrag_assets.graph.vocabulary.glossary import with_glossary
 from graphrag_assets.graph.vocabulary.lookup import Lookup
-from graphrag_assets.graph.vocabulary.unmatched import some_of, unmatched
+from graphrag_assets.graph.vocabulary.unmatched import listed, unmatched
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.text.normalise import comparable, name_key
 
@@ -58,7 +58,7 @@ def _warn(overrides: Overrides, lookup: Lookup, context: Context) -> None:
             context.diagnostics.warn(unmatched(key, map(repr, unknown), "entity_aliases"))
         if key in corrections and (shared := [name for name in names if len(lookup.entities(name)) > 1]):
             context.diagnostics.warn(
-                f"In the overrides, {key} is not applied to {some_of(map(repr, shared))}: "
+                f"In the overrides, {key} is not applied to {listed(map(repr, shared))}: "
                 "several entities have that name. Give the title of the one that you mean."
             )
 

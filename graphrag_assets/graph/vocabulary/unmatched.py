@@ -5,18 +5,14 @@ from typing import Any
 
 from graphrag_assets.settings import Settings
 
-_SHOWN = 5
 
-
-def some_of(entries: Iterable[str]) -> str:
-    listed = list(dict.fromkeys(entries))
-    more = f" and {len(listed) - _SHOWN:,} more" if len(listed) > _SHOWN else ""
-    return ", ".join(listed[:_SHOWN]) + more
+def listed(entries: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(entries))
 
 
 def unmatched(key: str, entries: Iterable[str], view: str) -> str:
     return (
-        f"In the overrides, {key} lists {some_of(entries)}, which no document yields. "
+        f"In the overrides, {key} lists {listed(entries)}, which no document yields. "
         f"Check the spelling against the {view} view."
     )
 

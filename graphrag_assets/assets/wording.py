@@ -1,8 +1,9 @@
-"""Messages name flags. A reader in Dagster's UI is given run config, and one in Python keywords."""
+"""Advice names flags. A reader in Dagster's UI is given run config, and one in Python keywords."""
 
 import re
 from collections.abc import Callable, Mapping
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.assets.run_config import resource_of
 from graphrag_assets.settings import GIVEN, Settings
 
@@ -10,10 +11,11 @@ ResourceKey = Callable[[str], str]
 """From a resource's plain name, such as `build`, to its key in these definitions."""
 TRIGGER_TAG = "graphrag/triggered"
 """On the runs that `trigger` launched, whose messages are read on a command line."""
+_ADVICE = re.compile(rf"(?:{'|'.join(map(re.escape, Advice))})(?!\w)")
 _FLAG = re.compile(
     r"""(?<![^\s(`])(?P<verb>[Pp]ass\ )?(?P<command>`index\ )?
     --(?: set\ (?P<assigned>\w+)=(?P<value>(?:[^\s`]*[^\s`.,;)])?) | (?P<no>no-)?(?P<flag>[a-z][a-z-]*) )
-    (?![\w-]|\.\w)(?(command)`)""",
+    (?![\w-])(?(command)`)""",
     re.VERBOSE,
 )
 
@@ -38,7 +40,7 @@ def in_run_config_terms(message: str, key: ResourceKey = str) -> str:
             name += ": " + (found["value"] or '""')
         return f"{verb}{'with ' if found['command'] else ''}`{name}`"
 
-    message = _FLAG.sub(reword, message)
+    message = _reworded(message, reword)
     return (
         f"{message.removesuffix('.')}. In the run config, {'; '.join(places.values())}."
         if places
@@ -52,7 +54,9 @@ def in_keyword_terms(message: str) -> str:
         if name not in (*Settings.model_fields, "store", "collection"):
             return found[0]
         field = Settings.model_fields.get(name)
-        if found["assigned"]:
+        if found["value"] in ("true", "false"):
+            value = found["value"].title()
+        elif found["assigned"]:
             value = found["value"] if found["value"].isdecimal() else repr(found["value"])
         elif field and field.annotation is bool:
             value = str(not found["no"])
@@ -60,4 +64,9 @@ def in_keyword_terms(message: str) -> str:
             value = "''" if found["no"] else "..."
         return f"{found['verb'] or ''}{'with ' if found['command'] else ''}`{name}={value}`"
 
-    return _FLAG.sub(reword, message).replace(GIVEN, "the keywords of build()")
+    return _reworded(message, reword).replace(GIVEN, "the keywords of build()")
+
+
+def _reworded(message: str, reword: Callable[[re.Match[str]], str]) -> str:
+    """Only within our own advice, so that users' text stays as it is."""
+    return _ADVICE.sub(lambda advice: _FLAG.sub(reword, advice[0]), message)

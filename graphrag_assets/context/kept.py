@@ -8,6 +8,7 @@ from typing import Self
 
 import polars as pl
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.store.proposals import without_names
 from graphrag_assets.store.snapshot import BASES, SCHEMAS, Stored
@@ -17,7 +18,7 @@ _NO_BASES = SCHEMAS[BASES].to_frame
 _ID = r"\b[0-9a-f]{20}\b"
 FIRST_RELEASE = "first release"
 """Stands for the code of whatever store format 1 holds."""
-_ASK_AGAIN = " An earlier release tried this; --retry-failed tries again."
+_ASK_AGAIN = f" {Advice.RETRY_EARLIER_FAILURE}"
 
 
 @dataclass(frozen=True)

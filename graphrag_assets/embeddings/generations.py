@@ -10,6 +10,7 @@ from functools import cached_property
 
 from pydantic import BaseModel
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.embedder import KNOWN_TEXT, fingerprint_of, same_embedder
@@ -111,6 +112,5 @@ class Generations:
         if not self._client.settings.refresh:
             raise GraphRAGError(
                 f"{self._model} now gives other vectors than those that this collection holds, so the server "
-                "means another model by that name. Serve the old one, or embed everything again with "
-                "`index --refresh` (in Dagster, `refresh: true`)."
+                f"means another model by that name. {Advice.REFRESH_VECTORS}"
             )

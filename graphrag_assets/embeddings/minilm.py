@@ -3,6 +3,7 @@
 from functools import cache
 from pathlib import Path
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.embeddings.onnx import OnnxEmbedder
 from graphrag_assets.errors import GraphRAGError
 
@@ -30,6 +31,5 @@ def _file(name: str) -> Path:
     except Exception as error:
         raise GraphRAGError(
             f"The embedding model {MINILM} is not cached, and the model hub cannot be reached "
-            f"({type(error).__name__}). Connect once, set HF_HOME to a cache that holds it, "
-            "or pass --embedding-model."
+            f"({type(error).__name__}). {Advice.USE_A_HOSTED_EMBEDDER}"
         ) from None

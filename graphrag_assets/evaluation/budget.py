@@ -3,6 +3,7 @@
 import asyncio
 import threading
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.errors import BudgetReached
 from graphrag_assets.llm.budget import Budget, Usage
 
@@ -34,7 +35,7 @@ class SharedBudget(Budget):
                 if not self._holders:
                     message = (
                         f"Stopped at the budget of {limit}: the next call could use {most.tokens:,} tokens. "
-                        "Raise --max-tokens or --max-cost."
+                        f"{Advice.RAISE_THE_BUDGET}"
                     )
                     # A question rewords the error that it gets.
                     self.stop = BudgetReached(message)

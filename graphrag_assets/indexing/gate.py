@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
 from graphrag_assets.evaluation.candidate import RETRIEVE, Candidate, check_method, check_model
 from graphrag_assets.evaluation.question_files import QuestionFile, read_questions
@@ -97,7 +98,7 @@ class Gate:
         stays = f"Snapshot {build.previous.id} stays published. " if build.previous else ""
         lines.append(
             f"{stays}The new tables and replies are kept, so the next run does not pay for them again. "
-            "To turn the evaluation off and publish them, pass --set evaluation_questions="
+            f"{Advice.PUBLISH_UNEVALUATED}"
         )
         # Exit code 3 would say that the run published.
         kind = type(error) if isinstance(error, ThresholdMissed | BudgetReached) else GraphRAGError
@@ -115,5 +116,5 @@ def _unusable(error: UsageError) -> UsageError:
     return UsageError(
         f"The evaluation before publishing cannot run. {error}\nIts settings are evaluation_questions, "
         "evaluation_thresholds, evaluation_method and evaluation_model. "
-        "To turn it off, pass --set evaluation_questions="
+        f"{Advice.SKIP_THE_EVALUATION}"
     )

@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.embeddings.local import load_embedder, named_embedder
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.graph.extraction.plugins.extractors import check_extractor
@@ -89,11 +90,11 @@ def open_build(
                 n for n in given if n.endswith("_model") and n not in ("embedding_model", "evaluation_model")
             ]
         ):
-            build.warnings.append(f"{idle[0]} has no effect without --model, so this is the local method.")
+            build.warnings.append(f"{idle[0]} {Advice.IDLE_WITHOUT_A_MODEL}")
         if settings.model and "name_extractor" in given and settings.name_extractor:
             build.warnings.append("name_extractor has no effect with a model, which finds the names itself.")
         if given.get("batch") and settings.batch and not settings.batched_models:
-            build.warnings.append("--batch has no effect here: no call of this build goes to a model.")
+            build.warnings.append(Advice.BATCH_IS_IDLE.value)
         if not dry:
             stack.callback(_tidy, build)
             if not (previous or build.batches.journal.out) and _is_large(settings, store):
@@ -116,8 +117,7 @@ def _resolved(collection: Collection, given: Mapping[str, Any], record: Record) 
     if has_lost_its_model and has_paid(collection):
         raise UsageError(
             f"Collection {collection.name!r} was built with model = {record.value('model')!r}, and that "
-            f"line is gone from {record.settings['model'].file}. Put it back, or to replace the model's "
-            "graph with the local method's, pass --no-model."
+            f"line is gone from {record.settings['model'].file}. {Advice.RESTORE_THE_MODEL}"
         )
     with suppress(UsageError):
         # Azure has no batches for embeddings.

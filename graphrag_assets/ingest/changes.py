@@ -6,6 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Context
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.ingest.comparison import by_change
@@ -53,8 +54,7 @@ def check_removals(
             given = [str(path) for path in (settings.source, settings.graph) if path]
             raise GraphRAGError(
                 f"This run would remove {gone.height:,} of the collection's {known.height:,} documents, "
-                f"such as {gone['id'].min()!r}. If {' with '.join(given)} is right, "
-                "pass --allow-removals."
+                f"such as {gone['id'].min()!r}. If {' with '.join(given)} {Advice.CONFIRM_THE_SOURCE}"
             )
 
 
@@ -64,7 +64,7 @@ def _check_links(lost: pl.DataFrame, listing: Listing) -> None:
     if behind:
         raise GraphRAGError(
             f"The collection holds {counted(len(behind), 'document')} from links that are not followed, "
-            f"such as {min(behind)}. {links[min(behind)]} To remove such documents, pass --allow-removals."
+            f"such as {min(behind)}. {links[min(behind)]} {Advice.ALLOW_REMOVALS}"
         )
 
 
@@ -78,7 +78,7 @@ def _check_folders(lost: pl.DataFrame, listing: Listing, source: Path) -> None:
         if count >= _SEVERAL_FILES and folder not in in_use:
             raise GraphRAGError(
                 f"The folder {source / folder} has lost all of its {count:,} indexed files. If it is a share "
-                "or a disk, mount it. To remove their documents, pass --allow-removals."
+                f"or a disk, mount it. {Advice.ALLOW_REMOVALS}"
             )
 
 

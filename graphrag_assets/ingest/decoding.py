@@ -4,6 +4,7 @@ import codecs
 import re
 from typing import NamedTuple
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.errors import UsageError
 from graphrag_assets.ingest.problems import Unreadable
 
@@ -26,7 +27,7 @@ _NEAR_TIE = 0.05
 _SAMPLE_BYTES = 32_768
 _CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32)])
 _SIGNATURES = (b"%PDF-", b"PK\x03\x04", b"\x89PNG", b"\xff\xd8\xff", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
-_BINARY = "The file is binary, not text. If it is text in UTF-16, pass --encoding."
+_BINARY = f"The file is binary, not text. {Advice.PERHAPS_UTF_16}"
 
 
 class Decoded(NamedTuple):
@@ -40,9 +41,7 @@ def check_encoding(name: str) -> None:
     try:
         "a".encode(name)
     except (LookupError, ValueError):
-        raise UsageError(
-            f"Unknown encoding {name!r}. Give --encoding a name such as utf-8, utf-16, cp1252 or shift_jis."
-        ) from None
+        raise UsageError(f"Unknown encoding {name!r}. {Advice.USUAL_ENCODINGS}") from None
 
 
 def decode(raw: bytes, given: str | None = None, declared: str | None = None) -> Decoded:
@@ -103,7 +102,7 @@ def _as_given(raw: bytes, given: str) -> Decoded:
     is_code_page = not codecs.lookup(given).name.startswith("utf")
     if is_code_page and not raw.isascii() and (text := _attempt(raw, "utf-8")):
         return Decoded(text, f"valid UTF-8, so not read as {given}.")
-    return _as(raw, given, f"The file is not {given}", " Correct --encoding.")
+    return _as(raw, given, f"The file is not {given}", f" {Advice.CORRECT_THE_ENCODING}")
 
 
 def _as(raw: bytes, encoding: str, fault: str, mend: str = "") -> Decoded:
@@ -122,7 +121,7 @@ def _attempt(raw: bytes, encoding: str) -> str | None:
 
 
 def _guessed(raw: bytes, encoding: str) -> Decoded:
-    warning = f"read as {encoding}, a guess. If that is wrong, pass --encoding."
+    warning = f"read as {encoding}, a guess. {Advice.CORRECT_THE_GUESS}"
     return Decoded(raw.decode(encoding, "surrogatepass"), warning, encoding)
 
 
@@ -148,7 +147,7 @@ def _guess(raw: bytes) -> str:
         for name in ("cp950", encoding) if encoding == "big5hkscs" else (encoding,):
             if _attempt(raw, name):
                 return name
-    raise Unreadable("The file is not UTF-8, and no usual code page fits it. Pass --encoding.")
+    raise Unreadable(f"The file is not UTF-8, and no usual code page fits it. {Advice.NAME_THE_ENCODING}")
 
 
 def _unmarked_wide(raw: bytes) -> str | None:

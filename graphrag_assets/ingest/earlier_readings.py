@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 from rapidfuzz import fuzz
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import FIRST_RELEASE, Earlier
 from graphrag_assets.ingest.last_table import LastTable
@@ -21,8 +22,8 @@ _LAID_OUT = (".docx", ".pdf", ".html", ".htm", ".xhtml")
 _ALIKE, _LONG_TITLE = 50, 200
 _STILL_HELD = (
     "the index still holds hidden rows or columns, which an earlier release read. Removing them can cost "
-    "model calls, so it waits for you: change and save the workbook and run `index`, or run "
-    "`index --refresh`. Then `prune` erases them from the store."
+    f"model calls, so it waits for you: {Advice.REFRESH_WORKBOOKS} "
+    "Then `prune` erases them from the store."
 )
 
 
@@ -64,8 +65,8 @@ def with_earlier_readings(source: Source, last: LastTable, context: Context) -> 
         reading.warnings.append(about_files(sorted(hiding), _STILL_HELD))
     if others := sorted(differing - hiding):
         reading.warnings.append(
-            f"This release reads {counted(len(others), 'unchanged file')} differently. The earlier reading "
-            f"is kept until a file changes, or until `index --refresh`: {', '.join(others)}."
+            f"This release reads {counted(len(others), 'unchanged file')} differently. "
+            f"{Advice.REFRESH_READINGS}: {', '.join(others)}."
         )
     return replace(reading, documents=documents, problems=reading.problems + unread)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Driver
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.ingest.batches import parse_all
@@ -108,8 +109,7 @@ class Source:
         placed = rows.drop(PLACE).join(parsed.select("hash", *PLACE).unique("hash"), on="hash", how="left")
         if (gone := placed.filter(pl.col("offset").is_null())).height:
             raise GraphRAGError(
-                f"{gone['path'][0]} no longer gives the documents that it gave. Run again if it was being "
-                "written; otherwise `index --refresh` reads every file afresh."
+                f"{gone['path'][0]} no longer gives the documents that it gave. {Advice.REFRESH_FILES}"
             )
         return placed
 
@@ -131,7 +131,7 @@ def _with_columns_checked(reports: Sequence[FileReport]) -> list[FileReport]:
             problem = Problem(report.path, None, None, storable_text(slips[0]))
             return replace(report, documents=0, problems=[problem])
         lacks = [
-            f"lacks the column that --{role}-column names, so the usual names were tried."
+            f"lacks the column that {role}_column names, so the usual names were tried."
             for role in report.lacking_columns
             if report.documents and role not in report.named_columns
         ]

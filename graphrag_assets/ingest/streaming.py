@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.decoding import decode, is_utf8, is_wide, mend_utf8, unix_lines
 from graphrag_assets.ingest.problems import Unreadable
@@ -61,7 +62,7 @@ class TextStream:
         except UnicodeDecodeError as error:
             line += error.object[: error.start].decode(self._encoding, "replace").count("\n")
             raise Unreadable(
-                f"The file begins as {self._encoding}, but line {line} is not. Mend it, or pass --encoding."
+                f"The file begins as {self._encoding}, but line {line} is not. {Advice.MEND_THE_ENCODING}"
             ) from None
 
     def _blocks(self) -> Iterator[bytes]:

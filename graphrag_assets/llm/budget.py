@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.errors import BudgetReached, UsageError
 from graphrag_assets.llm.openai.connection import Response
 from graphrag_assets.llm.openai.endpoint import endpoint_for
@@ -101,9 +102,9 @@ class Prices:
         for model in self._models():
             if not self._rates(model):
                 raise UsageError(
-                    f"--max-cost needs the price of {model!r} at {self._url_of(model)}, which is unknown. "
-                    f'Use --max-tokens, or add prices."{model}" = {{ input = 0.5, output = 2 }} (dollars a '
-                    "million) to graphrag.toml."
+                    f"{Advice.COST_NEEDS_A_PRICE} {model!r} at {self._url_of(model)}, "
+                    f'{Advice.LIMIT_TOKENS_INSTEAD} prices."{model}" = {{ input = 0.5, output = 2 }} '
+                    "(dollars a million) to graphrag.toml."
                 )
 
     def look_up_all(self) -> None:

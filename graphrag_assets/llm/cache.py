@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.cluster.link import Link
 from graphrag_assets.errors import BudgetReached
 from graphrag_assets.llm.attempts import Attempt, Attempts, QueuedRequest, QueuedText, Replay
@@ -125,7 +126,7 @@ class CachedClient:
             )
             return await self.client.complete(task, messages, replay.send)
         except Refused as refusal:
-            reason = f"{refusal}. --retry-failed asks again"
+            reason = f"{refusal}. {Advice.RETRY_FAILED}"
             if key:
                 self.keep({key: CacheEntry("refusal", (reason + self._signature).encode(errors="replace"))})
             raise Refused(reason) from None

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.settings.record import Record
 
 DEFAULT_STORE = "graphrag-store"
@@ -297,5 +298,5 @@ class Settings(BaseModel):
                 "without them, and put the query in OPENAI_BASE_URL"
             )
         if self.claims and not self.model:
-            raise ValueError("claims need a model. Pass --model, or --no-claims")
+            raise ValueError(Advice.CLAIMS_NEED_A_MODEL)
         return self

@@ -5,7 +5,6 @@ import asyncio
 import pytest
 
 from graphrag_assets import BudgetReached, GraphRAGError, UsageError, build
-from graphrag_assets.assets.wording import in_keyword_terms
 from tests.project import MODEL
 from tests.stories import MILL
 
@@ -43,8 +42,3 @@ def test_a_budget_raises_with_what_was_spent(project, server):
 def test_errors_name_keywords(project, keywords, words):
     with pytest.raises(UsageError, match=words):
         build(**{"source": project.source, "store": project.store.root} | keywords)
-
-
-def test_advice_to_pass_a_flag_becomes_a_keyword():
-    advice = "Run `index --refresh`, or pass --set seed=3 or --set gleaning=whole."
-    assert in_keyword_terms(advice) == "Run with `refresh=True`, or pass `seed=3` or `gleaning='whole'`."

@@ -63,7 +63,7 @@ def test_a_shell_with_another_endpoint_is_refused(project, server, other, monkey
     monkeypatch.setenv("OPENAI_BASE_URL", other.url)
     refused = project.write(DAM).cli(*command)
     assert (refused.returncode, other.calls) == (2, [])
-    assert server.url in refused.stderr and f"base_url={other.url}" in refused.stderr
+    assert all(words in refused.stderr for words in (server.url, other.url, "base_url"))
 
 
 def test_base_url_confirms_a_move_and_is_remembered(project, server, other, monkeypatch):

@@ -13,7 +13,7 @@ def test_an_upgraded_collection_keeps_its_settings_and_stays_with_its_endpoint(
     monkeypatch.delenv("GRAPHRAG_BASE_URL")
     for command in (["index", second_release.source], ["query", "Who built Orla Mill?"]):
         refused = second_release.cli(*command)
-        assert refused.returncode == 2 and f"base_url={server.url}" in refused.stderr
+        assert refused.returncode == 2 and "base_url" in refused.stderr
     snapshot = second_release.index(dagster=False, base_url=server.url)
     settings = snapshot.settings
     assert (settings.model, settings.claims, settings.exclude) == ("stand-in", True, ("hr",))

@@ -7,6 +7,7 @@ from typing import Any
 import igraph
 import polars as pl
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Context
 from graphrag_assets.graph.communities.leiden import fresh_partition, pinned_partition
 from graphrag_assets.store.snapshot import Stored
@@ -103,7 +104,7 @@ def _watch_modularity(graph: igraph.Graph, membership: list[int], pinned: bool, 
         if fresh - ours > _DRIFT:
             context.diagnostics.warn(
                 f"Communities have drifted: modularity is {ours:.3f}, and a fresh clustering gives "
-                f"{fresh:.3f}. Run `index --recluster` when you can afford new reports."
+                f"{fresh:.3f}. {Advice.RECLUSTER}"
             )
 
 

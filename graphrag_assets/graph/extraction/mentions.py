@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.local.blind_spots import blind_spot
 from graphrag_assets.graph.extraction.local.mentions import local_mentions
@@ -75,7 +76,7 @@ def local_warnings(notes: Mapping[str, Any], rows: int, settings: Settings) -> l
     units = notes.get("jobs", 0)
     warnings = [
         f"The local method sees names poorly in {count:,} of {units:,} text units ({reason}). "
-        "They are searchable all the same; --model gives a better graph."
+        f"{Advice.A_MODEL_DOES_BETTER}"
         for reason, count in sorted(notes.get("seen_poorly", {}).items())
         if count >= 0.05 * units
     ]

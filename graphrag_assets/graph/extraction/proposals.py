@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel, Field
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Context
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.graph.screening import Screen
@@ -148,7 +149,7 @@ def _proposed(name: str, text_units: Stored, context: Context, is_needed: bool) 
             kind.lower() for reply in _ask(ENTITY_TYPES, sample, context) for kind in reply.types if kind
         )
         text = ", ".join(list(dict.fromkeys(types))[:_MOST_TYPES])
-        problem = "The model proposed no entity types: {}. Name them with --entity-types."
+        problem = "The model proposed no entity types: {}. " + Advice.NAME_THE_TYPES
         otherwise = "its list was empty"
     if text:
         names = _names(set(_WORD.findall(text.lower())), units)

@@ -13,6 +13,7 @@ from functools import cached_property
 
 import polars as pl
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.errors import BatchesWaiting, GraphRAGError
 from graphrag_assets.indexing.batches.collecting import Collector
 from graphrag_assets.indexing.batches.journal import Batch, BatchBuild, Journal
@@ -72,7 +73,7 @@ class Batches:
         if self.journal.out and not self._settings.batched_models:
             self.tell("Cancelling the batches that are out. What they have finished is kept.")
         elif self.journal.out and self.waits:
-            self.tell("Carrying on the batch build that an earlier run began. --no-batch would cancel it.")
+            self.tell(f"Carrying on the batch build that an earlier run began. {Advice.NO_BATCH_CANCELS}")
         self._wait(progress)
 
     def send(self, assets: list[str] | None, progress: OnProgress) -> None:
@@ -170,9 +171,9 @@ class Batches:
             embeddings = model == settings.embedding_model
             if (endpoint := endpoint_for(settings, embeddings)) not in seen:
                 seen.add(endpoint)
-                fix = "--set batch_embeddings=false" if embeddings and settings.model else "--no-batch"
+                fix = Advice.EMBED_LIVE if embeddings and settings.model else Advice.CALL_LIVE
                 with BatchAPI(endpoint, settings.retry_wait) as api:
-                    api.require_routes(f"To call {model} live, pass {fix}.")
+                    api.require_routes(fix)
 
     def _wait(self, progress: OnProgress) -> None:
         assert self._collector

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import IO, NamedTuple
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.errors import BudgetReached, GraphRAGError
 from graphrag_assets.indexing.batches.collecting import note_trouble
 from graphrag_assets.indexing.batches.journal import ACCESS, Allowance, Batch, Journal, Line
@@ -37,10 +38,7 @@ _OF_STATED_QUOTA, _REGROWTH = 0.9, 1.25
 _REFUSALS_TO_HALVE, _MOST_REFUSALS = 10, 50
 _MOST_DOUBLINGS, _LONGEST_PAUSE = 6, 1800
 _IMPORT_POLLS = 100
-_AZURE = (
-    "On Azure, name a standard deployment as the model, and its batch deployment with "
-    "--set batch_deployments=MODEL=DEPLOYMENT."
-)
+_AZURE = f"On Azure, name a standard deployment as the model, and {Advice.NAME_THE_DEPLOYMENT}"
 
 
 class _Request(NamedTuple):
@@ -123,7 +121,7 @@ class Wave:
         if sent.calls > 1 and sent.prompt_tokens > ceiling:
             allowance.stalled = 0
         elif stated and sent.calls == 1 and sent.prompt_tokens > stated:
-            advice = "One request is larger than the whole quota. Have it raised, or pass --no-batch."
+            advice = f"One request is larger than the whole quota. {Advice.RAISE_THE_QUOTA}"
             raise self._give_up(model, allowance, advice)
         elif may_be_too_large and allowance.stalled >= _REFUSALS_TO_HALVE:
             allowance.tokens, allowance.stalled = sent.prompt_tokens // 2, 0
@@ -271,7 +269,7 @@ class Wave:
 
     def _advice(self, model: str) -> str:
         if model == self._settings.embedding_model:
-            return "To make embedding calls live, pass --set batch_embeddings=false."
+            return Advice.EMBED_LIVE
         if endpoint_for(self._settings).is_azure and self._settings.batch_name_of(model) == model:
             return _AZURE
-        return "To make live calls instead, pass --no-batch."
+        return Advice.CALL_LIVE

@@ -8,6 +8,7 @@ from dataclasses import replace
 import openpyxl
 from openpyxl.utils.cell import get_column_letter
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.columns import (
     HEADER_ROWS,
@@ -103,7 +104,7 @@ def _visible(file: InputFile, name: str, sheet: Sheet) -> list[SheetRow]:
         file.warn("skipped hidden rows or columns, which `discards` lists. Unhide them to have them read.")
     shown = [cell for at, cell in header.items() if at not in hidden]
     if roles_found(list(header.values()), file.settings) and not roles_found(shown, file.settings):
-        raise Empty("The text column is hidden. Unhide it, or name it with --text-column.")
+        raise Empty(f"The text column is hidden. {Advice.UNHIDE_THE_TEXT}")
     return [
         row._replace(values=values)
         for row in rows

@@ -11,6 +11,7 @@ from typing import Any
 
 import polars as pl
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.ingest.document_ids import id_by_content
 from graphrag_assets.ingest.graphs.facts import Origin
 from graphrag_assets.ingest.graphs.passages import Passage, Row, as_json, line_for, located, mentions_of
@@ -193,7 +194,7 @@ def _warnings(graph: Graph, homes: Sequence[str], own_ids: set[str], held: Set[s
         warnings.append(
             f"{graph.path} cites {len(cited):,} of the documents, such as {min(cited)!r}. "
             "An earlier release did not extract them, so they have only the graph's facts until they change. "
-            "--refresh extracts them, at a cost."
+            f"{Advice.REFRESH_EXTRACTS}"
         )
     unknown = {home for home, origin in zip(homes, graph.origins, strict=True) if not origin.text} - own_ids
     if own_ids and unknown:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import polars as pl
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Context
 from graphrag_assets.errors import UsageError
 from graphrag_assets.ingest.graphs.documents import FACTS, Imported, graph_documents
@@ -98,5 +99,5 @@ def _refuse_renaming(graph: Graph, last: LastTable) -> None:
         if f"{graph.path}#{node_id}" in published and node_id not in names:
             raise UsageError(
                 f"An earlier release took the ids in {graph.path} for names, such as {node_id!r} for "
-                f"{name!r}. To pay for an index that has the names, pass --refresh --allow-removals."
+                f"{name!r}. {Advice.REFRESH_NAMES}"
             )

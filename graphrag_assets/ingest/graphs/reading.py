@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.ingest.graphs.facts import Edge, Fact, Item, Node, Origin
 from graphrag_assets.ingest.graphs.files import graph_files, microsoft_tables
@@ -136,6 +137,6 @@ def _collect(items: Iterator[Item], graph: Graph, file: InputFile, merge_nodes: 
     if merge_nodes and (shared := sorted(set(names.values()) - set(node_names(nodes, apart=True).values()))):
         file.warn(
             f"nodes that share a name, such as {shared[0]!r}, stay one entity, as an earlier release read "
-            "them. An edit of the file or --refresh parts them, and pays for what that changes."
+            f"them. {Advice.REFRESH_PARTS_NODES}"
         )
     graph.facts = pl.concat([facts, frame(named_facts(nodes, edges, names, file))])

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.settings import LAST_BUILD, Settings
 
@@ -73,8 +74,7 @@ def endpoint_for(settings: Settings, embeddings: bool = False) -> Endpoint:
     if (chosen := settings.record.endpoints.get(model, endpoint.address)) != endpoint.address:
         raise EndpointMoved(
             f"This collection calls {model} at {chosen}, but the environment names {endpoint.address}. "
-            f"Nothing was sent. Correct the environment, or to send the documents' text to the new "
-            f"endpoint, pass --set base_url={endpoint.address}"
+            f"Nothing was sent. {Advice.CONFIRM_THE_ENDPOINT}"
         )
     return endpoint
 

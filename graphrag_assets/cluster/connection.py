@@ -27,6 +27,10 @@ _QUIET = {
 }
 
 
+class RayUnavailable(GraphRAGError):
+    """Ray did not start, or gave no worker."""
+
+
 class Cluster:
     """Ray starts at the first use, and not at all if there is none."""
 
@@ -74,7 +78,7 @@ class Cluster:
                 else:
                     self._opened.enter_context(embedded_ray(options))
         except Exception as error:
-            raise GraphRAGError(_explain(error, self.address)) from None
+            raise RayUnavailable(_explain(error, self.address)) from None
 
     def stop(self) -> None:
         if self._starting:

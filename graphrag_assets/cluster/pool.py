@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from graphrag_assets.cluster.actor import Actor, release
-from graphrag_assets.cluster.connection import Cluster, worker_error
+from graphrag_assets.cluster.connection import Cluster, RayUnavailable, worker_error
 from graphrag_assets.cluster.link import Link, serve
 from graphrag_assets.errors import GraphRAGError
 
@@ -116,7 +116,10 @@ class Pool:
                 if any(member.ready for member in counted):
                     deadline = now + _NO_WORKER_SECONDS
                 elif now > deadline:
-                    raise GraphRAGError(f"No Ray node with a CPU gave a worker in {_NO_WORKER_SECONDS} s.")
+                    # For every caller, or each would wait as long again.
+                    self._break(
+                        RayUnavailable(f"No Ray node with a CPU gave a worker in {_NO_WORKER_SECONDS} s.")
+                    )
                 self._changed.clear()
                 await asyncio.wait([changed := asyncio.create_task(self._changed.wait())], timeout=0.5)
                 changed.cancel()

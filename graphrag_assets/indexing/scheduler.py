@@ -3,12 +3,12 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from graphrag_assets.cluster.connection import Cluster
+from graphrag_assets.cluster.connection import Cluster, RayUnavailable
 from graphrag_assets.cluster.link import LocalLink
 from graphrag_assets.cluster.pool import Pool
 from graphrag_assets.context.context import Context
@@ -51,6 +51,8 @@ class Scheduler:
         self._collection, self._cluster = collection, Cluster(settings.ray_address)
         self._runner = asyncio.Runner()
         self._pool: Pool | None = None
+        self._ray_is_chosen = bool(settings.ray_address or settings.workers)
+        self._ray_failed = False
         remembered = collection.recall("dialects") if collection and not settings.refresh else {}
         self.coordinator = Coordinator(
             cache or ReplyCache(),
@@ -94,19 +96,21 @@ class Scheduler:
     ) -> bool:
         """Each task is loaded when a worker is free for it. True if they ran on Ray."""
         on_ray = bool(tasks) and self._repays_ray(seconds, waits, len(tasks))
-        slots = _WAITING_SLOTS if waits else _SLOTS if on_ray else 1
-        turns = asyncio.Semaphore(slots)
+        slots = _WAITING_SLOTS if waits else _SLOTS
+        turns = asyncio.Semaphore(_WAITING_SLOTS if waits else 1)
+
+        async def result_of(task: Callable[[], ShardTask]) -> Any:
+            if on_ray:
+                with self._unless_ray_fails():
+                    return await self._workers().run(slots, "compute", lambda: (task(),))
+            async with turns:
+                return await self._here.compute(task())
 
         async def one(position: int) -> None:
-            if on_ray:
-                result = await self._workers().run(slots, "compute", lambda: (tasks[position](),))
-            else:
-                async with turns:
-                    result = await self._here.compute(tasks[position]())
-            on_result(position, result)
+            on_result(position, await result_of(tasks[position]))
 
         self.run(self._all([one(position) for position in range(len(tasks))]))
-        return on_ray
+        return on_ray and not self._ray_failed
 
     def spread(self, function: Callable[[Any], Any], items: Iterable[Any], seconds: float) -> Iterator[Any]:
         if not self._repays_ray(seconds, False, 2):
@@ -114,7 +118,9 @@ class Scheduler:
             return
 
         async def one(item: Any) -> Any:
-            return await self._workers().run(_SLOTS, "call", lambda: (function, item))
+            with self._unless_ray_fails():
+                return await self._workers().run(_SLOTS, "call", lambda: (function, item))
+            return function(item)
 
         running: deque[asyncio.Task[Any]] = deque()
         try:
@@ -145,12 +151,26 @@ class Scheduler:
             self.coordinator.cache.close()
 
     def _repays_ray(self, seconds: float, waits: bool, shards: int) -> bool:
-        if self.dry:
+        if self.dry or self._ray_failed:
             return False
-        if self.settings.ray_address or self.settings.workers:
+        if self._ray_is_chosen:
             # The user has said where model calls are to be made.
             return waits or seconds > _WORTH_SENDING
         return shards > 1 and seconds > (_WORTH_SENDING if self._pool else _WORTH_STARTING)
+
+    @contextmanager
+    def _unless_ray_fails(self) -> Iterator[None]:
+        """Where the user did not ask for Ray, it was only to save time. The caller then does the work."""
+        try:
+            yield
+        except RayUnavailable as error:
+            if self._ray_is_chosen:
+                raise
+            if not self._ray_failed:
+                self.coordinator.warnings.append(
+                    f"{str(error).rstrip('.')}. The run went on in its own process, which is slower."
+                )
+            self._ray_failed = True
 
     def _workers(self) -> Pool:
         if not self._pool:

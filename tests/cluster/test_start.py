@@ -3,6 +3,11 @@
 import subprocess
 import sys
 
+import pytest
+
+from tests.project import MODEL_FLAGS
+from tests.stories import villages
+
 # Its first raylet dies at once, as one does that has waited too long for its agents.
 FIRST_RAYLET_DIES = """
 from graphrag_assets.cluster import connection as cluster
@@ -24,6 +29,29 @@ import ray
 print(ray.get(ray.remote(lambda: 10 + 1).remote()), len(raylets))
 embedded.stop()
 """
+
+
+@pytest.fixture
+def overloaded(monkeypatch):
+    """Ray's start fails as it does after three raylets have died, and any two shards would repay it."""
+
+    def embedded_ray(options):
+        raise ChildProcessError("its raylet ended while starting. The machine may be overloaded.")
+
+    monkeypatch.setattr("graphrag_assets.cluster.connection.embedded_ray", embedded_ray)
+    monkeypatch.setattr("graphrag_assets.indexing.scheduler._WORTH_STARTING", -1)
+
+
+def test_a_run_goes_on_in_the_driver_if_ray_does_not_start(project, server, overloaded):
+    done = project.write(villages(4)).cli("index", project.source, *MODEL_FLAGS, "--json")
+    assert done.returncode == 0 and done.json["documents"]["added"] == 4 and done.json["rows"]["entities"]
+    [warning] = [warning for warning in done.json["warnings"] if "Ray did not start" in warning]
+    assert "went on in its own process" in warning
+
+
+def test_a_run_that_asked_for_workers_fails_if_ray_does_not_start(project, server, overloaded):
+    done = project.write(villages(4)).cli("index", project.source, *MODEL_FLAGS, "--set", "workers=2")
+    assert done.returncode == 1 and "Ray did not start" in done.stderr
 
 
 def test_a_node_that_dies_while_starting_is_started_again():

@@ -13,13 +13,13 @@ RUN useradd --uid 10001 --create-home graphrag \
     && install -d -o graphrag -g graphrag /data/store /data/cache /data/dagster /app/dagster-home
 
 COPY graphrag.toml deploy/workspace.yaml deploy/entrypoint.sh /app/
+# It needs PostgreSQL, so only the services of compose.yaml that have one make it their DAGSTER_HOME.
 COPY deploy/dagster.yaml /app/dagster-home/
 COPY jobs /app/jobs
 COPY resources /app/resources
 COPY examples /app/examples
 
 ENV HOME=/home/graphrag
-ENV DAGSTER_HOME=/app/dagster-home
 ENV DAGSTER_DISABLE_TELEMETRY=1
 ENV GRAPHRAG_STORE=/data/store
 ENV GRAPHRAG_CACHE=/data/cache/stores

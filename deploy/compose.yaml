@@ -11,6 +11,10 @@ x-ours: &ours
 x-database: &database
   POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Set it to a password for Dagster's database}
 
+x-dagster: &dagster
+  <<: *database
+  DAGSTER_HOME: /app/dagster-home
+
 x-ray: &ray
   RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?Set it to a long random token for the Ray cluster}
 
@@ -83,7 +87,7 @@ services:
       dagster code-server start --host 0.0.0.0 --port 4000
       --module-name jobs.definitions --working-directory /app
     environment:
-      <<: [*database, *ray, *model]
+      <<: [*dagster, *ray, *model]
       GRAPHRAG_RAY_ADDRESS: ray-head:6379
       GRAPHRAG_CONFIG: /project/graphrag.toml
       GRAPHRAG_MAX_COST:
@@ -106,7 +110,7 @@ services:
   webserver:
     <<: *ours
     command: dagster-webserver --host 0.0.0.0 --port 3000 --workspace /app/workspace.yaml
-    environment: *database
+    environment: *dagster
     # The UI has no login, and whoever reaches it can spend the key. Keep this on loopback.
     ports:
       - 127.0.0.1:${DAGSTER_PORT:-3000}:3000
@@ -121,7 +125,7 @@ services:
   daemon:
     <<: *ours
     command: dagster-daemon run --workspace /app/workspace.yaml
-    environment: *database
+    environment: *dagster
     volumes:
       - logs:/data/dagster
     # After the webserver, so that only one of them creates the database's tables.

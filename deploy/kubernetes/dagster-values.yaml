@@ -56,6 +56,9 @@ dagster-user-deployments:
         runAsUser: 10001
         fsGroup: 10001
       env:
+        # The chart's own value names a folder that this image lacks. A run gets its instance from the daemon.
+        - name: DAGSTER_HOME
+          value: ""
         - name: GRAPHRAG_RAY_ADDRESS
           value: graphrag-head-svc:6379
         - name: GRAPHRAG_STORE

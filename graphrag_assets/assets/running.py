@@ -10,7 +10,7 @@ import dagster as dg
 from graphrag_assets.assets.definitions import asset_definitions
 from graphrag_assets.assets.names import COLLECTIONS, JOB, Names
 from graphrag_assets.assets.writer import OpenWriter
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.store.snapshot import Snapshot
 
@@ -19,7 +19,7 @@ def run_job(build: Build) -> Snapshot:
     """The run shows in the UI that shares DAGSTER_HOME, if that is set."""
     name = build.collection.name
     resources = {"build": OpenWriter(build), "store": build.store}
-    with _instance() as instance, _quiet_about_skipped_steps():
+    with _instance(build) as instance, _quiet_about_skipped_steps():
         definitions = dg.Definitions.merge(
             asset_definitions(Names(), resources, watched=not instance.is_ephemeral),
             dg.Definitions(loggers={"console": _silent}),
@@ -67,10 +67,18 @@ def _silent(context: dg.InitLoggerContext) -> logging.Logger:
     return logger
 
 
-def _instance() -> AbstractContextManager[dg.DagsterInstance]:
-    if not os.environ.get("DAGSTER_HOME"):
-        return dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
-    try:
-        return dg.DagsterInstance.get()
-    except dg.DagsterError as error:
-        raise UsageError(f"Cannot open the Dagster instance that DAGSTER_HOME names: {error}") from None
+def _instance(build: Build) -> AbstractContextManager[dg.DagsterInstance]:
+    """The index does not need Dagster's history, so a run goes on without one that does not open."""
+    if home := os.environ.get("DAGSTER_HOME"):
+        try:
+            instance = dg.DagsterInstance.get()
+            # Its storage connects at the first use.
+            instance.has_run(build.run_id)
+            return instance
+        except Exception as error:  # Each kind of storage has errors of its own.
+            cause = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
+            build.warnings.append(
+                f"This run is not in Dagster's UI, because the instance at {home} did not open: {cause}. "
+                "Unset DAGSTER_HOME to run without it."
+            )
+    return dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})

@@ -5,9 +5,11 @@ import re
 import subprocess
 
 import psutil
+import pytest
 import yaml
 
-from tests.project import ROOT
+from tests.project import MODEL_FLAGS, ROOT
+from tests.stories import MILL
 
 STEPS = yaml.safe_load((ROOT / "deploy/github/reindex.yml").read_text())["jobs"]["reindex"]["steps"]
 
@@ -47,6 +49,34 @@ def test_the_workflow_installs_the_named_commit_with_its_own_constraints(tmp_pat
 def test_every_action_is_pinned_to_a_commit():
     actions = [step["uses"] for step in STEPS if "uses" in step]
     assert actions and all(re.fullmatch(r"\S+@[0-9a-f]{40}", action) for action in actions)
+
+
+def image_variables():
+    return dict(re.findall(r"^ENV (\w+)=(.*)$", (ROOT / "deploy/Dockerfile").read_text(), re.MULTILINE))
+
+
+def test_only_the_services_that_have_the_database_use_its_dagster_instance():
+    assert "DAGSTER_HOME" not in image_variables()
+    services = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())["services"]
+    with_home = {name for name, service in services.items() if "DAGSTER_HOME" in service["environment"]}
+    assert with_home == {"code", "webserver", "daemon"}
+
+
+@pytest.mark.parametrize("home", [None, "missing", "app/dagster-home"])
+def test_index_works_in_the_images_environment_whatever_dagster_home_names(
+    project, server, monkeypatch, home
+):
+    # The image has the instance for PostgreSQL, and Dagster's Helm chart names a folder that it lacks.
+    (project.folder / "app/dagster-home").mkdir(parents=True)
+    (project.folder / "app/dagster-home/dagster.yaml").write_bytes(
+        (ROOT / "deploy/dagster.yaml").read_bytes()
+    )
+    monkeypatch.delenv("POSTGRES_PASSWORD", raising=False)
+    for name, value in (image_variables() | ({"DAGSTER_HOME": f"/{home}"} if home else {})).items():
+        monkeypatch.setenv(name, f"{project.folder}{value}" if value.startswith("/") else value)
+    done = project.write(MILL).cli("index", project.source, *MODEL_FLAGS, "--json")
+    assert done.returncode == 0 and done.json["published"]
+    assert ("This run is not in Dagster's UI" in done.stderr) == bool(home)
 
 
 def test_one_service_builds_the_image_and_none_pulls_it():

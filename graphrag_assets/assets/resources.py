@@ -1,18 +1,16 @@
 """The resources. Their fields are settings, derived from the one model that declares them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
 import dagster as dg
 from pydantic import Field, create_model
 
-from graphrag_assets.assets.run_config import chosen_store, resource_of
+from graphrag_assets.assets.run_config import chosen_store, config_type, resource_of
 from graphrag_assets.assets.writer import Writer
 from graphrag_assets.settings import DEFAULT_STORE, Settings
 from graphrag_assets.store.store import Store
-
-_SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool}
 
 
 class SettingsResource(dg.ConfigurableResource[Any]):
@@ -23,23 +21,15 @@ class SettingsResource(dg.ConfigurableResource[Any]):
 
 def with_settings_of(resource: str) -> type[SettingsResource]:
     fields: dict[str, Any] = {
-        name: (_config_type(schema) | None, Field(None, description=schema["description"]))
-        for name, schema in Settings.model_json_schema()["properties"].items()
+        name: (config_type(name) | None, Field(None, description=field.description))
+        for name, field in Settings.model_fields.items()
         if resource_of(name) == resource
     }
     return create_model(f"{resource.title()}Settings", __base__=SettingsResource, **fields)
 
 
-def _config_type(schema: Mapping[str, Any]) -> Any:
-    """Dagster knows no paths, tuples or bounds. Settings checks those when the run starts."""
-    schema = schema.get("anyOf", [schema])[0]
-    if schema["type"] == "array":
-        return list[str] if schema["items"]["type"] == "string" else list[int]
-    return dict[str, dict[str, float]] if schema["type"] == "object" else _SCALARS[schema["type"]]
-
-
 class ModelResource(with_settings_of("model")):  # type: ignore[misc]
-    """The models, their quota and the run's budget. The endpoint and key come only from the environment."""
+    """The models, their quota and the run's budget. The key comes only from the environment."""
 
 
 class ClusterResource(with_settings_of("cluster")):  # type: ignore[misc]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -9,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from graphrag_assets.errors import UsageError
 from graphrag_assets.settings import DEFAULT_STORE, Settings
 
+_SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool}
 _CLUSTER = ("ray_address", "workers")
 _MODEL = (
     "base_url",
@@ -44,6 +46,22 @@ def resource_of(setting: str) -> str:
     return "model" if setting in _MODEL or setting.endswith("model") else "build"
 
 
+def config_type(setting: str) -> Any:
+    """Dagster knows no paths, tuples, bounds or unions. Settings checks those when the run starts."""
+    schema, *others = _schemas()[setting].get("anyOf", [_schemas()[setting]])
+    if others and schema["type"] in ("integer", "number"):
+        # It also takes a text: "" to unset it, or a word such as the temperature `none`.
+        return Any
+    if schema["type"] == "array":
+        return list[str] if schema["items"]["type"] == "string" else list[int]
+    return dict[str, dict[str, float]] if schema["type"] == "object" else _SCALARS[schema["type"]]
+
+
+@cache
+def _schemas() -> dict[str, Any]:
+    return dict(Settings.model_json_schema()["properties"])
+
+
 def run_config(given: Mapping[str, Any], store: str | None = None) -> dict[str, Any]:
     resources: dict[str, Any] = {"store": {"config": {"path": store}}} if store else {}
     for name, value in given.items():
@@ -55,12 +73,12 @@ def _typed(name: str, value: object) -> object:
     """Run config is typed, and a command line gives text."""
     if name not in Settings.model_fields:
         raise UsageError(f"Unknown setting {name!r}. docs/configuration.md lists the settings.")
+    if value == "" and config_type(name) in (str, Any):
+        return ""
     adapter = TypeAdapter[Any](
         Settings.model_fields[name].rebuild_annotation(), config={"allow_inf_nan": False}
     )
     try:
-        typed = adapter.dump_python(adapter.validate_python(value), mode="json")
+        return adapter.dump_python(adapter.validate_python(value), mode="json")
     except ValidationError as error:
         raise UsageError(f"Setting {name} = {value!r}: {error.errors()[0]['msg']}.") from None
-    # An empty text unsets, but an empty path would come back as ".".
-    return "" if value == "" and isinstance(typed, str) else typed

@@ -25,4 +25,13 @@ def clock(monkeypatch):
 
     monkeypatch.setattr("graphrag_assets.assets.automation.watching.time", made := Clock())
     monkeypatch.setattr("graphrag_assets.assets.automation.monitoring.time", made)
+    monkeypatch.setattr("graphrag_assets.assets.automation.resuming.time", made)
     return made
+
+
+@pytest.fixture
+def gate(site):
+    """Settings under which a run is held back for as long as `wanted.txt` is no document."""
+    questions = site.folder / "questions.jsonl"
+    questions.write_text('{"question": "Who rowed the ferry?", "gold_ids": ["wanted.txt"]}')
+    return {"evaluation_questions": str(questions), "evaluation_thresholds": "recall=1"}

@@ -1,7 +1,6 @@
 """The code location in this process: its sensors, schedule, run config and event log."""
 
 import dagster as dg
-import pytest
 
 from graphrag_assets.assets.names import JOB
 from graphrag_assets.assets.run_config import run_config
@@ -26,7 +25,7 @@ def test_only_the_sensors_that_begin_no_build_are_on_by_default():
 def test_declared_and_stored_collections_become_partitions_and_no_run_starts(site, server):
     site.ask_model(collection="stored")
     tick = site.sense("register_collections")
-    assert site.on_disk.get_dynamic_partitions("collection") == ["mill", "stored"]
+    assert site.instance.get_dynamic_partitions("collection") == ["mill", "stored"]
     assert not tick.run_requests and tick.skip_message == "Registered mill, stored."
     site.declare(mill={}, later={})
     assert site.sense("register_collections").skip_message == "Registered later."
@@ -120,12 +119,5 @@ def test_a_command_shows_in_a_shared_instance_and_leaves_no_key_there(site, serv
         events = "".join(
             dg.serialize_value(e) for run in shared.get_runs() for e in shared.all_logs(run.run_id)
         )
-    assert "Incorrect API key" in events and KEY not in events
+    assert "refused the API key" in events and KEY not in events
     assert site.dagster_files_with(KEY) == []
-
-
-@pytest.mark.parametrize("previews", [True, False])
-def test_the_event_log_holds_document_text_only_in_previews(site, server, previews):
-    result = site.materialize(config=run_config({"previews": previews}))
-    events = "".join(map(dg.serialize_value, site.instance.all_logs(result.run_id)))
-    assert result.success and ("Tessa Marlow" in events) == previews

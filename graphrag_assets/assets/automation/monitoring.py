@@ -25,7 +25,7 @@ def dead_run_sensor(names: Names) -> dg.SensorDefinition:
         instance, now = context.instance, time.time()
         before, unlocked_since, dead = _CURSOR.validate_json(context.cursor or "{}"), {}, []
         for run in instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED])):
-            if STORE_TAG not in run.tags or not _started_here(run, context):
+            if STORE_TAG not in run.tags or not started_here(run, context):
                 continue
             if Store(run.tags[STORE_TAG]).collection(run.tags[PARTITION_TAG]).is_being_written():
                 continue
@@ -41,7 +41,7 @@ def dead_run_sensor(names: Names) -> dg.SensorDefinition:
     return fail_dead_runs
 
 
-def _started_here(run: dg.DagsterRun, context: dg.SensorEvaluationContext) -> bool:
+def started_here(run: dg.DagsterRun, context: dg.SensorEvaluationContext) -> bool:
     """Another code location may have another disk, whose locks cannot be seen from here."""
     here, origin = context.code_location_origin, run.remote_job_origin
     return not (here and origin) or origin.location_name == here.location_name

@@ -12,16 +12,18 @@ from graphrag_assets.store.store import Store
 
 
 def register(instance: dg.DagsterInstance, names: Iterable[str], log: logging.Logger) -> list[str]:
-    """Gives the names that were new."""
-    new = []
+    """Gives a sentence on the names that were new, and one for each that cannot be a collection's."""
+    new, notes = [], []
     for name in sorted(set(names) - set(instance.get_dynamic_partitions(str(COLLECTIONS.name)))):
         try:
             new.append(check_collection_name(name))
         except UsageError as error:
             log.error(str(error))
+            notes.append(str(error))
     if new:
         instance.add_dynamic_partitions(str(COLLECTIONS.name), new)
-    return new
+        notes.insert(0, f"Registered {', '.join(new)}.")
+    return notes
 
 
 def collection_sensor(names: Names) -> dg.SensorDefinition:
@@ -34,7 +36,7 @@ def collection_sensor(names: Names) -> dg.SensorDefinition:
     )
     def register_collections(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         store: Store = getattr(context.resources, names.of("store"))
-        new = register(context.instance, [*declared_collections(), *store.histories()], context.log)
-        return dg.SkipReason(f"Registered {', '.join(new)}." if new else "No collection is new.")
+        notes = register(context.instance, [*declared_collections(), *store.histories()], context.log)
+        return dg.SkipReason(" ".join(notes) or "No collection is new.")
 
     return register_collections

@@ -4,7 +4,6 @@ kind: Deployment
 metadata:
   name: graphrag-server
 spec:
-  # Each replica has a daily budget of its own.
   replicas: 1
   selector:
     matchLabels: &labels

@@ -1,6 +1,7 @@
 """The stages as Dagster assets, and the job that runs them."""
 
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from typing import Any, TypedDict
@@ -12,6 +13,7 @@ from graphrag_assets.assets.io_manager import parquet_io_manager
 from graphrag_assets.assets.lineage import code_version, data_version, parents
 from graphrag_assets.assets.metadata import column_schema, output_metadata, snapshot_metadata
 from graphrag_assets.assets.names import COLLECTIONS, JOB, PUBLISHED, Names
+from graphrag_assets.assets.redaction import redacted, redacted_with_hint
 from graphrag_assets.assets.waiting import waiting_events
 from graphrag_assets.assets.wording import for_reader
 from graphrag_assets.errors import EXIT_WITH_GAPS, BatchesWaiting
@@ -65,11 +67,16 @@ def _declaration(asset: str, names: Names) -> _Declaration:
     }
 
 
+def _check(asset: dg.AssetKey, name: str, description: str, blocking: bool = False) -> dg.AssetCheckSpec:
+    # With partitions, Dagster keeps a result for each collection. It warns that this is a preview.
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+        return dg.AssetCheckSpec(
+            name, asset=asset, description=description, blocking=blocking, partitions_def=COLLECTIONS
+        )
+
+
 def _table(stage: Stage, names: Names, watched: bool) -> dg.AssetsDefinition:
     given = names.upstream if stage.table is DOCUMENTS else None
-    check = dg.AssetCheckSpec(
-        checks.CHECK, asset=names.key(stage.name), description=checks.DESCRIPTION, blocking=True
-    )
 
     @dg.asset(
         **_declaration(stage.name, names),
@@ -78,7 +85,7 @@ def _table(stage: Stage, names: Names, watched: bool) -> dg.AssetsDefinition:
         code_version=code_version(stage),
         metadata={"dagster/column_schema": column_schema(stage.table)},
         kinds={"parquet", "ray"} if stage.role else {"parquet"},
-        check_specs=[check],
+        check_specs=[_check(names.key(stage.name), checks.CHECK, checks.DESCRIPTION, blocking=True)],
         output_required=False,
     )
     def materialize(
@@ -99,10 +106,11 @@ def _table(stage: Stage, names: Names, watched: bool) -> dg.AssetsDefinition:
                 metadata |= output_metadata(output, build, names.of) if watched else {}
                 version = data_version(stage.name, build)
         except BatchesWaiting as waiting:
-            yield from waiting_events(context, waiting)
+            yield from waiting_events(context, waiting, names)
             return
         yield dg.MaterializeResult(metadata=metadata, data_version=version)
-        yield dg.AssetCheckResult(passed=not output.problems, description=" ".join(output.problems) or None)
+        problems = " ".join(redacted(problem, build) for problem in output.problems)
+        yield dg.AssetCheckResult(passed=not problems, description=problems or None)
 
     return materialize
 
@@ -114,9 +122,9 @@ def _published(names: Names, watched: bool) -> dg.AssetsDefinition:
         code_version=f"format {FORMAT}",
         kinds={"duckdb"},
         check_specs=[
-            dg.AssetCheckSpec(check.CHECK, asset=names.key(PUBLISHED), description=check.DESCRIPTION)
-            for check in (gaps, quality)
+            _check(names.key(PUBLISHED), check.CHECK, check.DESCRIPTION) for check in (gaps, quality)
         ],
+        output_required=False,
     )
     def published_index(
         context: dg.AssetExecutionContext,
@@ -128,19 +136,26 @@ def _published(names: Names, watched: bool) -> dg.AssetsDefinition:
                 gate = Gate(build)
                 manifest = publish(build, gate.approve)
                 metadata = snapshot_metadata(manifest, build, names.of) if watched else {}
+        except BatchesWaiting as waiting:
+            yield from waiting_events(context, waiting, names)
+            return
         except dg.Failure:
             if gate and not gate.passed:
-                yield quality.check_quality(gate, held_back=True)
+                check = quality.check_quality(gate, build, held_back=True)
+                # Nothing is materialized, so only an observation puts the scores on the partition.
+                facts = {"held_back": check.description} | quality.scores(gate)
+                context.log_event(dg.AssetObservation(context.asset_key, None, facts, context.partition_key))
+                yield check
             raise
         writer.close()
         for warning in manifest.warnings:
-            context.log.warning(for_reader(warning, context.run.tags, names.of))
+            context.log.warning(for_reader(redacted_with_hint(warning, build), context.run.tags, names.of))
         exit_code = EXIT_WITH_GAPS if manifest.failures and not build.settings.allow_gaps else 0
         yield dg.MaterializeResult(
-            metadata=metadata | {"exit_code": exit_code},
+            metadata=metadata | quality.scores(gate) | {"exit_code": exit_code},
             check_results=[
                 gaps.check_gaps(manifest, build.collection.name, metadata),
-                quality.check_quality(gate),
+                quality.check_quality(gate, build),
             ],
             data_version=dg.DataVersion(manifest.id),
         )

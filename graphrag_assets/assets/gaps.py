@@ -6,19 +6,21 @@ from typing import Any
 import dagster as dg
 
 from graphrag_assets.store.snapshot import Manifest
+from graphrag_assets.text.plurals import counted
 
 CHECK = "is_complete"
-DESCRIPTION = "Warns if a file could not be read or a model job failed. `failed_items` names each one."
+DESCRIPTION = "Warns if a file could not be read or a model job failed. It also lists what was discarded."
+_SHOWN = ("failures", "failed_items", "discards", "discarded_items")
 
 
 def check_gaps(manifest: Manifest, collection: str, shown: Mapping[str, Any]) -> dg.AssetCheckResult:
     """`shown` is the snapshot's metadata."""
-    count = manifest.failures
-    lacks = f"without {count:,} {'item' if count == 1 else 'items'} that failed" if count else "whole"
+    discards = sum(output.discards for output in manifest.outputs.values())
+    lacks = f"{counted(manifest.failures, 'failure')} and {counted(discards, 'discard')}"
     return dg.AssetCheckResult(
         check_name=CHECK,
-        passed=not count,
+        passed=not manifest.failures,
         severity=dg.AssetCheckSeverity.WARN,
-        description=f"Collection {collection!r} was published {lacks}.",
-        metadata={name: shown[name] for name in ("failures", "failed_items") if name in shown},
+        description=f"Collection {collection!r} was published with {lacks}.",
+        metadata={"collection": collection} | {name: shown[name] for name in _SHOWN if name in shown},
     )

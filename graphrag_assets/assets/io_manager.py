@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 
 from graphrag_assets.assets.names import PUBLISHED
+from graphrag_assets.assets.redaction import without_quotations
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.store.store import Store
@@ -77,7 +78,8 @@ class ParquetIOManager(dg.IOManager):
         if output is None or not collection.has(output):
             raise GraphRAGError(f"{asset} of {name!r} has not been built, or is lost. Materialize it first.")
         if output.problems:
-            raise GraphRAGError(f"{asset} of {name!r} has failed its check. {output.problems[0]}")
+            problem = without_quotations(output.problems[0])
+            raise GraphRAGError(f"{asset} of {name!r} has failed its check. {problem}")
         # On S3, this erases the copies of what was pruned elsewhere.
         self._store.require()
         return collection.stored(output)

@@ -1,6 +1,6 @@
 """What the Dagster UI shows of a table and of each materialization."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -11,6 +11,7 @@ import polars as pl
 
 from graphrag_assets.analysis.plots import plots
 from graphrag_assets.analysis.statistics import level_table
+from graphrag_assets.assets.redaction import redacted, redacted_notes
 from graphrag_assets.assets.settings_in_force import settings_in_force
 from graphrag_assets.assets.wording import ResourceKey, in_run_config_terms
 from graphrag_assets.errors import GraphRAGError
@@ -23,6 +24,8 @@ from graphrag_assets.tables import DISCARDS, DOCUMENTS, FAILURES, STATISTICS, Ta
 
 _PREVIEW_ROWS, _PREVIEW_CHARACTERS = 5, 120
 _LISTED_ROWS = 100
+_COUNTED_ROWS = 10_000
+"""Of the failures, and of the discards. To read them all could mean many downloads."""
 _CHANGES = ("removed", "changed", "added")
 
 
@@ -50,8 +53,12 @@ def run_metadata(build: Build, key: ResourceKey) -> dict[str, Any]:
     for prefix, usage in zip(("", "total_"), spent.values(), strict=False):
         metadata |= {prefix + name: figure for name, figure in usage_metadata(usage).items()}
     if build.warnings:
-        metadata["warnings"] = in_run_config_terms(" ".join(build.warnings), key)
+        metadata["warnings"] = _warnings(build.warnings, build, key)
     return metadata
+
+
+def _warnings(warnings: Sequence[str], build: Build, key: ResourceKey) -> str:
+    return in_run_config_terms(" ".join(redacted(warning, build) for warning in warnings), key)
 
 
 def _readable(usage: Usage) -> dict[str, str]:
@@ -68,36 +75,40 @@ def snapshot_metadata(manifest: Manifest, build: Build, key: ResourceKey) -> dic
         "snapshot": manifest.id,
         "published": not build.previous or build.previous.id != manifest.id,
         **run_metadata(build, key),
-        "failures": manifest.failures,
-        "discards": sum(output.discards for output in manifest.outputs.values()),
         **_left_out_metadata(list(manifest.outputs.values()), build, key),
         **_changes_metadata(manifest.outputs[DOCUMENTS.name], build),
         "catalog": dg.MetadataValue.path(build.store.catalog_hint),
     }
 
 
-def _left_out_metadata(
-    outputs: Sequence[Output], build: Build, key: ResourceKey, table: Table = FAILURES
-) -> dict[str, Any]:
-    """The names and reasons of the outputs' failures, or of their discards."""
-    # Failures are always named. An earlier run has listed the discards of the parts that it wrote.
-    tables = [
-        build.collection.stored(output, table.name)
-        if table is FAILURES
-        else _new_parts(output, table.name, build)
-        for output in outputs
-    ]
-    rows = [
-        {
-            "item": _cell(row["item"]),
-            "reason": in_run_config_terms(row["reason"], key),
-            "document": _cell(row["document_id"]),
-            "asset": row["stage"],
-        }
-        for row in _first_rows(tables, _LISTED_ROWS)
-    ]
-    total = sum(getattr(output, table.name) for output in outputs)
-    return {"failed_items" if table is FAILURES else "discarded_items": _table(rows, total)} if rows else {}
+def _left_out_metadata(outputs: Sequence[Output], build: Build, key: ResourceKey) -> dict[str, Any]:
+    """How many items failed or were discarded, and why. Rows that read the same are listed once."""
+    metadata: dict[str, Any] = {}
+    for table, label in ((FAILURES, "failed_items"), (DISCARDS, "discarded_items")):
+        total = metadata[table.name] = sum(getattr(output, table.name) for output in outputs)
+        stored = [build.collection.stored(output, table.name) for output in outputs]
+        counts = Counter(_left_out(row, build) for row in _first_rows(stored, _COUNTED_ROWS))
+        listed = list(counts.items())[:_LISTED_ROWS]
+        rows = [
+            {
+                "item": redacted(item, build),
+                "reason": in_run_config_terms(redacted(reason, build), key),
+                "document": document,
+                "asset": asset,
+                "count": count,
+            }
+            for (item, reason, document, asset), count in listed
+        ]
+        if rows:
+            metadata[label] = _table(rows, more=total - sum(count for _, count in listed))
+    return metadata
+
+
+def _left_out(row: dict[str, Any], build: Build) -> tuple[str, str, str, str]:
+    if build.settings.previews:
+        return _cell(row["item"]), row["reason"], _cell(row["document_id"]), row["stage"]
+    # The first stage's items are files. A later one's are names, claims and findings.
+    return row["item"] if row["stage"] == DOCUMENTS.name else "", row["reason"], "", row["stage"]
 
 
 def _changes_metadata(documents: Output, build: Build) -> dict[str, Any]:
@@ -108,7 +119,8 @@ def _changes_metadata(documents: Output, build: Build) -> dict[str, Any]:
     ids = _changed_ids(last if last and build.collection.has(last) else None, documents, build)
     kinds = [kind for kind in _CHANGES if ids.get(kind)]
     rows = [{"document": _cell(name), "change": kind} for kind in kinds for name in ids[kind][:_LISTED_ROWS]]
-    return {"changed_documents": _table(rows, sum(len(ids[kind]) for kind in kinds))} if rows else {}
+    more = sum(len(ids[kind]) for kind in kinds) - len(rows)
+    return {"changed_documents": _table(rows, more)} if rows else {}
 
 
 def _changed_ids(last: Output | None, documents: Output, build: Build) -> dict[str, list[str]]:
@@ -130,9 +142,10 @@ def _changed_ids(last: Output | None, documents: Output, build: Build) -> dict[s
     return {kind: sorted(found) for kind, found in ids.items()}
 
 
-def _new_parts(output: Output, table: str, build: Build) -> Stored:
+def _new_parts(output: Output, build: Build) -> Stored:
     """Those that the last snapshot lacks. To read any other could mean a download."""
-    last = build.previous.manifest.outputs.get(output.asset) if build.previous else None
+    table = output.asset
+    last = build.previous.manifest.outputs.get(table) if build.previous else None
     old = set(last.parts(table)) if last else set()
     shards = [shard for shard in output.shards if shard.parts.get(table) not in old]
     return Stored(table, shards, build.collection.parts)
@@ -151,11 +164,11 @@ def _first_rows(tables: Sequence[Stored], most: int) -> list[dict[str, Any]]:
     return rows
 
 
-def _table(rows: Sequence[dict[str, Any]], total: int = 0) -> dg.TableMetadataValue:
-    """These rows, out of `total`. Empty columns are left out, and the schema keeps the rest in order."""
+def _table(rows: Sequence[dict[str, Any]], more: int = 0) -> dg.TableMetadataValue:
+    """`more` were not listed. Empty columns are left out, and the schema keeps the rest in order."""
     columns = [name for name in rows[0] if any(row[name] for row in rows)]
-    if total > len(rows):
-        rows = [*rows, dict.fromkeys(columns, "") | {columns[0]: f"And {total - len(rows):,} more."}]
+    if more:
+        rows = [*rows, dict.fromkeys(columns, "") | {columns[0]: f"And {more:,} more."}]
     schema = dg.TableSchema([dg.TableColumn(name) for name in columns])
     return dg.MetadataValue.table(
         [dg.TableRecord({name: row[name] for name in columns}) for row in rows], schema
@@ -163,23 +176,19 @@ def _table(rows: Sequence[dict[str, Any]], total: int = 0) -> dg.TableMetadataVa
 
 
 def output_metadata(output: Output, build: Build, key: ResourceKey) -> dict[str, Any]:
-    fresh = _new_parts(output, output.asset, build)
     metadata: dict[str, Any] = {
         "dagster/row_count": output.rows,
         "path": dg.MetadataValue.path(f"{build.collection.location}/parts/{output.asset}"),
-        "failures": output.failures,
         **_left_out_metadata([output], build, key),
-        "discards": output.discards,
-        **(_left_out_metadata([output], build, key, DISCARDS) if build.settings.previews else {}),
         **(_changes_metadata(output, build) if output.asset == DOCUMENTS.name else {}),
         **usage_metadata(build.usage.get(output.asset, Usage())),
-        **{name: note for name, note in output.notes.items() if name != "worth"},
+        **{name: note for name, note in redacted_notes(output.notes, build).items() if name != "worth"},
     }
     if output.warnings:
-        metadata["warnings"] = in_run_config_terms(" ".join(output.warnings), key)
+        metadata["warnings"] = _warnings(output.warnings, build, key)
     if output.asset == STATISTICS.name:
         metadata |= _statistics_metadata(build.collection.read(output))
-    elif build.settings.previews and (rows := _first_rows([fresh], _PREVIEW_ROWS)):
+    elif build.settings.previews and (rows := _first_rows([_new_parts(output, build)], _PREVIEW_ROWS)):
         records = [dg.TableRecord({name: _cell(value) for name, value in row.items()}) for row in rows]
         metadata["preview"] = dg.MetadataValue.table(records)
     return metadata

@@ -13,6 +13,8 @@ STORE_TAG = "graphrag/store"
 """On a run that does nothing but index: the store in which it holds or awaits its collection's lock."""
 RESUMES_TAG = "graphrag/resumes"
 """On a run that is only to carry on a batch build: that build's id."""
+WAITING_TAG = "graphrag/waiting_for_batches"
+"""It is "true" on a run that ended while batches were out."""
 
 
 @dataclass(frozen=True)

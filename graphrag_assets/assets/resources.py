@@ -1,7 +1,7 @@
 """The resources. Their fields are settings, derived from the one model that declares them."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import dagster as dg
@@ -57,8 +57,11 @@ class BuildResource(with_settings_of("build")):  # type: ignore[misc]
         assert context.log
         own = {setting: value for setting, value in self.given().items() if setting != "model"}
         given = own | self.model.given() | self.cluster.given()
-        with closing(Writer(self.store, given, context.log)) as writer:
+        writer = Writer(self.store, given, context.log)
+        try:
             yield writer
+        finally:
+            writer.finish()
 
 
 def build_resources(store: str | None = None) -> dict[str, object]:

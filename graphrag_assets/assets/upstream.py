@@ -9,6 +9,7 @@ from typing import Any
 import dagster as dg
 import polars as pl
 
+from graphrag_assets.assets.redaction import without_quotations
 from graphrag_assets.errors import GraphRAGError, UsageError
 
 
@@ -39,7 +40,7 @@ def _write(rows: Any, file: Path, named: str) -> None:
         frame = rows if isinstance(rows, pl.LazyFrame) else pl.DataFrame(rows, infer_schema_length=None)
         frame.lazy().sink_parquet(file)
     except (TypeError, ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        cause = str(error).partition("\n")[0].rstrip(".")
+        cause = without_quotations(str(error).partition("\n")[0].rstrip("."))
         raise UsageError(
             f"The {type(rows).__name__} that {named} gave cannot be read as a table ({cause}). "
             "Give a Polars, Arrow or pandas table with the columns id, title and text."

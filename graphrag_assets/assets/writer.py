@@ -11,8 +11,17 @@ import polars as pl
 import tenacity
 
 from graphrag_assets.assets.event_loop import outside_event_loop
-from graphrag_assets.assets.names import JOB, PARTITION_TAG, PUBLISHED, RESUMES_TAG, STORE_TAG, Names
+from graphrag_assets.assets.names import (
+    JOB,
+    PARTITION_TAG,
+    PUBLISHED,
+    RESUMES_TAG,
+    STORE_TAG,
+    WAITING_TAG,
+    Names,
+)
 from graphrag_assets.assets.progress import logged_progress
+from graphrag_assets.assets.redaction import redacted_with_hint
 from graphrag_assets.assets.reporting import failure, reported
 from graphrag_assets.assets.settings_in_force import settings_in_force
 from graphrag_assets.assets.upstream import empty_source
@@ -24,6 +33,7 @@ from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.settings import DEFAULT
 from graphrag_assets.store.store import Store
+from graphrag_assets.tables import DOCUMENTS
 
 
 class Writer:
@@ -53,8 +63,11 @@ class Writer:
                     raise GraphRAGError("Not started, because another asset of this run has failed.")
                 if self._waiting:
                     raise self._waiting
+                is_first = not self._build
                 self._build = self._build or self._opened(context, names)
                 with reported(self._build, context.run.tags, names.of) as build:
+                    if is_first and _reuses_documents(context, names):
+                        _require_same_documents(build)
                     yield build
             except BatchesWaiting as waiting:
                 self._waiting = waiting
@@ -72,6 +85,12 @@ class Writer:
         with outside_event_loop():
             self._stack.close()
 
+    def finish(self) -> None:
+        """At the end of the run, so that the last line of its log says if it is waiting."""
+        self.close()
+        if self._waiting:
+            self._log.warning(str(self._waiting))
+
     def _opened(self, context: dg.AssetExecutionContext, names: Names) -> Build:
         run, given, stack = context.run, self._given, self._stack
         if PARTITION_TAG not in run.tags:
@@ -87,6 +106,9 @@ class Writer:
         stack.callback(self._open.pop, run.run_id)
         if not names.namespace or run.job_name == names.of(JOB):
             context.instance.add_run_tags(run.run_id, {STORE_TAG: self._store.location})
+        if run.parent_run_id and run.tags.get(WAITING_TAG) == "true":
+            # A re-execution inherits the tags of its parent.
+            context.instance.add_run_tags(run.run_id, {WAITING_TAG: "false"})
         if names.upstream:
             self.source = stack.enter_context(empty_source(names.upstream))
             given = given | {"source": self.source}
@@ -96,8 +118,8 @@ class Writer:
             # The stages have the file's name. The collection must not remember it.
             build.settings = build.settings.model_copy(update={"source": None})
         begun = build.batches.journal.build
-        if run.tags.get(RESUMES_TAG) not in (None, begun and begun.id):
-            # Without that build's settings and budget, this would be a new one that nobody asked for.
+        if not run.parent_run_id and run.tags.get(RESUMES_TAG) not in (None, begun and begun.id):
+            # This would begin a build, with a fresh budget, that nobody asked for.
             raise UsageError("The batch build that this run was to carry on has ended. Launch a new run.")
         carry_on(build)
         rows = settings_in_force(build.settings)
@@ -113,7 +135,7 @@ class Writer:
         @stack.callback
         def warn() -> None:
             for warning in build.warnings:
-                self._log.warning(for_reader(warning, run.tags, names.of))
+                self._log.warning(for_reader(redacted_with_hint(warning, build), run.tags, names.of))
 
         return build
 
@@ -147,6 +169,32 @@ class OpenWriter:
 
     def close(self) -> None:
         """The caller closes the Build, and shows its warnings."""
+
+
+def _reuses_documents(context: dg.AssetExecutionContext, names: Names) -> bool:
+    """Whether the run re-executes one that read the source, and skips that step."""
+    documents = names.key(DOCUMENTS.name)
+
+    def reads(run: dg.DagsterRun) -> bool:
+        assets, steps = run.asset_selection, run.step_keys_to_execute
+        return (not assets or documents in assets) and (
+            not steps or documents.to_python_identifier() in steps
+        )
+
+    first = context.run.root_run_id and context.instance.get_run_by_id(context.run.root_run_id)
+    return bool(first and not names.upstream and reads(first) and not reads(context.run))
+
+
+def _require_same_documents(build: Build) -> None:
+    """Otherwise a document that has since been removed would go to the model, and be published."""
+    before = build.staged(DOCUMENTS.name)
+    with build.batches.ending_on_errors():
+        if build.materialize(STAGES[DOCUMENTS.name]).digest != before.digest:
+            build.collection.stage(before)
+            raise GraphRAGError(
+                "The source has changed since the first run read it, and these steps would use the old "
+                "documents. Re-execute all steps. No reply is paid for again."
+            )
 
 
 def carry_on(build: Build) -> None:

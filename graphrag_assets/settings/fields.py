@@ -218,7 +218,7 @@ class Settings(BaseModel):
         description="Ray workers on each node. Unset: one per core, and small work stays in the driver.",
     )
     previews: bool = Field(
-        True, description="Put rows of tables, and the ids of changed documents, in Dagster's event log."
+        False, description="Show the documents' text in Dagster, whose history `prune` cannot erase."
     )
     recluster: bool = Field(
         False, description="Cluster from scratch instead of keeping the communities stable."

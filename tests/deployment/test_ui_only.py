@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import dagster as dg
 import pytest
+from dagster._core.instance.ref import InstanceRef
 
 from graphrag_assets.assets.automation.monitoring import GRACE_SECONDS
 from graphrag_assets.assets.metadata import _changed_ids
@@ -18,18 +19,9 @@ from graphrag_assets.store.parts import encode
 from graphrag_assets.store.shards import positions_of, split
 from graphrag_assets.store.snapshot import Shard
 from graphrag_assets.tables import DOCUMENTS
-from tests.deployment.location import failure_of
+from tests.deployment.location import failure_of, metadata_of, rows_of
 from tests.project import MODEL
 from tests.stories import MILL, villages
-
-
-def metadata_of(result, asset):
-    [materialization] = result.asset_materializations_for_node(asset)
-    return materialization.metadata
-
-
-def rows_of(table, *columns):
-    return [tuple(record.data[column] for column in columns) for record in table.records]
 
 
 def tokens_served(server):
@@ -69,7 +61,7 @@ def test_a_damaged_file_and_a_changed_document_are_named(site, server):
     edited, removed, _ = MILL
     site.fill("mill", {"a.json": '{"text": "cut', "b.docx": "no zip", "new.txt": "Ivo Brandt rowed."})
     site.fill("mill", {edited: MILL[edited] + " It still stands.", removed: None})
-    result = site.materialize()
+    result = site.materialize(config=run_config({"previews": True}))
     [warning] = [check for check in result.get_asset_check_evaluations() if not check.passed]
     assert result.success and warning.severity == dg.AssetCheckSeverity.WARN
     failures = site.rows("SELECT item, reason FROM failures ORDER BY item")
@@ -113,7 +105,8 @@ def test_a_long_list_says_how_many_it_leaves_out(site, server):
 )
 def test_a_misdeclared_collection_fails_alone_and_by_name(site, own, asset, words):
     site.declare(mill={}, wrong={"source": "documents/mill"} | own, **{"'a/b'": {}})
-    assert site.sense("register_collections").skip_message == "Registered mill, wrong."
+    said = site.sense("register_collections").skip_message
+    assert said.startswith("Registered mill, wrong. 'a/b' cannot name a collection. Use up to 63 letters")
     failure = failure_of(site.materialize(asset, collection="wrong"))
     assert failure.description.startswith("Collection 'wrong': ") and words in failure.description
     assert failure.metadata["exit_code"].value == 2
@@ -121,7 +114,6 @@ def test_a_misdeclared_collection_fails_alone_and_by_name(site, own, asset, word
 
 
 def test_ticks_say_why_a_change_is_waiting_until_a_run_publishes_it(site, server, clock):
-    site.instance = site.on_disk
     site.ask_model(collection="mill", source=site.source / "mill")
     site.fill("mill", dict.fromkeys(list(MILL)[1:]))
     cursor = site.sense("source_changed").cursor
@@ -137,6 +129,42 @@ def test_ticks_say_why_a_change_is_waiting_until_a_run_publishes_it(site, server
     assert site.sense("source_changed", tick.cursor).skip_message == "mill: unchanged."
 
 
+def test_a_run_that_changes_nothing_still_gives_the_reasons_for_its_discards(site, server):
+    (overrides := site.folder / "overrides.toml").write_text('drop = ["Vexford"]')
+    site.ask_model(collection="mill", source=site.source / "mill", overrides=overrides)
+    discards = site.rows("SELECT stage, reason, count(*) FROM discards GROUP BY ALL")
+    nightly = site.materialize()
+    assert discards and metadata_of(nightly, "entity_aliases")["reused"].value
+    for asset, _, _ in [*discards, ("published_index", None, None)]:
+        listed = rows_of(metadata_of(nightly, asset)["discarded_items"], "asset", "reason", "count")
+        assert sorted(listed) == sorted(row for row in discards if asset in (row[0], "published_index"))
+    [check] = [check for check in nightly.get_asset_check_evaluations() if check.check_name == "is_complete"]
+    total = sum(count for _, _, count in discards)
+    assert check.description == f"Collection 'mill' was published with 0 failures and {total} discards."
+
+
+def test_scores_are_shown_under_their_collection_whether_it_is_published_or_held_back(site, server, gate):
+    site.declare(mill=MODEL | gate, ferry=MODEL | gate)
+    site.fill("ferry", {"wanted.txt": "The ferry was rowed by Ivo Brandt to Vexford."})
+    held, passed = site.materialize(), site.materialize(collection="ferry")
+    for result, name, recall in ((held, "mill", 0), (passed, "ferry", 1)):
+        [check] = [c for c in result.get_asset_check_evaluations() if c.check_name == "meets_thresholds"]
+        assert check.partition == name and check.description.startswith(f"Collection {name!r}: ")
+        assert (check.passed, check.metadata["recall"].value) == (bool(recall), recall)
+    [observation] = held.asset_observations_for_node("published_index")
+    assert (observation.partition, observation.metadata["recall"].value) == ("mill", 0)
+    shown = metadata_of(passed, "published_index")
+    assert shown["recall"].value == 1 and "seconds" not in shown
+
+
+@pytest.mark.parametrize(("given", "value"), [("none", "none"), ("0.7", "0.7"), ("0", "0.0"), ("", "unset")])
+def test_run_config_takes_a_temperature_or_none_as_trigger_writes_it(site, server, given, value):
+    site.declare(mill=MODEL | {"temperature": 1.5, "max_tokens": 10})
+    result = site.materialize("entities", config=run_config({"temperature": given, "max_tokens": ""}))
+    shown = dict(rows_of(failure_of(result).metadata["settings"], "setting", "value"))
+    assert (shown["temperature"], shown["max_tokens"]) == (value, "unset")
+
+
 def test_the_sensor_and_the_schedule_take_no_lock(site, clock, monkeypatch):
     site.store.create()
     with site.store.collection("mill").writing():
@@ -149,18 +177,19 @@ def test_the_sensor_and_the_schedule_take_no_lock(site, clock, monkeypatch):
 
 def test_runs_whose_process_has_died_leave_the_queue_and_a_live_one_stays(site, server, clock):
     tags = site.instance.get_run_by_id(site.materialize("documents").run_id).tags
-    assert tags[STORE_TAG] == str(site.store.root) and site.on_disk.run_monitoring_enabled
+    assert tags[STORE_TAG] == str(site.store.root)
+    assert InstanceRef.from_dir(str(site.home)).settings["run_monitoring"]["enabled"]
 
     def started(tags):
         run = dg.DagsterRun(JOB, tags=tags, status=dg.DagsterRunStatus.STARTED)
-        return site.on_disk.add_run(run).run_id
+        return site.instance.add_run(run).run_id
 
     runs = [started(tags) for _ in range(4)] + [started({**tags, "dagster/partition": "live"}), started({})]
     cursor, seen = None, []
     with site.store.collection("live").writing():
         for clock.now in (0, GRACE_SECONDS / 2, GRACE_SECONDS + 1):
             cursor = site.sense("fail_dead_runs", cursor).cursor
-            seen.append([site.on_disk.get_run_by_id(run).status.name for run in runs])
+            seen.append([site.instance.get_run_by_id(run).status.name for run in runs])
     assert seen == [["STARTED"] * 6, ["STARTED"] * 6, ["FAILURE"] * 4 + ["STARTED"] * 2]
 
 

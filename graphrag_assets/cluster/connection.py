@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.cluster.embedded import embedded_ray
 from graphrag_assets.errors import GraphRAGError, UsageError
 
@@ -122,7 +123,9 @@ def _check_reachable(address: str) -> str:
         with socket.create_connection((host.strip("[]"), int(port)), timeout=5) as connection:
             return str(connection.getpeername()[0])
     except OSError as error:
-        raise GraphRAGError(f"No Ray cluster answers at {address} ({error}). Check --ray-address.") from None
+        raise GraphRAGError(
+            f"No Ray cluster answers at {address} ({error}). {Advice.CHECK_THE_CLUSTER}"
+        ) from None
 
 
 def _check_local_node(address: str) -> None:

@@ -61,8 +61,6 @@ class Build:
         """The scores on `evaluation_questions`."""
         self.selected: list[str] | None = None
         """The assets that the run is to materialize, if not all."""
-        self.is_behind = False
-        """Whether the source has changes that this batch build leaves to the next."""
         self._drafts: dict[str, Output] = {}
         self.endpoints = Endpoints(collection, settings)
         batch_build = build_of(journal := Journal(collection), settings)
@@ -173,8 +171,7 @@ class Build:
         reading = content_id(output.recipe, self.settings.model_dump(mode="json", include=_SELECTING))
         staged = self.collection.staged(stage.name)
         if staged and self.batches.began_with(reading, staged.digest) and self.collection.has(staged):
-            self.is_behind = staged.digest != output.digest
-            self.warnings += [_BEHIND] if self.is_behind else []
+            self.warnings += [_BEHIND] if staged.digest != output.digest else []
             return staged
         self.batches.begin_with(reading, output.digest)
         return output

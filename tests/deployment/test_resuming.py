@@ -96,3 +96,19 @@ def test_a_batch_build_in_the_store_of_its_run_config_is_resumed_there(site, ser
     server.batches.seconds = 0
     assert resume(site).success and other.collection("mill").staged("mentions").rows
     assert site.sense("resume_batches").skip_message == "No batch is out." and not site.store.unpublished()
+
+
+def test_the_source_sensor_keeps_a_change_for_after_the_batch_build(site, server, clock):
+    def tick(second):
+        nonlocal cursor
+        clock.now = second
+        cursor = (found := site.sense("source_changed", cursor)).cursor
+        return found
+
+    cursor, assets = None, ("documents", "text_units", "mentions")
+    site.materialize(*assets, config=run_config({"batch": True, "gleanings": 0, "batch_embeddings": False}))
+    site.fill("mill", {"late.txt": "A ferry was rowed by Colm Harrow."})
+    tick(0)
+    assert "waiting for a batch build" in tick(100).skip_message
+    site.materialize(*assets)
+    assert [request.partition_key for request in tick(200).run_requests] == ["mill"]

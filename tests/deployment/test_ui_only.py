@@ -11,7 +11,6 @@ from graphrag_assets.assets.metadata import _changed_ids
 from graphrag_assets.assets.names import JOB, STORE_TAG
 from graphrag_assets.assets.run_config import run_config
 from graphrag_assets.assets.settings_in_force import settings_in_force
-from graphrag_assets.assets.wording import in_run_config_terms
 from graphrag_assets.indexing.outputs import output_of
 from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.settings import resolve_settings
@@ -78,14 +77,13 @@ def test_a_damaged_file_and_a_changed_document_are_named(site, server):
     assert "secret.txt" not in "".join(map(dg.serialize_value, site.instance.all_logs(private.run_id)))
 
 
-def test_the_refusal_of_a_changed_setting_names_it_and_its_advice_keeps_the_change(site, server):
+def test_run_config_for_one_asset_is_remembered_and_a_publish_names_what_is_out_of_date(site, server):
     site.ask_model(collection="mill", source=site.source / "mill")
-    config = run_config({"max_community_size": 3})
-    assert site.materialize("communities", config=config).success
+    assert site.materialize("documents", config=run_config({"max_community_size": 3})).success
     refusal = failure_of(site.materialize("published_index")).description
-    assert "max_community_size = 3" in refusal and "same run config" in refusal
-    downstream = list(STAGES)[list(STAGES).index("communities") + 1 :]
-    assert site.materialize(*downstream, "published_index", config=config).success
+    assert "communities was built with max_community_size = 10, and this run has 3" in refusal
+    downstream = list(STAGES)[list(STAGES).index("communities") :]
+    assert site.materialize(*downstream, "published_index").success
     assert site.store.snapshot("mill").settings.max_community_size == 3
 
 
@@ -191,27 +189,6 @@ def test_runs_whose_process_has_died_leave_the_queue_and_a_live_one_stays(site, 
             cursor = site.sense("fail_dead_runs", cursor).cursor
             seen.append([site.instance.get_run_by_id(run).status.name for run in runs])
     assert seen == [["STARTED"] * 6, ["STARTED"] * 6, ["FAILURE"] * 4 + ["STARTED"] * 2]
-
-
-@pytest.mark.parametrize(
-    ("message", "start"),
-    [
-        ("Run `index --recluster` when you can.", "Run with `recluster: true` when you can. In the run"),
-        ("Refused. --retry-failed asks again", "Refused. `retry_failed: true` asks again. In the run"),
-        ("To keep it, pass --set seed=3.", "To keep it, set `seed: 3`. In the run config, seed goes"),
-        (
-            "Check --ray-address.",
-            "Check `ray_address`. In the run config, ray_address goes under resources > c",
-        ),
-    ],
-)
-def test_advice_to_pass_a_flag_becomes_run_config(message, start):
-    assert in_run_config_terms(message).startswith(start)
-
-
-def test_what_only_looks_like_a_flag_is_left_alone():
-    message = "Cannot read notes--model, 'the --model.txt' or --modelling."
-    assert in_run_config_terms(message) == message
 
 
 def test_a_password_or_key_in_an_address_is_not_shown():

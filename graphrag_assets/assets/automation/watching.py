@@ -13,6 +13,7 @@ from graphrag_assets.assets.automation.unattended import request_run
 from graphrag_assets.assets.names import JOB, Names
 from graphrag_assets.assets.wording import in_run_config_terms
 from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.opening import settings_of
 from graphrag_assets.ingest.graphs.files import graph_files
 from graphrag_assets.ingest.listing import list_files
@@ -58,6 +59,7 @@ def source_sensor(names: Names) -> dg.SensorDefinition:
             try:
                 settings = settings_of(name, store)
                 fingerprint = _fingerprint(settings, store)
+                batch_build = Journal(store.collection(name)).build
             except GraphRAGError as error:
                 context.log.error(note := f"{name}: {in_run_config_terms(str(error), names.of)}")
                 notes.append(note)
@@ -72,6 +74,9 @@ def source_sensor(names: Names) -> dg.SensorDefinition:
                 notes.append(f"{name}: changed, and settling.")
             elif store.collection(name).is_being_written():
                 notes.append(f"{name}: changed, and waiting for a run to end.")
+            elif batch_build and batch_build.waves:
+                # A run would only carry that build on, with the documents that it began with.
+                notes.append(f"{name}: changed, and waiting for a batch build to end.")
             else:
                 seen.requested = fingerprint
                 key = f"{fingerprint}:{seen.since}"

@@ -108,12 +108,14 @@ def _error_of(event: Mapping[str, Any]) -> GraphRAGError | None:
         waiting = BatchesWaiting(seen["waiting"])
         waiting.details = {"batches": seen["batches"], "usage": usage_of(seen)}
         return waiting
-    if (check := event.get("evaluation")) and not check["success"] and check["severity"] == "ERROR":
+    # A step that the other checks stop fails with an error of ours, which has the exit code.
+    check = event.get("evaluation")
+    if check and check["checkName"] == "is_sound" and not check["success"] and check["severity"] == "ERROR":
         return GraphRAGError(f"Nothing is published. {check['description']}")
     failure = event.get("failureMetadata")
     if failure and "exit_code" in (facts := _metadata(failure["metadataEntries"])):
         ours = _ERRORS.get(facts["exit_code"], GraphRAGError)(failure["description"])
-        ours.details = {"usage": usage_of(facts)}
+        ours.exit_code, ours.details = facts["exit_code"], {"usage": usage_of(facts)}
         return ours
     if error := event.get("error"):
         # Of a store that did not open, Dagster keeps only the exception.

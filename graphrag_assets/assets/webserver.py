@@ -44,7 +44,7 @@ query($run: ID!, $cursor: String) {
       ... on ObservationEvent { metadataEntries { ...entry } }
       ... on ExecutionStepFailureEvent { failureMetadata { description metadataEntries { ...entry } } }
       ... on ErrorEvent { error { className message errorChain { error { message } } } }
-      ... on AssetCheckEvaluationEvent { evaluation { success severity description } }
+      ... on AssetCheckEvaluationEvent { evaluation { checkName success severity description } }
     }
   } }
 }

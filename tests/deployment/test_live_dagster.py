@@ -62,7 +62,7 @@ class Live(Declared):
 def live(tmp_path_factory, clean_environment):
     with StandIn().running() as model:
         site = Live(tmp_path_factory.mktemp("live"), model)
-        site.declare(paid=MODEL, capped=MODEL, gappy={}, lost={})
+        site.declare(paid=MODEL, capped=MODEL, gappy=MODEL, lost={})
         site.fill("paid", MILL).fill("capped", MILL).fill("gappy", MILL | {"broken.json": '{"text": "cut'})
         variables = site.variables | {
             "DAGSTER_HOME": str(site.home),
@@ -97,7 +97,7 @@ def live(tmp_path_factory, clean_environment):
 
 def test_trigger_builds_a_collection_and_gives_what_the_model_served(live):
     live.model.stats.clear()
-    done = live.trigger("paid")
+    done = live.trigger("paid", "--set", "temperature=none")
     assert done.returncode == 0, done.stderr
     result = done.json
     assert result["published"] and result["snapshot"] == live.store.snapshot("paid").id
@@ -143,6 +143,15 @@ def test_trigger_exits_with_4_at_the_budget_and_publishes_nothing(live):
     assert live.store.published("capped") is None
 
 
+def test_trigger_exits_with_6_when_the_evaluation_holds_the_index_back(live):
+    (questions := live.folder / "questions.jsonl").write_text(
+        '{"question": "Who?", "gold_ids": ["lost.txt"]}'
+    )
+    flags = "--set", f"evaluation_questions={questions}", "--set", "evaluation_thresholds=recall=1"
+    done = live.trigger("paid", *flags)
+    assert done.returncode == 6 and "recall is 0.0%" in done.json["error"]
+
+
 def test_trigger_cancels_a_run_that_outlasts_its_timeout(live):
     done = live.trigger("capped", "--timeout", 0)
     assert done.returncode == 1 and "(--timeout): the run was cancelled" in done.json["error"]
@@ -151,7 +160,7 @@ def test_trigger_cancels_a_run_that_outlasts_its_timeout(live):
 
 
 def test_the_sensor_starts_one_run_once_a_source_has_stopped_changing(live):
-    live.fill("watched", MILL).declare(watched={})
+    live.fill("watched", MILL).declare(watched=MODEL)
     live.web.ask(
         "mutation($sensor: SensorSelector!) { startSensor(sensorSelector: $sensor) { __typename } }",
         sensor=SENSOR,

@@ -9,7 +9,7 @@ from graphrag_assets.store.snapshot import Manifest
 from graphrag_assets.text.plurals import counted
 
 CHECK = "is_complete"
-DESCRIPTION = "Warns if a file could not be read or a model job failed. It also lists what was discarded."
+DESCRIPTION = "Warns if a file or a model job failed, or batches are out. It also lists the discards."
 _SHOWN = ("failures", "failed_items", "discards", "discarded_items")
 
 

@@ -193,7 +193,7 @@ def _require_same_documents(build: Build) -> None:
             build.collection.stage(before)
             raise GraphRAGError(
                 "The source has changed since the first run read it, and these steps would use the old "
-                "documents. Re-execute all steps. No reply is paid for again."
+                "documents. Re-execute all steps of that run. No reply is paid for again."
             )
 
 

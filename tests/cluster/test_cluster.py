@@ -127,7 +127,7 @@ def test_a_node_with_another_release_is_refused(cluster, project, server, tmp_pa
 )
 def test_a_cluster_that_is_not_there_is_named(project, server, address, code, words):
     address = address or f"127.0.0.1:{free_port()}"
-    done = project.write(MILL).run("index", project.source, *MODEL_FLAGS, "--ray-address", address)
+    done = project.write(MILL).cli("index", project.source, *MODEL_FLAGS, "--ray-address", address)
     assert done.returncode == code and words in done.stderr and "Traceback" not in done.stderr
 
 

@@ -83,7 +83,8 @@ def test_a_run_that_ends_while_batches_are_out_says_so_and_so_does_the_published
     assert record.partition_key == "mill"
     [check] = [check for check in result.get_asset_check_evaluations() if check.check_name == "is_complete"]
     assert (check.passed, check.partition) == (False, "mill") and "Waiting for" in check.description
-    assert site.instance.all_logs(result.run_id)[-1].user_message.startswith("Waiting for")
+    lines = [entry for entry in site.instance.all_logs(result.run_id) if not entry.is_dagster_event]
+    assert lines[-1].user_message.startswith("Waiting for")
     assert record.asset_observation.metadata["waiting"].value.startswith("Waiting for 2 requests of mentions")
 
 

@@ -31,7 +31,7 @@ def problems_of(table: Table, frame: pl.DataFrame, inputs: Mapping[str, pl.DataF
             loose := values.unique().join(known.to_frame("to"), on="to", how="anti")
         ):
             problems.append(
-                f"{len(loose):,} values of {table.name}.{name} are not in {target}: {loose['to'][0]}."
+                f"{len(loose):,} values of {table.name}.{name} are not in {target}: {loose['to'][0]!r}."
             )
     return problems
 

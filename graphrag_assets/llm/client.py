@@ -269,7 +269,7 @@ def _roomier(request: ModelRequest, cap: int) -> ModelRequest:
 def read_reply(response: Response, task: Task[ReplyT], prompt: str) -> ReplyT:
     content = response.content
     if response.refusal:
-        raise Refused(f"the model refused: {response.refusal[:200]}")
+        raise Refused(f"the model refused ({response.refusal[:200]})")
     check_finish_reason(response)
     if task.reply is Prose:
         content = without_reasoning(content, prompt)

@@ -132,7 +132,7 @@ def test_bad_replies_and_bad_batches_end_as_they_do_live(tmp_path):
     batched = build(tmp_path / "batched", trouble, retry_failed=True, **BATCH)
     assert contents(batched.project) == contents(live.project)
     assert batched.project.column("SELECT reason FROM failures") == [
-        "the model refused: No.. --retry-failed asks again"
+        "the model refused (No.). --retry-failed asks again"
     ]
     assert len(batched.server.asked("claims")) == len(live.server.asked("claims"))
     assert any(call.prompt.count("<job ") == 1 for call in batched.server.asked("summarise"))

@@ -10,7 +10,7 @@ from graphrag_assets.assets.run_config import run_config
 from tests.deployment.location import failure_of, metadata_of, rows_of
 from tests.fake_openai import Reply, error
 from tests.project import MODEL
-from tests.stories import villages
+from tests.stories import MILL, villages
 
 NAME = "Tessa Marlow"
 
@@ -55,6 +55,16 @@ def test_a_failed_run_keeps_no_text_that_the_server_repeats(site, server):
     failure = failure_of(site.materialize("documents", "text_units", "mentions"))
     assert "the server rejected the request (400: …)" in failure.description
     assert "`graphrag-assets index` prints it" in failure.description and NAME not in site.history()
+
+
+def test_a_failed_run_keeps_neither_a_refusal_nor_the_id_of_a_row(site, server):
+    rows = [json.dumps({"id": f"{NAME} {n}", "text": text}) for n, text in enumerate(villages(8).values())]
+    site.fill("mill", dict.fromkeys(MILL) | {"rows.jsonl": "\n".join(rows)})
+    server.intercept = lambda call: Reply("", refusal=f"Not about {NAME}") if call.task == "extract" else None
+    assert (
+        "the model refused" in failure_of(site.materialize("documents", "text_units", "mentions")).description
+    )
+    assert NAME not in site.history()
 
 
 def test_an_unexpected_error_keeps_its_place_in_the_code_and_not_its_message(site, server, monkeypatch):

@@ -126,9 +126,8 @@ def _passage_items(
                     source, target = (names.get(end, end) for end in (fact.name, fact.target or ""))
                     yield fact._replace(name=source, target=target)
             except Malformed as error:
-                reason = (
-                    f"{_LISTS[role]} {number}: {error} It reads {shorten(str(member), 120, placeholder=' …')}"
-                )
+                start = shorten(str(member), 120, placeholder=" …")
+                reason = f"{_LISTS[role]} {number}: {error} It reads {start!r}"
                 yield file.problem(line, reason, origin.document_id or None if origin else None)
 
 
@@ -202,4 +201,4 @@ def _origin(fields: Fields, metadata: Mapping[str, object] | None = None) -> Ori
 def _unread_columns(header: tuple[str, ...]) -> str | None:
     read = {position for role, position in roles_of(header).items() if role not in ("name", "type", *_LISTS)}
     names = [name.strip() for position, name in enumerate(header) if position not in read and name.strip()]
-    return f"these columns are not read: {', '.join(names[:20])}." if names else None
+    return f"these columns are not read ({', '.join(names[:20])})." if names else None

@@ -68,7 +68,7 @@ def extracted_names(setting: str, texts: Sequence[str]) -> list[list[Name]]:
         try:
             found = [list(spans) for spans in extractor(list(texts))]
         except Exception as error:
-            raise GraphRAGError(f"The name extractor {setting} failed: {_cause(error)}.") from error
+            raise GraphRAGError(f"The name extractor {setting} failed ({_cause(error)}).") from error
     if len(found) != len(texts):
         raise GraphRAGError(
             f"The name extractor {setting} gave {len(found):,} results for {len(texts):,} texts. "

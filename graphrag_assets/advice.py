@@ -20,6 +20,7 @@ class Advice(StrEnum):
     CONFIRM_THE_ENDPOINT = (
         "Correct the environment, or to send the documents' text there, pass --set base_url=URL."
     )
+    CHOOSE_THE_ENDPOINT = "To say where it is served, pass --set base_url=URL."
     NAME_THE_TYPES = "Name them with --entity-types."
     COST_NEEDS_A_PRICE = "--max-cost needs the price of"
     LIMIT_TOKENS_INSTEAD = "which is unknown. Use --max-tokens, or add"
@@ -51,6 +52,8 @@ class Advice(StrEnum):
     UNHIDE_THE_TEXT = "Unhide it, or name it with --text-column."
     CHANGE_AN_ID = "Change one, or pass --id-column."
     FOLLOW_THE_LINK = "To read it, pass --set follow_links=true."
+    CONFIRM_EXCLUDE = "Make the two agree, or pass --exclude with the patterns that you want from now on."
+    CONFIRM_INCLUDE = "Make the two agree, or pass --include with the patterns that you want from now on."
     CONFIRM_THE_SOURCE = "is right, pass --allow-removals."
     ALLOW_REMOVALS = "To remove those documents, pass --allow-removals."
 

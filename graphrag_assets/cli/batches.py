@@ -56,10 +56,15 @@ def give_up(store: "Store", name: str, bill: bool) -> bool:
     from graphrag_assets.cli.output import say, warn
     from graphrag_assets.indexing.batches.abandoning import abandon
     from graphrag_assets.indexing.batches.journal import has_journal
+    from graphrag_assets.settings.fields import ONE_BUILD
+    from graphrag_assets.store.settings_record import read_record, save_record
 
     if not has_journal(collection := store.collection(name)):
         return False
     with collection.lock.held():
+        if bill:
+            # The model and the limits stay. What asked for paid work to be done again does not.
+            save_record(collection, read_record(store, name).without(ONE_BUILD - {"batch"}))
         for warning in abandon(collection, lambda line: say(line, stderr=True), bill):
             warn(warning)
     return True

@@ -21,6 +21,7 @@ from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.indexing.tally import OnProgress, Tally
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.settings import Settings
+from graphrag_assets.settings.fields import SELECTION
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.reply_cache import ReplyCache
 from graphrag_assets.store.snapshot import Output, Snapshot
@@ -30,7 +31,7 @@ from graphrag_assets.text.tokens import TokenCounter
 
 _GENERATION = "embedder_generation"
 _BUILT_ON = ("documents", "relationships", "communities")
-_SELECTING = {"source", "graph", "include", "exclude", "follow_links"}
+_SELECTION = "selection"
 _BEHIND = "The source has changed since this batch build began. The next build will take the changes in."
 
 
@@ -99,6 +100,8 @@ class Build:
             if not self.dry:
                 self.remembering.begin(self.settings)
                 self.batches.start(self.run_id, self.started_at, self.progress)
+            if inputs:
+                self.require_selection()
             self.progress(stage.name, 0, 0)
             if output := self._reusable(stage, inputs):
                 self.reused.add(stage.name)
@@ -121,6 +124,19 @@ class Build:
                 f"{asset} of {self.collection.name!r} has not been built. Materialize it first."
             )
         return output
+
+    def require_selection(self) -> None:
+        """A run that does not read the source must not go on with files that its settings leave out."""
+        documents = self.outputs.get(DOCUMENTS.name) or self.collection.staged(DOCUMENTS.name)
+        if documents and documents.notes.get(_SELECTION, self._selection) != self._selection:
+            raise GraphRAGError(
+                f"The documents of {self.collection.name!r} were read under another include, exclude or "
+                "follow_links. Materialize documents and all that is downstream."
+            )
+
+    @property
+    def _selection(self) -> str:
+        return content_id(self.settings.model_dump(mode="json", include=SELECTION))
 
     def recipe(self, stage: Stage) -> str:
         """Everything but the input tables that the output depends on."""
@@ -166,9 +182,12 @@ class Build:
     def _documents(self, stage: Stage) -> Output:
         with self.remembering.reading_the_source(self.settings):
             output = self._compute(stage, {})
+        output.notes[_SELECTION] = self._selection
         # A batch build that does not wait keeps the documents that it began with, or a source that changes
         # during every wave would hold it at extraction.
-        reading = content_id(output.recipe, self.settings.model_dump(mode="json", include=_SELECTING))
+        reading = content_id(
+            output.recipe, self._selection, str(self.settings.source), str(self.settings.graph)
+        )
         staged = self.collection.staged(stage.name)
         if staged and self.batches.began_with(reading, staged.digest) and self.collection.has(staged):
             self.warnings += [_BEHIND] if staged.digest != output.digest else []

@@ -20,6 +20,7 @@ from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.migration import is_format_1, migrate, migrated
 from graphrag_assets.indexing.remembering import Remembering, budget_warnings
+from graphrag_assets.ingest.decoding import check_encoding
 from graphrag_assets.ingest.graphs.files import graph_files
 from graphrag_assets.ingest.listing import list_files
 from graphrag_assets.llm.budget import Prices
@@ -60,7 +61,11 @@ def open_build(
     collection = store.collection(name)
 
     repairs = allow_rebuild(store, name, given)
-    _check(settings_of(name, store, given), name, dry)
+    settings = settings_of(name, store, given)
+    # Before any advice to move, which a pending batch would refuse.
+    for batch in () if dry else Journal(collection).out:
+        batch.require_endpoint()
+    _check(settings, name, dry)
     with ExitStack() as stack, disk_errors(store):
         if not dry:
             store.create()
@@ -110,8 +115,7 @@ def settings_of(name: str, store: Store, given: Mapping[str, Any] | None = None)
 def _resolved(collection: Collection, given: Mapping[str, Any], record: Record) -> Settings:
     if record.value("allow_removals") and not Journal(collection).build:
         # The batch build has failed, so its next run may come much later and meet other removals.
-        record = record.model_copy(deep=True)
-        del record.settings["allow_removals"]
+        record = record.without({"allow_removals"})
     settings = resolve_settings(collection.name, given, record)
     has_lost_its_model = record.value("model") and settings.origin_of("model") == DEFAULT
     if has_lost_its_model and has_paid(collection):
@@ -119,11 +123,27 @@ def _resolved(collection: Collection, given: Mapping[str, Any], record: Record) 
             f"Collection {collection.name!r} was built with model = {record.value('model')!r}, and that "
             f"line is gone from {record.settings['model'].file}. {Advice.RESTORE_THE_MODEL}"
         )
+    _refuse_widening(settings, record)
     with suppress(UsageError):
         # Azure has no batches for embeddings.
         if settings.batch and settings.embedding_model and endpoint_for(settings, embeddings=True).is_azure:
             return settings.model_copy(update={"batch_embeddings": False})
     return settings
+
+
+def _refuse_widening(settings: Settings, before: Record) -> None:
+    """The file wins over what a collection remembers, but must not bring back what a flag left out."""
+    for name, advice in (("exclude", Advice.CONFIRM_EXCLUDE), ("include", Advice.CONFIRM_INCLUDE)):
+        then, now = before.settings.get(name), settings.record.settings.get(name)
+        if not (then and now and then.value and then.origin in ("flag", "variable")):
+            continue
+        old, new = set(then.value), set(getattr(settings, name))
+        is_wider = not (old <= new if name == "exclude" else new and new <= old)
+        if is_wider and now.origin not in ("flag", then.origin):
+            raise UsageError(
+                f"An earlier run was given {name} = {then.value}, and {settings.origin_of(name)} has "
+                f"{sorted(new)}, which could take in more files. {advice}"
+            )
 
 
 def _is_large(settings: Settings, store: Store) -> bool:
@@ -150,6 +170,8 @@ def _check(settings: Settings, name: str, dry: bool) -> None:
         raise UsageError(f"The source {settings.source} does not exist.")
     if settings.graph:
         graph_files(settings.graph)
+    if settings.encoding:
+        check_encoding(settings.encoding)
     Prompts(settings.prompts)
     if embedder := named_embedder(settings):
         load_embedder(embedder)

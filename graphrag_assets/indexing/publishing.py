@@ -14,6 +14,7 @@ from graphrag_assets.tables import content_id
 def publish(build: Build, approve: Callable[[Manifest], None] = lambda manifest: None) -> Manifest:
     """`approve` sees the snapshot first, and raises to hold it back."""
     outputs = {name: build.staged(name) for name in STAGES}
+    build.require_selection()
     _check_consistent(outputs, build)
     build.remembering.begin(build.settings)
     last = build.previous.manifest if build.previous else None

@@ -33,10 +33,8 @@ class Remembering:
 
     def published(self) -> None:
         assert self._saved
-        lasting = {name: choice for name, choice in self._saved.settings.items() if name not in ONE_BUILD}
-        self._save(
-            self._saved.model_copy(update={"settings": lasting, "published": True, "in_batches": False})
-        )
+        lasting = self._saved.without(ONE_BUILD)
+        self._save(lasting.model_copy(update={"published": True, "in_batches": False}))
 
     def _save(self, record: Record) -> None:
         save_record(self._collection, record)
@@ -65,6 +63,9 @@ def _record_of(settings: Settings) -> Record:
         # An evaluation that is switched off needs no endpoint.
         with suppress(UsageError):
             record.endpoints[model] = endpoint_for(settings.model_copy(update={"model": model})).address
-    if settings.origin_of("base_url") != LAST_BUILD:
-        record.key_endpoint = environment_address(settings) if settings.base_url else None
+    for name in ("base_url", "embedding_base_url"):
+        if not getattr(settings, name):
+            record.key_endpoints.pop(name, None)
+        elif settings.origin_of(name) != LAST_BUILD or name not in record.key_endpoints:
+            record.key_endpoints[name] = environment_address(settings)
     return record

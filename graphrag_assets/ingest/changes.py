@@ -105,6 +105,10 @@ def _why_empty(reading: Reading, listing: Listing, context: Context) -> str:
     reasons += [f"{path}: {reason}" for path, reason in sorted(listing.skipped_links.items())[:1]]
     if reading.other_files:
         reasons.append(f"Files of types that are not read: {', '.join(sorted(reading.other_files))}.")
+    settings = context.settings
+    for name in ("include", "exclude"):
+        if patterns := getattr(settings, name):
+            reasons.append(f"The setting {name} is {', '.join(patterns)}, from {settings.origin_of(name)}.")
     if context.driver.previous:
         reasons.append("The published index is left as it is; `drop` removes a collection.")
     return " ".join([f"No documents were found in {context.settings.source}.", *reasons])

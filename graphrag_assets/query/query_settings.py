@@ -55,11 +55,12 @@ def _for_questions(record: Record, snapshot: Snapshot, as_built: bool) -> Record
     fixed = ["embedding_model", "local_embedder"]
     if record.value("embedding_model") != built.get("embedding_model"):
         fixed.append("embedding_base_url")
+    # A model that has published nothing may be a slip or a trial, and must not cost readers anything.
+    if record.value("model") not in (None, built.get("model")) and (as_built or not record.published):
+        choices["model"] = choices["model"].model_copy(update={"value": built.get("model") or ""})
+        fixed += ["base_url", "azure_api_version", "embedding_base_url"]
     for name in fixed:
         choices[name] = Choice(value=built.get(name) or "", origin="snapshot")
-    # A model that has published nothing may be a slip or a trial, and must not cost readers anything.
-    if record.value("model") and (as_built or not record.published):
-        choices["model"] = choices["model"].model_copy(update={"value": built.get("model") or ""})
     return record.model_copy(update={"settings": choices, "in_batches": False})
 
 

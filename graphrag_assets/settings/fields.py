@@ -9,6 +9,8 @@ from graphrag_assets.advice import Advice
 from graphrag_assets.settings.record import Record
 
 DEFAULT_STORE = "graphrag-store"
+SELECTION = {"include", "exclude", "follow_links"}
+"""These choose among the files of the source."""
 BUDGET = ("max_tokens", "max_cost")
 DEFAULT, LAST_BUILD, GIVEN = "the default", "the collection's last build", "the command line or run config"
 """Origins of a setting. The others are the file and the variables."""

@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from graphrag_assets.errors import UsageError
-from graphrag_assets.settings.fields import GIVEN, LAST_BUILD, ONE_BUILD, ONE_RUN, Settings
+from graphrag_assets.settings.fields import BUDGET, GIVEN, LAST_BUILD, ONE_BUILD, ONE_RUN, Settings
 from graphrag_assets.settings.files import full_path, saved_text
 from graphrag_assets.settings.record import Choice, Record
 
@@ -65,10 +66,10 @@ def resolve_settings(
             replaced = standing.get(name) if kind.origin == "flag" else None
             choices[name] = kind.model_copy(update={"value": value, "replaced": replaced})
             origins[name] = origin
-    for name, flag in record.settings.items() if record.in_batches else ():
-        # A batch build's flag holds until the user edits the line or the variable that it overruled.
-        if flag.replaced is not None and flag.replaced == standing.get(name) and origins[name] != GIVEN:
-            choices[name], origins[name] = flag, LAST_BUILD
+    for name, flag in record.settings.items():
+        if name in standing and origins[name] != GIVEN and _holds(name, flag, standing[name], record):
+            held = flag.model_copy(update={"origin": "flag", "replaced": standing[name]})
+            choices[name], origins[name] = held, LAST_BUILD
     if origins.get("claims") == LAST_BUILD and not ("model" in choices and choices["model"].value):
         del choices["claims"], origins["claims"]
     try:
@@ -77,6 +78,19 @@ def resolve_settings(
         raise UsageError(_explain(error, origins)) from None
     settings._origins, settings._record = origins, _next_record(record, choices, origins, settings)
     return settings
+
+
+def _holds(name: str, flag: Choice, standing: Any, record: Record) -> bool:
+    """Whether an earlier run's flag still overrules the file or a variable, whose value is `standing`."""
+    if flag.origin == "journal":
+        return record.in_batches
+    if flag.replaced != standing:
+        # The user has edited the line since.
+        return False
+    if name in BUDGET and flag.value != "" and not record.in_batches:
+        with suppress(TypeError, ValueError):
+            return standing == "" or float(flag.value) < float(standing)
+    return record.in_batches
 
 
 def _remembered(record: Record, declared: bool) -> dict[str, Choice]:
@@ -111,13 +125,13 @@ def _next_record(
         for name, choice in choices.items()
         if name not in ONE_RUN and (in_batches or name not in ONE_BUILD)
     }
-    # Naming another model is a new choice, of its endpoint too.
+    # Naming another model than the published one is a new choice, of its endpoint too.
     named = values["model"] if origins.get("model") == GIVEN else None
-    is_new = record.value("model") not in (None, named)
+    is_new = record.published and record.value("model") not in (None, named)
     return Record(
         settings=kept,
         endpoints={model: url for model, url in record.endpoints.items() if not (is_new and model == named)},
-        key_endpoint=record.key_endpoint,
+        key_endpoints=record.key_endpoints,
         published=record.published and kept == record.settings,
         in_batches=in_batches,
     )

@@ -7,6 +7,7 @@ import pytest
 
 from graphrag_assets import BatchesWaiting, BudgetReached, GraphRAGError, build
 from graphrag_assets.assets.run_config import run_config
+from graphrag_assets.indexing.opening import settings_of
 from tests.batch.builds import BATCH, PRICED, billed, extract, recorded, repeated
 from tests.deployment.conftest import site  # noqa: F401 - a fixture
 from tests.deployment.location import failure_of
@@ -112,6 +113,32 @@ def test_leave_to_remove_documents_lasts_for_a_batch_builds_waves_and_not_past_i
     with pytest.raises(BatchesWaiting):
         extract(project, allow_removals=True, wait=False)
     assert project.index(dagster=False).read("documents").height == 1
+
+
+def test_a_move_that_a_pending_batch_refuses_is_not_remembered(waiting, server, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("OPENAI_BASE_URL", elsewhere := "http://127.0.0.1:1/v1")
+        for flags in ([], ["--set", f"base_url={elsewhere}"]):
+            assert "Set it back" in waiting.cli("index", *flags).stderr
+    assert settings_of("default", waiting.store).base_url is None
+
+
+def test_a_batch_does_not_carry_the_key_of_another_endpoint(project, server, monkeypatch):
+    extract(project.write(MILL), base_url=server.url, batch=False)
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    with pytest.raises(BatchesWaiting):
+        extract(project.write(villages(2)), wait=False)
+    [batch] = project.build.batches.journal.out
+    assert batch.require_endpoint().key == ""
+
+
+def test_giving_up_a_batch_build_ends_its_refresh(project, server):
+    server.batches.seconds = 1000
+    with pytest.raises(BatchesWaiting):
+        extract(project.write(MILL), wait=False, refresh=True, max_tokens=90_000)
+    assert project.cli("prune", "--unfinished").returncode == 0
+    settings = settings_of("default", project.store)
+    assert (settings.refresh, settings.model, settings.max_tokens) == (False, "stand-in", 90_000)
 
 
 def test_prune_leaves_batches_alone_unless_asked_and_then_erases_their_text_everywhere(waiting, server):

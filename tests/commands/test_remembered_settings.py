@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from graphrag_assets import BudgetReached, Index, UsageError, build
+from graphrag_assets import BudgetReached, GraphRAGError, Index, UsageError, build
 from tests.batch.builds import billed
 from tests.fake_openai import StandIn, error
 from tests.project import KEY, MODEL_FLAGS
@@ -168,6 +168,48 @@ def test_a_run_that_is_refused_on_another_source_changes_no_setting(project, ser
     assert build(store=project.store.root)["model"] == "stand-in"
 
 
+def test_the_file_undoes_neither_a_flags_exclusion_nor_its_lower_budget(project, server, config):
+    config.write_text('exclude = ["*.tmp"]\nmax_tokens = 1_000_000')
+    with pytest.raises(BudgetReached):
+        project.write(MILL | PAY).ask_model(exclude="hr", max_tokens=10)
+    refused = project.cli("index")
+    assert refused.returncode == 2 and "--exclude" in refused.stderr
+    config.write_text('exclude = ["*.tmp", "hr"]\nmax_tokens = 1_000_000')
+    with pytest.raises(BudgetReached):
+        project.index(dagster=False)
+    config.write_text('exclude = ["*.tmp", "hr"]\nmax_tokens = 2_000_000')
+    assert project.index(dagster=False).settings.max_tokens == 2_000_000 and not has_seen(server, "Ulric")
+
+
+def test_a_new_model_is_refused_between_a_remembered_base_url_and_another_shell(
+    project, server, other, monkeypatch
+):
+    with pytest.raises(BudgetReached):
+        project.write(MILL).ask_model(base_url=server.url, max_tokens=1)
+    monkeypatch.setenv("OPENAI_BASE_URL", other.url)
+    with pytest.raises(UsageError, match="base_url"):
+        project.ask_model(model="second", max_tokens="")
+    assert server.calls == other.calls == []
+
+
+def test_a_trial_at_another_endpoint_does_not_move_the_published_model(project, server, other, monkeypatch):
+    project.write(MILL).ask_model(embedding_model="")
+    with pytest.raises(BudgetReached):
+        project.index(dagster=False, model="second", base_url=other.url, max_tokens=1)
+    assert Index.open(project.store.root).ask(QUESTION).text and server.asked("answer")
+    monkeypatch.setenv("OPENAI_BASE_URL", other.url)
+    with pytest.raises(UsageError, match="base_url"):
+        project.index(dagster=False, model="stand-in", base_url="")
+    assert other.calls == []
+
+
+def test_a_refusal_names_the_remembered_pattern_that_matches_nothing(project):
+    with pytest.raises(GraphRAGError):
+        project.write(MILL).index(dagster=False, include="*.pdf")
+    with pytest.raises(GraphRAGError, match=r"include is \*.pdf, from the collection's last build"):
+        project.index(dagster=False)
+
+
 def test_a_damaged_record_stops_runs_until_it_is_removed(project):
     project.write(MILL | PAY).index(dagster=False, exclude="hr")
     (record := project.store.collection("default").folder / "settings.json").write_text("{")
@@ -244,7 +286,7 @@ class User:
         except BudgetReached:
             pass
         except UsageError as refusal:
-            assert "base_url" in str(refusal) or "--no-model" in str(refusal)
+            assert any(fix in str(refusal) for fix in ("base_url", "--no-model", "--exclude"))
             assert not any(server.calls for server in self.servers), self.steps
             return
         self.flags = {name: v for name, v in self.flags.items() if name not in self.file} | flags

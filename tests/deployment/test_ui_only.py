@@ -87,6 +87,13 @@ def test_run_config_for_one_asset_is_remembered_and_a_publish_names_what_is_out_
     assert site.store.snapshot("mill").settings.max_community_size == 3
 
 
+def test_a_run_without_documents_does_not_go_on_with_a_file_that_is_now_excluded(site, server):
+    assert site.materialize("documents", "text_units").success
+    site.declare(mill=MODEL | {"exclude": "marlow.txt"})
+    assert "Materialize documents" in failure_of(site.materialize("mentions")).description
+    assert server.calls == []
+
+
 def test_a_long_list_says_how_many_it_leaves_out(site, server):
     site.fill("mill", {f"{n}.json": '{"text": "cut' for n in range(103)})
     items = rows_of(metadata_of(site.materialize("documents"), "documents")["failed_items"], "item")

@@ -19,6 +19,14 @@ def written(tmp_path_factory, clean_environment):
 
 
 @pytest.fixture
+def server(server, request, monkeypatch):
+    """The shared store was built at another stand-in, so a test that uses it chooses this one."""
+    if "written" in request.fixturenames:
+        monkeypatch.setenv("GRAPHRAG_BASE_URL", server.url)
+    return server
+
+
+@pytest.fixture
 def index(written, server):
     return Index.open(written.store.root)
 

@@ -4,6 +4,9 @@ import json
 import subprocess
 from importlib.metadata import version
 
+import pytest
+
+from graphrag_assets.indexing.opening import settings_of
 from tests.project import COMMAND, ROOT
 
 
@@ -20,12 +23,34 @@ def test_an_upgraded_collection_keeps_its_settings_and_stays_with_its_endpoint(
     assert (settings.max_tokens, settings.previews, server.calls) == (900_000, False, [])
 
 
-def test_a_rollback_and_a_prune_of_an_upgraded_store_change_no_setting(second_release):
+@pytest.mark.parametrize("lax", [0, 1], ids=["the older", "the newer"])
+def test_a_rolled_back_store_keeps_the_exclusion_of_either_snapshot_through_a_prune(second_release, lax):
     store = second_release.store
-    first = store.collection("default").snapshot(store.histories()["default"].snapshots[0]).manifest
+    first = store.collection("default").snapshot(store.histories()["default"].snapshots[lax]).manifest
     store.collection("default").save(first.model_copy(update={"settings": first.settings | {"exclude": []}}))
     assert second_release.cli("rollback").returncode == second_release.cli("prune", "--yes").returncode == 0
     assert second_release.index(dagster=False).settings.exclude == ("hr",)
+
+
+def test_the_flags_of_a_batch_build_that_was_begun_before_the_upgrade_hold_over_the_file(
+    second_release, monkeypatch
+):
+    collection = second_release.store.collection("default")
+    given = {"batch": True, "model": "second", "exclude": ["hr"]}
+    begun = {"given": given, "settings": second_release.store.snapshot("default").manifest.settings | given}
+    collection.write_file("batches.json", json.dumps({"build": begun}).encode())
+    monkeypatch.setenv("GRAPHRAG_CONFIG", str(config := second_release.folder / "graphrag.toml"))
+    config.write_text('model = "stand-in"\nexclude = ["*.tmp"]')
+    settings = settings_of("default", second_release.store)
+    assert (settings.batch, settings.model, settings.exclude) == (True, "second", ("hr",))
+
+
+def test_a_collection_with_replies_from_two_endpoints_must_name_one(second_release, server, monkeypatch):
+    monkeypatch.delenv("GRAPHRAG_BASE_URL")
+    second_release.store.collection("default").remember(
+        "endpoints", {"stand-in": ["http://a/v1", server.url]}
+    )
+    assert "base_url" in second_release.cli("query", "Who built Orla Mill?").stderr and not server.calls
 
 
 def test_version_names_the_format_that_an_index_leaves(second_release):

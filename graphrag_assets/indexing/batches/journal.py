@@ -11,7 +11,7 @@ from graphrag_assets.errors import StoreDamaged, UsageError
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.openai.batch_api import BatchAPI
 from graphrag_assets.llm.openai.connection import Body
-from graphrag_assets.llm.openai.endpoint import endpoint_for, environment_address
+from graphrag_assets.llm.openai.endpoint import Endpoint, endpoint_for, environment_address
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.reply_cache import UsageRow
@@ -53,8 +53,10 @@ class Batch(BaseModel):
     embeddings: bool
     endpoint: str
     access: dict[str, Any]
-    key_endpoint: str | None = None
-    """With `base_url`: what the environment named when the batch was sent, and so whose key it had."""
+    key_endpoint: str = ""
+    """What the environment named when the batch was sent, and so whose key it had."""
+    is_keyless: bool = False
+    """The run that sent it had no key for this endpoint."""
     shapes: dict[str, Body] = {}
     """By task: a request's parameters, without its text."""
     requests: int = 0
@@ -83,16 +85,22 @@ class Batch(BaseModel):
                 api.delete(file_id)
 
     def api(self) -> BatchAPI:
+        return BatchAPI(self.require_endpoint(), self.settings.retry_wait)
+
+    def require_endpoint(self) -> Endpoint:
         """Its ids mean nothing to another server, and that one's key must not go to this one."""
         settings = self.settings
         endpoint = endpoint_for(settings, self.embeddings)
-        now = (settings.base_url and environment_address(settings)) or endpoint.address
-        if now not in (self.endpoint, self.key_endpoint, settings.base_url):
+        is_named = settings.base_url or (self.embeddings and settings.embedding_base_url)
+        now = (is_named and self.key_endpoint and environment_address(settings)) or endpoint.address
+        if self.is_keyless:
+            endpoint = Endpoint(endpoint.url, "", endpoint.azure_version)
+        if now != self.endpoint and not (is_named and (self.is_keyless or now == self.key_endpoint)):
             raise UsageError(
                 f"This collection has a batch at {self.endpoint}, but the endpoint is now {now}. "
                 "Set it back until the batch is collected, or give the batch up with `prune --unfinished`."
             )
-        return BatchAPI(endpoint, settings.retry_wait)
+        return endpoint
 
     def described(self) -> dict[str, Any]:
         facts = self.model_dump(include={"id", "stage", "model", "status", "requests", "done"})
@@ -164,7 +172,6 @@ class Journal:
             self.collection.erase_file(_FILE)
 
     def add(self, batch: Batch, lines: list[Line]) -> None:
-        batch.key_endpoint = environment_address(batch.settings) if batch.settings.base_url else None
         self.batches.append(batch)
         self.save()
         self.collection.write_file(_lines_file(batch), _LINES.dump_json(lines, exclude_defaults=True))

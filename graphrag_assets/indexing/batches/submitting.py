@@ -26,7 +26,7 @@ from graphrag_assets.llm.embedder import Input, batches, embedding_request, wind
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.openai import batch_api
 from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, RemoteFile, Unavailable, input_line
-from graphrag_assets.llm.openai.endpoint import endpoint_for
+from graphrag_assets.llm.openai.endpoint import endpoint_for, environment_address
 from graphrag_assets.llm.request import ModelRequest
 from graphrag_assets.text.plurals import counted
 
@@ -220,13 +220,16 @@ class Wave:
 
     def _new_batch(self, stage: str) -> Batch:
         assert self.journal.build
+        endpoint = endpoint_for(self._settings, STAGES[stage].embeds)
         return Batch(
             build=self.journal.build.id,
             stage=stage,
             recipe=self._run.queue.recipes[stage],
             model=str(STAGES[stage].model(self._settings)),
             embeddings=STAGES[stage].embeds,
-            endpoint=endpoint_for(self._settings, STAGES[stage].embeds).shown.rstrip("/"),
+            endpoint=endpoint.address,
+            key_endpoint=environment_address(self._settings),
+            is_keyless=not (endpoint.key or endpoint.token_command),
             access=self._settings.model_dump(mode="json", include=ACCESS),
         )
 

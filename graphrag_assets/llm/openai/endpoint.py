@@ -17,6 +17,7 @@ _AZURE_KEY, _TOKEN, _TOKEN_COMMAND = (
     "AZURE_OPENAI_AD_TOKEN",
     "AZURE_OPENAI_AD_TOKEN_COMMAND",
 )
+_EMBEDDING_KEY = "EMBEDDING_API_KEY"
 _COMMAND_SECONDS = 60
 _tokens: dict[str, str] = {}
 _fetching = threading.Lock()
@@ -66,11 +67,19 @@ def endpoint_for(settings: Settings, embeddings: bool = False) -> Endpoint:
     """The endpoint that the settings name, or else the environment's, if it is the collection's."""
     endpoint = _named(settings, embeddings)
     if embeddings and settings.embedding_base_url:
-        return endpoint
-    if settings.base_url:
-        return _with_its_own_key(endpoint, settings)
+        is_foreign = _foreign_shell(settings, "embedding_base_url", endpoint)
+        return _keyless(endpoint, "embedding_base_url") if is_foreign else endpoint
     # An embedder with no URL of its own goes where the chat model goes.
     model = settings.model or settings.embedding_model or ""
+    if settings.base_url:
+        if not (shell := _foreign_shell(settings, "base_url", endpoint)):
+            return endpoint
+        if model in settings.record.endpoints:
+            return _keyless(endpoint, "base_url")
+        raise EndpointMoved(
+            f"This collection remembers base_url = {endpoint.address}, but the environment names {shell}. "
+            f"Nothing was sent to {model}. {Advice.CHOOSE_THE_ENDPOINT}"
+        )
     if (chosen := settings.record.endpoints.get(model, endpoint.address)) != endpoint.address:
         raise EndpointMoved(
             f"This collection calls {model} at {chosen}, but the environment names {endpoint.address}. "
@@ -79,23 +88,26 @@ def endpoint_for(settings: Settings, embeddings: bool = False) -> Endpoint:
     return endpoint
 
 
-def environment_address(settings: Settings) -> str | None:
-    """Where the environment alone would send calls."""
+def environment_address(settings: Settings) -> str:
+    """Where the environment alone would send calls, or "" if nowhere."""
     with suppress(UsageError):
         return _named(settings.model_copy(update={"base_url": None}), False).address
-    return None
+    return ""
 
 
-def _with_its_own_key(endpoint: Endpoint, settings: Settings) -> Endpoint:
-    """A remembered `base_url` does not get the key of a shell that is set up for another endpoint."""
-    meant_for = environment_address(settings)
-    if settings.origin_of("base_url") != LAST_BUILD or meant_for in (
-        None,
-        endpoint.address,
-        settings.record.key_endpoint,
-    ):
-        return endpoint
-    source = f"the environment: its key is for {meant_for}, so it was not sent. Name base_url to send it"
+def _foreign_shell(settings: Settings, setting: str, endpoint: Endpoint) -> str | None:
+    """What the environment names, if its key cannot be meant for the URL that the collection remembers."""
+    then = settings.record.key_endpoints.get(setting)
+    if then is None or settings.origin_of(setting) != LAST_BUILD or endpoint.key_source == _EMBEDDING_KEY:
+        return None
+    now = environment_address(settings)
+    return now if now not in ("", then, endpoint.address) else None
+
+
+def _keyless(endpoint: Endpoint, setting: str) -> Endpoint:
+    source = (
+        f"the environment: its key is for another endpoint, so it was not sent. Name {setting} to send it"
+    )
     return Endpoint(endpoint.url, "", endpoint.azure_version, source)
 
 
@@ -115,7 +127,7 @@ def _named(settings: Settings, embeddings: bool) -> Endpoint:
         if azure_source and (at_azure or (version and azure_source == _AZURE_KEY)):
             source = azure_source
         url, version = settings.embedding_base_url, None
-        source = "EMBEDDING_API_KEY" if _variable("EMBEDDING_API_KEY") else source
+        source = _EMBEDDING_KEY if _variable(_EMBEDDING_KEY) else source
     elif version:
         url, source = url if settings.base_url else azure or url, azure_source or source
         if not url:

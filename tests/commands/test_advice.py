@@ -20,7 +20,7 @@ def test_a_files_name_is_untouched_in_a_warning_of_build(project):
     assert all(name in warning for name in NAMES) and warning.endswith("pass `encoding=...`.")
 
 
-def test_a_files_name_is_untouched_in_a_warning_in_dagster(site):  # noqa: F811
+def test_a_files_name_is_untouched_in_a_warning_in_dagster(site, server):  # noqa: F811
     for name in NAMES:
         (site.source / "mill" / name).write_bytes(LEGACY)
     result = site.materialize()

@@ -48,8 +48,9 @@ def original(tmp_path_factory):
 
 
 @pytest.fixture
-def pair(original, project, server):
+def pair(original, project, server, monkeypatch):
     """Two collections of the same documents."""
+    monkeypatch.setenv("GRAPHRAG_BASE_URL", server.url)
     shutil.copytree(original.store.root, project.store.root, symlinks=True)
     return project.write(MILL)
 

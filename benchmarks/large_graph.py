@@ -20,9 +20,9 @@ from graphrag_assets.graph.communities.hierarchy import find_communities
 from graphrag_assets.graph.merging import merge as merging
 from graphrag_assets.graph.reports.writing import write_reports
 from graphrag_assets.graph.resolution import resolve_names
+from graphrag_assets.nlp.tokens import counter_for
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import CLAIMS, MENTIONS, VECTOR
-from graphrag_assets.text.tokens import counter_for
 from tests.contexts import context_for
 
 SYLLABLES = np.array([consonant + vowel for consonant in "bcdfghklmnprstvw" for vowel in "aeiou"])

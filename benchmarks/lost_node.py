@@ -25,7 +25,7 @@ from graphrag_assets.store.store import Store
 from tests.cluster.nodes import wait_until
 from tests.fake_openai import StandIn
 from tests.project import MODEL_FLAGS, ROOT, Project
-from tests.s3.servers import BUCKET, KEY_ID, SECRET, minio
+from tests.store.s3.servers import BUCKET, KEY_ID, SECRET, minio
 from tests.stories import villages
 
 SERVICES, HEAD = "10.77.0.1", "10.77.0.2:6379"

@@ -19,10 +19,10 @@ import polars as pl
 from benchmarks.measuring import read_lines
 from graphrag_assets.graph.extraction.local.mentions import MAIN
 from graphrag_assets.graph.resolution import resolve_names
+from graphrag_assets.nlp.sentences import sentences
+from graphrag_assets.nlp.titles import split_qualifier
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import ENTITY_ALIASES, MENTIONS, NAME_EMBEDDINGS
-from graphrag_assets.text.sentences import sentences
-from graphrag_assets.text.titles import split_qualifier
 from tests.contexts import context_for
 
 Row = dict[str, Any]

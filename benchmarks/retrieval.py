@@ -27,9 +27,9 @@ from graphrag_assets.evaluation.questions import Question
 from graphrag_assets.evaluation.report import error_of, report_of
 from graphrag_assets.evaluation.running import Evaluation, Result
 from graphrag_assets.evaluation.scores import recall
-from graphrag_assets.search.question import read_question
-from graphrag_assets.search.reader import Reader, best
-from graphrag_assets.search.signals import Signals
+from graphrag_assets.retrieval.question import read_question
+from graphrag_assets.retrieval.reader import Reader, best
+from graphrag_assets.retrieval.signals import Signals
 from graphrag_assets.store.store import Store
 
 MULTI_HOP = ("2wiki", "hotpotqa", "musique-train")

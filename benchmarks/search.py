@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.measuring import read_lines
 from graphrag_assets import Index
-from graphrag_assets.search.reader import Reader, Scores
+from graphrag_assets.retrieval.reader import Reader, Scores
 
 TOP = 5
 

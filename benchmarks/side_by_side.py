@@ -12,8 +12,8 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.measuring import Cost, Server, corpus_parser, index, measured, scratch, stand_in
+from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.store.store import Store
-from graphrag_assets.text.normalise import name_key
 
 PEER = Path.home() / ".cache" / "graphrag-peer"
 # Its always-on memory profiler multiplies its CPU time, so that is off, in its favour.

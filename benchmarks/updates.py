@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measuring import corpus_parser, index, read_lines, scratch, stand_in, write_lines
-from graphrag_assets.text.sentences import sentence_spans
+from graphrag_assets.nlp.sentences import sentence_spans
 
 
 def edited(document: dict[str, Any]) -> dict[str, Any]:

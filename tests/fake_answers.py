@@ -2,7 +2,7 @@
 
 import re
 
-from graphrag_assets.text.sentences import sentences
+from graphrag_assets.nlp.sentences import sentences
 from tests.fake_replies import NAME, checksum, first_words, tagged
 
 

@@ -1,6 +1,6 @@
 """What the stand-in model replies to each prompt of `evaluate`."""
 
-from graphrag_assets.text.sentences import sentences
+from graphrag_assets.nlp.sentences import sentences
 from tests.fake_replies import checksum, tagged
 
 CRITERIA = ("comprehensiveness", "diversity", "empowerment", "directness")

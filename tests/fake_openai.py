@@ -22,7 +22,7 @@ from aiohttp import web
 
 from graphrag_assets.llm.embedder import KNOWN_TEXT
 from graphrag_assets.llm.task import Prompts
-from graphrag_assets.text.tokens import TokenCounter, counter_for
+from graphrag_assets.nlp.tokens import TokenCounter, counter_for
 from tests import fake_answers, fake_evaluation, fake_replies
 from tests.fake_batches import BatchRoutes
 

@@ -24,8 +24,8 @@ from pathlib import Path
 from benchmarks.citations.replay import FOLDER, Replay, load
 from benchmarks.measuring import read_lines
 from graphrag_assets import Answer, Citation, Index
+from graphrag_assets.nlp.sentences import sentences
 from graphrag_assets.query.results import source_line
-from graphrag_assets.text.sentences import sentences
 from tests.fake_openai import StandIn
 from tests.project import KEY, Project
 

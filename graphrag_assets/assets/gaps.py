@@ -5,8 +5,8 @@ from typing import Any
 
 import dagster as dg
 
+from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.store.snapshot import Manifest
-from graphrag_assets.text.plurals import counted
 
 CHECK = "is_complete"
 DESCRIPTION = "Warns if a file or a model job failed, or batches are out. It also lists the discards."

@@ -19,7 +19,7 @@ from graphrag_assets.cli.options import (
     parse_assignments,
 )
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.text.plurals import counted
+from graphrag_assets.nlp.plurals import counted
 
 if TYPE_CHECKING:
     from graphrag_assets.evaluation.candidate import Candidate

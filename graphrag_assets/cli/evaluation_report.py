@@ -6,8 +6,8 @@ from graphrag_assets.evaluation.judge import Criterion
 from graphrag_assets.evaluation.report import Miss, Report, Side
 from graphrag_assets.evaluation.scores import MEASURES
 from graphrag_assets.evaluation.thresholds import shown
-from graphrag_assets.text.plurals import counted
-from graphrag_assets.text.sentences import one_line
+from graphrag_assets.nlp.plurals import counted
+from graphrag_assets.nlp.sentences import one_line
 
 _LISTED, _MOST_TYPES, _LONGEST_QUESTION, _WIDE = 10, 12, 100, 120
 

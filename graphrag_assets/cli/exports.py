@@ -14,7 +14,7 @@ from graphrag_assets.cli.options import (
     StoreOption,
     open_store,
 )
-from graphrag_assets.text.plurals import counted
+from graphrag_assets.nlp.plurals import counted
 
 
 class Format(StrEnum):

@@ -17,7 +17,7 @@ from graphrag_assets.cli.options import (
     open_store,
 )
 from graphrag_assets.errors import UsageError
-from graphrag_assets.text.plurals import counted
+from graphrag_assets.nlp.plurals import counted
 
 if TYPE_CHECKING:
     from graphrag_assets.store.store import Store

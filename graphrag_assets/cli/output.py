@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from graphrag_assets.errors import BatchesWaiting, GraphRAGError
-from graphrag_assets.text.plurals import counted
+from graphrag_assets.nlp.plurals import counted
 
 if TYPE_CHECKING:
     from graphrag_assets.llm.budget import Usage

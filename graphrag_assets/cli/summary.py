@@ -8,8 +8,8 @@ from graphrag_assets.assets.indexer import COUNTED
 from graphrag_assets.cli.output import dollars, print_json, print_table, say, usage_line, warn
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.llm.budget import Usage
+from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.store.snapshot import Snapshot
-from graphrag_assets.text.plurals import counted
 
 if TYPE_CHECKING:
     from graphrag_assets.indexing.estimates.dry_run import Forecast

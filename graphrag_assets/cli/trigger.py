@@ -20,7 +20,7 @@ from graphrag_assets.cli.options import (
     SetOption,
     parse_assignments,
 )
-from graphrag_assets.text.plurals import counted
+from graphrag_assets.nlp.plurals import counted
 
 if TYPE_CHECKING:
     from graphrag_assets.assets.remote_run import RemoteRun

@@ -11,11 +11,11 @@ from graphrag_assets.context.kept import Earlier, Kept
 from graphrag_assets.context.progress import Progress
 from graphrag_assets.llm.cache import CachedClient
 from graphrag_assets.llm.task import Prompts
+from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.settings import DEFAULT_STORE, Settings
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.parts import Blob
 from graphrag_assets.store.snapshot import Snapshot
-from graphrag_assets.text.tokens import TokenCounter
 
 Spread = Callable[[Callable[[Any], Any], Iterable[Any], float], Iterator[Any]]
 """A function's result for each item, in order: from Ray's workers, if so many CPU seconds repay that."""

@@ -5,11 +5,11 @@ import polars as pl
 from graphrag_assets.context.context import Context
 from graphrag_assets.embeddings.local import uses_minilm
 from graphrag_assets.embeddings.vectors import embed_texts
+from graphrag_assets.nlp.language import detect, is_english
+from graphrag_assets.nlp.noise import is_noise
+from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.nlp.outline import context_of
 from graphrag_assets.tables import EMBEDDINGS, NAME_EMBEDDINGS
-from graphrag_assets.text.language import detect, is_english
-from graphrag_assets.text.noise import is_noise
-from graphrag_assets.text.normalise import name_key
-from graphrag_assets.text.outline import context_of
 
 # The local embedder's time grows with the text, and the opening words say the most.
 _LOCAL_CHARACTERS = {"entity": 140, "report": 300}

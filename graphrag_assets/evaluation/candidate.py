@@ -18,7 +18,7 @@ from graphrag_assets.query.index import Index
 from graphrag_assets.query.request import METHODS, AskOptions, Request
 from graphrag_assets.query.results import Answer, Passage
 from graphrag_assets.query.spending import QuestionMeter, Recorder
-from graphrag_assets.search.reader import Reader
+from graphrag_assets.retrieval.reader import Reader
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import Store

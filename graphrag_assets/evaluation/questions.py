@@ -12,7 +12,7 @@ from graphrag_assets.errors import UsageError
 from graphrag_assets.ingest.rows import as_text
 from graphrag_assets.query.conversation import History, checked
 from graphrag_assets.query.request import check_question
-from graphrag_assets.search.filters import Where
+from graphrag_assets.retrieval.filters import Where
 
 Evidence = tuple[str, ...]
 """Texts that must all be found: one quotation, or the two ends of a triple."""

@@ -8,9 +8,9 @@ from statistics import fmean
 import regex
 
 from graphrag_assets.evaluation.questions import Question
+from graphrag_assets.nlp.normalise import comparable
+from graphrag_assets.nlp.terms import terms
 from graphrag_assets.query.results import Answer, Passage
-from graphrag_assets.text.normalise import comparable
-from graphrag_assets.text.terms import terms
 
 FOUND = 0.5
 """With less of its evidence or its reference answer than this, a question is a miss."""

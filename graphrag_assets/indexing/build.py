@@ -20,6 +20,7 @@ from graphrag_assets.indexing.shard import ENQUEUED
 from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.indexing.tally import OnProgress, Tally
 from graphrag_assets.llm.budget import Usage
+from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.settings import Settings
 from graphrag_assets.settings.fields import SELECTION
 from graphrag_assets.store.collection import Collection
@@ -27,7 +28,6 @@ from graphrag_assets.store.reply_cache import ReplyCache
 from graphrag_assets.store.snapshot import Output, Snapshot
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import COMMUNITIES, DOCUMENTS, content_id
-from graphrag_assets.text.tokens import TokenCounter
 
 _GENERATION = "embedder_generation"
 _BUILT_ON = ("documents", "relationships", "communities")

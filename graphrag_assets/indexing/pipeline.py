@@ -35,7 +35,7 @@ from graphrag_assets.indexing.plans import (
 from graphrag_assets.indexing.stage import stage
 from graphrag_assets.ingest.chunking import chunk_documents
 from graphrag_assets.ingest.documents import Shards, read_documents
-from graphrag_assets.search.writer import write_segments
+from graphrag_assets.retrieval.writer import write_segments
 from graphrag_assets.store.shards import Sharded
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import MENTIONS

@@ -12,12 +12,12 @@ import polars as pl
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.graph.reports.sources import MENTION_COLUMNS
 from graphrag_assets.graph.reports.subgraphs import reporting_end
+from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.parts import Part
 from graphrag_assets.store.shards import positions, positions_of, shard_names, shard_of
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import content_id
-from graphrag_assets.text.normalise import name_key
 
 Tables = Mapping[str, Stored]
 Inputs = dict[str, list[bytes] | pl.DataFrame]

@@ -24,10 +24,10 @@ from graphrag_assets.llm.openai.dialect import dump_dialects, load_dialects
 from graphrag_assets.llm.openai.endpoint import Endpoint, endpoint_for
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.llm.transport import Transport
+from graphrag_assets.nlp.tokens import TokenCounter, vocabulary_of
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.reply_cache import ReplyCache
-from graphrag_assets.text.tokens import TokenCounter, vocabulary_of
 
 # CPU seconds that repay starting Ray, and handing work to it once it runs.
 _WORTH_STARTING, _WORTH_SENDING = 10, 0.3

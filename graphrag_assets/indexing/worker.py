@@ -29,8 +29,8 @@ from graphrag_assets.llm.openai.dialect import Dialects
 from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.llm.transport import Transport
+from graphrag_assets.nlp.tokens import TokenCounter, adopt_vocabulary
 from graphrag_assets.settings import Settings
-from graphrag_assets.text.tokens import TokenCounter, adopt_vocabulary
 
 T = TypeVar("T")
 

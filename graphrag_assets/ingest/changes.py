@@ -14,7 +14,7 @@ from graphrag_assets.ingest.last_table import LastTable
 from graphrag_assets.ingest.last_versions import with_last_versions
 from graphrag_assets.ingest.problems import with_folders
 from graphrag_assets.ingest.source import Listing, Reading
-from graphrag_assets.text.plurals import counted
+from graphrag_assets.nlp.plurals import counted
 
 # To delete a folder's only file is an ordinary edit.
 _SEVERAL_FILES = 2

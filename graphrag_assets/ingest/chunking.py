@@ -16,9 +16,9 @@ from graphrag_assets.context.context import Context
 from graphrag_assets.ingest.formats.markdown import body_start, is_markdown
 from graphrag_assets.ingest.structure.outline import Outline, placed
 from graphrag_assets.ingest.structure.pieces import uncut_spans
+from graphrag_assets.nlp.sentences import Span
+from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.tables import TEXT_UNITS, content_id
-from graphrag_assets.text.sentences import Span
-from graphrag_assets.text.tokens import TokenCounter
 
 _CUT = ("id", "document_id", "text", "start_char", "end_char", "n_tokens")
 # A cut that outranks all others within so many chunks is always made. No edit reaches past the next two.

@@ -15,8 +15,8 @@ from graphrag_assets.ingest.listing import extension_of
 from graphrag_assets.ingest.moved_files import with_moved_files
 from graphrag_assets.ingest.problems import Problem, about_files
 from graphrag_assets.ingest.source import Reading, Source
+from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.tables import DOCUMENTS
-from graphrag_assets.text.plurals import counted
 
 _LAID_OUT = (".docx", ".pdf", ".html", ".htm", ".xhtml")
 _ALIKE, _LONG_TITLE = 50, 200

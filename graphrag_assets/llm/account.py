@@ -15,8 +15,8 @@ from graphrag_assets.llm.openai.connection import Response
 from graphrag_assets.llm.openai.dialect import Dialects
 from graphrag_assets.llm.request import ModelRequest
 from graphrag_assets.llm.transport import Transport
+from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.settings import Settings
-from graphrag_assets.text.tokens import TokenCounter
 
 
 @dataclass

@@ -12,8 +12,8 @@ from graphrag_assets.advice import Advice
 from graphrag_assets.errors import BudgetReached, UsageError
 from graphrag_assets.llm.openai.connection import Response
 from graphrag_assets.llm.openai.endpoint import endpoint_for
+from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.settings import Settings
-from graphrag_assets.text.tokens import TokenCounter
 
 # What providers that charge for a cache write ask, as a multiple of plain input.
 _CACHE_WRITE = 1.25

@@ -30,8 +30,8 @@ from graphrag_assets.llm.replies.reasoning import safe_to_show, without_reasonin
 from graphrag_assets.llm.request import ModelRequest
 from graphrag_assets.llm.task import Message, Prompts, Prose, ReplyT, Task
 from graphrag_assets.llm.transport import Transport
+from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.settings import Settings
-from graphrag_assets.text.tokens import TokenCounter
 
 _MORE_ROOM = 3
 _TRIES, _BROKEN_OFF_TRIES = 6, 3

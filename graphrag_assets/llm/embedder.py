@@ -14,8 +14,8 @@ from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.llm.openai.dialect import Dialect
 from graphrag_assets.llm.openai.lessons import stated_limit
 from graphrag_assets.llm.request import ModelRequest
+from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.settings import Settings
-from graphrag_assets.text.tokens import TokenCounter
 
 KNOWN_TEXT = "A ferry with 12 passengers left the harbour at dawn."
 """Stores hold the fingerprint of this text's vector, so it must never change."""

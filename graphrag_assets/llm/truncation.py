@@ -9,7 +9,7 @@ from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.openai.connection import Response
 from graphrag_assets.llm.openai.dialect import Dialect
 from graphrag_assets.llm.request import ModelRequest
-from graphrag_assets.text.tokens import ESTIMATE
+from graphrag_assets.nlp.tokens import ESTIMATE
 
 _PADDING_WORDS = 200
 

@@ -18,8 +18,8 @@ from graphrag_assets.query.methods.local_search import basic_search, local_searc
 from graphrag_assets.query.records import COUNTER, defused
 from graphrag_assets.query.request import Request, check_question
 from graphrag_assets.query.results import Answer
-from graphrag_assets.search.reader import Reader
-from graphrag_assets.search.signals import Mask
+from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.retrieval.signals import Mask
 
 _DIRECT = "the direct answer first, then the detail that a careful reader needs, in Markdown"
 _THOROUGH = "thorough, in Markdown, with a heading for each theme"
@@ -54,7 +54,7 @@ async def answer(
     try:
         question = await conversation.read_in_turn(text, turns, read)
         if speakers:
-            question = replace(question, scope=question.scope.spoken_by(speakers, reader))
+            question = replace(question, hints=question.hints.spoken_by(speakers, reader))
         context = QueryContext(
             reader, client, read, question, values, budget, allowed, on_text, Sources(reader)
         )

@@ -12,9 +12,9 @@ from graphrag_assets.query.citations.marks import REFUSAL_MARK, Checker
 from graphrag_assets.query.citations.sources import Sources
 from graphrag_assets.query.loop import OnText
 from graphrag_assets.query.records import MARK_OPENING, Record, numbered, size
-from graphrag_assets.search.question import Question
-from graphrag_assets.search.reader import Reader
-from graphrag_assets.search.signals import Mask
+from graphrag_assets.retrieval.question import Question
+from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.retrieval.signals import Mask
 
 ANSWER = Task("answer", Prose, cap=2000)
 REDUCE = Task("reduce", Prose, cap=4000)

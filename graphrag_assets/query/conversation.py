@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 
 from graphrag_assets.errors import UsageError
+from graphrag_assets.nlp.sentences import sentences
+from graphrag_assets.nlp.terms import term, terms, words
 from graphrag_assets.query.records import COUNTER, defused
-from graphrag_assets.search.periods import periods_in
-from graphrag_assets.search.question import FollowUp, Question
-from graphrag_assets.text.sentences import sentences
-from graphrag_assets.text.terms import term, terms, words
+from graphrag_assets.retrieval.periods import periods_in
+from graphrag_assets.retrieval.question import FollowUp, Question
 
 History = Sequence[Mapping[str, str]]
 _POINTS_BACK = re.compile(

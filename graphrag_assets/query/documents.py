@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 from graphrag_assets.errors import UsageError
-from graphrag_assets.search.derived import per_reader
-from graphrag_assets.search.reader import Reader
+from graphrag_assets.retrieval.derived import per_reader
+from graphrag_assets.retrieval.reader import Reader
 
 _KEPT_TEXTS = 4
 

@@ -15,10 +15,10 @@ from graphrag_assets.llm.embedder import KNOWN_TEXT, fingerprint_of, same_embedd
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.locking import kept_on
+from graphrag_assets.nlp.language import ENGLISH
 from graphrag_assets.query.records import COUNTER
-from graphrag_assets.search.question import Question, read_question
-from graphrag_assets.search.reader import Reader
-from graphrag_assets.text.language import ENGLISH
+from graphrag_assets.retrieval.question import Question, read_question
+from graphrag_assets.retrieval.reader import Reader
 
 _LONGEST = 1000
 _loading = threading.Lock()
@@ -36,7 +36,7 @@ class QuestionEmbedder:
         vectors: Vectors = np.zeros((len(texts), width), np.float32)
         questions = [read_question(*pair, self._reader) for pair in zip(starts, vectors, strict=True)]
         # The period, speaker or document that a question names would drown its subject.
-        subjects = [question.scope.subject or question.text for question in questions]
+        subjects = [question.hints.subject or question.text for question in questions]
         if not texts or not width:
             pass
         elif client.settings.embedding_model:

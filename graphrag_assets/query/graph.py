@@ -11,8 +11,8 @@ import polars as pl
 
 from graphrag_assets.errors import UsageError
 from graphrag_assets.locking import locked_property
-from graphrag_assets.search.lists import Lists, Rows
-from graphrag_assets.search.reader import Reader
+from graphrag_assets.retrieval.lists import Lists, Rows
+from graphrag_assets.retrieval.reader import Reader
 
 _NEAR_NAMES, _NEAR_CANDIDATES, _NEAR_ENOUGH = 5, 50, 70
 

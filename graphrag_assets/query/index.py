@@ -24,9 +24,9 @@ from graphrag_assets.query.request import AskOptions, Request, check_count, chec
 from graphrag_assets.query.rerank import DEFAULT_BUDGET, Reranker
 from graphrag_assets.query.results import Answer, Passage
 from graphrag_assets.query.spending import QuestionMeter, Recorder
-from graphrag_assets.search.filters import Filters, Where
-from graphrag_assets.search.ranking import rank
-from graphrag_assets.search.reader import Reader
+from graphrag_assets.retrieval.filters import Filters, Where
+from graphrag_assets.retrieval.ranking import rank
+from graphrag_assets.retrieval.reader import Reader
 from graphrag_assets.settings import DEFAULT_STORE, Settings
 from graphrag_assets.store.history import find_snapshot
 from graphrag_assets.store.settings_record import read_record

@@ -8,10 +8,10 @@ import numpy as np
 from graphrag_assets.query.citations.quotes import Quoter
 from graphrag_assets.query.records import COUNTER, Record, fill, passage_record
 from graphrag_assets.query.results import Passage
-from graphrag_assets.search.question import Question
-from graphrag_assets.search.ranking import Hit
-from graphrag_assets.search.reader import Reader
-from graphrag_assets.search.timeline import timeline
+from graphrag_assets.retrieval.question import Question
+from graphrag_assets.retrieval.ranking import Hit
+from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.retrieval.timeline import timeline
 
 _COPIES_NAMED, _SMALLEST_SHARE = 3, 100
 
@@ -40,7 +40,7 @@ def other_documents(hit: Hit, reader: Reader) -> tuple[str, ...]:
 
 def passage_records(hits: Sequence[Hit], question: Question, reader: Reader, budget: int) -> list[Record]:
     """The first that fit. For a question on change over time, the best part of each, so no period is lost."""
-    if question.scope.order != "over time" or not hits:
+    if question.hints.order != "over time" or not hits:
         return fill((_record(hit, reader) for hit in hits), budget)
     if (most := max(2, budget // _SMALLEST_SHARE)) < len(hits):
         hits = [hits[round(place)] for place in np.linspace(0, len(hits) - 1, most)]

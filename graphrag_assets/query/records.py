@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from graphrag_assets.search.reader import Reader, Rows
-from graphrag_assets.text.outline import context_of, place_at
-from graphrag_assets.text.sentences import Span, one_line
-from graphrag_assets.text.terms import terms
-from graphrag_assets.text.tokens import TokenCounter
+from graphrag_assets.nlp.outline import context_of, place_at
+from graphrag_assets.nlp.sentences import Span, one_line
+from graphrag_assets.nlp.terms import terms
+from graphrag_assets.nlp.tokens import TokenCounter
+from graphrag_assets.retrieval.reader import Reader, Rows
 
 # Loading tiktoken costs a third of a query's CPU time, and a budget needs only a cautious figure.
 COUNTER = TokenCounter()

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from graphrag_assets.errors import UsageError
 from graphrag_assets.query.conversation import History
-from graphrag_assets.search.filters import Where
+from graphrag_assets.retrieval.filters import Where
 
 METHODS = ("local", "global", "drift", "basic", "lazy")
 _LEAST_TOKENS = 500

@@ -8,14 +8,14 @@ from warnings import warn
 from graphrag_assets.errors import BudgetReached, GraphRAGError
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.errors import JobFailed
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.query.citations.quotes import Quoter
 from graphrag_assets.query.methods.lazy.relevance_test import RelevanceTest
 from graphrag_assets.query.records import COUNTER, defused
-from graphrag_assets.search.derived import Mask
-from graphrag_assets.search.question import Question
-from graphrag_assets.search.ranking import Hit, rank
-from graphrag_assets.search.reader import Reader
-from graphrag_assets.text.sentences import one_line
+from graphrag_assets.retrieval.derived import Mask
+from graphrag_assets.retrieval.question import Question
+from graphrag_assets.retrieval.ranking import Hit, rank
+from graphrag_assets.retrieval.reader import Reader
 
 DEFAULT_BUDGET = 40
 _FURTHER_ROUNDS, _FOUND_SHARE = 2, 0.1

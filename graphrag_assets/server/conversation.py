@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.query.citations.markdown import plain, quoted
 from graphrag_assets.query.results import Answer, source_line
 from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.limits import MAX_HISTORY_TURNS, MAX_QUESTION_CHARACTERS
 from graphrag_assets.server.schemas import Text
-from graphrag_assets.text.sentences import one_line
 
 _LONGEST_INSTRUCTIONS, _LONGEST_TURN = 1000, 8000
 # Front ends send an answer back whole, and some change its blank lines.

@@ -11,9 +11,9 @@ from graphrag_assets.llm.budget import Budget, Prices
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.query.index import Index
-from graphrag_assets.search.question import language_of, read_question
-from graphrag_assets.search.ranking import rank
-from graphrag_assets.search.reader import Reader
+from graphrag_assets.retrieval.question import language_of, read_question
+from graphrag_assets.retrieval.ranking import rank
+from graphrag_assets.retrieval.reader import Reader
 from graphrag_assets.server.budget import DailyBudget, QuestionBudget
 from graphrag_assets.server.errors import SEE_LOG, ApiError, log
 from graphrag_assets.server.limits import Limits

@@ -22,7 +22,7 @@ from tests.project import MODEL, MODEL_FLAGS, ROOT, Project
 from tests.stories import MILL, villages
 
 PER_SECOND = 8
-SMALL_SHARDS = [sys.executable, "-m", "tests.shards.small"]
+SMALL_SHARDS = [sys.executable, "-m", "tests.indexing.small_shards"]
 # As another run would, it makes the shared limiter: here on the one node that has a CPU.
 LIMITER_ON_WORKER = """
 import ray, sys

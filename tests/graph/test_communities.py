@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from graphrag_assets.text.tokens import TokenCounter
+from graphrag_assets.nlp.tokens import TokenCounter
 from tests.fake_openai import Reply
 from tests.fake_replies import tagged
 from tests.stories import MILL, names, sentence, villages

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from graphrag_assets.graph.merging.near_duplicates import distinct_notes
-from graphrag_assets.text.tokens import TokenCounter
+from graphrag_assets.nlp.tokens import TokenCounter
 from tests.fake_openai import Reply
 from tests.fake_replies import jobs, summarise
 from tests.stories import MILL

@@ -9,7 +9,7 @@ from graphrag_assets import Index
 from graphrag_assets.ingest import input_file, limits, streaming
 from graphrag_assets.ingest.chunking import split_text
 from graphrag_assets.ingest.formats import delimited
-from graphrag_assets.text.tokens import TokenCounter
+from graphrag_assets.nlp.tokens import TokenCounter
 from tests.ingest.reading import items, read, refusal, texts, write
 from tests.ingest.test_binary_formats import saved, word, workbook
 from tests.stories import MILL, names

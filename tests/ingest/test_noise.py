@@ -5,7 +5,7 @@ import random
 import pytest
 
 from graphrag_assets import Index
-from graphrag_assets.text.noise import is_noise, without_noise
+from graphrag_assets.nlp.noise import is_noise, without_noise
 from tests.stories import MILL
 
 BYTES = random.Random(1).randbytes(9000)

@@ -6,7 +6,7 @@ from graphrag_assets import Index
 from graphrag_assets.query.citations.marks import Checker
 from graphrag_assets.query.citations.sources import Sources
 from graphrag_assets.query.records import passage_record
-from graphrag_assets.search.reader import Reader
+from graphrag_assets.retrieval.reader import Reader
 from tests.fake_answers import first_statement, records
 from tests.fake_openai import Reply
 from tests.project import Project

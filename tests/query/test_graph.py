@@ -5,9 +5,9 @@ import pytest
 
 from graphrag_assets import Index, UsageError
 from graphrag_assets.query.graph import Graph
-from graphrag_assets.search.reader import Reader
+from graphrag_assets.retrieval.reader import Reader
 from graphrag_assets.tables import ENTITIES, RELATIONSHIPS
-from tests.query.test_segments import snapshot_of
+from tests.retrieval.test_segments import snapshot_of
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
 from graphrag_assets.query.methods.lazy.candidates import Ranking
 from graphrag_assets.query.methods.lazy.communities import Traversal
 from graphrag_assets.query.methods.lazy.topic import topic_of
-from graphrag_assets.search.lists import Lists
+from graphrag_assets.retrieval.lists import Lists
 from tests.fake_answers import lazy_records
 from tests.fake_openai import Reply, error
 from tests.fake_replies import tagged

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from graphrag_assets import BudgetReached, GraphRAGError, Index, UsageError
-from graphrag_assets.text.tokens import TokenCounter
+from graphrag_assets.nlp.tokens import TokenCounter
 from tests.fake_answers import records
 from tests.fake_openai import Reply, error
 from tests.fake_replies import tagged

@@ -25,14 +25,6 @@ def written(tmp_path_factory, clean_environment):
 
 
 @pytest.fixture
-def server(server, request, monkeypatch):
-    """The shared store was built at another stand-in, so a test that uses it chooses this one."""
-    if "written" in request.fixturenames:
-        monkeypatch.setenv("GRAPHRAG_BASE_URL", server.url)
-    return server
-
-
-@pytest.fixture
 def asking(written, server):
     """That store served, with the stand-in as the endpoint."""
     with serving(written.store) as running:

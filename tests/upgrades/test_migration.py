@@ -7,7 +7,7 @@ from graphrag_assets import Index
 from graphrag_assets.indexing.migration import is_format_1, migrate
 from graphrag_assets.store.history import snapshots_of
 from graphrag_assets.tables import TABLES
-from tests.shards.small import small_shards
+from tests.indexing.small_shards import small_shards
 from tests.upgrades.test_released_names import RELEASED
 from tests.upgrades.test_upgrades import NEW, chat, is_about_the_dam
 

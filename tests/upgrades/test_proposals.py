@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.model.test_domain import AUTO, SECRET, erase, indiscreet
-from tests.updates.erasure import files_with
+from tests.llm.test_domain import AUTO, SECRET, erase, indiscreet
+from tests.store.erasure import files_with
 from tests.upgrades.conftest import unpacked
 
 

@@ -12,8 +12,8 @@ from graphrag_assets import Index
 from graphrag_assets.llm import task
 from tests.fake_openai import Reply, StandIn
 from tests.project import MODEL_FLAGS, ROOT, Project
+from tests.store.erasure import files_with
 from tests.stories import MILL, villages
-from tests.updates.erasure import files_with
 
 TABLES = ("documents", "text_units", "entities", "relationships", "claims", "community_reports")
 NEW = {"dam.txt": "In 1921, Edda Ferrow sold a dam to Piet Ostrel for the Lake Board."}

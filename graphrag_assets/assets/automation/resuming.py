@@ -17,8 +17,8 @@ from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing.batches.collecting import retrieve
 from graphrag_assets.indexing.batches.journal import Batch, BatchBuild, Journal
 from graphrag_assets.indexing.opening import settings_of
+from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.store.store import Store
-from graphrag_assets.text.plurals import counted
 
 _WAVE_TAG = "graphrag/wave"
 _RETRY_MINUTES = (0, 1, 2, 5, 15, 30)

@@ -16,9 +16,9 @@ from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.graph.vocabulary.kept_claims import DROPPED_SUBJECT
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
+from graphrag_assets.nlp.normalise import marked_key, name_key
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.tables import CLAIMS, content_id
-from graphrag_assets.text.normalise import marked_key, name_key
-from graphrag_assets.text.sentences import one_line
 
 
 def _status(value: object) -> str:

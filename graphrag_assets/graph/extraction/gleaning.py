@@ -8,8 +8,8 @@ from typing import NamedTuple
 from graphrag_assets.graph.extraction.local.blind_spots import blind_spot
 from graphrag_assets.graph.extraction.local.names import names_by_sentence
 from graphrag_assets.graph.extraction.units import Unit
-from graphrag_assets.text.normalise import name_key
-from graphrag_assets.text.sentences import Span
+from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.nlp.sentences import Span
 
 GAP = "\n[…]\n"
 # The share of a chunk that may be sent for relationships, and again for ideas. Missed names have no limit.

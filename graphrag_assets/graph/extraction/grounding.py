@@ -7,8 +7,8 @@ from functools import cached_property
 import regex
 from rapidfuzz import fuzz, process
 
-from graphrag_assets.text.normalise import name_key
-from graphrag_assets.text.sentences import Span, sentence_spans
+from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.nlp.sentences import Span, sentence_spans
 
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+")
 _UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Hangul}]")

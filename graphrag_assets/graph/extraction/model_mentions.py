@@ -16,8 +16,8 @@ from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
 from graphrag_assets.llm.task import Task
-from graphrag_assets.text.normalise import comparable, is_written, marked_key, name_key
-from graphrag_assets.text.sentences import one_line
+from graphrag_assets.nlp.normalise import comparable, is_written, marked_key, name_key
+from graphrag_assets.nlp.sentences import one_line
 
 Row = dict[str, Any]
 _LONGEST_LABEL = 300

@@ -13,13 +13,13 @@ from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.graph.screening import Screen
 from graphrag_assets.llm.replies.parsing import Text
 from graphrag_assets.llm.task import ReplyT, Task
+from graphrag_assets.nlp.lexicon import is_common
+from graphrag_assets.nlp.noise import without_noise
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.proposals import REVISION, Proposal, Proposals, auto_settings
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import MENTIONS, content_id
-from graphrag_assets.text.lexicon import is_common
-from graphrag_assets.text.noise import without_noise
-from graphrag_assets.text.sentences import one_line
 
 _SAMPLES, _SAMPLE_TOKENS, _MOST_TYPES, _DOMAIN_TOKENS = 8, 300, 12, 200
 # In a dry run, this stands for a proposal of the usual length, so that no cached reply seems to fit.

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Self
 
 import polars as pl
 
-from graphrag_assets.text.noise import without_noise
-from graphrag_assets.text.outline import context_of
-from graphrag_assets.text.sentences import Span, sentence_spans
+from graphrag_assets.nlp.noise import without_noise
+from graphrag_assets.nlp.outline import context_of
+from graphrag_assets.nlp.sentences import Span, sentence_spans
 
 
 class Part(NamedTuple):

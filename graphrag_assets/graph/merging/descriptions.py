@@ -11,8 +11,8 @@ from graphrag_assets.graph.merging.near_duplicates import distinct_notes
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
+from graphrag_assets.nlp.tokens import TokenCounter, most_tokens
 from graphrag_assets.tables import content_id
-from graphrag_assets.text.tokens import TokenCounter, most_tokens
 
 _FEW, _SHORT_TOKENS = 3, 120
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from graphrag_assets.text.lexicon import CALENDAR, NUMBERS, ORDINALS, words
+from graphrag_assets.nlp.lexicon import CALENDAR, NUMBERS, ORDINALS, words
 
 Words = tuple[str, ...]
 # Each note is compared with each other, so of more than these only the same words count as a repeat.

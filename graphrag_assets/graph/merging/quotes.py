@@ -8,9 +8,9 @@ from typing import NamedTuple
 import polars as pl
 
 from graphrag_assets.graph.extraction.units import Unit, units_of
+from graphrag_assets.nlp.lexicon import FUNCTION
+from graphrag_assets.nlp.sentences import sentence_spans
 from graphrag_assets.tables import RELATIONSHIP_MENTIONS
-from graphrag_assets.text.lexicon import FUNCTION
-from graphrag_assets.text.sentences import sentence_spans
 
 # The start of a word, which its inflections share, or two characters of a script that has no blanks.
 _TERM = re.compile(r"(?=([\u0e00-\u0e7f\u3040-\u9fff]{2}))|\b([^\W\u0e00-\u0e7f\u3040-\u9fff]{2,6})|(\d)")

@@ -14,10 +14,10 @@ from graphrag_assets.graph.extraction.local.relations import RELATED
 from graphrag_assets.graph.extraction.local.sentence_scores import DEFINED
 from graphrag_assets.graph.reports.records import MOST_EVIDENCE, Report
 from graphrag_assets.graph.reports.subgraphs import Community, Subgraphs
-from graphrag_assets.text.lexicon import NATIONALITIES, SMALL
-from graphrag_assets.text.normalise import name_key
-from graphrag_assets.text.quotations import has_open_quotation
-from graphrag_assets.text.sentences import sentences
+from graphrag_assets.nlp.lexicon import NATIONALITIES, SMALL
+from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.nlp.quotations import has_open_quotation
+from graphrag_assets.nlp.sentences import sentences
 
 _TITLE_NAMES, _TITLE_TOPICS, _SUMMARY_NAMES = 3, 2, 8
 _FINDINGS, _EDGES_READ = 6, 60

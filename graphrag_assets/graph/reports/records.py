@@ -10,7 +10,7 @@ import polars as pl
 
 from graphrag_assets.graph.reports.sources import Sources
 from graphrag_assets.graph.reports.subgraphs import Community, Rows, Subgraphs
-from graphrag_assets.text.tokens import TokenCounter
+from graphrag_assets.nlp.tokens import TokenCounter
 
 Report = dict[str, Any]
 MOST_EVIDENCE = 8

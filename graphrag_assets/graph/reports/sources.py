@@ -9,8 +9,8 @@ from typing import NamedTuple
 import polars as pl
 
 from graphrag_assets.graph.reports.subgraphs import Community, Subgraphs
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.tables import content_id
-from graphrag_assets.text.sentences import one_line
 
 MENTION_COLUMNS = [
     "relationship_id",

@@ -19,9 +19,9 @@ from graphrag_assets.graph.reports.subgraphs import Community, Subgraphs
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
 from graphrag_assets.llm.task import Task
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import COMMUNITY_REPORTS, RELATIONSHIP_MENTIONS
-from graphrag_assets.text.sentences import one_line
 
 _MIDDLING = 5.0
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from graphrag_assets.graph.extraction.local.concept_use import CONCEPT
 from graphrag_assets.graph.resolution.usages import PERSON, UNTYPED, Usage
-from graphrag_assets.text.lexicon import HEADS, KNOWN_PLACES
+from graphrag_assets.nlp.lexicon import HEADS, KNOWN_PLACES
 
 ACRONYM = "rule: acronym"
 # With more names than this in a document, only initials lead to an acronym's full form.

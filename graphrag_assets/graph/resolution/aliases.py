@@ -23,8 +23,8 @@ from graphrag_assets.graph.resolution.rules import Links, apply_rules
 from graphrag_assets.graph.resolution.senses import find_namesakes
 from graphrag_assets.graph.resolution.usages import UNTYPED, USE, keyed, spellings, usages_of, votes
 from graphrag_assets.graph.resolution.verdicts import Candidate, same_things
+from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.tables import ENTITY_ALIASES, content_id
-from graphrag_assets.text.normalise import name_key
 
 _ROW = ["document_id", "name"]
 _JUDGED = "model: judged to be the same"

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from graphrag_assets.graph.extraction.local.concept_use import CONCEPT
 from graphrag_assets.graph.resolution.usages import PERSON, UNTYPED, Usage
-from graphrag_assets.text import lexicon
-from graphrag_assets.text.lexicon import is_common, words
+from graphrag_assets.nlp import lexicon
+from graphrag_assets.nlp.lexicon import is_common, words
 
 _WITHOUT_GENERIC = "rule: the name without its generic word, in this document"
 _WITHOUT_OWNER = "rule: the name without its place or owner, in this document"

@@ -12,7 +12,7 @@ from rapidfuzz.process import cpdist
 from graphrag_assets.graph.resolution.acronyms import is_acronym
 from graphrag_assets.graph.resolution.name_forms import initials, must_differ
 from graphrag_assets.graph.resolution.neighbours import mutual_neighbours
-from graphrag_assets.text.lexicon import SMALL, is_common
+from graphrag_assets.nlp.lexicon import SMALL, is_common
 
 LARGEST_GROUP = 6
 _NEIGHBOURS = 3

@@ -6,7 +6,7 @@ from dataclasses import fields
 import polars as pl
 
 from graphrag_assets.graph.resolution.definitions import COUNTRIES, KINDS, REGIONS, Definition
-from graphrag_assets.text.lexicon import HONORIFICS, MONTHS, NATIONALITIES, PARTICLES
+from graphrag_assets.nlp.lexicon import HONORIFICS, MONTHS, NATIONALITIES, PARTICLES
 
 FACTS = [field.name for field in fields(Definition)]
 _SHORTEST_LIFE = 15

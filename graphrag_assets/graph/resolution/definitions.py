@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from graphrag_assets.text.lexicon import words
+from graphrag_assets.nlp.lexicon import words
 
 _LISTS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 KINDS = {

@@ -8,8 +8,8 @@ import regex
 
 from graphrag_assets.graph.resolution.overrides import Lists, Overrides
 from graphrag_assets.graph.resolution.usages import UNTYPED
-from graphrag_assets.text.lexicon import FUNCTION, is_common
-from graphrag_assets.text.normalise import comparable, is_written, marked_key, name_key
+from graphrag_assets.nlp.lexicon import FUNCTION, is_common
+from graphrag_assets.nlp.normalise import comparable, is_written, marked_key, name_key
 
 _NEAR = 300
 _WORKS = ["book", "film", "publication", "work"]

@@ -4,8 +4,8 @@ import re
 
 from rapidfuzz.distance import OSA
 
-from graphrag_assets.text import lexicon
-from graphrag_assets.text.lexicon import is_common, pairs, words
+from graphrag_assets.nlp import lexicon
+from graphrag_assets.nlp.lexicon import is_common, pairs, words
 
 _ABBREVIATIONS = pairs(
     "assn=association ave=avenue bros=brothers centre=center dept=department ft=fort herrn=herr "

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from graphrag_assets.errors import UsageError
+from graphrag_assets.nlp.normalise import comparable, marked_key, name_key
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.settings import saved_text
-from graphrag_assets.text.normalise import comparable, marked_key, name_key
-from graphrag_assets.text.sentences import one_line
 
 Lists = tuple[tuple[str, ...], ...]
 Pairs = tuple[tuple[str, str], ...]

@@ -4,8 +4,8 @@ import re
 
 from graphrag_assets.graph.resolution.name_forms import GENERATIONS, is_same_given_name, numbers
 from graphrag_assets.graph.resolution.usages import PERSON, Usage
-from graphrag_assets.text import lexicon
-from graphrag_assets.text.lexicon import is_common, words
+from graphrag_assets.nlp import lexicon
+from graphrag_assets.nlp.lexicon import is_common, words
 
 _SON_OF = words("bin bint ibn")
 _FEMALE = words("aunt dame frau fräulein lady madam madame miss mlle mme mrs ms princess queen sister")

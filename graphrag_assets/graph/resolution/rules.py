@@ -12,9 +12,9 @@ from graphrag_assets.graph.resolution.name_groups import NameGroups
 from graphrag_assets.graph.resolution.short_forms import PERSON_VARIANT, Link, short_forms
 from graphrag_assets.graph.resolution.stated_names import MAY_STATE
 from graphrag_assets.graph.resolution.usages import PERSON, UNTYPED, Usage
-from graphrag_assets.text.lexicon import GIVEN_NAMES, LEGAL_FORMS, NATIONALITIES, NOBLES, is_common
-from graphrag_assets.text.normalise import name_key
-from graphrag_assets.text.titles import split_qualifier
+from graphrag_assets.nlp.lexicon import GIVEN_NAMES, LEGAL_FORMS, NATIONALITIES, NOBLES, is_common
+from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.nlp.titles import split_qualifier
 
 _MOST_UNEXPLAINED = 10
 

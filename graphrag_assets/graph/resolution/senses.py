@@ -13,9 +13,9 @@ from graphrag_assets.graph.resolution.defining_sentences import FACTS, read_defi
 from graphrag_assets.graph.resolution.definitions import KINDS, Definition, contradict, raise_doubt
 from graphrag_assets.graph.resolution.usages import UNTYPED
 from graphrag_assets.graph.resolution.verdicts import Candidate, different_things
-from graphrag_assets.text.lexicon import KNOWN_PLACES, NATIONALITIES, is_common
-from graphrag_assets.text.normalise import name_key
-from graphrag_assets.text.titles import split_qualifier
+from graphrag_assets.nlp.lexicon import KNOWN_PLACES, NATIONALITIES, is_common
+from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.nlp.titles import split_qualifier
 
 _USE = ["entity", "document_id"]
 _SCHEMA = dict.fromkeys([*_USE, "sense_title", "sense_reason"], pl.String)

@@ -15,10 +15,10 @@ from graphrag_assets.graph.resolution.name_forms import initials, numbers, spelt
 from graphrag_assets.graph.resolution.people import is_one_name_of, is_variant, may_be_same_person
 from graphrag_assets.graph.resolution.stated_names import named_before, translated_before
 from graphrag_assets.graph.resolution.usages import PERSON, Usage
-from graphrag_assets.text import lexicon
-from graphrag_assets.text.lexicon import is_common
-from graphrag_assets.text.normalise import name_key
-from graphrag_assets.text.titles import split_qualifier
+from graphrag_assets.nlp import lexicon
+from graphrag_assets.nlp.lexicon import is_common
+from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.nlp.titles import split_qualifier
 
 PERSON_PART = "rule: part of a person's name in this document"
 PERSON_VARIANT = "rule: the same person's name, with more or fewer parts"

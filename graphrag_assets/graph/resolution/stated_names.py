@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import regex
 
-from graphrag_assets.text.lexicon import FOREIGN_FUNCTION, PARTICLES, SMALL, is_common
+from graphrag_assets.nlp.lexicon import FOREIGN_FUNCTION, PARTICLES, SMALL, is_common
 
 _REACH = 240
 _LONGEST_NAME = 12

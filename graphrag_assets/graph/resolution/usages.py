@@ -8,9 +8,9 @@ import regex
 
 from graphrag_assets.graph.resolution.name_forms import GENERATIONS, RANKS
 from graphrag_assets.graph.resolution.overrides import Overrides
-from graphrag_assets.text.lexicon import KNOWN_PLACES, NATIONALITIES, is_common
-from graphrag_assets.text.normalise import name_key
-from graphrag_assets.text.titles import split_qualifier
+from graphrag_assets.nlp.lexicon import KNOWN_PLACES, NATIONALITIES, is_common
+from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.nlp.titles import split_qualifier
 
 USE = ["document_id", "key"]
 PERSON, UNTYPED = "person", "other"

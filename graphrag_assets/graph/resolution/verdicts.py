@@ -8,7 +8,7 @@ from graphrag_assets.context.context import Context
 from graphrag_assets.graph.screening import discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable
 from graphrag_assets.llm.task import Task
-from graphrag_assets.text.sentences import one_line
+from graphrag_assets.nlp.sentences import one_line
 
 _LONGEST_NAME = 120
 _LONGEST_CONTEXT = 140

@@ -10,8 +10,8 @@ from graphrag_assets.graph.resolution.overrides import Overrides, read_overrides
 from graphrag_assets.graph.vocabulary.glossary import with_glossary
 from graphrag_assets.graph.vocabulary.lookup import Lookup
 from graphrag_assets.graph.vocabulary.unmatched import listed, unmatched
+from graphrag_assets.nlp.normalise import comparable, name_key
 from graphrag_assets.store.snapshot import Stored
-from graphrag_assets.text.normalise import comparable, name_key
 
 _DROPPED = "override: listed under drop"
 

@@ -8,9 +8,9 @@ import polars as pl
 from graphrag_assets.graph.resolution.overrides import Overrides, Term
 from graphrag_assets.graph.vocabulary.lookup import FORMS, Lookup
 from graphrag_assets.graph.vocabulary.occurrences import occurrences
+from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.nlp.titles import split_qualifier
 from graphrag_assets.tables import ENTITY_ALIASES, content_id
-from graphrag_assets.text.normalise import name_key
-from graphrag_assets.text.titles import split_qualifier
 
 _REASON = "override: listed in the glossary"
 _MEANING = ["name", "entity_id", "title"]

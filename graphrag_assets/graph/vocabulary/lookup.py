@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 import polars as pl
 
 from graphrag_assets.graph.resolution.overrides import Overrides
-from graphrag_assets.text.normalise import comparable, marked_key, name_key
+from graphrag_assets.nlp.normalise import comparable, marked_key, name_key
 
 FORMS: tuple[Callable[[str], str], ...] = (comparable, marked_key, name_key)
 """From the strictest. A looser one counts only if nothing fits a stricter, so `AA` leaves `AA-` alone."""

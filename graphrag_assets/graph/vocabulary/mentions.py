@@ -11,9 +11,9 @@ from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.local.entity_types import OTHER
 from graphrag_assets.graph.extraction.local.relations import RELATED
 from graphrag_assets.graph.vocabulary.occurrences import Occurrence, occurrences, spans_of
+from graphrag_assets.nlp.quotations import Excerpts
+from graphrag_assets.nlp.sentences import sentence_spans
 from graphrag_assets.tables import MENTIONS
-from graphrag_assets.text.quotations import Excerpts
-from graphrag_assets.text.sentences import sentence_spans
 
 # A term is related to this many of its sentence's nearest names, so that a long list stays linear.
 _NEAREST = 8

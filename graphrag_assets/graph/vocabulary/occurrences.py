@@ -10,8 +10,8 @@ import regex
 
 from graphrag_assets.graph.extraction.units import Unit, units_of
 from graphrag_assets.graph.resolution.overrides import Term
-from graphrag_assets.text.lexicon import FUNCTION
-from graphrag_assets.text.sentences import Span, one_line
+from graphrag_assets.nlp.lexicon import FUNCTION
+from graphrag_assets.nlp.sentences import Span, one_line
 
 _GAP = r"[\s‐‑–-]+"
 # In a script without spaces, a name may touch the next word.

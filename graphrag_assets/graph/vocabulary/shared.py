@@ -6,9 +6,9 @@ from typing import Any
 from graphrag_assets.context.context import Context
 from graphrag_assets.graph.resolution.overrides import Overrides, read_overrides
 from graphrag_assets.graph.vocabulary.lookup import Lookup
+from graphrag_assets.nlp.normalise import comparable
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import content_id
-from graphrag_assets.text.normalise import comparable
 
 Tables = Mapping[str, Stored]
 

@@ -10,8 +10,8 @@ from datetime import UTC, datetime
 from graphrag_assets.errors import GraphRAGError, StoreDamaged
 from graphrag_assets.indexing.batches.collecting import Collector, files_of, look_up
 from graphrag_assets.indexing.batches.journal import Batch, Journal, erase_journal
+from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.store.collection import Collection
-from graphrag_assets.text.tokens import TokenCounter
 
 # A provider takes up to ten minutes to cancel, and only then has output files to delete.
 _PATIENCE_SECONDS, _LONGEST_POLL = 720, 30

@@ -26,8 +26,8 @@ from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, Unavailable
 from graphrag_assets.llm.openai.dialect import Dialect, load_dialects
 from graphrag_assets.llm.openai.endpoint import endpoint_for
+from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.settings import Settings
-from graphrag_assets.text.plurals import counted
 
 _FAILED_POLLS = 20
 

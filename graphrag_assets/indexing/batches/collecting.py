@@ -19,8 +19,8 @@ from graphrag_assets.llm.errors import Rejected, TransientError
 from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, RemoteBatch
 from graphrag_assets.llm.openai.connection import Body, describe_error, redacted, response_of
 from graphrag_assets.llm.openai.dialect import Dialect
+from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.store.reply_cache import ReplyCache
-from graphrag_assets.text.tokens import TokenCounter
 
 _OVER_QUOTA = re.compile(r"token_limit_exceeded|enqueued token", re.IGNORECASE)
 # "Limit: 90,000 enqueued tokens" at OpenAI, and "the configured limit of 30K" on Azure.

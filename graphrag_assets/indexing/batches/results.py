@@ -14,8 +14,8 @@ from graphrag_assets.llm.openai.connection import Response
 from graphrag_assets.llm.openai.dialect import Dialect
 from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.llm.openai.lessons import lesson_of_refusal, lesson_of_reply
+from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache
-from graphrag_assets.text.tokens import TokenCounter
 
 
 @dataclass

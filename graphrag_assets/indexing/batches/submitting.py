@@ -28,7 +28,7 @@ from graphrag_assets.llm.openai import batch_api
 from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, RemoteFile, Unavailable, input_line
 from graphrag_assets.llm.openai.endpoint import endpoint_for, environment_address
 from graphrag_assets.llm.request import ModelRequest
-from graphrag_assets.text.plurals import counted
+from graphrag_assets.nlp.plurals import counted
 
 _SCOUTS = 3
 _TEXTS_AT_ONCE = 4096

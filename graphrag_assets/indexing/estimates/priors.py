@@ -19,8 +19,8 @@ from graphrag_assets.graph.reports.writing import REPORT
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.task import Task
+from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.store.snapshot import Stored
-from graphrag_assets.text.normalise import name_key
 
 _SAMPLE = 200
 _JSON_TOKENS = 18

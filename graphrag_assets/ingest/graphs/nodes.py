@@ -8,7 +8,7 @@ import polars as pl
 from graphrag_assets.ingest.graphs.facts import MADE_UP_ID, Edge, Fact, Node
 from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.problems import Problem, Unreadable
-from graphrag_assets.text.normalise import name_key
+from graphrag_assets.nlp.normalise import name_key
 
 
 def node_names(nodes: Sequence[Node], apart: bool) -> dict[str, str]:

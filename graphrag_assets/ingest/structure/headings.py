@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from graphrag_assets.text.blocks import Block
-from graphrag_assets.text.outline import SECTION_SEPARATOR
-from graphrag_assets.text.sentences import one_line
+from graphrag_assets.nlp.blocks import Block
+from graphrag_assets.nlp.outline import SECTION_SEPARATOR
+from graphrag_assets.nlp.sentences import one_line
 
 _LONGEST, _WRAPPED = 150, 45
 _MARKUP = re.compile(

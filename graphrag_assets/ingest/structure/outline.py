@@ -14,10 +14,10 @@ import polars as pl
 from graphrag_assets.ingest.structure.dates import document_date
 from graphrag_assets.ingest.structure.headings import Heading, find_headings, section_paths
 from graphrag_assets.ingest.structure.speakers import Label, find_labels
+from graphrag_assets.nlp.blocks import Block, blocks, table_header
+from graphrag_assets.nlp.language import UNKNOWN, detect
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.tables import TEXT_UNITS
-from graphrag_assets.text.blocks import Block, blocks, table_header
-from graphrag_assets.text.language import UNKNOWN, detect
-from graphrag_assets.text.sentences import one_line
 
 _PLACED = ("title", "date", "section", "speaker", "page", "table_header", "outline", "language")
 _PAGE_BREAKS = re.compile(r"\f\s*")

@@ -7,8 +7,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from graphrag_assets.ingest.structure.outline import Outline
-from graphrag_assets.text.blocks import Block, list_items, table_header
-from graphrag_assets.text.sentences import Span, sentence_spans
+from graphrag_assets.nlp.blocks import Block, list_items, table_header
+from graphrag_assets.nlp.sentences import Span, sentence_spans
 
 _LINE = re.compile(r"\S(?:.*\S)?")
 _BY_LINE = ("code", "table", "front_matter")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from itertools import groupby
 
-from graphrag_assets.text.lexicon import GIVEN_NAMES, HONORIFICS, OFFICES, is_common
+from graphrag_assets.nlp.lexicon import GIVEN_NAMES, HONORIFICS, OFFICES, is_common
 
 _TITLES = HONORIFICS | OFFICES
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import regex
 
 from graphrag_assets.ingest.structure.speaker_names import speaker_names
-from graphrag_assets.text.blocks import Block
-from graphrag_assets.text.lexicon import GIVEN_NAMES, HONORIFICS, OFFICES, PARTICLES, is_common, words
-from graphrag_assets.text.sentences import one_line
+from graphrag_assets.nlp.blocks import Block
+from graphrag_assets.nlp.lexicon import GIVEN_NAMES, HONORIFICS, OFFICES, PARTICLES, is_common, words
+from graphrag_assets.nlp.sentences import one_line
 
 # What manuals, forms, letters, papers and minutes put before a colon.
 _NO_SPEAKERS = words(

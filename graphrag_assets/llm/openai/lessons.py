@@ -6,7 +6,7 @@ from graphrag_assets.llm.errors import is_cut_off
 from graphrag_assets.llm.openai.connection import Body, Response
 from graphrag_assets.llm.openai.dialect import REASONING_ROOM, Dialect, refusing, without_max_items
 from graphrag_assets.llm.replies.reasoning import has_unopened_reasoning, without_reasoning
-from graphrag_assets.text.tokens import TokenCounter
+from graphrag_assets.nlp.tokens import TokenCounter
 
 _MOST_ROOM = 32_000
 _OPTIONAL = ("temperature", "stream_options", "encoding_format", "prompt_cache_options")

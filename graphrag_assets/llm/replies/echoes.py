@@ -5,7 +5,7 @@ from functools import cache
 
 from rapidfuzz import fuzz
 
-from graphrag_assets.text.lexicon import is_common
+from graphrag_assets.nlp.lexicon import is_common
 
 _EXAMPLE = re.compile(r"^Example\b.*?(?=^<!-- input -->|\Z)", re.MULTILINE | re.DOTALL)
 _NAME = re.compile(r"(?<=\w )[A-Z][a-z]{4,}")

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import groupby
 
-from graphrag_assets.search.lists import Vocabulary
-from graphrag_assets.text.lexicon import CALENDAR, FOREIGN_FUNCTION, FUNCTION
-from graphrag_assets.text.terms import term, terms, words
+from graphrag_assets.nlp.lexicon import CALENDAR, FOREIGN_FUNCTION, FUNCTION
+from graphrag_assets.nlp.terms import term, terms, words
+from graphrag_assets.retrieval.lists import Vocabulary
 
 # An answer reports and links what its sources say in words that they do not use.
 _REPORTING = frozenset(

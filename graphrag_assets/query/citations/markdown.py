@@ -5,8 +5,8 @@ from textwrap import dedent
 
 from markdown_it import MarkdownIt
 
-from graphrag_assets.text.blocks import blocks
-from graphrag_assets.text.sentences import one_line
+from graphrag_assets.nlp.blocks import blocks
+from graphrag_assets.nlp.sentences import one_line
 
 # An underscore inside a word marks nothing up, so MAX_SIZE needs no escape.
 _MARKUP = re.compile(

@@ -7,10 +7,10 @@ without one of those: from a model that strays, or to a user's prompt that asks 
 import re
 from collections.abc import Sequence
 
+from graphrag_assets.nlp.sentences import sentence_spans
 from graphrag_assets.query.citations.quotes import Quote, overlap
 from graphrag_assets.query.citations.sources import Sources
 from graphrag_assets.query.records import Record
-from graphrag_assets.text.sentences import sentence_spans
 
 _LABEL = (
     r"data|records?|sources?|passages?|reports?|points?|entit(?:y|ies)|relationships?|claims?|refs?|ids?|see"

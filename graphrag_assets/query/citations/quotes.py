@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 
+from graphrag_assets.nlp.outline import Block, Place, blocks, place_at, turns
+from graphrag_assets.nlp.sentences import Span, sentence_spans
+from graphrag_assets.nlp.terms import terms
 from graphrag_assets.query.records import Evidence
-from graphrag_assets.search.reader import Reader, best
-from graphrag_assets.text.outline import Block, Place, blocks, place_at, turns
-from graphrag_assets.text.sentences import Span, sentence_spans
-from graphrag_assets.text.terms import terms
+from graphrag_assets.retrieval.reader import Reader, best
 
 LONGEST_QUOTE, LONGEST_BLOCK = 600, 1500
 """In characters: of prose, and of a quote with its list, table or code."""

@@ -3,7 +3,7 @@
 from graphrag_assets.query.citations.quotes import Quote, Quoter
 from graphrag_assets.query.citations.support import Support
 from graphrag_assets.query.results import Citation
-from graphrag_assets.search.reader import Reader
+from graphrag_assets.retrieval.reader import Reader
 
 
 class Sources:

@@ -13,12 +13,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from graphrag_assets.nlp.lexicon import is_common
+from graphrag_assets.nlp.terms import terms, words
 from graphrag_assets.query.citations.clauses import Clause, is_figure, keys, parts_of, read_clause
 from graphrag_assets.query.citations.quotes import Quote, Quoter, Sentence, joined, overlap, weight_of
 from graphrag_assets.query.records import Record, short_metadata
-from graphrag_assets.search.reader import Reader, best
-from graphrag_assets.text.lexicon import is_common
-from graphrag_assets.text.terms import terms, words
+from graphrag_assets.retrieval.reader import Reader, best
 
 # Shares of a clause's weight that a quote holds: to be shown; to join another's; to need no other.
 _ENOUGH, _ALSO, _WHOLE = 0.35, 0.6, 0.75

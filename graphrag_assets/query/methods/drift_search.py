@@ -9,6 +9,7 @@ from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Prose, Task
+from graphrag_assets.nlp.terms import terms
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.extracts import follow_themes
 from graphrag_assets.query.methods.local_search import Neighbourhood
@@ -22,9 +23,8 @@ from graphrag_assets.query.methods.points import (
 )
 from graphrag_assets.query.methods.report_choice import by_breadth, relevance
 from graphrag_assets.query.records import COUNTER, Record, defused, fill, report_record
-from graphrag_assets.search.question import Question
-from graphrag_assets.search.reader import Rows, best
-from graphrag_assets.text.terms import terms
+from graphrag_assets.retrieval.question import Question
+from graphrag_assets.retrieval.reader import Rows, best
 
 _REPORTS, _LEAST_RATING, _LEAST_SCORE = 5, 3, 20
 _SEARCHES = (4, 5)

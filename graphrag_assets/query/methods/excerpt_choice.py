@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from graphrag_assets.embeddings.minilm import load_minilm
+from graphrag_assets.nlp.language import ENGLISH
+from graphrag_assets.nlp.terms import terms
 from graphrag_assets.query.methods.excerpts import Excerpt, excerpts_of
 from graphrag_assets.query.methods.figures import (
     MOVES,
@@ -16,11 +18,9 @@ from graphrag_assets.query.methods.figures import (
     wants_figure,
 )
 from graphrag_assets.query.methods.relevance import FRAMING, held_terms, share, subject_terms
-from graphrag_assets.search.question import Question
-from graphrag_assets.search.reader import Reader
-from graphrag_assets.search.timeline import timeline
-from graphrag_assets.text.language import ENGLISH
-from graphrag_assets.text.terms import terms
+from graphrag_assets.retrieval.question import Question
+from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.retrieval.timeline import timeline
 
 # What a word of the question counts for where it is found, beside one in the excerpt itself.
 _SETTING, _HEADINGS, _NEAR = 0.8, 0.75, 0.4
@@ -70,10 +70,10 @@ class Matcher:
             self._subject |= {key: self._subject[key] * min(scale, 1) for key in earlier}
             self._passage = _ON_TOPIC
         self._stressed = {key for key, weight in self._subject.items() if weight >= 1}
-        asked = [key for key in terms(question.scope.subject) if self._subject.get(key, 1) >= 1]
+        asked = [key for key in terms(question.hints.subject) if self._subject.get(key, 1) >= 1]
         self._pairs = {pair for pair in pairwise(asked) if all(key in self._subject for key in pair)}
         self._wants_list = bool(_WANTS_LIST.search(question.text))
-        self._wants_figure = wants_figure(question.text) or question.scope.order == "over time"
+        self._wants_figure = wants_figure(question.text) or question.hints.order == "over time"
 
     def best(self, passages: Mapping[int, float], count: int, names: Iterable[str] = ()) -> list[Match]:
         """From text units, each with how well it matches. `names` count too, but for less."""
@@ -107,7 +107,7 @@ class Matcher:
         return [replace(match, score=match.score + _HEADLINE) if match is first else match for match in found]
 
     def _matches(self, unit: int, fit: float, extra: Mapping[str, float]) -> Iterable[Match]:
-        row, speakers = self._reader.units.row(unit, named=True), self._question.scope.speakers
+        row, speakers = self._reader.units.row(unit, named=True), self._question.hints.speakers
         title = self._reader.document_of(unit)["title"] or ""
         is_report = bool(timeline(self._reader).reports[unit])
         for excerpt in excerpts_of(unit, row):
@@ -182,7 +182,7 @@ def _closeness(own: Sequence[str], asked: set[str]) -> float:
 
 def _everywhere(question: Question, reader: Reader) -> Iterable[str]:
     """Whose figure is asked for, if the documents open with the name: a company's own reports say "we"."""
-    owners = terms(" ".join(map("".join, _OWNER.findall(question.scope.subject))))
+    owners = terms(" ".join(map("".join, _OWNER.findall(question.hints.subject))))
     for key, owner in zip(owners, reader.unit_terms.find(owners), strict=True):
         openings = reader.units["start_char"].gather(reader.unit_terms.lists[owner][0]) == 0
         if openings.sum() >= max(3, 0.75 * reader.documents.height):

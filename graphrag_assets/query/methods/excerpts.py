@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from graphrag_assets.text.outline import Block, blocks, place_at, turns
-from graphrag_assets.text.sentences import Span, sentence_spans
+from graphrag_assets.nlp.outline import Block, blocks, place_at, turns
+from graphrag_assets.nlp.sentences import Span, sentence_spans
 
 _SHORT_PARAGRAPH, _LONGEST_SENTENCE, _LONGEST_PROSE, _LONGEST_BLOCK = 400, 900, 600, 1500
 _CAPTION = 40

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from graphrag_assets.nlp.terms import terms
 from graphrag_assets.query.citations.markdown import as_rendered, has_layout, plain, quoted
 from graphrag_assets.query.citations.quotes import Quote, weight_of
 from graphrag_assets.query.context import NOT_FOUND, QueryContext
@@ -13,10 +14,9 @@ from graphrag_assets.query.methods.report_choice import by_breadth, relevance
 from graphrag_assets.query.methods.selection import Selection
 from graphrag_assets.query.records import passage_record, report_record
 from graphrag_assets.query.results import source_line
-from graphrag_assets.search.ranking import Hit, rank
-from graphrag_assets.search.reader import Rows, best
-from graphrag_assets.search.timeline import timeline
-from graphrag_assets.text.terms import terms
+from graphrag_assets.retrieval.ranking import Hit, rank
+from graphrag_assets.retrieval.reader import Rows, best
+from graphrag_assets.retrieval.timeline import timeline
 
 _PASSAGES, _THEMES, _FINDINGS, _PASSAGES_OF_THEME, _COPIES_NAMED = 5, 8, 3, 2, 20
 _WORTH_SHOWING = 0.5
@@ -29,7 +29,7 @@ _CONTENT = {
 
 
 def quote_passages(context: QueryContext, hits: Sequence[Hit]) -> None:
-    selection, scope = Selection(context, hits), context.question.scope
+    selection, scope = Selection(context, hits), context.question.hints
     if scope.speakers and hits and not selection.matches:
         context.extractive = True
         context.refuse(
@@ -66,7 +66,7 @@ def follow_themes(context: QueryContext, rows: Rows) -> None:
     """The passages for the question, then each near theme with the best passages among its own."""
     reader, question = context.reader, context.question
     hits = rank(question, reader, _PASSAGES)
-    if question.scope.speakers or question.scope.masks or question.scope.order:
+    if question.hints.speakers or question.hints.masks or question.hints.order:
         # A theme blends speakers and periods.
         return quote_passages(context, hits)
     selection = Selection(context, hits)

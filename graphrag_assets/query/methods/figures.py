@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from graphrag_assets.text.lexicon import FUNCTION, NUMBERS
-from graphrag_assets.text.terms import term, terms
+from graphrag_assets.nlp.lexicon import FUNCTION, NUMBERS
+from graphrag_assets.nlp.terms import term, terms
 
 _WANTS = re.compile(
     r"\b(?:how (?:many|much|long|large|big|high|fast|often|old|far)|when|wann"

@@ -45,7 +45,7 @@ MAP = Task("global_map", Points, cap=_MOST_POINTS * _POINT_TOKENS)
 
 
 async def global_search(context: QueryContext, level: int | None, exhaustive: bool) -> None:
-    reader, scope = context.reader, context.question.scope
+    reader, scope = context.reader, context.question.hints
     wants_reports = exhaustive or level is not None
     is_narrowed = has_subject(context.question) or scope.masks
     # A theme says nothing of who spoke, whatever its level.

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 import polars as pl
 
+from graphrag_assets.nlp.terms import terms
 from graphrag_assets.query.citations.quotes import weight_of
 from graphrag_assets.query.context import Gather, QueryContext
 from graphrag_assets.query.methods.extracts import list_themes, quote_passages
@@ -20,11 +21,10 @@ from graphrag_assets.query.records import (
     report_record,
     size,
 )
-from graphrag_assets.search.question import Question
-from graphrag_assets.search.ranking import Hit, rank, rank_plainly
-from graphrag_assets.search.reader import Reader, best, standardised
-from graphrag_assets.search.signals import Mask
-from graphrag_assets.text.terms import terms
+from graphrag_assets.retrieval.question import Question
+from graphrag_assets.retrieval.ranking import Hit, rank, rank_plainly
+from graphrag_assets.retrieval.reader import Reader, best, standardised
+from graphrag_assets.retrieval.signals import Mask
 
 _SHARES = {"entities": 0.1, "relationships": 0.15, "claims": 0.05, "reports": 0.15}
 """Passages get the rest, and whatever these leave."""
@@ -41,7 +41,7 @@ async def local_search(context: QueryContext) -> None:
     around = Neighbourhood(context.question, context.reader, context.allowed)
     if await _answer(context, around.hits, around.records):
         return
-    has_subject = subject_terms(context.question) or context.question.names or context.question.scope.masks
+    has_subject = subject_terms(context.question) or context.question.names or context.question.hints.masks
     if has_subject or context.allowed is not None or context.reader.reports.is_empty():
         quote_passages(context, around.hits)
     else:

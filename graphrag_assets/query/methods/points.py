@@ -13,11 +13,11 @@ from rapidfuzz import fuzz, process
 
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Text, on_scale
+from graphrag_assets.nlp.terms import terms
 from graphrag_assets.query.citations.markdown import plain
 from graphrag_assets.query.context import ANSWER, REDUCE, QueryContext
 from graphrag_assets.query.records import MARK_OPENING, Record, fill
 from graphrag_assets.tables import content_id
-from graphrag_assets.text.terms import terms
 
 T = TypeVar("T")
 # A bare number is a mark only where one would stand: `argv[1]` and `[2019] UKSC 41` are text.

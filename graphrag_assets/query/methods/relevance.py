@@ -5,14 +5,14 @@ from collections.abc import Iterable, Mapping
 from itertools import chain, pairwise
 from typing import Literal
 
-from graphrag_assets.search import german
-from graphrag_assets.search.question import SURE, Question
-from graphrag_assets.search.reader import Reader
-from graphrag_assets.search.timeline import timeline
-from graphrag_assets.text.lexicon import FUNCTION
-from graphrag_assets.text.lexicon import words as word_list
-from graphrag_assets.text.stems import stems
-from graphrag_assets.text.terms import fold, term, terms, words
+from graphrag_assets.nlp.lexicon import FUNCTION
+from graphrag_assets.nlp.lexicon import words as word_list
+from graphrag_assets.nlp.stems import stems
+from graphrag_assets.nlp.terms import fold, term, terms, words
+from graphrag_assets.retrieval import german
+from graphrag_assets.retrieval.question import SURE, Question
+from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.retrieval.timeline import timeline
 
 Verdict = Literal["yes", "perhaps", "no"]
 # Words about the asking, and not about its subject.
@@ -53,9 +53,9 @@ _ENOUGH_IN_GERMAN, _PART_IN_GERMAN = 0.3, 0.2
 
 
 def subject_terms(question: Question) -> dict[str, float]:
-    asking = FRAMING | question.scope.implied | set(map(term, _MEASURE.findall(question.text)))
-    written = words(question.scope.subject)
-    asking |= set(map(term, written)) - set(terms(_CHAT.sub(" ", question.scope.subject))) - {""}
+    asking = FRAMING | question.hints.implied | set(map(term, _MEASURE.findall(question.text)))
+    written = words(question.hints.subject)
+    asking |= set(map(term, written)) - set(terms(_CHAT.sub(" ", question.hints.subject))) - {""}
     nouns = {term(word) for word in written if {word.lower(), word.lower().removesuffix("s")} & _ASKING_NOUNS}
     own = question.terms.keys() - asking - nouns
     phrases = (pair for pair in pairwise(map(term, written)) if own.intersection(pair))
@@ -69,7 +69,7 @@ def held_terms(question: Question, text: str) -> dict[str, float]:
     held = {key: 1.0 for key in question.terms if not own.isdisjoint((key, *question.related.get(key, ())))}
     if question.is_german:
         written = " ".join(map(fold, words(text)))
-        for word in words(question.scope.subject):
+        for word in words(question.hints.subject):
             if (key := term(word)) in question.related and key not in held:
                 if german.stem(word) in written or not own.isdisjoint(german.forms(word)):
                     held[key] = 1.0
@@ -124,7 +124,7 @@ def has_unknown_name(question: Question, reader: Reader) -> bool:
 
 def caveat(question: Question, reader: Reader, units: Iterable[int]) -> str:
     """A sentence to say that none of these text units is from the period that was asked about, or empty."""
-    scope, known = question.scope, timeline(reader).times
+    scope, known = question.hints, timeline(reader).times
     timed = [unit for unit in units if known[unit] or timeline(reader).reports[unit]]
     if scope.in_period is None or not timed or scope.in_period[timed].any():
         return ""

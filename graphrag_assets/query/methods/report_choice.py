@@ -8,8 +8,8 @@ import polars as pl
 from graphrag_assets.errors import UsageError
 from graphrag_assets.query.methods.relevance import subject_terms
 from graphrag_assets.query.records import Record, report_record
-from graphrag_assets.search.question import Question
-from graphrag_assets.search.reader import Reader, Rows, Scores, best, standardised
+from graphrag_assets.retrieval.question import Question
+from graphrag_assets.retrieval.reader import Reader, Rows, Scores, best, standardised
 
 _USUAL_LEVEL = 2
 _RELEVANT_SHARE, _BROAD_SHARE, _WORTH_READING, _CONSIDERED = 0.6, 0.3, 0.4, 2000

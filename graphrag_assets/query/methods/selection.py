@@ -9,12 +9,12 @@ from graphrag_assets.embeddings.local import uses_minilm
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.excerpt_choice import Match, Matcher
 from graphrag_assets.query.methods.relevance import Verdict, addressed, has_unknown_name, subject_terms
-from graphrag_assets.search.chronology import one_for_each_period
-from graphrag_assets.search.derived import Mask
-from graphrag_assets.search.ranking import Hit
-from graphrag_assets.search.reader import Scores, best
-from graphrag_assets.search.signals import Signals
-from graphrag_assets.search.timeline import timeline
+from graphrag_assets.retrieval.chronology import one_for_each_period
+from graphrag_assets.retrieval.derived import Mask
+from graphrag_assets.retrieval.ranking import Hit
+from graphrag_assets.retrieval.reader import Scores, best
+from graphrag_assets.retrieval.signals import Signals
+from graphrag_assets.retrieval.timeline import timeline
 
 _PASSAGES, _PASSAGES_IN_SCOPE, _COMPARED, _SHOWN = 8, 48, 20, 4
 _PERIODS, _PASSAGES_OF_PERIOD, _COMPARED_IN_PERIOD = 24, 12, 4
@@ -36,10 +36,10 @@ class Selection:
         self._by_meaning = uses_minilm(context.client.settings) and bool(question.vector.any())
         self.matcher = Matcher(question, reader, by_meaning=self._by_meaning)
         self.signals = Signals(question, reader, context.allowed)
-        is_timed = question.scope.order and hits and timeline(reader).times[hits[0].unit]
+        is_timed = question.hints.order and hits and timeline(reader).times[hits[0].unit]
         self._periods = self._by_period() if is_timed else []
         # Evidence from one period alone has no order in time.
-        self.order = question.scope.order if len(self._periods) > 1 else None
+        self.order = question.hints.order if len(self._periods) > 1 else None
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -79,7 +79,7 @@ class Selection:
     @cached_property
     def matches(self) -> list[Match]:
         """In the order in which they are shown."""
-        scope = self._question.scope
+        scope = self._question.hints
         if self.order:
             return self._periods
         inside = self._among(self.signals.allowed & (self.signals.penalty == 0))
@@ -95,7 +95,7 @@ class Selection:
 
     def _among(self, allowed: Mask) -> list[Match]:
         # Within one report or one speaker's turns, the best sentence may be in any passage.
-        fits, count = self.signals.hybrid, _PASSAGES_IN_SCOPE if self._question.scope.masks else _PASSAGES
+        fits, count = self.signals.hybrid, _PASSAGES_IN_SCOPE if self._question.hints.masks else _PASSAGES
         units = [hit.unit for hit in self.hits[:5] if allowed[hit.unit]]
         units += [unit for unit in best(np.where(allowed, fits, -1), count).tolist() if allowed[unit]]
         found = self.matcher.best({unit: float(fits[unit]) for unit in units}, _COMPARED)
@@ -104,7 +104,7 @@ class Selection:
 
     def _leads(self, found: Sequence[Match]) -> list[Match]:
         """One from each passage that the walk went through, as far as the question is still unanswered."""
-        if self._question.scope.masks:
+        if self._question.hints.masks:
             return []
         hits, leads = self.hits[:5], []
         for hit in hits:
@@ -119,7 +119,7 @@ class Selection:
 
     def _by_period(self) -> list[Match]:
         times, evidence = timeline(self._reader).times, self.signals.evidence()
-        is_latest = self._question.scope.order == "latest"
+        is_latest = self._question.hints.order == "latest"
         evidence = evidence * (self.signals.allowed if is_latest else 1)
         found = []
         for time in self._times(evidence, is_latest):
@@ -128,7 +128,7 @@ class Selection:
             found += self.matcher.best(passages, _COMPARED_IN_PERIOD)[:1]
         most = max((match.score for match in found), default=0)
         kept = [match for match in found if match.score >= _RIVAL * most and match.share > 0]
-        kept = [match for match in kept if bears(match)] if self._question.scope.speakers else kept
+        kept = [match for match in kept if bears(match)] if self._question.hints.speakers else kept
         if not is_latest:
             return kept
         # However old, the best match is shown.

@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from graphrag_assets.nlp.sentences import sentence_spans
+from graphrag_assets.nlp.terms import terms
 from graphrag_assets.query.documents import Documents
 from graphrag_assets.query.results import Answer, Citation, Passage
-from graphrag_assets.search.derived import per_reader
-from graphrag_assets.search.reader import Reader
+from graphrag_assets.retrieval.derived import per_reader
+from graphrag_assets.retrieval.reader import Reader
 from graphrag_assets.server.mcp import results
 from graphrag_assets.server.served import ServedIndex
-from graphrag_assets.text.sentences import sentence_spans
-from graphrag_assets.text.terms import terms
 
 T = TypeVar("T")
 # In characters.

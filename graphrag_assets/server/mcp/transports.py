@@ -17,11 +17,11 @@ from starlette.applications import Starlette
 
 from graphrag_assets.cluster.threads import DaemonThreads
 from graphrag_assets.errors import UsageError
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.server.access import EVERYTHING, Access
 from graphrag_assets.server.errors import api_error
 from graphrag_assets.server.mcp.tools import AccessOf, Tools
 from graphrag_assets.server.service import Service
-from graphrag_assets.text.sentences import one_line
 
 _PATH = "/mcp"
 _PROGRESS_SECONDS = 5

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphrag_assets.analysis.explorer.content import DRAWING_LIMITS
-from graphrag_assets.search.lists import Rows
+from graphrag_assets.retrieval.lists import Rows
 from graphrag_assets.server.page.lookups import Lookups
 from graphrag_assets.server.page.rows import lineage_rows, picked
 from graphrag_assets.server.page.shapes import Drawing, Edge, Node

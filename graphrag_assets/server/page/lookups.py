@@ -11,8 +11,8 @@ from graphrag_assets.analysis.explorer.communities import listed_communities
 from graphrag_assets.analysis.explorer.findings import traced_findings
 from graphrag_assets.locking import locked_property
 from graphrag_assets.query.documents import Documents
-from graphrag_assets.search.lists import Lists, Rows
-from graphrag_assets.search.reader import Reader
+from graphrag_assets.retrieval.lists import Lists, Rows
+from graphrag_assets.retrieval.reader import Reader
 from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.page.names import NameSearch
 

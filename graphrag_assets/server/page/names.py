@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from graphrag_assets.analysis.explorer.folding import folded
-from graphrag_assets.search.lists import Lists, Rows
+from graphrag_assets.retrieval.lists import Lists, Rows
 
 _KEPT_LETTERS, _LONGEST_WORD = 12, 200
 _FEWEST_INSIDE = 3

@@ -10,7 +10,7 @@ from graphrag_assets.analysis.explorer import summary
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.locking import kept_on
 from graphrag_assets.query.documents import DocumentRange
-from graphrag_assets.search.lists import Rows
+from graphrag_assets.retrieval.lists import Rows
 from graphrag_assets.server.dependencies import NamedIndex, TheService
 from graphrag_assets.server.errors import SEE_LOG, ApiError, log
 from graphrag_assets.server.page import drawings, shapes

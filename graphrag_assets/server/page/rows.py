@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from graphrag_assets.search.lists import Rows
+from graphrag_assets.retrieval.lists import Rows
 from graphrag_assets.server.page.lookups import Lookups
 from graphrag_assets.server.page.shapes import CommunityRow, EntityRow, PassageRow, RelationshipRow
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from graphrag_assets.text.lexicon import FUNCTION
-from graphrag_assets.text.sentences import Span
+from graphrag_assets.nlp.lexicon import FUNCTION
+from graphrag_assets.nlp.sentences import Span
 
 _SHORT = re.compile(r" \\?\((?=[\w-]{0,8}[A-Z][\w-]{0,8}[A-Z])(\w[\w-]{1,9})\\?[);,]")
 _WORDS_BEFORE = re.compile(r"[\w'’-]+(?:\s[\w'’-]+)*\Z")

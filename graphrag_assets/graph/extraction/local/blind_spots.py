@@ -6,7 +6,7 @@ from enum import Enum
 
 import regex
 
-from graphrag_assets.text.lexicon import FOREIGN_FUNCTION, FUNCTION, GERMAN, words
+from graphrag_assets.nlp.lexicon import FOREIGN_FUNCTION, FUNCTION, GERMAN, words
 
 _SAMPLE = 1500
 # Shorter text, such as "NASA" or a terse question, shows nothing of its writer's habits.

@@ -13,11 +13,11 @@ from graphrag_assets.graph.extraction.local.layout import blotted, without_code,
 from graphrag_assets.graph.extraction.local.names import Name
 from graphrag_assets.graph.extraction.local.noun_phrases import noun_phrases
 from graphrag_assets.graph.extraction.local.word_classes import WordClass, singular, word_class
-from graphrag_assets.text.language import detect, is_english
-from graphrag_assets.text.lexicon import BROAD, GIVEN_NAMES, KNOWN_PLACES, NATIONALITIES
-from graphrag_assets.text.normalise import name_key
-from graphrag_assets.text.rarity import zipf
-from graphrag_assets.text.sentences import Span, one_line
+from graphrag_assets.nlp.language import detect, is_english
+from graphrag_assets.nlp.lexicon import BROAD, GIVEN_NAMES, KNOWN_PLACES, NATIONALITIES
+from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.nlp.rarity import zipf
+from graphrag_assets.nlp.sentences import Span, one_line
 
 # A word this common adds nothing to a score, and each tenfold rarity adds 1.
 _COMMONEST = 5.5

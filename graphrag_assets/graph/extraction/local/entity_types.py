@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from graphrag_assets.graph.extraction.local.names import Name
 from graphrag_assets.graph.extraction.local.phrases import is_roman
-from graphrag_assets.text import lexicon
-from graphrag_assets.text.lexicon import is_common, words
-from graphrag_assets.text.normalise import name_key
+from graphrag_assets.nlp import lexicon
+from graphrag_assets.nlp.lexicon import is_common, words
+from graphrag_assets.nlp.normalise import name_key
 
 OTHER = "other"
 _BY_HEAD = {

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import regex
 
 from graphrag_assets.graph.extraction.local.phrases import Word, is_roman
-from graphrag_assets.text.lexicon import FOREIGN_FUNCTION, GIVEN_NAMES, KNOWN_PLACES, words
-from graphrag_assets.text.sentences import Span
+from graphrag_assets.nlp.lexicon import FOREIGN_FUNCTION, GIVEN_NAMES, KNOWN_PLACES, words
+from graphrag_assets.nlp.sentences import Span
 
 _SURNAME = (
     "[王李张張刘劉陈陳杨楊黄黃赵趙吴吳周徐孙孫马馬朱胡郭林罗羅郑鄭梁谢謝宋唐许許"

@@ -7,8 +7,8 @@ from functools import lru_cache
 import regex
 
 from graphrag_assets.graph.extraction.local.blind_spots import Writing
-from graphrag_assets.text.outline import blocks
-from graphrag_assets.text.sentences import Span
+from graphrag_assets.nlp.outline import blocks
+from graphrag_assets.nlp.sentences import Span
 
 _OPENS_CLAUSE = regex.compile(
     r"(?r)(?:[:|•>#*…]|[.!?][\"”’)]*|--|[—–]|(?<!\S)-|[‘“«»„\[]|(?<!\S)[\"'])[\s_*]*\Z"

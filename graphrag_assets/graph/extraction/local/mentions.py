@@ -13,11 +13,11 @@ from graphrag_assets.graph.extraction.local.entity_types import OTHER, entity_ty
 from graphrag_assets.graph.extraction.local.names import Name, names_by_sentence
 from graphrag_assets.graph.extraction.local.relations import Relation, concept_relations, relations
 from graphrag_assets.graph.extraction.local.sentence_scores import is_pleasantry
-from graphrag_assets.text.lexicon import SMALL, is_common
-from graphrag_assets.text.normalise import marked_key, name_key
-from graphrag_assets.text.quotations import LONGEST_EXCERPT, Excerpts
-from graphrag_assets.text.sentences import Span
-from graphrag_assets.text.titles import DEFINES, Title, read_title
+from graphrag_assets.nlp.lexicon import SMALL, is_common
+from graphrag_assets.nlp.normalise import marked_key, name_key
+from graphrag_assets.nlp.quotations import LONGEST_EXCERPT, Excerpts
+from graphrag_assets.nlp.sentences import Span
+from graphrag_assets.nlp.titles import DEFINES, Title, read_title
 
 MAIN = 10.0
 """The strength on the entity row of a document's main entity. Other names have none."""

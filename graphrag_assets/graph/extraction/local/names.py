@@ -13,10 +13,10 @@ from graphrag_assets.graph.extraction.local.layout import is_heading, opens, wit
 from graphrag_assets.graph.extraction.local.numbered_names import with_numbers
 from graphrag_assets.graph.extraction.local.phrases import Word, capitalised_words, is_roman, phrases
 from graphrag_assets.graph.extraction.local.ranks import NO_NAMES, RANKS, without_ranks
-from graphrag_assets.text import lexicon
-from graphrag_assets.text.lexicon import is_common, words
-from graphrag_assets.text.sentences import Span, one_line, sentence_spans
-from graphrag_assets.text.titles import read_title, title_spans
+from graphrag_assets.nlp import lexicon
+from graphrag_assets.nlp.lexicon import is_common, words
+from graphrag_assets.nlp.sentences import Span, one_line, sentence_spans
+from graphrag_assets.nlp.titles import read_title, title_spans
 
 _LONGEST = 120
 _FIRST_PERSON = regex.compile(r"I(?<=(?:^|[a-z,.?!]\s+|[‘“\"])I)(?:\s+[a-z]|['’])")

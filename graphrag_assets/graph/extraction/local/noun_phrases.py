@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from graphrag_assets.graph.extraction.local.word_classes import WordClass, singular, word_class
-from graphrag_assets.text.lexicon import FUNCTION, words
-from graphrag_assets.text.rarity import zipf
+from graphrag_assets.nlp.lexicon import FUNCTION, words
+from graphrag_assets.nlp.rarity import zipf
 
 _TOKEN = re.compile(r"\w+(?:(?:['’]|\\?-)\w+)*|[^\w\s]+|\n\s*\n")
 # In "nickel-plated" and "sugar-free", the first part is a noun in its own right.

@@ -3,9 +3,9 @@
 import regex
 
 from graphrag_assets.graph.extraction.local.phrases import Word
-from graphrag_assets.text import lexicon
-from graphrag_assets.text.lexicon import is_common, words
-from graphrag_assets.text.sentences import Span
+from graphrag_assets.nlp import lexicon
+from graphrag_assets.nlp.lexicon import is_common, words
+from graphrag_assets.nlp.sentences import Span
 
 _NUMBER_AFTER = regex.compile(r" (\d{1,4})(?![\w%°]|[.,:–/-]\d)(?: ([a-zA-Z]+))?")
 _NUMBER_BEFORE = regex.compile(

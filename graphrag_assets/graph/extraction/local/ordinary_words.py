@@ -4,7 +4,7 @@ import polars as pl
 
 from graphrag_assets.graph.extraction.local.concept_use import CONCEPT
 from graphrag_assets.graph.extraction.local.foreign_names import GERMAN_DETERMINER
-from graphrag_assets.text.lexicon import (
+from graphrag_assets.nlp.lexicon import (
     DIRECTIONS,
     GIVEN_NAMES,
     HEADS,

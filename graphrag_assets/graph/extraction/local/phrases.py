@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import regex
 
-from graphrag_assets.text import lexicon
-from graphrag_assets.text.lexicon import is_common, words
+from graphrag_assets.nlp import lexicon
+from graphrag_assets.nlp.lexicon import is_common, words
 
 _TAIL = r"[\p{Ll}\p{Lu}\p{Lm}\p{M}\p{N}]*"
 _WORD = regex.compile(

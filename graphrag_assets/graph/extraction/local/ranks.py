@@ -1,8 +1,8 @@
 """Ranks, offices and other capitalised words that stand beside a name and are no part of it."""
 
 from graphrag_assets.graph.extraction.local.phrases import Word
-from graphrag_assets.text import lexicon
-from graphrag_assets.text.lexicon import is_common, words
+from graphrag_assets.nlp import lexicon
+from graphrag_assets.nlp.lexicon import is_common, words
 
 NO_NAMES = (
     lexicon.FUNCTION

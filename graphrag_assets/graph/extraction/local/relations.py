@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from graphrag_assets.graph.extraction.local.names import Name
-from graphrag_assets.text.lexicon import NATIONALITIES
-from graphrag_assets.text.sentences import one_line
+from graphrag_assets.nlp.lexicon import NATIONALITIES
+from graphrag_assets.nlp.sentences import one_line
 
 RELATED = "related to"
 # A name is paired with the sentence's subject and with this many names after it, so a list stays linear.

@@ -4,8 +4,8 @@ from enum import Enum, auto
 from functools import lru_cache
 
 from graphrag_assets.graph.extraction.local.concept_use import singulars
-from graphrag_assets.text import lexicon
-from graphrag_assets.text.rarity import RAREST, zipf
+from graphrag_assets.nlp import lexicon
+from graphrag_assets.nlp.rarity import RAREST, zipf
 
 _NEVER = lexicon.FUNCTION | lexicon.NUMBERS | lexicon.ORDINALS | lexicon.CALENDAR | lexicon.GENERAL
 # These say what kind of thing it is, as in "renal failure". Other adjectives only describe it.

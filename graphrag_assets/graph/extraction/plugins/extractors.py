@@ -18,10 +18,10 @@ from typing import Any
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.graph.extraction.local.names import Name
 from graphrag_assets.graph.extraction.plugins.huggingface import TokenClassifier
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.settings import LAST_BUILD, Settings
 from graphrag_assets.store.files import file_digest
 from graphrag_assets.tables import content_id
-from graphrag_assets.text.sentences import one_line
 
 Extractor = Callable[[list[str]], Iterable[Iterable[tuple[int, int, str | None]]]]
 """For each text, the start, the end and the type of each of its names."""

@@ -7,7 +7,7 @@ from statistics import median
 
 from graphrag_assets.ingest import markup
 from graphrag_assets.ingest.formats.pdf.pages import Line, Page
-from graphrag_assets.text.lexicon import FUNCTION
+from graphrag_assets.nlp.lexicon import FUNCTION
 
 _PAGE_BREAK = "\n\f\n"
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")

@@ -7,11 +7,11 @@ import numpy as np
 
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.relevance import subject_terms
-from graphrag_assets.search.derived import Mask
-from graphrag_assets.search.question import Question
-from graphrag_assets.search.reader import Reader, Rows, Scores, best
-from graphrag_assets.search.signals import Signals
-from graphrag_assets.search.timeline import timeline
+from graphrag_assets.retrieval.derived import Mask
+from graphrag_assets.retrieval.question import Question
+from graphrag_assets.retrieval.reader import Reader, Rows, Scores, best
+from graphrag_assets.retrieval.signals import Signals
+from graphrag_assets.retrieval.timeline import timeline
 
 _PERIODS = 24
 
@@ -31,7 +31,7 @@ def has_subject(question: Question) -> bool:
 
 def in_scope(question: Question, reader: Reader, allowed: Mask | None) -> Mask:
     """What the filter allows of the question's speakers, documents and period, each as far as it has any."""
-    scope = question.scope
+    scope = question.hints
     inside = np.ones(len(reader.unit_documents), bool) if allowed is None else allowed
     for mask in (scope.in_turns, scope.in_document, scope.in_period):
         if mask is not None and (inside & mask).any():
@@ -42,7 +42,7 @@ def in_scope(question: Question, reader: Reader, allowed: Mask | None) -> Mask:
 async def read_in_scope(texts: Sequence[str], context: QueryContext) -> list[Question]:
     """Other wordings of the question. Where to look stays as the user said."""
     read = await context.read(texts) if texts else []
-    return [replace(each, scope=replace(context.question.scope, subject=each.scope.subject)) for each in read]
+    return [replace(each, hints=replace(context.question.hints, subject=each.hints.subject)) for each in read]
 
 
 def rank_passages(question: Question, reader: Reader, inside: Mask, count: int) -> Ranking:

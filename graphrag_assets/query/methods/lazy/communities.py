@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphrag_assets.query.methods.lazy.candidates import Ranking
-from graphrag_assets.search.derived import per_reader
-from graphrag_assets.search.reader import Reader, Rows
+from graphrag_assets.retrieval.derived import per_reader
+from graphrag_assets.retrieval.reader import Reader, Rows
 
 PASSAGES_OF_VISIT = 3
 _BARREN = 3

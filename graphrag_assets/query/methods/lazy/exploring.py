@@ -11,6 +11,7 @@ from graphrag_assets.errors import BudgetReached
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.lazy.candidates import (
     Ranking,
@@ -23,9 +24,8 @@ from graphrag_assets.query.methods.lazy.candidates import (
 from graphrag_assets.query.methods.lazy.communities import PASSAGES_OF_VISIT, Traversal
 from graphrag_assets.query.methods.lazy.relevance_test import RelevanceTest
 from graphrag_assets.query.records import COUNTER, defused
-from graphrag_assets.search.derived import Mask
-from graphrag_assets.search.question import Question
-from graphrag_assets.text.sentences import one_line
+from graphrag_assets.retrieval.derived import Mask
+from graphrag_assets.retrieval.question import Question
 
 DEFAULT_PASSAGES, DEFAULT_TOKENS = 200, 36_000
 """With no relevance budget, the tests stop at whichever comes first."""
@@ -66,7 +66,7 @@ class Explorer:
         self._traversals.append(Traversal(ranking, self._context.reader))
         # The closest passages come first, whatever their communities.
         first = ranking.units[: None if exhaustive else max(1, self._passages // (2 * _ROUNDS))].tolist()
-        if question.scope.order:
+        if question.hints.order:
             first = best_of_each_period(ranking, self._context.reader) + first
         await self._add((await self._expand(ranking))[:_SUBQUERIES])
         most = len(self._subqueries) + _FOLLOW_UPS

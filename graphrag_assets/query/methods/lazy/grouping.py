@@ -8,8 +8,8 @@ import numpy as np
 
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.lazy.sentences import Sentence, SentenceIndex, conflict, statements_in
-from graphrag_assets.search.derived import Mask
-from graphrag_assets.search.reader import Reader, Rows, Scores
+from graphrag_assets.retrieval.derived import Mask
+from graphrag_assets.retrieval.reader import Reader, Rows, Scores
 
 ALIKE = 0.3
 """The cosine of their words from which two sentences make one point."""

@@ -10,6 +10,7 @@ from graphrag_assets.errors import BudgetReached
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
+from graphrag_assets.nlp.terms import terms
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.lazy.grouping import Point, groups, widened
 from graphrag_assets.query.methods.lazy.relevance_test import Excerpt, Numbers
@@ -17,8 +18,7 @@ from graphrag_assets.query.methods.lazy.sentences import Sentence, SentenceIndex
 from graphrag_assets.query.methods.lazy.writing import excerpt_record, summary_record
 from graphrag_assets.query.methods.points import in_batches, in_parallel
 from graphrag_assets.query.records import Record, fill, size
-from graphrag_assets.search.derived import Mask
-from graphrag_assets.text.terms import terms
+from graphrag_assets.retrieval.derived import Mask
 
 _RESTATED = 0.5
 """The cosine of their words from which a sentence is taken to repeat another, with no model to check it."""
@@ -73,7 +73,7 @@ async def model_points(
 def _sentences(context: QueryContext, excerpts: Sequence[Excerpt]) -> list[Sentence]:
     """The most useful first."""
     reader, quoter = context.reader, context.sources.quoter
-    speakers = context.question.scope.speakers
+    speakers = context.question.hints.speakers
     quotes = (excerpt.quote for excerpt in sorted(excerpts, key=lambda each: (each.turn, each.place)))
     spoken = (quote for quote in quotes if not speakers or quoter.place(quote).speaker in speakers)
     return [sentence_at(quoter.completed(quote), reader, quoter) for quote in spoken]

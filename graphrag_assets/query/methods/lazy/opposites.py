@@ -3,7 +3,7 @@
 import re
 from collections.abc import Set
 
-from graphrag_assets.text.terms import terms
+from graphrag_assets.nlp.terms import terms
 
 _DENIAL = re.compile(
     r"\b(?:no|not|never|none|nor|without|cannot|nicht|nie|kein(?:e[mnrs]?)?|ohne|pas|jamais|nunca|não|не)\b"

@@ -13,11 +13,11 @@ from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.errors import JobFailed, PromptTooLong, Refused, TooLarge
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.query.citations.quotes import LONGEST_QUOTE, Quote, Quoter
 from graphrag_assets.query.methods.points import in_parallel
 from graphrag_assets.query.records import COUNTER, defused, passage_record
-from graphrag_assets.search.reader import Reader
-from graphrag_assets.text.sentences import one_line
+from graphrag_assets.retrieval.reader import Reader
 
 _NUMBERS = re.compile(r"(?<![\d-])(\d{1,6})(?:\s*[–-]\s*(\d{1,6}))?")
 _WIDEST_RANGE, _MOST_PASSAGES, _SMALLEST_BATCH, _LONGEST_FOLLOW_UP = 20, 20, 100, 60

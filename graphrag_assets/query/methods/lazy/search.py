@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.query.citations.markdown import plain
 from graphrag_assets.query.context import NOT_FOUND, QueryContext
 from graphrag_assets.query.methods.extracts import list_themes, quote_passages
@@ -15,12 +16,11 @@ from graphrag_assets.query.methods.lazy.topic import topic_of
 from graphrag_assets.query.methods.lazy.writing import list_points, write_answer
 from graphrag_assets.query.methods.relevance import Verdict, addressed, caveat, subject_terms, unknown_words
 from graphrag_assets.query.methods.report_choice import coverage
-from graphrag_assets.search.derived import Mask
-from graphrag_assets.search.question import Question
-from graphrag_assets.search.ranking import rank
-from graphrag_assets.search.reader import Reader
-from graphrag_assets.search.timeline import timeline
-from graphrag_assets.text.plurals import counted
+from graphrag_assets.retrieval.derived import Mask
+from graphrag_assets.retrieval.question import Question
+from graphrag_assets.retrieval.ranking import rank
+from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.retrieval.timeline import timeline
 
 _MAIN_CONCEPTS, _JUDGED = 10, 3
 _PARAPHRASE = 0.6
@@ -55,7 +55,7 @@ def _without_points(context: QueryContext, inside: Mask) -> bool:
         context.coverage = (context.coverage or {}) | coverage(reader, shown, reader.reports.height)
         return True
     if (
-        question.scope.order
+        question.hints.order
         and has_subject(question)
         and timeline(reader).times[inside].astype(bool).mean() > 0.5
     ):
@@ -71,10 +71,10 @@ async def _with_subject(context: QueryContext, inside: Mask) -> Question:
     """As it is searched for. "What are the themes?" becomes the main concepts of its passages."""
     question = context.question
     if has_subject(question):
-        text = topic_of(question.scope.subject)
+        text = topic_of(question.hints.subject)
     else:
         text = ", ".join(concepts_in(np.flatnonzero(inside), context.reader, _MAIN_CONCEPTS))
-    if question.follow_up or text.split() in ([], question.scope.subject.split()):
+    if question.follow_up or text.split() in ([], question.hints.subject.split()):
         return question
     [read] = await read_in_scope([text], context)
     return read if has_subject(read) else question

@@ -14,16 +14,16 @@ from itertools import chain, pairwise
 
 import numpy as np
 
+from graphrag_assets.nlp.lexicon import FOREIGN_FUNCTION, FUNCTION
+from graphrag_assets.nlp.terms import terms
 from graphrag_assets.query.citations.quotes import Quote, Quoter
 from graphrag_assets.query.methods.lazy.opposites import are_opposed, is_denied
 from graphrag_assets.query.methods.points import NEGATIONS
 from graphrag_assets.query.methods.relevance import subject_terms
-from graphrag_assets.search.lists import Lists
-from graphrag_assets.search.question import Question
-from graphrag_assets.search.reader import Reader, Scores
-from graphrag_assets.search.timeline import timeline
-from graphrag_assets.text.lexicon import FOREIGN_FUNCTION, FUNCTION
-from graphrag_assets.text.terms import terms
+from graphrag_assets.retrieval.lists import Lists
+from graphrag_assets.retrieval.question import Question
+from graphrag_assets.retrieval.reader import Reader, Scores
+from graphrag_assets.retrieval.timeline import timeline
 
 _FILLERS = """
     actually bit d get go going gonna got guess just kind know like little ll lot m maybe mean okay pretty re
@@ -77,7 +77,7 @@ def sentence_at(quote: Quote, reader: Reader, quoter: Quoter, known: Iterable[st
 
 def statements_in(units: Iterable[int], reader: Reader, quoter: Quoter, question: Question) -> list[Sentence]:
     """Their sentences, without headings, code, questions, scraps and the words of other speakers."""
-    speakers, subject = question.scope.speakers, subject_terms(question)
+    speakers, subject = question.hints.speakers, subject_terms(question)
     found: list[Sentence] = []
     for unit in units:
         own = [

@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from graphrag_assets.embeddings.local import load_embedder, named_embedder, uses_minilm
+from graphrag_assets.nlp.language import ENGLISH
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.lazy.candidates import has_subject, rank_passages
 from graphrag_assets.query.methods.lazy.grouping import ALIKE, Point, groups, widened, within
 from graphrag_assets.query.methods.lazy.sentences import Sentence, SentenceIndex, statements_in
 from graphrag_assets.query.methods.relevance import held_terms, share, subject_terms
-from graphrag_assets.search.derived import Mask
-from graphrag_assets.search.question import Question
-from graphrag_assets.search.reader import Scores, best
-from graphrag_assets.text.language import ENGLISH
+from graphrag_assets.retrieval.derived import Mask
+from graphrag_assets.retrieval.question import Question
+from graphrag_assets.retrieval.reader import Scores, best
 
 _PASSAGES, _CHARACTERS = 120, 150_000
 """How much is read by default."""

@@ -7,16 +7,16 @@ import numpy as np
 
 from graphrag_assets.errors import BudgetReached
 from graphrag_assets.llm.task import Prose, Task
+from graphrag_assets.nlp.plurals import counted
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.query.citations.markdown import as_rendered, plain
 from graphrag_assets.query.citations.support import SHARED_POINT
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.lazy.grouping import Point
 from graphrag_assets.query.methods.lazy.sentences import Sentence
 from graphrag_assets.query.records import Evidence, Record, fill, size
-from graphrag_assets.search.timeline import timeline
+from graphrag_assets.retrieval.timeline import timeline
 from graphrag_assets.tables import content_id
-from graphrag_assets.text.plurals import counted
-from graphrag_assets.text.sentences import one_line
 
 WRITE = Task("lazy_answer", Prose, cap=3000)
 _LISTED, _EXAMPLES = 20, 4

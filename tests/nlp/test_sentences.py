@@ -1,0 +1,82 @@
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from graphrag_assets.nlp.quotations import LONGEST_EXCERPT, Excerpts
+from graphrag_assets.nlp.sentences import one_line, sentence_spans, sentences
+
+PIECES = [
+    *["Anna", "Smith", "The", "I", "O", "Dr.", "U.S.", "McKay", "iPhone", "Émile", "Іван", "阿Ｑ", "𠮷"],
+    *["of", "the", "and", "said", "und", "die", "1910", "2nd", "’s", "'ll", "-based", "İ", "ß", "http://a.b"],
+    *[" "] * 12,
+    *'.!?。,:‘’“”"»«()#*_&-\n\r\t',
+]
+prose = st.lists(st.sampled_from(PIECES), max_size=60).map("".join) | st.text(max_size=60)
+
+
+@given(prose)
+def test_sentences_hold_every_visible_character_once_and_in_order(text):
+    spans = sentence_spans(text)
+    assert all(end <= start for (_, end), (start, _) in pairwise(spans))
+    assert all(text[start:end] == text[start:end].strip() != "" for start, end in spans)
+    assert "".join("".join(text[start:end] for start, end in spans).split()) == "".join(text.split())
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        ["Dr. Orla J. Finn left St. Ives.", "She took No. 4 to the U.S. border."],
+        ["It is run by Velmont Co.", "The line is 3.5 km long."],
+        ["‘Stop!’ cried the Queen.", "Nobody did."],
+        ["all in lower case.", "and so is this."],
+    ],
+)
+def test_only_a_real_stop_ends_a_sentence(expected):
+    assert sentences(" ".join(expected)) == expected
+
+
+def test_chinese_sentences_need_no_spaces():
+    assert sentences("他来了。“你好！”她说。") == ["他来了。", "“你好！”", "她说。"]
+
+
+def test_headings_and_list_items_stand_alone_but_wrapped_lines_join():
+    text = "# Mills\nThe mill at the foot of the valley was built in 1910 by\nAnna Smith.\n- flour\n- oats"
+    wrapped = "The mill at the foot of the valley was built in 1910 by Anna Smith."
+    assert sentences(text) == ["# Mills", wrapped, "- flour", "- oats"]
+
+
+def excerpt(text, word):
+    spans, at = sentence_spans(text), text.index(word)
+    sentence = next(span for span in spans if span[0] <= at < span[1])
+    return Excerpts(text, spans).around(sentence, at, at + len(word))
+
+
+@pytest.mark.parametrize("marks", ["‘’", "“”", '""', "»«"])
+def test_an_excerpt_takes_in_the_rest_of_its_quotation(marks):
+    whole = f"Anna cried {marks[0]}The mill! It isn’t safe. Fetch Joel!{marks[1]}"
+    assert excerpt(f"It rained. {whole} Nobody came.", "Anna") == whole
+    assert excerpt(f"It rained. {whole} Nobody came.", "Joel") == whole
+
+
+def test_the_start_of_a_long_speech_loses_its_lone_mark():
+    assert excerpt("“Anna built it. " + "It took years. " * 40 + "”", "Anna") == "Anna built it."
+
+
+def test_a_long_sentence_is_cut_between_clauses_around_the_name():
+    filler = "the rain fell on the hills and on the sea for many days"
+    found = excerpt("; ".join([filler] * 12 + ["Anna came"] + [filler] * 12) + ".", "Anna")
+    assert len(found) <= LONGEST_EXCERPT
+    assert set(found.split("; ")) == {filler, "Anna came"}
+
+
+@given(prose, st.integers(1, 30))
+def test_an_excerpt_is_a_bounded_stretch_of_the_text(piece, times):
+    text = piece * times
+    spans = sentence_spans(text)
+    excerpts = Excerpts(text, spans)
+    for start, end in spans[:5]:
+        found = excerpts.around((start, end), end - 1, end)
+        assert found in one_line(text)
+        assert 0 < len(found) <= LONGEST_EXCERPT

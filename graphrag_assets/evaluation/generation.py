@@ -13,7 +13,6 @@ from rapidfuzz import fuzz
 
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.evaluation.candidate import Candidate, check_model
-from graphrag_assets.evaluation.quoting import quoted
 from graphrag_assets.evaluation.running import AT_ONCE, OnProgress
 from graphrag_assets.evaluation.scores import FOUND, Text, words_of
 from graphrag_assets.llm.errors import JobFailed
@@ -133,7 +132,7 @@ class Generation:
             return None
         # Another passage may answer what this one does not.
         found = "\n\n".join(_shown(vars(passage)) for passage in await source.aretrieve(question))
-        check = await source.call(ANSWERED, self._model, transport, passage=found, question=quoted(question))
+        check = await source.call(ANSWERED, self._model, transport, passage=found, question=question)
         return None if check.answered else {"question": question, "type": "unanswerable"}
 
 
@@ -159,6 +158,4 @@ def located(quotation: str, text: str) -> str | None:
 
 
 def _shown(passage: Row) -> str:
-    return quoted(
-        "\n".join(filter(None, (passage["title"] and f"Title: {passage['title']}", passage["text"])))
-    )
+    return "\n".join(filter(None, (passage["title"] and f"Title: {passage['title']}", passage["text"])))

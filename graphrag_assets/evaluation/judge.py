@@ -9,7 +9,6 @@ from pydantic import BaseModel, BeforeValidator
 from graphrag_assets.evaluation.candidate import Candidate
 from graphrag_assets.evaluation.intervals import Estimate, mean_share
 from graphrag_assets.evaluation.questions import Question
-from graphrag_assets.evaluation.quoting import quoted
 from graphrag_assets.llm.task import Task
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.conversation import checked, transcript
@@ -56,9 +55,9 @@ async def judge(
     if a == b:
         return dict.fromkeys(CRITERIA, (0.5, 0.5))
     conversation = transcript(checked(question.history), _CONVERSATION_TOKENS)
-    shared = {"question": quoted(question.text), "conversation": conversation}
+    shared = {"question": question.text, "conversation": conversation}
     verdicts = [
-        await asker.call(JUDGE, model, transport, **shared, first=quoted(first), second=quoted(second))
+        await asker.call(JUDGE, model, transport, **shared, first=first, second=second)
         for first, second in ((a, b), (b, a))
     ]
     scores = ({name: _FOR_SECOND[getattr(verdict, name).winner] for name in CRITERIA} for verdict in verdicts)

@@ -9,7 +9,7 @@ from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.cache import CachedClient, Unpaid, reply_entry, revived
 from graphrag_assets.llm.client import read_reply
 from graphrag_assets.llm.errors import JobFailed, Refused, Unreadable
-from graphrag_assets.llm.task import Message, Task
+from graphrag_assets.llm.task import Message, Tagged, Task, tagged
 
 _PACK_JOBS, _PACK_TOKENS = 12, 4000
 
@@ -114,7 +114,8 @@ class Packs:
 
 
 def _values(jobs: Sequence[str]) -> dict[str, str]:
-    return {"jobs": "\n".join(f'<job id="{number}">\n{job}\n</job>' for number, job in enumerate(jobs, 1))}
+    sections = (tagged("job", f"\n{job}\n", f' id="{number}"') for number, job in enumerate(jobs, 1))
+    return {"jobs": Tagged("".join(sections).removesuffix("\n"))}
 
 
 def _numbered(reply: Any) -> dict[int, Any]:

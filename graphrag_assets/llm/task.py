@@ -17,6 +17,11 @@ PROMPTS = Path(__file__).parent.parent / "prompts"
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}\"]*?)\s*\}\}")
 # What stands above this line is the system message: the same for every job, so that servers cache it.
 _INPUT_MARK = re.compile(r"^<!-- input -->$", re.MULTILINE)
+_OUR_TAGS = re.compile(
+    r"<(?=/?(?:context|conversation|documents|first|found|job|known|passage|question|records|related|sample"
+    r"|second|step|text|title)(?: id=[^<>]*| *)>)",
+    re.IGNORECASE,
+)
 # The placeholders that a user's copy of a released prompt must have, and those that it may have besides.
 # Any that came later are optional, and each of these must still be given a value.
 _RELEASED = {
@@ -35,6 +40,20 @@ _RELEASED = {
 
 ReplyT = TypeVar("ReplyT", bound=BaseModel)
 Message = dict[str, str]
+
+
+class Tagged(str):
+    """A prompt's value that brings its own tags, and whose text is already escaped."""
+
+
+def tagged(tag: str, text: str, attributes: str = "") -> Tagged:
+    """An optional section of a prompt: the text between tags, or nothing if there is no text."""
+    return Tagged(text and f"<{tag}{attributes}>{_as_data(text)}</{tag}>\n")
+
+
+def _as_data(text: str) -> str:
+    """With a space in whatever would pass for a prompt's tag, so that no document can end its section."""
+    return _OUR_TAGS.sub("< ", text)
 
 
 class Prose(BaseModel):
@@ -84,9 +103,12 @@ class Prompts:
         """`{{domain}}` is a paragraph that describes the documents, or nothing if `values` has no domain."""
         domain = values.get("domain")
         values = {**values, "domain": f"About the documents: {domain}\n\n" if domain else ""}
+        texts = {
+            key: each if isinstance(each, Tagged) else _as_data(str(each)) for key, each in values.items()
+        }
         parts = _INPUT_MARK.split(self.texts[name], maxsplit=1)
         # One pass, so that a placeholder inside a document stays text.
-        filled = [_PLACEHOLDER.sub(lambda match: str(values[match[1]]), part.strip()) for part in parts]
+        filled = [_PLACEHOLDER.sub(lambda match: texts[match[1]], part.strip()) for part in parts]
         roles = ["system", "user"][-len(parts) :]
         return [{"role": role, "content": text} for role, text in zip(roles, filled, strict=True)]
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from functools import partial
 
 from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
+from graphrag_assets.evidence.sentences import defused
 from graphrag_assets.llm.client import Client
 from graphrag_assets.query import conversation
 from graphrag_assets.query.citations.sources import Sources
@@ -15,7 +16,7 @@ from graphrag_assets.query.methods.drift_search import drift_search
 from graphrag_assets.query.methods.global_search import global_search
 from graphrag_assets.query.methods.lazy.search import lazy_search
 from graphrag_assets.query.methods.local_search import basic_search, local_search
-from graphrag_assets.query.records import COUNTER, defused
+from graphrag_assets.query.records import COUNTER
 from graphrag_assets.query.request import Request, check_question
 from graphrag_assets.query.results import Answer
 from graphrag_assets.retrieval.reader import Reader

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from graphrag_assets.evidence.sentences import defused
 from graphrag_assets.nlp.outline import context_of, place_at
 from graphrag_assets.nlp.sentences import Span, one_line
 from graphrag_assets.nlp.terms import terms
@@ -20,8 +21,6 @@ COUNTER = TokenCounter()
 MARK_OPENING = "[cite:"
 _NUMBERING_TOKENS, _WORTH_CLIPPING = 7, 60
 _LONGEST_VALUE, _MOST_METADATA = 80, 300
-# A document could forge a record or a citation with these, and with nothing else.
-_OURS = re.compile(r"<(?=/?(?:records|question|conversation|found)>)|[\[(](?=cite: ?\d)", re.IGNORECASE)
 _BARE_HEADING = re.compile(r"^(?=\[\d+\] )", re.MULTILINE)
 
 
@@ -74,11 +73,6 @@ def numbered(records: Sequence[Record], bare: bool = False) -> str:
     if bare:
         return "\n".join(f"[{number}] " + _BARE_HEADING.sub(" ", text) for number, text in texts)
     return "\n".join(f"{MARK_OPENING}{number}] {text}" for number, text in texts)
-
-
-def defused(text: str) -> str:
-    """As written, but for a space that breaks whatever would pass for one of our tags or marks."""
-    return _OURS.sub(r"\g<0> ", text)
 
 
 def short_metadata(document: Mapping[str, Any]) -> dict[str, str]:

@@ -6,12 +6,13 @@ from itertools import chain, zip_longest
 from warnings import warn
 
 from graphrag_assets.errors import BudgetReached, GraphRAGError
+from graphrag_assets.evidence.sentences import defused
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.query.citations.quotes import Quoter
 from graphrag_assets.query.methods.lazy.relevance_test import RelevanceTest
-from graphrag_assets.query.records import COUNTER, defused
+from graphrag_assets.query.records import COUNTER
 from graphrag_assets.retrieval.derived import Mask
 from graphrag_assets.retrieval.question import Question
 from graphrag_assets.retrieval.ranking import Hit, rank

@@ -4,10 +4,12 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, groupby
+from itertools import chain, compress, groupby, pairwise
 
 from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.nlp.language import stop_words, unspaced_stop_words
+from graphrag_assets.nlp.lexicon import FUNCTION
+from graphrag_assets.nlp.lexicon import words as word_list
 from graphrag_assets.nlp.stems import grams, has_stems, stem
 from graphrag_assets.nlp.terms import fold, is_unspaced, term, terms, words
 from graphrag_assets.retrieval import german
@@ -16,6 +18,38 @@ from graphrag_assets.retrieval.reader import Reader
 
 _LONGEST_NAME, _MOST_WORDS, _MOST_NAMES, _MOST_GERMAN = 16, 400, 16, 24
 _PHRASAL = re.compile(r"\b([a-z]+) (out|up|off|down|back)\b")
+# Words about the asking, and not about its subject.
+FRAMING = frozenset(
+    terms(
+        """
+        appear big broad central common cover describe discuss explain find give happen important know main
+        major mention recur recurring say said show summarise summarize talk tell top whole
+        hauptthemen themen wichtigsten головні основні теми главные основные темы 主要 主题 内容
+        为什么 什么 怎么 怎样 如何 哪里 哪儿 哪些 哪个 多少 谁 吗 呢 的 了 是 有 在 被
+        така такий таке ким кого
+        """
+    )
+    + terms(" ".join(FUNCTION))
+)
+_ASKING_NOUNS = word_list(
+    """
+    article book collection content corpus data dataset document file finding idea insight key list overview
+    pattern people picture point stories story subject summary takeaway text theme thing topic trend
+    """
+)
+"""So are these, unless they are part of a longer term such as "dataset group"."""
+# "How long" asks for a figure, and no answer need say "long".
+_MEASURE = re.compile(
+    r"\b(?:how|wie) (long|large|big|high|fast|far|old|lange?|hoch|groß|alt|oft|schnell)\b", re.I
+)
+_CHAT = re.compile(
+    r"\b(?:(?:I|you)(?:['’]m| am)? (?:(?:not|just|also|a|bit) )*"
+    r"(?:meant?|heard?|think|guess|wonder\w*|want(?:ed)?|need|understand|see|sure|confused)"
+    r"|(?<=\w['’])(?:m|d|ll|re|ve)|\w+n(?=['’]t)|got it|by the way"
+    r"|ok(?:ay)?|oh|oops|hi|hello|sorry|please|pls|btw|thanks|thank you|anything|something)\b",
+    re.IGNORECASE,
+)
+"""What people say around a question: "Oops, I meant", "thanks", and the remains of "isn't"."""
 SURE = 0.5
 """From this sureness on, words are taken for a name."""
 
@@ -66,6 +100,20 @@ class Question:
     @property
     def is_german(self) -> bool:
         return self.language == "de"
+
+    @cached_property
+    def subject(self) -> dict[str, float]:
+        """The terms that an answer should hold. "What are the main themes?" has none."""
+        asking = FRAMING | self.hints.implied | set(map(term, _MEASURE.findall(self.text)))
+        written = words(self.hints.subject)
+        asking |= set(map(term, written)) - set(terms(_CHAT.sub(" ", self.hints.subject))) - {""}
+        nouns = {
+            term(word) for word in written if {word.lower(), word.lower().removesuffix("s")} & _ASKING_NOUNS
+        }
+        own = self.terms.keys() - asking - nouns
+        phrases = (pair for pair in pairwise(map(term, written)) if own.intersection(pair))
+        kept = own | nouns.intersection(chain.from_iterable(phrases))
+        return {key: rarity for key, rarity in self.terms.items() if key in kept}
 
     @cached_property
     def named(self) -> dict[int, float]:

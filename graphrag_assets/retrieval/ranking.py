@@ -38,6 +38,8 @@ class Hit:
     """Entity rows, from the question outwards."""
     copies: tuple[int, ...] = ()
     """The other text units with the same text."""
+    aspect: str = ""
+    """For a question that names several things, such as periods or companies: the one that it is for."""
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from graphrag_assets.graph.merging.near_duplicates import distinct_notes
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
-from graphrag_assets.llm.task import Task
+from graphrag_assets.llm.task import Task, tagged
 from graphrag_assets.nlp.normalise import comparable, is_written, marked_key, name_key
 from graphrag_assets.nlp.sentences import one_line
 
@@ -100,7 +100,7 @@ def _to_glean(unit: Unit, sentences: Sequence[Sentence] | None, found: "_Found")
         for source, target, kind in found.relationships
         if {marked_key(source), marked_key(target)} <= shown
     )
-    return values | {"known": "; ".join(names), "related": related and f"<related>{related}</related>\n"}
+    return values | {"known": "; ".join(names), "related": tagged("related", related)}
 
 
 def _shares_word(key: str, text: str) -> bool:

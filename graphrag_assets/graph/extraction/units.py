@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import polars as pl
 
+from graphrag_assets.llm.task import tagged
 from graphrag_assets.nlp.noise import without_noise
 from graphrag_assets.nlp.outline import context_of
 from graphrag_assets.nlp.sentences import Span, sentence_spans
@@ -55,7 +56,7 @@ class Unit(NamedTuple):
         """A prompt's `{{context}}` for the text from an offset on. None: for passages that carry labels."""
         place = {} if offset is None else self.place_at(offset)._asdict()
         lines = context_of(place | {"date": self.date, "table_header": self.table_header})
-        return f"<context>\n{lines}\n</context>\n" if lines else ""
+        return tagged("context", lines and f"\n{lines}\n")
 
     def surroundings(self) -> str:
         """What the model is shown beside the text, and so may name."""

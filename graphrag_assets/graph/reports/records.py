@@ -10,6 +10,7 @@ import polars as pl
 
 from graphrag_assets.graph.reports.sources import Sources
 from graphrag_assets.graph.reports.subgraphs import Community, Rows, Subgraphs
+from graphrag_assets.llm.task import tagged
 from graphrag_assets.nlp.tokens import TokenCounter
 
 Report = dict[str, Any]
@@ -70,7 +71,7 @@ class Contexts:
         listed = self._counter.clip(
             "; ".join(self._sources.documents(community)), budget // _FOR_SOURCES // 2
         )
-        return listed and f"<documents>{listed}</documents>\n"
+        return tagged("documents", listed)
 
     def claims(self, community: Community) -> list[ReportRecord]:
         return [claim for member in community.members.tolist() for claim in self._claims.get(member, [])]

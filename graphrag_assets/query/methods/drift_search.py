@@ -6,9 +6,10 @@ import numpy as np
 from pydantic import Field
 
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.evidence.sentences import defused
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
-from graphrag_assets.llm.task import Prose, Task
+from graphrag_assets.llm.task import Prose, Task, tagged
 from graphrag_assets.nlp.terms import terms
 from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.methods.extracts import follow_themes
@@ -22,7 +23,7 @@ from graphrag_assets.query.methods.points import (
     reduce_points,
 )
 from graphrag_assets.query.methods.report_choice import by_breadth, relevance
-from graphrag_assets.query.records import COUNTER, Record, defused, fill, report_record
+from graphrag_assets.query.records import COUNTER, Record, fill, report_record
 from graphrag_assets.retrieval.question import Question
 from graphrag_assets.retrieval.reader import Rows, best
 
@@ -105,7 +106,7 @@ async def _follow(context: QueryContext, question: Question, found: str) -> tupl
 def _found(points: Sequence[tuple[int, Record]], tokens: int) -> str:
     """The best statements so far, which a step is told not to repeat."""
     lines = [f"- {defused(point.text)}" for point in fill(distinct(points), tokens)]
-    return "\n".join(["<found>", *lines, "</found>", ""]) if lines else ""
+    return tagged("found", "\n".join(["", *lines, ""]) if lines else "")
 
 
 def _nearest_reports(context: QueryContext, question: Question) -> Rows:

@@ -17,8 +17,8 @@ from graphrag_assets.query.methods.figures import (
     reported_fit,
     wants_figure,
 )
-from graphrag_assets.query.methods.relevance import FRAMING, held_terms, share, subject_terms
-from graphrag_assets.retrieval.question import Question
+from graphrag_assets.query.methods.relevance import held_terms, share, subject_terms
+from graphrag_assets.retrieval.question import FRAMING, Question
 from graphrag_assets.retrieval.reader import Reader
 from graphrag_assets.retrieval.timeline import timeline
 

@@ -1,12 +1,8 @@
 """Judging without a model how much of a question a text holds, and whether the documents speak of it."""
 
-import re
 from collections.abc import Iterable, Mapping
-from itertools import chain, pairwise
 from typing import Literal
 
-from graphrag_assets.nlp.lexicon import FUNCTION
-from graphrag_assets.nlp.lexicon import words as word_list
 from graphrag_assets.nlp.stems import stems
 from graphrag_assets.nlp.terms import fold, term, terms, words
 from graphrag_assets.retrieval import german
@@ -15,52 +11,13 @@ from graphrag_assets.retrieval.reader import Reader
 from graphrag_assets.retrieval.timeline import timeline
 
 Verdict = Literal["yes", "perhaps", "no"]
-# Words about the asking, and not about its subject.
-FRAMING = frozenset(
-    terms(
-        """
-        appear big broad central common cover describe discuss explain find give happen important know main
-        major mention recur recurring say said show summarise summarize talk tell top whole
-        hauptthemen themen wichtigsten головні основні теми главные основные темы 主要 主题 内容
-        为什么 什么 怎么 怎样 如何 哪里 哪儿 哪些 哪个 多少 谁 吗 呢 的 了 是 有 在 被
-        така такий таке ким кого
-        """
-    )
-    + terms(" ".join(FUNCTION))
-)
-_ASKING_NOUNS = word_list(
-    """
-    article book collection content corpus data dataset document file finding idea insight key list overview
-    pattern people picture point stories story subject summary takeaway text theme thing topic trend
-    """
-)
-"""So are these, unless they are part of a longer term such as "dataset group"."""
-# "How long" asks for a figure, and no answer need say "long".
-_MEASURE = re.compile(
-    r"\b(?:how|wie) (long|large|big|high|fast|far|old|lange?|hoch|groß|alt|oft|schnell)\b", re.I
-)
-_CHAT = re.compile(
-    r"\b(?:(?:I|you)(?:['’]m| am)? (?:(?:not|just|also|a|bit) )*"
-    r"(?:meant?|heard?|think|guess|wonder\w*|want(?:ed)?|need|understand|see|sure|confused)"
-    r"|(?<=\w['’])(?:m|d|ll|re|ve)|\w+n(?=['’]t)|got it|by the way"
-    r"|ok(?:ay)?|oh|oops|hi|hello|sorry|please|pls|btw|thanks|thank you|anything|something)\b",
-    re.IGNORECASE,
-)
-"""What people say around a question: "Oops, I meant", "thanks", and the remains of "isn't"."""
 _ENOUGH, _PART = 0.45, 0.3
 _ENOUGH_IN_GERMAN, _PART_IN_GERMAN = 0.3, 0.2
 """Less, since no embedder bridges everyday German and the official kind."""
 
 
 def subject_terms(question: Question) -> dict[str, float]:
-    asking = FRAMING | question.hints.implied | set(map(term, _MEASURE.findall(question.text)))
-    written = words(question.hints.subject)
-    asking |= set(map(term, written)) - set(terms(_CHAT.sub(" ", question.hints.subject))) - {""}
-    nouns = {term(word) for word in written if {word.lower(), word.lower().removesuffix("s")} & _ASKING_NOUNS}
-    own = question.terms.keys() - asking - nouns
-    phrases = (pair for pair in pairwise(map(term, written)) if own.intersection(pair))
-    kept = own | nouns.intersection(chain.from_iterable(phrases))
-    return {key: rarity for key, rarity in question.terms.items() if key in kept}
+    return question.subject
 
 
 def held_terms(question: Question, text: str) -> dict[str, float]:

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from graphrag_assets.errors import BudgetReached
+from graphrag_assets.evidence.sentences import defused
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
@@ -23,7 +24,7 @@ from graphrag_assets.query.methods.lazy.candidates import (
 )
 from graphrag_assets.query.methods.lazy.communities import PASSAGES_OF_VISIT, Traversal
 from graphrag_assets.query.methods.lazy.relevance_test import RelevanceTest
-from graphrag_assets.query.records import COUNTER, defused
+from graphrag_assets.query.records import COUNTER
 from graphrag_assets.retrieval.derived import Mask
 from graphrag_assets.retrieval.question import Question
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 from graphrag_assets.errors import BudgetReached
+from graphrag_assets.evidence.sentences import defused
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.errors import JobFailed, PromptTooLong, Refused, TooLarge
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
@@ -16,7 +17,7 @@ from graphrag_assets.llm.task import Task
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.query.citations.quotes import LONGEST_QUOTE, Quote, Quoter
 from graphrag_assets.query.methods.points import in_parallel
-from graphrag_assets.query.records import COUNTER, defused, passage_record
+from graphrag_assets.query.records import COUNTER, passage_record
 from graphrag_assets.retrieval.reader import Reader
 
 _NUMBERS = re.compile(r"(?<![\d-])(\d{1,6})(?:\s*[–-]\s*(\d{1,6}))?")

@@ -6,18 +6,36 @@ from graphrag_assets.nlp.sentences import sentences
 from tests.fake_replies import NAME, checksum, first_words, tagged
 
 
-def opening(prompt):
-    """How the records' marks begin: they are bare numbers for a prompt of the first release."""
-    return "[cite:" if tagged(prompt, "records").startswith("[cite:") else "["
+def shown(prompt):
+    """Each record's number and its text."""
+    _, *rows = re.split(r"(?:\A|\n)\[cite:(\d+)\] ", tagged(prompt, "records"))
+    return list(zip(map(int, rows[::2]), rows[1::2], strict=True))
+
+
+def parts(text):
+    """The numbered sentences or findings of a record."""
+    _, *rows = re.split(r"(?:\nFrom .*?: )?<(\d+)>", text)
+    return list(zip(map(int, rows[::2]), rows[1::2], strict=True))
 
 
 def records(prompt):
-    """Each record's number, and its words without the heading."""
-    _, *rows = re.split(rf"(?:\A|\n){re.escape(opening(prompt))}(\d+)\] ", tagged(prompt, "records"))
-    texts = (
-        text.partition(":\n" if text.startswith("Passage of") else ": ")[2] or text for text in rows[1::2]
-    )
-    return list(zip(map(int, rows[::2]), texts, strict=True))
+    """Each record's number, and its words without the heading, the numbers, or a point's sentences."""
+
+    def words(text):
+        text = re.sub(r"<\d+>", "", text.partition("\nFrom ")[0])
+        return text.partition(":\n" if text.startswith("Passage of") else ": ")[2] or text
+
+    return [(number, words(text)) for number, text in shown(prompt)]
+
+
+def pointed(prompt):
+    """For each record, a statement and a pointer at it: its first full sentence, if they are numbered."""
+    for (number, text), (_, words) in zip(shown(prompt), records(prompt), strict=True):
+        if own := parts(text):
+            part, said = next((each for each in own if len(each[1].split()) > 5), own[0])
+            yield f"{number}.{part}", said
+        else:
+            yield str(number), words
 
 
 def score(text):
@@ -26,7 +44,7 @@ def score(text):
 
 def answer(prompt):
     """It cites its context's first three records."""
-    told = (f"{first_statement(text)} {opening(prompt)}{number}]." for number, text in records(prompt)[:3])
+    told = (f"{first_statement(text)} [cite:{pointer}]." for pointer, text in list(pointed(prompt))[:3])
     return " ".join(told) or "The documents do not say."
 
 
@@ -41,7 +59,9 @@ def first_statement(text):
 
 
 def statements(prompt):
-    return [{"text": first_words(text, 40), "records": [number]} for number, text in records(prompt)[:3]]
+    return [
+        {"text": first_words(text, 40), "records": [pointer]} for pointer, text in list(pointed(prompt))[:3]
+    ]
 
 
 def global_map(prompt):
@@ -100,10 +120,10 @@ def lazy_points(prompt):
 
 def lazy_answer(prompt):
     """A line for each point, with its number of documents."""
+    points = re.findall(r"(?m)^\[cite:(\d+)\] Point made in (\S+ documents?)[^:]*: ?(.*)\n.*?<1>(.*)", prompt)
     return "\n".join(
-        f"- {text.rstrip('.')} ({breadth[1]}) [cite:{number}]."
-        for number, heading, text in lazy_records(prompt)
-        if (breadth := re.match(r"Point made in ([\d,]+ documents?)", heading))
+        f"- {(said or first).rstrip('.')} ({breadth}) [cite:{number}]."
+        for number, breadth, said, first in points
     )
 
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from graphrag_assets.cli.output import console, print_json, printable, say, usage_line, warn
+from graphrag_assets.evidence.rendering import has_layout
 from graphrag_assets.nlp.sentences import one_line
-from graphrag_assets.query.citations.markdown import has_layout
 from graphrag_assets.query.results import Answer, answer_json, source_line
 
 if TYPE_CHECKING:

@@ -1,12 +1,14 @@
 """A model's pointers at numbered sentences, however it writes them."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator
 
 _RANGE = re.compile(r"(?<![\d-])(\d{1,6})(?:\s*[–-]\s*(\d{1,6}))?")
+_POINTER = re.compile(r"(?<![\d-])(\d{1,6})(?:[.:<]+(\d{1,6})>?)?(?:\s*[–-]\s*(?:\d+\.)?(\d{1,6}))?")
 _WIDEST_RANGE = 20
+"""A wider range is no choice of sentences, so only its start is taken."""
 
 
 def numbers(value: Any) -> list[int]:
@@ -19,3 +21,22 @@ def numbers(value: Any) -> list[int]:
 
 
 Numbers = Annotated[list[int], BeforeValidator(numbers)]
+
+
+class Pointer(NamedTuple):
+    """`3.2` is the second sentence or finding of the third record, and `3` is that record as a whole."""
+
+    record: int
+    part: int | None = None
+
+    def __str__(self) -> str:
+        return str(self.record) if self.part is None else f"{self.record}.{self.part}"
+
+
+def pointers(value: Any) -> list[Pointer]:
+    """From a list, or from text such as "1, 3.2-4"."""
+    found: list[Pointer] = []
+    for record, part, last in _POINTER.findall(str(value)):
+        run = numbers(f"{part or record}-{last}" if last else part or record)
+        found += [Pointer(int(record), number) if part else Pointer(number) for number in run]
+    return list(dict.fromkeys(found))

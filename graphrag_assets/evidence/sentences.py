@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from graphrag_assets.nlp.outline import Block, Unit, blocks, turns
 from graphrag_assets.nlp.sentences import Span, sentence_spans
@@ -46,6 +47,12 @@ def numbered(text: str, sentences: Sequence[Sentence], start: int = 0, end: int 
             pieces += [defused(text[start : sentence.start]), f"<{number}>"]
             start = sentence.start
     return "".join([*pieces, defused(text[start:end])])
+
+
+def with_numbers(text: str, starts: Sequence[int]) -> str:
+    """The text as written, with a number such as `<3>` at each of some offsets."""
+    first, *pieces = (defused(text[start:end]) for start, end in pairwise([0, *starts, len(text)]))
+    return first + "".join(f"<{number}>{piece}" for number, piece in enumerate(pieces, 1))
 
 
 def defused(text: str) -> str:

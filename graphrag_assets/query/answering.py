@@ -1,29 +1,24 @@
 """From a request to an answer, by the method that it names."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 
 from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
+from graphrag_assets.evidence.quotes import Quoter
+from graphrag_assets.evidence.records import COUNTER
+from graphrag_assets.evidence.scorer import Scorer
 from graphrag_assets.evidence.sentences import defused
 from graphrag_assets.llm.client import Client
 from graphrag_assets.query import conversation
-from graphrag_assets.query.citations.sources import Sources
-from graphrag_assets.query.context import QueryContext
 from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.loop import OnText
-from graphrag_assets.query.methods.drift_search import drift_search
-from graphrag_assets.query.methods.global_search import global_search
-from graphrag_assets.query.methods.lazy.search import lazy_search
-from graphrag_assets.query.methods.local_search import basic_search, local_search
-from graphrag_assets.query.records import COUNTER
-from graphrag_assets.query.request import Request, check_question
+from graphrag_assets.query.request import METHODS, Request, check_question
 from graphrag_assets.query.results import Answer
+from graphrag_assets.query.search import Result, Search
+from graphrag_assets.query.writing import Writer, check_prompts
+from graphrag_assets.retrieval.derived import Mask
 from graphrag_assets.retrieval.reader import Reader
-from graphrag_assets.retrieval.signals import Mask
-
-_DIRECT = "the direct answer first, then the detail that a careful reader needs, in Markdown"
-_THOROUGH = "thorough, in Markdown, with a heading for each theme"
 
 
 async def answer(
@@ -40,7 +35,7 @@ async def answer(
     # A collection that was built for a small model is asked with a small context too.
     budget = request.context_tokens or client.settings.context_tokens * 3 // 2
     values = prompt_values(text, turns, budget, client, reader) | {
-        "style": request.style or (_DIRECT if request.method in ("local", "basic") else _THOROUGH),
+        "style": request.style or METHODS[request.method].style,
         "language": client.settings.language or "the language of the question",
     }
     if (asked := COUNTER.count(text + values["style"])) > budget // 2:
@@ -50,16 +45,26 @@ async def answer(
         )
     if client.settings.max_cost is not None:
         client.prices.require_all()
+    if client.settings.model:
+        check_prompts(client.prompts)
     read = partial(embedder.read, client=client)
     budget -= asked + COUNTER.count(values["conversation"])
     try:
-        question = await conversation.read_in_turn(text, turns, read)
-        if speakers:
-            question = replace(question, hints=question.hints.spoken_by(speakers, reader))
-        context = QueryContext(
-            reader, client, read, question, values, budget, allowed, on_text, Sources(reader)
+        search = Search(
+            reader=reader,
+            scorer=Scorer(Quoter(reader), client.settings, speakers),
+            client=client,
+            read=read,
+            question=await conversation.read_in_turn(text, turns, read),
+            allowed=allowed,
+            values=values,
+            context_tokens=budget,
+            level=request.level,
+            exhaustive=request.exhaustive,
+            relevance_budget=request.relevance_budget,
         )
-        await _search(request, context)
+        writer = Writer(search, on_text)
+        await writer.write(await _search(request, search))
     except GraphRAGError as error:
         if isinstance(error, BudgetReached):
             error.args = (
@@ -68,17 +73,17 @@ async def answer(
             )
         error.details = {"usage": asdict(client.usage)}
         raise
-    used = {(record.kind, record.id): record.text for record in context.context}
+    used = {(record.kind, record.id): record.text for record in search.context}
     return Answer(
-        text=context.text,
-        citations=context.sources.citations,
+        text=writer.text,
+        citations=writer.sources.citations,
         method=request.method,
-        extractive=context.extractive,
+        extractive=writer.extractive,
         usage=client.usage,
-        warnings=[*dict.fromkeys(warnings), *context.warnings],
-        coverage=context.coverage,
+        warnings=[*dict.fromkeys(warnings), *search.warnings],
+        coverage=search.coverage,
         context=[{"kind": kind, "id": key, "text": told} for (kind, key), told in used.items()],
-        refused=context.refused,
+        refused=writer.refused,
     )
 
 
@@ -100,20 +105,15 @@ def _domain(client: Client, reader: Reader) -> str:
     return str(reader.snapshot.manifest.outputs["mentions"].notes.get("domain") or "")
 
 
-async def _search(request: Request, context: QueryContext) -> None:
-    if context.allowed is not None and not context.allowed.any():
-        context.warn("No document matches the filter.")
-    if request.style and not context.has_model:
-        context.warn("A style needs a model to write in it. Pass --model.")
-    if request.is_lazy:
-        if request.method != "lazy":
-            unused = ", and --level does not apply" if request.level is not None else ""
-            context.warn(
-                f"A report blends many documents, so with a filter {request.method} search runs as "
-                f"lazy search over the allowed passages{unused}."
-            )
-        await lazy_search(context, request.relevance_budget, request.exhaustive)
-    elif request.method == "global":
-        await global_search(context, request.level, request.exhaustive)
-    else:
-        await {"local": local_search, "drift": drift_search, "basic": basic_search}[request.method](context)
+async def _search(request: Request, search: Search) -> Result:
+    if search.allowed is not None and not search.allowed.any():
+        search.warn("No document matches the filter.")
+    if request.style and not search.has_model:
+        search.warn("A style needs a model to write in it. Pass --model.")
+    if request.is_lazy and request.method != "lazy":
+        unused = ", and --level does not apply" if request.level is not None else ""
+        search.warn(
+            f"A report blends many documents, so with a filter {request.method} search runs as "
+            f"lazy search over the allowed passages{unused}."
+        )
+    return await METHODS["lazy" if request.is_lazy else request.method].search(search)

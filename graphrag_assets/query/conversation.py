@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 
 from graphrag_assets.errors import UsageError
+from graphrag_assets.evidence.records import COUNTER
 from graphrag_assets.evidence.sentences import defused
 from graphrag_assets.llm.task import tagged
 from graphrag_assets.nlp.sentences import sentences
 from graphrag_assets.nlp.terms import term, terms, words
-from graphrag_assets.query.records import COUNTER
 from graphrag_assets.retrieval.periods import periods_in
 from graphrag_assets.retrieval.question import FollowUp, Question
 

@@ -10,13 +10,13 @@ import polars as pl
 from graphrag_assets.embeddings.local import LocalEmbedder, load_embedder, named_embedder
 from graphrag_assets.embeddings.model_files import find_model
 from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.evidence.records import COUNTER
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.embedder import KNOWN_TEXT, fingerprint_of, same_embedder
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.locking import kept_on
 from graphrag_assets.nlp.language import ENGLISH
-from graphrag_assets.query.records import COUNTER
 from graphrag_assets.retrieval.question import Question, read_question
 from graphrag_assets.retrieval.reader import Reader
 

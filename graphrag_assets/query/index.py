@@ -18,11 +18,10 @@ from graphrag_assets.query.conversation import History, checked, read_in_turn
 from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.graph import Entity, Graph, Neighbour, Path, Report
 from graphrag_assets.query.loop import ANSWERS, RETRIEVALS, OnText, arun, run
-from graphrag_assets.query.passages import passage_of
 from graphrag_assets.query.query_settings import for_one_question, query_settings
 from graphrag_assets.query.request import AskOptions, Request, check_count, check_question
 from graphrag_assets.query.rerank import DEFAULT_BUDGET, Reranker
-from graphrag_assets.query.results import Answer, Passage
+from graphrag_assets.query.results import Answer, Passage, passage_of
 from graphrag_assets.query.spending import QuestionMeter, Recorder
 from graphrag_assets.retrieval.filters import Filters, Where
 from graphrag_assets.retrieval.ranking import rank

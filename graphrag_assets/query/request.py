@@ -1,14 +1,40 @@
-"""A question and its options, checked before anything is read or paid for."""
+"""The search methods, and a question's options, which are checked before anything is read or paid for."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from graphrag_assets.errors import UsageError
 from graphrag_assets.query.conversation import History
+from graphrag_assets.query.methods.basic_search import basic_search
+from graphrag_assets.query.methods.drift_search import drift_search
+from graphrag_assets.query.methods.global_search import global_search
+from graphrag_assets.query.methods.lazy_search import lazy_search
+from graphrag_assets.query.methods.local_search import local_search
+from graphrag_assets.query.search import Result, Search
 from graphrag_assets.retrieval.filters import Where
 
-METHODS = ("local", "global", "drift", "basic", "lazy")
 _LEAST_TOKENS = 500
+"""A smaller context has no room for one passage."""
+_DIRECT = "the direct answer first, then the detail that a careful reader needs, in Markdown"
+_THOROUGH = "thorough, in Markdown, with a heading for each theme"
+
+
+class Method(NamedTuple):
+    search: Callable[[Search], Awaitable[Result]]
+    style: str = _DIRECT
+    """Of its answers, unless the user asks for another."""
+    reads_reports: bool = False
+    """A report blends many documents, so with a filter lazy search takes this method's place."""
+
+
+METHODS = {
+    "local": Method(local_search),
+    "global": Method(global_search, _THOROUGH, reads_reports=True),
+    "drift": Method(drift_search, _THOROUGH, reads_reports=True),
+    "basic": Method(basic_search),
+    "lazy": Method(lazy_search, _THOROUGH),
+}
 
 
 class AskOptions(TypedDict, total=False):
@@ -35,8 +61,7 @@ class Request:
 
     @property
     def is_lazy(self) -> bool:
-        """A report blends many documents, so the methods that read reports cannot be filtered."""
-        return self.method == "lazy" or (bool(self.where) and self.method in ("global", "drift"))
+        return self.method == "lazy" or (bool(self.where) and METHODS[self.method].reads_reports)
 
     def __post_init__(self) -> None:
         check_question(self.question)

@@ -6,20 +6,24 @@ from itertools import chain, zip_longest
 from warnings import warn
 
 from graphrag_assets.errors import BudgetReached, GraphRAGError
+from graphrag_assets.evidence.quotes import Quoter
+from graphrag_assets.evidence.records import COUNTER
+from graphrag_assets.evidence.scorer import Scorer
 from graphrag_assets.evidence.sentences import defused
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.nlp.sentences import one_line
-from graphrag_assets.query.citations.quotes import Quoter
-from graphrag_assets.query.methods.lazy.relevance_test import RelevanceTest
-from graphrag_assets.query.records import COUNTER
+from graphrag_assets.query.relevance_test import RelevanceTest
 from graphrag_assets.retrieval.derived import Mask
 from graphrag_assets.retrieval.question import Question
 from graphrag_assets.retrieval.ranking import Hit, rank
 from graphrag_assets.retrieval.reader import Reader
 
 DEFAULT_BUDGET = 40
-_FURTHER_ROUNDS, _FOUND_SHARE = 2, 0.1
+_FURTHER_ROUNDS = 2
+"""After the first, each for one more link of a chain of facts."""
+_FOUND_SHARE = 0.1
+"""Of a call, for telling the model what it has found."""
 
 
 class Reranker:
@@ -32,7 +36,9 @@ class Reranker:
         allowed: Mask | None,
     ) -> None:
         self._reader, self._read, self._allowed, self._quoter = reader, read, allowed, Quoter(reader)
-        self._test = RelevanceTest(client, reader, self._quoter, values, client.settings.context_tokens)
+        self._test = RelevanceTest(
+            client, Scorer(self._quoter, client.settings), values, client.settings.context_tokens
+        )
 
     async def choose(self, question: Question, count: int, budget: int) -> list[Hit]:
         """Those that the model chose come first, with scores above 0.5. The rest keep their order."""
@@ -68,15 +74,15 @@ class Reranker:
 
     def _chosen(self) -> list[int]:
         """The best of each call before the second of any, since each may hold another link."""
-        excerpts = sorted(self._test.excerpts, key=lambda excerpt: excerpt.place)
-        return list(dict.fromkeys(excerpt.quote.unit for excerpt in excerpts))
+        choices = sorted(self._test.choices, key=lambda choice: choice.place)
+        return list(dict.fromkeys(choice.quote.unit for choice in choices))
 
     def _found(self) -> str:
         """A later link can only be recognised by the earlier ones."""
         lines = []
-        for excerpt in sorted(self._test.excerpts, key=lambda excerpt: excerpt.place):
-            title = self._reader.document_of(excerpt.quote.unit)["title"] or "a passage"
-            lines.append(one_line(f"Already found, in {title}: {self._quoter.text(excerpt.quote)}"))
+        for choice in sorted(self._test.choices, key=lambda choice: choice.place):
+            title = self._reader.document_of(choice.quote.unit)["title"] or "a passage"
+            lines.append(one_line(f"Already found, in {title}: {self._quoter.text(choice.quote)}"))
         return defused(COUNTER.clip("\n".join(lines), int(_FOUND_SHARE * self._test.tokens)))
 
     def _report(self) -> None:

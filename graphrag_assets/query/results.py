@@ -1,9 +1,16 @@
 """What a question gives back."""
 
+import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from graphrag_assets.evidence.quotes import Citation, place_line
 from graphrag_assets.llm.budget import Usage
+from graphrag_assets.nlp.outline import Place, place_at
+from graphrag_assets.retrieval.ranking import Hit
+from graphrag_assets.retrieval.reader import Reader
+
+__all__ = ["Answer", "Citation", "Passage", "answer_json", "other_documents", "passage_of", "source_line"]
 
 
 @dataclass(frozen=True)
@@ -22,39 +29,49 @@ class Passage:
     via: tuple[str, ...]
     """The entities that led here, from the question outwards. Empty if its own words did."""
     date: str | None = None
-    """The document's, in ISO 8601."""
+    """Its section's, or else its document's, in ISO 8601."""
     speaker: str | None = None
+    """The first in it, as are the section and the page."""
     section: str | None = None
     page: int | None = None
     copies: tuple[str, ...] = ()
     """The ids of the other documents that hold the same text."""
 
 
-@dataclass(frozen=True)
-class Citation:
-    """What `[number]` in an answer stands for: the document's text from `start_char` up to `end_char`."""
+def passage_of(hit: Hit, reader: Reader) -> Passage:
+    unit, document = reader.units.row(hit.unit, named=True), reader.document_of(hit.unit)
+    # A passage that opens with a title has its first speaker or section a little further on.
+    offsets = [unit["start_char"], *(change["start_char"] for change in unit["outline"] or ())]
+    places = zip(*(place_at(unit, offset) for offset in offsets), strict=True)
+    date, speaker, section, page = (next(filter(None, values), None) for values in places)
+    return Passage(
+        document_id=document["id"],
+        text=unit["text"],
+        score=hit.score,
+        title=document["title"] or "",
+        start_char=unit["start_char"],
+        end_char=unit["end_char"],
+        text_unit_id=unit["id"],
+        metadata=json.loads(document["metadata"] or "{}"),
+        via=tuple(reader.entity_titles[entity] for entity in hit.via),
+        date=date,
+        speaker=speaker,
+        section=section,
+        page=page,
+        copies=other_documents(hit, reader),
+    )
 
-    number: int
-    document_id: str
-    title: str
-    start_char: int
-    end_char: int
-    quote: str
-    text_unit_id: str
-    date: str | None = None
-    """The document's, in ISO 8601."""
-    speaker: str | None = None
-    section: str | None = None
-    page: int | None = None
+
+def other_documents(hit: Hit, reader: Reader) -> tuple[str, ...]:
+    """The ids of those that hold a copy of the text unit."""
+    rows = set(reader.unit_documents[list(hit.copies)].tolist()) - {int(reader.unit_documents[hit.unit])}
+    return tuple(sorted(reader.documents["id"].gather(list(rows)))) if rows else ()
 
 
 def source_line(source: Passage | Citation) -> str:
     """As people cite: title, date, speaker, section and page, where each is known."""
-    title = source.title or source.document_id
-    # The outermost heading is often the title.
-    section = "" if source.section == title else (source.section or "").removeprefix(f"{title} > ")
-    page = f"p. {source.page}" if source.page else ""
-    return ", ".join(filter(None, (title, source.date, source.speaker, section, page)))
+    place = Place(source.date, source.speaker, source.section, source.page)
+    return place_line(source.title or source.document_id, place)
 
 
 @dataclass(frozen=True)
@@ -72,7 +89,7 @@ class Answer:
     context: list[dict[str, str]] = field(repr=False)
     """The records that the answer was drawn from, each with its `kind`, `id` and `text`."""
     refused: bool = False
-    """It says that the documents do not answer the question."""
+    """It says that no answer to the question was found."""
 
     def __str__(self) -> str:
         return self.text

@@ -15,13 +15,13 @@ from weakref import WeakSet
 
 import polars as pl
 
+from graphrag_assets.evidence.records import COUNTER
 from graphrag_assets.llm.budget import Prices, Usage
 from graphrag_assets.llm.limiter import CallResult, Limits
 from graphrag_assets.llm.openai.connection import Body, Response
 from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.loop import stop_questions
-from graphrag_assets.query.records import COUNTER
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.question_usage import SCHEMA
 from graphrag_assets.store.store import Store

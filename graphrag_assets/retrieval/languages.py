@@ -36,6 +36,9 @@ class Languages:
             return language
         return self._expected[0] if self._expected and ENGLISH not in self._expected else ENGLISH
 
+    def of_unit(self, unit: int) -> str:
+        return self._names[int(self._of_units[unit])]
+
     def units_in(self, language: str) -> NDArray[np.bool_]:
         return self._among([name == language for name in self._names])
 

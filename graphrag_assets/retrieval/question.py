@@ -23,7 +23,7 @@ FRAMING = frozenset(
     terms(
         """
         appear big broad central common cover describe discuss explain find give happen important know main
-        major mention recur recurring say said show summarise summarize talk tell top whole
+        major mention recur recurring say said show summarise summarize talk tell top total whole
         hauptthemen themen wichtigsten головні основні теми главные основные темы 主要 主题 内容
         为什么 什么 怎么 怎样 如何 哪里 哪儿 哪些 哪个 多少 谁 吗 呢 的 了 是 有 在 被
         така такий таке ким кого

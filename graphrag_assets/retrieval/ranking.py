@@ -66,7 +66,10 @@ def rank_plainly(question: Question, reader: Reader, count: int, allowed: Mask |
     most = signals.penalty.max(initial=0)
     scores = (signals.matches + most) / (1 + most)
     units = _in_time(question, reader, signals, _best(signals, scores, count), count)
-    return [Hit(unit, float(scores[unit]), (), signals.copies_of(unit)) for unit in units]
+    return [
+        Hit(unit, float(scores[unit]), (), signals.copies_of(unit), _aspect(question, reader, unit))
+        for unit in units
+    ]
 
 
 def rank(question: Question, reader: Reader, count: int, allowed: Mask | None = None) -> list[Hit]:
@@ -79,7 +82,20 @@ def rank(question: Question, reader: Reader, count: int, allowed: Mask | None = 
     # A text unit takes the score of its place.
     scores[chosen] = scores[ranked]
     units = _in_time(question, reader, walk.signals, chosen, count)
-    return [Hit(unit, float(scores[unit]), walk.via(unit), walk.signals.copies_of(unit)) for unit in units]
+    return [
+        Hit(
+            unit,
+            float(scores[unit]),
+            walk.via(unit),
+            walk.signals.copies_of(unit),
+            _aspect(question, reader, unit),
+        )
+        for unit in units
+    ]
+
+
+def _aspect(question: Question, reader: Reader, unit: int) -> str:
+    return str(timeline(reader).times[unit] or "") if question.hints.order == "over time" else ""
 
 
 def _best(signals: Signals, scores: Scores, count: int) -> Rows:

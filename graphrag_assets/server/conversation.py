@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from graphrag_assets.evidence.rendering import plain, quoted
 from graphrag_assets.nlp.sentences import one_line
-from graphrag_assets.query.citations.markdown import plain, quoted
 from graphrag_assets.query.results import Answer, source_line
 from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.limits import MAX_HISTORY_TURNS, MAX_QUESTION_CHARACTERS

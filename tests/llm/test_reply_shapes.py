@@ -15,7 +15,7 @@ from graphrag_assets.graph.resolution.verdicts import Verdicts
 from graphrag_assets.llm.errors import Unreadable
 from graphrag_assets.llm.replies.parsing import parse_reply
 from graphrag_assets.query.methods.drift_search import Step
-from graphrag_assets.query.methods.global_search import Points
+from graphrag_assets.query.methods.global_search import Notes
 from tests.fake_openai import Reply
 from tests.fake_replies import claims
 
@@ -160,7 +160,7 @@ def test_a_revised_reply_replaces_its_draft_and_says_what_went():
         (Summaries, {"results": [{"id": 1, "description": TEXT}]}),
         (Verdicts, {"results": [{"id": 1, "groups": [[1, 2]]}, {"id": 2, "groups": []}]}),
         (WrittenReport, REPORT | {"findings": [{"summary": "Built", "explanation": TEXT, "records": [1]}]}),
-        (Points, {"points": [{"text": TEXT, "records": [1], "score": 80}]}),
+        (Notes, {"points": [{"text": TEXT, "records": [1], "score": 80}]}),
         (Step, {"answer": [{"text": TEXT, "records": [1]}], "score": 80, "follow_ups": ["Why?"]}),
     ],
 )
@@ -213,7 +213,7 @@ JSON = st.recursive(
 
 @given(st.lists(JSON, min_size=1, max_size=2))
 def test_any_json_is_unreadable_or_comes_back_from_the_cache_as_it_was_read(values):
-    for kind in (Extraction, WrittenReport, Verdicts, Summaries, Points):
+    for kind in (Extraction, WrittenReport, Verdicts, Summaries, Notes):
         try:
             read = parse_reply(as_json(*values), kind)
         except Unreadable:

@@ -2,6 +2,8 @@
 
 import re
 
+from tests.fake_answers import parts, shown
+
 WRITING = {"basic": "answer", "local": "answer", "global": "reduce", "drift": "reduce"}
 """The task that writes each method's answer."""
 METHODS = ["basic", "local", "global", "drift"]
@@ -27,3 +29,12 @@ def chats(server):
 def number_of(prompt, words):
     """The number of the first record in a prompt that holds these words."""
     return int(re.search(rf"^\[cite:(\d+)\] .*{re.escape(words)}", prompt, re.MULTILINE)[1])
+
+
+def pointer_at(prompt, words):
+    """Such as "3.2", for the first numbered sentence or finding in a prompt that holds these words."""
+    return next(f"{n}.{part}" for n, text in shown(prompt) for part, said in parts(text) if words in said)
+
+
+def quotes(answer):
+    return [citation.quote for citation in answer.citations]

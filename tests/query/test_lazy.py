@@ -10,11 +10,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from graphrag_assets import Index
-from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
-from graphrag_assets.query.methods.lazy.candidates import Ranking
-from graphrag_assets.query.methods.lazy.communities import Traversal
-from graphrag_assets.query.methods.lazy.topic import topic_of
+from graphrag_assets import BudgetReached, GraphRAGError, Index, UsageError
+from graphrag_assets.query.methods.lazy_exploration import Ranking, Traversal
 from graphrag_assets.retrieval.lists import Lists
 from tests.fake_answers import lazy_records
 from tests.fake_openai import Reply, error
@@ -46,8 +43,10 @@ ROWS = [
     {"id": "fare2", "text": "The single adult ticket price rose to 19 crowns at the island kiosk."},
     {"id": "safe1", "text": "Inspectors found that the wooden footbridge is safe for cyclists."},
     {"id": "safe2", "text": "Inspectors found that the wooden footbridge is not safe for cyclists."},
-    {"id": "sales1", "text": "Quarterly sales at the village bakery rose sharply after Easter."},
-    {"id": "sales2", "text": "Quarterly sales at the village bakery fell sharply after Easter."},
+    {"id": "ship1", "text": "The cargo ships from Bergen sail weekly to Tromsø with timber."},
+    {"id": "ship2", "text": "The cargo ships from Bodø sail weekly to Tromsø with timber."},
+    {"id": "cap1", "text": "Our total liability for any indirect damages is limited to $500."},
+    {"id": "cap2", "text": "Our total liability for any indirect damages is limited to your fees."},
     {"id": "bad1", "text": "Das städtische Freibad ist im Oktober für Schulklassen geöffnet."},
     {"id": "bad2", "text": "Das städtische Freibad ist im Oktober nicht für Schulklassen geöffnet."},
     {"id": "roof1", "text": "The council painted the railway station roof green last autumn."},
@@ -120,24 +119,25 @@ def choosing(*phrases, follow_up=""):
 
 
 @pytest.mark.parametrize("method", ["lazy", "global"])
-def test_without_a_model_each_point_is_a_line_with_every_document_that_makes_it(plain, town, method):
+def test_without_a_model_similar_sentences_share_a_line_and_each_has_its_own_quote(plain, town, method):
     answer = plain.ask(QUESTION, method)
     assert lines(answer) == [named("fog"), named("pump")]
-    assert "4 documents" in answer.text and "3 documents" in answer.text
+    assert all(f"“{said}”" in answer.text for said in FOG + PUMP) and "documents**" not in answer.text
     assert answer.extractive and answer.coverage["reports_read"] == 0
     assert_cited(answer, town)
 
 
-def test_a_point_gains_its_documents_from_beyond_the_passages_that_were_compared(plain):
-    answer = plain.ask("Did fog delay the ferry?", "lazy", relevance_budget=1)
-    assert answer.coverage["passages_read"] == 1 and lines(answer)[0] == named("fog")
-
-
 @pytest.mark.parametrize(
     ("question", "prefix"),
-    [("ticket price", "fare"), ("footbridge inspectors", "safe"), ("bakery", "sales"), ("Freibad", "bad")],
+    [
+        ("ticket price", "fare"),
+        ("footbridge inspectors", "safe"),
+        ("ships to Tromsø", "ship"),
+        ("liability", "cap"),
+        ("Freibad", "bad"),
+    ],
 )
-def test_another_figure_a_denial_or_an_opposite_is_another_point(plain, question, prefix):
+def test_another_figure_a_denial_or_another_name_is_never_similar(plain, question, prefix):
     assert sorted(map(sorted, lines(plain.ask(question, "lazy")))) == [[f"{prefix}1"], [f"{prefix}2"]]
 
 
@@ -150,9 +150,8 @@ def test_passages_without_concepts_have_themes_too(plain):
     assert lines(plain.ask("What are the main themes?", "lazy", where={"desk": "post"})) == [named("parcel")]
 
 
-def test_the_counts_say_when_the_question_narrowed_them(plain):
-    assert "counting only" in plain.ask("What did Bo Rehn say about the lighthouse?", "lazy").text
-    assert "counting only" not in plain.ask(QUESTION, "lazy", where={"desk": "yard"}).text
+def test_a_hint_hides_no_passage_from_the_model(asking):
+    assert asking.ask("What did Bo Rehn say about the lighthouse?", "lazy").coverage["passages"] == len(ROWS)
 
 
 def test_the_model_reads_both_of_two_sentences_that_differ_in_a_word(asking, server):
@@ -160,10 +159,12 @@ def test_the_model_reads_both_of_two_sentences_that_differ_in_a_word(asking, ser
     assert all(word in server.asked("lazy_points")[0].prompt for word in ("roof green", "roof purple"))
 
 
-def test_a_passage_that_the_model_rejected_joins_no_point(asking, server):
+@pytest.mark.parametrize("budget", [1, None])
+def test_a_point_is_credited_only_to_the_sentences_that_the_model_chose(asking, server, budget):
     server.intercept = choosing("roof green")
-    answer = asking.ask("Was the station roof painted green?", "lazy")
+    answer = asking.ask("Was the station roof painted green?", "lazy", relevance_budget=budget)
     assert {citation.document_id for citation in answer.citations} == {"roof1"}
+    assert "Point made in 1 document:" in server.asked("lazy_answer")[0].prompt
 
 
 def test_sentences_without_vectors_are_grouped_too(plain):
@@ -177,8 +178,8 @@ def test_a_hosted_embedder_is_not_paid_for_sentences(written, server):
 
 
 @pytest.mark.parametrize("model", ["", "stand-in"])
-def test_only_the_named_speaker_is_quoted(asking, model):
-    answer = asking.ask("What did Bo Rehn say about the lighthouse?", "lazy", model=model)
+def test_a_filter_on_the_speaker_keeps_to_that_speakers_turns(asking, model):
+    answer = asking.ask("What of the lighthouse?", "lazy", model=model, where={"speaker": "Bo Rehn"})
     assert {citation.speaker for citation in answer.citations} == {"BO REHN"}
 
 
@@ -338,19 +339,6 @@ def test_any_numbers_from_the_model_give_true_quotes(asking, server, town):
     texts = dict(town.rows("SELECT id, text FROM documents"))
     citations = [citation for _ in range(8) for citation in asking.ask(QUESTION, "lazy").citations]
     assert citations and all(texts[c.document_id][c.start_char : c.end_char] == c.quote for c in citations)
-
-
-@pytest.mark.parametrize(
-    ("question", "topic"),
-    [
-        ("What do customers often say about delivery?", "What delivery?"),
-        ("Which risks are mentioned by the auditors?", "Which risks are ?"),
-        ("What did Jones say about delivery?", "What did Jones say about delivery?"),
-        ("Which valves leak?", "Which valves leak?"),
-    ],
-)
-def test_words_on_who_speaks_are_not_searched_for(question, topic):
-    assert topic_of(question) == topic
 
 
 def test_the_command_takes_a_relevance_budget(town, server):

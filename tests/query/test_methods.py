@@ -49,12 +49,12 @@ def test_without_a_model_the_answer_is_quoted_and_says_so(local_index, examples,
 @pytest.mark.parametrize("question", ["What is the capital of Mongolia?", "How do I renew my passport?"])
 def test_a_question_that_the_corpus_cannot_answer_is_told_so(local_index, method, question):
     answer = local_index.ask(question, method)
-    assert answer.text.startswith("The documents do not answer") and not answer.citations
+    assert answer.text.startswith("The search found nothing") and not answer.citations
 
 
 def test_a_known_name_with_unknown_words_gets_its_passages_and_a_caution(local_index):
     answer = local_index.ask("What was Mawson's favourite pizza?")
-    assert answer.text.startswith("The documents may not answer") and "favourite, pizza" in answer.text
+    assert answer.text.startswith("The search matched only part") and "favourite, pizza" in answer.text
     assert answer.citations[0].document_id == "douglas-mawson.md"
 
 
@@ -78,7 +78,7 @@ def test_when_the_model_finds_nothing_no_answer_is_written(index, server, method
     }
     server.intercept = lambda call: nothing.get(call.task)
     answer = index.ask("What is the capital of Mongolia?", method)
-    assert answer.text.startswith("The documents do not answer") and not server.asked("reduce")
+    assert answer.text.startswith("The search found nothing") and not server.asked("reduce")
 
 
 @pytest.mark.parametrize("method", ["local", "global", "drift"])
@@ -92,7 +92,7 @@ def test_a_broad_question_gets_the_large_themes(local_index, examples, method):
 def test_a_model_may_say_that_the_documents_do_not_answer(index, server, method):
     server.intercept = lambda call: Reply("The documents do not say.") if call.task == "answer" else None
     answer = index.ask("What is the capital of Mongolia?", method)
-    assert "documents do not answer" in str(server.asked("answer")[0].body["messages"])
+    assert "you found no answer" in str(server.asked("answer")[0].body["messages"])
     assert (answer.text, answer.citations) == ("The documents do not say.", [])
 
 
@@ -107,7 +107,7 @@ def test_local_search_shares_its_budget_among_every_kind_of_record(index, server
     }
     assert "SHACKLETON" in next(r["text"] for r in answer.context if r["kind"] == "entity").upper()
     [call] = chats(server)
-    assert 2000 < TokenCounter().count(tagged(call.prompt, "records")) <= 3000
+    assert 2000 < TokenCounter().count(tagged(call.prompt, "records").partition("\n")[2]) <= 3000
     assert {record["kind"] for record in index.ask(QUESTION, "basic").context} == {"passage"}
 
 
@@ -271,10 +271,12 @@ def test_a_streamed_answer_that_is_cut_off_is_kept_and_flagged(index, server):
     assert answer.text == "Amundsen did [1]. He" and "incomplete" in answer.warnings[0]
 
 
-def test_an_answer_without_citations_is_flagged(index, server):
-    server.intercept = lambda call: Reply("<think>Hm [1]</think>Amundsen.") if call.task == "answer" else None
+def test_an_answer_that_nothing_supports_is_flagged(index, server):
+    reply = Reply("<think>Hm [cite:1]</think>Cats purr very loudly.")
+    server.intercept = lambda call: reply if call.task == "answer" else None
     answer = index.ask(QUESTION)
-    assert (answer.text, answer.citations) == ("Amundsen.", []) and "cites no source" in answer.warnings[0]
+    assert (answer.text, answer.citations) == ("Cats purr very loudly.", [])
+    assert "cites no source" in answer.warnings[0]
 
 
 def test_pieces_arrive_in_the_callers_thread_and_loop(index):
@@ -312,7 +314,7 @@ def test_own_prompts_are_used_and_their_loss_is_only_a_warning(build, project, s
     prompts = project.folder / "prompts"
     prompts.mkdir()
     (prompts / "answer.md").write_text(
-        "Ahoy {{records}} {{conversation}} {{question}} {{style}} {{language}}"
+        "Ahoy [cite:1] [unanswered] {{records}} {{conversation}} {{question}} {{style}} {{language}}"
     )
     build([{"id": "a", "text": "The mill at Orla opened."}], prompts=prompts)
     index = Index.open(project.store.root, model="stand-in")

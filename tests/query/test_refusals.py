@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from graphrag_assets import Index
+from graphrag_assets import Index, UsageError
 from tests.fake_openai import Reply
-from tests.query.answers import METHODS, QUESTION, WRITING, chats
+from tests.query.answers import METHODS, QUESTION, WRITING
 
 RELEASED = Path(__file__).parent / "released_prompts"
 REFUSAL = "Die Dokumente sagen dazu nichts."
@@ -48,21 +48,23 @@ def test_a_partial_or_uncited_answer_is_no_refusal(index, server, reply, refused
     assert "unanswered" not in answer.text.lower()
 
 
-def test_a_copy_of_the_released_prompts_asks_for_the_mark_too(written, server):
-    replying(server, "answer", f"[unanswered] {REFUSAL}")
-    assert Index.open(written.store.root, prompts=RELEASED).ask(QUESTION).refused
-    assert "[unanswered]" in chats(server)[-1].prompt
+@pytest.mark.parametrize("method", METHODS)
+def test_a_prompt_of_the_first_release_is_refused_before_any_call(written, server, method):
+    with pytest.raises(UsageError, match=r"answer.md is out of date.*\[cite:1\].*Copy it again"):
+        Index.open(written.store.root, prompts=RELEASED).ask(QUESTION, method)
+    assert not server.calls
+    assert Index.open(written.store.root, prompts=RELEASED, model="").ask(QUESTION, method).citations
 
 
 def test_words_that_the_documents_use_of_other_things_are_no_sure_answer(local_index):
     answer = local_index.ask("How do I set up a new home office?")
-    assert answer.refused or answer.text.startswith("The documents may not answer")
+    assert answer.refused or answer.text.startswith("The search matched only part")
 
 
 def test_chat_around_a_question_is_not_looked_for_in_the_documents(local_index):
     answer = local_index.ask("Oops, sorry, I meant who built the Fram, thanks")
     assert not answer.refused
-    assert "No document mentions" not in answer.text
+    assert "no match for" not in answer.text
     assert "Colin Archer" in answer.citations[0].quote
 
 

@@ -6,36 +6,38 @@ import numpy as np
 from pydantic import Field
 
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.evidence.records import COUNTER, Record, fill, report_record
 from graphrag_assets.evidence.sentences import defused
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Prose, Task, tagged
 from graphrag_assets.nlp.terms import terms
-from graphrag_assets.query.context import QueryContext
-from graphrag_assets.query.methods.extracts import follow_themes
+from graphrag_assets.query.methods.extractive import followed_themes
 from graphrag_assets.query.methods.local_search import Neighbourhood
-from graphrag_assets.query.methods.points import (
-    Score,
-    Statement,
-    distinct,
-    in_parallel,
-    point_record,
-    reduce_points,
-)
-from graphrag_assets.query.methods.report_choice import by_breadth, relevance
-from graphrag_assets.query.records import COUNTER, Record, fill, report_record
+from graphrag_assets.query.methods.points import Note, Point, Score, distinct, point_of, reduction
+from graphrag_assets.query.methods.reports import by_breadth, relevance
+from graphrag_assets.query.search import Result, Search, in_parallel
 from graphrag_assets.retrieval.question import Question
 from graphrag_assets.retrieval.reader import Rows, best
 
-_REPORTS, _LEAST_RATING, _LEAST_SCORE = 5, 3, 20
+_REPORTS = 5
+"""The first answer is drawn from so many."""
+_LEAST_RATING = 3
+"""Below this, of 10, a model has rated a community as passing mentions."""
+_LEAST_SCORE = 20
+"""Below this, of 100, a step's statements are left out."""
 _SEARCHES = (4, 5)
 """The most local searches at each depth."""
-_SAME_TERMS, _LONGEST_FOLLOW_UP = 0.75, 100
+_SAME_TERMS = 0.75
+"""A follow-up that shares so much with an earlier one is not asked."""
+_LONGEST_FOLLOW_UP = 100
+"""In tokens."""
 _FOUND_SHARE = 0.08
+"""Of the context, for telling a step what has been found."""
 
 
 class Step(Salvageable):
-    answer: list[Statement] = Field(json_schema_extra={"maxItems": 6})
+    answer: list[Note] = Field(json_schema_extra={"maxItems": 6})
     score: Score
     follow_ups: list[Text] = Field([], json_schema_extra={"maxItems": 3})
 
@@ -45,72 +47,68 @@ STEP = Task("drift_step", Step, cap=1000)
 Outcome = tuple[Step, list[Record]] | JobFailed
 
 
-async def drift_search(context: QueryContext) -> None:
-    if not context.has_model:
-        return follow_themes(context, _nearest_reports(context, context.question))
+async def drift_search(search: Search) -> Result:
+    if not search.has_model:
+        return followed_themes(search, _nearest_reports(search, search.question))
     # The question itself is searched too, so that what local search would find is not lost.
-    leads = [(101, context.question.text)]
-    points: list[tuple[int, Record]] = []
+    leads = [(101, search.question.text)]
+    points: list[Point] = []
     outcomes: list[Outcome] = []
     asked: list[frozenset[str]] = []
 
     def learn(steps: Sequence[Outcome]) -> None:
         outcomes.extend(steps)
         for step, shown in (outcome for outcome in steps if not isinstance(outcome, JobFailed)):
-            context.warn_of_skipped(step)
+            search.context += shown
+            search.warn_of_skipped(step)
             leads.extend((step.score, COUNTER.clip(text, _LONGEST_FOLLOW_UP)) for text in step.follow_ups)
             if step.score >= _LEAST_SCORE:
-                drawn = (point_record(statement, shown, context) for statement in step.answer)
-                points.extend((step.score, record) for record in drawn if record)
+                points.extend(
+                    filter(None, (point_of(note, step.score, shown, STEP, search) for note in step.answer))
+                )
 
-    if not context.reader.reports.is_empty():
-        learn(await in_parallel([_prime(context)]))
+    if not search.reader.reports.is_empty():
+        learn(await in_parallel([_prime(search)]))
     for most in _SEARCHES:
-        questions = await context.read(_most_promising(leads, asked, most))
-        found = _found(points, int(context.budget * _FOUND_SHARE))
-        learn(await in_parallel(_follow(context, question, found) for question in questions))
+        questions = await search.read(_most_promising(leads, asked, most))
+        found = _found(points, int(search.context_tokens * _FOUND_SHARE))
+        learn(await in_parallel(_follow(search, question, found) for question in questions))
     errors = [outcome for outcome in outcomes if isinstance(outcome, JobFailed)]
     if errors and len(errors) == len(outcomes):
         raise GraphRAGError(f"Every step of the search failed: {errors[0]}.")
     if errors:
-        context.warn(f"{len(errors)} of {len(outcomes)} steps of the search failed: {errors[0]}.")
-    return await reduce_points(context, points)
+        search.warn(f"{len(errors)} of {len(outcomes)} steps of the search failed: {errors[0]}.")
+    return reduction(search, points)
 
 
-async def _prime(context: QueryContext) -> tuple[Step, list[Record]]:
+async def _prime(search: Search) -> tuple[Step, list[Record]]:
     """A made-up report on the question lies nearer to the real ones than the question does."""
-    reader, question = context.reader, context.question
-    example = report_record(int(_nearest_reports(context, question)[0]), reader)
+    reader, question = search.reader, search.question
+    example = report_record(int(_nearest_reports(search, question)[0]), reader)
     try:
-        shape = defused(COUNTER.clip(example.text, min(300, context.budget)))
-        sketch = await context.client.ask(SKETCH, **context.values, example=shape)
-        [question] = await context.read([f"{question.text}\n{sketch.text}"])
+        shape = defused(COUNTER.clip(example.text, min(300, search.context_tokens)))
+        sketch = await search.client.ask(SKETCH, **search.values, example=shape)
+        [question] = await search.read([f"{question.text}\n{sketch.text}"])
     except JobFailed as error:
-        context.warn(
-            f"The reports were chosen by the question alone, without a hypothetical answer: {error}."
-        )
-    reports = [report_record(row, reader) for row in _nearest_reports(context, question).tolist()]
-    step = context.values["question"]
-    return await context.consult(
-        STEP, lambda tokens: fill(reports, tokens), context.budget * 2 // 3, step=step, found=""
-    )
+        search.warn(f"The reports were chosen by the question alone, without a hypothetical answer: {error}.")
+    reports = [report_record(row, reader) for row in _nearest_reports(search, question).tolist()]
+    step = search.values["question"]
+    return await search.consult(STEP, lambda tokens: fill(reports, tokens), step=step, found="")
 
 
-async def _follow(context: QueryContext, question: Question, found: str) -> tuple[Step, list[Record]]:
-    around = Neighbourhood(question, context.reader)
-    return await context.consult(
-        STEP, around.records, context.budget * 2 // 3, step=defused(question.text), found=found
-    )
+async def _follow(search: Search, question: Question, found: str) -> tuple[Step, list[Record]]:
+    around = Neighbourhood(question, search)
+    return await search.consult(STEP, around.records, step=defused(question.text), found=found)
 
 
-def _found(points: Sequence[tuple[int, Record]], tokens: int) -> str:
+def _found(points: Sequence[Point], tokens: int) -> str:
     """The best statements so far, which a step is told not to repeat."""
-    lines = [f"- {defused(point.text)}" for point in fill(distinct(points), tokens)]
-    return tagged("found", "\n".join(["", *lines, ""]) if lines else "")
+    lines = COUNTER.clip("".join(f"- {defused(point.text)}\n" for point in distinct(points)), tokens)
+    return tagged("found", lines and f"\n{lines}")
 
 
-def _nearest_reports(context: QueryContext, question: Question) -> Rows:
-    reader = context.reader
+def _nearest_reports(search: Search, question: Question) -> Rows:
+    reader = search.reader
     if reader.reports.is_empty():
         return np.zeros(0, np.int64)
     # Where no model wrote the reports, a rating is only a size, which says nothing against one.

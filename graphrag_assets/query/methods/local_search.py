@@ -1,18 +1,12 @@
-"""Basic search, on passages alone, and local search, on all that the index holds around the question."""
+"""Local search: an answer from all that the index holds around the question's entities."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from graphrag_assets.nlp.terms import terms
-from graphrag_assets.query.citations.quotes import weight_of
-from graphrag_assets.query.context import Gather, QueryContext
-from graphrag_assets.query.methods.extracts import list_themes, quote_passages
-from graphrag_assets.query.methods.relevance import caveat, subject_terms
-from graphrag_assets.query.passages import passage_records
-from graphrag_assets.query.records import (
+from graphrag_assets.evidence.records import (
     Record,
     claim_record,
     entity_record,
@@ -21,49 +15,50 @@ from graphrag_assets.query.records import (
     report_record,
     size,
 )
+from graphrag_assets.evidence.rendering import Listing
+from graphrag_assets.nlp.terms import terms
+from graphrag_assets.query.methods.basic_search import ANSWER, passage_records
+from graphrag_assets.query.methods.extractive import best_excerpts, best_themes
+from graphrag_assets.query.search import Brief, Result, Search
 from graphrag_assets.retrieval.question import Question
-from graphrag_assets.retrieval.ranking import Hit, rank, rank_plainly
-from graphrag_assets.retrieval.reader import Reader, best, standardised
-from graphrag_assets.retrieval.signals import Mask
+from graphrag_assets.retrieval.ranking import Hit, rank
+from graphrag_assets.retrieval.reader import best, standardised
 
 _SHARES = {"entities": 0.1, "relationships": 0.15, "claims": 0.05, "reports": 0.15}
-"""Passages get the rest, and whatever these leave."""
-_BASIC_PASSAGES, _LOCAL_PASSAGES, _ENTITIES, _RELATIONSHIPS, _REPORTS = 10, 20, 15, 300, 3
+"""Of the context. Passages get the rest, and whatever these leave."""
+_PASSAGES = 24
+_ENTITIES = 15
+_REPORTS = 3
+_CONSIDERED = 300
+"""Of the relationships or claims that touch the entities, so many are compared with the question."""
 
 
-async def basic_search(context: QueryContext) -> None:
-    hits = rank_plainly(context.question, context.reader, _BASIC_PASSAGES, context.allowed)
-    if not await _answer(context, hits, partial(passage_records, hits, context.question, context.reader)):
-        quote_passages(context, hits)
+async def local_search(search: Search) -> Result:
+    around = Neighbourhood(search.question, search)
 
-
-async def local_search(context: QueryContext) -> None:
-    around = Neighbourhood(context.question, context.reader, context.allowed)
-    if await _answer(context, around.hits, around.records):
-        return
-    has_subject = subject_terms(context.question) or context.question.names or context.question.hints.masks
-    if has_subject or context.allowed is not None or context.reader.reports.is_empty():
-        quote_passages(context, around.hits)
-    else:
+    def without_model() -> Listing:
+        question, reports = search.question, search.reader.reports.height
+        if (
+            question.subject
+            or question.names
+            or question.hints.masks
+            or search.allowed is not None
+            or not reports
+        ):
+            return best_excerpts(search, around.hits)
         # No sentence matches "What are the main themes?" better than another does.
-        list_themes(context, np.arange(context.reader.reports.height))
+        return best_themes(search, np.arange(reports))
 
-
-async def _answer(context: QueryContext, hits: Sequence[Hit], gather: Gather) -> bool:
-    """False if no model wrote one."""
-    if not (context.has_model and await context.answer(gather, context.budget)):
-        return False
-    if warning := caveat(context.question, context.reader, (hit.unit for hit in hits)):
-        context.warn(warning)
-    return True
+    return Brief(ANSWER, around.records, without_model) if search.has_model else without_model()
 
 
 class Neighbourhood:
     """The question's entities, and the records that touch them."""
 
-    def __init__(self, question: Question, reader: Reader, allowed: Mask | None = None) -> None:
-        self._question, self._reader, self._allowed = question, reader, allowed
-        self.hits: list[Hit] = rank(question, reader, _LOCAL_PASSAGES, allowed)
+    def __init__(self, question: Question, search: Search) -> None:
+        self._question, self._reader, self._allowed = question, search.reader, search.allowed
+        self._scorer = search.scorer
+        self.hits: list[Hit] = rank(question, search.reader, _PASSAGES, search.allowed)
 
     def records(self, budget: int) -> list[Record]:
         sections = {
@@ -77,7 +72,7 @@ class Neighbourhood:
             for name, records in sections.items()
             for record in fill(self._within_filter(records), int(budget * _SHARES[name]))
         ]
-        return passage_records(self.hits, self._question, self._reader, budget - size(graph)) + graph
+        return passage_records(self.hits, self._question, self._scorer, budget - size(graph)) + graph
 
     @cached_property
     def _entities(self) -> list[int]:
@@ -109,7 +104,7 @@ class Neighbourhood:
         )
 
     def _relevance(self, text: str | None) -> float:
-        return weight_of(frozenset(terms(text or "")), self._question.terms)
+        return sum(self._question.terms.get(key, 0) for key in sorted(set(terms(text or ""))))
 
     def _relationships(self) -> Iterator[Record]:
         """Those among the entities first, then those that say most about the question."""
@@ -117,7 +112,7 @@ class Neighbourhood:
         strongest = touching.sort(
             -pl.col("ends").cast(pl.Int64), -pl.col("weight") / (1 + pl.col("place")), "id"
         )
-        rows = strongest.head(_RELATIONSHIPS).to_dicts()
+        rows = strongest.head(_CONSIDERED).to_dicts()
         rows.sort(key=lambda row: (-row["ends"], -self._relevance(row["description"])))
         # The local method describes every pair of a sentence by that sentence.
         told = set()
@@ -128,7 +123,7 @@ class Neighbourhood:
 
     def _claims(self) -> Iterator[Record]:
         touching = self._touching(self._reader.claims, ["subject_id", "object_id"])
-        rows = touching.sort("place", "id").head(_RELATIONSHIPS).to_dicts()
+        rows = touching.sort("place", "id").head(_CONSIDERED).to_dicts()
         for row in sorted(rows, key=lambda row: -self._relevance(row["description"])):
             yield claim_record(row, self._reader)
 
@@ -147,7 +142,5 @@ class Neighbourhood:
         if (allowed := self._allowed) is None:
             return records
         return (
-            record
-            for record in records
-            if record.kind != "report" and all(allowed[evidence.units].all() for evidence in record.evidence)
+            record for record in records if record.kind != "report" and allowed[record.evidence.units].all()
         )

@@ -1,138 +1,127 @@
-"""Scored points that a model draws from records, and the answer that is reduced from them."""
+"""Scored points that a model notes from records, and the brief for the answer that is reduced from them."""
 
-import asyncio
 import math
-import re
-from collections.abc import Awaitable, Iterable, Sequence
-from dataclasses import replace
-from functools import reduce
-from typing import Annotated, Any, TypeVar
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field
 from rapidfuzz import fuzz, process
 
-from graphrag_assets.llm.errors import JobFailed
+from graphrag_assets.evidence.marks import MARK, resolve
+from graphrag_assets.evidence.pointers import Pointer, pointers
+from graphrag_assets.evidence.quotes import Quote
+from graphrag_assets.evidence.records import Evidence, Record, fill, point_record
+from graphrag_assets.evidence.rendering import NOTHING_FOUND, Listing, Statement
 from graphrag_assets.llm.replies.parsing import Text, on_scale
+from graphrag_assets.llm.task import Prose, Task
 from graphrag_assets.nlp.terms import terms
-from graphrag_assets.query.citations.markdown import plain
-from graphrag_assets.query.context import ANSWER, REDUCE, QueryContext
-from graphrag_assets.query.records import MARK_OPENING, Record, fill
-from graphrag_assets.tables import content_id
+from graphrag_assets.query.search import Brief, Search
 
-T = TypeVar("T")
-# A bare number is a mark only where one would stand: `argv[1]` and `[2019] UKSC 41` are text.
-_MARK = re.compile(r" ?\[cite:[\d, cite:]+\]|(?<=[ .\]])\[[1-9]\d?(?:, ?[1-9]\d?)*\](?=[.,;\[]|$)")
-NEGATIONS = frozenset(terms("no not never none nor without cannot didn doesn don isn wasn won"))
+REDUCE = Task("reduce", Prose, cap=4000)
+_SENTENCES = 4
+"""Of the evidence behind the records that a point cites, the writer is shown at least so many sentences."""
 _LISTED = 10
+"""The points that stand in for an answer that the model could not write."""
+_RESTATES = 75
+"""From this likeness of words, of 100, a record is taken for the source of a note that cites none."""
+
+Score = Annotated[int, BeforeValidator(lambda value: math.ceil(on_scale(value or 0, 100)))]
+Pointers = Annotated[list[str], BeforeValidator(lambda value: list(map(str, pointers(value))))]
 
 
-def _score(value: Any) -> int:
-    return math.ceil(on_scale(value or 0, 100))
+class Note(BaseModel):
+    """A point as the model writes it."""
 
-
-def _numbers(value: Any) -> list[int]:
-    return [int(number) for number in re.findall(r"\d{1,8}", str(value))]
-
-
-Score = Annotated[int, BeforeValidator(_score)]
-
-
-class Statement(BaseModel):
     text: Text = ""
-    records: Annotated[list[int], BeforeValidator(_numbers)] = Field([], json_schema_extra={"maxItems": 5})
+    records: Pointers = Field([], json_schema_extra={"maxItems": 8})
 
 
-def point_record(statement: Statement, shown: Sequence[Record], context: QueryContext) -> Record | None:
-    """A statement with the evidence of the records that it cites. Without any, it is dropped."""
-    marks = [mark for mark in _MARK.findall(statement.text) if _is_mark(mark, shown)]
-    text = reduce(
-        lambda told, mark: told.replace(f" {mark}", "").replace(mark, ""), marks, statement.text
-    ).strip()
-    numbers = dict.fromkeys(statement.records + _numbers(marks))
-    cited = [shown[number - 1] for number in numbers if 0 < number <= len(shown)]
-    if not text:
+@dataclass(frozen=True)
+class Point:
+    text: str
+    score: int
+    quotes: Sequence[Quote]
+    """The documents' sentences that the model pointed at."""
+    inherited: Sequence[Evidence]
+    """That of each other record or finding that it cited."""
+
+
+def point_of(
+    note: Note, score: int, shown: Sequence[Record], task: Task[Any], search: Search
+) -> Point | None:
+    """A note with the evidence that it cites. Without any, it is dropped."""
+    if not (text := MARK.sub("", note.text).strip()):
         return None
-    if context.is_echo(text, ("global_map", "drift_step"), shown):
-        context.warn("Dropped points of the model's that repeat its prompt's example.")
+    if search.is_echo(text, task, shown):
+        search.warn("Dropped points of the model's that repeat its prompt's example.")
         return None
-    if len(cited) < len(numbers):
-        context.warn("Removed citations, in the model's notes, of records that it was not shown.")
-    if not cited:
+    cited = pointers([*note.records, *MARK.findall(note.text)])
+    if any(resolve(pointer, shown) is None for pointer in cited):
+        search.warn_of_bad_pointers()
+    sources = [s for p in cited if (s := resolve(p, shown) or resolve(Pointer(p.record), shown))]
+    if not sources:
         # A weak model forgets to cite. A record that says nearly the same is evidence all the same.
         texts = [record.text for record in shown]
-        near = process.extractOne(text, texts, scorer=fuzz.token_set_ratio, score_cutoff=75)
-        cited = [shown[near[2]]] if near else []
-    if not cited:
-        context.warn("Dropped points of the model's that no record supports.")
-        return None
-    return Record("point", content_id(text), text, [each for record in cited for each in record.evidence])
+        if not (near := process.extractOne(text, texts, scorer=fuzz.token_set_ratio, score_cutoff=_RESTATES)):
+            search.warn("Dropped points of the model's that no record supports.")
+            return None
+        sources = [shown[near[2]].evidence]
+    quotes = [source for source in sources if isinstance(source, Quote)]
+    return Point(text, score, quotes, [source for source in sources if isinstance(source, Evidence)])
 
 
-def _is_mark(mark: str, shown: Sequence[Record]) -> bool:
-    known = max(_numbers(mark), default=0) <= len(shown)
-    return MARK_OPENING in mark or (known and not any(mark in record.text for record in shown))
+def distinct(points: Iterable[Point]) -> list[Point]:
+    """The best first. Points in the same words are one, with the evidence of all."""
+    kept: dict[tuple[str, ...], Point] = {}
+    for point in sorted(points, key=lambda point: -point.score):
+        if first := kept.get(key := tuple(terms(point.text) or [point.text])):
+            point = replace(
+                first, quotes=[*first.quotes, *point.quotes], inherited=[*first.inherited, *point.inherited]
+            )
+        kept[key] = point
+    return list(kept.values())
 
 
-def distinct(scored: Iterable[tuple[int, Record]]) -> list[Record]:
-    """The best first. Points that say the same are one, in the fuller words and with the evidence of all."""
-    kept: list[tuple[list[str], Record]] = []
-    for _, point in sorted(scored, key=lambda pair: -pair[0]):
-        said = terms(point.text) or [point.text]
-        for place, (other_said, other) in enumerate(kept):
-            is_fuller = len(said) > len(other_said)
-            if _repeats(other_said, said) if is_fuller else _repeats(said, other_said):
-                evidence = list(dict.fromkeys([*other.evidence, *point.evidence]))
-                fuller = replace(point if is_fuller else other, evidence=evidence)
-                kept[place] = (said if is_fuller else other_said, fuller)
-                break
-        else:
-            kept.append((said, point))
-    return [point for _, point in kept]
+def reduction(search: Search, noted: Iterable[Point]) -> Brief:
+    """The answer is written from the best points that fit. They are paid for, so they are its fallback."""
+    points = distinct(noted)
+    record = cache(lambda place: _record(points[place], search))
+
+    def fallback() -> Listing:
+        records = [record(place) for place in range(min(_LISTED, len(points)))]
+        search.context += records
+        items = [
+            Statement(p.text, search.scorer.support(p.text, r.evidence))
+            for p, r in zip(points, records, strict=False)
+        ]
+        opening = "*The model's notes, which it could not join into an answer.*"
+        return Listing(opening if items else NOTHING_FOUND, items, extractive=False)
+
+    return Brief(
+        sized(REDUCE, search), lambda tokens: fill(map(record, range(len(points))), tokens), fallback
+    )
 
 
-def _repeats(shorter: Sequence[str], longer: Sequence[str]) -> bool:
-    """All its terms come in the longer one, in order. One other word, such as "fell", may be the news."""
-    rest = iter(longer)
-    is_within = 2 * len(shorter) >= len(longer) and all(term in rest for term in shorter)
-    return is_within and NEGATIONS.isdisjoint(set(longer) - set(shorter))
+def sized(task: Task[Prose], search: Search) -> Task[Prose]:
+    """A model with a small context has no room for a long answer either."""
+    return replace(task, cap=min(task.cap, max(1000, search.context_tokens // 3)))
 
 
-def in_batches(records: Sequence[Record], tokens: int) -> list[list[Record]]:
-    batches, start = [], 0
-    while batch := fill((records[place] for place in range(start, len(records))), tokens):
-        batches.append(batch)
-        start += len(batch)
-    return batches
-
-
-async def in_parallel(calls: Iterable[Awaitable[T]]) -> list[T | JobFailed]:
-    """A call's own failure takes its place in the list. Any other error ends them all."""
-
-    async def caught(call: Awaitable[T]) -> T | JobFailed:
-        try:
-            return await call
-        except JobFailed as error:
-            return error
-
-    tasks = [asyncio.ensure_future(caught(call)) for call in calls]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-
-
-async def reduce_points(context: QueryContext, scored: Iterable[tuple[int, Record]]) -> None:
-    """Answer from the best points that fit. They are paid for, so if that fails they are the answer."""
-    points, own = distinct(scored), context.client.prompts.replaced
-    # A folder of prompts from before reduce.md has written these answers with its answer.md.
-    task = ANSWER if ANSWER.name in own and REDUCE.name not in own else REDUCE
-    # A model with a small context has no room for a long answer either.
-    task = replace(task, cap=min(REDUCE.cap, max(1000, context.budget // 3)))
-    if await context.answer(lambda tokens: fill(points, tokens), context.budget // 2, task):
-        return
-    context.say("*The model's notes, which it could not join into an answer.*\n")
-    for point in points[:_LISTED]:
-        context.context.append(point)
-        quotes = context.sources.support.quotes(point, point.text, "", context.question.text)
-        context.say(f"\n- {plain(point.text)} {''.join(map(context.sources.mark, quotes))}".rstrip())
+def _record(point: Point, search: Search) -> Record:
+    """With the sentences that the model pointed at, and the best of the evidence that it inherits."""
+    scorer, evidence = search.scorer, Evidence.of_all([Evidence(point.quotes), *point.inherited])
+    quotes = list(point.quotes)
+    if point.inherited:
+        wanted = scorer.clause(point.text)
+        matches = scorer.among(wanted, evidence)
+        # Each record that the point cites may bear out another part of it.
+        chosen = [
+            *scorer.covering(wanted, matches),
+            *(m for each in point.inherited for m in scorer.among(wanted, each)[:1]),
+        ]
+        quotes += [match.quote for match in chosen]
+        spare = (match.quote for match in matches if match.quote not in quotes)
+        quotes += list(spare)[: max(_SENTENCES - len(set(quotes)), 0)]
+    return point_record(point.text, sorted(set(quotes)), evidence, scorer.quoter)

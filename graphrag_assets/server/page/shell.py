@@ -17,4 +17,4 @@ def shell() -> HTMLResponse:
 
 @cache
 def _page() -> Page:
-    return served_page({"methods": METHODS, "longest_question": limits.MAX_QUESTION_CHARACTERS})
+    return served_page({"methods": list(METHODS), "longest_question": limits.MAX_QUESTION_CHARACTERS})

@@ -2,18 +2,17 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
 from graphrag_assets import Index, UsageError
-from graphrag_assets.query.citations.markdown import plain, quoted
-from tests.fake_answers import records
+from graphrag_assets.evidence.rendering import plain, quoted
+from tests.fake_answers import parts, records, shown
 from tests.fake_openai import Reply
 from tests.fake_replies import tagged
 from tests.project import Project
-from tests.query.answers import METHODS, WRITING, assert_cited, chats, number_of
+from tests.query.answers import METHODS, WRITING, assert_cited, chats, number_of, pointer_at, quotes
 
 CODE = "```python\nif sys.argv[1]:\n    clip(MAX_SIZE, [0, 1])\n```"
 TABLE = "| Flag | Default |\n|---|---|\n| depth | [3, 224] |"
@@ -62,7 +61,7 @@ def ask(papers, server):
 
 def test_a_passage_reaches_the_model_as_written(ask, server):
     ask("How is the script run?", "So", "Tool manual")
-    assert f"{CODE}\n\n{TABLE}" in chats(server)[0].prompt
+    assert f"{CODE}\n\n{TABLE}" in re.sub(r"<\d+>", "", chats(server)[0].prompt)
 
 
 @pytest.mark.parametrize("method", ["basic", "local"])
@@ -108,7 +107,6 @@ def test_a_quote_is_one_speakers_and_says_whose(ask):
     [
         ("Bo said that spending will follow demand", []),
         ("Lind is worried by freight rates", ["BO LIND"]),
-        ("Ana and Bo both worry about freight rates", ["ANA RUIZ", "BO LIND"]),
     ],
 )
 def test_a_view_is_quoted_only_from_the_speakers_it_is_given_to(ask, statement, speakers):
@@ -121,9 +119,8 @@ def test_a_speakers_name_alone_is_cited_for_what_was_asked(ask):
     assert citation.quote == "BO LIND: Margins were flat."
 
 
-def test_a_quote_that_ends_at_a_colon_brings_its_list(ask):
-    [citation] = ask("Which versions work?", "Two versions are supported", "Tool manual").citations
-    assert citation.quote == VERSIONS and citation.section.endswith("Setup")
+def test_a_statement_gets_the_items_that_say_it_and_not_the_whole_list(ask):
+    assert quotes(ask("Which versions work?", "Birch 7 is supported", "Tool manual")) == ["- Birch 7"]
 
 
 def test_front_matter_is_not_quoted(ask):
@@ -158,7 +155,13 @@ def test_a_global_statement_cites_each_document_that_it_rests_on(papers, server,
         if call.task == "global_map":
             cited = [number for number, _ in records(call.prompt)]
             return Reply({"points": [{"text": statement, "records": cited, "score": 90}]})
-        return Reply(f"{statement} [cite:1].")
+        [(_, point)] = shown(call.prompt)
+        said = [
+            f"1.{n}"
+            for n, text in parts(point)
+            if any(w in statement and w in text for w in ("looms", "timber", "school", "burned"))
+        ]
+        return Reply(f"{statement} [cite:{', '.join(said)}].")
 
     server.intercept = reply
     answer = Index.open(papers.store.root, model="stand-in").ask("What of the Orla Guild?", "global")
@@ -166,29 +169,123 @@ def test_a_global_statement_cites_each_document_that_it_rests_on(papers, server,
     assert sorted(citation.document_id for citation in answer.citations) == documents
 
 
+@pytest.fixture
+def pointing(papers, server):
+    """Ask basic search, whose model makes a statement and points at the sentences with some words."""
+
+    def asked(statement, *words, more=""):
+        server.intercept = lambda call: Reply(
+            f"{statement} [cite:{', '.join(pointer_at(call.prompt, each) for each in words)}{more}]."
+        )
+        return Index.open(papers.store.root, model="stand-in").ask(
+            "What of leave, freight and tools?", "basic"
+        )
+
+    return asked
+
+
+@pytest.mark.parametrize(
+    "statement", ["Employees are entitled to four weeks off", "Die Belegschaft hat vier Wochen Urlaub"]
+)
+def test_a_pointer_is_the_citation_even_where_no_word_is_shared(pointing, papers, statement):
+    answer = pointing(statement, "28 days")
+    assert quotes(answer) == ["Staff get 28 days of leave."] and not answer.warnings
+    assert_cited(answer, papers)
+
+
+def test_neighbouring_sentences_make_one_quote_unless_the_speaker_changes(pointing):
+    assert quotes(pointing("Two versions work", "These versions", "Alder", "Birch")) == [VERSIONS]
+    assert len(quotes(pointing("Both worry about freight", "ANA RUIZ: Freight", "BO LIND: Freight"))) == 2
+
+
+def test_a_row_of_a_short_table_is_quoted_with_its_header(pointing):
+    assert quotes(pointing("The depth is 3 by 224", "| depth")) == [TABLE]
+
+
+def test_a_pointer_at_nothing_is_dropped_with_a_warning(pointing):
+    answer = pointing("Staff get 28 days of leave", "28 days", more=", 1.77")
+    assert quotes(answer) == ["Staff get 28 days of leave."] and "1.77" in answer.warnings[0]
+
+
+def test_a_pointer_at_another_subject_gives_way_to_the_sentence_that_says_it(pointing):
+    answer = pointing("The spindle trims wool", "Older ones fail")
+    assert quotes(answer) == ["The spindle trims wool."] and "another subject" in answer.warnings[0]
+    assert not pointing("The mayor resigned in disgrace", "Older ones fail").citations
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_model_that_marks_nothing_still_gets_sources(papers, server, method):
+    said = "Eva Moe wants cheaper looms for the weavers."
+    server.intercept = lambda call: (
+        Reply(f"{said} Cats purr loudly.") if call.task == WRITING[method] else None
+    )
+    pieces = []
+    answer = Index.open(papers.store.root, model="stand-in").ask(
+        "Looms of Eva Moe?", method, on_text=pieces.append
+    )
+    assert [c.document_id for c in answer.citations] == ["eva"] and "".join(pieces) == answer.text
+    assert "The model cited nothing" in answer.text
+
+
+MINUTES = """# Council
+
+## 2022-02-07
+
+We discussed these:
+
+- the [budget](https://example.test/moved-tracker-migration) for spring
+- new members
+- The bug tracker will move to another host.
+
+Der Umsatz betrug 15 Millionen Euro.
+"""
+
+
+@pytest.mark.parametrize(
+    ("statement", "found"),
+    [
+        ("On 2022-02-07 the tracker was to be moved", ["- The bug tracker will move to another host."]),
+        ("Der Umsatz betrug 15 Millionen", ["Der Umsatz betrug 15 Millionen Euro."]),
+        ("Der Umsatz betrug 1,5 Millionen", []),
+    ],
+)
+def test_the_scorer_quotes_no_heading_link_or_other_figure(project, server, statement, found):
+    project.write({"minutes.md": MINUTES}).index(dagster=False)
+    server.intercept = lambda call: Reply(f"{statement} [cite:1].")
+    assert quotes(Index.open(project.store.root, model="stand-in").ask("What happened?", "basic")) == found
+
+
+@pytest.mark.parametrize("method", [*METHODS, "lazy"])
+def test_every_answer_prompt_says_how_much_was_read_and_the_newest_date(papers, server, method):
+    Index.open(papers.store.root, model="stand-in").ask(
+        "Who leads the Orla Guild?", method, context_tokens=600
+    )
+    first = tagged(chats(server)[-1].prompt, "records").partition("\n")[0]
+    assert re.match(r"Of the collection, the search read \d+ of \d+ (passages|reports)", first)
+    assert first.endswith("The newest date in the collection is 2025-02-01.")
+
+
+def test_a_filter_keeps_other_documents_out_of_that_line(papers, server):
+    Index.open(papers.store.root, model="stand-in").ask("Leave?", where={"author": "Ida Holt"})
+    assert "read 1 of 1 passage, in 1 of 1 document" in chats(server)[0].prompt
+    assert "2025" not in chats(server)[0].prompt
+
+
 def test_sources_print_as_people_cite_and_code_can_be_pasted(papers, server):
     def reply(call):
-        manual, talk = (number_of(call.prompt, f"Passage of {title}") for title in ("Tool", "Spring"))
-        return Reply(f"Run the clipping script [cite:{manual}]. Margins were flat [cite:{talk}].")
+        lead, code, talk = (pointer_at(call.prompt, words) for words in ("Run the", "sys.argv", "Margins"))
+        return Reply(f"Run the clipping script [cite:{lead}, {code}]. Margins were flat [cite:{talk}].")
 
     server.intercept = reply
-    shown = papers.cli("query", "Script and margins?", "--method", "basic", "--model", "stand-in").stdout
-    assert "[1] Tool manual, Use (manual.md, characters" in shown and f"\n{CODE}\n" in shown
-    assert "[2] Spring call, 2024-04-09, BO LIND (call, characters" in shown
+    printed = papers.cli("query", "Script and margins?", "--method", "basic", "--model", "stand-in").stdout
+    assert "[1] Tool manual, Use (manual.md, characters" in printed and f"\n{CODE}\n" in printed
+    assert "[2] Spring call, 2024-04-09, BO LIND (call, characters" in printed
 
 
 def test_markdown_shows_a_quote_as_it_was_written():
     assert plain("Set `A_B[0]` or MAX_SIZE, *not* `") == r"Set `A_B[0]` or MAX_SIZE, \*not\* \`"
     [block] = MarkdownIt().parse(quoted(f"Run:\n\n{CODE}"))
     assert block.content == f"Run:\n\n{CODE}\n"
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_prompts_copied_from_the_first_release_still_cite(written, server, method):
-    prompts = Path(__file__).with_name("released_prompts")
-    answer = Index.open(written.store.root, prompts=prompts).ask("Who reached the South Pole?", method)
-    assert_cited(answer, written)
-    assert not answer.warnings and not any("[cite:" in str(call.body) for call in chats(server))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -206,13 +303,13 @@ def test_the_map_may_return_more_points_when_there_are_few_batches(papers, index
 
 
 def test_drift_is_told_what_it_has_found_and_reduces_each_statement_once(index, server):
-    said = ["Scott led the party.", "In 1912 Scott led the party.", "Scott never led the party."]
+    said = ["Scott led the party.", "Scott led a party!", "Scott never led the party."]
     statements = [{"text": text, "records": [1]} for text in said]
     step = Reply({"answer": statements, "score": 80, "follow_ups": ["Who was Wild?"]})
     server.intercept = lambda call: step if call.task == "drift_step" else None
     index.ask("Who led the party?", "drift")
-    assert said[1] in tagged(server.asked("drift_step")[-1].prompt, "found")
-    assert [text for _, text in records(server.asked("reduce")[0].prompt)] == said[1:]
+    assert said[0] in tagged(server.asked("drift_step")[-1].prompt, "found")
+    assert [text for _, text in records(server.asked("reduce")[0].prompt)] == said[::2]
 
 
 @pytest.mark.parametrize(

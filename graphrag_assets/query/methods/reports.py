@@ -6,13 +6,20 @@ import numpy as np
 import polars as pl
 
 from graphrag_assets.errors import UsageError
-from graphrag_assets.query.methods.relevance import subject_terms
-from graphrag_assets.query.records import Record, report_record
+from graphrag_assets.evidence.records import Record, report_record
 from graphrag_assets.retrieval.question import Question
 from graphrag_assets.retrieval.reader import Reader, Rows, Scores, best, standardised
 
 _USUAL_LEVEL = 2
-_RELEVANT_SHARE, _BROAD_SHARE, _WORTH_READING, _CONSIDERED = 0.6, 0.3, 0.4, 2000
+"""The level at which the GraphRAG paper answers."""
+_RELEVANT_SHARE = 0.6
+"""Of the budget, for the reports that match the question."""
+_BROAD_SHARE = 0.3
+"""Of what those leave, for the largest reports in full. The rest is for more of them in brief."""
+_WORTH_READING = 0.4
+"""The relevance from which a report matches the question."""
+_CONSIDERED = 2000
+"""No budget has room for more reports than this."""
 
 
 def partition(reader: Reader, level: int | None) -> Rows:
@@ -31,7 +38,7 @@ def partition(reader: Reader, level: int | None) -> Rows:
 
 def relevance(question: Question, reader: Reader) -> Scores:
     """From 0 to 1 for each report. All zero if the question has no subject, as in "What are the themes?"."""
-    if not (subject := subject_terms(question)):
+    if not (subject := question.subject):
         return np.zeros(reader.report_terms.count)
     stems = [other for key in subject for other in question.related.get(key, ()) if other in question.stems]
     lexical = reader.report_terms.scores([*subject, *stems])

@@ -1,39 +1,28 @@
 """The model's test of which passages, and which of their sentences, help to answer a question."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated, Any
-
-from pydantic import BeforeValidator
+from dataclasses import dataclass
 
 from graphrag_assets.errors import BudgetReached
+from graphrag_assets.evidence.pointers import Numbers
+from graphrag_assets.evidence.quotes import Quote
+from graphrag_assets.evidence.records import COUNTER, passage_heading
+from graphrag_assets.evidence.scorer import Scorer
 from graphrag_assets.evidence.sentences import defused
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.errors import JobFailed, PromptTooLong, Refused, TooLarge
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.nlp.sentences import one_line
-from graphrag_assets.query.citations.quotes import LONGEST_QUOTE, Quote, Quoter
-from graphrag_assets.query.methods.points import in_parallel
-from graphrag_assets.query.records import COUNTER, passage_record
-from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.query.search import in_parallel
 
-_NUMBERS = re.compile(r"(?<![\d-])(\d{1,6})(?:\s*[–-]\s*(\d{1,6}))?")
-_WIDEST_RANGE, _MOST_PASSAGES, _SMALLEST_BATCH, _LONGEST_FOLLOW_UP = 20, 20, 100, 60
-
-
-def _numbers(value: Any) -> list[int]:
-    """Also from "3, 7-9" and from objects. -1 is a way to say "none"."""
-    return [
-        number
-        for first, last in _NUMBERS.findall(str(value))
-        for number in range(int(first), min(max(int(first), int(last or 0)), int(first) + _WIDEST_RANGE) + 1)
-    ]
-
-
-Numbers = Annotated[list[int], BeforeValidator(_numbers)]
+_MOST_PASSAGES = 20
+"""In one call. A model overlooks more in a longer list."""
+_SMALLEST_BATCH = 100
+"""In tokens. A call that overflows with fewer than twice as many is not halved again."""
+_LONGEST_FOLLOW_UP = 60
+"""In tokens."""
 
 
 class Relevant(Salvageable):
@@ -45,14 +34,14 @@ TEST = Task("relevance", Relevant, cap=500)
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class Choice:
     """Neighbouring sentences that the model chose."""
 
     quote: Quote
     place: int
     """Among the passages that it chose in one call; 0 is the most useful."""
     turn: int
-    """Likewise among the excerpts of its passage."""
+    """Likewise among the choices in its passage."""
 
 
 @dataclass(frozen=True)
@@ -65,16 +54,14 @@ class _Line:
 class RelevanceTest:
     """It keeps what it has found, so a budget or a failure that stops it loses nothing."""
 
-    def __init__(
-        self, client: Client, reader: Reader, quoter: Quoter, values: Mapping[str, str], tokens: int
-    ) -> None:
+    def __init__(self, client: Client, scorer: Scorer, values: Mapping[str, str], tokens: int) -> None:
         """`tokens` is the most text in one call."""
-        self._client, self._reader, self._quoter, self._values = client, reader, quoter, values
+        self._client, self._scorer, self._quoter, self._values = client, scorer, scorer.quoter, values
         self.tokens = tokens
         self.sent: set[int] = set()
         self.read: set[int] = set()
         """The text units on which the model gave a verdict."""
-        self.excerpts: list[Excerpt] = []
+        self.choices: list[Choice] = []
         self.follow_ups: list[str] = []
         self.errors: list[JobFailed] = []
         self.stopped: BudgetReached | None = None
@@ -82,7 +69,7 @@ class RelevanceTest:
 
     @property
     def relevant(self) -> set[int]:
-        return {excerpt.quote.unit for excerpt in self.excerpts}
+        return {choice.quote.unit for choice in self.choices}
 
     def size(self, unit: int) -> int:
         """Its tokens in a prompt."""
@@ -104,11 +91,15 @@ class RelevanceTest:
                 await self._retry(batch, notes, reply)
 
     async def _ask(self, batch: list[_Line], notes: str) -> Relevant | None:
-        shown, last = [], None
+        shown, last, section = [], None, None
         for number, line in enumerate(batch, 1):
-            shown += [self._heading(line.quote.unit)] if line.quote.unit != last else []
+            here = self._quoter.place(line.quote).section
+            if line.quote.unit != last:
+                shown.append(passage_heading(line.quote, self._quoter))
+            elif here != section:
+                shown.append(one_line(f"Section: {here}"))
             shown.append(f"{number}) {line.text}")
-            last = line.quote.unit
+            last, section = line.quote.unit, here
         records = defused("\n".join(shown))
         try:
             return await self._client.ask(TEST, **self._values, notes=notes, records=records)
@@ -136,23 +127,12 @@ class RelevanceTest:
         numbers = [number for number in reply.relevant if 0 < number <= len(batch)]
         self.strayed |= len(numbers) < len(reply.relevant)
         order = list(dict.fromkeys(batch[number - 1].quote.unit for number in numbers))
-        runs: list[tuple[int, Quote]] = []
-        for number in sorted(set(numbers)):
-            position, quote = numbers.index(number), batch[number - 1].quote
-            if runs and number - 1 in numbers and self._joins(runs[-1][1], quote):
-                earlier, run = runs.pop()
-                position, quote = min(position, earlier), replace(run, end=quote.end)
-            runs.append((position, quote))
         turns = Counter[int]()
-        for _, quote in sorted(runs, key=lambda run: run[0]):
-            self.excerpts.append(Excerpt(quote, order.index(quote.unit), turns[quote.unit]))
+        for quote in self._quoter.joined(batch[number - 1].quote for number in numbers):
+            self.choices.append(Choice(quote, order.index(quote.unit), turns[quote.unit]))
             turns[quote.unit] += 1
         if follow_up := COUNTER.clip(one_line(reply.follow_up), _LONGEST_FOLLOW_UP):
             self.follow_ups.append(follow_up)
-
-    def _joins(self, run: Quote, quote: Quote) -> bool:
-        is_near = run.unit == quote.unit and quote.end - run.start <= LONGEST_QUOTE
-        return is_near and self._quoter.place(run).speaker == self._quoter.place(quote).speaker
 
     def _batches(self, lines: list[_Line]) -> Iterator[list[_Line]]:
         """A passage is divided only if it is too long for a batch of its own."""
@@ -179,8 +159,8 @@ class RelevanceTest:
             yield batch
 
     def _heading(self, unit: int) -> str:
-        return passage_record(unit, self._reader).text.partition("\n")[0]
+        return passage_heading(Quote(unit, 0, 0), self._quoter)
 
     def _lines(self, unit: int) -> list[_Line]:
-        texts = {each.quote: one_line(self._quoter.text(each.quote)) for each in self._quoter.sentences(unit)}
+        texts = {quote: one_line(self._quoter.text(quote)) for quote in self._scorer.readings(unit)}
         return [_Line(quote, text, COUNTER.count(text) + 3) for quote, text in texts.items()]

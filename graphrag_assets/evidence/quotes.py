@@ -1,0 +1,178 @@
+"""Quotes of text units, and the citations that they become."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from graphrag_assets.evidence.sentences import LONGEST_QUOTE, LONGEST_SENTENCE, Sentence, sentences_of
+from graphrag_assets.nlp.blocks import table_header
+from graphrag_assets.nlp.outline import Place, place_at
+from graphrag_assets.nlp.sentences import one_line
+from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.retrieval.timeline import timeline
+
+_LONGEST_VALUE = 80
+"""In characters. A longer value of the metadata is content, and no label."""
+_MOST_METADATA = 300
+"""In characters, for all the values that label one document."""
+
+
+class Quote(NamedTuple):
+    """Offsets are within the text unit."""
+
+    unit: int
+    start: int
+    end: int
+
+    def overlaps(self, other: "Quote") -> bool:
+        return self.unit == other.unit and self.start < other.end and other.start < self.end
+
+
+@dataclass(frozen=True)
+class Citation:
+    """What `[number]` in an answer stands for: the document's text from `start_char` up to `end_char`."""
+
+    number: int
+    document_id: str
+    title: str
+    start_char: int
+    end_char: int
+    quote: str
+    text_unit_id: str
+    date: str | None = None
+    """Its section's, or else its document's, in ISO 8601."""
+    speaker: str | None = None
+    section: str | None = None
+    page: int | None = None
+
+
+def place_line(title: str, place: Place) -> str:
+    """As people cite: title, date, speaker, section and page, where each is known."""
+    # The outermost heading is often the title, and a meeting's is often its date.
+    section = "" if place.section == title else (place.section or "").removeprefix(f"{title} > ")
+    parts = (title, place.date, place.speaker, section, f"p. {place.page}" if place.page else "")
+    return ", ".join(dict.fromkeys(filter(None, parts)))
+
+
+def short_metadata(document: Mapping[str, Any]) -> dict[str, str]:
+    """The fields that say in a few words what a document is, such as its author."""
+    kept, headroom = {}, _MOST_METADATA
+    for field, value in json.loads(document["metadata"] or "{}").items():
+        items = value if isinstance(value, list) else [value]
+        text = one_line(", ".join(str(item) for item in items if isinstance(item, str | int | float)))
+        if 0 < len(text) <= min(_LONGEST_VALUE, headroom - len(field)) and text != document["title"]:
+            kept[one_line(field)] = text
+            headroom -= len(field) + len(text)
+    return kept
+
+
+class Quoter:
+    """It reads each text unit once for a question."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.row = row = cache(lambda unit: reader.units.row(unit, named=True))
+        self.document = cache(reader.document_of)
+        self._sentences = cache(
+            lambda unit: {Quote(unit, s.start, s.end): s for s in sentences_of(row(unit))}
+        )
+
+    def sentences(self, unit: int) -> dict[Quote, Sentence]:
+        return self._sentences(unit)
+
+    def text(self, quote: Quote) -> str:
+        return str(self.row(quote.unit)["text"][quote.start : quote.end])
+
+    def place(self, quote: Quote) -> Place:
+        row = self.row(quote.unit)
+        return place_at(row, row["start_char"] + quote.start)
+
+    def source(self, quote: Quote) -> str:
+        """Where a quote stands, with the period that its document reports on."""
+        document, period = self.document(quote.unit), timeline(self.reader).label(quote.unit)
+        line = place_line(document["title"] or document["id"], self.place(quote))
+        return one_line(f"{line} ({period})" if period else line)
+
+    def within(self, quote: Quote) -> list[Quote]:
+        """The sentences that a span touches. An earlier release may have divided its text otherwise."""
+        return [sentence for sentence in self.sentences(quote.unit) if sentence.overlaps(quote)]
+
+    def lead(self, quote: Quote) -> Quote | None:
+        """What a sentence is read under: its table's header, or the line that opens its list or code."""
+        sentences = self.sentences(quote.unit)
+        if quote not in sentences or (block := sentences[quote].block).kind not in ("table", "list", "code"):
+            return None
+        if block.kind == "table":
+            header = table_header(self.row(quote.unit)["text"], block)
+            return (
+                Quote(quote.unit, block.start, block.start + len(header))
+                if header and quote.start > block.start
+                else None
+            )
+        before = [each for each in sentences if each.end <= block.start][-1:]
+        return before[0] if before and self.announces(before[0]) else None
+
+    def announces(self, quote: Quote) -> bool:
+        return self.text(quote).rstrip("*_ ").endswith((":", "："))
+
+    def joined(self, sentences: Iterable[Quote]) -> list[Quote]:
+        """Neighbours from one speaker and section make one quote, in the order of their first mention."""
+        first_mentions = {quote: place for place, quote in enumerate(dict.fromkeys(sentences))}
+        runs: list[tuple[int, Quote]] = []
+        for quote in sorted(first_mentions):
+            place = first_mentions[quote]
+            if runs and self._runs_on(runs[-1][1], quote):
+                earlier, run = runs.pop()
+                place, quote = min(place, earlier), run._replace(end=max(run.end, quote.end))
+            runs.append((place, quote))
+        return [quote for _, quote in sorted(runs)]
+
+    def with_table(self, quote: Quote) -> Quote:
+        """A row is quoted with its table, if that is short, since the header says what the row means."""
+        for sentence in self.within(quote)[:1]:
+            kind, start, end = self.sentences(quote.unit)[sentence].block
+            if kind == "table" and end - start <= LONGEST_SENTENCE:
+                return Quote(quote.unit, start, max(end, quote.end))
+        return quote
+
+    def _runs_on(self, run: Quote, quote: Quote) -> bool:
+        if run.unit != quote.unit or quote.end - run.start > LONGEST_QUOTE:
+            return False
+        between = self.row(run.unit)["text"][run.end : quote.start]
+        return not any(map(str.isalnum, between)) and self.place(run) == self.place(quote)
+
+
+class Sources:
+    """The citations of one answer, numbered in the order of first use."""
+
+    def __init__(self, quoter: Quoter) -> None:
+        self.quoter = quoter
+        self._cited: dict[tuple[str, int, int], Citation] = {}
+
+    @property
+    def citations(self) -> list[Citation]:
+        return list(self._cited.values())
+
+    def clear(self) -> None:
+        self._cited.clear()
+
+    def marks(self, quotes: Iterable[Quote]) -> str:
+        """Such as "[1][2]"."""
+        return "".join(dict.fromkeys(f"[{self._cite(quote).number}]" for quote in quotes))
+
+    def _cite(self, quote: Quote) -> Citation:
+        unit, document = self.quoter.row(quote.unit), self.quoter.document(quote.unit)
+        start, end = unit["start_char"] + quote.start, unit["start_char"] + quote.end
+        citation = Citation(
+            number=len(self._cited) + 1,
+            document_id=document["id"],
+            title=document["title"] or "",
+            start_char=start,
+            end_char=end,
+            quote=self.quoter.text(quote),
+            text_unit_id=unit["id"],
+            **self.quoter.place(quote)._asdict(),
+        )
+        return self._cited.setdefault((document["id"], start, end), citation)

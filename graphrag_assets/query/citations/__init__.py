@@ -1,1 +1,0 @@
-"""From a model's citation marks to quotes with offsets."""

@@ -1,1 +1,0 @@
-"""Lazy search, which needs no model at indexing time and pays for each question."""

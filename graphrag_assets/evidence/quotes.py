@@ -115,7 +115,13 @@ class Quoter:
         return before[0] if before and self.announces(before[0]) else None
 
     def announces(self, quote: Quote) -> bool:
-        return self.text(quote).rstrip("*_ ").endswith((":", "："))
+        """Whether it ends at a colon, or breaks off where a list, a table or code begins."""
+        last = self.text(quote).rstrip("*_ ")[-1:]
+        following = next((s for s in self.sentences(quote.unit).values() if s.start >= quote.end), None)
+        opens_block = (
+            following and following.block.kind != "paragraph" and following.start == following.block.start
+        )
+        return last in (":", "：") or (bool(opens_block) and (last.isalnum() or last == ","))
 
     def joined(self, sentences: Iterable[Quote]) -> list[Quote]:
         """Neighbours from one speaker and section make one quote, in the order of their first mention."""

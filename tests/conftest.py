@@ -1,10 +1,12 @@
 import json
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from graphrag_assets import Index
+from graphrag_assets.llm import task
 from tests.fake_openai import StandIn
 from tests.project import KEY, MODEL, Project
 
@@ -39,6 +41,19 @@ def server(request, monkeypatch):
             # That store was built at another stand-in, so a test that uses it chooses this one.
             monkeypatch.setenv("GRAPHRAG_BASE_URL", stand_in.url)
         yield stand_in
+
+
+@pytest.fixture
+def reword(monkeypatch, tmp_path):
+    """Stands for a later release, whose prompts and chunker all differ."""
+
+    def release():
+        folder = shutil.copytree(task.PROMPTS, tmp_path / "later")
+        for prompt in folder.glob("*.md"):
+            prompt.write_text(prompt.read_text("utf-8").replace("\n", "\nBe exact.\n", 1), "utf-8")
+        monkeypatch.setattr(task, "PROMPTS", folder)
+
+    return release
 
 
 @pytest.fixture

@@ -31,11 +31,12 @@ class Excerpts:
                 self._whole.update(dict.fromkeys(joined, (start, end)))
 
     def around(self, sentence: Span, first: int, last: int) -> str:
+        return _without_outer_stray(one_line(self._text[slice(*self.span(sentence, first, last))]))
+
+    def span(self, sentence: Span, first: int, last: int) -> Span:
         """The sentence with the rest of its quotation; of a long one, the clauses that hold first to last."""
         start, end = self._whole.get(sentence, sentence)
-        if end - start > LONGEST_EXCERPT:
-            start, end = _clauses(self._text, sentence, first, last)
-        return _without_outer_stray(one_line(self._text[start:end]))
+        return _clauses(self._text, sentence, first, last) if end - start > LONGEST_EXCERPT else (start, end)
 
 
 def has_open_quotation(text: str) -> bool:

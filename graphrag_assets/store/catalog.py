@@ -6,15 +6,16 @@ import os
 import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
 import polars as pl
 
-from graphrag_assets.store.files import file_digest
+from graphrag_assets.store.files import UNREADABLE, file_digest
 from graphrag_assets.store.question_usage import QUESTION_USAGE
 from graphrag_assets.store.snapshot import Snapshot
-from graphrag_assets.tables import TABLES, USAGE, Table
+from graphrag_assets.tables import COMMUNITY_REPORTS, EVIDENCE, FINDINGS, TABLES, USAGE, Table
 
 _MACROS = Path(__file__).with_name("macros.sql")
 _SQL_TYPES = {
@@ -119,13 +120,27 @@ def _damage_view(damage: Mapping[str, Sequence[str]]) -> list[str]:
 
 def _select(table: Table, files: Mapping[str, Sequence[Path]]) -> str:
     selects = [
-        f"SELECT {literal(collection)} AS collection, * FROM {_scan(paths)}"
+        f"SELECT {literal(collection)} AS collection, {_columns(table, paths[0])} FROM {_scan(paths)}"
         for collection, paths in files.items()
         if paths
     ]
     blanks = ", ".join(f'NULL::{_sql_type(column.dtype)} AS "{column.name}"' for column in table.columns)
     # First, and by name: it gives the order of the columns, and those that an older store lacks.
     return " UNION ALL BY NAME ".join([f"SELECT NULL::VARCHAR AS collection, {blanks} WHERE false", *selects])
+
+
+def _columns(table: Table, part: Path) -> str:
+    """An earlier release's findings get their missing field here, since DuckDB 1.0 cannot add it."""
+    # DuckDB reports a damaged part, when it reads it.
+    with suppress(*UNREADABLE):
+        if table is COMMUNITY_REPORTS and _findings_in(part) != FINDINGS:
+            finding = f"struct_insert(told, evidence := NULL::{_sql_type(EVIDENCE)})"
+            return f"* REPLACE ([{finding} FOR told IN findings] AS findings)"
+    return "*"
+
+
+def _findings_in(part: Path) -> pl.DataType:
+    return pl.scan_parquet(part, glob=False, hive_partitioning=False).collect_schema()["findings"]
 
 
 def _question_usage(path: Path | None, only: str | None) -> str:

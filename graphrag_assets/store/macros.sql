@@ -16,6 +16,32 @@ CREATE VIEW document_entities AS
     GROUP BY m.collection, m.document_id, m.entity_id, e.title, e.type;
 COMMENT ON VIEW document_entities IS 'One row per document and entity in it. Frequency counts the text units of that document.';
 
+CREATE VIEW relationship_evidence AS
+    SELECT r.collection, r.id AS relationship_id, r.source, r.target, u.document_id,
+        r.run.start_char AS start_char, r.run.end_char AS end_char,
+        min(substring(u.text, r.run.start_char - u.start_char + 1, r.run.end_char - r.run.start_char)) AS quote,
+        min(u.id) AS text_unit_id
+    FROM (SELECT collection, id, source, target, unnest(evidence) AS run FROM relationships) r
+    JOIN text_units u ON u.collection = r.collection AND u.id = r.run.text_unit_id
+    GROUP BY ALL;
+COMMENT ON VIEW relationship_evidence IS 'One row per relationship and run of sentences that states it.';
+
+CREATE VIEW finding_evidence AS
+    SELECT f.collection, f.community_id, f.finding, f.summary, u.document_id,
+        f.run.start_char AS start_char, f.run.end_char AS end_char,
+        min(substring(u.text, f.run.start_char - u.start_char + 1, f.run.end_char - f.run.start_char)) AS quote,
+        min(u.id) AS text_unit_id
+    FROM (
+        SELECT collection, community_id, finding, told.summary AS summary, unnest(told.evidence) AS run
+        FROM (
+            SELECT collection, community_id, unnest(range(1, len(findings) + 1)) AS finding, unnest(findings) AS told
+            FROM community_reports
+        )
+    ) f
+    JOIN text_units u ON u.collection = f.collection AND u.id = f.run.text_unit_id
+    GROUP BY ALL;
+COMMENT ON VIEW finding_evidence IS 'One row per finding of a report and run of sentences behind it. Finding is its position in the report, from 1.';
+
 CREATE VIEW run_costs AS
     SELECT collection, run_id, min(started_at) AS started_at, sum(calls)::BIGINT AS calls,
         sum(prompt_tokens)::BIGINT AS prompt_tokens, sum(completion_tokens)::BIGINT AS completion_tokens,

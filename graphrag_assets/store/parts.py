@@ -45,7 +45,7 @@ def encode(frame: pl.DataFrame) -> Blob:
 def decode(
     files: Iterable[bytes | Path], schema: pl.Schema, columns: Sequence[str] | None = None
 ) -> pl.DataFrame:
-    """Parts as one frame. A column that is newer than a part is null there."""
+    """Parts as one frame. A column or a field that is newer than a part is null there."""
     wanted = pl.Schema({name: schema[name] for name in columns or schema})
     frames = [
         pl.scan_parquet(
@@ -53,6 +53,7 @@ def decode(
             schema=wanted,
             missing_columns="insert",
             extra_columns="ignore",
+            cast_options=pl.ScanCastOptions(missing_struct_fields="insert"),
             glob=False,
             hive_partitioning=False,
         ).collect()

@@ -14,7 +14,7 @@ from graphrag_assets.assets.automation.watching import _fingerprint
 from graphrag_assets.ingest.graphs.reading import read_graph
 from graphrag_assets.settings import Settings
 from tests.fake_openai import Reply
-from tests.fake_replies import jobs
+from tests.fake_replies import jobs, tagged
 from tests.stories import MILL
 
 HEADER = "source,relation,target,weight,document_id\n"
@@ -175,7 +175,7 @@ def test_an_upgrade_extracts_a_cited_document_only_once_it_changes(project, upgr
 
 def test_a_refresh_extracts_a_cited_document(upgraded, server):
     assert not upgraded("citing", refresh=True)
-    assert any(MILL["mill.txt"] in call.prompt for call in server.asked("extract"))
+    assert any(MILL["mill.txt"] == tagged(call.prompt, "text") for call in server.asked("extract"))
 
 
 def test_an_upgrade_parts_namesakes_only_once_the_graph_changes(project, upgraded, server):

@@ -13,6 +13,7 @@ from graphrag_assets import Index
 from graphrag_assets.errors import BudgetReached, GraphRAGError
 from graphrag_assets.store.shards import positions_of, shard_names, shard_of
 from tests.fake_openai import Reply, error
+from tests.fake_replies import tagged
 from tests.indexing.small_shards import small_shards
 from tests.project import MODEL, WHOLE_INDEX, Project
 from tests.stories import MILL, villages
@@ -95,7 +96,7 @@ def test_a_killed_workers_shards_are_done_again_and_only_its_calls_in_flight_are
 
 def test_failures_are_counted_over_the_whole_stage(project, server, small):
     broken = list(villages(24).values())[:8]
-    server.intercept = lambda call: error(400, "No.") if any(t in call.prompt for t in broken) else None
+    server.intercept = lambda call: error(400, "No.") if tagged(call.prompt, "text") in broken else None
     with pytest.raises(GraphRAGError, match="jobs of mentions failed"):
         project.write(FILES).ask_model()
     assert project.ask_model(max_failure_share=0.4).manifest.outputs["mentions"].failures == 8

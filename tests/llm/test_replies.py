@@ -46,7 +46,9 @@ def test_a_cut_off_reply_is_asked_for_again_with_more_room(project, server):
 
 def test_then_with_less_text_and_the_parts_are_paid_for_once(project, server):
     whole = MILL["bridge.txt"]
-    server.intercept = lambda call: CUT_OFF if call.task == "extract" and whole in call.prompt else None
+    server.intercept = lambda call: (
+        CUT_OFF if call.task == "extract" and whole in tagged(call.prompt, "text") else None
+    )
     project.write(MILL).ask_model()
     texts = [tagged(call.prompt, "text") for call in server.asked("extract") if on_bridge(True)(call)]
     assert texts[:2] == [whole, whole] and " ".join(texts[2:]) == whole

@@ -224,7 +224,7 @@ def test_any_json_is_unreadable_or_comes_back_from_the_cache_as_it_was_read(valu
 @given(st.lists(JSON, max_size=4), st.integers(0, 4))
 def test_each_item_is_kept_or_skipped_and_none_harms_another(others, at):
     read = parse_reply(as_json(GOOD | {"relationships": [*others[:at], BUILT, *others[at:]]}), Extraction)
-    assert BUILT in [relationship.model_dump() for relationship in read.relationships]
+    assert BUILT in [relationship.model_dump(exclude={"sentences"}) for relationship in read.relationships]
     assert len(read.entities) == 2
     assert len(read.relationships) + len(read.skipped) >= len(others) + 1
 

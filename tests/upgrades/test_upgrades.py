@@ -33,19 +33,6 @@ def index(project, *flags):
     return done.json
 
 
-@pytest.fixture
-def reword(monkeypatch, tmp_path):
-    """Stands for a later release, whose prompts and chunker all differ."""
-
-    def release():
-        folder = shutil.copytree(task.PROMPTS, tmp_path / "later")
-        for prompt in folder.glob("*.md"):
-            prompt.write_text(prompt.read_text("utf-8").replace("\n", "\nBe exact.\n", 1), "utf-8")
-        monkeypatch.setattr(task, "PROMPTS", folder)
-
-    return release
-
-
 def test_the_first_releases_store_opens_whole(released):
     [collection] = released.cli("status", "--json").json["collections"]
     assert [snapshot["documents"] for snapshot in collection["snapshots"]] == [11, 12]
@@ -94,6 +81,19 @@ def test_the_second_releases_store_reindexes_with_no_call(second_release, server
     assert summary["documents"]["unchanged"] == 15 and summary["failures"] == 1
     assert second_release.cli("rollback", released_first(second_release)).returncode == 0
     assert Index.open(second_release.store.root).retrieve("Orla Mill")
+
+
+@pytest.mark.parametrize("release", ["released", "second_release"])
+def test_an_earlier_releases_rows_have_null_evidence_beside_new_rows_that_have_it(request, release, server):
+    project = request.getfixturevalue(release)
+    project.cli("status")
+    for table in ("relationships", "relationship_mentions"):
+        assert project.column(f"SELECT DISTINCT evidence FROM {table}") == [None]
+    assert project.column("SELECT DISTINCT unnest(findings).evidence FROM community_reports") == [None]
+    project.write(NEW).ask_model()
+    for view in ("relationship_evidence", "finding_evidence"):
+        assert project.column(f"SELECT quote FROM {view} WHERE document_id = 'dam.txt'")[0] == NEW["dam.txt"]
+    assert project.column("SELECT count(quote) FROM relationship_mentions WHERE evidence IS NULL") > [10]
 
 
 def move(project, folder, pattern):

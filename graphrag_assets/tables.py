@@ -11,7 +11,11 @@ import polars as pl
 TEXT, INT, FLOAT = pl.String(), pl.Int64(), pl.Float64()
 TEXTS = pl.List(pl.String)
 VECTOR = pl.List(pl.Float32)
-FINDINGS = pl.List(pl.Struct({"summary": TEXT, "explanation": TEXT, "text_unit_ids": TEXTS}))
+SPANS = pl.List(pl.Struct({"start_in_unit": INT, "end_in_unit": INT}))
+EVIDENCE = pl.List(pl.Struct({"text_unit_id": TEXT, "start_char": INT, "end_char": INT}))
+FINDINGS = pl.List(
+    pl.Struct({"summary": TEXT, "explanation": TEXT, "text_unit_ids": TEXTS, "evidence": EVIDENCE})
+)
 OUTLINE = pl.List(pl.Struct({"start_char": INT, "section": TEXT, "speaker": TEXT, "page": INT}))
 
 
@@ -66,6 +70,11 @@ _MENTIONED = (
 _STRENGTH = Column("strength", FLOAT, "How strongly the passage relates the two entities, from 1 to 10.")
 _WEIGHT = Column(
     "weight", FLOAT, "The weight that an imported graph gave the relationship. Null counts as 1."
+)
+_EVIDENCE = Column(
+    "evidence",
+    EVIDENCE,
+    "Each run of sentences that states it, by offsets in the document. Null if the sentences are not known.",
 )
 
 DOCUMENTS = Table(
@@ -124,6 +133,7 @@ MENTIONS = Table(
         _WEIGHT,
         _IMPORTED,
         Column("is_row", pl.Boolean(), "True if it was imported from a row that has no passage."),
+        Column("spans", SPANS, "The sentences that state a relationship, by offsets in the text unit."),
     ],
 )
 NAME_EMBEDDINGS = Table(
@@ -176,9 +186,12 @@ RELATIONSHIP_MENTIONS = Table(
         _STRENGTH,
         _DATE,
         Column("document_title", TEXT, "Its document's title. Null for the local method."),
-        Column("quote", TEXT, "The sentence that best matches the model's description. Null if none does."),
-        Column("speaker", TEXT, "Who speaks that sentence."),
+        Column(
+            "quote", TEXT, "Its evidence in words, or else the sentence that best matches the description."
+        ),
+        Column("speaker", TEXT, "Who speaks that quote."),
         _WEIGHT,
+        _EVIDENCE,
     ],
 )
 ENTITIES = Table(
@@ -213,6 +226,7 @@ RELATIONSHIPS = Table(
         *_MENTIONED,
         Column("types", TEXTS, "All the types of its mentions, in either direction. `type` is the first."),
         Column("strength", FLOAT, "The highest strength of its mentions, from 1 to 10."),
+        _EVIDENCE,
     ],
     key=["id"],
 )
@@ -260,7 +274,10 @@ COMMUNITY_REPORTS = Table(
         Column("summary", TEXT, "What the community is about."),
         Column("rating", FLOAT, "Its importance, from 0 to 10."),
         Column(
-            "findings", FINDINGS, "Each finding, with the text units that are its evidence.", "text_units"
+            "findings",
+            FINDINGS,
+            "Each finding, with the text units and the sentences behind it.",
+            "text_units",
         ),
         Column("full_content", TEXT, "The whole report as Markdown."),
         Column("model", TEXT, "The model that wrote it; null for an extractive or a plain report."),

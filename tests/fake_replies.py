@@ -5,6 +5,7 @@ import zlib
 
 NAME = re.compile(r"(?<=[a-z,;] )[A-Z][A-Za-z0-9]{2,}(?: [A-Z][A-Za-z0-9]+){0,2}")
 SENTENCE_END = re.compile(r"(?<=[.!?])\s*(?=[A-Z])|\n")
+MARK = re.compile(r"<(\d+)>")
 TYPES = ["organization", "person", "place", "event"]
 
 
@@ -16,9 +17,21 @@ def first_words(text, count):
     return " ".join(text.split()[:count])
 
 
-def tagged(prompt, tag):
+def as_shown(prompt, tag):
     """The text between a tag's first opening and its last closing."""
     return prompt.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0].strip("\n")
+
+
+def tagged(prompt, tag):
+    """The same, but a chunk's `text` is without the numbers of its sentences."""
+    return MARK.sub("", as_shown(prompt, tag)) if tag == "text" else as_shown(prompt, tag)
+
+
+def pointer(prompt, *words):
+    """The number of the first sentence that holds all the words, in a list. A heading has no number."""
+    _, *pieces = MARK.split(as_shown(prompt, "text"))
+    sentences = zip(pieces[::2], (piece.partition("\n#")[0].upper() for piece in pieces[1::2]), strict=True)
+    return [int(number) for number, text in sentences if all(word.upper() in text for word in words)][:1]
 
 
 def jobs(prompt):
@@ -38,15 +51,22 @@ def names_and_pairs(text):
     return described, pairs
 
 
-def extraction(text, known, most):
-    described, pairs = names_and_pairs(text)
+def extraction(prompt, known, most):
+    described, pairs = names_and_pairs(tagged(prompt, "text"))
     new = [name for name in described if name not in known][:most]
     return {
         "entities": [
             {"name": name, "type": TYPES[checksum(name) % 4], "description": described[name]} for name in new
         ],
         "relationships": [
-            {"source": a, "target": b, "type": "related to", "description": told, "strength": 5}
+            {
+                "source": a,
+                "target": b,
+                "type": "related to",
+                "description": told,
+                "strength": 5,
+                "sentences": pointer(prompt, a, b),
+            }
             for (a, b), told in pairs.items()
             if {a, b} <= {*known, *new} and not {a, b} <= known
         ],
@@ -58,11 +78,11 @@ def known_names(prompt):
 
 
 def extract(prompt):
-    return extraction(tagged(prompt, "text"), set(), 12)
+    return extraction(prompt, set(), 12)
 
 
 def glean(prompt):
-    return extraction(tagged(prompt, "text"), {name.upper() for name in known_names(prompt)}, 4)
+    return extraction(prompt, {name.upper() for name in known_names(prompt)}, 4)
 
 
 def entity_types(prompt):
@@ -80,6 +100,7 @@ def claims(prompt):
         year = re.search(r"\b[12]\d{3}\b", sentence)
         named = [name for name in known_names(prompt) if name in sentence]
         if year and named:
+            numbers = pointer(prompt, sentence.strip())
             found.append(
                 {
                     "subject": named[0],
@@ -89,7 +110,8 @@ def claims(prompt):
                     "start_date": year[0],
                     "end_date": year[0],
                     "description": first_words(sentence, 40),
-                    "quote": sentence,
+                    "sentences": numbers,
+                    "quote": "" if numbers else sentence,
                 }
             )
     return {"claims": found[:3]}

@@ -67,14 +67,18 @@ class Moves:
         if not self:
             return rows
         either = {**self.documents, **self.units}
-        in_finding = pl.field("text_unit_ids").list.eval(pl.element().replace(self.units))
+        in_evidence = pl.element().struct.with_fields(pl.field("text_unit_id").replace(self.units))
+        in_finding = (
+            pl.field("text_unit_ids").list.eval(pl.element().replace(self.units)),
+            pl.field("evidence").list.eval(in_evidence),
+        )
         words = pl.col("item").str.split(" ").list.eval(pl.element().replace(self.units))
         changes = {
             "id": pl.col("id").replace(either),
             "item": words.list.join(" ").replace(self.documents),
             "document_id": pl.col("document_id").replace(self.documents),
             "text_unit_id": pl.col("text_unit_id").replace(self.units),
-            "findings": pl.col("findings").list.eval(pl.element().struct.with_fields(in_finding)),
+            "findings": pl.col("findings").list.eval(pl.element().struct.with_fields(*in_finding)),
         }
         rows = rows.with_columns(change for name, change in changes.items() if name in rows.columns)
         if rows.schema == CLAIMS.schema:

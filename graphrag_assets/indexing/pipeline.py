@@ -15,7 +15,7 @@ from graphrag_assets.graph.extraction.claims import extract_claims
 from graphrag_assets.graph.extraction.imported import to_extract, with_imported
 from graphrag_assets.graph.merging import merge
 from graphrag_assets.graph.merging.dates import dated
-from graphrag_assets.graph.merging.quotes import with_quotes
+from graphrag_assets.graph.merging.quotes import with_evidence, with_quotes
 from graphrag_assets.graph.reports.writing import top_rank, write_reports
 from graphrag_assets.graph.resolution.stored import resolve_stored
 from graphrag_assets.graph.vocabulary import kept_claims
@@ -98,7 +98,7 @@ def entity_mentions(
 def relationship_mentions(
     mentions: DataFrame, entity_aliases: DataFrame, text_units: DataFrame, context: Context
 ) -> DataFrame:
-    mentions = with_terms(mentions, text_units, entity_aliases, context)
+    mentions = with_evidence(with_terms(mentions, text_units, entity_aliases, context), text_units)
     resolved = merge.resolve_relationship_mentions(mentions, entity_aliases, context)
     return with_quotes(resolved, text_units) if context.settings.model else resolved
 

@@ -3,7 +3,7 @@
 import random
 
 from graphrag_assets.graph.extraction.gleaning import GAP, passages_to_glean, sentences_of
-from graphrag_assets.graph.extraction.units import Part, Unit
+from graphrag_assets.graph.extraction.units import MARK, Part, Unit
 from tests.stories import names
 
 ARGUMENT = (
@@ -25,7 +25,7 @@ def conversation(*turns):
 
 
 def gleaned(unit, known=(), pairs=(), descriptions=""):
-    return passages_to_glean(unit, sentences_of(unit), known, pairs, descriptions)
+    return MARK.sub("", passages_to_glean(unit, sentences_of(unit), known, pairs, descriptions))
 
 
 def test_every_passage_is_under_the_name_of_whoever_said_it():

@@ -11,13 +11,15 @@ from pydantic import BaseModel, BeforeValidator, Field
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.moves import CLAIM_IDENTITY
 from graphrag_assets.graph.extraction.grounding import locate
+from graphrag_assets.graph.extraction.pointers import Pointer, Pointers, Unmarked, runs
 from graphrag_assets.graph.extraction.units import Unit, units_of
+from graphrag_assets.graph.merging.quotes import Quotes
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.graph.vocabulary.kept_claims import DROPPED_SUBJECT
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.nlp.normalise import marked_key, name_key
-from graphrag_assets.nlp.sentences import one_line
+from graphrag_assets.nlp.sentences import Span, one_line
 from graphrag_assets.tables import CLAIMS, content_id
 
 
@@ -33,8 +35,10 @@ class FoundClaim(BaseModel):
     status: Annotated[Literal["true", "false", "suspected"], BeforeValidator(_status)] = "suspected"
     start_date: Text = ""
     end_date: Text = ""
-    description: Text = ""
-    quote: Text = ""
+    description: Unmarked = ""
+    sentences: Pointer = []
+    quote: Unmarked = ""
+    """From a model that cannot point, or under the user's copy of an earlier prompt."""
 
 
 class FoundClaims(Salvageable):
@@ -78,7 +82,9 @@ def extract_claims(
         replies = await context.cache.ask(CLAIM.sized(unit.n_tokens), values, unit.halves)
         for reply in replies:
             discard_skipped(reply, unit.document_id, context)
-        rows = (_row(claim, unit, named[unit.id], context) for reply in replies for claim in reply.claims)
+        pointers = Pointers(unit, values["text"], context)
+        found = [claim for reply in replies for claim in reply.claims]
+        rows = (_row(claim, _span(claim, unit, pointers), unit, named[unit.id], context) for claim in found)
         return [row for row in rows if row]
 
     units = [unit for unit in units_of(context.kept.rest(text_units, "document_id")) if unit.id in named]
@@ -88,8 +94,19 @@ def extract_claims(
     return context.kept.beside(claims.unique("id", keep="first", maintain_order=True), "document_id")
 
 
-def _row(claim: FoundClaim, unit: Unit, entities: dict[str, str], context: Context) -> dict[str, Any] | None:
-    subject, span = _entity(claim.subject, entities), locate(claim.quote, unit.text)
+def _span(claim: FoundClaim, unit: Unit, pointers: Pointers) -> Span | None:
+    """The sentences that the model points at, else those that it copied, else the one that fits the claim."""
+    statement = f"{claim.subject} {claim.description}"
+    numbers = pointers.checked(claim.sentences, claim.description or claim.subject, statement)
+    if claim.quote and not numbers:
+        return locate(claim.quote, unit.text)
+    return Quotes(unit).best(claim.description, runs(unit, numbers))
+
+
+def _row(
+    claim: FoundClaim, span: Span | None, unit: Unit, entities: dict[str, str], context: Context
+) -> dict[str, Any] | None:
+    subject = _entity(claim.subject, entities)
     if not (subject and span):
         reason = "its quote is not in the chunk" if subject else "its subject is no entity of the chunk"
         context.diagnostics.discard(claim.description or claim.subject, unit.document_id, reason)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations, groupby
 from typing import NamedTuple
 
+from graphrag_assets.evidence.sentences import defused
 from graphrag_assets.graph.extraction.local.blind_spots import blind_spot
 from graphrag_assets.graph.extraction.local.names import names_by_sentence
 from graphrag_assets.graph.extraction.units import Unit
@@ -137,4 +138,4 @@ def _labelled(unit: Unit, span: Span) -> str:
     place = unit.place_at(span[0])
     heading = f"# {place.section}\n" if place.section else ""
     speaker = f"[{place.speaker.upper()}] " if place.speaker else ""
-    return f"{heading}{speaker}{unit.spoken(span)}"
+    return defused(heading + speaker) + unit.spoken(span, with_numbers=True)

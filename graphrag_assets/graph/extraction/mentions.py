@@ -63,7 +63,8 @@ def _locally(units: Sequence[Unit], context: Context) -> list[list[Row] | None]:
             extracted_names(extractor, [unit.text for unit in batch]) if extractor else [None] * len(batch)
         )
         for unit, given in zip(batch, names, strict=True):
-            found.append(local_mentions(unit.text, unit.title, given))
+            rows = local_mentions(unit.text, unit.title, given)
+            found.append([row | {"spans": unit.stored_spans(row.get("spans", ()))} for row in rows])
             context.progress.advance()
     if extractor:
         return found

@@ -1,6 +1,6 @@
 """Mentions from one chunk by a model: a first pass, then gleanings aimed at what it missed."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
 from typing import Annotated, Any
@@ -10,7 +10,8 @@ from pydantic import BaseModel, BeforeValidator, Field
 from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.gleaning import Sentence, passages_to_glean, sentences_of
 from graphrag_assets.graph.extraction.grounding import Ground
-from graphrag_assets.graph.extraction.units import Unit
+from graphrag_assets.graph.extraction.pointers import Pointer, Pointers, Unmarked, runs
+from graphrag_assets.graph.extraction.units import MARK, Unit
 from graphrag_assets.graph.merging.near_duplicates import distinct_notes
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.errors import JobFailed
@@ -31,17 +32,18 @@ def _strength(value: Any) -> int:
 
 
 class FoundEntity(BaseModel):
-    name: Text
+    name: Unmarked
     type: Text = ""
-    description: Text = ""
+    description: Unmarked = ""
 
 
 class FoundRelationship(BaseModel):
-    source: Text
-    target: Text
+    source: Unmarked
+    target: Unmarked
     type: Text = ""
-    description: Text = ""
+    description: Unmarked = ""
     strength: Annotated[int, BeforeValidator(_strength)] = 5
+    sentences: Pointer = []
 
 
 class Extraction(Salvageable):
@@ -66,7 +68,7 @@ async def model_mentions(unit: Unit, entity_types: Sequence[str], context: Conte
     if not context.cache.dry:
         sentences()
     for reply in await context.cache.ask(EXTRACT.sized(unit.n_tokens), values, unit.halves):
-        found.add(reply)
+        found.add(reply, values["text"])
     for _ in range(settings.gleanings):
         size = found.size()
         if not (again := _to_glean(unit, sentences(), found)):
@@ -74,14 +76,14 @@ async def model_mentions(unit: Unit, entity_types: Sequence[str], context: Conte
         task = GLEAN.sized(context.counter.count(str(again["text"])))
         try:
             for reply in await context.cache.ask(task, values | again, unit.halves):
-                found.add(reply)
+                found.add(reply, again["text"])
         except JobFailed as fault:
             context.jobs.failed(
                 *unit.describe(), type(fault)(f"gleaning failed, and the first pass is kept: {fault}")
             )
         if found.size() == size:
             break
-    return [*found.entities.values(), *found.relationships.values()]
+    return found.rows()
 
 
 def _to_glean(unit: Unit, sentences: Sequence[Sentence] | None, found: "_Found") -> dict[str, object]:
@@ -91,8 +93,8 @@ def _to_glean(unit: Unit, sentences: Sequence[Sentence] | None, found: "_Found")
         pairs = [(source, target) for source, target, _ in found.relationships]
         if not (text := passages_to_glean(unit, sentences, names, pairs, found.descriptions())):
             return {}
-        values |= {"text": text, "context": unit.context(None), "offset": None}
-        present = f" {name_key(text)} "
+        values |= {"text": text, "context": unit.context(None), "is_labelled": True}
+        present = f" {name_key(MARK.sub('', text))} "
         names = [name for name in names if _shares_word(name_key(name), present)]
     shown = set(map(marked_key, names))
     related = "; ".join(
@@ -119,6 +121,15 @@ class _Found:
         self.entities: dict[str, Row] = {}
         """By spelling. Only resolution merges names, since it records why and obeys the overrides."""
         self.relationships: dict[tuple[str, str, str], Row] = {}
+        self._pointed: dict[tuple[str, str, str], set[int]] = defaultdict(set)
+        """The numbers of the sentences behind each relationship."""
+
+    def rows(self) -> list[Row]:
+        related = (
+            row | {"spans": self._unit.stored_spans(runs(self._unit, self._pointed[key]))}
+            for key, row in self.relationships.items()
+        )
+        return [*self.entities.values(), *related]
 
     def names(self) -> list[str]:
         """The first spelling of each name."""
@@ -133,7 +144,9 @@ class _Found:
     def descriptions(self) -> str:
         return " ".join(row["description"] for row in (*self.entities.values(), *self.relationships.values()))
 
-    def add(self, reply: Extraction) -> None:
+    def add(self, reply: Extraction, shown: object) -> None:
+        """`shown` is the numbered text that the reply is to."""
+        pointers = Pointers(self._unit, shown, self._context)
         discard_skipped(reply, self._unit.document_id, self._context)
         spellings = Counter(map(name_key, {entity.name for entity in reply.entities}))
         for entity in reply.entities:
@@ -155,7 +168,7 @@ class _Found:
             elif not room:
                 self._discard(label, "over max_relationships")
             else:
-                room -= self._add_relationship(source, target, relationship)
+                room -= self._add_relationship(source, target, relationship, pointers)
 
     def _end(self, name: str) -> str | None:
         """The listed entity that a relationship's end means, or else a name of the chunk."""
@@ -177,9 +190,14 @@ class _Found:
     def _own_words(self, item: str, description: str) -> str:
         return "" if self._screen.rejects(item, "its description", description) else one_line(description)
 
-    def _add_relationship(self, source: str, target: str, found: FoundRelationship) -> bool:
+    def _add_relationship(
+        self, source: str, target: str, found: FoundRelationship, pointers: Pointers
+    ) -> bool:
         kind = one_line(found.type.replace("_", " ")).lower() or "related to"
-        description = self._own_words(f"{source} > {target}", found.description)
+        label = f"{source} > {target}"
+        description = self._own_words(label, found.description)
+        statement = f"{label} {kind} {description}"
+        self._pointed[source, target, kind] |= pointers.checked(found.sentences, label, statement)
         if row := self.relationships.get((source, target, kind)):
             # It counts once, but may be told again with another figure or reason.
             if description not in row["description"]:

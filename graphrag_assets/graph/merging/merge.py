@@ -7,6 +7,7 @@ import polars as pl
 from graphrag_assets.context.context import Context
 from graphrag_assets.graph.merging.dates import FIRST_AND_LAST
 from graphrag_assets.graph.merging.descriptions import describe
+from graphrag_assets.graph.merging.quotes import merged_evidence
 from graphrag_assets.tables import ENTITIES, ENTITY_MENTIONS, RELATIONSHIP_MENTIONS, RELATIONSHIPS, content_id
 
 _VAGUE_TYPES = ["other", "related to"]
@@ -38,7 +39,7 @@ def resolve_relationship_mentions(
     ids_of_pairs = [content_id(*sorted(ends)) for ends in pairs.select("source_id", "target_id").iter_rows()]
     pairs = pairs.with_columns(relationship_id=pl.Series(ids_of_pairs, dtype=pl.String))
     pairs = _without_dropped(pairs, context)
-    return RELATIONSHIP_MENTIONS.conform(pairs.with_columns(document_title=None, quote=None, speaker=None))
+    return RELATIONSHIP_MENTIONS.conform(pl.concat([RELATIONSHIP_MENTIONS.frame(), pairs], how="diagonal"))
 
 
 def _without_dropped(pairs: pl.DataFrame, context: Context) -> pl.DataFrame:
@@ -107,6 +108,7 @@ def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, context:
             strength=pl.col("strength").max(),
         )
         .join(_vote(mentions, "type", "source_id", "target_id"), on="id")
+        .join(merged_evidence(mentions), on="id", how="left")
         .join(entities.select(source_id="id", source="title"), on="source_id")
         .join(entities.select(target_id="id", target="title"), on="target_id")
     )

@@ -1,72 +1,92 @@
-"""The sentence behind each relationship that a model found, so that reports can show the source."""
+"""The evidence of relationships: its offsets in the documents, and the quote that reports show."""
 
-import re
 from collections import Counter
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cached_property
 
 import polars as pl
 
 from graphrag_assets.graph.extraction.units import Unit, units_of
-from graphrag_assets.nlp.lexicon import FUNCTION
-from graphrag_assets.nlp.sentences import sentence_spans
-from graphrag_assets.tables import RELATIONSHIP_MENTIONS
+from graphrag_assets.nlp.sentences import Span
+from graphrag_assets.nlp.terms import terms
 
-# The start of a word, which its inflections share, or two characters of a script that has no blanks.
-_TERM = re.compile(r"(?=([\u0e00-\u0e7f\u3040-\u9fff]{2}))|\b([^\W\u0e00-\u0e7f\u3040-\u9fff]{2,6})|(\d)")
-_LEAST_SHARE, _LONGEST = 0.25, 600
+# The share of a statement's words that a sentence must have, where no model pointed at it.
+_LEAST_SHARE = 0.25
 # A word that the passage lacks, being the model's own, weighs as one that three sentences have.
 _ABSENT = 3
 
 
-class _Sentence(NamedTuple):
-    text: str
-    speaker: str | None
-    terms: set[str]
+def with_evidence(mentions: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFrame:
+    """Mentions, with their `spans` as offsets in the document.
+
+    Extraction stores offsets in the text unit, so that its rows stay true when an edit moves the unit.
+    """
+    starts = text_units.select(text_unit_id="id", unit_start="start_char")
+    spans = mentions.select("text_unit_id", "spans").with_row_index().explode("spans").drop_nulls()
+    start, end = (pl.col("unit_start") + pl.col(side) for side in ("start_in_unit", "end_in_unit"))
+    evidence = (
+        spans.unnest("spans")
+        .join(starts, on="text_unit_id", maintain_order="left")
+        .group_by("index")
+        .agg(evidence=pl.struct("text_unit_id", start_char=start, end_char=end))
+    )
+    return (
+        mentions.with_row_index().join(evidence, on="index", how="left", maintain_order="left").drop("index")
+    )
+
+
+def merged_evidence(mentions: pl.DataFrame) -> pl.DataFrame:
+    """For each `id`, the `evidence` of all its mentions."""
+    entries = mentions.select("id", "evidence").explode("evidence").drop_nulls().unnest("evidence")
+    return entries.unique().sort(pl.all()).group_by("id").agg(evidence=pl.struct(pl.exclude("id")))
 
 
 def with_quotes(mentions: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFrame:
     """Relationship mentions, with their `document_title`, and `quote` and `speaker` where a sentence fits."""
     wanted = text_units.join(mentions, left_on="id", right_on="text_unit_id", how="semi")
-    units = {unit.id: unit for unit in units_of(wanted)}
+    units = {unit.id: (unit, Quotes(unit)) for unit in units_of(wanted)}
     rows = []
-    for (unit_id,), group in mentions.with_row_index().group_by("text_unit_id"):
-        unit = units[str(unit_id)]
-        sentences = _sentences(unit)
-        spread = Counter(term for sentence in sentences for term in sentence.terms)
-        for index, description in group.select("index", "description").iter_rows():
-            best = _closest(_terms(description), sentences, spread)
-            rows.append((index, unit.title, *(best[:2] if best else (None, None))))
-    columns = ["document_title", "quote", "speaker"]
-    schema = pl.Schema({"index": pl.Int64(), **dict.fromkeys(columns, pl.String())})
-    found = pl.DataFrame(rows, schema, orient="row").sort("index")
-    return RELATIONSHIP_MENTIONS.conform(mentions.with_columns(found.select(columns)))
+    for unit_id, description, evidence in mentions.select("text_unit_id", "description", "evidence").rows():
+        unit, quotes = units[unit_id]
+        pointed = [
+            (run["start_char"] - unit.start_char, run["end_char"] - unit.start_char) for run in evidence or ()
+        ]
+        span = quotes.best(description, pointed)
+        rows.append((unit.title, span and unit.spoken(span), span and unit.place_at(span[0]).speaker))
+    schema = dict.fromkeys(["document_title", "quote", "speaker"], pl.String)
+    return mentions.with_columns(pl.DataFrame(rows, schema, orient="row"))
 
 
-def _sentences(unit: Unit) -> list[_Sentence]:
-    spans = (piece for span in sentence_spans(unit.text) for piece in unit.divided(span))
-    return [
-        _Sentence(text, unit.place_at(start).speaker, _terms(text))
-        for start, end in spans
-        if len(text := unit.spoken((start, end))) <= _LONGEST
-    ]
+class Quotes:
+    """Chooses one quote of a text unit for a statement."""
 
+    def __init__(self, unit: Unit) -> None:
+        self._unit = unit
 
-def _closest(terms: set[str], sentences: list[_Sentence], spread: Counter[str]) -> _Sentence | None:
-    """A word counts for less the more sentences have it."""
+    def best(self, statement: str, pointed: Sequence[Span]) -> Span | None:
+        """One of the runs that the model pointed at. If it gave none, the sentence that fits, if any does."""
+        if len(pointed) == 1:
+            return pointed[0]
+        wanted = _terms(statement)
+        spans = {span: _terms(self._unit.spoken(span)) for span in pointed} or self._sentences
+        best = max(spans, key=lambda span: self._weight(wanted & spans[span]), default=None)
+        shared = wanted & spans[best] if best else set()
+        fits = len(shared) > 1 and self._weight(shared) >= _LEAST_SHARE * self._weight(wanted)
+        return best if pointed or fits else None
 
-    def weight(shared: set[str]) -> int:
-        return sum(1000 // (spread[term] or _ABSENT) for term in shared)
+    def _weight(self, found: set[str]) -> int:
+        """A word counts for less the more sentences have it."""
+        return sum(1000 // (self._spread[term] or _ABSENT) for term in found)
 
-    best = max(sentences, key=lambda sentence: weight(terms & sentence.terms), default=None)
-    shared = terms & best.terms if best else set()
-    return best if len(shared) > 1 and weight(shared) >= _LEAST_SHARE * weight(terms) else None
+    @cached_property
+    def _sentences(self) -> dict[Span, set[str]]:
+        spans = [(sentence.start, sentence.end) for sentence in self._unit.sentences]
+        return {span: _terms(self._unit.spoken(span)) for span in spans}
+
+    @cached_property
+    def _spread(self) -> Counter[str]:
+        return Counter(term for found in self._sentences.values() for term in found)
 
 
 def _terms(text: str) -> set[str]:
-    return set().union(*map(_terms_of_word, text.split()))
-
-
-@lru_cache(2**15)
-def _terms_of_word(word: str) -> frozenset[str]:
-    return frozenset(map("".join, _TERM.findall(word.casefold()))) - FUNCTION
+    return set(terms(text))

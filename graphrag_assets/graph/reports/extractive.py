@@ -12,7 +12,8 @@ import polars as pl
 from graphrag_assets.graph.extraction.local.concept_use import CONCEPT
 from graphrag_assets.graph.extraction.local.relations import RELATED
 from graphrag_assets.graph.extraction.local.sentence_scores import DEFINED
-from graphrag_assets.graph.reports.records import MOST_EVIDENCE, Report
+from graphrag_assets.graph.reports.records import MOST_EVIDENCE, Report, sourced
+from graphrag_assets.graph.reports.sources import Evidence
 from graphrag_assets.graph.reports.subgraphs import Community, Subgraphs
 from graphrag_assets.nlp.lexicon import NATIONALITIES, SMALL
 from graphrag_assets.nlp.normalise import name_key
@@ -37,7 +38,8 @@ class _Edge(NamedTuple):
     type: str
     description: str
     passages: int
-    evidence: list[str]
+    units: list[str]
+    evidence: Evidence | None
 
 
 def extractive_reports(
@@ -46,7 +48,7 @@ def extractive_reports(
     relationship_mentions: pl.DataFrame | None = None,
     top_rank: int | None = None,
 ) -> dict[str, Report]:
-    """Given the mentions, a finding's evidence leads with a text unit that holds its sentence."""
+    """Given the mentions, a finding's evidence is the sentence that it quotes, whose text unit leads."""
     weights = subgraphs.relationships["weight"].to_numpy()
     edges = _edges(subgraphs.relationships, relationship_mentions)
     entities = subgraphs.entities.select(_Entity._fields)
@@ -80,16 +82,20 @@ def extractive_reports(
 
 
 def _edges(relationships: pl.DataFrame, mentions: pl.DataFrame | None) -> pl.DataFrame:
-    units = evidence = pl.col("text_unit_ids")
+    units = ordered = pl.col("text_unit_ids")
     if mentions is not None:
-        holders = mentions.group_by("description", id="relationship_id").agg(pl.col("text_unit_id").min())
-        relationships = relationships.join(
+        placed = mentions.select("relationship_id", "description", "text_unit_id", "evidence")
+        holders = (
+            placed.sort("text_unit_id", maintain_order=True)
+            .group_by("description", id="relationship_id")
+            .agg(pl.col("text_unit_id", "evidence").first())
+        )
+        relationships = relationships.drop("evidence").join(
             holders, on=["id", "description"], how="left", maintain_order="left"
         )
-        evidence = pl.concat_list("text_unit_id", units).list.drop_nulls().list.unique(maintain_order=True)
-    return relationships.with_columns(
-        passages=units.list.len(), evidence=evidence.list.head(MOST_EVIDENCE)
-    ).select(_Edge._fields)
+        ordered = pl.concat_list("text_unit_id", units).list.drop_nulls().list.unique(maintain_order=True)
+    counted = relationships.with_columns(passages=units.list.len(), units=ordered.list.head(MOST_EVIDENCE))
+    return counted.select(_Edge._fields)
 
 
 def _title(main: Sequence[_Entity]) -> str:
@@ -138,8 +144,7 @@ def _findings(edges: Sequence[_Edge], lead: str) -> list[dict[str, object]]:
                 findings[edge.description] = {
                     "summary": _heading(edge),
                     "explanation": edge.description,
-                    "text_unit_ids": edge.evidence,
-                }
+                } | sourced(edge.units, edge.evidence)
     return list(findings.values())
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from graphrag_assets.graph.reports.records import MOST_EVIDENCE, Report, ReportRecord
+from graphrag_assets.graph.reports.records import Report, ReportRecord, sourced
 from graphrag_assets.graph.reports.subgraphs import Community, Subgraphs
 
 _MOST_FINDINGS, _HIGHEST_RATING = 8, 5.0
@@ -20,10 +20,14 @@ def plain_report(
     rows = [*community.edges.tolist(), *community.outer_edges.tolist()][:_MOST_FINDINGS]
     edges = [subgraphs.relationships.row(row, named=True) for row in rows]
     told = [
-        (f"{edge['source']} {edge['type']} {edge['target']}", edge["description"], edge["text_unit_ids"])
+        (
+            f"{edge['source']} {edge['type']} {edge['target']}",
+            edge["description"],
+            sourced(edge["text_unit_ids"], edge["evidence"]),
+        )
         for edge in edges
     ]
-    told += [(*claim.text.partition(": ")[::2], claim.units) for claim in claims]
+    told += [(*claim.text.partition(": ")[::2], sourced(claim.units, claim.evidence)) for claim in claims]
     members = sorted(subgraphs.entities[community.members].select("title", "description").iter_rows())
     summary = list(
         dict.fromkeys(text if title in text else f"{title}: {text}" for title, text in members if text)
@@ -35,8 +39,8 @@ def plain_report(
         "summary": " ".join(summary) or f"{told[0][0]}.",
         "rating": round(min(rating, _HIGHEST_RATING), 1),
         "findings": [
-            {"summary": heading, "explanation": text or heading, "text_unit_ids": units[:MOST_EVIDENCE]}
-            for heading, text, units in told[:_MOST_FINDINGS]
+            {"summary": heading, "explanation": text or heading} | behind
+            for heading, text, behind in told[:_MOST_FINDINGS]
         ],
         "model": None,
         "note": _NOTE,

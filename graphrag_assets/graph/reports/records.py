@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from graphrag_assets.graph.reports.sources import Sources
+from graphrag_assets.graph.reports.sources import Evidence, Sources
 from graphrag_assets.graph.reports.subgraphs import Community, Rows, Subgraphs
 from graphrag_assets.llm.task import tagged
 from graphrag_assets.nlp.tokens import TokenCounter
@@ -19,6 +19,7 @@ _NUMBERING_TOKENS = 3
 _REPORT, _ENTITY, _EDGE, _OUTER_EDGE, _CLAIM, _QUOTATION = range(6)
 _OUTSIDE = "(outside) "
 _MOST_TYPES = 5
+_PLACE = ("text_unit_id", "start_char", "end_char")
 # One part in so many of the budget is kept for the documents and their quotations.
 _FOR_SOURCES = 12
 
@@ -28,6 +29,15 @@ class ReportRecord(NamedTuple):
     text: str
     row: int = 0
     units: Sequence[str] = ()
+    evidence: Evidence = ()
+
+
+def sourced(units: Sequence[str], evidence: Evidence | None) -> dict[str, Any]:
+    """A finding's `text_unit_ids`, and as its `evidence` the sentences that lie in those."""
+    listed = list(units[:MOST_EVIDENCE])
+    distinct = {tuple(run.values()): run for run in evidence or () if run["text_unit_id"] in listed}
+    within = sorted(distinct.values(), key=lambda run: (listed.index(run["text_unit_id"]), run["start_char"]))
+    return {"text_unit_ids": listed, "evidence": within or None}
 
 
 def interleaved(lists: Iterable[Sequence[str]]) -> list[str]:
@@ -55,14 +65,15 @@ class Contexts:
         self._claims: dict[int, list[ReportRecord]] = defaultdict(list)
         subjects = subgraphs.entities.select(subject_id="id", subject="title").with_row_index("row")
         line = pl.format("Claim about {} ({}): {}", "subject", "status", "description").alias("line")
-        claimed = claims.join(subjects, on="subject_id").select("row", line, "text_unit_id").sort(pl.all())
+        claimed = claims.join(subjects, on="subject_id").select("row", line, *_PLACE).sort(pl.all())
         # An entity brings its claims with it, up to a share of the budget.
         room: dict[int, int] = defaultdict(lambda: budget // 10)
-        for row, text, unit in claimed.unique(["row", "line"], keep="first", maintain_order=True).iter_rows():
+        for row, text, *place in claimed.unique(["row", "line"], keep="first", maintain_order=True).rows():
             if (tokens := counter.count(text) + _NUMBERING_TOKENS) <= room[row]:
                 room[row] -= tokens
                 self._entity_tokens[row] += tokens
-                self._claims[row].append(ReportRecord(_CLAIM, text, units=[unit]))
+                quoted = dict(zip(_PLACE, place, strict=True))
+                self._claims[row].append(ReportRecord(_CLAIM, text, units=place[:1], evidence=[quoted]))
 
     def fits(self, community: Community) -> bool:
         return self._size(community) <= self._budget - self._budget // _FOR_SOURCES
@@ -84,7 +95,8 @@ class Contexts:
         for quotation in self._sources.quotations(community):
             if (tokens := self._counter.count(quotation.line) + _NUMBERING_TOKENS) <= room:
                 room -= tokens
-                quotations.append(ReportRecord(_QUOTATION, quotation.line, units=[quotation.text_unit_id]))
+                units = [quotation.text_unit_id]
+                quotations.append(ReportRecord(_QUOTATION, quotation.line, 0, units, quotation.evidence))
         return sorted([*self._graph(community, reports, budget), *quotations], key=lambda record: record[:2])
 
     def _graph(self, community: Community, reports: Mapping[str, Report], budget: int) -> list[ReportRecord]:
@@ -116,20 +128,26 @@ class Contexts:
     def _ranked(self, edges: Rows) -> Rows:
         return edges[np.argsort(-self._worth[edges], kind="stable")]
 
-    def evidence(self, cited: Sequence[ReportRecord], community: Community) -> list[str]:
-        """The text units behind records. For an entity, those that tie it to this community."""
+    def behind(self, cited: Sequence[ReportRecord], community: Community) -> dict[str, Any]:
+        """The text units and the evidence that a finding inherits from the records that it cites.
+
+        An entity has no evidence. It gives the text units that tie it to this community.
+        """
         subgraphs = self._subgraphs
-        lists = []
+        units, sentences = subgraphs.relationships["text_unit_ids"], subgraphs.relationships["evidence"]
+        lists, evidence = [], [run for record in cited for run in record.evidence]
         for record in sorted(cited, key=lambda record: record.kind == _ENTITY):
-            edges: Sequence[int] | Rows = [record.row] if record.kind in (_EDGE, _OUTER_EDGE) else []
-            if record.kind == _ENTITY:
+            edges: Sequence[int] | Rows = []
+            if record.kind in (_EDGE, _OUTER_EDGE):
+                edges = [record.row]
+                evidence += sentences[record.row : record.row + 1].to_list()[0] or []
+            elif record.kind == _ENTITY:
                 touching = (subgraphs.sources[community.edges] == record.row) | (
                     subgraphs.targets[community.edges] == record.row
                 )
                 edges = community.edges[touching][:2]
-            units = subgraphs.relationships["text_unit_ids"]
             lists += [list(record.units), *(units[int(edge)].head(MOST_EVIDENCE).to_list() for edge in edges)]
-        return interleaved(lists)
+        return sourced(interleaved(lists), evidence)
 
     def _swap(
         self, community: Community, reports: Mapping[str, Report], budget: int
@@ -161,9 +179,9 @@ class Contexts:
                 break
             text += told
         units = interleaved(finding["text_unit_ids"] for finding in report["findings"])
-        return ReportRecord(
-            _REPORT, self._counter.clip(" ".join(text.split()), self._budget // 4), units=units
-        )
+        evidence = [run for finding in report["findings"] for run in finding["evidence"] or ()]
+        text = self._counter.clip(" ".join(text.split()), self._budget // 4)
+        return ReportRecord(_REPORT, text, units=units, evidence=evidence)
 
     def _size(self, community: Community) -> int:
         return int(self._entity_tokens[community.members].sum() + self._edge_tokens[community.edges].sum())

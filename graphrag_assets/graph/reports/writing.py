@@ -1,7 +1,6 @@
 """A report on each community, bottom-up: written by the model, or quoted from the text."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Annotated, Any
@@ -11,10 +10,11 @@ from pydantic import BaseModel, BeforeValidator, Field
 from rapidfuzz import fuzz, process
 
 from graphrag_assets.context.context import Context
+from graphrag_assets.evidence.pointers import Numbers
 from graphrag_assets.graph.reports.extractive import extractive_reports
 from graphrag_assets.graph.reports.plain import is_pair, plain_report
 from graphrag_assets.graph.reports.records import Contexts, Report, ReportRecord
-from graphrag_assets.graph.reports.sources import Sources
+from graphrag_assets.graph.reports.sources import Sources, relocated
 from graphrag_assets.graph.reports.subgraphs import Community, Subgraphs
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
@@ -30,14 +30,10 @@ def _rating(value: Any) -> float:
     return _MIDDLING if value is None else on_scale(value, 10)
 
 
-def _numbers(value: Any) -> list[int]:
-    return [int(number) for number in re.findall(r"(?<![\d.-])\d{1,8}(?!\d)", str(value))]
-
-
 class Finding(BaseModel):
     summary: Text = ""
     explanation: Text = ""
-    records: Annotated[list[int], BeforeValidator(_numbers)] = Field([], json_schema_extra={"maxItems": 5})
+    records: Numbers = Field([], json_schema_extra={"maxItems": 5})
 
 
 class WrittenReport(Salvageable):
@@ -66,7 +62,9 @@ def write_reports(
     relationship_mentions: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
     subgraphs, levels = Subgraphs(communities, entities, relationships), context.settings.report_levels
-    kept = {row["community_id"]: row for row in context.kept.rows.iter_rows(named=True)}
+    kept = {
+        row["community_id"]: row for row in relocated(context.kept.rows, relationships, claims).to_dicts()
+    }
     settled = {*kept, *context.kept.failures["item"]}
     wanted = [
         community
@@ -166,12 +164,9 @@ def _finding(
         texts = [record.text for record in records]
         near = process.extract(told, texts, scorer=fuzz.token_set_ratio, score_cutoff=60, limit=2)
         cited = [records[position] for _, _, position in near]
-    if told and (units := contexts.evidence(cited, community)):
-        return {
-            "summary": one_line(finding.summary),
-            "explanation": finding.explanation,
-            "text_unit_ids": units,
-        }
+    behind = contexts.behind(cited, community)
+    if told and behind["text_unit_ids"]:
+        return {"summary": one_line(finding.summary), "explanation": finding.explanation} | behind
     context.diagnostics.discard(
         finding.summary or community.id, None, f"a finding on community {community.id} has no evidence"
     )

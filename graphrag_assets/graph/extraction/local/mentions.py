@@ -36,6 +36,7 @@ Sentence = tuple[Span, list[Name]]
 def local_mentions(text: str, title: str, given: Sequence[Name] | None = None) -> list[dict[str, Any]]:
     """Rows of the mentions table, without their ids: each name, each concept, then each related pair.
 
+    A pair's `spans` say where its description stands.
     Names that are given, which must not overlap, take the place of those that the rules would find.
     """
     sentences = names_by_sentence(text, title, given)
@@ -87,6 +88,7 @@ def local_mentions(text: str, title: str, given: Sequence[Name] | None = None) -
             "type": relation.type,
             "description": excerpts.around(span, relation.source.start, relation.target.end),
             "strength": relation.strength,
+            "spans": [excerpts.span(span, relation.source.start, relation.target.end)],
         }
         for relation, span in pairs.values()
     ]

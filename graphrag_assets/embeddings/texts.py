@@ -18,8 +18,6 @@ _LOCAL_CHARACTERS = {"entity": 140, "report": 300}
 def embed_index(
     text_units: pl.DataFrame, entities: pl.DataFrame, reports: pl.DataFrame, context: Context
 ) -> pl.DataFrame:
-    rest = context.kept.rest
-    text_units, entities, reports = rest(text_units), rest(entities), rest(reports, "community_id")
     units = text_units.filter(
         pl.Series([not is_noise(text) for text in text_units["text"]], dtype=pl.Boolean)
     )
@@ -54,7 +52,7 @@ def embed_index(
         return f"{items['kind'][position]} {items['id'][position]}", items["document_id"][position]
 
     vectors = embed_texts(items["text"].to_list(), describe, context)
-    return context.kept.beside(EMBEDDINGS.conform(items.with_columns(vectors).drop_nulls("vector")), "kind")
+    return EMBEDDINGS.conform(items.with_columns(vectors).drop_nulls("vector"))
 
 
 def embed_names(mentions: pl.DataFrame, context: Context) -> pl.DataFrame:

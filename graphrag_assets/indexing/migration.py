@@ -119,11 +119,11 @@ def _shards(
     parts: Parts,
     snapshot: Snapshot,
 ) -> list[Shard]:
-    """Divided as today's stage would divide it, or more coarsely, with each item beside its basis."""
+    """Divided as today's stage would divide it, or more coarsely, with each item beside its input hash."""
     frame, whole = tables[stage.name], Stored(stage.name, old.shards, snapshot.parts)
     beside = {name: replace(whole, table=name).read() for name in (FAILURES.name, DISCARDS.name, REPLIES)}
-    if stage.basis and tables.keys() >= set(stage.basis.inputs):
-        beside[BASES] = stage.basis.of(tables).with_columns(code=pl.lit(FIRST_RELEASE)).sort("id")
+    if stage.keeps and tables.keys() >= set(stage.keeps.inputs):
+        beside[BASES] = stage.keeps.input_hashes(tables).with_columns(code=pl.lit(FIRST_RELEASE)).sort("id")
     by_document = stage.name == "documents" or "document_id" in frame.columns
     divided: dict[str, dict[str, pl.DataFrame]] = {}
 

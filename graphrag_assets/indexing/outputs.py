@@ -45,7 +45,7 @@ class StageRun:
         if self.stage.role and context.settings.model:
             context.share(settle_proposals(tables, context))
         self.earlier.follow_moves(tables)
-        if self.stage.mend:
+        if self.stage.keeps and self.stage.keeps.repair:
             context.earlier = self.earlier.of("", with_rows=False)
         if self.stage.prepare:
             context.shared = {**context.shared, **self.stage.prepare(tables, context)}
@@ -102,9 +102,9 @@ class StageRun:
 
     def _whole(self, tables: Mapping[str, Stored], context: Context) -> list[Shard]:
         stage = self.stage
-        context.earlier = self.earlier.of("", with_rows=bool(stage.basis))
-        if stage.basis and stage.leads_to_cost(context.settings):
-            read = {name: tables[name].read(stage.basis.columns) for name in stage.basis.inputs}
+        context.earlier = self.earlier.of("", with_rows=bool(stage.keeps))
+        if stage.keeps and stage.leads_to_cost(context.settings):
+            read = {name: tables[name].read(stage.keeps.columns) for name in stage.keeps.inputs}
             keep_earlier_rows(stage, read, context)
         computed = stage.compute(**tables, context=context)
         if context.cache.enqueued:

@@ -40,9 +40,8 @@ class _Piece(NamedTuple):
 
 
 def chunk_documents(documents: pl.DataFrame, context: Context) -> pl.DataFrame:
-    size, overlap, kept = context.settings.unit_size, context.settings.unit_overlap, context.kept
-    units = kept.beside(split_documents(kept.rest(documents), size, overlap, context.counter), "document_id")
-    return placed(units, documents)
+    size, overlap = context.settings.unit_size, context.settings.unit_overlap
+    return placed(split_documents(documents, size, overlap, context.counter), documents)
 
 
 def split_documents(documents: pl.DataFrame, size: int, overlap: int, counter: TokenCounter) -> pl.DataFrame:

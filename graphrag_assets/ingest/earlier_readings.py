@@ -36,8 +36,8 @@ def with_earlier_readings(source: Source, last: LastTable, context: Context) -> 
     # A file that failed then and fails now has no reading to keep.
     failing = set(earlier.failures["item"]) - set(reading.documents["path"].unique())
     presumed = now.filter(pl.col("id").is_in(_seem_unchanged(source, last, earlier, context)))
-    bases = pl.concat([earlier.bases, presumed.with_columns(code=pl.lit(FIRST_RELEASE))])
-    earlier = replace(earlier, bases=bases.filter(~pl.col("id").is_in(list(failing))))
+    bases = pl.concat([earlier.hashes, presumed.with_columns(code=pl.lit(FIRST_RELEASE))])
+    earlier = replace(earlier, hashes=bases.filter(~pl.col("id").is_in(list(failing))))
     earlier = with_moved_files(earlier, source, reading.documents, last, _same_document)
     kept = earlier.keep(now, "path", context.settings.retry_failed)
     # Its failures and discards go through the reading, as those of this run do.
@@ -88,7 +88,7 @@ def _seem_unchanged(source: Source, last: LastTable, earlier: Earlier, context: 
     old_files = {file.path for file in source.listing.files if file.mtime_ns / 1e9 < published}
     then, key = last.rows, ["path", "id"]
     known = set(then["path"].unique())
-    failed = old_files & set(earlier.failures["item"]) - known - set(earlier.bases["id"])
+    failed = old_files & set(earlier.failures["item"]) - known - set(earlier.hashes["id"])
     if not earlier.unhashed_since:
         return list(failed)
     documents = source.with_hidden_cells()

@@ -53,7 +53,7 @@ def with_moved_files(
     return replace(
         earlier,
         rows=pl.concat([earlier.rows, pl.DataFrame(rows, NARROW, orient="row")]),
-        bases=pl.concat([earlier.bases, pl.DataFrame(bases, earlier.bases.schema, orient="row")]),
+        hashes=pl.concat([earlier.hashes, pl.DataFrame(bases, earlier.hashes.schema, orient="row")]),
     )
 
 
@@ -69,7 +69,7 @@ def _moves(earlier: Earlier, source: Source, documents: pl.DataFrame, last: Last
             come.with_columns(basis=_NAME),
         )
     else:
-        gone = gone.join(earlier.bases, left_on="path", right_on="id")
+        gone = gone.join(earlier.hashes, left_on="path", right_on="id")
         come = come.with_columns(basis=pl.col("path").replace(digests))
     gone, come = (
         files.sort(_NAME, "path").with_columns(copy=pl.int_range(pl.len()).over("basis"))

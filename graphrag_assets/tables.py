@@ -250,6 +250,8 @@ CLAIMS = Table(
     ],
     key=["id"],
 )
+CLAIM_IDENTITY = ("document_id", "subject_id", "object_id", "type", "status", "source_text")
+"""The columns that a claim's id is a hash of."""
 COMMUNITIES = Table(
     "communities",
     "One row per community, at the level where it first appears. See communities_at(level).",

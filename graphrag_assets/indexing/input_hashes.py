@@ -1,11 +1,12 @@
 """What each paid result is made from, in the user's terms: no prompt, layout or rule has a part in it.
 
 These hashes are stored, and are compared across releases. A change here makes users pay again.
+Each function gives every item's `id`, and its hash under the stored name `basis`. Its parameters are named
+for the input tables that it reads.
 """
 
 import polars as pl
 
-from graphrag_assets.context.kept import Basis
 from graphrag_assets.graph.extraction.imported import to_extract
 from graphrag_assets.tables import content_id
 
@@ -19,7 +20,7 @@ def _gathered(frame: pl.DataFrame, by: str, column: str) -> pl.DataFrame:
     return frame.group_by(id=by).agg(pl.col(column).unique().sort().alias("gathered"))
 
 
-def _texts(documents: pl.DataFrame) -> pl.DataFrame:
+def of_texts(documents: pl.DataFrame) -> pl.DataFrame:
     return _hashed(documents, "text")
 
 
@@ -28,28 +29,28 @@ def _chunks(text_units: pl.DataFrame) -> pl.DataFrame:
     return _hashed(_gathered(text_units, "document_id", "id").join(titles, on="id"), "title", "gathered")
 
 
-def _extracted_chunks(text_units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
+def of_extracted_chunks(text_units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
     """Imported facts cost nothing to take again, so a document that has only those is never kept."""
     return _chunks(to_extract(text_units, documents))
 
 
-def _placed_chunks(text_units: pl.DataFrame) -> pl.DataFrame:
+def of_placed_chunks(text_units: pl.DataFrame) -> pl.DataFrame:
     return _chunks(text_units.with_columns(id=pl.format("{} {}", "id", "start_char")))
 
 
-def _names(mentions: pl.DataFrame) -> pl.DataFrame:
+def of_names(mentions: pl.DataFrame) -> pl.DataFrame:
     return mentions.filter(pl.col("target").is_null()).select(id="name", basis=pl.lit("")).unique()
 
 
-def _entity_notes(entity_mentions: pl.DataFrame) -> pl.DataFrame:
+def of_entity_notes(entity_mentions: pl.DataFrame) -> pl.DataFrame:
     return _hashed(_gathered(entity_mentions, "entity_id", "description"), "gathered")
 
 
-def _relationship_notes(relationship_mentions: pl.DataFrame) -> pl.DataFrame:
+def of_relationship_notes(relationship_mentions: pl.DataFrame) -> pl.DataFrame:
     return _hashed(_gathered(relationship_mentions, "relationship_id", "description"), "gathered")
 
 
-def _material(
+def of_report_material(
     communities: pl.DataFrame, entities: pl.DataFrame, relationships: pl.DataFrame, claims: pl.DataFrame
 ) -> pl.DataFrame:
     members = communities.select(community="id", level="level", id="entity_ids").explode("id")
@@ -67,7 +68,7 @@ def _material(
     return _hashed(_gathered(pl.concat(parts), "community", "basis"), "gathered")
 
 
-def _embedded(
+def of_embedded_texts(
     text_units: pl.DataFrame, entities: pl.DataFrame, community_reports: pl.DataFrame
 ) -> pl.DataFrame:
     reports = community_reports.rename({"community_id": "id"})
@@ -78,13 +79,3 @@ def _embedded(
             _hashed(reports, "full_content"),
         ]
     )
-
-
-TEXT = Basis("document_id", _texts)
-CHUNKS = Basis("document_id", _extracted_chunks)
-PLACED_CHUNKS = Basis("document_id", _placed_chunks)
-NAMES = Basis("name", _names, ["name", "target"])
-ENTITY_NOTES = Basis("id", _entity_notes)
-RELATIONSHIP_NOTES = Basis("id", _relationship_notes)
-MATERIAL = Basis("community_id", _material)
-EMBEDDED = Basis("id", _embedded)

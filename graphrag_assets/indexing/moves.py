@@ -14,10 +14,8 @@ import polars as pl
 from graphrag_assets.store.parts import Part
 from graphrag_assets.store.shards import positions_of
 from graphrag_assets.store.snapshot import Snapshot, Stored
-from graphrag_assets.tables import CLAIMS, content_id
+from graphrag_assets.tables import CLAIM_IDENTITY, CLAIMS, content_id
 
-CLAIM_IDENTITY = ("document_id", "subject_id", "object_id", "type", "status", "source_text")
-"""The columns that a claim's id is a hash of."""
 # What tells a document in the tables that a stage may have. The first group that it has is used.
 _CONTENT = (
     {"text_units": ["title", "text", "start_char"]},

@@ -18,11 +18,10 @@ from graphrag_assets.graph.merging.dates import dated
 from graphrag_assets.graph.merging.quotes import with_evidence, with_quotes
 from graphrag_assets.graph.reports.writing import top_rank, write_reports
 from graphrag_assets.graph.resolution.stored import resolve_stored
-from graphrag_assets.graph.vocabulary import kept_claims
 from graphrag_assets.graph.vocabulary import shared as vocabulary
 from graphrag_assets.graph.vocabulary.mentions import with_terms
 from graphrag_assets.graph.vocabulary.unmatched import unmatched_relationships
-from graphrag_assets.indexing import bases
+from graphrag_assets.indexing import keeping
 from graphrag_assets.indexing.plans import (
     by_community,
     by_document,
@@ -49,7 +48,7 @@ def documents(context: Context) -> Shards:
     return read_documents(context)
 
 
-@stage(by_document, settings=["chunk_size", "chunk_overlap"], basis=bases.TEXT, pace=5e5)
+@stage(by_document, settings=["chunk_size", "chunk_overlap"], keeps=keeping.TEXT_UNITS, pace=5e5)
 def text_units(documents: DataFrame, context: Context) -> DataFrame:
     return chunk_documents(documents, context)
 
@@ -59,7 +58,7 @@ def text_units(documents: DataFrame, context: Context) -> DataFrame:
     settings=["entity_types", "max_relationships", "gleanings", "gleaning", "name_extractor"],
     prompts=["extract", "glean"],
     role="extraction",
-    basis=bases.CHUNKS,
+    keeps=keeping.EXTRACTIONS,
     review=extraction.local_warnings,
     pace=5e5,
 )
@@ -73,7 +72,7 @@ def name_embeddings(mentions: DataFrame, context: Context) -> DataFrame:
     return embed_names(mentions, context)
 
 
-@stage(settings=["overrides"], prompts=["resolve", "namesakes"], role="resolution", basis=bases.NAMES)
+@stage(settings=["overrides"], prompts=["resolve", "namesakes"], role="resolution", keeps=keeping.VERDICTS)
 def entity_aliases(
     mentions: Stored, name_embeddings: Stored, text_units: Stored, context: Context
 ) -> Sharded:
@@ -106,7 +105,7 @@ def relationship_mentions(
 @stage(
     by_entity,
     settings=["context_tokens", "overrides"],
-    basis=bases.ENTITY_NOTES,
+    keeps=keeping.ENTITY_SUMMARIES,
     prepare=vocabulary.for_entities,
     **_SUMMARY,
 )
@@ -116,7 +115,13 @@ def entities(
     return merge.merge_entities(entity_mentions, relationship_mentions, entity_aliases, context)
 
 
-@stage(by_pair, settings=["context_tokens"], basis=bases.RELATIONSHIP_NOTES, drafts=["entities"], **_SUMMARY)
+@stage(
+    by_pair,
+    settings=["context_tokens"],
+    keeps=keeping.RELATIONSHIP_SUMMARIES,
+    drafts=["entities"],
+    **_SUMMARY,
+)
 def relationships(relationship_mentions: DataFrame, entities: DataFrame, context: Context) -> DataFrame:
     return merge.merge_relationships(relationship_mentions, entities, context)
 
@@ -126,9 +131,8 @@ def relationships(relationship_mentions: DataFrame, entities: DataFrame, context
     settings=["claims", "claim_subject"],
     prompts=["claims"],
     role="extraction",
-    basis=bases.PLACED_CHUNKS,
-    prepare=kept_claims.moved_entities,
-    mend=kept_claims.repointed,
+    keeps=keeping.FOUND_CLAIMS,
+    prepare=keeping.moved_entities,
     pace=1e6,
 )
 def claims(
@@ -147,7 +151,7 @@ def communities(entities: Stored, relationships: Stored, context: Context) -> Da
     settings=["context_tokens", "report_levels"],
     prompts=["report"],
     role="report",
-    basis=bases.MATERIAL,
+    keeps=keeping.REPORTS,
     prepare=top_rank,
     pace=4e5,
 )
@@ -162,7 +166,7 @@ def community_reports(
     return write_reports(communities, entities, relationships, claims, context, relationship_mentions)
 
 
-@stage(by_part, settings=_EMBEDDER, basis=bases.EMBEDDED, pace=5e5)
+@stage(by_part, settings=_EMBEDDER, keeps=keeping.VECTORS, pace=5e5)
 def embeddings(
     text_units: DataFrame, entities: DataFrame, community_reports: DataFrame, context: Context
 ) -> DataFrame:

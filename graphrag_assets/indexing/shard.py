@@ -50,8 +50,7 @@ def compute_shard(task: ShardTask, context: Context) -> ShardResult:
     }
     context.share(task.shared)
     context.earlier = task.earlier
-    keep_earlier_rows(stage, tables, context)
-    frame = stage.compute(**tables, context=context)
+    frame = _computed(stage, tables, context)
     if context.cache.enqueued:
         draft = {stage.name: encode(frame)} if stage.has_drafts and frame.height else {}
         return ShardResult(draft, {ENQUEUED: context.cache.enqueued, "jobs": context.progress.known})
@@ -63,11 +62,17 @@ def compute_shard(task: ShardTask, context: Context) -> ShardResult:
 
 
 def keep_earlier_rows(stage: Stage, tables: Mapping[str, pl.DataFrame], context: Context) -> None:
-    if stage.basis and stage.leads_to_cost(context.settings):
-        earlier = stage.mend(context.earlier, context) if stage.mend else context.earlier
-        earlier = earlier.without_names(context.cache.erased)
-        earlier = earlier.without_loose_ends(stage.table, stage.basis.column, tables)
-        context.kept = earlier.keep(stage.basis.of(tables), stage.basis.column, context.settings.retry_failed)
+    if stage.keeps and stage.leads_to_cost(context.settings):
+        context.kept = stage.keeps.kept(stage.table, tables, context)
+
+
+def _computed(stage: Stage, tables: Mapping[str, pl.DataFrame], context: Context) -> pl.DataFrame:
+    keep_earlier_rows(stage, tables, context)
+    if not (stage.keeps and context.kept):
+        frame: pl.DataFrame = stage.compute(**tables, context=context)
+        return frame
+    fresh = stage.compute(**stage.keeps.rest(tables, context.kept), context=context)
+    return stage.keeps.whole(fresh, context.kept, tables)
 
 
 def result_of(stage: Stage, context: Context) -> ShardResult:
@@ -76,7 +81,7 @@ def result_of(stage: Stage, context: Context) -> ShardResult:
     beside = {
         FAILURES.name: _with_kept(FAILURES.frame(diagnostics.failures), kept.failures),
         DISCARDS.name: _with_kept(DISCARDS.frame(diagnostics.discards), kept.discards),
-        BASES: kept.bases,
+        BASES: kept.hashes,
         REPLIES: pl.DataFrame({"key": sorted(cache.keys)}, schema={"key": pl.String}),
     }
     # Estimates scale by what the known text has cost, and kept rows have cost their share.

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.context.kept import Basis, Earlier
 from graphrag_assets.embeddings.local import named_embedder
 from graphrag_assets.embeddings.model_files import find_model
 from graphrag_assets.graph.extraction.plugins.extractors import extractor_digest
 from graphrag_assets.indexing.fingerprint import fingerprint
+from graphrag_assets.indexing.keeping import Keeping
 from graphrag_assets.indexing.plans import Plan
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.settings import Settings
@@ -36,11 +36,10 @@ class Stage:
     prompts: Sequence[str] = ()
     role: str | None = None
     """Which of the chat models it asks: see `Settings.model_for`."""
-    basis: Basis | None = None
+    keeps: Keeping | None = None
+    """How it keeps the paid rows of an earlier release."""
     prepare: Callable[[Mapping[str, Stored], Context], Mapping[str, Any]] | None = None
     """Settles, in the driver, what all the shards must agree on. They get it as `context.shared`."""
-    mend: Callable[[Earlier, Context], Earlier] | None = None
-    """Brings an earlier release's rows in line with the inputs, so that more of them can be kept."""
     review: Callable[[Mapping[str, Any], int, Settings], list[str]] | None = None
     """Warnings, from the notes and the rows of all the shards together."""
     drafts: Sequence[str] = ()

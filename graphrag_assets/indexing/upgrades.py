@@ -10,9 +10,9 @@ from typing import Any
 import polars as pl
 
 from graphrag_assets.context.kept import FIRST_RELEASE, Earlier
-from graphrag_assets.context.moves import Moves
 from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing import pipeline  # noqa: F401 - importing the pipeline declares its stages
+from graphrag_assets.indexing.moves import Moves
 from graphrag_assets.indexing.plans import by_document, by_part
 from graphrag_assets.indexing.stage import EXTRACTOR_CODE, STAGES, Stage
 from graphrag_assets.llm.budget import Usage
@@ -77,7 +77,7 @@ class EarlierResults:
     def follow_moves(self, tables: Mapping[str, Stored]) -> None:
         """From here on, the rows of a document that has moved are found under its new id."""
         output, snapshot = self._output, self._snapshot
-        if not (output and snapshot and self._stage.basis):
+        if not (output and snapshot and self._stage.keeps):
             return
         self._moves = Moves.since(snapshot, tables)
         if self._moves and self._stage.plan in (by_document, by_part):
@@ -105,11 +105,11 @@ class EarlierResults:
                 return self._moves.in_shard(name, rows, self._arrivals[table])
             return self._moves.followed(rows)
 
-        bases, failures, discards = map(read, (BASES, FAILURES.name, DISCARDS.name))
+        hashes, failures, discards = map(read, (BASES, FAILURES.name, DISCARDS.name))
         return Earlier(
             read(stored.table) if with_rows else pl.DataFrame(),
             self._code,
-            bases.filter(pl.col("code") != self._code),
+            hashes.filter(pl.col("code") != self._code),
             failures,
             discards,
             sum((Usage(**old.notes.get("worth", {})) for old in shards), Usage()),

@@ -9,18 +9,16 @@ import polars as pl
 from pydantic import BaseModel, BeforeValidator, Field
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.context.moves import CLAIM_IDENTITY
 from graphrag_assets.graph.extraction.grounding import locate
 from graphrag_assets.graph.extraction.pointers import Pointer, Pointers, Unmarked, runs
 from graphrag_assets.graph.extraction.units import Unit, units_of
 from graphrag_assets.graph.merging.quotes import Quotes
 from graphrag_assets.graph.screening import Screen, discard_skipped
-from graphrag_assets.graph.vocabulary.kept_claims import DROPPED_SUBJECT
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.nlp.normalise import marked_key, name_key
 from graphrag_assets.nlp.sentences import Span, one_line
-from graphrag_assets.tables import CLAIMS, content_id
+from graphrag_assets.tables import CLAIM_IDENTITY, CLAIMS, content_id
 
 
 def _status(value: object) -> str:
@@ -46,6 +44,7 @@ class FoundClaims(Salvageable):
 
 
 CLAIM = Task("claims", FoundClaims, cap=1800, role="extraction")
+DROPPED_SUBJECT = "its subject was dropped"
 # In place of the id of an entity that the overrides drop.
 _DROPPED = "dropped"
 
@@ -87,11 +86,11 @@ def extract_claims(
         rows = (_row(claim, _span(claim, unit, pointers), unit, named[unit.id], context) for claim in found)
         return [row for row in rows if row]
 
-    units = [unit for unit in units_of(context.kept.rest(text_units, "document_id")) if unit.id in named]
+    units = [unit for unit in units_of(text_units) if unit.id in named]
     found = context.jobs.each(units, ask, Unit.describe)
     # Neighbouring chunks overlap, and may both hold a claim.
     claims = CLAIMS.frame(row for rows in found for row in rows or [])
-    return context.kept.beside(claims.unique("id", keep="first", maintain_order=True), "document_id")
+    return claims.unique("id", keep="first", maintain_order=True)
 
 
 def _span(claim: FoundClaim, unit: Unit, pointers: Pointers) -> Span | None:

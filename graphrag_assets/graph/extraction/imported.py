@@ -27,8 +27,6 @@ def to_extract(text_units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFram
 
 
 def with_imported(extracted: pl.DataFrame, text_units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
-    # Rows that are kept from an earlier release include the facts that their documents had then.
-    extracted = extracted.filter(pl.col("is_imported").is_null())
     documents = documents.filter(pl.col("facts").is_not_null())
     if documents.is_empty():
         return extracted

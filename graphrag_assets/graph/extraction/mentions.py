@@ -21,13 +21,13 @@ _BATCH = 32
 
 
 def extract_mentions(text_units: pl.DataFrame, context: Context) -> pl.DataFrame:
-    units = _worth_reading(units_of(context.kept.rest(text_units, "document_id")), context)
+    units = _worth_reading(units_of(text_units), context)
     if context.settings.model:
         types = context.shared["entity_types"]
         found = context.jobs.each(units, lambda unit: model_mentions(unit, types, context), Unit.describe)
     else:
         found = _locally(units, context)
-    return context.kept.beside(_frame(units, found), "document_id")
+    return _frame(units, found)
 
 
 def _worth_reading(units: Sequence[Unit], context: Context) -> list[Unit]:

@@ -34,11 +34,10 @@ def describe(
     subjects: pl.DataFrame, mentions: pl.DataFrame, context: Context, sentences: int
 ) -> pl.DataFrame:
     """`id` and `description` for each subject. The local method quotes at most so many sentences."""
-    told = context.kept.rest(mentions).filter(pl.col("description") != "")
+    told = mentions.filter(pl.col("description") != "")
     described = (
         _summarised(subjects, told, context) if context.settings.model else _quoted(subjects, told, sentences)
     )
-    described = context.kept.beside(described, "id")
     return subjects.join(described, on="id", how="left").select("id", pl.col("description").fill_null(""))
 
 

@@ -76,10 +76,8 @@ def merge_entities(
     stated = pl.DataFrame(
         [{"id": id_} | own for id_, own in context.shared.get("stated", {}).items()], _STATED
     )
-    # The user's description needs no summary, and must not be kept as one once it leaves the glossary.
-    defined = stated.drop_nulls("description")
-    context.kept = context.kept.without(defined["id"].to_list(), "id")
-    told = mentions.join(defined, on="id", how="anti")
+    # The user's description needs no summary.
+    told = mentions.join(stated.drop_nulls("description"), on="id", how="anti")
     described = describe(entities.select("id", subject="title"), told, context, sentences=2)
     context.diagnostics.notes["alone"] = entities.filter(degree=0).height
     return ENTITIES.conform(_as_stated(entities.join(described, on="id"), stated)).sort("id")

@@ -12,7 +12,7 @@ import polars as pl
 
 from graphrag_assets.graph.reports.subgraphs import Community, Subgraphs
 from graphrag_assets.nlp.sentences import one_line
-from graphrag_assets.tables import COMMUNITY_REPORTS, content_id
+from graphrag_assets.tables import content_id
 
 Evidence = Sequence[Mapping[str, Any]]
 """As the tables hold it: a `text_unit_id`, a `start_char` and an `end_char` for each run of sentences."""
@@ -79,39 +79,3 @@ def _line(document: str, speaker: str | None, quote: str) -> str:
     origin = f" from {document}" if document else ""
     voice = f", spoken by {speaker}" if speaker else ""
     return f"Quotation{origin}{voice}: {one_line(quote)}"
-
-
-def relocated(reports: pl.DataFrame, relationships: pl.DataFrame, claims: pl.DataFrame) -> pl.DataFrame:
-    """An earlier release's reports, with their evidence where it stands after any edit above its text unit.
-
-    A unit has moved by the one distance that lays most of its cited sentences on the records' evidence.
-    What does not lie there is dropped, and the finding keeps its text units.
-    """
-    if reports.is_empty():
-        return reports
-    rows = reports.to_dicts()
-    findings = [finding for row in rows for finding in row["findings"] if finding["evidence"]]
-    stated = relationships.select("evidence").explode("evidence").drop_nulls().unnest("evidence")
-    now, then = (
-        frame.unique().with_columns(length=pl.col("end_char") - pl.col("start_char"))
-        for frame in (
-            pl.concat([stated, claims.select(stated.columns)]),
-            pl.DataFrame([run for finding in findings for run in finding["evidence"]], stated.schema),
-        )
-    )
-    shift, unit = pl.col("start_char_now") - pl.col("start_char"), "text_unit_id"
-    # Where two distances fit as well, the unit has not moved or it cannot be told how far.
-    votes = 2 * pl.len().over(unit, "shift") + (shift == 0)
-    fitting = (
-        then.join(now, on=[unit, "length"], suffix="_now")
-        .with_columns(shift=shift)
-        .with_columns(votes=votes)
-        .filter(pl.col("votes") == pl.col("votes").max().over(unit))
-        .filter(pl.col("shift").n_unique().over(unit) == 1)
-    )
-    now_at = pl.struct(unit, start_char="start_char_now", end_char="end_char_now").alias("now")
-    moved = {(*old,): run for *old, run in fitting.select(*stated.columns, now_at).iter_rows()}
-    for finding in findings:
-        places = (tuple(run.values()) for run in finding["evidence"])
-        finding["evidence"] = [moved[place] for place in places if place in moved] or None
-    return COMMUNITY_REPORTS.frame(rows)

@@ -14,7 +14,7 @@ from graphrag_assets.evidence.pointers import Numbers
 from graphrag_assets.graph.reports.extractive import extractive_reports
 from graphrag_assets.graph.reports.plain import is_pair, plain_report
 from graphrag_assets.graph.reports.records import Contexts, Report, ReportRecord
-from graphrag_assets.graph.reports.sources import Sources, relocated
+from graphrag_assets.graph.reports.sources import Sources
 from graphrag_assets.graph.reports.subgraphs import Community, Subgraphs
 from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
@@ -62,9 +62,7 @@ def write_reports(
     relationship_mentions: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
     subgraphs, levels = Subgraphs(communities, entities, relationships), context.settings.report_levels
-    kept = {
-        row["community_id"]: row for row in relocated(context.kept.rows, relationships, claims).to_dicts()
-    }
+    kept = {row["community_id"]: row for row in context.kept.rows.to_dicts()}
     settled = {*kept, *context.kept.failures["item"]}
     wanted = [
         community

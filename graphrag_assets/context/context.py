@@ -5,10 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from graphrag_assets.context.diagnostics import Diagnostics
-from graphrag_assets.context.jobs import Jobs
+from graphrag_assets.context.jobs import Diagnostics, Jobs, Progress
 from graphrag_assets.context.kept import Earlier, Kept
-from graphrag_assets.context.progress import Progress
 from graphrag_assets.llm.cache import CachedClient
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.nlp.tokens import TokenCounter

@@ -1,12 +1,10 @@
-"""Running one shard's model jobs side by side, so that one job's failure does not take the others."""
+"""One shard's jobs: running them side by side, counting their progress, and listing what they left out."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from graphrag_assets.context.diagnostics import Diagnostics
-from graphrag_assets.context.progress import Progress
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.cache import CachedClient, Unpaid
 from graphrag_assets.llm.errors import JobFailed
@@ -14,8 +12,49 @@ from graphrag_assets.llm.limiter import MOST_IN_FLIGHT
 from graphrag_assets.llm.packs import Packs
 from graphrag_assets.llm.task import Task
 
+Row = dict[str, str | None]
+
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
+
+
+@dataclass
+class Diagnostics:
+    stage: str = ""
+    failures: list[Row] = field(default_factory=list)
+    discards: list[Row] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    notes: dict[str, Any] = field(default_factory=dict)
+    """Shown in Dagster and kept with the output. The numbers of a stage's shards are added up."""
+
+    def fail(self, item: str, document_id: str | None, reason: str) -> None:
+        self.failures.append(self._row(item, document_id, reason))
+
+    def discard(self, item: str, document_id: str | None, reason: str) -> None:
+        self.discards.append(self._row(item, document_id, reason))
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def _row(self, item: str, document_id: str | None, reason: str) -> Row:
+        return {"stage": self.stage, "item": item, "document_id": document_id, "reason": reason}
+
+
+@dataclass
+class Progress:
+    on_change: Callable[[int, int], None] = lambda done, known: None
+    done: int = 0
+    known: int = 0
+
+    def expect(self, jobs: int) -> None:
+        """So many more jobs are coming, perhaps in several rounds."""
+        self.known = max(self.known, self.done + jobs)
+        self.advance(0)
+
+    def advance(self, jobs: int = 1) -> None:
+        self.done += jobs
+        self.on_change(self.done, self.known)
 
 
 @dataclass

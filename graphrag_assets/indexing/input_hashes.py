@@ -7,7 +7,7 @@ for the input tables that it reads.
 
 import polars as pl
 
-from graphrag_assets.graph.extraction.imported import to_extract
+from graphrag_assets.graph.extraction.mentions import to_extract
 from graphrag_assets.tables import content_id
 
 

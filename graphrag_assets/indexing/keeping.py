@@ -14,8 +14,7 @@ import polars as pl
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Earlier, Kept
 from graphrag_assets.graph.extraction.claims import DROPPED_SUBJECT
-from graphrag_assets.graph.extraction.imported import with_imported
-from graphrag_assets.graph.merging.dates import dated
+from graphrag_assets.graph.extraction.mentions import dated, with_imported
 from graphrag_assets.indexing import input_hashes
 from graphrag_assets.ingest.structure.outline import placed
 from graphrag_assets.store.proposals import without_names

@@ -9,18 +9,17 @@ from polars import DataFrame
 from graphrag_assets.analysis.statistics import measure_stored
 from graphrag_assets.context.context import Context
 from graphrag_assets.embeddings.texts import embed_index, embed_names
-from graphrag_assets.graph.communities.hierarchy import cluster_stored
+from graphrag_assets.graph.communities import cluster_stored
 from graphrag_assets.graph.extraction import mentions as extraction
 from graphrag_assets.graph.extraction.claims import extract_claims
-from graphrag_assets.graph.extraction.imported import to_extract, with_imported
+from graphrag_assets.graph.extraction.mentions import dated, to_extract, with_imported
 from graphrag_assets.graph.merging import merge
-from graphrag_assets.graph.merging.dates import dated
 from graphrag_assets.graph.merging.quotes import with_evidence, with_quotes
 from graphrag_assets.graph.reports.writing import top_rank, write_reports
-from graphrag_assets.graph.resolution.stored import resolve_stored
-from graphrag_assets.graph.vocabulary import shared as vocabulary
-from graphrag_assets.graph.vocabulary.mentions import with_terms
-from graphrag_assets.graph.vocabulary.unmatched import unmatched_relationships
+from graphrag_assets.graph.resolution.aliases import resolve_stored
+from graphrag_assets.graph.vocabulary import corrections
+from graphrag_assets.graph.vocabulary.corrections import unmatched_relationships
+from graphrag_assets.graph.vocabulary.glossary import with_terms
 from graphrag_assets.indexing import keeping
 from graphrag_assets.indexing.plans import (
     by_community,
@@ -79,7 +78,7 @@ def entity_aliases(
     return resolve_stored(mentions, name_embeddings, text_units, context)
 
 
-@stage(by_document, settings=["overrides"], prepare=vocabulary.for_entity_mentions)
+@stage(by_document, settings=["overrides"], prepare=corrections.for_entity_mentions)
 def entity_mentions(
     mentions: DataFrame, entity_aliases: DataFrame, text_units: DataFrame, context: Context
 ) -> DataFrame:
@@ -90,7 +89,7 @@ def entity_mentions(
 @stage(
     by_document,
     settings=["overrides"],
-    prepare=vocabulary.for_relationship_mentions,
+    prepare=corrections.for_relationship_mentions,
     review=unmatched_relationships,
     pace=1.5e6,
 )
@@ -106,7 +105,7 @@ def relationship_mentions(
     by_entity,
     settings=["context_tokens", "overrides"],
     keeps=keeping.ENTITY_SUMMARIES,
-    prepare=vocabulary.for_entities,
+    prepare=corrections.for_entities,
     **_SUMMARY,
 )
 def entities(

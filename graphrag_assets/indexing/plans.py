@@ -10,8 +10,7 @@ from functools import partial
 import polars as pl
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.graph.reports.sources import MENTION_COLUMNS
-from graphrag_assets.graph.reports.subgraphs import reporting_end
+from graphrag_assets.graph.reports.subgraphs import MENTION_COLUMNS, reporting_end
 from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.parts import Part

@@ -1,4 +1,4 @@
-"""One shard of one stage, from its input parts to its output parts."""
+"""One shard of one stage, from its input parts to its output parts, and the checks that it must pass."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, astuple, dataclass, field
@@ -9,16 +9,18 @@ import polars as pl
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Earlier
 from graphrag_assets.indexing import pipeline  # noqa: F401 - importing the pipeline declares its stages
-from graphrag_assets.indexing.checks import problems_of
 from graphrag_assets.indexing.plans import Inputs
 from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.store.parts import Blob, decode, encode
-from graphrag_assets.store.snapshot import BASES, REPLIES
-from graphrag_assets.tables import DISCARDS, FAILURES, TABLES
+from graphrag_assets.store.snapshot import BASES, REPLIES, Stored
+from graphrag_assets.tables import DISCARDS, FAILURES, TABLES, Table, known_ids, references
 
 ENQUEUED = "enqueued"
 """The note of a shard that waits for a batch. Its output is a draft, which is never staged."""
+
+CHECK = "is_sound"
+DESCRIPTION = "The schema is as declared, keys are unique, and every reference resolves."
 
 
 @dataclass(frozen=True)
@@ -99,3 +101,44 @@ def result_of(stage: Stage, context: Context) -> ShardResult:
 
 def _with_kept(found: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([found, kept.join(found, on=kept.columns, how="anti", nulls_equal=True)]).sort(pl.all())
+
+
+def problems_of(table: Table, frame: pl.DataFrame, inputs: Mapping[str, pl.DataFrame | Stored]) -> list[str]:
+    """The inputs have passed these checks, so they vouch for the ids that they hold."""
+    if frame.schema != table.schema:
+        return [f"{table.name} has the schema {dict(frame.schema)}, not {dict(table.schema)}."]
+    problems = []
+    if table.key:
+        keys = frame.select(table.key)
+        if bad := keys.height - keys.drop_nulls().n_unique():
+            problems.append(f"{bad:,} rows of {table.name} have a null or repeated {', '.join(table.key)}.")
+    for name, target, values in references(table, frame):
+        frames = {name: given for name, given in inputs.items() if isinstance(given, pl.DataFrame)}
+        if target == table.name:
+            frames[target] = frame
+        elif isinstance(given := inputs.get(target), Stored):
+            frames[target] = given.read(["id"])
+        known = known_ids(target, frames)
+        if known is not None and len(
+            loose := values.unique().join(known.to_frame("to"), on="to", how="anti")
+        ):
+            problems.append(
+                f"{len(loose):,} values of {table.name}.{name} are not in {target}: {loose['to'][0]!r}."
+            )
+    return problems
+
+
+def why_empty(failures: pl.DataFrame, discards: pl.DataFrame) -> str:
+    if failures.height:
+        first = failures["reason"][0]
+        return f"The graph is empty. {failures.height:,} jobs failed, the first because {first}."
+    if discards.height:
+        item, reason = discards.select("item", "reason").row(0)
+        return (
+            f"The graph is empty: the text supports none of the model's findings, or held nothing to read. "
+            f"Of {discards.height:,} discards, the first is {item[:60]!r}: {reason}."
+        )
+    return (
+        "The graph is empty: the model found no entity in any chunk. The entity types may not suit the text, "
+        "the model may be too small to follow the prompt, or the documents may hold no prose."
+    )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from graphrag_assets.graph.extraction.grounding import Ground, locate
+from graphrag_assets.graph.grounding import Ground, locate
 from tests.fake_openai import Reply
 from tests.fake_replies import tagged
 from tests.stories import MILL, names

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import polars as pl
 
-from graphrag_assets.graph.communities.hierarchy import find_communities
+from graphrag_assets.graph.communities import find_communities
 from graphrag_assets.graph.merging import merge as merging
 from graphrag_assets.graph.reports.writing import write_reports
-from graphrag_assets.graph.resolution import resolve_names
+from graphrag_assets.graph.resolution.aliases import resolve_names
 from graphrag_assets.indexing.scheduler import Scheduler
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import CLAIMS, MENTIONS, NAME_EMBEDDINGS

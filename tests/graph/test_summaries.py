@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from graphrag_assets.graph.merging.near_duplicates import distinct_notes
+from graphrag_assets.graph.merging.descriptions import distinct_notes
 from graphrag_assets.nlp.tokens import TokenCounter
 from tests.fake_openai import Reply
 from tests.fake_replies import jobs, summarise

@@ -2,10 +2,10 @@
 
 import pytest
 
-from graphrag_assets.graph.extraction.local.abbreviations import definitions
-from graphrag_assets.graph.extraction.local.mentions import local_mentions
 from graphrag_assets.graph.merging.merge import merge_entities, resolve_entity_mentions
-from graphrag_assets.graph.resolution import resolve_names
+from graphrag_assets.graph.resolution.aliases import resolve_names
+from graphrag_assets.nlp.extraction.concepts import definitions
+from graphrag_assets.nlp.extraction.mentions import local_mentions
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import MENTIONS, NAME_EMBEDDINGS, RELATIONSHIP_MENTIONS, TEXT_UNITS
 from tests.contexts import context_for

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graphrag_assets.graph.extraction.local.blind_spots import blind_spot
-from graphrag_assets.graph.extraction.local.mentions import local_mentions
-from graphrag_assets.graph.extraction.local.names import find_names
+from graphrag_assets.nlp.extraction.capitals import blind_spot
+from graphrag_assets.nlp.extraction.finder import find_names
+from graphrag_assets.nlp.extraction.mentions import local_mentions
 from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.nlp.sentences import one_line
 from tests.nlp.test_sentences import prose

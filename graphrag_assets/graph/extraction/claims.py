@@ -9,11 +9,9 @@ import polars as pl
 from pydantic import BaseModel, BeforeValidator, Field
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.graph.extraction.grounding import locate
-from graphrag_assets.graph.extraction.pointers import Pointer, Pointers, Unmarked, runs
 from graphrag_assets.graph.extraction.units import Unit, units_of
+from graphrag_assets.graph.grounding import Pointer, Pointers, Screen, Unmarked, discard_skipped, locate, runs
 from graphrag_assets.graph.merging.quotes import Quotes
-from graphrag_assets.graph.screening import Screen, discard_skipped
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
 from graphrag_assets.nlp.normalise import marked_key, name_key

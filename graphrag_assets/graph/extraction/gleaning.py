@@ -6,9 +6,9 @@ from itertools import combinations, groupby
 from typing import NamedTuple
 
 from graphrag_assets.evidence.sentences import defused
-from graphrag_assets.graph.extraction.local.blind_spots import blind_spot
-from graphrag_assets.graph.extraction.local.names import names_by_sentence
 from graphrag_assets.graph.extraction.units import Unit
+from graphrag_assets.nlp.extraction.capitals import blind_spot
+from graphrag_assets.nlp.extraction.finder import names_by_sentence
 from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.nlp.sentences import Span
 

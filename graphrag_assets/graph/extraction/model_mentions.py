@@ -9,11 +9,9 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.gleaning import Sentence, passages_to_glean, sentences_of
-from graphrag_assets.graph.extraction.grounding import Ground
-from graphrag_assets.graph.extraction.pointers import Pointer, Pointers, Unmarked, runs
 from graphrag_assets.graph.extraction.units import MARK, Unit
-from graphrag_assets.graph.merging.near_duplicates import distinct_notes
-from graphrag_assets.graph.screening import Screen, discard_skipped
+from graphrag_assets.graph.grounding import Ground, Pointer, Pointers, Screen, Unmarked, discard_skipped, runs
+from graphrag_assets.graph.merging.descriptions import distinct_notes
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
 from graphrag_assets.llm.task import Task, tagged

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Context
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.graph.screening import Screen
+from graphrag_assets.graph.grounding import Screen
 from graphrag_assets.llm.replies.parsing import Text
 from graphrag_assets.llm.task import ReplyT, Task
 from graphrag_assets.nlp.lexicon import is_common

@@ -5,7 +5,6 @@ from collections import Counter
 import polars as pl
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.graph.merging.dates import FIRST_AND_LAST
 from graphrag_assets.graph.merging.descriptions import describe
 from graphrag_assets.graph.merging.quotes import merged_evidence
 from graphrag_assets.tables import ENTITIES, ENTITY_MENTIONS, RELATIONSHIP_MENTIONS, RELATIONSHIPS, content_id
@@ -13,6 +12,7 @@ from graphrag_assets.tables import ENTITIES, ENTITY_MENTIONS, RELATIONSHIP_MENTI
 _VAGUE_TYPES = ["other", "related to"]
 _STATED = {name: ENTITIES.schema[name] for name in ("id", "type", "description", "aliases")}
 _MENTIONS_PER_CUE = 20
+_DATES = (pl.col("date").min().alias("first_mentioned"), pl.col("date").max().alias("last_mentioned"))
 _UNIT_IDS = pl.col("text_unit_id").unique().sort().alias("text_unit_ids")
 
 
@@ -67,7 +67,7 @@ def merge_entities(
     degrees = pl.concat([pairs["source_id"], pairs["target_id"]]).alias("id").value_counts(name="degree")
     entities = (
         mentions.group_by("id")
-        .agg(_UNIT_IDS, *FIRST_AND_LAST)
+        .agg(_UNIT_IDS, *_DATES)
         .join(names, on="id")
         .join(_vote(mentions if context.settings.model else _without_stray_types(mentions), "type"), on="id")
         .join(degrees, on="id", how="left")
@@ -101,7 +101,7 @@ def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, context:
         mentions.group_by("id")
         .agg(
             _UNIT_IDS,
-            *FIRST_AND_LAST,
+            *_DATES,
             weight=pl.col("weight").fill_null(1).sort().sum(),
             strength=pl.col("strength").max(),
         )

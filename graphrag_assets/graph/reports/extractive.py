@@ -9,12 +9,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from graphrag_assets.graph.extraction.local.concept_use import CONCEPT
-from graphrag_assets.graph.extraction.local.relations import RELATED
-from graphrag_assets.graph.extraction.local.sentence_scores import DEFINED
 from graphrag_assets.graph.reports.records import MOST_EVIDENCE, Report, sourced
-from graphrag_assets.graph.reports.sources import Evidence
-from graphrag_assets.graph.reports.subgraphs import Community, Subgraphs
+from graphrag_assets.graph.reports.subgraphs import Community, Evidence, Subgraphs
+from graphrag_assets.nlp.extraction.corpus_checks import CONCEPT
+from graphrag_assets.nlp.extraction.relations import DEFINED, RELATED
 from graphrag_assets.nlp.lexicon import NATIONALITIES, SMALL
 from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.nlp.quotations import has_open_quotation

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from graphrag_assets.graph.reports.sources import Evidence, Sources
-from graphrag_assets.graph.reports.subgraphs import Community, Rows, Subgraphs
+from graphrag_assets.graph.reports.subgraphs import Community, Evidence, Rows, Sources, Subgraphs
 from graphrag_assets.llm.task import tagged
 from graphrag_assets.nlp.tokens import TokenCounter
 

@@ -1,29 +1,40 @@
 """The table of aliases, from the overrides, the rules and the model's verdicts, in that order."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import polars as pl
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Kept
-from graphrag_assets.graph.extraction.local.concept_use import (
+from graphrag_assets.graph.resolution.candidates import Candidate, candidate_groups, same_things
+from graphrag_assets.graph.resolution.neighbours import narrowed
+from graphrag_assets.graph.resolution.overrides import Overrides, read_overrides
+from graphrag_assets.graph.resolution.rules import Links, NameGroups, apply_rules
+from graphrag_assets.graph.resolution.senses import find_namesakes
+from graphrag_assets.graph.resolution.usages import (
+    USE,
+    apart_by_case,
+    keyed,
+    look_alikes,
+    passages_with_look_alikes,
+    spellings,
+    usages_of,
+    votes,
+)
+from graphrag_assets.graph.vocabulary.corrections import corrected
+from graphrag_assets.nlp.extraction.corpus_checks import (
     CONCEPT,
+    ordinary_words,
     plural_concepts,
     singulars,
     unsupported_concepts,
 )
-from graphrag_assets.graph.extraction.local.mentions import MAIN
-from graphrag_assets.graph.extraction.local.ordinary_words import ordinary_words
-from graphrag_assets.graph.resolution.candidates import candidate_groups
-from graphrag_assets.graph.resolution.earlier import as_resolved_earlier
-from graphrag_assets.graph.resolution.look_alikes import apart_by_case, look_alikes
-from graphrag_assets.graph.resolution.name_groups import NameGroups
-from graphrag_assets.graph.resolution.overrides import Overrides, read_overrides
-from graphrag_assets.graph.resolution.rules import Links, apply_rules
-from graphrag_assets.graph.resolution.senses import find_namesakes
-from graphrag_assets.graph.resolution.usages import UNTYPED, USE, keyed, spellings, usages_of, votes
-from graphrag_assets.graph.resolution.verdicts import Candidate, same_things
+from graphrag_assets.nlp.extraction.mentions import MAIN
+from graphrag_assets.nlp.names.forms import UNTYPED
 from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.store.shards import Sharded, positions_of, split
+from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import ENTITY_ALIASES, content_id
 
 _ROW = ["document_id", "name"]
@@ -230,3 +241,44 @@ def _aliases(named: pl.DataFrame, namesakes: pl.DataFrame) -> pl.DataFrame:
     entities = rows["entity"].unique()
     ids = pl.DataFrame([entities, pl.Series("entity_id", list(map(content_id, entities)), dtype=pl.String)])
     return ENTITY_ALIASES.conform(rows.join(ids, on="entity")).sort(_ROW)
+
+
+def resolve_stored(
+    mentions: Stored, name_embeddings: Stored, text_units: Stored, context: Context
+) -> Sharded:
+    named = pl.concat(batch.filter(pl.col("target").is_null()) for batch in mentions.batches())
+    vectors = pl.concat(
+        batch.with_columns(vector=narrowed(batch["vector"])) for batch in name_embeddings.batches()
+    )
+    all_units = text_units
+    if context.settings.model:
+        text_units = text_units.of_documents(passages_with_look_alikes(named)["document_id"])
+    aliases = resolve_names(named, vectors, context, text_units.read(["id", "document_id", "text"]))
+    aliases = corrected(aliases, all_units, context)
+    return split(aliases, positions_of(aliases["document_id"]), mentions.names)
+
+
+def as_resolved_earlier(
+    aliases: pl.DataFrame, earlier: pl.DataFrame, listed: Collection[str]
+) -> pl.DataFrame:
+    """Today's aliases, with the earlier rows that still hold. `listed` are the names in the overrides.
+
+    A row gives way to an override, to a name that is new in its document, and when its entity's name is gone.
+    """
+    then = earlier.select(*_ROW, old_id="entity_id", old_title="title", old_reason="reason")
+    rows = aliases.join(then, on=_ROW, how="left", maintain_order="left")
+    name, old_id, old_title = map(pl.col, ("name", "old_id", "old_title"))
+    is_overridden = name.is_in(list(listed)) | pl.col("old_reason").fill_null("").str.starts_with("override:")
+    is_named = (name == old_title) | old_title.str.starts_with(name + " (")
+    holds = (
+        old_id.is_not_null().all().over("document_id", "entity_id")
+        & ~is_overridden.any().over("entity_id")
+        & ~is_overridden.any().over("old_id")
+        & is_named.any().over("old_id")
+    )
+    rows = rows.with_columns(holds=holds).with_columns(
+        pl.when("holds").then(old).otherwise(new).alias(new)
+        for new, old in (("entity_id", "old_id"), ("reason", "old_reason"))
+    )
+    title = pl.when("holds").then(old_title).min().over("entity_id")
+    return rows.with_columns(title=pl.coalesce(title, "title")).select(aliases.columns)

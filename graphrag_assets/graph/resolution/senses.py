@@ -9,11 +9,17 @@ import polars as pl
 import regex
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.graph.resolution.defining_sentences import FACTS, read_definitions
-from graphrag_assets.graph.resolution.definitions import KINDS, Definition, contradict, raise_doubt
-from graphrag_assets.graph.resolution.usages import UNTYPED
-from graphrag_assets.graph.resolution.verdicts import Candidate, different_things
+from graphrag_assets.graph.resolution.candidates import Candidate, different_things
 from graphrag_assets.nlp.lexicon import KNOWN_PLACES, NATIONALITIES, is_common
+from graphrag_assets.nlp.names.definitions import (
+    FACTS,
+    KINDS,
+    Definition,
+    contradict,
+    raise_doubt,
+    read_definitions,
+)
+from graphrag_assets.nlp.names.forms import UNTYPED
 from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.nlp.titles import split_qualifier
 

@@ -1,68 +1,21 @@
-"""How each document uses each name: its key, and its usual spelling and type."""
+"""How each document uses each name: its key, its usual spelling and type, and its look-alikes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from itertools import permutations
 
 import polars as pl
 import regex
 
-from graphrag_assets.graph.resolution.name_forms import GENERATIONS, RANKS
-from graphrag_assets.graph.resolution.overrides import Overrides
-from graphrag_assets.nlp.lexicon import KNOWN_PLACES, NATIONALITIES, is_common
-from graphrag_assets.nlp.normalise import name_key
-from graphrag_assets.nlp.titles import split_qualifier
+from graphrag_assets.graph.resolution.overrides import Lists, Overrides
+from graphrag_assets.nlp.lexicon import FUNCTION, is_common
+from graphrag_assets.nlp.names.forms import UNTYPED
+from graphrag_assets.nlp.normalise import comparable, is_written, marked_key, name_key
 
 USE = ["document_id", "key"]
-PERSON, UNTYPED = "person", "other"
-_PRODUCT = regex.compile(r"\p{Lu}{2}(?<![IVX]{2})")
-_FIELDS = ("istics", "nomics", "ography")
-_NOT_PERSONAL = NATIONALITIES | KNOWN_PLACES
 
-
-@dataclass(slots=True)
-class Usage:
-    """A name as one document uses it."""
-
-    key: str
-    name: str
-    type: str = UNTYPED
-    count: int = 1
-    is_main: bool = False
-    context: str = ""
-    units: Sequence[int] = ()
-    """A hash of each text unit that has it."""
-    may_be_stated: bool = True
-    """Its context has a word or a bracket with which a text gives another name."""
-    parts: list[str] = field(init=False)
-    core: list[str] = field(init=False)
-    """The words of a personal name, without ranks before it or an epithet after it."""
-
-    def __post_init__(self) -> None:
-        self.parts = self.core = self.key.split()
-        if "(" in self.name or "," in self.name:
-            self.core = name_key(split_qualifier(self.name)[0].partition(", ")[0]).split() or self.parts
-        while len(self.core) > 1 and self.core[0] in RANKS and self.core[1] != "of":
-            self.core = self.core[1:]
-        for index, part in enumerate(self.core):
-            if index and (part in ("of", "the") or part in GENERATIONS):
-                self.core = self.core[:index]
-                break
-
-    @property
-    def may_be_person(self) -> bool:
-        if self.type != UNTYPED:
-            return self.type == PERSON
-        core = self.core
-        if len(core) > 5 or self.key in _NOT_PERSONAL:
-            return False
-        if _PRODUCT.search(self.name) and not self.name.isupper():
-            return False
-        if core[-1].endswith(_FIELDS):
-            return False
-        return len(core) == 1 or not any(
-            (is_common(part) and len(part) > 1) or part in _NOT_PERSONAL or not part.isalpha()
-            for part in core
-        )
+_NEAR = 300
+_WORKS = ["book", "film", "publication", "work"]
+_GLOSS = r" ?\( ?(?:\w+(?: \w+)? ?: )?|,? \(?(?:also|often|sometimes) (?:spel\w+|written)(?: as)? "
 
 
 def keyed(frame: pl.DataFrame, overrides: Overrides) -> pl.DataFrame:
@@ -107,3 +60,94 @@ def _commonest(frame: pl.DataFrame, by: list[str], column: str, last: pl.Expr) -
     is_alone = counted.select(pl.len().over(by) == 1).to_series()
     ranked = counted.filter(~is_alone).sort(last, "len", column, descending=[False, True, False])
     return pl.concat([counted.filter(is_alone), ranked.unique(by, keep="first")]).drop("len")
+
+
+def look_alikes(named: pl.DataFrame, text_units: pl.DataFrame | None) -> Lists:
+    """Lists of spellings with one key that are different names, such as `AA` and `AA-`."""
+    if text_units is None:
+        return ()
+    texts = text_units.select(text_unit_id="id", text="text")
+    together = passages_with_look_alikes(named).join(texts, on="text_unit_id")
+    found = set()
+    for names, text in together.select("name", "text").iter_rows():
+        # A spelling that is only the model's shows nothing, and capitals often go without their accents.
+        plain = comparable(text)
+        written = [name for name in names if is_written(name, plain)]
+        if any(not name.isupper() and not name.isascii() for name in written):
+            written = [name for name in written if not (name.isupper() and name.isascii())]
+        distinct = {marked_key(name): name for name in written}
+        if len(distinct) > 2 or (len(distinct) == 2 and not _is_respelt(list(distinct.values()), plain)):
+            found.add(tuple(distinct.values()))
+    return tuple(sorted(found))
+
+
+def passages_with_look_alikes(named: pl.DataFrame) -> pl.DataFrame:
+    # Only a name with an accent or a sign has a marked key of its own.
+    marked = named["name"].unique()
+    marked = marked.filter(marked.str.contains(r"[^\x00-\x7f]|(?:^|\s)[.@#$]|[-*](?:\s|$)"))
+    units = named.filter(pl.col("name").is_in(marked.implode()))
+    named = named.join(units, on=["document_id", "text_unit_id"], how="semi")
+    spellings = _with_keys(named["name"].unique()).filter(pl.len().over("key") > 1)
+    marks = pl.Series("marked", list(map(marked_key, spellings["name"])), dtype=pl.String)
+    spellings = spellings.with_columns(marks).filter(pl.col("marked").n_unique().over("key") > 1)
+    return (
+        named.join(spellings, on="name")
+        .group_by("document_id", "text_unit_id", "key")
+        .agg(pl.col("name").unique().sort())
+        .filter(pl.col("name").list.len() > 1)
+    )
+
+
+def apart_by_case(named: pl.DataFrame, overrides: Overrides) -> Lists:
+    """Pairs of spellings to keep apart, of which the first keeps the key. The user's own lists come first."""
+    name = pl.col("name")
+    bare = name.str.replace("^(?i:the) ", "")
+    rows = (
+        named.select("text_unit_id", "name", "type", bare=bare, plain=bare.str.to_lowercase())
+        .filter(pl.col("bare").n_unique().over("plain") > 1)
+        .with_columns(uses=pl.len().over("name"))
+    )
+    listed = {name_key(name) for names in overrides.merge + overrides.apart for name in names}
+    pairs = {*_acronyms_and_titles(rows), *_terms_and_titles(rows)}
+    return tuple(sorted(pair for pair in pairs if name_key(pair[0]) not in listed))
+
+
+def _acronyms_and_titles(rows: pl.DataFrame) -> Iterator[tuple[str, str]]:
+    """`WHO` and `The Who`. If the word could be a name by itself, as in `FED`, their types must differ."""
+    bare, kind = pl.col("bare"), pl.col("type")
+    acronyms = rows.filter(bare.str.contains(r"^\p{Lu}{2,5}$"), ~pl.col("name").str.starts_with("THE "))
+    words = rows.filter(bare.str.contains(r"^\p{Lu}\p{Ll}{1,4}$"))
+    sides = [side.group_by("plain", "name").agg(kind.filter(kind != UNTYPED)) for side in (acronyms, words)]
+    for plain, acronym, kinds, word, others in sides[0].join(sides[1], on="plain").iter_rows():
+        if plain in FUNCTION or (is_common(plain) and kinds and others and set(kinds).isdisjoint(others)):
+            yield acronym, word
+
+
+def _terms_and_titles(rows: pl.DataFrame) -> Iterator[tuple[str, str]]:
+    """One passage has `the black swan` as a theory and `The Black Swan` as a book."""
+    typed = rows.filter(pl.col("type") != UNTYPED)
+    is_term = pl.col("bare") == pl.col("plain")
+    titles = typed.filter(~is_term, pl.col("name").str.starts_with("The ") | pl.col("type").is_in(_WORKS))
+    pairs = typed.filter(is_term).join(titles, on=["text_unit_id", "plain"], suffix="_title")
+    pairs = pairs.filter(pl.col("type") != pl.col("type_title"))
+    for term, uses, title, title_uses in pairs.select("name", "uses", "name_title", "uses_title").iter_rows():
+        yield (term, title) if uses >= title_uses else (title, term)
+
+
+def _with_keys(names: pl.Series) -> pl.DataFrame:
+    return pl.DataFrame([names, pl.Series("key", list(map(name_key, names)), dtype=pl.String)])
+
+
+def _is_respelt(names: list[str], text: str) -> bool:
+    """Whether one is only the other without its accents. Writers drop them, so the two must stand close.
+
+    Nor may one be given as the other's spelling: "Montreal (French: Montréal)".
+    """
+    if name_key(names[0]) not in map(marked_key, names) or all(comparable(name).isascii() for name in names):
+        return False
+
+    def are_parted_by(gap: str) -> bool:
+        spellings = permutations(regex.escape(comparable(name)) for name in names)
+        return any(regex.search(rf"{one}(?:{gap}){other}", text) for one, other in spellings)
+
+    return are_parted_by(_GLOSS) or not are_parted_by(f".{{0,{_NEAR}}}")

@@ -1,19 +1,37 @@
-"""The glossary's part in the table of aliases: each term is one entity, with the term as its title."""
+"""The user's glossary: where the text has its terms, and the entities and mentions that those become."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import polars as pl
+import regex
 
-from graphrag_assets.graph.resolution.overrides import Overrides, Term
-from graphrag_assets.graph.vocabulary.lookup import FORMS, Lookup
-from graphrag_assets.graph.vocabulary.occurrences import occurrences
+from graphrag_assets.context.context import Context
+from graphrag_assets.graph.extraction.units import Unit, units_of
+from graphrag_assets.graph.resolution.overrides import FORMS, Lookup, Overrides, Term
+from graphrag_assets.nlp.extraction.entity_types import OTHER
+from graphrag_assets.nlp.extraction.relations import RELATED
+from graphrag_assets.nlp.lexicon import FUNCTION
 from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.nlp.quotations import Excerpts
+from graphrag_assets.nlp.sentences import Span, one_line, sentence_spans
 from graphrag_assets.nlp.titles import split_qualifier
-from graphrag_assets.tables import ENTITY_ALIASES, content_id
+from graphrag_assets.tables import ENTITY_ALIASES, MENTIONS, content_id
 
 _REASON = "override: listed in the glossary"
 _MEANING = ["name", "entity_id", "title"]
+
+_GAP = r"[\s‐‑–-]+"
+# In a script without spaces, a name may touch the next word.
+_LETTER = r"[[\p{L}\p{N}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Hangul}]]"
+_IS_LETTER = regex.compile(_LETTER, regex.V1).match
+
+# A term is related to this many of its sentence's nearest names, so that a long list stays linear.
+_NEAREST = 8
+_STRENGTH = 3.0
 
 
 def with_glossary(
@@ -109,3 +127,126 @@ def _ids(overrides: Overrides, lookup: Lookup, taken: set[str]) -> dict[str, str
         ids[term] = next(id_ for id_ in choices if id_ not in taken)
         taken.add(ids[term])
     return ids
+
+
+class Occurrence(NamedTuple):
+    start: int
+    end: int
+    name: str
+    """As the text spells it."""
+    term: Term
+
+
+def occurrences(
+    text_units: pl.DataFrame, glossary: Sequence[Term]
+) -> Iterator[tuple[Unit, list[Occurrence]]]:
+    """Each text unit that has a term, with its occurrences. Of two that overlap, the longer counts."""
+    listed = [(name, term) for term in glossary for name in term.names]
+    by_form: dict[str, list[tuple[str, Term]]] = defaultdict(list)
+    for form, entry in zip(_folded(pl.Series([name for name, _ in listed])), listed, strict=True):
+        by_form[form].append(entry)
+    # One pass for all the names tells which few are worth a closer look in each text.
+    forms = _folded(text_units["text"]).str.extract_many(list(by_form), overlapping=True).list.unique()
+    has_any = forms.list.len() > 0
+    for raw, present in zip(units_of(text_units.filter(has_any)), forms.filter(has_any), strict=True):
+        unit = raw.without_noise()
+        found = [
+            Occurrence(start, end, one_line(unit.text[start:end]), term)
+            for form in sorted(present)
+            for name, term in by_form[form]
+            for start, end in spans_of(name, unit.text, term.match_case)
+        ]
+        if found:
+            yield unit, _longest(found)
+
+
+def spans_of(name: str, text: str, match_case: bool = False) -> list[Span]:
+    """As whole words, in any letter case. `IT` and `WHO` must keep theirs, or every "it" would count."""
+    pattern = _pattern(name, match_case or name.lower() in FUNCTION)
+    return [match.span() for match in pattern.finditer(text)]
+
+
+def _folded(texts: pl.Series) -> pl.Series:
+    plain = texts.str.to_lowercase().str.replace_many({"ß": "ss", "ς": "σ", "’": "'"})
+    return plain.str.replace_all(_GAP, " ")
+
+
+@lru_cache(maxsize=4096)
+def _pattern(name: str, match_case: bool) -> regex.Pattern[str]:
+    # A hyphen at either end belongs to the name, as in `--force` and `AA-`.
+    words = regex.split(rf"(?<=\w){_GAP}(?=\w)|\s+", name.replace("’", "'"))
+    body = r"(?:\s+|[‐‑–-]\s*)".join(regex.escape(word).replace("'", "['’]") for word in words)
+    before = rf"(?<!{_LETTER}_*)" if _IS_LETTER(name[0]) else ""
+    after = rf"(?!_*{_LETTER}|[+#]+(?![\w+#]))" if _IS_LETTER(name[-1]) else ""
+    return regex.compile(before + body + after, regex.V1 | (0 if match_case else regex.IGNORECASE))
+
+
+def _longest(found: list[Occurrence]) -> list[Occurrence]:
+    kept, taken = [], set[int]()
+    for one in sorted(found, key=lambda one: (one.start - one.end, one.start)):
+        if taken.isdisjoint(range(one.start, one.end)):
+            taken.update(range(one.start, one.end))
+            kept.append(one)
+    return sorted(kept, key=lambda one: one.start)
+
+
+def with_terms(
+    mentions: pl.DataFrame, text_units: pl.DataFrame, aliases: pl.DataFrame, context: Context
+) -> pl.DataFrame:
+    if not (glossary := context.shared.get("glossary")):
+        return mentions
+    ids = {
+        (document, name): id_ for document, name, id_ in aliases["document_id", "name", "entity_id"].rows()
+    }
+    extracted: dict[str, dict[str, str]] = defaultdict(dict)
+    named = mentions.filter(pl.col("target").is_null())
+    for unit_id, document_id, name in named["text_unit_id", "document_id", "name"].iter_rows():
+        if entity_id := ids.get((document_id, name)):
+            extracted[unit_id][name] = entity_id
+    rows: list[dict[str, Any]] = []
+    for unit, found in occurrences(text_units, glossary):
+        # A name that has no entity was dropped.
+        terms = {one: ids[unit.document_id, one.name] for one in found if (unit.document_id, one.name) in ids}
+        place = {"text_unit_id": unit.id, "document_id": unit.document_id, "date": unit.date}
+        rows += (row | place for row in _missed(unit.text, terms, extracted[unit.id]))
+    return pl.concat([mentions, MENTIONS.frame(rows)]).sort("document_id", maintain_order=True)
+
+
+def _missed(
+    text: str, terms: Mapping[Occurrence, str], extracted: Mapping[str, str]
+) -> Iterator[dict[str, Any]]:
+    """A row for each entity that only the glossary found, and one for each that shares a sentence with it."""
+    known = set(extracted.values())
+    if not (missed := {one: entity for one, entity in terms.items() if entity not in known}):
+        return
+    sentences = sentence_spans(text) or [(0, len(text))]
+    starts, excerpts = [start for start, _ in sentences], Excerpts(text, sentences)
+
+    def sentence_at(offset: int) -> int:
+        return max(bisect_right(starts, offset) - 1, 0)
+
+    places = {(*span, name, entity) for name, entity in extracted.items() for span in spans_of(name, text)}
+    places |= {(one.start, one.end, one.name, entity) for one, entity in terms.items()}
+    by_sentence = defaultdict(list)
+    for place in sorted(places):
+        by_sentence[sentence_at(place[0])].append(place)
+    told: set[frozenset[str]] = set()
+    for one, entity in missed.items():
+        number = sentence_at(one.start)
+        if entity not in known:
+            known.add(entity)
+            description = excerpts.around(sentences[number], one.start, one.end)
+            yield {"name": one.name, "type": one.term.type or OTHER, "description": description}
+        others = [place for place in by_sentence[number] if place[3] != entity]
+        for start, end, name, other in sorted(others, key=lambda place: abs(place[0] - one.start))[:_NEAREST]:
+            if (pair := frozenset((entity, other))) not in told:
+                told.add(pair)
+                source, target = (name, one.name) if start < one.start else (one.name, name)
+                said = excerpts.around(sentences[number], min(start, one.start), max(end, one.end))
+                yield {
+                    "name": source,
+                    "target": target,
+                    "type": RELATED,
+                    "description": said,
+                    "strength": _STRENGTH,
+                }

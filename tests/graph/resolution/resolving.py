@@ -1,6 +1,6 @@
 """Resolution alone, on mentions that a test lists."""
 
-from graphrag_assets.graph.resolution import resolve_names
+from graphrag_assets.graph.resolution.aliases import resolve_names
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import MENTIONS, NAME_EMBEDDINGS
 from tests.contexts import context_for

@@ -3,7 +3,7 @@
 import pytest
 
 from graphrag_assets import Index
-from graphrag_assets.graph.extraction.local.names import find_names
+from graphrag_assets.nlp.extraction.finder import find_names
 from graphrag_assets.tables import content_id
 from tests.fake_openai import Reply
 from tests.fake_replies import jobs, tagged

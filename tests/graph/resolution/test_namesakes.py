@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from graphrag_assets.context.kept import Kept
-from graphrag_assets.graph.extraction.grounding import Ground
+from graphrag_assets.graph.grounding import Ground
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import ENTITY_ALIASES, content_id
 from tests.contexts import context_for

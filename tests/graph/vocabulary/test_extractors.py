@@ -5,8 +5,7 @@ import pytest
 
 from graphrag_assets import Index
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.graph.extraction.plugins.extractors import check_extractor, extracted_names
-from graphrag_assets.graph.extraction.plugins.huggingface import spans_from
+from graphrag_assets.graph.extraction.name_extractor import check_extractor, extracted_names, spans_from
 from graphrag_assets.settings import Settings
 
 PLUGIN = """

@@ -1,7 +1,7 @@
 import pytest
 
 from graphrag_assets.graph.resolution.overrides import Term
-from graphrag_assets.graph.vocabulary.occurrences import occurrences
+from graphrag_assets.graph.vocabulary.glossary import occurrences
 from graphrag_assets.tables import TEXT_UNITS
 from tests.graph.vocabulary.graphs import graph_of
 

@@ -1,1 +1,0 @@
-"""The hierarchy of communities."""

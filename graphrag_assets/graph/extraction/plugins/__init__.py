@@ -1,1 +1,0 @@
-"""Name extractors that take the place of the local method's rules."""

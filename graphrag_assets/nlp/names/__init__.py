@@ -1,0 +1,1 @@
+"""Rules on which names mean the same thing. Resolution applies them."""

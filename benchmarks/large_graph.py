@@ -16,10 +16,10 @@ import numpy as np
 import polars as pl
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.graph.communities.hierarchy import find_communities
+from graphrag_assets.graph.communities import find_communities
 from graphrag_assets.graph.merging import merge as merging
 from graphrag_assets.graph.reports.writing import write_reports
-from graphrag_assets.graph.resolution import resolve_names
+from graphrag_assets.graph.resolution.aliases import resolve_names
 from graphrag_assets.nlp.tokens import counter_for
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import CLAIMS, MENTIONS, VECTOR

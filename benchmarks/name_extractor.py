@@ -10,8 +10,8 @@ import sys
 import time
 from pathlib import Path
 
-from graphrag_assets.graph.extraction.local.names import find_names
-from graphrag_assets.graph.extraction.plugins.extractors import extracted_names
+from graphrag_assets.graph.extraction.name_extractor import extracted_names
+from graphrag_assets.nlp.extraction.finder import find_names
 
 
 def main(folder: str, extractor: str, documents: str) -> None:

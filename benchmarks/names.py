@@ -17,8 +17,8 @@ import duckdb
 import polars as pl
 
 from benchmarks.measuring import read_lines
-from graphrag_assets.graph.extraction.local.mentions import MAIN
-from graphrag_assets.graph.resolution import resolve_names
+from graphrag_assets.graph.resolution.aliases import resolve_names
+from graphrag_assets.nlp.extraction.mentions import MAIN
 from graphrag_assets.nlp.sentences import sentences
 from graphrag_assets.nlp.titles import split_qualifier
 from graphrag_assets.settings import Settings

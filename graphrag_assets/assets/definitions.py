@@ -18,8 +18,8 @@ from graphrag_assets.assets.waiting import waiting_events
 from graphrag_assets.assets.wording import for_reader
 from graphrag_assets.errors import EXIT_WITH_GAPS, BatchesWaiting
 from graphrag_assets.indexing import (
-    checks,
     pipeline,  # noqa: F401 - importing pipeline declares stages
+    shard,
 )
 from graphrag_assets.indexing.gate import Gate
 from graphrag_assets.indexing.publishing import publish
@@ -85,7 +85,7 @@ def _table(stage: Stage, names: Names, watched: bool) -> dg.AssetsDefinition:
         code_version=code_version(stage),
         metadata={"dagster/column_schema": column_schema(stage.table)},
         kinds={"parquet", "ray"} if stage.role else {"parquet"},
-        check_specs=[_check(names.key(stage.name), checks.CHECK, checks.DESCRIPTION, blocking=True)],
+        check_specs=[_check(names.key(stage.name), shard.CHECK, shard.DESCRIPTION, blocking=True)],
         output_required=False,
     )
     def materialize(

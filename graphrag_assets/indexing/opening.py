@@ -14,7 +14,7 @@ import polars as pl
 from graphrag_assets.advice import Advice
 from graphrag_assets.embeddings.local import load_embedder, named_embedder
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.graph.extraction.plugins.extractors import check_extractor
+from graphrag_assets.graph.extraction.name_extractor import check_extractor
 from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.build import Build

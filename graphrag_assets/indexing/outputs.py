@@ -9,10 +9,17 @@ import polars as pl
 
 from graphrag_assets.context.context import Context, Driver
 from graphrag_assets.graph.extraction.proposals import settle_proposals
-from graphrag_assets.indexing.checks import problems_of, why_empty
 from graphrag_assets.indexing.plans import Planned
 from graphrag_assets.indexing.scheduler import Scheduler
-from graphrag_assets.indexing.shard import ENQUEUED, ShardResult, ShardTask, keep_earlier_rows, result_of
+from graphrag_assets.indexing.shard import (
+    ENQUEUED,
+    ShardResult,
+    ShardTask,
+    keep_earlier_rows,
+    problems_of,
+    result_of,
+    why_empty,
+)
 from graphrag_assets.indexing.stage import Stage
 from graphrag_assets.indexing.upgrades import EarlierResults
 from graphrag_assets.store.parts import Part, Parts, decode, encode

@@ -16,9 +16,7 @@ from typing import Any, TypeVar
 from graphrag_assets.cluster.link import Link, LocalLink
 from graphrag_assets.cluster.threads import DaemonThreads
 from graphrag_assets.context.context import Context
-from graphrag_assets.context.diagnostics import Diagnostics
-from graphrag_assets.context.jobs import Jobs
-from graphrag_assets.context.progress import Progress
+from graphrag_assets.context.jobs import Diagnostics, Jobs, Progress
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing.shard import ShardResult, ShardTask, compute_shard
 from graphrag_assets.llm.budget import Budget, Prices, Usage

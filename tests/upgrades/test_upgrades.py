@@ -262,7 +262,7 @@ def test_a_stages_fingerprint_covers_its_code_and_data_and_no_more(tmp_path):
     seen = []
     changed_by()
     assert changed_by("cli/index.py", "query/index.py") == set()
-    assert changed_by("leiden.py", "report.md") == {"communities", "community_reports"}
+    assert changed_by("graph/communities.py", "report.md") == {"communities", "community_reports"}
     lexicon = changed_by("lexicon.toml")
     assert "mentions" in lexicon and "communities" not in lexicon
 

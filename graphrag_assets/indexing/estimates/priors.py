@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from graphrag_assets.graph.extraction.claims import CLAIM
-from graphrag_assets.graph.extraction.local.names import find_names
 from graphrag_assets.graph.extraction.model_mentions import EXTRACT, GLEAN
 from graphrag_assets.graph.merging.descriptions import SUMMARISE
 from graphrag_assets.graph.reports.writing import REPORT
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.task import Task
+from graphrag_assets.nlp.extraction.finder import find_names
 from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.store.snapshot import Stored
 

@@ -81,10 +81,16 @@ class Project:
     def graph(self, tables=("text_units", "entities", "relationships", "claims")):
         # Of text units, the columns that a store of any format has.
         columns = {"text_units": "id, document_id, text, start_char, end_char, n_tokens"}
-        return {t: self.rows(f"SELECT {columns.get(t, '*')} FROM {t} ORDER BY ALL") for t in tables}
+        with duckdb.connect(self.store.catalog, read_only=True) as db:
+            return {
+                t: db.execute(f"SELECT {columns.get(t, '*')} FROM {t} ORDER BY ALL").fetchall()
+                for t in tables
+            }
 
     def tables_with(self, words):
-        return [t for t in TABLES if self.rows(f"FROM {t} r WHERE contains(r::VARCHAR, ?) LIMIT 1", words)]
+        query = "FROM {} r WHERE contains(r::VARCHAR, ?) LIMIT 1"
+        with duckdb.connect(self.store.catalog, read_only=True) as db:
+            return [table for table in TABLES if db.execute(query.format(table), [words]).fetchall()]
 
     def arguments(self, arguments):
         return [*map(str, arguments), "--store", str(self.store.root)]

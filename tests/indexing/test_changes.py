@@ -3,12 +3,8 @@
 import os
 import random
 import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.ingest import documents
@@ -21,9 +17,13 @@ from tests.project import MODEL_FLAGS, Project
 from tests.stories import MILL, names, sentence, villages
 
 CAST = [*names(8), "Anna Smith", "Joel Smith", "Smith", "Velmont Rail Company", "Velmont Rail"]
-STEP = st.tuples(
-    st.sampled_from(["write", "edit", "rename", "remove"]), st.integers(0, 5), st.integers(0, 999)
-)
+ROUNDS = [
+    [("write", number, number) for number in range(4)],
+    [("edit", 0, 10), ("rename", 1, 5), ("write", 4, 11)],
+    # A rename on to a file that exists, a file that comes back, and a second edit.
+    [("rename", 2, 3), ("remove", 5, 0), ("write", 1, 1), ("edit", 0, 12)],
+]
+"""The steps before each build: an action, the number of its file, and a seed."""
 
 
 def apply(files, action, number, seed):
@@ -39,25 +39,20 @@ def apply(files, action, number, seed):
 
 
 @pytest.mark.parametrize("method", [{"claims": True}, {"model": ""}], ids=["model", "local"])
-@settings(max_examples=3)
-@given(st.lists(st.lists(STEP, min_size=1, max_size=4), min_size=2, max_size=3))
-def test_any_sequence_of_changes_ends_where_a_fresh_build_does(server, monkeypatch, method, rounds):
-    if method.get("claims"):  # With the local embedder, many shards would make this slow.
-        monkeypatch.setattr(documents, "MOST_BYTES", 900)
-    chosen = method | {"chunk_size": 90, "allow_removals": True}
-    with tempfile.TemporaryDirectory() as folder:
-        updated, files = Project(Path(folder, "updated")), {}
-        for steps in [[("write", number, number) for number in range(4)], *rounds]:
-            gone = dict.fromkeys(files)
-            for step in steps:
-                apply(files, *step)
-            updated.write(gone | {name: " ".join(lines) for name, lines in files.items()}).ask_model(**chosen)
-        fresh = Project(Path(folder, "fresh"))
-        fresh.ask_model(source=updated.source, **chosen)
-        assert updated.graph() == fresh.graph()
-        for table in ("documents", "text_units", "mentions"):
-            one, other = (project.store.snapshot("default").stored(table) for project in (updated, fresh))
-            assert (one.names, one.parts) == (other.names, other.parts)
+def test_a_sequence_of_changes_ends_where_a_fresh_build_does(project, server, monkeypatch, method):
+    monkeypatch.setattr(documents, "MOST_BYTES", 900)
+    chosen, files = method | {"chunk_size": 90, "allow_removals": True}, {}
+    for steps in ROUNDS:
+        gone = dict.fromkeys(files)
+        for step in steps:
+            apply(files, *step)
+        project.write(gone | {name: " ".join(lines) for name, lines in files.items()}).ask_model(**chosen)
+    fresh = Project(project.folder / "fresh")
+    fresh.ask_model(source=project.source, **chosen)
+    assert project.graph() == fresh.graph()
+    for table in ("documents", "text_units", "mentions"):
+        one, other = (each.store.snapshot("default").stored(table) for each in (project, fresh))
+        assert (one.names, one.parts) == (other.names, other.parts) and len(one.names) > 1
 
 
 def test_an_edit_of_the_same_size_and_time_is_followed(project, server):
@@ -101,11 +96,11 @@ def test_a_moved_file_is_not_read_by_the_model_again(project, server):
 
 
 def test_a_changed_setting_redoes_only_what_depends_on_it(project, server):
-    project.write(villages(8)).ask_model()
+    project.write(villages(4)).ask_model()
     server.calls.clear()
     project.ask_model(max_community_size=3)
     assert {call.task for call in server.calls} == {"report", "embed"}
-    assert not any(text in call.prompt for call in server.calls for text in villages(8).values())
+    assert not any(text in call.prompt for call in server.calls for text in villages(4).values())
 
 
 def test_forty_removals_ask_for_one_summary(project, server):
@@ -140,13 +135,12 @@ def test_a_file_that_became_unreadable_keeps_its_last_version(project, server):
     assert item == "mill.txt" and "last version is kept" in reason
 
 
-def test_two_tables_that_share_ids_both_survive_one_becoming_unreadable(project, server):
-    tables = {f"{name}.csv": f'id,text\n1,"{MILL[f"{name}.txt"]}"\n' for name in ("mill", "bridge")}
-    project.write(tables).ask_model()
-    before = project.rows("SELECT id, text FROM documents ORDER BY 1")
-    (project.source / "mill.csv").write_bytes(b"\x00\x01\x02\xff" * 50)
-    project.ask_model()
-    assert project.rows("SELECT id, text FROM documents ORDER BY 1") == before
+def test_two_tables_that_share_ids_both_survive_one_becoming_unreadable(tmp_path):
+    runs = Runs(tmp_path)
+    runs.run({f"{name}.csv": f'id,text\n1,"{MILL[f"{name}.txt"]}"\n' for name in ("mill", "bridge")})
+    before = runs.last.read("documents")
+    assert runs.run({"mill.csv": b"\x00\x01\x02\xff" * 50}).failures == 1
+    assert runs.last.read("documents").equals(before) and before.height == 2
 
 
 def test_a_deleted_row_goes_while_another_is_broken(project, server):

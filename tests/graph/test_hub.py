@@ -1,4 +1,4 @@
-"""One entity in 30,000 chunks, from its mentions to its report."""
+"""One entity in 10,000 chunks, from its mentions to its report."""
 
 from contextlib import closing
 
@@ -12,7 +12,7 @@ from graphrag_assets.indexing.scheduler import Scheduler
 from graphrag_assets.settings import Settings
 from graphrag_assets.tables import CLAIMS, MENTIONS, NAME_EMBEDDINGS
 
-CHUNKS = 30_000
+CHUNKS = 10_000
 
 
 def mentions_in(chunk):

@@ -35,7 +35,7 @@ _PLACEHOLDER = regex.compile(
     r"(?: (?:entity|name|person|organi[sz]ation|place|location|event))?"
 )
 
-Pointer = Annotated[Numbers, Field(json_schema_extra={"maxItems": 3})]
+SentenceNumbers = Annotated[Numbers, Field(json_schema_extra={"maxItems": 3})]
 """In a reply: the numbers of the sentences that state a relationship or a claim."""
 Unmarked = Annotated[Text, AfterValidator(lambda text: MARK.sub("", text).strip())]
 """A string in a reply, without the sentence numbers that a weak model copies along with the text."""

@@ -10,7 +10,15 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.units import Unit, units_of
-from graphrag_assets.graph.grounding import Pointer, Pointers, Screen, Unmarked, discard_skipped, locate, runs
+from graphrag_assets.graph.grounding import (
+    Pointers,
+    Screen,
+    SentenceNumbers,
+    Unmarked,
+    discard_skipped,
+    locate,
+    runs,
+)
 from graphrag_assets.graph.merging.quotes import Quotes
 from graphrag_assets.llm.replies.parsing import Salvageable, Text
 from graphrag_assets.llm.task import Task
@@ -32,7 +40,7 @@ class FoundClaim(BaseModel):
     start_date: Text = ""
     end_date: Text = ""
     description: Unmarked = ""
-    sentences: Pointer = []
+    sentences: SentenceNumbers = []
     quote: Unmarked = ""
     """From a model that cannot point, or under the user's copy of an earlier prompt."""
 

@@ -10,7 +10,15 @@ from pydantic import BaseModel, BeforeValidator, Field
 from graphrag_assets.context.context import Context
 from graphrag_assets.graph.extraction.gleaning import Sentence, passages_to_glean, sentences_of
 from graphrag_assets.graph.extraction.units import MARK, Unit
-from graphrag_assets.graph.grounding import Ground, Pointer, Pointers, Screen, Unmarked, discard_skipped, runs
+from graphrag_assets.graph.grounding import (
+    Ground,
+    Pointers,
+    Screen,
+    SentenceNumbers,
+    Unmarked,
+    discard_skipped,
+    runs,
+)
 from graphrag_assets.graph.merging.descriptions import distinct_notes
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
@@ -41,7 +49,7 @@ class FoundRelationship(BaseModel):
     type: Text = ""
     description: Unmarked = ""
     strength: Annotated[int, BeforeValidator(_strength)] = 5
-    sentences: Pointer = []
+    sentences: SentenceNumbers = []
 
 
 class Extraction(Salvageable):

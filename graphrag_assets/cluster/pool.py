@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from graphrag_assets.cluster.actor import Actor, release
+from graphrag_assets.cluster.actor import Actor, Link, release, serve
 from graphrag_assets.cluster.connection import Cluster, RayUnavailable, worker_error
-from graphrag_assets.cluster.link import Link, serve
 from graphrag_assets.errors import GraphRAGError
 
 ASYNC_ACTOR = {"num_cpus": 0, "max_concurrency": 10_000}

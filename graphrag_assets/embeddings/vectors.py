@@ -7,16 +7,14 @@ import numpy as np
 import polars as pl
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.embeddings.local import named_embedder
-from graphrag_assets.embeddings.minilm import MINILM
-from graphrag_assets.embeddings.onnx import OnnxEmbedder
+from graphrag_assets.embeddings.local import MINILM, OnnxEmbedder, named_embedder
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.attempts import Attempts, QueuedText, next_window
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.embedder import Input, batches, inputs_of, width_of
 from graphrag_assets.llm.errors import JobFailed
+from graphrag_assets.llm.openai.capabilities import Capabilities
 from graphrag_assets.llm.openai.connection import Vectors
-from graphrag_assets.llm.openai.dialect import Dialect
 from graphrag_assets.store.reply_cache import CacheEntry
 from graphrag_assets.tables import VECTOR, content_id
 
@@ -179,7 +177,7 @@ def _from_endpoint(kept: _Kept, describe: Describe, context: Context) -> None:
     context.progress.advance(len(kept.texts) - len(kept.missing))
     inputs = inputs_of({position: kept.texts[position] for position in kept.missing}, context.counter)
     if context.cache.dry:
-        for batch in batches(inputs, context.settings, Dialect()):
+        for batch in batches(inputs, context.settings, Capabilities()):
             context.cache.owe("embed", Usage(1, sum(item.tokens for item in batch)))
             context.progress.advance(len(batch))
     elif context.cache.enqueues and context.settings.batch_embeddings:

@@ -2,25 +2,26 @@
 
 import asyncio
 import logging
+from collections import Counter
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
+from graphrag_assets.cluster.connection import NAMESPACE, Cluster, worker_error
+from graphrag_assets.cluster.pool import ASYNC_ACTOR
 from graphrag_assets.embeddings.generations import Generations
-from graphrag_assets.embeddings.local import load_embedder
+from graphrag_assets.embeddings.local import OnnxEmbedder, load_embedder
 from graphrag_assets.embeddings.model_files import find_model
-from graphrag_assets.embeddings.onnx import OnnxEmbedder
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.indexing.batches.queue import Queue
+from graphrag_assets.indexing.batches.journal import Queue
 from graphrag_assets.indexing.lookups import Lookups
-from graphrag_assets.indexing.tally import Tally
 from graphrag_assets.llm.attempts import QueuedRequest, QueuedText
 from graphrag_assets.llm.budget import Budget, Usage
-from graphrag_assets.llm.limiter import CallResult, Limits
+from graphrag_assets.llm.limiter import CallResult, Limiter, Limits
+from graphrag_assets.llm.openai.capabilities import ServerCapabilities
 from graphrag_assets.llm.openai.connection import Vectors
-from graphrag_assets.llm.openai.dialect import Dialects
 from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache
@@ -28,8 +29,55 @@ from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache
 if TYPE_CHECKING:
     from graphrag_assets.store.s3.replies import BucketReplyCache
 
+OnProgress = Callable[[str, int, int], None]
+"""Told the stage, the jobs done and the jobs known."""
+# So many jobs may fail in any stage, so that one bad chunk does not stop a small collection.
+_TOLERATED_FAILURES = 5
+# How often a paused run looks whether its replies have been saved.
+_LOOK_SECONDS = 0.05
 # A pause shorter than a second is a slow upload, and not worth a message.
-_LOOK_SECONDS, _SILENT_LOOKS = 0.05, 20
+_SILENT_LOOKS = 20
+
+
+@dataclass
+class Tally:
+    """It counts the jobs of one stage over all of its shards, and says when too many have failed."""
+
+    stage: str = ""
+    share: float = 1
+    """Of the jobs, the most that may fail."""
+    on_progress: OnProgress = lambda stage, done, known: None
+    _done: Counter[str] = field(default_factory=Counter)
+    _known: Counter[str] = field(default_factory=Counter)
+    _failed: Counter[str] = field(default_factory=Counter)
+    _totals: tuple[int, int] = (0, 0)
+    _last_failure: str = ""
+
+    def advance(self, shard: str, done: int, known: int) -> None:
+        """Until a shard starts, its rows stand in for its jobs."""
+        self._totals = (
+            self._totals[0] + done - self._done[shard],
+            self._totals[1] + known - self._known[shard],
+        )
+        self._done[shard], self._known[shard] = done, known
+        self.on_progress(self.stage, *self._totals)
+
+    def restart(self, shard: str) -> None:
+        self._failed[shard] = 0
+
+    def fail(self, shard: str, reason: str) -> GraphRAGError | None:
+        self._failed[shard] += 1
+        self._last_failure = reason
+        return self.verdict()
+
+    def verdict(self) -> GraphRAGError | None:
+        known = self._totals[1]
+        if self._failed.total() <= max(_TOLERATED_FAILURES, self.share * known):
+            return None
+        return GraphRAGError(
+            f"Over {self.share:.0%} of the {known:,} jobs of {self.stage} failed, so nothing is "
+            f"published (see max_failure_share). The last, {self._last_failure}."
+        )
 
 
 @dataclass
@@ -37,7 +85,7 @@ class Coordinator:
     cache: ReplyCache
     budget: Budget
     limiters: Transport
-    dialects: Dialects
+    capabilities: ServerCapabilities
     on_usage: Callable[[str, Usage], None]
     on_learnt: Callable[[], None]
     tally: Tally = field(default_factory=Tally)
@@ -46,7 +94,7 @@ class Coordinator:
     queue: Queue = field(default_factory=Queue)
     warnings: list[str] = field(default_factory=list)
     halted: GraphRAGError | None = None
-    scouts: dict[str, tuple["Session", asyncio.Event]] = field(default_factory=dict)
+    probers: dict[str, tuple["Session", asyncio.Event]] = field(default_factory=dict)
     """By quota: the worker that calls first, so that a bad key or parameter is not met by all of them."""
     claims: dict[str, asyncio.Event] = field(default_factory=dict)
     """The keys of the jobs that some worker is on."""
@@ -105,7 +153,7 @@ class Session:
         self._reserved: list[Usage] = []
         self._permits: dict[str, str] = {}
         self._claims: set[str] = set()
-        self._told: Dialects = {}
+        self._told: ServerCapabilities = {}
 
     async def look_up(self, keys: Sequence[str]) -> dict[str, CacheEntry]:
         return await self._run.lookups.look_up(keys)
@@ -145,10 +193,10 @@ class Session:
     def record_call(self, model: str, usage: Usage) -> None:
         self._run.on_usage(model, usage)
 
-    async def acquire(self, quota: str, tokens: int, limits: Limits) -> tuple[str, Dialects]:
+    async def acquire(self, quota: str, tokens: int, limits: Limits) -> tuple[str, ServerCapabilities]:
         """A permit, and what other workers have learnt since the last."""
-        scout, heard = self._run.scouts.setdefault(quota, (self, asyncio.Event()))
-        if scout is not self:
+        prober, heard = self._run.probers.setdefault(quota, (self, asyncio.Event()))
+        if prober is not self:
             await heard.wait()
         permit = await self._run.permit(quota, tokens, limits)
         self._permits[permit] = quota
@@ -156,24 +204,24 @@ class Session:
             self.release(permit, CallResult("failed"))
             raise self._run.halted
         news = {
-            name: known for name, known in self._run.dialects.items() if self._told.get(name) is not known
+            name: known for name, known in self._run.capabilities.items() if self._told.get(name) is not known
         }
         self._told |= news
         return permit, news
 
     def release(self, permit: str, outcome: CallResult) -> None:
         quota = self._permits.pop(permit)
-        self._run.scouts[quota][1].set()
+        self._run.probers[quota][1].set()
         self._run.soon(self._run.limiters.release(quota, permit, outcome))
 
     async def renew(self, endpoint: Endpoint) -> Endpoint:
         return await self._run.limiters.renew(endpoint)
 
-    def learn(self, dialects: Dialects) -> None:
-        for name, learnt in dialects.items():
+    def learn(self, capabilities: ServerCapabilities) -> None:
+        for name, learnt in capabilities.items():
             # A blank one says that the server has changed, and that all must be learnt again.
-            known = self._run.dialects.get(name, learnt) if learnt != type(learnt)() else learnt
-            self._run.dialects[name] = known.merged(learnt)
+            known = self._run.capabilities.get(name, learnt) if learnt != type(learnt)() else learnt
+            self._run.capabilities[name] = known.merged(learnt)
         self._run.on_learnt()
 
     def warn(self, message: str) -> None:
@@ -190,7 +238,7 @@ class Session:
 
     async def finish_shard(self) -> None:
         """Its answer shows that all the earlier messages have been served."""
-        self._stop_scouting()
+        self._stop_probing()
         if self._run.halted:
             raise self._run.halted
 
@@ -225,9 +273,59 @@ class Session:
             self.unclaim(key)
         for permit in list(self._permits):
             self.release(permit, CallResult("failed"))
-        self._stop_scouting()
+        self._stop_probing()
 
-    def _stop_scouting(self) -> None:
-        for scout, heard in self._run.scouts.values():
-            if scout is self:
+    def _stop_probing(self) -> None:
+        for prober, heard in self._run.probers.values():
+            if prober is self:
                 heard.set()
+
+
+class SharedLimiters(Transport):
+    """Each model's limiter is a named Ray actor, so that all the runs on a cluster share one quota."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__()
+        self._cluster = cluster
+        self._actors: dict[str, Any] = {}
+        # A few askers keep a limiter busy; more would only leave permits behind if the run died.
+        self._asking = asyncio.Semaphore(16)
+
+    async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
+        if not (starting := self._cluster.start()).done():
+            await asyncio.wrap_future(starting)
+        starting.result()
+        from ray.exceptions import RayActorError
+
+        async with self._asking:
+            for _ in range(10):
+                actor = self._actor(quota)
+                try:
+                    return str(await actor.acquire.remote(tokens, limits))
+                except RayActorError as error:
+                    failure = error
+                    if self._actors.get(quota) is actor:
+                        del self._actors[quota]
+                    await asyncio.sleep(1)
+        raise worker_error(failure)
+
+    async def release(self, quota: str, permit: str, outcome: CallResult) -> None:
+        if actor := self._actors.get(quota):
+            actor.release.remote(permit, outcome)
+
+    async def close(self) -> None:
+        self._actors.clear()
+        await super().close()
+
+    def _actor(self, quota: str) -> Any:
+        """If it is lost, the next asker makes another."""
+        import ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        if quota not in self._actors:
+            named = {"name": f"limiter-{quota}", "namespace": NAMESPACE, "get_if_exists": True}
+            # It dies with the run that made it, so it lives on that run's node.
+            here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+            actor = ray.remote(Limiter).options(**ASYNC_ACTOR, **named, scheduling_strategy=here)
+            self._actors[quota] = actor.remote()
+        return self._actors[quota]

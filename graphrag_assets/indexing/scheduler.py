@@ -1,26 +1,27 @@
 """Where a run's work is done: on Ray's workers, or in this process when that is quicker than starting Ray."""
 
 import asyncio
+import signal
+import threading
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from types import FrameType
+from typing import Any, TypeVar
 
+from graphrag_assets.cluster.actor import LocalLink
 from graphrag_assets.cluster.connection import Cluster, RayUnavailable
-from graphrag_assets.cluster.link import LocalLink
 from graphrag_assets.cluster.pool import Pool
 from graphrag_assets.context.context import Context
 from graphrag_assets.embeddings.generations import Generations
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.indexing.coordinator import Coordinator, Session
-from graphrag_assets.indexing.interrupts import run_interruptibly
-from graphrag_assets.indexing.limiters import SharedLimiters
+from graphrag_assets.indexing.coordinator import Coordinator, Session, SharedLimiters
 from graphrag_assets.indexing.shard import ShardResult, ShardTask
 from graphrag_assets.indexing.worker import Setup, Worker
 from graphrag_assets.llm.budget import Budget, Prices, Usage
-from graphrag_assets.llm.openai.dialect import dump_dialects, load_dialects
+from graphrag_assets.llm.openai.capabilities import STATE_KEY, dump_capabilities, load_capabilities
 from graphrag_assets.llm.openai.endpoint import Endpoint, endpoint_for
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.llm.transport import Transport
@@ -33,6 +34,7 @@ from graphrag_assets.store.reply_cache import ReplyCache
 _WORTH_STARTING, _WORTH_SENDING = 10, 0.3
 # Shards at once on a worker. Those that call a model mostly wait.
 _SLOTS, _WAITING_SLOTS = 2, 4
+T = TypeVar("T")
 
 
 class Scheduler:
@@ -53,15 +55,15 @@ class Scheduler:
         self._pool: Pool | None = None
         self._ray_is_chosen = bool(settings.ray_address or settings.workers)
         self._ray_failed = False
-        remembered = collection.recall("dialects") if collection and not settings.refresh else {}
+        remembered = collection.recall(STATE_KEY) if collection and not settings.refresh else {}
         self.coordinator = Coordinator(
             cache or ReplyCache(),
             Budget(settings.max_tokens, settings.max_cost),
             # No other run can join an embedded Ray, so its limiters need be no actors.
             SharedLimiters(self._cluster) if settings.ray_address else Transport(),
-            load_dialects(remembered),
+            load_capabilities(remembered),
             on_usage,
-            self._remember_dialects,
+            self._remember_capabilities,
         )
         self._setup = Setup(
             settings,
@@ -69,7 +71,7 @@ class Scheduler:
             Prompts(settings.prompts),
             Prices(settings),
             _endpoints(settings),
-            self.coordinator.dialects,
+            self.coordinator.capabilities,
             dry,
             batch_build,
         )
@@ -200,9 +202,9 @@ class Scheduler:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _remember_dialects(self) -> None:
+    def _remember_capabilities(self) -> None:
         if self._collection and not self.dry:
-            self._collection.remember("dialects", dump_dialects(self.coordinator.dialects))
+            self._collection.remember(STATE_KEY, dump_capabilities(self.coordinator.capabilities))
 
 
 async def _awaited(task: asyncio.Task[Any]) -> Any:
@@ -216,3 +218,34 @@ def _endpoints(settings: Settings) -> dict[bool, Endpoint]:
         with suppress(UsageError):
             found |= {embeddings: endpoint_for(settings, embeddings)} if model else {}
     return found
+
+
+def run_interruptibly(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]) -> T:
+    """What a signal's handler raises cancels the work, and is then raised here.
+
+    Dagster's handler raises an error of its own, which asyncio would hand to whichever task was running.
+    """
+    task = loop.create_task(work)
+    raised: list[BaseException] = []
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    handlers = {int(number): found for number in numbers if callable(found := signal.getsignal(number))}
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        try:
+            handlers[number](number, frame)
+        except BaseException as error:
+            if raised:
+                # A second signal does not wait for the work to wind down.
+                raise KeyboardInterrupt from None
+            raised.append(error)
+            loop.call_soon_threadsafe(task.cancel)
+
+    for number in handlers:
+        signal.signal(number, handle)
+    try:
+        return loop.run_until_complete(task)
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if raised:
+            raise raised[0] from None

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from graphrag_assets.cluster.link import Link, LocalLink
+from graphrag_assets.cluster.actor import Link, LocalLink
 from graphrag_assets.cluster.threads import DaemonThreads
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.jobs import Diagnostics, Jobs, Progress
@@ -23,7 +23,7 @@ from graphrag_assets.llm.budget import Budget, Prices, Usage
 from graphrag_assets.llm.cache import CachedClient
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.limiter import CallResult, Limits
-from graphrag_assets.llm.openai.dialect import Dialects
+from graphrag_assets.llm.openai.capabilities import ServerCapabilities
 from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.llm.transport import Transport
@@ -42,7 +42,7 @@ class Setup:
     prompts: Prompts
     prices: Prices
     endpoints: Mapping[bool, Endpoint]
-    dialects: Dialects
+    capabilities: ServerCapabilities
     dry: bool = False
     batch_build: str = ""
     vocabulary: Mapping[str, Any] | None = None
@@ -68,14 +68,14 @@ class _DriversBudget(Budget):
 
 
 class _DriversLimiters(Transport):
-    def __init__(self, link: Link, dialects: Dialects) -> None:
+    def __init__(self, link: Link, capabilities: ServerCapabilities) -> None:
         super().__init__()
-        self._link, self._dialects = link, dialects
+        self._link, self._capabilities = link, capabilities
 
     async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
         permit, news = await self._link.call("acquire", quota, tokens, limits)
         for name, learnt in news.items():
-            self._dialects[name] = self._dialects.get(name, learnt).merged(learnt)
+            self._capabilities[name] = self._capabilities.get(name, learnt).merged(learnt)
         return str(permit)
 
     async def release(self, quota: str, permit: str, outcome: CallResult) -> None:
@@ -96,14 +96,14 @@ class Worker:
             adopt_vocabulary(setup.vocabulary)
         if setup.endpoints and not isinstance(link, LocalLink):
             import openai  # noqa: F401 - slow, so it must not wait for the first paced call
-        settings, dialects = setup.settings, dict(setup.dialects)
+        settings, capabilities = setup.settings, dict(setup.capabilities)
         self.client = Client(
             settings,
             setup.counter,
-            _DriversLimiters(link, dialects),
+            _DriversLimiters(link, capabilities),
             partial(link.notify, "record_call"),
-            dialects=dialects,
-            on_learnt=lambda: link.notify("learn", dict(dialects)),
+            capabilities=capabilities,
+            on_learnt=lambda: link.notify("learn", dict(capabilities)),
             on_warning=partial(link.notify, "warn"),
             before_chat=self._check_embedder if settings.embedding_model else None,
             prompts=setup.prompts,

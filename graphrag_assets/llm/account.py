@@ -11,8 +11,8 @@ from graphrag_assets.llm.errors import (
     wait_hint,
 )
 from graphrag_assets.llm.limiter import CallResult
+from graphrag_assets.llm.openai.capabilities import ServerCapabilities
 from graphrag_assets.llm.openai.connection import Response
-from graphrag_assets.llm.openai.dialect import Dialects
 from graphrag_assets.llm.request import ModelRequest
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.nlp.tokens import TokenCounter
@@ -29,7 +29,7 @@ class Account:
     prices: Prices
     budget: Budget
     on_usage: Callable[[str, Usage], None]
-    dialects: Dialects = field(default_factory=dict)
+    capabilities: ServerCapabilities = field(default_factory=dict)
     on_learnt: Callable[[], None] = lambda: None
     on_warning: Callable[[str], None] = lambda message: None
     in_flight: int = 0

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from graphrag_assets.advice import Advice
-from graphrag_assets.cluster.link import Link
+from graphrag_assets.cluster.actor import Link
 from graphrag_assets.errors import BudgetReached
 from graphrag_assets.llm.attempts import Attempt, Attempts, QueuedRequest, QueuedText, Replay
 from graphrag_assets.llm.budget import Usage

@@ -23,10 +23,15 @@ from graphrag_assets.llm.errors import (
     reports_cut_off,
 )
 from graphrag_assets.llm.limiter import CallResult, Limits
+from graphrag_assets.llm.openai.capabilities import (
+    REASONING_HEADROOM,
+    Capabilities,
+    refusing,
+    shown_by_refusal,
+    shown_by_reply,
+)
 from graphrag_assets.llm.openai.connection import Body, Response
-from graphrag_assets.llm.openai.dialect import REASONING_ROOM, Dialect, refusing
 from graphrag_assets.llm.openai.endpoint import Endpoint
-from graphrag_assets.llm.openai.lessons import lesson_of_refusal, lesson_of_reply
 from graphrag_assets.llm.request import ModelRequest, emptied
 from graphrag_assets.llm.truncation import TruncationCheck
 from graphrag_assets.tables import content_id
@@ -50,11 +55,11 @@ class Caller:
         )
         has_quota = settings.requests_per_minute or settings.tokens_per_minute
         self.presumes_reasoning = bool(has_quota) and not settings.budget
-        """Until its first reply. So no quota goes unused, but a budget would have to set the room aside."""
+        """Until its first reply. No quota then goes unused, but a budget would have to hold the headroom."""
         self._name = content_id(endpoint.shown, model)
-        self._told = account.dialects.setdefault(self._name, Dialect())
+        self._told = account.capabilities.setdefault(self._name, Capabilities())
         if writes_cache_unasked(model):
-            self._adopt(Dialect(writes_cache=True))
+            self._adopt(Capabilities(writes_cache=True))
         self._backoff = wait_random_exponential(settings.retry_wait, 32 * settings.retry_wait)
         # A limiter that replaces a lost one knows nothing of the calls in flight; this does.
         self._slots = asyncio.Semaphore(settings.concurrency or 2**16)
@@ -67,21 +72,23 @@ class Caller:
         self._streak = 0
         self._slowest = 0.0
         self._meter = Meter(model, account)
-        self._truncation = TruncationCheck(model, account, self._negotiate, lambda: self.dialect, self.learn)
+        self._truncation = TruncationCheck(
+            model, account, self._negotiate, lambda: self.capabilities, self.learn
+        )
 
     @property
-    def dialect(self) -> Dialect:
-        return self._account.dialects[self._name]
+    def capabilities(self) -> Capabilities:
+        return self._account.capabilities[self._name]
 
-    def learn(self, lesson: Dialect) -> None:
+    def learn(self, learnt: Capabilities) -> None:
         """From a call that worked, which also bears out what was adopted on the way to it."""
-        self._adopt(lesson)
-        if self.dialect != self._told:
-            self._told = self.dialect
+        self._adopt(learnt)
+        if self.capabilities != self._told:
+            self._told = self.capabilities
             self._account.on_learnt()
 
-    def _adopt(self, lesson: Dialect) -> None:
-        self._account.dialects[self._name] = self.dialect.merged(lesson)
+    def _adopt(self, learnt: Capabilities) -> None:
+        self._account.capabilities[self._name] = self.capabilities.merged(learnt)
 
     async def send(self, request: ModelRequest) -> tuple[Response, Usage]:
         """A response with content. Raises JobFailed for this job's own errors, else stops the run."""
@@ -122,10 +129,10 @@ class Caller:
     async def _wait_for_scouts(self, request: ModelRequest) -> None:
         """The first call goes ahead, so that a bad key or parameter is met once and not by all.
 
-        Without room to reason, only a few follow until a reply has shown whether the model needs it.
+        Without headroom to reason, only a few follow until a reply has shown whether the model needs it.
         """
         self._calls += 1
-        may_be_cut_off = request.cap and not (self.dialect.answered or self.presumes_reasoning)
+        may_be_cut_off = request.cap and not (self.capabilities.answered or self.presumes_reasoning)
         if self._calls > _FIRST_CALLS and may_be_cut_off:
             await self._heard.wait()
         elif self._calls > 1:
@@ -169,8 +176,8 @@ class Caller:
     def _give_up(self, error: JobFailed) -> GraphRAGError:
         if isinstance(error, Rejected):
             # The server may have changed since it was learnt, so the next run starts afresh.
-            self._account.dialects[self._name] = Dialect()
-            self.learn(Dialect())
+            self._account.capabilities[self._name] = Capabilities()
+            self.learn(Capabilities())
         advice = ""
         if isinstance(error, Forbidden):
             advice = f" Check {self._endpoint.key_source}, and that it may use this model."
@@ -205,8 +212,8 @@ class Caller:
                 self._endpoint = await self._account.transport.renew(endpoint)
             elif response.content or not (isinstance(error, Rejected) or response.status >= 500):
                 return response, usage, error
-            elif lesson := lesson_of_refusal(body, response):
-                self._adopt(lesson)
+            elif learnt := shown_by_refusal(body, response):
+                self._adopt(learnt)
             elif isinstance(error, Rejected) and (unnamed := self._doubtful(request, body)):
                 doubted = doubted.merged(refusing(unnamed))
             else:
@@ -214,11 +221,13 @@ class Caller:
 
     def _doubtful(self, request: ModelRequest, body: Body) -> str | None:
         """A parameter that a server may refuse without naming it. Only a success without it proves that."""
-        first_embedding = not self._has_worked and not self.dialect.probed and request.text_tokens < 100
+        first_embedding = not self._has_worked and not self.capabilities.probed and request.text_tokens < 100
         names = ["prompt_cache_options", "stream", *(["encoding_format"] if first_embedding else [])]
         return next((name for name in names if name in body), None)
 
-    async def _call(self, request: ModelRequest, doubted: Dialect) -> tuple[Response, Usage, Body, Endpoint]:
+    async def _call(
+        self, request: ModelRequest, doubted: Capabilities
+    ) -> tuple[Response, Usage, Body, Endpoint]:
         account, transport = self._account, self._account.transport
         if self._endpoint.token_command and not self._endpoint.key:
             self._endpoint = await transport.renew(self._endpoint)
@@ -253,29 +262,29 @@ class Caller:
 
     def cap(self, request: ModelRequest) -> int:
         cap = request.cap
-        if cap and request.room is not None:
-            presumed = self.presumes_reasoning and not self.dialect.answered
-            room = REASONING_ROOM if presumed else self.dialect.reasoning_room
-            cap = max(cap + max(0, room - request.room), _SMALLEST_CAP)
-        return min(cap, self.dialect.largest_cap or cap)
+        if cap and request.headroom is not None:
+            presumed = self.presumes_reasoning and not self.capabilities.answered
+            headroom = REASONING_HEADROOM if presumed else self.capabilities.reasoning_headroom
+            cap = max(cap + max(0, headroom - request.headroom), _SMALLEST_CAP)
+        return min(cap, self.capabilities.largest_cap or cap)
 
     def most(self, request: ModelRequest) -> Usage:
         return self._meter.most(request, self.cap(request))
 
     def batch_body(self, request: ModelRequest) -> Body:
-        return self.dialect.body(request.body | {"cap": self.cap(request)})
+        return self.capabilities.body(request.body | {"cap": self.cap(request)})
 
-    def _body(self, request: ModelRequest, cap: int, doubted: Dialect) -> Body:
-        streamed = cap and (request.on_text or request.time_outs or self.dialect.slow)
-        dialect = self.dialect.merged(doubted) if doubted.refused else self.dialect
-        return dialect.body(request.body | {"cap": cap, "stream": True if streamed else None})
+    def _body(self, request: ModelRequest, cap: int, doubted: Capabilities) -> Body:
+        streamed = cap and (request.on_text or request.time_outs or self.capabilities.slow)
+        capabilities = self.capabilities.merged(doubted) if doubted.refused else self.capabilities
+        return capabilities.body(request.body | {"cap": cap, "stream": True if streamed else None})
 
     async def _post(self, request: ModelRequest, endpoint: Endpoint, body: Body) -> Response:
         if not self._scouted.is_set():
             asyncio.get_running_loop().call_later(_HEAD_START_SECONDS, self._scouted.set)
         timeout = self._account.settings.timeout
         seconds = max(timeout * 2**request.time_outs, 2 * self._slowest)
-        if request.time_outs or self.dialect.slow:
+        if request.time_outs or self.capabilities.slow:
             self._limits = replace(self._limits, overtime=timeout * 2**_MOST_TIME_OUTS)
         response = await self._account.transport.post(endpoint, body, seconds, request.on_text)
         if response.timed_out:
@@ -285,7 +294,7 @@ class Caller:
             )
         elif not response.error and response.seconds > timeout / 2:
             self._slowest = min(max(self._slowest, response.seconds), 4 * timeout)
-            self.learn(Dialect(slow=True))
+            self.learn(Capabilities(slow=True))
         return response
 
     def _observe(self, request: ModelRequest, response: Response) -> None:
@@ -294,6 +303,6 @@ class Caller:
             response.error, response.finish_reason, response.completion_tokens = "", "length", response.cap
         if not response.error and request.cap:
             prompt = request.body["messages"][-1]["content"]
-            self.learn(lesson_of_reply(response, prompt, self._account.counter))
+            self.learn(shown_by_reply(response, prompt, self._account.counter))
         elif not response.error:
-            self.learn(Dialect())
+            self.learn(Capabilities())

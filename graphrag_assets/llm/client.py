@@ -22,8 +22,8 @@ from graphrag_assets.llm.errors import (
     check_finish_reason,
     is_cut_off,
 )
+from graphrag_assets.llm.openai.capabilities import REASONING_HEADROOM, ServerCapabilities
 from graphrag_assets.llm.openai.connection import Response
-from graphrag_assets.llm.openai.dialect import REASONING_ROOM, Dialects
 from graphrag_assets.llm.openai.endpoint import Endpoint, endpoint_for
 from graphrag_assets.llm.replies.parsing import parse_reply
 from graphrag_assets.llm.replies.reasoning import safe_to_show, without_reasoning
@@ -33,7 +33,7 @@ from graphrag_assets.llm.transport import Transport
 from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.settings import Settings
 
-_MORE_ROOM = 3
+_MORE_HEADROOM = 3
 _TRIES, _BROKEN_OFF_TRIES = 6, 3
 _DRAIN_SECONDS = 20
 # At temperature 0 a model can loop, and asked again it would write the same.
@@ -57,7 +57,7 @@ class Client:
         transport: Transport | None = None,
         on_usage: Callable[[str, Usage], None] | None = None,
         *,
-        dialects: Dialects | None = None,
+        capabilities: ServerCapabilities | None = None,
         on_learnt: Callable[[], None] = lambda: None,
         on_warning: Callable[[str], None] = lambda message: None,
         before_chat: Callable[[], Awaitable[object]] | None = None,
@@ -66,7 +66,7 @@ class Client:
         endpoints: Mapping[bool, Endpoint] | None = None,
         budget: Budget | None = None,
     ) -> None:
-        """`dialects` is what is known of the servers. The client adds to it, and then calls `on_learnt`.
+        """`capabilities` is what is known of the servers. The client adds to it, and then calls `on_learnt`.
 
         A worker is given the last four, which would otherwise come from this machine.
         """
@@ -76,7 +76,7 @@ class Client:
         self.prices = prices or Prices(settings)
         self._endpoints = endpoints or {}
         self.usage = Usage()
-        self.dialects = {} if dialects is None else dialects
+        self.capabilities = {} if capabilities is None else capabilities
         self._on_usage, self._before_chat = on_usage, before_chat
         # Instructions and schemas, which every job of a task repeats.
         self._count_fixed = lru_cache(32)(self.counter.count)
@@ -88,12 +88,12 @@ class Client:
             self.prices,
             budget,
             self._spend,
-            self.dialects,
+            self.capabilities,
             on_learnt,
             on_warning,
         )
         self._callers: dict[tuple[str, bool], Caller] = {}
-        self._needs_room: Counter[str] = Counter()
+        self._needs_headroom: Counter[str] = Counter()
         """By task."""
         self._loops = 0
 
@@ -110,20 +110,20 @@ class Client:
         caller, spent = self.caller(request.body["model"]), Usage()
         own_cap = request.cap
         raised, overran = 0, False
-        if not send and self._needs_room[task.name] >= _HABIT:
+        if not send and self._needs_headroom[task.name] >= _HABIT:
             # This model is wordy: spare it the reply that would be cut off.
-            request, raised = _roomier(request, own_cap), 1
+            request, raised = _with_higher_cap(request, own_cap), 1
         if again:
             request = self._warmer(request)
         for tries_left in reversed(range(_TRIES)):
             try:
                 response, usage = await (send or self.send)(request)
             except PromptTooLong:
-                # Some servers count the cap against the context, and the prompt may fit without the room.
-                had_room = caller.dialect.reasoning_room or caller.presumes_reasoning
-                if raised or not tries_left or request.room is None or not had_room:
+                # Some servers count the cap against the context, and the prompt may fit without the headroom.
+                had_headroom = caller.capabilities.reasoning_headroom or caller.presumes_reasoning
+                if raised or not tries_left or request.headroom is None or not had_headroom:
                     raise
-                request = replace(request, room=None)
+                request = replace(request, headroom=None)
                 continue
             spent += usage
             try:
@@ -132,12 +132,12 @@ class Client:
                 # A reply that ends far below its cap was cut by something else, which may pass.
                 filled = (response.completion_tokens or usage.completion_tokens) > response.cap / 2
                 # Less text helps a reply that is too long, but not one that had yet to begin.
-                unbegun = request.room is not None and not without_reasoning(response.content, "")
+                unbegun = request.headroom is not None and not without_reasoning(response.content, "")
                 if not tries_left or (filled and raised >= (2 if unbegun else 1)):
                     raise
                 overran = overran or (filled and not unbegun)
                 if filled or not raised:
-                    request, raised = _roomier(request, response.cap), raised + 1
+                    request, raised = _with_higher_cap(request, response.cap), raised + 1
             except BrokenOff:
                 if tries_left <= _TRIES - _BROKEN_OFF_TRIES:
                     raise
@@ -145,8 +145,10 @@ class Client:
                 if not tries_left:
                     raise
             else:
-                needed = usage.completion_tokens > own_cap + caller.dialect.reasoning_room
-                self._needs_room[task.name] = max(0, self._needs_room[task.name] + (1 if needed else -1))
+                needed = usage.completion_tokens > own_cap + caller.capabilities.reasoning_headroom
+                self._needs_headroom[task.name] = max(
+                    0, self._needs_headroom[task.name] + (1 if needed else -1)
+                )
                 if overran and not needed:
                     # The reply would have fitted, so what filled the cap was a loop.
                     self._note_loop(request.body["model"])
@@ -166,11 +168,11 @@ class Client:
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
         request = replace(request, on_text=pieces.put_nowait, attempts=1)
         unlimited = self.settings.max_tokens is None and self.settings.max_cost is None
-        if request.room == 0 and unlimited and not caller.dialect.answered:
+        if request.headroom == 0 and unlimited and not caller.capabilities.answered:
             # What has been shown cannot be asked for again, so an unknown model is taken to reason.
-            body = request.body | {"cap": request.cap + REASONING_ROOM}
-            request = replace(request, body=body, room=REASONING_ROOM)
-        unopened = caller.dialect.unopened_reasoning
+            body = request.body | {"cap": request.cap + REASONING_HEADROOM}
+            request = replace(request, body=body, headroom=REASONING_HEADROOM)
+        unopened = caller.capabilities.unopened_reasoning
         sending = asyncio.ensure_future(caller.send(request))
         sending.add_done_callback(lambda _: pieces.put_nowait(None))
         written = shown = ""
@@ -206,20 +208,20 @@ class Client:
 
     def request(self, task: Task[ReplyT], messages: list[Message]) -> ModelRequest:
         effort, temperature = self.settings.reasoning_effort, self.settings.temperature
-        room = REASONING_ROOM if effort not in (None, "none") else 0
+        headroom = REASONING_HEADROOM if effort not in (None, "none") else 0
         body = {
             "model": self.model(task),
             "messages": messages,
             "temperature": None if temperature == "none" else temperature or 0,
             "reasoning_effort": effort,
-            "cap": self.settings.max_output_tokens or task.cap + room,
+            "cap": self.settings.max_output_tokens or task.cap + headroom,
             "schema": task.schema and {"name": task.name, "strict": True, "schema": task.schema},
         }
         *fixed, own = (message["content"] for message in messages)
         tokens = sum(map(self._count_fixed, fixed)) + self.counter.count(own)
         schema_tokens = self._count_fixed(task.schema_text)
         return ModelRequest(
-            body, tokens, schema_tokens, room=None if self.settings.max_output_tokens else room
+            body, tokens, schema_tokens, headroom=None if self.settings.max_output_tokens else headroom
         )
 
     async def drain(self, reason: GraphRAGError) -> None:
@@ -260,10 +262,12 @@ class Client:
             self._on_usage(model, usage)
 
 
-def _roomier(request: ModelRequest, cap: int) -> ModelRequest:
-    """With a multiple of the cap that it was sent with, which held whatever room the caller added."""
-    room = None if request.room is None else max(0, request.room + cap - request.cap) * _MORE_ROOM
-    return replace(request, body=request.body | {"cap": cap * _MORE_ROOM}, room=room)
+def _with_higher_cap(request: ModelRequest, cap: int) -> ModelRequest:
+    """With a multiple of the cap that it was sent with, which held whatever headroom the caller added."""
+    headroom = (
+        None if request.headroom is None else max(0, request.headroom + cap - request.cap) * _MORE_HEADROOM
+    )
+    return replace(request, body=request.body | {"cap": cap * _MORE_HEADROOM}, headroom=headroom)
 
 
 def read_reply(response: Response, task: Task[ReplyT], prompt: str) -> ReplyT:

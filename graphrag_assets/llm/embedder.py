@@ -10,9 +10,8 @@ import numpy as np
 
 from graphrag_assets.llm.caller import Caller
 from graphrag_assets.llm.errors import Forbidden, JobFailed, NoAnswer, Rejected, TooLarge, TransientError
+from graphrag_assets.llm.openai.capabilities import Capabilities, stated_limit
 from graphrag_assets.llm.openai.connection import Vectors
-from graphrag_assets.llm.openai.dialect import Dialect
-from graphrag_assets.llm.openai.lessons import stated_limit
 from graphrag_assets.llm.request import ModelRequest
 from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.settings import Settings
@@ -55,28 +54,28 @@ class Embedder:
         return np.stack([rows[position] for position in range(len(texts))])
 
     def batches(self, inputs: Sequence[Input]) -> list[list[Input]]:
-        return list(batches(inputs, self._settings, self._caller.dialect))
+        return list(batches(inputs, self._settings, self._caller.capabilities))
 
     async def probe(self) -> None:
         """Meet the server's limits with a long input and a full batch, unless that has been done."""
         # Under a small budget the first real batches find them.
-        if self._caller.dialect.probed or (self._settings.max_tokens or math.inf) < _BATCH_TOKENS:
+        if self._caller.capabilities.probed or (self._settings.max_tokens or math.inf) < _BATCH_TOKENS:
             return
         size = min(self._settings.unit_size, _LONGEST_INPUT)
         long = self._counter.clip(f"{KNOWN_TEXT} " * (size // 8), size)
         for texts in ([long], ["a"] * _BATCH_INPUTS):
             await self.send(inputs_of(dict(enumerate(texts)), self._counter), lambda *_: None, probing=True)
-        self._caller.learn(Dialect(probed=True))
+        self._caller.learn(Capabilities(probed=True))
 
     async def send(self, inputs: Sequence[Input], deliver: Deliver, probing: bool = False) -> bool:
         """True if every input got its vector. One bad input does not take the others with it."""
-        whole, dialect = True, self._caller.dialect
+        whole, capabilities = True, self._caller.capabilities
         for batch in self.batches(inputs):
-            if self._caller.dialect != dialect:
+            if self._caller.capabilities != capabilities:
                 whole &= await self.send(batch, deliver, probing)
                 continue
             try:
-                vectors, tokens = await self._request(batch, dialect.input_tokens, probing)
+                vectors, tokens = await self._request(batch, capabilities.input_tokens, probing)
             except JobFailed as error:
                 recover = self._in_parts if len(batch) > 1 else self._in_windows
                 whole &= await recover(batch, error, deliver, probing)
@@ -85,15 +84,17 @@ class Embedder:
         return whole
 
     async def _in_parts(self, batch: list[Input], error: JobFailed, deliver: Deliver, probing: bool) -> bool:
-        before, may_be_limit = self._caller.dialect, _may_be_limit(error, probing)
+        before, may_be_limit = self._caller.capabilities, _may_be_limit(error, probing)
         stated = stated_limit(str(error), 8, len(batch)) if may_be_limit and not before.probed else None
         size = stated or -(-len(batch) // 2)
         parts = [batch[start : start + size] for start in range(0, len(batch), size)]
         whole = all([await self.send(part, deliver, probing) for part in parts])
-        if whole and may_be_limit and self._caller.dialect.input_tokens == before.input_tokens:
+        if whole and may_be_limit and self._caller.capabilities.input_tokens == before.input_tokens:
             # No one input caused it, so it was their number; or, if that has been tried, their sum.
             tokens = max(sum(item.tokens for item in part) for part in parts)
-            self._caller.learn(Dialect(batch_tokens=tokens) if before.probed else Dialect(batch_inputs=size))
+            self._caller.learn(
+                Capabilities(batch_tokens=tokens) if before.probed else Capabilities(batch_inputs=size)
+            )
         return whole
 
     async def _in_windows(
@@ -108,7 +109,7 @@ class Embedder:
             except JobFailed as again:
                 error = again
             else:
-                self._caller.learn(Dialect(input_tokens=limit))
+                self._caller.learn(Capabilities(input_tokens=limit))
                 deliver([item.position], vectors, tokens)
                 return True
         deliver([item.position], error, 0)
@@ -183,15 +184,15 @@ def inputs_of(texts: dict[int, str], counter: TokenCounter) -> list[Input]:
     return inputs
 
 
-def batches(inputs: Sequence[Input], settings: Settings, dialect: Dialect) -> Iterator[list[Input]]:
+def batches(inputs: Sequence[Input], settings: Settings, capabilities: Capabilities) -> Iterator[list[Input]]:
     quota, budget = settings.tokens_per_minute or math.inf, settings.max_tokens or math.inf
     # A second of the quota, and little enough of the budget for every run to get somewhere.
-    most_tokens = min(dialect.batch_tokens or _BATCH_TOKENS, quota / 60, budget / 4)
-    most_inputs = dialect.batch_inputs or _BATCH_INPUTS
+    most_tokens = min(capabilities.batch_tokens or _BATCH_TOKENS, quota / 60, budget / 4)
+    most_inputs = capabilities.batch_inputs or _BATCH_INPUTS
     batch: list[Input] = []
     count = total = 0
     for item in inputs:
-        windows = -(-item.tokens // (dialect.input_tokens or _LONGEST_INPUT))
+        windows = -(-item.tokens // (capabilities.input_tokens or _LONGEST_INPUT))
         if batch and (count + windows > most_inputs or total + item.tokens > most_tokens):
             yield batch
             batch, count, total = [], 0, 0

@@ -60,14 +60,14 @@ class Packs:
     async def ask(self, jobs: Sequence[str]) -> dict[str, Any]:
         """Each job's result, or its JobFailed. One bad job does not take the others with it."""
         cache, task = self._cache, self._task
-        roomy = Task(task.name, task.reply, task.cap * len(jobs) + 50, task.role)
+        for_all = Task(task.name, task.reply, task.cap * len(jobs) + 50, task.role)
         alone = self._key(jobs[0]) if len(jobs) == 1 else None
         error: JobFailed = Unreadable("the reply left this job out")
         answered: dict[str, Any] = {}
         from_another_build = cache.attempts.get(alone or "", Attempts(cache.build)).build != cache.build
         members = list(map(self._key, jobs)) if cache.enqueues and not alone else []
         try:
-            reply, usage = await cache.complete(roomy, self._render(jobs), alone, members)
+            reply, usage = await cache.complete(for_all, self._render(jobs), alone, members)
             numbered = _numbered(reply)
             if alone and len(numbered) == 1:
                 numbered = {1: reply.results[0]}

@@ -1,4 +1,4 @@
-"""One request to a model, before it is put in a server's dialect."""
+"""One request to a model, before it is put in a server's capabilities."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,12 +9,12 @@ from graphrag_assets.llm.openai.connection import Body
 @dataclass(frozen=True)
 class ModelRequest:
     body: Body
-    """As `Dialect.body` takes it."""
+    """As `Capabilities.body` takes it."""
     text_tokens: int
     schema_tokens: int = 0
     attempts: int | None = None
     on_text: Callable[[str], None] | None = None
-    room: int | None = 0
+    headroom: int | None = 0
     """How much of the cap is for reasoning. None: the cap is to be sent as it is."""
     time_outs: int = 0
 

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.account import Account
 from graphrag_assets.llm.budget import Usage
+from graphrag_assets.llm.openai.capabilities import Capabilities
 from graphrag_assets.llm.openai.connection import Response
-from graphrag_assets.llm.openai.dialect import Dialect
 from graphrag_assets.llm.request import ModelRequest
 from graphrag_assets.nlp.tokens import ESTIMATE
 
@@ -20,11 +20,11 @@ class TruncationCheck:
         model: str,
         account: Account,
         send: Callable[[ModelRequest], Awaitable[tuple[Response, Usage, GraphRAGError | None]]],
-        dialect: Callable[[], Dialect],
-        learn: Callable[[Dialect], None],
+        capabilities: Callable[[], Capabilities],
+        learn: Callable[[Capabilities], None],
     ) -> None:
         self._model, self._account = model, account
-        self._send, self._dialect, self._learn = send, dialect, learn
+        self._send, self._capabilities, self._learn = send, capabilities, learn
         self._measuring = asyncio.Lock()
 
     async def check(self, request: ModelRequest, response: Response) -> None:
@@ -44,14 +44,14 @@ class TruncationCheck:
     async def _reads_more(self, request: ModelRequest, read: int) -> bool:
         """Whether the server's count grows with the prompt. If it refuses aloud, it drops nothing."""
         async with self._measuring:
-            if read >= self._dialect().reads_whole:
+            if read >= self._capabilities().reads_whole:
                 first, *rest = request.body["messages"]
                 words = max(_PADDING_WORDS, read // 4)
                 messages = [first | {"content": "and " * words + first["content"]}, *rest]
                 body = request.body | {"messages": messages, "cap": 16}
-                padded = ModelRequest(body, request.text_tokens + words, request.schema_tokens, room=None)
+                padded = ModelRequest(body, request.text_tokens + words, request.schema_tokens, headroom=None)
                 more = (await self._send(padded))[0].prompt_tokens
                 if more and more < read + words // 2:
                     return False
-                self._learn(Dialect(reads_whole=read + words // 2 if more else 0))
+                self._learn(Capabilities(reads_whole=read + words // 2 if more else 0))
             return True

@@ -10,7 +10,7 @@ from typing import Any, Self, Unpack
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.llm.budget import Budget
 from graphrag_assets.llm.client import Client
-from graphrag_assets.llm.openai.dialect import Dialects, load_dialects
+from graphrag_assets.llm.openai.capabilities import STATE_KEY, ServerCapabilities, load_capabilities
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.answering import answer, prompt_values
@@ -43,7 +43,7 @@ class Index:
         self._filters = Filters(self._reader)
         self._embedder = QuestionEmbedder(self._reader)
         self._graph = Graph(self._reader)
-        self._dialects: Dialects = {}
+        self._capabilities: ServerCapabilities = {}
         self._recorder = Recorder(None, snapshot.collection)
 
     @classmethod
@@ -68,7 +68,7 @@ class Index:
         index._recorder = Recorder(opened, collection)
         # What indexing learnt of the servers. Questions can do without it.
         with suppress(GraphRAGError, OSError, ValueError):
-            index._dialects = load_dialects(opened.collection(collection).recall("dialects"))
+            index._capabilities = load_capabilities(opened.collection(collection).recall(STATE_KEY))
         return index
 
     @property
@@ -200,7 +200,7 @@ class Index:
             self._settings,
             transport=meter,
             on_usage=meter.spend,
-            dialects=self._dialects,
+            capabilities=self._capabilities,
             # A plain retrieval uses no prompt, so the user's folder is not read.
             prompts=None if tests else Prompts(),
             budget=self._budget(self._settings),
@@ -227,7 +227,7 @@ class Index:
             settings,
             transport=meter,
             on_usage=meter.spend,
-            dialects=self._dialects,
+            capabilities=self._capabilities,
             on_warning=warnings.append,
             budget=self._budget(settings),
         )

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 from graphrag_assets import Index
-from graphrag_assets.embeddings import minilm
-from graphrag_assets.embeddings.local import load_embedder
+from graphrag_assets.embeddings.local import MINILM, _minilm_file, load_embedder, load_minilm
 from graphrag_assets.embeddings.model_files import find_model
 from graphrag_assets.errors import UsageError
 from graphrag_assets.settings import resolve_settings
@@ -27,8 +26,8 @@ BOAT = "Which boat takes people across the water?"
 def model_in(folder, pooling=None):
     """The default model's files, as a user's own."""
     (folder / "1_Pooling").mkdir(parents=True)
-    (folder / "tokenizer.json").symlink_to(minilm._file("tokenizer.json"))
-    (folder / "model.onnx").symlink_to(minilm._file("onnx/model_quantized.onnx"))
+    (folder / "tokenizer.json").symlink_to(_minilm_file("tokenizer.json"))
+    (folder / "model.onnx").symlink_to(_minilm_file("onnx/model_quantized.onnx"))
     if pooling:
         (folder / "1_Pooling/config.json").write_text(json.dumps({f"pooling_mode_{pooling}": True}))
     return str(folder)
@@ -72,7 +71,7 @@ def test_changed_files_embed_again_and_the_default_keeps_its_released_cache_keys
         note.unlink()
     assert all(new != old for new, old in zip(project.column(vectors), built.column(vectors), strict=True))
     project.index(dagster=False, local_embedder="")
-    key = content_id("vector", minilm.MINILM, f"ferry\n{FILES['ferry.txt']}")
+    key = content_id("vector", MINILM, f"ferry\n{FILES['ferry.txt']}")
     collection = project.store.collection("default")
     assert key in collection.keys_of([project.store.snapshot("default").manifest.outputs["embeddings"]])
 
@@ -80,7 +79,7 @@ def test_changed_files_embed_again_and_the_default_keeps_its_released_cache_keys
 def test_an_onnx_embedder_reaches_a_worker_with_its_files(tmp_path):
     sent = pickle.dumps(load_embedder(model_in(tmp_path / "model")))
     shutil.rmtree(tmp_path / "model")
-    assert np.array_equal(pickle.loads(sent).embed([BOAT]), minilm.load_minilm().embed([BOAT]))
+    assert np.array_equal(pickle.loads(sent).embed([BOAT]), load_minilm().embed([BOAT]))
 
 
 def test_a_folder_is_remembered_by_its_full_path_and_a_hub_name_as_it_is(tmp_path, monkeypatch):

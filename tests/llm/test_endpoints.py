@@ -6,7 +6,7 @@ from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.settings import Settings
 from tests.fake_openai import error
-from tests.llm.test_dialects import talk
+from tests.llm.test_capabilities import talk
 
 
 @pytest.fixture

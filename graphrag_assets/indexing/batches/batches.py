@@ -6,7 +6,7 @@ whatever has happened to the documents or the settings meanwhile, and the budget
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
@@ -15,19 +15,22 @@ import polars as pl
 
 from graphrag_assets.advice import Advice
 from graphrag_assets.errors import BatchesWaiting, GraphRAGError
-from graphrag_assets.indexing.batches.collecting import Collector
 from graphrag_assets.indexing.batches.journal import Batch, BatchBuild, Journal
-from graphrag_assets.indexing.batches.submitting import Wave
+from graphrag_assets.indexing.batches.lifecycle import Collector
+from graphrag_assets.indexing.batches.waves import Wave
+from graphrag_assets.indexing.coordinator import OnProgress
+from graphrag_assets.indexing.outputs import output_of
+from graphrag_assets.indexing.plans import by_part
 from graphrag_assets.indexing.scheduler import Scheduler
-from graphrag_assets.indexing.stage import STAGES
-from graphrag_assets.indexing.tally import OnProgress
+from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, Unavailable
-from graphrag_assets.llm.openai.dialect import Dialect, load_dialects
+from graphrag_assets.llm.openai.capabilities import STATE_KEY, Capabilities, load_capabilities
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.settings import Settings
+from graphrag_assets.store.snapshot import Output
 
 _FAILED_POLLS = 20
 
@@ -142,7 +145,7 @@ class Batches:
             self._settings,
             self._scheduler.client.counter,
             on_usage=run.on_usage,
-            dialects=run.dialects,
+            capabilities=run.capabilities,
             on_learnt=run.on_learnt,
             on_warning=self._warn,
             budget=run.budget,
@@ -154,7 +157,7 @@ class Batches:
             self._require_routes()
         if build.waves and settings.refresh:
             # The build's first run has learnt them afresh.
-            self._run.dialects |= load_dialects(self.journal.collection.recall("dialects"))
+            self._run.capabilities |= load_capabilities(self.journal.collection.recall(STATE_KEY))
         spent = self._run.cache.usage().filter(pl.col("run_id").is_in(build.runs), pl.col("run_id") != run_id)
         for row in spent.select("calls", "prompt_tokens", "completion_tokens", "cost").iter_rows():
             self._run.budget.charge(Usage(*row))
@@ -213,10 +216,34 @@ class Batches:
             self._run.budget.charge(usage)
             self._on_spent(batch.stage, batch.model, usage)
 
-    def _learn(self, batch: Batch, lesson: Dialect) -> None:
-        if lesson != Dialect() and batch.model in self._settings.batched_models:
-            self._client.caller(batch.model, batch.embeddings).learn(lesson)
+    def _learn(self, batch: Batch, learnt: Capabilities) -> None:
+        if learnt != Capabilities() and batch.model in self._settings.batched_models:
+            self._client.caller(batch.model, batch.embeddings).learn(learnt)
 
     def _warn(self, message: str) -> None:
         if message not in self._run.warnings:
             self._run.warnings.append(message)
+
+
+def stages_ahead(
+    draft: Output, selected: Collection[str], settings: Settings, staged: Callable[[str], Output]
+) -> Iterator[tuple[Stage, dict[str, Output]]]:
+    """The later stages that can send requests in the wave of a stage that is waiting.
+
+    Each comes with inputs that give only requests which it will also make in its turn.
+    """
+    names = list(STAGES)
+    unfinished = [name for name in names[names.index(draft.asset) :] if name in selected]
+    for stage in (STAGES[name] for name in unfinished[1:]):
+        if stage.model(settings) not in settings.batched_models:
+            continue
+        inputs = {name: staged(name) for name in stage.inputs if name not in unfinished}
+        if draft.asset in stage.drafts:
+            inputs[draft.asset] = draft
+        if stage.plan is by_part:
+            # It takes each table alone, so it can begin with those that are ready.
+            inputs = {
+                name: inputs.get(name) or output_of(name, [], recipe="", inputs={}) for name in stage.inputs
+            }
+        if len(inputs) == len(stage.inputs):
+            yield stage, inputs

@@ -1,13 +1,18 @@
-"""What a collection has at the provider. Each step is written here before it is taken."""
+"""The record of a collection's batches, where each step is written before it is taken, and their queue."""
 
+import pickle
+import sqlite3
 import uuid
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
 from graphrag_assets.errors import StoreDamaged, UsageError
+from graphrag_assets.llm.attempts import QueuedRequest, QueuedText
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.openai.batch_api import BatchAPI
 from graphrag_assets.llm.openai.connection import Body
@@ -211,3 +216,34 @@ def erase_journal(collection: Collection) -> None:
 
 def _lines_file(batch: Batch) -> str:
     return f"batch-{batch.token}.json"
+
+
+class Queue:
+    """The requests of the next wave wait on the disk, since they may hold the whole corpus."""
+
+    def __init__(self) -> None:
+        self.recipes: dict[str, str] = {}
+        """By each stage that has enqueued something, in the order in which they did."""
+
+    @cached_property
+    def _db(self) -> sqlite3.Connection:
+        # With no name, the file has none either, so not even a kill leaves it behind.
+        db = sqlite3.connect("", check_same_thread=False)
+        db.execute("CREATE TABLE queue (key TEXT UNIQUE, stage TEXT, item BLOB)")
+        return db
+
+    def add(self, stage: str, recipe: str, items: Iterable[QueuedRequest | QueuedText]) -> None:
+        """Equal jobs are one request, from whichever shards they come."""
+        self.recipes[stage] = recipe
+        rows = ((item.key, stage, pickle.dumps(item)) for item in items)
+        with self._db:
+            self._db.executemany("INSERT OR IGNORE INTO queue VALUES (?, ?, ?)", rows)
+
+    def items(self, stage: str) -> Iterator[Any]:
+        rows = self._db.execute("SELECT item FROM queue WHERE stage = ? ORDER BY rowid", (stage,))
+        return (pickle.loads(item) for (item,) in rows)
+
+    def clear(self) -> None:
+        self.recipes = {}
+        if db := vars(self).pop("_db", None):
+            db.close()

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.estimates.priors import (
     SCENARIOS,
     Amount,
@@ -13,8 +14,10 @@ from graphrag_assets.indexing.estimates.priors import (
     prior_amounts,
     unread_text,
 )
+from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
+from graphrag_assets.settings import Settings
 from graphrag_assets.store.snapshot import Stored
 
 # When so many tokens of a collection have been read, its own figures count as much as the priors.
@@ -40,6 +43,41 @@ class StageCost(NamedTuple):
     paid: Usage
     owed: Mapping[str, Usage]
     """By task, with the output caps as completion tokens."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    documents: dict[str, int]
+    other_files: dict[str, int]
+    stages: dict[str, Range]
+    failures: list[dict[str, Any]]
+    warnings: list[str]
+
+    @property
+    def total(self) -> Range:
+        return sum(self.stages.values(), Range())
+
+
+def dry_run(build: Build) -> Forecast:
+    """Run the stages in a scratch folder. A reply that the cache lacks is counted, and not asked for."""
+    build.materialize_all(_needed(build.settings))
+    costs = {
+        name: StageCost(
+            model,
+            Usage(**output.notes.get("worth", {})),
+            {task: Usage(**usage) for task, usage in output.notes.get("unpaid", {}).items()},
+        )
+        for name, output in build.outputs.items()
+        if (model := STAGES[name].model(build.settings))
+    }
+    tables = {name: build.collection.stored(output) for name, output in build.outputs.items()}
+    stages, read = forecast(costs, tables, build.scheduler.client), build.outputs["documents"]
+    failures = build.collection.read(read, "failures").to_dicts()
+    return Forecast(read.notes["documents"], read.notes["other_files"], stages, failures, read.warnings)
+
+
+def _needed(settings: Settings) -> list[Stage]:
+    return [stage for stage in STAGES.values() if not stage.inputs or stage.leads_to_cost(settings)]
 
 
 def forecast(

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from graphrag_assets import BatchesWaiting, BudgetReached, GraphRAGError, UsageError
-from graphrag_assets.indexing.batches import submitting
+from graphrag_assets.indexing.batches import waves
 from graphrag_assets.llm.openai import batch_api
 from tests.fake_openai import Reply, StandIn, error
 from tests.indexing.batches.builds import BATCH, PAIR, PRICED, billed, extract, repeated
@@ -26,7 +26,7 @@ def documents(project):
 @pytest.fixture
 def pauses(monkeypatch):
     """The waits for the quota, which take no time."""
-    monkeypatch.setattr(submitting, "time", SimpleNamespace(sleep=(seconds := []).append))
+    monkeypatch.setattr(waves, "time", SimpleNamespace(sleep=(seconds := []).append))
     return seconds
 
 
@@ -43,15 +43,15 @@ def sizes(server):
 
 def test_stages_that_need_not_wait_for_each_other_share_a_wave(project, server):
     project.write(dict.fromkeys(FILES) | PAIR)
-    waves = []
+    sent = []
     while not project.store.published("default"):
         try:
             project.ask_model(claims=True, gleanings=0, wait=False, **BATCH)
         except BatchesWaiting as waiting:
-            waves.append([batch["stage"] for batch in waiting.details["batches"]])
-    assert waves[0] == ["mentions", "embeddings"]
-    assert ["entities", "relationships", "claims"] in waves
-    assert len(waves) <= 5 and not repeated(server)
+            sent.append([batch["stage"] for batch in waiting.details["batches"]])
+    assert sent[0] == ["mentions", "embeddings"]
+    assert ["entities", "relationships", "claims"] in sent
+    assert len(sent) <= 5 and not repeated(server)
 
 
 def test_a_file_keeps_within_the_limits_on_requests_and_bytes(project, server, monkeypatch):
@@ -96,7 +96,7 @@ def test_a_run_that_is_not_to_wait_for_batches_does_not_wait_for_the_quota(proje
 def test_a_provider_that_counts_more_tokens_than_we_do_gets_a_smaller_wave_in_the_end(
     project, server, pauses, monkeypatch
 ):
-    monkeypatch.setattr(submitting, "_REFUSALS_TO_HALVE", 2)
+    monkeypatch.setattr(waves, "_REFUSALS_TO_HALVE", 2)
     server.batches.token_limit, server.batches.quota_message = 7000, AZURE_QUOTA.format("15K")
     assert not extract(project).failures and sizes(server)[:2] == [8, 8] and not repeated(server)
 
@@ -105,7 +105,7 @@ def test_a_provider_that_counts_more_tokens_than_we_do_gets_a_smaller_wave_in_th
     ("limit", "cause"), [(10**6, "Other batches of your"), (10, "larger than the whole")]
 )
 def test_a_quota_that_never_has_room_stops_the_run(project, server, pauses, monkeypatch, limit, cause):
-    monkeypatch.setattr(submitting, "_MOST_REFUSALS", 2)
+    monkeypatch.setattr(waves, "_MOST_REFUSALS", 2)
     server.batches.crowded, server.batches.token_limit = 100, limit
     with pytest.raises(GraphRAGError, match=cause):
         extract(project)

@@ -12,12 +12,11 @@ from typing import IO, NamedTuple
 
 from graphrag_assets.advice import Advice
 from graphrag_assets.errors import BudgetReached, GraphRAGError
-from graphrag_assets.indexing.batches.collecting import note_trouble
 from graphrag_assets.indexing.batches.journal import ACCESS, Allowance, Batch, Journal, Line
-from graphrag_assets.indexing.batches.results import Results
+from graphrag_assets.indexing.batches.lifecycle import Results, note_trouble
+from graphrag_assets.indexing.coordinator import Tally
 from graphrag_assets.indexing.scheduler import Scheduler
 from graphrag_assets.indexing.stage import STAGES
-from graphrag_assets.indexing.tally import Tally
 from graphrag_assets.llm.attempts import MOST_TRIES, QueuedRequest, QueuedText
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.caller import Caller
@@ -30,7 +29,7 @@ from graphrag_assets.llm.openai.endpoint import endpoint_for, environment_addres
 from graphrag_assets.llm.request import ModelRequest
 from graphrag_assets.nlp.plurals import counted
 
-_SCOUTS = 3
+_LIVE_PROBES = 3
 _TEXTS_AT_ONCE = 4096
 # Our count of tokens is not the provider's.
 _OF_STATED_QUOTA, _REGROWTH = 0.9, 1.25
@@ -51,7 +50,7 @@ class Wave:
     journal: Journal
     scheduler: Scheduler
     client: Client
-    """The driver's own, which shares the run's budget and dialects."""
+    """The driver's own, which shares the run's budget and capabilities."""
     tell: Callable[[str], None]
     waits: bool = True
     """False in Dagster, where a run does not wait even though the setting `wait` is true by default."""
@@ -171,7 +170,11 @@ class Wave:
             return _Request(Line(**facts, prompt_tokens=item.request.prompt_tokens), item.request)
 
         requests, unanswered = map(listed, items), list[_Request]()
-        while not caller.dialect.answered and len(unanswered) < _SCOUTS and (first := next(requests, None)):
+        while (
+            not caller.capabilities.answered
+            and len(unanswered) < _LIVE_PROBES
+            and (first := next(requests, None))
+        ):
             if self._held.calls and not self._run.budget.allows(self._held + caller.most(first.request)):
                 return iter(())
             unanswered += [] if self._ask_live(stage, first, caller) else [first]
@@ -197,7 +200,7 @@ class Wave:
 
     def _texts(self, items: Iterator[QueuedText], caller: Caller) -> Iterator[_Request]:
         def request(texts: list[QueuedText]) -> _Request:
-            limit = texts[0].window or caller.dialect.input_tokens
+            limit = texts[0].window or caller.capabilities.input_tokens
             windows = windows_of([text.input for text in texts], limit, self.client.counter)
             made = embedding_request(self._settings, windows)
             line = Line(
@@ -215,7 +218,7 @@ class Wave:
             # A text that has failed goes alone, which costs no more.
             yield from (request([text]) for text in some if text.tries)
             fresh = [Input(n, t.input.text, t.input.tokens) for n, t in enumerate(some) if not t.tries]
-            for together in batches(fresh, self._settings, caller.dialect):
+            for together in batches(fresh, self._settings, caller.capabilities):
                 yield request([some[item.position] for item in together])
 
     def _new_batch(self, stage: str) -> Batch:

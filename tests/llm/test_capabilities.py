@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from graphrag_assets.errors import BudgetReached, GraphRAGError
 from graphrag_assets.indexing.scheduler import Scheduler
 from graphrag_assets.llm.errors import JobFailed
-from graphrag_assets.llm.openai.dialect import Dialect, dump_dialects, load_dialects
+from graphrag_assets.llm.openai.capabilities import Capabilities, dump_capabilities, load_capabilities
 from graphrag_assets.llm.task import Prose, Task
 from graphrag_assets.settings import Settings
 from tests.fake_openai import Reply, error
@@ -44,7 +44,7 @@ def talk(*prompts, **settings):
         lambda cap: error(400, "Failed to generate JSON.", code="json_validate_failed"),
     ],
 )
-def test_room_for_reasoning_is_learnt_once_for_all_tasks_and_runs(project, server, cut_off):
+def test_headroom_for_reasoning_is_learnt_once_for_all_tasks_and_runs(project, server, cut_off):
     wasted = []
 
     def think(call):
@@ -231,11 +231,17 @@ def test_a_thriftier_tokenizer_is_not_taken_for_a_small_context(server):
     assert len(server.calls) == 4
 
 
+def test_what_a_released_store_has_learnt_is_read_and_written_under_the_same_names():
+    stored = {"server": {"answered": True, "reasoning_room": 8000}}
+    assert load_capabilities(stored) == {"server": Capabilities(answered=True, reasoning_headroom=8000)}
+    assert dump_capabilities(load_capabilities(stored)) == stored
+
+
 LEARNT = st.builds(
-    Dialect,
+    Capabilities,
     refused=st.frozensets(st.sampled_from(["stream", "maxItems"])),
     slow=st.booleans(),
-    reasoning_room=st.integers(0, 9),
+    reasoning_headroom=st.integers(0, 9),
     batch_inputs=st.none() | st.integers(1, 9),
 )
 
@@ -244,4 +250,4 @@ LEARNT = st.builds(
 def test_what_two_clients_learnt_merges_in_any_order_and_travels(one, other):
     both = one.merged(other)
     assert both == other.merged(one) == both.merged(one) == pickle.loads(pickle.dumps(both))
-    assert load_dialects(json.loads(json.dumps(dump_dialects({"a": both})))) == {"a": both}
+    assert load_capabilities(json.loads(json.dumps(dump_capabilities({"a": both})))) == {"a": both}

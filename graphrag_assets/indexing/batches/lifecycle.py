@@ -1,32 +1,129 @@
-"""Bringing batches home: finding them, caching their replies, recording their cost and deleting their files.
-
-The process may be killed between any two steps. Each can be taken again.
-"""
+"""The life of one batch."""
 
 import json
 import re
+import sqlite3
 import tempfile
 import time
+import uuid
 from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
+from typing import Any
 
-from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.indexing.batches.journal import Allowance, Batch, Journal, Line
-from graphrag_assets.indexing.batches.results import Results
-from graphrag_assets.llm.budget import Usage
-from graphrag_assets.llm.errors import Rejected, TransientError
+from graphrag_assets.errors import GraphRAGError, StoreDamaged
+from graphrag_assets.indexing.batches.journal import Allowance, Batch, Journal, Line, erase_journal
+from graphrag_assets.llm.attempts import Attempt, Attempts
+from graphrag_assets.llm.budget import Prices, Usage
+from graphrag_assets.llm.embedder import pooled, unit_rows
+from graphrag_assets.llm.errors import JobFailed, Rejected, TransientError, error_of, reports_cut_off
 from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, RemoteBatch
-from graphrag_assets.llm.openai.connection import Body, describe_error, redacted, response_of
-from graphrag_assets.llm.openai.dialect import Dialect
+from graphrag_assets.llm.openai.capabilities import Capabilities, shown_by_refusal, shown_by_reply
+from graphrag_assets.llm.openai.connection import Body, Response, describe_error, redacted, response_of
+from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.nlp.tokens import TokenCounter
-from graphrag_assets.store.reply_cache import ReplyCache
+from graphrag_assets.store.collection import Collection
+from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache
 
 _OVER_QUOTA = re.compile(r"token_limit_exceeded|enqueued token", re.IGNORECASE)
 # "Limit: 90,000 enqueued tokens" at OpenAI, and "the configured limit of 30K" on Azure.
 _STATED = re.compile(r"limit\W+(?:is |of )?(\d[\d,]*(?:\.\d+)?) ?([KMB]?)\b", re.IGNORECASE)
 _UNITS = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9}
 _LONGEST_GRACE = 60
+# A provider takes up to ten minutes to cancel, and only then has output files to delete.
+_PATIENCE_SECONDS, _LONGEST_POLL = 720, 30
+
+
+@dataclass
+class Results:
+    """Keeping one response twice changes nothing, so a collection that was cut short can start again."""
+
+    batch: Batch
+    cache: ReplyCache
+    counter: TokenCounter
+    learn: Callable[[Capabilities], Any] = lambda learnt: None
+    fatal: GraphRAGError | None = None
+    """An error that is no one job's, such as an account without credit."""
+
+    def __post_init__(self) -> None:
+        self.usage, self._prices = Usage(), Prices(self.batch.settings, self.batch.endpoint)
+
+    def add(self, line: Line, response: Response, endpoint: Endpoint) -> None:
+        response.cap = line.cap
+        if reports_cut_off(response):
+            response.error, response.finish_reason, response.completion_tokens = "", "length", line.cap
+        usage = self._bill(line, response)
+        if not (error := error_of(response, self.batch.model, endpoint)):
+            if line.cap:
+                self.learn(
+                    Capabilities(
+                        reasoning_headroom=shown_by_reply(response, "", self.counter).reasoning_headroom
+                    )
+                )
+            self.keep(line, response, usage)
+        elif not isinstance(error, JobFailed):
+            self.fatal = error
+        elif learnt := self._shown_by(line, response, error):
+            # The job is not at fault, and the next wave asks as the server wants.
+            self.learn(learnt)
+        else:
+            self.fail(line, error)
+
+    def keep(self, line: Line, response: Response, usage: Usage) -> None:
+        if self.batch.embeddings:
+            self._keep_vectors(line, response, usage)
+            return
+        reply = Attempt.answered(response, usage)
+        if line.members:
+            shares = (Attempt(shared=True, pack=line.key, number=n + 1) for n in range(len(line.members)))
+            self._append({line.key: reply} | dict(zip(line.members, shares, strict=True)), line.tries)
+        else:
+            self._append({line.key: reply}, line.tries)
+
+    def fail(self, line: Line, error: JobFailed) -> None:
+        attempt = Attempt.failed(error, shared=len(line.members) > 1)
+        self._append(dict.fromkeys(line.members or [line.key], attempt), line.tries)
+
+    def _keep_vectors(self, line: Line, response: Response, usage: Usage) -> None:
+        vectors = response.vectors
+        if vectors is None or not response.has_vectors(len(line.windows or line.members)):
+            self.fail(line, TransientError("the server's answer lacks a usable vector for each input"))
+        elif line.size not in (None, 4 * vectors.shape[1]):
+            self.fatal = GraphRAGError(
+                f"{self.batch.model} gave vectors of another width in a batch than in a live call, so the "
+                "server means more than one model by that name. None of them was kept."
+            )
+        else:
+            vectors = pooled(unit_rows(vectors), line.windows, len(line.members)).astype("<f4")
+            share = usage.prompt_tokens // len(line.members)
+            entries = (CacheEntry("vector", row.tobytes(), share, 0, self.batch.endpoint) for row in vectors)
+            self._put(dict(zip(line.members, entries, strict=True)))
+
+    def _append(self, attempts: dict[str, Attempt], tries: int) -> None:
+        build, known, entries = self.batch.build, self.cache.get_many(list(attempts) if tries else []), {}
+        for key, attempt in attempts.items():
+            earlier = Attempts.of(known.get(key)).within(build)[:tries]
+            entries[key] = Attempts(build, [*earlier, attempt]).entry(self.batch.endpoint)
+        self._put(entries)
+
+    def _put(self, entries: dict[str, CacheEntry]) -> None:
+        self.cache.recipe = self.batch.recipe
+        self.cache.put(entries)
+
+    def _shown_by(self, line: Line, response: Response, error: JobFailed) -> Capabilities | None:
+        if not (isinstance(error, Rejected) or response.status >= 500):
+            return None
+        shape = self.batch.shapes[line.task]
+        caps = {name: line.cap for name in ("max_tokens", "max_completion_tokens") if name in shape}
+        return shown_by_refusal(shape | caps, response)
+
+    def _bill(self, line: Line, response: Response) -> Usage:
+        if not response.is_billed:
+            return Usage()
+        usage = self._prices.of_response(self.batch.model, response, line.prompt_tokens, self.counter)
+        self.usage += usage.at_batch_price()
+        return usage
 
 
 def note_trouble(allowance: Allowance, said: str) -> bool:
@@ -51,7 +148,7 @@ class Collector:
     started_at: datetime
     warn: Callable[[str], None]
     tell: Callable[[str], None] = lambda message: None
-    learn: Callable[[Batch, Dialect], None] = lambda batch, lesson: None
+    learn: Callable[[Batch, Capabilities], None] = lambda batch, learnt: None
     on_billed: Callable[[Batch, Usage], None] = lambda batch, usage: None
     on_lost: Callable[[Usage], None] = lambda most: None
 
@@ -75,7 +172,7 @@ class Collector:
 
     def _collect(self, batch: Batch, remote: RemoteBatch, api: BatchAPI) -> None:
         lines = self.journal.lines(batch)
-        results = Results(batch, self.cache, self.counter, lambda lesson: self.learn(batch, lesson))
+        results = Results(batch, self.cache, self.counter, lambda learnt: self.learn(batch, learnt))
         left = {line.key: line for line in lines}
         for row in self._rows(remote, api, results):
             if remote.status != "completed" and (row.get("error") or not row.get("response")):
@@ -210,3 +307,69 @@ def _find(batch: Batch, api: BatchAPI) -> RemoteBatch | None:
     # Without its file, a `create` that lands later still can run nothing.
     api.delete(batch.file_id)
     return api.find(batch.token, batch.file_id)
+
+
+def abandon(collection: Collection, tell: Callable[[str], None], bill: bool) -> list[str]:
+    """Cancel them and delete their files. Gives warnings of what is left. The caller holds the lock.
+
+    With `bill`, what they had finished is recorded in `usage`. Without, nothing is written, so that a
+    collection can be dropped from a full disk.
+    """
+    try:
+        journal, warnings = Journal(collection, in_memory=not bill), list[str]()
+    except StoreDamaged:
+        erase_journal(collection)
+        return [
+            "The record of batches was damaged. Cancel them and delete their files at the provider yourself."
+        ]
+    if journal.out:
+        tell("Cancelling the batches that are out, which may take the provider ten minutes.")
+    ended = _cancel_all(journal, warnings)
+    if bill and journal.batches:
+        with suppress(GraphRAGError, sqlite3.Error), closing(collection.open_cache()) as cache:
+            run = str(uuid.uuid4()), datetime.now(UTC)
+            collector = Collector(journal, cache, TokenCounter(), *run, warn=lambda message: None)
+            collector.finish()
+            for batch in ended:
+                with suppress(GraphRAGError):
+                    collector.poll(batch)
+            collection.save_usage(cache.usage())
+    journal.build = None
+    for batch in journal.batches[:]:
+        try:
+            batch.delete_files()
+        except GraphRAGError as error:
+            warnings.append(
+                f"Delete {', '.join(batch.files) or 'its files'} at the provider yourself. {error}"
+            )
+        journal.remove(batch)
+    journal.save()
+    return warnings
+
+
+def _cancel_all(journal: Journal, warnings: list[str]) -> list[Batch]:
+    """Gives those that have ended. Each batch's `files` are then all that it is known to have."""
+    running, ended, deadline = journal.out, [], time.monotonic() + _PATIENCE_SECONDS
+    while running:
+        for batch in running[:]:
+            batch.files = [batch.file_id] if batch.file_id else []
+            try:
+                with batch.api() as api:
+                    if (remote := look_up(journal, batch, api)) and not remote.has_ended:
+                        if time.monotonic() > deadline:
+                            raise GraphRAGError("It has not stopped in time.")
+                        if remote.status != "cancelling":
+                            api.cancel(remote.id)
+                        continue
+                if remote:
+                    batch.files = files_of(batch, remote)
+                    ended.append(batch)
+            except GraphRAGError as error:
+                warnings.append(
+                    f"Batch {batch.id or batch.token} may still be running at {batch.endpoint}. Cancel it "
+                    f"there, and delete its output files. {error}"
+                )
+            running.remove(batch)
+        if running:
+            time.sleep(min(running[0].settings.batch_poll_seconds, _LONGEST_POLL))
+    return ended

@@ -19,7 +19,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.measuring import read_lines, write_lines
-from graphrag_assets.embeddings.minilm import load_minilm
+from graphrag_assets.embeddings.local import load_minilm
 from graphrag_assets.evaluation.candidate import RETRIEVE, Candidate
 from graphrag_assets.evaluation.intervals import mean_share
 from graphrag_assets.evaluation.question_files import QuestionFile, read_questions

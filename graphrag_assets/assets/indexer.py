@@ -14,8 +14,8 @@ from graphrag_assets.assets.run_config import chosen_store
 from graphrag_assets.assets.wording import in_keyword_terms
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.indexing.build import Build
+from graphrag_assets.indexing.coordinator import OnProgress
 from graphrag_assets.indexing.opening import open_build
-from graphrag_assets.indexing.tally import OnProgress
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import Store
 

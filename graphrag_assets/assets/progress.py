@@ -3,7 +3,7 @@
 import logging
 import time
 
-from graphrag_assets.indexing.tally import OnProgress
+from graphrag_assets.indexing.coordinator import OnProgress
 
 _LOG_SECONDS = 10
 

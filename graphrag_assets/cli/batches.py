@@ -54,8 +54,8 @@ def print_batches(batches: list[dict[str, Any]], stderr: bool = False) -> None:
 def give_up(store: "Store", name: str, bill: bool) -> bool:
     """True if the collection had a batch build."""
     from graphrag_assets.cli.output import say, warn
-    from graphrag_assets.indexing.batches.abandoning import abandon
     from graphrag_assets.indexing.batches.journal import has_journal
+    from graphrag_assets.indexing.batches.lifecycle import abandon
     from graphrag_assets.settings.fields import ONE_BUILD
     from graphrag_assets.store.settings_record import read_record, save_record
 

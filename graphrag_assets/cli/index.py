@@ -120,7 +120,7 @@ def _build(store: str, collection: str, given: dict[str, Any], as_json: bool) ->
 
 def _estimate(store: str, collection: str, given: dict[str, Any], as_json: bool) -> None:
     from graphrag_assets.cli.summary import print_forecast
-    from graphrag_assets.indexing.estimates.dry_run import dry_run
+    from graphrag_assets.indexing.estimates.forecast import dry_run
     from graphrag_assets.indexing.opening import open_build
     from graphrag_assets.store.store import Store
 

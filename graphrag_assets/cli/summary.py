@@ -12,7 +12,7 @@ from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from graphrag_assets.indexing.estimates.dry_run import Forecast
+    from graphrag_assets.indexing.estimates.forecast import Forecast
 
 _SHOWN_FAILURES = 8
 # A warning names all of its files, and a thousand names would bury the summary.

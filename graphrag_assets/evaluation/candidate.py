@@ -149,7 +149,11 @@ class Candidate(Index):
         settings = _asking(self.settings, model)
         async with QuestionMeter(transport, self._recorder, settings, "evaluate") as meter:
             client = Client(
-                settings, transport=meter, on_usage=meter.spend, dialects=self._dialects, budget=self.budget
+                settings,
+                transport=meter,
+                on_usage=meter.spend,
+                capabilities=self._capabilities,
+                budget=self.budget,
             )
             return await client.ask(task, **values)
 

@@ -5,20 +5,19 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-from graphrag_assets.cluster.memory import release_free_memory
+from graphrag_assets.cluster.actor import release_free_memory
 from graphrag_assets.context.context import Driver
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing import upgrades
-from graphrag_assets.indexing.batches.ahead import stages_ahead
-from graphrag_assets.indexing.batches.batches import Batches, build_of
+from graphrag_assets.indexing.batches.batches import Batches, build_of, stages_ahead
 from graphrag_assets.indexing.batches.journal import Journal
+from graphrag_assets.indexing.coordinator import OnProgress, Tally
 from graphrag_assets.indexing.endpoints import Endpoints
 from graphrag_assets.indexing.outputs import StageRun, add_up, output_of, reviewed
 from graphrag_assets.indexing.remembering import Remembering
 from graphrag_assets.indexing.scheduler import Scheduler
 from graphrag_assets.indexing.shard import ENQUEUED
 from graphrag_assets.indexing.stage import STAGES, Stage
-from graphrag_assets.indexing.tally import OnProgress, Tally
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.settings import Settings

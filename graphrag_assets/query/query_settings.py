@@ -6,8 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from graphrag_assets.embeddings.local import named_embedder
-from graphrag_assets.embeddings.minilm import MINILM
+from graphrag_assets.embeddings.local import MINILM, named_embedder
 from graphrag_assets.errors import UsageError
 from graphrag_assets.settings import BUDGET, Choice, Record, Settings, resolve_settings
 from graphrag_assets.store.snapshot import Snapshot

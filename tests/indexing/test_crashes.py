@@ -11,7 +11,7 @@ from collections import Counter
 import psutil
 import pytest
 
-from graphrag_assets.indexing.interrupts import run_interruptibly
+from graphrag_assets.indexing.scheduler import run_interruptibly
 from graphrag_assets.indexing.stage import STAGES
 from tests.project import COMMAND, MODEL, MODEL_FLAGS, ROOT, WHOLE_INDEX, Project
 from tests.stories import MILL, villages

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from graphrag_assets import GraphRAGError, Index, UsageError
-from graphrag_assets.embeddings.minilm import MINILM
+from graphrag_assets.embeddings.local import MINILM
 from graphrag_assets.retrieval.reader import Reader
 from tests.fake_openai import error
 from tests.project import MODEL, Project

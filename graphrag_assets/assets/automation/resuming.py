@@ -14,8 +14,8 @@ from graphrag_assets.assets.automation.unattended import request_run
 from graphrag_assets.assets.names import JOB, PARTITION_TAG, RESUMES_TAG, STORE_TAG, WAITING_TAG, Names
 from graphrag_assets.assets.wording import in_run_config_terms
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.indexing.batches.collecting import retrieve
 from graphrag_assets.indexing.batches.journal import Batch, BatchBuild, Journal
+from graphrag_assets.indexing.batches.lifecycle import retrieve
 from graphrag_assets.indexing.opening import settings_of
 from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.store.store import Store

@@ -7,18 +7,20 @@ import asyncio
 import ctypes
 import gc
 import importlib.metadata
-import inspect
 import itertools
 import os
 import pickle
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from functools import cache
-from typing import Any
+from typing import Any, Generic, TypeVar, TypeVarTuple
 
 from graphrag_assets.errors import GraphRAGError
 
-Message = tuple[int | None, str, tuple[Any, ...]]
-"""A number if an answer is wanted, the method's name, and its arguments."""
+Ts = TypeVarTuple("Ts")
+R = TypeVar("R")
+ServiceT = TypeVar("ServiceT")
+Message = tuple[int | None, Callable[..., Any], tuple[Any, ...]]
+"""A number if an answer is wanted, a method of the driver's service, and its arguments."""
 Answer = tuple[int, Any, BaseException | None]
 # Long enough for the jobs that are ready together to share one trip.
 _GATHER_SECONDS = 0.003
@@ -28,8 +30,11 @@ _ONE_CORE = {"POLARS_MAX_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_TH
 _FRUGAL = {"_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:200,muzzy_decay_ms:0"}
 
 
-class Link:
-    """The worker's end. Use it from one event loop. Messages are served in the order sent."""
+class Link(Generic[ServiceT]):
+    """A worker's calls to its driver. Ray has none, so the driver fetches them, many at a time.
+
+    Use it from one event loop. Messages are served in the order sent.
+    """
 
     def __init__(self) -> None:
         self._outbox: list[Message] = []
@@ -37,14 +42,15 @@ class Link:
         self._waiting: dict[int, asyncio.Future[Any]] = {}
         self._numbers = itertools.count()
 
-    async def call(self, method: str, *arguments: Any) -> Any:
-        number = next(self._numbers)
-        answer = self._waiting[number] = asyncio.get_running_loop().create_future()
-        self._send((number, method, arguments))
-        return await answer
+    def asking(
+        self, method: Callable[[ServiceT, *Ts], Awaitable[R]]
+    ) -> Callable[[*Ts], Coroutine[Any, Any, R]]:
+        """The service's method, as a function that waits for its result."""
+        return lambda *arguments: self._ask(method, *arguments)
 
-    def notify(self, method: str, *arguments: Any) -> None:
-        self._send((None, method, arguments))
+    def telling(self, method: Callable[[ServiceT, *Ts], None]) -> Callable[[*Ts], None]:
+        """The service's method, as a function that returns at once."""
+        return lambda *arguments: self._tell(method, *arguments)
 
     async def collect(self) -> list[Message]:
         await self._filled.wait()
@@ -58,23 +64,31 @@ class Link:
             if not (answer := self._waiting.pop(number)).done():
                 answer.set_exception(error) if error else answer.set_result(value)
 
+    async def _ask(self, method: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
+        number = next(self._numbers)
+        answer = self._waiting[number] = asyncio.get_running_loop().create_future()
+        self._send((number, method, arguments))
+        return await answer
+
+    def _tell(self, method: Callable[..., None], *arguments: Any) -> None:
+        self._send((None, method, arguments))
+
     def _send(self, message: Message) -> None:
         self._outbox.append(message)
         self._filled.set()
 
 
-class LocalLink(Link):
+class LocalLink(Link[ServiceT]):
     """For a worker in the driver's own process."""
 
-    def __init__(self, service: object) -> None:
+    def __init__(self, service: ServiceT) -> None:
         self._service = service
 
-    async def call(self, method: str, *arguments: Any) -> Any:
-        result = getattr(self._service, method)(*arguments)
-        return await result if inspect.isawaitable(result) else result
+    async def _ask(self, method: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
+        return await method(self._service, *arguments)
 
-    def notify(self, method: str, *arguments: Any) -> None:
-        getattr(self._service, method)(*arguments)
+    def _tell(self, method: Callable[..., None], *arguments: Any) -> None:
+        method(self._service, *arguments)
 
 
 async def serve(actor: Any, service: object, on_error: Callable[[Exception], None]) -> None:
@@ -94,7 +108,7 @@ async def serve(actor: Any, service: object, on_error: Callable[[Exception], Non
         actor.deliver.remote(answers[:])
         answers.clear()
 
-    async def answer_later(number: int, pending: Any) -> None:
+    async def answer_later(number: int, pending: Awaitable[Any]) -> None:
         try:
             answer(number, await pending, None)
         except Exception as error:
@@ -103,16 +117,16 @@ async def serve(actor: Any, service: object, on_error: Callable[[Exception], Non
     try:
         while True:
             for number, method, arguments in await actor.collect.remote():
-                try:
-                    result = getattr(service, method)(*arguments)
-                except Exception as error:
-                    on_error(error) if number is None else answer(number, None, error)
-                    continue
-                if number is not None and inspect.isawaitable(result):
-                    running.add(task := asyncio.create_task(answer_later(number, result)))
+                if number is not None:
+                    running.add(
+                        task := asyncio.create_task(answer_later(number, method(service, *arguments)))
+                    )
                     task.add_done_callback(running.discard)
-                elif number is not None:
-                    answer(number, result, None)
+                    continue
+                try:
+                    method(service, *arguments)
+                except Exception as error:
+                    on_error(error)
     finally:
         for task in running:
             task.cancel()
@@ -127,7 +141,7 @@ class Actor:
     def __init__(self) -> None:
         os.environ.update(_ONE_CORE | _FRUGAL)
         gc.set_threshold(50_000, 20, 100)
-        self._link = Link()
+        self._link = Link[Any]()
         self._worker: Any = None
 
     async def start(self, drivers: str, factory: bytes) -> str:
@@ -136,10 +150,12 @@ class Actor:
             self._worker = pickle.loads(factory)(self._link)
         return release()
 
-    async def run(self, method: str, *arguments: Any) -> tuple[Any, GraphRAGError | None]:
+    async def run(
+        self, method: Callable[..., Awaitable[Any]], *arguments: Any
+    ) -> tuple[Any, GraphRAGError | None]:
         """Our errors come back as values, since Ray would wrap them in a traceback."""
         try:
-            return await getattr(self._worker, method)(*arguments), None
+            return await method(self._worker, *arguments), None
         except GraphRAGError as error:
             return None, error
         finally:

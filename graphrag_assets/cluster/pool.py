@@ -4,19 +4,31 @@ import asyncio
 import pickle
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar, TypeVarTuple, cast
 
 from graphrag_assets.cluster.actor import Actor, Link, release, serve
 from graphrag_assets.cluster.connection import Cluster, RayUnavailable, worker_error
 from graphrag_assets.errors import GraphRAGError
 
+Ts = TypeVarTuple("Ts")
+R = TypeVar("R")
+WorkerT = TypeVar("WorkerT")
+ServiceT = TypeVar("ServiceT")
 ASYNC_ACTOR = {"num_cpus": 0, "max_concurrency": 10_000}
-_SURVEY_SECONDS, _NO_WORKER_SECONDS, _STARTING_SECONDS = 2, 300, 20
-_MOST_PER_NODE, _MOST_LOSSES = 16, 5
+# How often the pool looks for nodes that have joined.
+_SURVEY_SECONDS = 2
+# How long a run waits for its first worker, which an autoscaler may have to start.
+_NO_WORKER_SECONDS = 300
+# Work is kept back for a worker that is starting, but for no longer than this.
+_STARTING_SECONDS = 20
+# Each worker takes its own memory, so a large node does not get one for every core.
+_MOST_PER_NODE = 16
+# A job that loses so many workers is probably what kills them.
+_MOST_LOSSES = 5
 
 
 @dataclass(eq=False)
@@ -31,13 +43,13 @@ class _Member:
     load: int = 0
 
 
-class Pool:
+class Pool(Generic[WorkerT]):
     def __init__(
         self,
         cluster: Cluster,
         per_node: int | None,
-        factory: Callable[[Link], object],
-        service: Callable[[], AbstractContextManager[object]],
+        factory: Callable[[Link[ServiceT]], WorkerT],
+        service: Callable[[], AbstractContextManager[ServiceT]],
     ) -> None:
         """`factory` makes a worker, on its node. `service` is what answers it, for as long as it lives."""
         self._cluster, self._per_node = cluster, per_node
@@ -58,7 +70,9 @@ class Pool:
     def size(self) -> int:
         return len(self._members)
 
-    async def run(self, slots: int, method: str, arguments: Callable[[], tuple[Any, ...]]) -> Any:
+    async def run(
+        self, slots: int, method: Callable[[WorkerT, *Ts], Awaitable[R]], arguments: Callable[[], tuple[*Ts]]
+    ) -> R:
         """A worker's method, once one has fewer than `slots` calls. The arguments are made only then."""
         from ray.exceptions import RayError, RayTaskError
 
@@ -76,13 +90,13 @@ class Pool:
             else:
                 if error:
                     raise error
-                return result
+                return cast(R, result)
             finally:
                 member.load -= 1
                 self._changed.set()
         raise worker_error(failure)
 
-    async def tell_all(self, method: str, *arguments: Any) -> None:
+    async def tell_all(self, method: Callable[[WorkerT, *Ts], Awaitable[None]], *arguments: *Ts) -> None:
         calls = [member.actor.run.remote(method, *arguments) for member in self._members if member.ready]
         await asyncio.gather(*calls, return_exceptions=True)
 

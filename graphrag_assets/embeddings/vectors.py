@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.embeddings.local import MINILM, OnnxEmbedder, named_embedder
+from graphrag_assets.embeddings.local import MINILM, named_embedder
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.attempts import Attempts, QueuedText, next_window
 from graphrag_assets.llm.budget import Usage
-from graphrag_assets.llm.embedder import Input, batches, inputs_of, width_of
+from graphrag_assets.llm.embedder import Embed, Input, batches, inputs_of, width_of
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.openai.capabilities import Capabilities
 from graphrag_assets.llm.openai.connection import Vectors
@@ -20,7 +20,7 @@ from graphrag_assets.tables import VECTOR, content_id
 
 Describe = Callable[[int], tuple[str, str | None]]
 _LOCAL_BATCH = 128
-_LOCAL: dict[str, OnnxEmbedder | None] = {}
+_LOCAL: dict[str, Embed | None] = {}
 """By the name in their cache keys. None for one that only the driver runs."""
 
 
@@ -31,7 +31,9 @@ class _Kept:
         self.texts, self._cache = texts, context.cache
         named = named_embedder(context.settings)
         self.model = context.settings.embedding_model or named or MINILM
-        self.identity = _ask_driver(context, "local_embedder_digest", named) if named else self.model
+        self.identity = (
+            context.jobs.run(context.embedders.local_embedder_digest(named)) if named else self.model
+        )
         self.embedder = generation, self.fingerprint = embedder
         # The first generation has the keys of the releases that knew no other.
         self._keys = [
@@ -111,7 +113,7 @@ def embed_texts(texts: Sequence[str], describe: Describe, context: Context) -> p
         return pl.Series("vector", [], VECTOR)
 
     def embedder(samples: Mapping[str, Vectors] | None) -> Any:
-        return _ask_driver(context, "embedder_generation", samples)
+        return context.jobs.run(context.embedders.embedder_generation(samples))
 
     kept, settings = _Kept(texts, embedder(None), context), context.settings
     if settings.embedding_model:
@@ -135,22 +137,19 @@ def _locally(kept: _Kept, context: Context) -> None:
     name = named_embedder(context.settings)
     if kept.identity not in _LOCAL:
         # From the driver, since a worker may reach neither the hub nor its cache.
-        _LOCAL[kept.identity] = _ask_driver(context, "local_embedder", name)
+        _LOCAL[kept.identity] = context.jobs.run(context.embedders.local_embedder(name))
     embedder = _LOCAL[kept.identity]
     context.progress.expect(len(kept.missing))
     for start in range(0, len(kept.missing), _LOCAL_BATCH):
         positions = kept.missing[start : start + _LOCAL_BATCH]
         texts = [kept.texts[at] for at in positions]
         if embedder:
-            vectors = embedder.embed(texts, context.threads)
+            vectors = embedder(texts, context.threads)
         else:
-            vectors = _ask_driver(context, "embed_locally", name, texts)
+            assert name
+            vectors = context.jobs.run(context.embedders.embed_locally(name, texts))
         context.jobs.run(add(positions, vectors))
         context.progress.advance(len(positions))
-
-
-def _ask_driver(context: Context, method: str, *arguments: Any) -> Any:
-    return context.jobs.run(context.cache.driver.call(method, *arguments))
 
 
 def _from_endpoint(kept: _Kept, describe: Describe, context: Context) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import Counter
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,11 +19,12 @@ from graphrag_assets.indexing.batches.journal import Queue
 from graphrag_assets.indexing.lookups import Lookups
 from graphrag_assets.llm.attempts import QueuedRequest, QueuedText
 from graphrag_assets.llm.budget import Budget, Usage
-from graphrag_assets.llm.limiter import CallResult, Limiter, Limits
-from graphrag_assets.llm.openai.capabilities import ServerCapabilities
+from graphrag_assets.llm.embedder import Embed
+from graphrag_assets.llm.limiter import CallResult, Limiter, Limiters, Limits
+from graphrag_assets.llm.openai.capabilities import Capabilities, ServerCapabilities
 from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.llm.openai.endpoint import Endpoint
-from graphrag_assets.llm.transport import Transport
+from graphrag_assets.llm.transport import renew_here
 from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ class Tally:
 class Coordinator:
     cache: ReplyCache
     budget: Budget
-    limiters: Transport
+    limiters: Limiters
     capabilities: ServerCapabilities
     on_usage: Callable[[str, Usage], None]
     on_learnt: Callable[[], None]
@@ -98,7 +99,6 @@ class Coordinator:
     """By quota: the worker that calls first, so that a bad key or parameter is not met by all of them."""
     claims: dict[str, asyncio.Event] = field(default_factory=dict)
     """The keys of the jobs that some worker is on."""
-    tasks: set[asyncio.Task[None]] = field(default_factory=set)
     _pausing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @cached_property
@@ -113,10 +113,6 @@ class Coordinator:
         finally:
             session.abandon()
 
-    def soon(self, work: Coroutine[Any, Any, None]) -> None:
-        self.tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self.tasks.discard)
-
     async def permit(self, quota: str, tokens: int, limits: Limits) -> str:
         """No call starts while replies cannot be saved, since a run that then ended would lose them all."""
         while True:
@@ -124,7 +120,7 @@ class Coordinator:
             if self.halted or not (self.cache.is_remote and self._bucket_cache.is_behind):
                 return permit
             # Other runs on the cluster may have use for it.
-            await self.limiters.release(quota, permit, CallResult("failed"))
+            self.limiters.release(quota, permit, CallResult("failed"))
             await self._pause()
 
     @property
@@ -146,7 +142,7 @@ class Coordinator:
 
 
 class Session:
-    """One worker's calls to the driver. It knows what the worker holds, in case the worker is lost."""
+    """It answers one worker's `DriverPort`, and knows what the worker holds, in case the worker is lost."""
 
     def __init__(self, coordinator: Coordinator) -> None:
         self._run = coordinator
@@ -212,15 +208,15 @@ class Session:
     def release(self, permit: str, outcome: CallResult) -> None:
         quota = self._permits.pop(permit)
         self._run.probers[quota][1].set()
-        self._run.soon(self._run.limiters.release(quota, permit, outcome))
+        self._run.limiters.release(quota, permit, outcome)
 
     async def renew(self, endpoint: Endpoint) -> Endpoint:
-        return await self._run.limiters.renew(endpoint)
+        return await renew_here(endpoint)
 
     def learn(self, capabilities: ServerCapabilities) -> None:
         for name, learnt in capabilities.items():
             # A blank one says that the server has changed, and that all must be learnt again.
-            known = self._run.capabilities.get(name, learnt) if learnt != type(learnt)() else learnt
+            known = self._run.capabilities.get(name, learnt) if learnt != Capabilities() else learnt
             self._run.capabilities[name] = known.merged(learnt)
         self._run.on_learnt()
 
@@ -253,13 +249,13 @@ class Session:
             await self._run.generations.settle(samples)
         return self._run.generations.current, self._run.generations.fingerprint
 
-    def local_embedder_digest(self, name: str) -> str:
+    async def local_embedder_digest(self, name: str) -> str:
         return find_model(name).digest
 
-    def local_embedder(self, name: str | None) -> OnnxEmbedder | None:
+    async def local_embedder(self, name: str | None) -> Embed | None:
         """None for one that needs torch. Workers send their texts to `embed_locally` instead."""
         embedder = load_embedder(name)
-        return embedder if isinstance(embedder, OnnxEmbedder) else None
+        return embedder.embed if isinstance(embedder, OnnxEmbedder) else None
 
     async def embed_locally(self, name: str, texts: Sequence[str]) -> Vectors:
         return await asyncio.to_thread(load_embedder(name).embed, texts)
@@ -281,11 +277,10 @@ class Session:
                 heard.set()
 
 
-class SharedLimiters(Transport):
+class SharedLimiters:
     """Each model's limiter is a named Ray actor, so that all the runs on a cluster share one quota."""
 
     def __init__(self, cluster: Cluster) -> None:
-        super().__init__()
         self._cluster = cluster
         self._actors: dict[str, Any] = {}
         # A few askers keep a limiter busy; more would only leave permits behind if the run died.
@@ -309,13 +304,12 @@ class SharedLimiters(Transport):
                     await asyncio.sleep(1)
         raise worker_error(failure)
 
-    async def release(self, quota: str, permit: str, outcome: CallResult) -> None:
+    def release(self, quota: str, permit: str, outcome: CallResult) -> None:
         if actor := self._actors.get(quota):
             actor.release.remote(permit, outcome)
 
-    async def close(self) -> None:
+    def close(self) -> None:
         self._actors.clear()
-        await super().close()
 
     def _actor(self, quota: str) -> Any:
         """If it is lost, the next asker makes another."""

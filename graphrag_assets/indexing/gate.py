@@ -83,7 +83,7 @@ class Gate:
         snapshot = Snapshot(build.collection.name, manifest, build.collection.parts)
         try:
             candidate = Candidate.staged(build.store, snapshot, self._method, settings)
-            candidate.budget.carry_on(build.spent)
+            candidate.budget.count(build.spent)
             return Evaluation(file, [candidate], thresholds=settings.evaluation_thresholds, strict=True)
         except UsageError as error:
             raise _unusable(error) from None

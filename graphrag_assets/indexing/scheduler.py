@@ -21,19 +21,23 @@ from graphrag_assets.indexing.coordinator import Coordinator, Session, SharedLim
 from graphrag_assets.indexing.shard import ShardResult, ShardTask
 from graphrag_assets.indexing.worker import Setup, Worker
 from graphrag_assets.llm.budget import Budget, Prices, Usage
+from graphrag_assets.llm.limiter import LocalLimiters
 from graphrag_assets.llm.openai.capabilities import STATE_KEY, dump_capabilities, load_capabilities
 from graphrag_assets.llm.openai.endpoint import Endpoint, endpoint_for
 from graphrag_assets.llm.task import Prompts
-from graphrag_assets.llm.transport import Transport
 from graphrag_assets.nlp.tokens import TokenCounter, vocabulary_of
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.reply_cache import ReplyCache
 
-# CPU seconds that repay starting Ray, and handing work to it once it runs.
-_WORTH_STARTING, _WORTH_SENDING = 10, 0.3
-# Shards at once on a worker. Those that call a model mostly wait.
-_SLOTS, _WAITING_SLOTS = 2, 4
+# The CPU seconds of work that repay starting Ray.
+_WORTH_STARTING = 10
+# Those that repay handing work to it once it runs.
+_WORTH_SENDING = 0.3
+# The shards that a worker holds at once, so that the next has arrived when one is done.
+_SLOTS = 2
+# More where they call a model, since those mostly wait.
+_WAITING_SLOTS = 4
 T = TypeVar("T")
 
 
@@ -52,7 +56,7 @@ class Scheduler:
         self.settings, self.dry = settings, dry
         self._collection, self._cluster = collection, Cluster(settings.ray_address)
         self._runner = asyncio.Runner()
-        self._pool: Pool | None = None
+        self._pool: Pool[Worker] | None = None
         self._ray_is_chosen = bool(settings.ray_address or settings.workers)
         self._ray_failed = False
         remembered = collection.recall(STATE_KEY) if collection and not settings.refresh else {}
@@ -60,7 +64,7 @@ class Scheduler:
             cache or ReplyCache(),
             Budget(settings.max_tokens, settings.max_cost),
             # No other run can join an embedded Ray, so its limiters need be no actors.
-            SharedLimiters(self._cluster) if settings.ray_address else Transport(),
+            SharedLimiters(self._cluster) if settings.ray_address else LocalLimiters(),
             load_capabilities(remembered),
             on_usage,
             self._remember_capabilities,
@@ -101,10 +105,10 @@ class Scheduler:
         slots = _WAITING_SLOTS if waits else _SLOTS
         turns = asyncio.Semaphore(_WAITING_SLOTS if waits else 1)
 
-        async def result_of(task: Callable[[], ShardTask]) -> Any:
+        async def result_of(task: Callable[[], ShardTask]) -> ShardResult:
             if on_ray:
                 with self._unless_ray_fails():
-                    return await self._workers().run(slots, "compute", lambda: (task(),))
+                    return await self._workers().run(slots, Worker.compute, lambda: (task(),))
             async with turns:
                 return await self._here.compute(task())
 
@@ -121,7 +125,7 @@ class Scheduler:
 
         async def one(item: Any) -> Any:
             with self._unless_ray_fails():
-                return await self._workers().run(_SLOTS, "call", lambda: (function, item))
+                return await self._workers().run(_SLOTS, Worker.call, lambda: (function, item))
             return function(item)
 
         running: deque[asyncio.Task[Any]] = deque()
@@ -140,9 +144,9 @@ class Scheduler:
         async def close_all() -> None:
             if self._pool:
                 await self._pool.close()
-            await asyncio.gather(*self.coordinator.tasks, return_exceptions=True)
             await self._here.close()
-            await self.coordinator.limiters.close()
+            if isinstance(self.coordinator.limiters, SharedLimiters):
+                self.coordinator.limiters.close()
 
         try:
             self._runner.run(close_all())
@@ -174,7 +178,7 @@ class Scheduler:
                 )
             self._ray_failed = True
 
-    def _workers(self) -> Pool:
+    def _workers(self) -> Pool[Worker]:
         if not self._pool:
             self._cluster.start()
             self._setup.prices.look_up_all()
@@ -195,7 +199,7 @@ class Scheduler:
             self.coordinator.halted = self.coordinator.halted or error
             await self._here.drain(error)
             if self._pool:
-                await self._pool.tell_all("drain", error)
+                await self._pool.tell_all(Worker.drain, error)
             raise
         finally:
             for task in tasks:

@@ -4,33 +4,34 @@ The same class runs on Ray's nodes and, for a little work, in the driver. It nee
 """
 
 import asyncio
-import math
 import os
 import threading
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 from graphrag_assets.cluster.actor import Link, LocalLink
 from graphrag_assets.cluster.threads import DaemonThreads
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.jobs import Diagnostics, Jobs, Progress
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.indexing.coordinator import Session
 from graphrag_assets.indexing.shard import ShardResult, ShardTask, compute_shard
-from graphrag_assets.llm.budget import Budget, Prices, Usage
+from graphrag_assets.llm.budget import Budget, Prices
 from graphrag_assets.llm.cache import CachedClient
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.limiter import CallResult, Limits
 from graphrag_assets.llm.openai.capabilities import ServerCapabilities
 from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.llm.task import Prompts
-from graphrag_assets.llm.transport import Transport
+from graphrag_assets.llm.transport import Callbacks, Transport
 from graphrag_assets.nlp.tokens import TokenCounter, adopt_vocabulary
 from graphrag_assets.settings import Settings
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 
 @dataclass(frozen=True)
@@ -48,68 +49,84 @@ class Setup:
     vocabulary: Mapping[str, Any] | None = None
 
 
-class _DriversBudget(Budget):
-    def __init__(self, settings: Settings, link: Link) -> None:
-        super().__init__(settings.max_tokens, settings.max_cost)
-        self._link = link
-        self._is_limited = min(self._max_tokens, self._max_cost) < math.inf
+class DriverPort:
+    """All that a worker may ask of its driver, or tell it. Each function has the type of its method."""
 
-    async def reserve(self, most: Usage) -> None:
-        if self._is_limited:
-            await self._link.call("reserve", most)
+    def __init__(self, link: Link[Session]) -> None:
+        # As a `CachePort`.
+        self.look_up = link.asking(Session.look_up)
+        self.claim = link.asking(Session.claim)
+        self.unclaim = link.telling(Session.unclaim)
+        self.save = link.telling(Session.save)
+        self.enqueue = link.telling(Session.enqueue)
+        # As a `ParentBudget`.
+        self.reserve = link.asking(Session.reserve)
+        self.free = link.telling(Session.free)
+        self.charge = link.telling(Session.charge)
+        # As an `EmbedderPort`.
+        self.embedder_generation = link.asking(Session.embedder_generation)
+        self.local_embedder_digest = link.asking(Session.local_embedder_digest)
+        self.local_embedder = link.asking(Session.local_embedder)
+        self.embed_locally = link.asking(Session.embed_locally)
+        # For the client.
+        self.acquire = link.asking(Session.acquire)
+        self.release = link.telling(Session.release)
+        self.renew = link.asking(Session.renew)
+        self.check_embedder = link.asking(Session.check_embedder)
+        self.record_call = link.telling(Session.record_call)
+        self.learn = link.telling(Session.learn)
+        self.warn = link.telling(Session.warn)
+        # For a shard's progress.
+        self.advance = link.telling(Session.advance)
+        self.job_failed = link.telling(Session.job_failed)
+        self.finish_shard = link.asking(Session.finish_shard)
 
-    def free(self, most: Usage) -> None:
-        if self._is_limited:
-            self._link.notify("free", most)
 
-    def charge(self, usage: Usage) -> None:
-        if self._is_limited:
-            self._link.notify("charge", usage)
+@dataclass
+class _DriverLimiters:
+    """Each permit brings what other workers have learnt of the servers."""
 
-
-class _DriversLimiters(Transport):
-    def __init__(self, link: Link, capabilities: ServerCapabilities) -> None:
-        super().__init__()
-        self._link, self._capabilities = link, capabilities
+    driver: DriverPort
+    capabilities: ServerCapabilities
 
     async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
-        permit, news = await self._link.call("acquire", quota, tokens, limits)
+        permit, news = await self.driver.acquire(quota, tokens, limits)
         for name, learnt in news.items():
-            self._capabilities[name] = self._capabilities.get(name, learnt).merged(learnt)
-        return str(permit)
+            self.capabilities[name] = self.capabilities.get(name, learnt).merged(learnt)
+        return permit
 
-    async def release(self, quota: str, permit: str, outcome: CallResult) -> None:
-        self._link.notify("release", permit, outcome)
-
-    async def renew(self, endpoint: Endpoint) -> Endpoint:
-        renewed: Endpoint = await self._link.call("renew", endpoint)
-        return renewed
+    def release(self, quota: str, permit: str, outcome: CallResult) -> None:
+        self.driver.release(permit, outcome)
 
 
 class Worker:
-    def __init__(self, setup: Setup, link: Link) -> None:
-        self._setup, self._link = setup, link
+    def __init__(self, setup: Setup, link: Link[Session]) -> None:
+        self._setup, self._is_in_driver = setup, isinstance(link, LocalLink)
+        self._driver = driver = DriverPort(link)
         self._threads = DaemonThreads()
         self._home = threading.get_ident()
         self._loop: asyncio.AbstractEventLoop | None = None
         if setup.vocabulary:
             adopt_vocabulary(setup.vocabulary)
-        if setup.endpoints and not isinstance(link, LocalLink):
+        if setup.endpoints and not self._is_in_driver:
             import openai  # noqa: F401 - slow, so it must not wait for the first paced call
         settings, capabilities = setup.settings, dict(setup.capabilities)
         self.client = Client(
             settings,
             setup.counter,
-            _DriversLimiters(link, capabilities),
-            partial(link.notify, "record_call"),
+            transport=Transport(_DriverLimiters(driver, capabilities), driver.renew),
+            # Without a limit, a trip to the driver would only delay each call.
+            budget=Budget(parent=driver if settings.budget else None),
             capabilities=capabilities,
-            on_learnt=lambda: link.notify("learn", dict(capabilities)),
-            on_warning=partial(link.notify, "warn"),
+            callbacks=Callbacks(
+                on_usage=driver.record_call,
+                on_learnt=lambda: driver.learn(dict(capabilities)),
+                on_warning=driver.warn,
+            ),
             before_chat=self._check_embedder if settings.embedding_model else None,
             prompts=setup.prompts,
             prices=setup.prices,
             endpoints=setup.endpoints,
-            budget=_DriversBudget(settings, link),
         )
         self._embedder_checked: asyncio.Future[None] | None = None
 
@@ -127,7 +144,7 @@ class Worker:
         finally:
             for future in running:
                 future.cancel()
-        await self._link.call("finish_shard")
+        await self._driver.finish_shard()
         return result
 
     async def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -137,7 +154,7 @@ class Worker:
     async def drain(self, reason: GraphRAGError) -> None:
         """Send nothing more, and see that what has been paid for reaches the cache."""
         await self.client.drain(reason)
-        await self._link.call("look_up", [])
+        await self._driver.look_up([])
 
     async def close(self) -> None:
         self._threads.close()
@@ -146,24 +163,35 @@ class Worker:
     def context(
         self, stage: str, shard: str, endpoint: str, run: Callable[[Coroutine[Any, Any, Any]], Any]
     ) -> Context:
-        setup, diagnostics = self._setup, Diagnostics(stage)
-        progress = Progress(partial(self._tell, "advance", shard))
-        cache = CachedClient(self.client, self._link, setup.dry, endpoint, setup.batch_build)
-        jobs = Jobs(cache, diagnostics, progress, run, partial(self._tell, "job_failed", shard))
-        threads = os.cpu_count() or 1 if isinstance(self._link, LocalLink) else 1
+        setup, driver, diagnostics = self._setup, self._driver, Diagnostics(stage)
+        progress = Progress(lambda done, known: self._on_loop(driver.advance, shard, done, known))
+        cache = CachedClient(self.client, driver, setup.dry, endpoint, setup.batch_build)
+        jobs = Jobs(
+            cache, diagnostics, progress, run, lambda why: self._on_loop(driver.job_failed, shard, why)
+        )
+        threads = (os.cpu_count() or 1) if self._is_in_driver else 1
         return Context(
-            setup.settings, setup.counter, setup.prompts, diagnostics, progress, cache, jobs, threads=threads
+            setup.settings,
+            setup.counter,
+            setup.prompts,
+            diagnostics,
+            progress,
+            cache,
+            jobs,
+            driver,
+            threads=threads,
         )
 
-    def _tell(self, method: str, *arguments: Sequence[Any] | int) -> None:
+    def _on_loop(self, tell: Callable[[*Ts], None], *arguments: *Ts) -> None:
+        """A stage runs in a thread, and the port is for the loop alone."""
         if threading.get_ident() == self._home or not self._loop:
-            self._link.notify(method, *arguments)
+            tell(*arguments)
         else:
-            self._loop.call_soon_threadsafe(self._link.notify, method, *arguments)
+            self._loop.call_soon_threadsafe(tell, *arguments)
 
     async def _check_embedder(self) -> None:
         """An embedder that will not do is found before any chat call is paid for."""
         self._embedder_checked = self._embedder_checked or asyncio.ensure_future(
-            self._link.call("check_embedder")
+            self._driver.check_embedder()
         )
         await asyncio.shield(self._embedder_checked)

@@ -14,7 +14,7 @@ from graphrag_assets.llm.client import Send
 from graphrag_assets.llm.embedder import Input, shorter_window
 from graphrag_assets.llm.errors import Forbidden, JobFailed, PromptTooLong, Refused, Rejected, TransientError
 from graphrag_assets.llm.openai.connection import Response
-from graphrag_assets.llm.request import ModelRequest
+from graphrag_assets.llm.transport import ModelRequest
 from graphrag_assets.store.reply_cache import CacheEntry
 
 MOST_TRIES = 5
@@ -114,7 +114,7 @@ def next_window(made: Sequence[Attempt], tokens: int, max_attempts: int) -> int 
 
 
 class Replay:
-    """Stands in for a caller: it gives the responses that are known, and passes later requests on."""
+    """It stands in for the retrier: it gives the responses that are known, and passes later requests on."""
 
     def __init__(self, made: Sequence[Attempt], max_attempts: int, otherwise: Send) -> None:
         self._own = (attempt for attempt in made if not attempt.shared)

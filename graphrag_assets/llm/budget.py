@@ -2,11 +2,11 @@
 
 import asyncio
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from graphrag_assets.advice import Advice
 from graphrag_assets.errors import BudgetReached, UsageError
@@ -17,6 +17,7 @@ from graphrag_assets.settings import Settings
 
 # What providers that charge for a cache write ask, as a multiple of plain input.
 _CACHE_WRITE = 1.25
+# What OpenAI and Azure charge for a batch, as a share of the live price.
 _BATCH_PRICE = 0.5
 _OPENAI = "https://api.openai.com/v1"
 
@@ -32,6 +33,10 @@ class Usage:
     @property
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
+
+    def priced(self) -> "Usage":
+        """With an unknown cost as 0, so that it does not make a sum unknown."""
+        return replace(self, cost=self.cost or 0)
 
     def at_batch_price(self) -> "Usage":
         return replace(self, cost=self.cost and self.cost * _BATCH_PRICE)
@@ -159,20 +164,45 @@ def _listed(model: str, url: str) -> _Rates | None:
         return None
 
 
-class Budget:
-    """Each call first sets aside the most that it could use, so those in flight cannot pass the limit."""
+class ParentBudget(Protocol):
+    """A `Budget`, or a worker's port to the one in its driver."""
 
-    def __init__(self, max_tokens: int | None, max_cost: float | None) -> None:
+    async def reserve(self, most: Usage, /) -> None: ...
+
+    def free(self, most: Usage, /) -> None: ...
+
+    def charge(self, usage: Usage, /) -> None: ...
+
+
+class Budget:
+    """Each call first sets aside the most that it could use, so those in flight cannot pass the limit.
+
+    A call must also fit the `parent`, and counts there too: a question's parent is the server's day, and a
+    worker's is the run. Calls use a budget from one event loop.
+    """
+
+    def __init__(
+        self,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        parent: ParentBudget | None = None,
+        *,
+        advice: str = "",
+        before_call: Callable[[Usage], Awaitable[None]] | None = None,
+    ) -> None:
+        """`advice` ends a refusal. `before_call` may bring `counted` up to date, or refuse the call."""
         self._max_tokens = math.inf if max_tokens is None else max_tokens
         self._max_cost = math.inf if max_cost is None else max_cost
-        self._spent = Usage()
-        self._held_tokens = self._holders = 0
-        self._held_cost = 0.0
-        self._queue = asyncio.Lock()
+        self._parent, self._advice, self._before_call = parent, advice, before_call
+        self.spent = Usage()
+        """What has been charged."""
+        self.counted = Usage()
+        """What counts against the limits: `spent`, and what was spent elsewhere. An unknown cost is 0."""
+        self.held = Usage()
+        """What the calls in flight have set aside."""
+        self.refusal: BudgetReached | None = None
+        """The last one, which its caller may have caught or reworded."""
         self._freed = asyncio.Event()
-
-    def charge(self, usage: Usage) -> None:
-        self._spent += usage
 
     @asynccontextmanager
     async def hold(self, most: Usage) -> AsyncIterator[None]:
@@ -183,36 +213,58 @@ class Budget:
             self.free(most)
 
     async def reserve(self, most: Usage) -> None:
-        async with self._queue:
-            while not self.allows(most):
-                if not self._holders:
-                    raise self.reached(most)
-                self._freed.clear()
-                await self._freed.wait()
-            self._change(most, +1)
+        """Wait while calls are in flight, since they will most likely use less than they have set aside."""
+        while True:
+            if self._before_call:
+                await self._before_call(most)
+            if self.allows(most):
+                break
+            if not self.held.calls:
+                self.refusal = self.reached(most)
+                raise self.reached(most)
+            self._freed.clear()
+            await self._freed.wait()
+        self.held += most.priced()
+        try:
+            if self._parent:
+                await self._parent.reserve(most)
+        except BaseException:
+            self._release(most)
+            raise
 
     def free(self, most: Usage) -> None:
-        self._change(most, -1)
-        self._freed.set()
+        self._release(most)
+        if self._parent:
+            self._parent.free(most)
+
+    def charge(self, usage: Usage) -> None:
+        self.spent += usage
+        self.count(usage)
+        if self._parent:
+            self._parent.charge(usage)
+
+    def count(self, usage: Usage) -> None:
+        """Count against the limits what was spent elsewhere, such as by the build before an evaluation."""
+        self.counted += usage.priced()
 
     def allows(self, most: Usage) -> bool:
-        return not self._passed_by(most)
+        return not self.limit_passed_by(self.counted + self.held + most.priced())
+
+    def limit_passed_by(self, total: Usage, share: float = 1) -> str | None:
+        """The limit, in words, if `total` is more than this share of it."""
+        if total.tokens > share * self._max_tokens:
+            return f"{self._max_tokens:,} tokens"
+        return f"${self._max_cost:g}" if (total.cost or 0) > share * self._max_cost else None
 
     def reached(self, most: Usage) -> BudgetReached:
-        mend = "run it again" if self._spent.calls else "raise the budget"
+        limit = self.limit_passed_by(self.counted + self.held + most.priced())
+        step = "run it again" if self.counted.calls else "raise the budget"
+        advice = self._advice or f"Nothing was published; {step} to carry on."
         return BudgetReached(
-            f"Stopped at the budget of {self._passed_by(most)}, after {self._spent.tokens:,} tokens: "
-            f"the next call could use {most.tokens:,}. Nothing was published; {mend} to carry on."
+            f"Stopped at the budget of {limit}, after {self.counted.tokens:,} tokens: "
+            f"the next call could use {most.tokens:,}. {advice}"
         )
 
-    def _change(self, most: Usage, sign: int) -> None:
-        self._holders += sign
-        self._held_tokens += sign * most.tokens
-        self._held_cost += sign * (most.cost or 0)
-
-    def _passed_by(self, most: Usage) -> str | None:
-        if self._spent.tokens + self._held_tokens + most.tokens > self._max_tokens:
-            return f"{self._max_tokens:,} tokens"
-        if (self._spent.cost or 0) + self._held_cost + (most.cost or 0) > self._max_cost:
-            return f"${self._max_cost:g}"
-        return None
+    def _release(self, most: Usage) -> None:
+        self.held += Usage(*(-amount for amount in astuple(most.priced())))
+        self._freed.set()

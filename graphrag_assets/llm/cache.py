@@ -3,20 +3,19 @@
 import json
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import BaseModel, ValidationError
 
 from graphrag_assets.advice import Advice
-from graphrag_assets.cluster.actor import Link
 from graphrag_assets.errors import BudgetReached
 from graphrag_assets.llm.attempts import Attempt, Attempts, QueuedRequest, QueuedText, Replay
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client, read_reply
 from graphrag_assets.llm.errors import JobFailed, Refused, TooLarge
 from graphrag_assets.llm.openai.connection import Response
-from graphrag_assets.llm.request import ModelRequest
 from graphrag_assets.llm.task import Message, ReplyT, Task
+from graphrag_assets.llm.transport import ModelRequest
 from graphrag_assets.store.proposals import without_names
 from graphrag_assets.store.reply_cache import CacheEntry
 from graphrag_assets.tables import content_id
@@ -32,14 +31,29 @@ class Enqueued(Unpaid):
     """The reply will come with a batch, and the stage will run again."""
 
 
+class CachePort(Protocol):
+    """The reply cache and the queue for batches, which the driver keeps."""
+
+    async def look_up(self, keys: Sequence[str], /) -> dict[str, CacheEntry]: ...
+
+    async def claim(self, key: str, /) -> CacheEntry | None:
+        """Look a key up, once no other job holds it, and hold it until `unclaim`."""
+
+    def unclaim(self, key: str, /) -> None: ...
+
+    def save(self, entries: Mapping[str, CacheEntry], /) -> None: ...
+
+    def enqueue(self, items: Sequence[QueuedRequest | QueuedText], /) -> None: ...
+
+
 class CachedClient:
     """One shard's view of the reply cache. It notes the keys used, their cost, and what a dry run lacks."""
 
     def __init__(
-        self, client: Client, driver: Link, dry: bool = False, endpoint: str = "", build: str = ""
+        self, client: Client, driver: CachePort, dry: bool = False, endpoint: str = "", build: str = ""
     ) -> None:
         """`build` is the id of the batch build that the run is part of."""
-        self.client, self.driver, self.dry, self.endpoint = client, driver, dry, endpoint
+        self.client, self._driver, self.dry, self.endpoint = client, driver, dry, endpoint
         self.build = "" if dry else build
         self.enqueues = bool(self.build and client.settings.batch)
         self.enqueued = 0
@@ -140,7 +154,7 @@ class CachedClient:
         return content_id(self.client.model(task), effort, task.schema_text, json.dumps(messages))
 
     async def look_up(self, keys: Sequence[str]) -> dict[str, CacheEntry]:
-        return dict(await self.driver.call("look_up", keys))
+        return await self._driver.look_up(keys)
 
     async def carried_over(
         self, task: Task[Any], jobs: Mapping[str, Values], found: Mapping[str, CacheEntry]
@@ -158,7 +172,7 @@ class CachedClient:
                 if (cleaned := without_names(reply, self.erased)) != reply:
                     entries[key] = entry._replace(value=json.dumps(cleaned).encode())
         if not self.dry and (changed := {k: entry for k, entry in entries.items() if entry != found.get(k)}):
-            self.driver.notify("save", changed)
+            self._driver.save(changed)
         return entries
 
     def use(self, key: str, entry: CacheEntry | None) -> CacheEntry | None:
@@ -180,7 +194,7 @@ class CachedClient:
     def keep(self, entries: Mapping[str, CacheEntry]) -> None:
         if not self.dry:
             stamped = {key: entry._replace(endpoint=self.endpoint) for key, entry in entries.items()}
-            self.driver.notify("save", stamped)
+            self._driver.save(stamped)
         for key, entry in entries.items():
             self._note(key, entry)
 
@@ -190,7 +204,7 @@ class CachedClient:
 
     def enqueue(self, items: Sequence[QueuedRequest | QueuedText]) -> None:
         if items and not self._is_guessing:
-            self.driver.notify("enqueue", items)
+            self._driver.enqueue(items)
             self.enqueued += len(items)
 
     def end_round(self) -> None:
@@ -204,11 +218,11 @@ class CachedClient:
     @asynccontextmanager
     async def _claimed(self, key: str) -> AsyncIterator[CacheEntry | None]:
         """Two equal jobs wait for one call, on whichever workers they are."""
-        entry = await self.driver.call("claim", key)
+        entry = await self._driver.claim(key)
         try:
             yield entry
         finally:
-            self.driver.notify("unclaim", key)
+            self._driver.unclaim(key)
 
     def _note(self, key: str, entry: CacheEntry) -> None:
         if key not in self.keys:

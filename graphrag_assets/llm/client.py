@@ -1,4 +1,4 @@
-"""The one code path that sends every task, for indexing and for queries."""
+"""Sending a task and reading its reply, for indexing and for questions. A bad reply is asked for again."""
 
 import asyncio
 from collections import Counter
@@ -8,9 +8,7 @@ from functools import cached_property, lru_cache
 
 from graphrag_assets.advice import Advice
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.llm.account import Account
 from graphrag_assets.llm.budget import Budget, Prices, Usage
-from graphrag_assets.llm.caller import Caller
 from graphrag_assets.llm.embedder import Embedder
 from graphrag_assets.llm.errors import (
     BrokenOff,
@@ -27,14 +25,19 @@ from graphrag_assets.llm.openai.connection import Response
 from graphrag_assets.llm.openai.endpoint import Endpoint, endpoint_for
 from graphrag_assets.llm.replies.parsing import parse_reply
 from graphrag_assets.llm.replies.reasoning import safe_to_show, without_reasoning
-from graphrag_assets.llm.request import ModelRequest
+from graphrag_assets.llm.retries import Retrier
 from graphrag_assets.llm.task import Message, Prompts, Prose, ReplyT, Task
-from graphrag_assets.llm.transport import Transport
+from graphrag_assets.llm.transport import Account, Callbacks, ModelRequest, Sender, Transport
 from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.settings import Settings
 
-_MORE_HEADROOM = 3
-_TRIES, _BROKEN_OFF_TRIES = 6, 3
+# A reply that was cut off is asked for again with so many times the cap.
+_CAP_GROWTH = 3
+# The most replies that one job is paid for.
+_TRIES = 6
+# Fewer where they break off, since a higher cap or temperature is no cure for that.
+_BROKEN_OFF_TRIES = 3
+# How long a run that stops waits for the calls that it has paid for.
 _DRAIN_SECONDS = 20
 # At temperature 0 a model can loop, and asked again it would write the same.
 _RETRY_TEMPERATURE = 0.7
@@ -48,54 +51,51 @@ class Retraction:
 
 
 class Client:
-    """Use it within one event loop, and close it. `usage` is what it has spent."""
+    """Use it within one event loop, and close it unless its transport is shared."""
 
     def __init__(
         self,
         settings: Settings,
         counter: TokenCounter | None = None,
-        transport: Transport | None = None,
-        on_usage: Callable[[str, Usage], None] | None = None,
         *,
+        transport: Transport | None = None,
+        budget: Budget | None = None,
         capabilities: ServerCapabilities | None = None,
-        on_learnt: Callable[[], None] = lambda: None,
-        on_warning: Callable[[str], None] = lambda message: None,
+        callbacks: Callbacks | None = None,
         before_chat: Callable[[], Awaitable[object]] | None = None,
         prompts: Prompts | None = None,
         prices: Prices | None = None,
         endpoints: Mapping[bool, Endpoint] | None = None,
-        budget: Budget | None = None,
     ) -> None:
-        """`capabilities` is what is known of the servers. The client adds to it, and then calls `on_learnt`.
+        """`capabilities` is what is known of the servers, and the client adds to it.
 
-        A worker is given the last four, which would otherwise come from this machine.
+        A worker is given the last three, which would otherwise come from this machine.
         """
         self.settings = settings
         self.counter = counter or TokenCounter()
         self.prompts = prompts or Prompts(settings.prompts)
         self.prices = prices or Prices(settings)
-        self._endpoints = endpoints or {}
-        self.usage = Usage()
-        self.capabilities = {} if capabilities is None else capabilities
-        self._on_usage, self._before_chat = on_usage, before_chat
+        self._endpoints, self._before_chat = endpoints or {}, before_chat
         # Instructions and schemas, which every job of a task repeats.
         self._count_fixed = lru_cache(32)(self.counter.count)
-        budget = budget or Budget(settings.max_tokens, settings.max_cost)
         self._account = Account(
             settings,
             self.counter,
             transport or Transport(),
             self.prices,
-            budget,
-            self._spend,
-            self.capabilities,
-            on_learnt,
-            on_warning,
+            budget or Budget(settings.max_tokens, settings.max_cost),
+            {} if capabilities is None else capabilities,
+            callbacks or Callbacks(),
         )
-        self._callers: dict[tuple[str, bool], Caller] = {}
+        self._retriers: dict[tuple[str, bool], Retrier] = {}
         self._needs_headroom: Counter[str] = Counter()
         """By task."""
         self._loops = 0
+
+    @property
+    def usage(self) -> Usage:
+        """What it has spent."""
+        return self._account.usage
 
     async def ask(self, task: Task[ReplyT], **values: object) -> ReplyT:
         """Fill the task's prompt and send it. Raises JobFailed when this job alone has no usable reply."""
@@ -107,7 +107,7 @@ class Client:
     ) -> tuple[ReplyT, Usage]:
         """`send` gives the responses in place of live calls, as for a batch. `again`: a try has failed."""
         request = self.request(task, messages)
-        caller, spent = self.caller(request.body["model"]), Usage()
+        sender, spent = self.retrier(request.body["model"]).sender, Usage()
         own_cap = request.cap
         raised, overran = 0, False
         if not send and self._needs_headroom[task.name] >= _HABIT:
@@ -120,7 +120,7 @@ class Client:
                 response, usage = await (send or self.send)(request)
             except PromptTooLong:
                 # Some servers count the cap against the context, and the prompt may fit without the headroom.
-                had_headroom = caller.capabilities.reasoning_headroom or caller.presumes_reasoning
+                had_headroom = sender.capabilities.reasoning_headroom or sender.presumes_reasoning
                 if raised or not tries_left or request.headroom is None or not had_headroom:
                     raise
                 request = replace(request, headroom=None)
@@ -145,7 +145,7 @@ class Client:
                 if not tries_left:
                     raise
             else:
-                needed = usage.completion_tokens > own_cap + caller.capabilities.reasoning_headroom
+                needed = usage.completion_tokens > own_cap + sender.capabilities.reasoning_headroom
                 self._needs_headroom[task.name] = max(
                     0, self._needs_headroom[task.name] + (1 if needed else -1)
                 )
@@ -159,21 +159,21 @@ class Client:
     async def send(self, request: ModelRequest) -> tuple[Response, Usage]:
         if self._before_chat:
             await self._before_chat()
-        return await self.caller(request.body["model"]).send(request)
+        return await self.retrier(request.body["model"]).send(request)
 
     async def stream(self, task: Task[Prose], **values: object) -> AsyncIterator[str | Retraction]:
         """A prose reply, piece by piece. If it breaks off, JobFailed follows the pieces that came."""
         messages = self.prompts.render(task.name, values)
-        request, caller = self.request(task, messages), self.caller(self.model(task))
+        request, retrier = self.request(task, messages), self.retrier(self.model(task))
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
         request = replace(request, on_text=pieces.put_nowait, attempts=1)
         unlimited = self.settings.max_tokens is None and self.settings.max_cost is None
-        if request.headroom == 0 and unlimited and not caller.capabilities.answered:
+        if request.headroom == 0 and unlimited and not retrier.sender.capabilities.answered:
             # What has been shown cannot be asked for again, so an unknown model is taken to reason.
             body = request.body | {"cap": request.cap + REASONING_HEADROOM}
             request = replace(request, body=body, headroom=REASONING_HEADROOM)
-        unopened = caller.capabilities.unopened_reasoning
-        sending = asyncio.ensure_future(caller.send(request))
+        unopened = retrier.sender.capabilities.unopened_reasoning
+        sending = asyncio.ensure_future(retrier.send(request))
         sending.add_done_callback(lambda _: pieces.put_nowait(None))
         written = shown = ""
         try:
@@ -198,8 +198,8 @@ class Client:
 
     @cached_property
     def embedder(self) -> Embedder:
-        caller = self.caller(self.settings.embedding_model or "", embeddings=True)
-        return Embedder(caller, self.settings, self.counter)
+        retrier = self.retrier(self.settings.embedding_model or "", embeddings=True)
+        return Embedder(retrier, self.settings, self.counter)
 
     def model(self, task: Task[ReplyT]) -> str:
         if model := self.settings.model_for(task.role):
@@ -236,11 +236,11 @@ class Client:
     async def close(self) -> None:
         await self._account.transport.close()
 
-    def caller(self, model: str, embeddings: bool = False) -> Caller:
-        if (model, embeddings) not in self._callers:
+    def retrier(self, model: str, embeddings: bool = False) -> Retrier:
+        if (model, embeddings) not in self._retriers:
             endpoint = self._endpoints.get(embeddings) or endpoint_for(self.settings, embeddings)
-            self._callers[model, embeddings] = Caller(model, endpoint, self._account)
-        return self._callers[model, embeddings]
+            self._retriers[model, embeddings] = Retrier(Sender(model, endpoint, self._account))
+        return self._retriers[model, embeddings]
 
     def _warmer(self, request: ModelRequest) -> ModelRequest:
         """A temperature that the user has set holds for every try."""
@@ -251,23 +251,18 @@ class Client:
     def _note_loop(self, model: str) -> None:
         self._loops += 1
         if self._loops >= _HABIT and not self.settings.temperature:
-            self._account.on_warning(
+            self._account.callbacks.on_warning(
                 f"{model} seems to loop at temperature 0, so some jobs are paid for twice. Set temperature "
                 "to the value that its maker advises, or to none."
             )
 
-    def _spend(self, model: str, usage: Usage) -> None:
-        self.usage += usage
-        if self._on_usage:
-            self._on_usage(model, usage)
-
 
 def _with_higher_cap(request: ModelRequest, cap: int) -> ModelRequest:
-    """With a multiple of the cap that it was sent with, which held whatever headroom the caller added."""
+    """With a multiple of the cap that it was sent with, which held whatever headroom the sender added."""
     headroom = (
-        None if request.headroom is None else max(0, request.headroom + cap - request.cap) * _MORE_HEADROOM
+        None if request.headroom is None else max(0, request.headroom + cap - request.cap) * _CAP_GROWTH
     )
-    return replace(request, body=request.body | {"cap": cap * _MORE_HEADROOM}, headroom=headroom)
+    return replace(request, body=request.body | {"cap": cap * _CAP_GROWTH}, headroom=headroom)
 
 
 def read_reply(response: Response, task: Task[ReplyT], prompt: str) -> ReplyT:

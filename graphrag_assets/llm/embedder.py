@@ -3,24 +3,33 @@
 import base64
 import hashlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from graphrag_assets.llm.caller import Caller
 from graphrag_assets.llm.errors import Forbidden, JobFailed, NoAnswer, Rejected, TooLarge, TransientError
 from graphrag_assets.llm.openai.capabilities import Capabilities, stated_limit
 from graphrag_assets.llm.openai.connection import Vectors
-from graphrag_assets.llm.request import ModelRequest
+from graphrag_assets.llm.retries import Retrier
+from graphrag_assets.llm.transport import ModelRequest
 from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.settings import Settings
 
 KNOWN_TEXT = "A ferry with 12 passengers left the harbour at dawn."
 """Stores hold the fingerprint of this text's vector, so it must never change."""
-_LONGEST_INPUT, _BATCH_INPUTS, _BATCH_TOKENS = 7000, 256, 30_000
+# OpenAI's embedders read 8,192 tokens, and our count may be lower than theirs.
+_LONGEST_INPUT = 7000
+# A request holds at most so many texts, until the server shows a lower limit.
+_BATCH_INPUTS = 256
+# And so many tokens.
+_BATCH_TOKENS = 30_000
+# A server that refuses a shorter text than this does not refuse it for its length.
 _SHORTEST_WINDOW = 48
+# A request of several texts is split after so many errors, since one of its texts may be the cause.
 _BATCH_ATTEMPTS = 2
+# Stores hold fingerprints of this width.
 _FINGERPRINT_WIDTH = 64
 # One model on other hardware, or quantised, stays above this; two models do not come near.
 _SAME_EMBEDDER = 0.97
@@ -35,11 +44,28 @@ class Input:
 
 Deliver = Callable[[Sequence[int], Vectors | JobFailed, int], None]
 """Told some positions, their vectors or why they have none, and the tokens paid."""
+Embed = Callable[[Sequence[str], int], Vectors]
+"""A local embedder: it takes the texts, and how many threads it may use."""
+
+
+class EmbedderPort(Protocol):
+    """What a shard asks the driver, which alone can reach the collection and the model hub."""
+
+    async def embedder_generation(
+        self, samples: Mapping[str, Vectors] | None, /
+    ) -> tuple[int, str | None]: ...
+
+    async def local_embedder_digest(self, name: str, /) -> str: ...
+
+    async def local_embedder(self, name: str | None, /) -> Embed | None: ...
+
+    async def embed_locally(self, name: str, texts: Sequence[str], /) -> Vectors: ...
 
 
 class Embedder:
-    def __init__(self, caller: Caller, settings: Settings, counter: TokenCounter) -> None:
-        self._caller, self._settings, self._counter = caller, settings, counter
+    def __init__(self, retrier: Retrier, settings: Settings, counter: TokenCounter) -> None:
+        self._retrier, self._sender = retrier, retrier.sender
+        self._settings, self._counter = settings, counter
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
         """Rows of unit length. Raises JobFailed if any text has none."""
@@ -54,24 +80,24 @@ class Embedder:
         return np.stack([rows[position] for position in range(len(texts))])
 
     def batches(self, inputs: Sequence[Input]) -> list[list[Input]]:
-        return list(batches(inputs, self._settings, self._caller.capabilities))
+        return list(batches(inputs, self._settings, self._sender.capabilities))
 
     async def probe(self) -> None:
         """Meet the server's limits with a long input and a full batch, unless that has been done."""
         # Under a small budget the first real batches find them.
-        if self._caller.capabilities.probed or (self._settings.max_tokens or math.inf) < _BATCH_TOKENS:
+        if self._sender.capabilities.probed or (self._settings.max_tokens or math.inf) < _BATCH_TOKENS:
             return
         size = min(self._settings.unit_size, _LONGEST_INPUT)
         long = self._counter.clip(f"{KNOWN_TEXT} " * (size // 8), size)
         for texts in ([long], ["a"] * _BATCH_INPUTS):
             await self.send(inputs_of(dict(enumerate(texts)), self._counter), lambda *_: None, probing=True)
-        self._caller.learn(Capabilities(probed=True))
+        self._sender.learn(Capabilities(probed=True))
 
     async def send(self, inputs: Sequence[Input], deliver: Deliver, probing: bool = False) -> bool:
         """True if every input got its vector. One bad input does not take the others with it."""
-        whole, capabilities = True, self._caller.capabilities
+        whole, capabilities = True, self._sender.capabilities
         for batch in self.batches(inputs):
-            if self._caller.capabilities != capabilities:
+            if self._sender.capabilities != capabilities:
                 whole &= await self.send(batch, deliver, probing)
                 continue
             try:
@@ -84,15 +110,15 @@ class Embedder:
         return whole
 
     async def _in_parts(self, batch: list[Input], error: JobFailed, deliver: Deliver, probing: bool) -> bool:
-        before, may_be_limit = self._caller.capabilities, _may_be_limit(error, probing)
+        before, may_be_limit = self._sender.capabilities, _may_be_limit(error, probing)
         stated = stated_limit(str(error), 8, len(batch)) if may_be_limit and not before.probed else None
         size = stated or -(-len(batch) // 2)
         parts = [batch[start : start + size] for start in range(0, len(batch), size)]
         whole = all([await self.send(part, deliver, probing) for part in parts])
-        if whole and may_be_limit and self._caller.capabilities.input_tokens == before.input_tokens:
+        if whole and may_be_limit and self._sender.capabilities.input_tokens == before.input_tokens:
             # No one input caused it, so it was their number; or, if that has been tried, their sum.
             tokens = max(sum(item.tokens for item in part) for part in parts)
-            self._caller.learn(
+            self._sender.learn(
                 Capabilities(batch_tokens=tokens) if before.probed else Capabilities(batch_inputs=size)
             )
         return whole
@@ -109,7 +135,7 @@ class Embedder:
             except JobFailed as again:
                 error = again
             else:
-                self._caller.learn(Capabilities(input_tokens=limit))
+                self._sender.learn(Capabilities(input_tokens=limit))
                 deliver([item.position], vectors, tokens)
                 return True
         deliver([item.position], error, 0)
@@ -122,7 +148,7 @@ class Embedder:
         attempts = 3 * _BATCH_ATTEMPTS if probing else _BATCH_ATTEMPTS if len(batch) > 1 else None
         parts, tokens = [], 0
         for part in self.batches(windows):
-            response, usage = await self._caller.send(embedding_request(self._settings, part, attempts))
+            response, usage = await self._retrier.send(embedding_request(self._settings, part, attempts))
             assert response.vectors is not None
             parts.append(unit_rows(response.vectors))
             tokens += usage.prompt_tokens

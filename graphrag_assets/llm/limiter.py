@@ -7,12 +7,16 @@ import asyncio
 import math
 import time
 import uuid
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 
 MOST_IN_FLIGHT = 2048
+"""The ceiling of one model's calls, which keeps the connections within what a process can open."""
+# The calls in flight at the start, which even a small local server can take.
 _FIRST_WINDOW = 4
+# How long a call is taken to last, when a quota says how many may start.
 _TYPICAL_SECONDS = 4
 # Timers fire late. So much of the schedule may be made up, which keeps the rate at the quota.
 _CATCH_UP_SECONDS = 0.25
@@ -72,7 +76,7 @@ class Limiter:
             self._in_flight[permit] = now
             return permit
 
-    async def release(self, permit: str, outcome: CallResult) -> None:
+    def release(self, permit: str, outcome: CallResult) -> None:
         now = time.monotonic()
         was_full = len(self._in_flight) >= self._window / 2
         started = self._in_flight.pop(permit, now)
@@ -129,3 +133,22 @@ class Limiter:
         self._fastest_per_token = min(self._fastest_per_token, outcome.seconds / work)
         expected = self._fastest + self._fastest_per_token * work
         return outcome.seconds > min(1.5 * expected + 0.1, max(self._limits.timeout / 3, expected))
+
+
+class Limiters(Protocol):
+    """A limiter for each quota: in this process, in a worker's driver, or on the cluster."""
+
+    async def acquire(self, quota: str, tokens: int, limits: Limits) -> str: ...
+
+    def release(self, quota: str, permit: str, outcome: CallResult) -> None: ...
+
+
+class LocalLimiters:
+    def __init__(self) -> None:
+        self._limiters: defaultdict[str, Limiter] = defaultdict(Limiter)
+
+    async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
+        return await self._limiters[quota].acquire(tokens, limits)
+
+    def release(self, quota: str, permit: str, outcome: CallResult) -> None:
+        self._limiters[quota].release(permit, outcome)

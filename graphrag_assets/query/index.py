@@ -9,15 +9,21 @@ from typing import Any, Self, Unpack
 
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.llm.budget import Budget
-from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.openai.capabilities import STATE_KEY, ServerCapabilities, load_capabilities
 from graphrag_assets.llm.task import Prompts
-from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.answering import answer, prompt_values
 from graphrag_assets.query.conversation import History, checked, read_in_turn
 from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.graph import Entity, Graph, Neighbour, Path, Report
-from graphrag_assets.query.loop import ANSWERS, RETRIEVALS, OnText, arun, run
+from graphrag_assets.query.loop import (
+    ANSWERS,
+    HOSTED_RETRIEVALS,
+    LOCAL_RETRIEVALS,
+    OnText,
+    QuestionPool,
+    arun,
+    run,
+)
 from graphrag_assets.query.query_settings import for_one_question, query_settings
 from graphrag_assets.query.request import AskOptions, Request, check_count, check_question
 from graphrag_assets.query.rerank import DEFAULT_BUDGET, Reranker
@@ -96,9 +102,7 @@ class Index:
         No chat model is called, unless `rerank` has it choose among up to `relevance_budget` candidates.
         """
         tests = self._tests(rerank, relevance_budget)
-        return run(
-            ANSWERS if tests else RETRIEVALS, partial(self._retrieve, question, k, where, history, tests)
-        )
+        return run(self._pool(tests), partial(self._retrieve, question, k, where, history, tests))
 
     async def aretrieve(
         self,
@@ -112,9 +116,7 @@ class Index:
     ) -> list[Passage]:
         """`retrieve`, without blocking the event loop."""
         tests = self._tests(rerank, relevance_budget)
-        return await arun(
-            ANSWERS if tests else RETRIEVALS, partial(self._retrieve, question, k, where, history, tests)
-        )
+        return await arun(self._pool(tests), partial(self._retrieve, question, k, where, history, tests))
 
     def ask(
         self,
@@ -173,6 +175,12 @@ class Index:
         """Of one question. The server's also counts towards its daily one."""
         return Budget(settings.max_tokens, settings.max_cost)
 
+    def _pool(self, tests: int) -> QuestionPool:
+        """Where a retrieval runs. One that asks a chat model counts as an answer."""
+        if tests:
+            return ANSWERS
+        return HOSTED_RETRIEVALS if self._settings.embedding_model else LOCAL_RETRIEVALS
+
     def _tests(self, rerank: bool, relevance_budget: int | None) -> int:
         """How many passages the model may test for a retrieval."""
         check_count("relevance_budget", relevance_budget, 1)
@@ -189,22 +197,15 @@ class Index:
         where: Where | None,
         history: History | None,
         tests: int,
-        transport: Transport,
         _: OnText | None,
     ) -> list[Passage]:
         if not isinstance(k, Integral) or k < 1:
             raise UsageError(f"k is the number of passages, and must be 1 or more, not {k!r}.")
         allowed = self._filters.units(where)
-        meter = QuestionMeter(transport, self._recorder, self._settings, "retrieve")
-        client = Client(
-            self._settings,
-            transport=meter,
-            on_usage=meter.spend,
-            capabilities=self._capabilities,
-            # A plain retrieval uses no prompt, so the user's folder is not read.
-            prompts=None if tests else Prompts(),
-            budget=self._budget(self._settings),
-        )
+        meter = QuestionMeter(self._recorder, "retrieve")
+        # A plain retrieval uses no prompt, so the user's folder is not read.
+        prompts = None if tests else Prompts()
+        client = meter.client(self._settings, self._budget(self._settings), self._capabilities, prompts)
         text, turns, reader = check_question(text), checked(history), self._reader
         read = partial(self._embedder.read, client=client)
         question = await read_in_turn(text, turns, read)
@@ -218,18 +219,11 @@ class Index:
             hits = rank(question, reader, k, allowed)
         return [passage_of(hit, reader) for hit in hits]
 
-    async def _ask(
-        self, request: Request, settings: Settings, transport: Transport, on_text: OnText | None
-    ) -> Answer:
+    async def _ask(self, request: Request, settings: Settings, on_text: OnText | None) -> Answer:
         warnings = list(self._warnings) if settings.model else []
-        meter = QuestionMeter(transport, self._recorder, settings, request.method)
-        client = Client(
-            settings,
-            transport=meter,
-            on_usage=meter.spend,
-            capabilities=self._capabilities,
-            on_warning=warnings.append,
-            budget=self._budget(settings),
+        meter = QuestionMeter(self._recorder, request.method)
+        client = meter.client(
+            settings, self._budget(settings), self._capabilities, on_warning=warnings.append
         )
         allowed = self._filters.units(request.where)
         speakers = self._filters.speakers(request.where)

@@ -1,108 +1,117 @@
-"""The event loops on which questions run, each in a thread of its own.
+"""Where questions run: each in a thread of a pool, with an event loop that lasts as long as it does.
 
-So sync calls work inside a notebook, and a search method may compute for as long as it needs:
-
-- Retrievals have their own loops, and never queue behind an answer that is being worked out.
-- Answers have theirs. One that waits for a model takes up no thread.
-- One loop does nothing but talk to models, so all questions of a process share connections and rate limits.
+So sync calls work inside a notebook, and a search method may compute for as long as it needs. Model calls go
+to one more thread, so all questions of a process share connections, rate limits and budgets.
 """
 
 import asyncio
 import inspect
 import os
 import queue
+import selectors
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
-from contextlib import closing, suppress
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
-from graphrag_assets.llm.limiter import CallResult, Limits
-from graphrag_assets.llm.openai.connection import Body, Response
-from graphrag_assets.llm.openai.endpoint import Endpoint
+from graphrag_assets.cluster.threads import DaemonThreads, in_this_loop
 from graphrag_assets.llm.transport import Transport
 
 T = TypeVar("T")
 OnText = Callable[[str], object]
-Job = Callable[[Transport, OnText | None], Coroutine[Any, Any, T]]
+Job = Callable[[OnText | None], Coroutine[Any, Any, T]]
+# Of each pool. Computing mostly holds the GIL, so more threads at once only get in each other's way.
+_COMPUTING = 2
+# How long the process's exit waits for questions to end, and then for their calls.
 _CLOSING_SECONDS = 2
 
 
-async def _cancel_others() -> None:
-    others = asyncio.all_tasks() - {asyncio.current_task()}
-    for task in others:
-        task.cancel()
-    await asyncio.gather(*others, return_exceptions=True)
+class _TurnSelector(selectors.DefaultSelector):
+    """While an event loop waits here, as for a model, another has its turn to compute."""
+
+    def __init__(self, turns: threading.Semaphore) -> None:
+        super().__init__()
+        self._turns = turns
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if timeout == 0:
+            return super().select(0)
+        self._turns.release()
+        try:
+            return super().select(timeout)
+        finally:
+            self._turns.acquire()
 
 
-class Loops:
-    """Up to `most` loops, started as they are needed. A job goes to the one that has the fewest.
+class QuestionPool:
+    """It runs up to `most` jobs at once. Few of them compute, so that no pool takes most of the processor."""
 
-    Busy threads share the GIL evenly. So while jobs queue at `gives_way_to`, all new ones go to one loop.
-    """
-
-    def __init__(self, name: str, most: int, gives_way_to: "Loops | None" = None) -> None:
-        self._name, self._most, self._gives_way_to = name, most, gives_way_to
-        self._forget()
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._reset()
         # A fork keeps no thread.
-        os.register_at_fork(after_in_child=self._forget)
+        os.register_at_fork(after_in_child=self._reset)
 
-    @property
-    def has_queue(self) -> bool:
-        with self._lock:
-            return sum(self._jobs.values()) > self._most
+    def submit(self, job: Callable[[], Coroutine[Any, Any, T]]) -> Future[T]:
+        """Cancelling the future cancels the job, even once it has begun."""
+        outcome = Future[T]()
+        self._threads.submit(partial(self._run, job, outcome))
+        return outcome
 
-    def submit(self, job: Coroutine[Any, Any, T]) -> Future[T]:
-        most = 1 if self._gives_way_to and self._gives_way_to.has_queue else self._most
-        with self._lock:
-            if len(self._jobs) < most and all(self._jobs.values()):
-                self._jobs[self._start()] = 0
-            loop = min(list(self._jobs)[:most], key=self._jobs.__getitem__)
-            self._jobs[loop] += 1
-        future = asyncio.run_coroutine_threadsafe(_in_turn(job, self._turns[loop]), loop)
-        future.add_done_callback(lambda _: self._count_done(loop))
-        return future
+    def cancel_all(self) -> list[Future[None]]:
+        """Gives a future for the end of each job that had begun."""
+        running = self._running.copy()
+        for outcome in running:
+            outcome.cancel()
+        return list(running.values())
 
-    def stop(self, last: Callable[[], Coroutine[Any, Any, None]] = _cancel_others) -> None:
-        """Run a last job on each loop, and wait a little for it."""
-        ends = [asyncio.run_coroutine_threadsafe(last(), loop) for loop in list(self._jobs)]
-        wait(ends, _CLOSING_SECONDS)
+    def _run(self, job: Callable[[], Coroutine[Any, Any, T]], outcome: Future[T]) -> None:
+        ended = self._running[outcome] = Future()
+        try:
+            with self._turns, asyncio.Runner(loop_factory=self._new_loop) as runner:
+                runner.run(_settle(job, outcome))
+        except Exception as error:  # Such as too many open files for another loop.
+            if not outcome.done():
+                outcome.set_exception(error)
+        finally:
+            del self._running[outcome]
+            ended.set_result(None)
 
-    def _count_done(self, loop: asyncio.AbstractEventLoop) -> None:
-        with self._lock:
-            self._jobs[loop] -= 1
+    def _new_loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.SelectorEventLoop(_TurnSelector(self._turns))
 
-    def _start(self) -> asyncio.AbstractEventLoop:
-        loop = asyncio.new_event_loop()
-        self._turns[loop] = asyncio.Lock()
-        threading.Thread(target=loop.run_forever, name=f"graphrag-{self._name}", daemon=True).start()
-        return loop
-
-    def _forget(self) -> None:
-        self._lock = threading.Lock()
-        self._jobs: dict[asyncio.AbstractEventLoop, int] = {}
-        self._turns: dict[asyncio.AbstractEventLoop, asyncio.Lock] = {}
+    def _reset(self) -> None:
+        self._threads, self._turns = DaemonThreads(self._most), threading.Semaphore(_COMPUTING)
+        self._running: dict[Future[Any], Future[None]] = {}
 
 
-async def _in_turn(job: Coroutine[Any, Any, T], turn: asyncio.Lock) -> T:
-    """Jobs start one at a time. A loop would run all that are ready before it handed back any result."""
-    with closing(job):
-        async with turn:
-            # A job that was cancelled while it queued ends here.
-            await asyncio.sleep(0)
-        return await job
+async def _settle(job: Callable[[], Coroutine[Any, Any, T]], outcome: Future[T]) -> None:
+    if outcome.cancelled():
+        return
+    task = asyncio.create_task(job())
+    outcome.add_done_callback(in_this_loop(lambda _: task.cancel()))
+    await asyncio.wait([task])
+    if task.cancelled():
+        outcome.cancel()
+        return
+    error = task.exception()
+    if outcome.set_running_or_notify_cancel():
+        outcome.set_exception(error) if error else outcome.set_result(task.result())
 
 
-# Most of a retrieval holds the GIL, so more threads than this only get in each other's way.
-RETRIEVALS = Loops("retrievals", 2)
-ANSWERS = Loops("answers", 4, gives_way_to=RETRIEVALS)
-_MODEL_CALLS = Loops("model-calls", 1)
+# Retrievals have pools of their own, and never queue behind an answer.
+LOCAL_RETRIEVALS = QuestionPool(_COMPUTING)
+# These wait for an endpoint. A job's loop holds three open files, and some systems allow only 1,024.
+HOSTED_RETRIEVALS = QuestionPool(64)
+ANSWERS = QuestionPool(128)
 
 
-def run(loops: Loops, job: Job[T], on_text: OnText | None = None) -> T:
+def run(pool: QuestionPool, job: Job[T], on_text: OnText | None = None) -> T:
     """Wait for a job. Its text reaches `on_text` in the caller's thread."""
     pieces: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-    future = loops.submit(job(_transport(), on_text and pieces.put))
+    future = pool.submit(partial(job, on_text and pieces.put))
     future.add_done_callback(lambda _: pieces.put(None))
     try:
         while (piece := _next(pieces)) is not None and on_text:
@@ -121,10 +130,10 @@ def _next(pieces: "queue.SimpleQueue[str | None]") -> str | None:
             return pieces.get(timeout=1)
 
 
-async def arun(loops: Loops, job: Job[T], on_text: OnText | None = None) -> T:
+async def arun(pool: QuestionPool, job: Job[T], on_text: OnText | None = None) -> T:
     """Await a job. Its text reaches `on_text`, which may be async, in the caller's loop."""
     pieces: asyncio.Queue[str | None] = asyncio.Queue()
-    submitted = loops.submit(job(_transport(), on_text and _in_this_loop(pieces.put_nowait)))
+    submitted = pool.submit(partial(job, on_text and in_this_loop(pieces.put_nowait)))
     future = asyncio.wrap_future(submitted)
     future.add_done_callback(lambda _: pieces.put_nowait(None))
     try:
@@ -138,58 +147,33 @@ async def arun(loops: Loops, job: Job[T], on_text: OnText | None = None) -> T:
         del future, submitted
 
 
-class _SharedTransport(Transport):
-    """Called from any loop, it does its work on the loop for model calls."""
-
-    async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
-        acquire, handed = super().acquire, Future[str]()
-
-        async def hand_over() -> None:
-            permit = await acquire(quota, tokens, limits)
-            if handed.set_running_or_notify_cancel():
-                handed.set_result(permit)
-            else:
-                await self.release(quota, permit, CallResult("failed"))
-
-        waiting = _MODEL_CALLS.submit(hand_over())
-        try:
-            await asyncio.wrap_future(waiting)
-        except asyncio.CancelledError:
-            # The permit may be on its way, and one that is lost blocks a call until it lapses.
-            if not handed.cancel():
-                await self.release(quota, handed.result(), CallResult("failed"))
-            raise
-        return handed.result()
-
-    async def release(self, quota: str, permit: str, outcome: CallResult) -> None:
-        _MODEL_CALLS.submit(super().release(quota, permit, outcome))
-
-    async def post(
-        self, endpoint: Endpoint, body: Body, seconds: float, on_text: Callable[[str], None] | None
-    ) -> Response:
-        posting = super().post(endpoint, body, seconds, on_text and _in_this_loop(on_text))
-        return await asyncio.wrap_future(_MODEL_CALLS.submit(posting))
-
-
-def _in_this_loop(call: Callable[[str], None]) -> Callable[[str], None]:
-    """The same call, for other threads to make."""
-    loop = asyncio.get_running_loop()
-
-    def forwarded(text: str) -> None:
-        loop.call_soon_threadsafe(call, text)
-
-    return forwarded
-
-
 _transports: dict[int, Transport] = {}
+"""By process, since a fork keeps no thread."""
 
 
-def _transport() -> Transport:
-    return _transports.setdefault(os.getpid(), _SharedTransport())
+def shared_transport() -> Transport:
+    """The one for all questions of this process."""
+    if os.getpid() not in _transports:
+        loop = asyncio.new_event_loop()
+        if _transports.setdefault(os.getpid(), Transport(loop=loop)).loop is loop:
+            threading.Thread(target=loop.run_forever, name="graphrag-model-calls", daemon=True).start()
+        else:
+            loop.close()
+    return _transports[os.getpid()]
 
 
 def stop_questions() -> None:
     """For the process's exit: cancel those that are under way, and close the connections."""
-    RETRIEVALS.stop()
-    ANSWERS.stop()
-    _MODEL_CALLS.stop(_transport().close)
+    pools = LOCAL_RETRIEVALS, HOSTED_RETRIEVALS, ANSWERS
+    wait([ended for pool in pools for ended in pool.cancel_all()], _CLOSING_SECONDS)
+    if (transport := _transports.get(os.getpid())) and transport.loop:
+        wait([asyncio.run_coroutine_threadsafe(_close(transport), transport.loop)], _CLOSING_SECONDS)
+
+
+async def _close(transport: Transport) -> None:
+    """A call records what it may have cost as it is cancelled."""
+    calls = asyncio.all_tasks() - {asyncio.current_task()}
+    for call in calls:
+        call.cancel()
+    await asyncio.gather(*calls, return_exceptions=True)
+    await transport.close()

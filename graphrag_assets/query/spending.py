@@ -6,28 +6,37 @@ import math
 import os
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import UTC, date, datetime
 from typing import Self
 from weakref import WeakSet
 
 import polars as pl
 
-from graphrag_assets.evidence.records import COUNTER
-from graphrag_assets.llm.budget import Prices, Usage
-from graphrag_assets.llm.limiter import CallResult, Limits
-from graphrag_assets.llm.openai.connection import Body, Response
-from graphrag_assets.llm.openai.endpoint import Endpoint
-from graphrag_assets.llm.transport import Transport
-from graphrag_assets.query.loop import stop_questions
+from graphrag_assets.cluster.threads import DaemonThreads
+from graphrag_assets.llm.budget import Budget, Usage
+from graphrag_assets.llm.client import Client
+from graphrag_assets.llm.openai.capabilities import ServerCapabilities
+from graphrag_assets.llm.task import Prompts
+from graphrag_assets.llm.transport import Callbacks
+from graphrag_assets.query.loop import shared_transport, stop_questions
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.question_usage import SCHEMA
 from graphrag_assets.store.store import Store
 
-_GATHER_SECONDS, _WAIT_SECONDS, _RETRY_SECONDS = 1, 2, 10
+# Calls within this time share one write.
+_GATHER_SECONDS = 1
+# A slow store holds an answer back for no longer than this.
+_WAIT_SECONDS = 2
+# A store that could not be written is left alone for this time.
+_RETRY_SECONDS = 10
 _recorders: WeakSet["Recorder"] = WeakSet()
+_writers: defaultdict[int, DaemonThreads] = defaultdict(DaemonThreads)
+"""By process, since a fork keeps no thread."""
 
 
 def spent_today(store: Store) -> Usage:
@@ -56,7 +65,7 @@ class Recorder:
     def unwritten_today(self) -> Usage:
         with self._adding:
             usages = [usage for (day, *_), (_, usage) in self._unwritten.items() if day == _today()]
-        return sum((replace(usage, cost=usage.cost or 0) for usage in usages), Usage())
+        return sum((usage.priced() for usage in usages), Usage())
 
     def add(self, method: str, model: str, usage: Usage, questions: int) -> None:
         with self._adding:
@@ -67,6 +76,10 @@ class Recorder:
                 # No thread starts once Python is exiting, and then `_at_exit` writes.
                 with suppress(RuntimeError):
                     self._timer.start()
+
+    def write_soon(self) -> Future[None]:
+        """In a thread that a question's event loop does not wait for as it closes."""
+        return _writers[os.getpid()].submit(self.write)
 
     def write(self) -> None:
         """What cannot be written is kept, and goes with a later question's."""
@@ -97,58 +110,44 @@ class Recorder:
         self._unwritten[key] = asked + questions, spent + usage
 
 
-class QuestionMeter(Transport):
-    """One question's way to the models. A provider may bill a call that we give up on, so that counts too.
+class QuestionMeter:
+    """It records one question's calls. A provider may bill a call that we give up on, so that counts too.
 
     Leaving it as a context waits briefly for the record, so that `status` shows a question that has ended.
     """
 
-    def __init__(self, shared: Transport, recorder: Recorder, settings: Settings, method: str) -> None:
-        self._shared, self._recorder, self._settings, self._method = shared, recorder, settings, method
+    def __init__(self, recorder: Recorder, method: str) -> None:
+        self._recorder, self._method = recorder, method
         self._models: set[str] = set()
 
-    def spend(self, model: str, usage: Usage) -> None:
-        is_new = model not in self._models
-        self._models.add(model)
-        self._recorder.add(self._method, model, usage, int(is_new))
+    def client(
+        self,
+        settings: Settings,
+        budget: Budget,
+        capabilities: ServerCapabilities,
+        prompts: Prompts | None = None,
+        on_warning: Callable[[str], None] = lambda message: None,
+    ) -> Client:
+        return Client(
+            settings,
+            transport=shared_transport(),
+            budget=budget,
+            capabilities=capabilities,
+            callbacks=Callbacks(on_usage=self._spend, on_abandoned=self._spend, on_warning=on_warning),
+            prompts=prompts,
+        )
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         if self._models:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(asyncio.to_thread(self._recorder.write), _WAIT_SECONDS)
+            await asyncio.wait([asyncio.wrap_future(self._recorder.write_soon())], timeout=_WAIT_SECONDS)
 
-    async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
-        return await self._shared.acquire(quota, tokens, limits)
-
-    async def release(self, quota: str, permit: str, outcome: CallResult) -> None:
-        await self._shared.release(quota, permit, outcome)
-
-    async def post(
-        self, endpoint: Endpoint, body: Body, seconds: float, on_text: Callable[[str], None] | None
-    ) -> Response:
-        received: list[str] = []
-
-        def on_piece(text: str) -> None:
-            received.append(text)
-            if on_text:
-                on_text(text)
-
-        def spend_estimate() -> None:
-            sent = body.get("input") or [message["content"] for message in body["messages"]]
-            tokens = sum(map(COUNTER.count, sent)), COUNTER.count("".join(received))
-            self.spend(body["model"], Prices(self._settings).usage(body["model"], *tokens))
-
-        try:
-            response = await self._shared.post(endpoint, body, seconds, on_piece)
-        except asyncio.CancelledError:
-            spend_estimate()
-            raise
-        if response.timed_out and not response.is_billed:
-            spend_estimate()
-        return response
+    def _spend(self, model: str, usage: Usage) -> None:
+        is_new = model not in self._models
+        self._models.add(model)
+        self._recorder.add(self._method, model, usage, int(is_new))
 
 
 def _today() -> date:

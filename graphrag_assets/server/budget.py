@@ -1,13 +1,10 @@
-"""The daily budget, which the servers of a store share. Each call also counts towards its question's."""
+"""Keeping the daily budget in step with the store's record, which all the servers of a store share."""
 
 import asyncio
 import math
-import threading
 import time
-from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Future
-from contextlib import asynccontextmanager
-from dataclasses import astuple, replace
+from collections.abc import Callable
+from dataclasses import astuple
 from datetime import UTC, datetime, timedelta
 
 from graphrag_assets.cluster.threads import DaemonThreads
@@ -18,111 +15,77 @@ from graphrag_assets.server.errors import NO_RETRY, ApiError, log
 from graphrag_assets.server.limits import Limits
 from graphrag_assets.store.store import Store
 
-_RECHECK_SECONDS = 0.05
+# How long a call waits for the store. An outage must not stop the answers.
 _SYNC_SECONDS = 2
-"""How long a call waits for the store. An outage must not stop the answers."""
-_UNSYNCED_SHARE, _UNSYNCED_SECONDS = 0.001, 1
-"""So little of the budget may be spent so soon after a sync without another, which keeps retrievals quick."""
+# So little of the budget may be spent without another sync, which keeps retrievals quick.
+_UNSYNCED_SHARE = 0.001
+# That holds for so long after a sync.
+_UNSYNCED_SECONDS = 1
 
 
-class DailyBudget:
-    """Each call first syncs with the store's record, and then sets aside the most that it could use.
+class DailySpending:
+    """`budget` is the parent of each question's, and syncs with the store before each call.
 
-    So a server knows all that the others have spent, except for their latest calls. Calls come from the
-    loops of several threads.
+    So a server knows all that the others have spent, except for their latest calls.
     """
 
     def __init__(
         self, limits: Limits, store: Store, now: Callable[[], datetime] = lambda: datetime.now(UTC)
     ) -> None:
-        self._limits, self._store, self._now = limits, store, now
-        self._day, self._spent, self._unsynced = now().date(), Usage(), Usage()
-        self._held: list[Usage] = []
+        self.budget = Budget(limits.daily_tokens, limits.daily_cost, before_call=self._before_call)
+        self._store, self._now, self._day = store, now, now().date()
         self._recorders: dict[str, Recorder] = {}
-        self._lock, self._syncing = threading.Lock(), threading.Lock()
-        self._threads = DaemonThreads()
-        self._next_sync: Future[None] | None = None
+        self._threads, self._syncing = DaemonThreads(), asyncio.Lock()
+        self._next_sync: asyncio.Task[None] | None = None
         self._synced_at = -math.inf
         self._is_slow = self._is_alone = False
 
     def recorder(self, collection: str) -> Recorder:
-        with self._lock:
-            return self._recorders.setdefault(collection, Recorder(self._store, collection))
+        return self._recorders.setdefault(collection, Recorder(self._store, collection))
 
-    def charge(self, usage: Usage) -> None:
-        usage = replace(usage, cost=usage.cost or 0)
-        with self._lock:
-            self._spent = self._spent_today() + usage
-            self._unsynced += usage
+    async def _before_call(self, most: Usage) -> None:
+        """A call that cannot fit is refused at once, since a busy server always has others in flight."""
+        budget = self.budget
+        is_recent = time.monotonic() < self._synced_at + _UNSYNCED_SECONDS
+        if not is_recent or budget.limit_passed_by(budget.spent + budget.held + most, _UNSYNCED_SHARE):
+            # Calls that arrive together share one sync.
+            self._next_sync = sync = self._next_sync or asyncio.create_task(self._sync())
+            if not self._is_slow:
+                _, late = await asyncio.wait([sync], timeout=_SYNC_SECONDS)
+                self._is_slow = bool(late)
+        self._start_day()
+        if budget.limit_passed_by(budget.counted + most.priced()):
+            raise self._refusal()
 
-    @asynccontextmanager
-    async def hold(self, most: Usage) -> AsyncIterator[None]:
-        await self._catch_up(most)
-        # The calls in flight will most likely use less than they set aside.
-        while not self._set_aside(most):
-            await asyncio.sleep(_RECHECK_SECONDS)
-            await self._catch_up(most)
-        try:
-            yield
-        except asyncio.CancelledError:
-            # The provider may bill a call that was cut off, and never says how much.
-            self.charge(most)
-            raise
-        finally:
-            with self._lock:
-                self._held.remove(most)
+    def _start_day(self) -> None:
+        if (day := self._now().date()) != self._day:
+            self._day, self.budget.counted, self._synced_at = day, Usage(), -math.inf
 
-    async def _catch_up(self, most: Usage) -> None:
-        """Calls that arrive together share one sync."""
-        with self._lock:
-            is_recent = time.monotonic() < self._synced_at + _UNSYNCED_SECONDS
-            if is_recent and self._allows(sum(self._held, self._unsynced + most), _UNSYNCED_SHARE):
-                return
-            self._next_sync = sync = self._next_sync or self._threads.submit(self._sync)
-        if not self._is_slow:
-            _, late = await asyncio.wait([asyncio.wrap_future(sync)], timeout=_SYNC_SECONDS)
-            self._is_slow = bool(late)
-
-    def _sync(self) -> None:
-        """Write what this server has spent, and read what all have."""
-        with self._syncing:
-            started = time.monotonic()
-            with self._lock:
-                self._next_sync, self._unsynced = None, Usage()
-                day, recorders = self._now().date(), list(self._recorders.values())
-            for recorder in recorders:
-                recorder.write()
-            failure = next(filter(None, (recorder.failure for recorder in recorders)), None)
-            try:
-                total = sum((recorder.unwritten_today for recorder in recorders), spent_today(self._store))
-            except (GraphRAGError, OSError) as error:
-                total, failure = Usage(), str(error)
-            with self._lock:
-                if day == self._now().date():
-                    # Our own count is the higher where a call has just ended, or was cut off.
-                    self._spent = Usage(*map(max, astuple(self._spent_today()), astuple(total)))
+    async def _sync(self) -> None:
+        async with self._syncing:
+            budget, started, day = self.budget, time.monotonic(), self._now().date()
+            # From here on, `spent` is what this sync does not cover.
+            self._next_sync, budget.spent = None, Usage()
+            total, failure = await asyncio.wrap_future(self._threads.submit(self._write_and_read))
+            self._start_day()
+            if day == self._day:
+                # Our own count is the higher where a call has just ended, or was cut off.
+                budget.counted = Usage(*map(max, astuple(budget.counted), astuple(total)))
             if failure and not self._is_alone:
                 log.warning("The daily budget is not shared with other servers or a restart: %s", failure)
             self._is_alone, self._synced_at = bool(failure), started
             self._is_slow = time.monotonic() > started + _SYNC_SECONDS
 
-    def _set_aside(self, most: Usage) -> bool:
-        with self._lock:
-            if not self._allows(total := self._spent_today() + most):
-                raise self._refusal()
-            if fits := self._allows(sum(self._held, total)):
-                self._held.append(most)
-            return fits
-
-    def _allows(self, usage: Usage, share: float = 1) -> bool:
-        """With a limit on cost, a model that has no price is never called."""
-        tokens, cost = self._limits.daily_tokens, self._limits.daily_cost
-        return usage.tokens <= share * tokens and (cost is None or (usage.cost or 0) <= share * cost)
-
-    def _spent_today(self) -> Usage:
-        if (day := self._now().date()) != self._day:
-            self._day, self._spent = day, Usage()
-        return self._spent
+    def _write_and_read(self) -> tuple[Usage, str | None]:
+        """Write what this server has spent. Gives what all have, and why the store failed, if it did."""
+        recorders = list(self._recorders.values())
+        for recorder in recorders:
+            recorder.write()
+        try:
+            total = sum((recorder.unwritten_today for recorder in recorders), spent_today(self._store))
+        except (GraphRAGError, OSError) as error:
+            return Usage(), str(error)
+        return total, next(filter(None, (recorder.failure for recorder in recorders)), None)
 
     def _refusal(self) -> ApiError:
         now = self._now()
@@ -133,18 +96,3 @@ class DailyBudget:
             "The next model call could pass the server's daily budget, which starts again at 00:00 UTC.",
             {"Retry-After": str(int(left.total_seconds())), **NO_RETRY},
         )
-
-
-class QuestionBudget(Budget):
-    def __init__(self, max_tokens: int | None, max_cost: float | None, daily: DailyBudget) -> None:
-        super().__init__(max_tokens, max_cost)
-        self._daily = daily
-
-    def charge(self, usage: Usage) -> None:
-        super().charge(usage)
-        self._daily.charge(usage)
-
-    @asynccontextmanager
-    async def hold(self, most: Usage) -> AsyncIterator[None]:
-        async with super().hold(most), self._daily.hold(most):
-            yield

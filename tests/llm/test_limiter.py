@@ -68,7 +68,7 @@ def test_throttling_halves_the_calls_in_flight():
         limiter = Limiter()
         first = await permits_granted(limiter)
         for permit in first:
-            await limiter.release(permit, CallResult("throttled"))
+            limiter.release(permit, CallResult("throttled"))
         return len(first), len(await permits_granted(limiter))
 
     before, after = asyncio.run(scenario())

@@ -112,14 +112,14 @@ def test_a_fault_of_the_whole_run_stops_it_early_with_the_cause(project, server,
     assert project.store.published("default") is None
 
 
-def test_an_unreachable_endpoint_leaves_the_published_index_alone(project, server, monkeypatch):
+def test_an_unreachable_endpoint_leaves_the_published_index_alone(project, server):
     first = project.write(MILL).ask_model()
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
-        monkeypatch.setenv("OPENAI_BASE_URL", url)
-        done = project.write(villages(3)).cli("index")
-    assert done.returncode == 1 and url in done.stderr and "Traceback" not in done.stderr
+        done = project.write(villages(3)).cli("index", "--set", f"base_url={url}")
+    assert done.returncode == 1 and f"no answer from {url}" in " ".join(done.stderr.split())
+    assert "Traceback" not in done.stderr
     assert project.store.snapshot("default").id == first.id
 
 

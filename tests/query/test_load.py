@@ -8,11 +8,12 @@ import time
 import weakref
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from graphrag_assets import Index
 from graphrag_assets.query import answering
 from graphrag_assets.query import index as index_module
-from graphrag_assets.query.loop import Loops
+from graphrag_assets.query.loop import QuestionPool
 from graphrag_assets.retrieval.held import HeldTable
 from tests.query.using import use_everything
 from tests.server.running import until
@@ -43,42 +44,48 @@ def test_heavy_questions_delay_no_retrieval(index, monkeypatch):
     assert all(answer.result().citations for answer in answers)
 
 
-def test_answers_keep_to_one_thread_while_retrievals_queue():
-    retrievals, freed = Loops("retrievals", 1), threading.Event()
-    answers = Loops("answers", 3, gives_way_to=retrievals)
+def test_a_pool_lets_two_jobs_compute_and_any_number_wait():
+    pool, computing, most = QuestionPool(8), set(), []
+    all_wait = threading.Barrier(8)
 
-    async def thread_of_job(until_set):
-        await asyncio.to_thread(until_set.wait, 60)
-        return threading.get_ident()
+    async def job():
+        await asyncio.to_thread(all_wait.wait, 60)
+        computing.add(me := threading.get_ident())
+        time.sleep(0.02)
+        most.append(len(computing))
+        computing.remove(me)
 
-    def threads_of_three():
-        done = threading.Event()
-        jobs = [answers.submit(thread_of_job(done)) for _ in range(3)]
-        done.set()
-        return len({job.result() for job in jobs})
+    for future in [pool.submit(job) for _ in range(8)]:
+        future.result()
+    assert max(most) <= 2
 
-    assert threads_of_three() == 3
-    for _ in range(2):
-        retrievals.submit(thread_of_job(freed))
-    assert threads_of_three() == 1
+
+def test_a_job_that_is_cancelled_while_it_queues_never_begins():
+    pool, freed, begun = QuestionPool(1), threading.Event(), []
+
+    async def job(name):
+        begun.append(name)
+        freed.wait(60)
+
+    _, cancelled, last = (pool.submit(partial(job, name)) for name in ("first", "cancelled", "last"))
+    cancelled.cancel()
     freed.set()
+    last.result()
+    assert begun == ["first", "last"]
 
 
-def test_a_result_does_not_wait_for_the_jobs_that_queue_behind_it():
-    loops, entered, queued = Loops("answers", 1), threading.Event(), threading.Event()
+def test_retrievals_that_wait_for_their_embedder_do_so_side_by_side(written, server):
+    index = Index.open(written.store.root, concurrency=8)
 
-    async def keep_the_thread():
-        entered.set()
-        queued.wait(60)
+    async def until_all_are_here(call):
+        while server.most_in_flight < 8:
+            await asyncio.sleep(0.01)
 
-    async def results_so_far():
-        return sum(job.done() for job in jobs)
+    async def retrieve_all():
+        return await asyncio.wait_for(asyncio.gather(*(index.aretrieve(QUESTION) for _ in range(8))), 60)
 
-    loops.submit(keep_the_thread())
-    entered.wait(60)
-    jobs = [loops.submit(results_so_far()) for _ in range(4)]
-    queued.set()
-    assert [job.result() for job in jobs] == [0, 1, 2, 3]
+    server.intercept = until_all_are_here
+    assert all(asyncio.run(retrieve_all()))
 
 
 def test_heavy_retrievals_stall_no_stream(index, monkeypatch):
@@ -123,7 +130,7 @@ def test_a_dropped_index_is_freed(written, server):
     use_everything(index)
     reader = weakref.ref(index._reader)
     del index
-    # The loops let go of a question just after its caller has the answer.
+    # The pools let go of a question just after its caller has the answer.
     until(lambda: (gc.collect(), reader())[1] is None)
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from graphrag_assets import Index
 from graphrag_assets.llm.budget import Usage
-from graphrag_assets.server.budget import DailyBudget
+from graphrag_assets.server.budget import DailySpending
 from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.limits import Limits
 from tests.project import MODEL
@@ -80,23 +80,20 @@ def test_a_daily_cost_is_not_kept_by_guessing_a_price(written, server):
     assert not server.calls
 
 
-def test_a_call_that_is_cut_off_counts_until_midnight(copied):
+def test_what_the_store_does_not_know_of_counts_until_midnight(copied):
     now = datetime(2030, 1, 1, 23, 59, tzinfo=UTC)
-    daily = DailyBudget(Limits(daily_cost=1), copied, now=lambda: now)
+    budget = DailySpending(Limits(daily_cost=1), copied, now=lambda: now).budget
 
-    async def call(seconds):
-        async with asyncio.timeout(None) as timeout, daily.hold(Usage(1, 10, 10, 0.6)):
-            timeout.reschedule(0)
-            await asyncio.sleep(seconds)
+    async def call():
+        async with budget.hold(most := Usage(1, 10, 10, 0.6)):
+            budget.charge(most)
 
-    with pytest.raises(TimeoutError):
-        asyncio.run(call(60))
+    asyncio.run(call())
     with pytest.raises(ApiError) as raised:
-        asyncio.run(call(60))
+        asyncio.run(call())
     assert raised.value.headers["Retry-After"] == "60"
     now += timedelta(minutes=1)
-    with pytest.raises(TimeoutError):
-        asyncio.run(call(60))
+    asyncio.run(call())
 
 
 def test_past_the_limit_a_question_is_refused_and_retrievals_are_not(written, server):

@@ -28,6 +28,7 @@ from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, Unavailable
 from graphrag_assets.llm.openai.capabilities import STATE_KEY, Capabilities, load_capabilities
 from graphrag_assets.llm.openai.endpoint import endpoint_for
+from graphrag_assets.llm.transport import Callbacks
 from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.snapshot import Output
@@ -144,11 +145,9 @@ class Batches:
         return Client(
             self._settings,
             self._scheduler.client.counter,
-            on_usage=run.on_usage,
-            capabilities=run.capabilities,
-            on_learnt=run.on_learnt,
-            on_warning=self._warn,
             budget=run.budget,
+            capabilities=run.capabilities,
+            callbacks=Callbacks(on_usage=run.on_usage, on_learnt=run.on_learnt, on_warning=self._warn),
         )
 
     def _join(self, build: BatchBuild, run_id: str) -> None:
@@ -218,7 +217,7 @@ class Batches:
 
     def _learn(self, batch: Batch, learnt: Capabilities) -> None:
         if learnt != Capabilities() and batch.model in self._settings.batched_models:
-            self._client.caller(batch.model, batch.embeddings).learn(learnt)
+            self._client.retrier(batch.model, batch.embeddings).sender.learn(learnt)
 
     def _warn(self, message: str) -> None:
         if message not in self._run.warnings:

@@ -19,14 +19,13 @@ from graphrag_assets.indexing.scheduler import Scheduler
 from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.llm.attempts import MOST_TRIES, QueuedRequest, QueuedText
 from graphrag_assets.llm.budget import Usage
-from graphrag_assets.llm.caller import Caller
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.embedder import Input, batches, embedding_request, windows_of
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.openai import batch_api
 from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, RemoteFile, Unavailable, input_line
 from graphrag_assets.llm.openai.endpoint import endpoint_for, environment_address
-from graphrag_assets.llm.request import ModelRequest
+from graphrag_assets.llm.transport import ModelRequest, Sender
 from graphrag_assets.nlp.plurals import counted
 
 _LIVE_PROBES = 3
@@ -70,26 +69,26 @@ class Wave:
 
     def _submit_stage(self, stage: str) -> None:
         model = str(STAGES[stage].model(self._settings))
-        caller = self.client.caller(model, STAGES[stage].embeds)
+        sender = self.client.retrier(model, STAGES[stage].embeds).sender
         if model not in self._sent:
             self._sent[model] = Usage()
             self._begin(model)
         items = self._run.queue.items(stage)
-        requests = self._texts(items, caller) if STAGES[stage].embeds else self._chats(stage, items, caller)
-        allowed = self._allowed(requests, model, caller)
+        requests = self._texts(items, sender) if STAGES[stage].embeds else self._chats(stage, items, sender)
+        allowed = self._allowed(requests, model, sender)
         following = next(allowed, None)
         while following:
             batch, lines, inputs = self._new_batch(stage), list[Line](), 0
             with tempfile.TemporaryFile() as file:
                 while following:
                     line, request, most = following
-                    body = caller.batch_body(request) | {"model": self._settings.batch_name_of(model)}
+                    body = sender.batch_body(request) | {"model": self._settings.batch_name_of(model)}
                     text, count = input_line(line.key, body), len(body.get("input", [None]))
                     is_full = inputs + count > batch_api.MOST_REQUESTS
                     if lines and (is_full or file.tell() + len(text) > batch_api.MOST_BYTES):
                         break
                     file.write(text)
-                    lines.append(line.model_copy(update={"cap": caller.cap(request)}))
+                    lines.append(line.model_copy(update={"cap": sender.cap(request)}))
                     shape = {name: value for name, value in body.items() if name not in ("messages", "input")}
                     batch.shapes.setdefault(line.task, shape)
                     batch.most, inputs, following = batch.most + most, inputs + count, next(allowed, None)
@@ -144,14 +143,14 @@ class Wave:
         )
 
     def _allowed(
-        self, requests: Iterator[_Request], model: str, caller: Caller
+        self, requests: Iterator[_Request], model: str, sender: Sender
     ) -> Iterator[tuple[Line, ModelRequest, Usage]]:
         """Those that fit, each with the most that it could use. The rest are enqueued again later."""
         allowance, budget = self.journal.allowance(model), self._run.budget
         for line, request in requests:
             most, sent = (
-                caller.most(request).at_batch_price(),
-                self._sent[model] + Usage(1, line.prompt_tokens, caller.cap(request)),
+                sender.most(request).at_batch_price(),
+                self._sent[model] + Usage(1, line.prompt_tokens, sender.cap(request)),
             )
             if sent.calls > 1 and allowance.tokens is not None and sent.prompt_tokens > allowance.tokens:
                 return
@@ -164,27 +163,27 @@ class Wave:
             self._sent[model] = allowance.sent = sent
             yield line, request, most
 
-    def _chats(self, stage: str, items: Iterator[QueuedRequest], caller: Caller) -> Iterator[_Request]:
+    def _chats(self, stage: str, items: Iterator[QueuedRequest], sender: Sender) -> Iterator[_Request]:
         def listed(item: QueuedRequest) -> _Request:
             facts = {"key": item.key, "task": item.task, "tries": item.tries, "members": item.members}
             return _Request(Line(**facts, prompt_tokens=item.request.prompt_tokens), item.request)
 
         requests, unanswered = map(listed, items), list[_Request]()
         while (
-            not caller.capabilities.answered
+            not sender.capabilities.answered
             and len(unanswered) < _LIVE_PROBES
             and (first := next(requests, None))
         ):
-            if self._held.calls and not self._run.budget.allows(self._held + caller.most(first.request)):
+            if self._held.calls and not self._run.budget.allows(self._held + sender.most(first.request)):
                 return iter(())
-            unanswered += [] if self._ask_live(stage, first, caller) else [first]
+            unanswered += [] if self._ask_live(stage, first, sender) else [first]
         return chain(unanswered, requests)
 
-    def _ask_live(self, stage: str, first: _Request, caller: Caller) -> bool:
+    def _ask_live(self, stage: str, first: _Request, sender: Sender) -> bool:
         """One real job shows which parameters the server takes, and whether the model reasons."""
         self._run.tally = Tally(stage)
         try:
-            response, usage = self.scheduler.run(caller.send(first.request))
+            response, usage = self.scheduler.run(self.client.send(first.request))
         except JobFailed:
             return False
         except GraphRAGError as error:
@@ -198,9 +197,9 @@ class Wave:
         self._answered_live = True
         return True
 
-    def _texts(self, items: Iterator[QueuedText], caller: Caller) -> Iterator[_Request]:
+    def _texts(self, items: Iterator[QueuedText], sender: Sender) -> Iterator[_Request]:
         def request(texts: list[QueuedText]) -> _Request:
-            limit = texts[0].window or caller.capabilities.input_tokens
+            limit = texts[0].window or sender.capabilities.input_tokens
             windows = windows_of([text.input for text in texts], limit, self.client.counter)
             made = embedding_request(self._settings, windows)
             line = Line(
@@ -218,7 +217,7 @@ class Wave:
             # A text that has failed goes alone, which costs no more.
             yield from (request([text]) for text in some if text.tries)
             fresh = [Input(n, t.input.text, t.input.tokens) for n, t in enumerate(some) if not t.tries]
-            for together in batches(fresh, self._settings, caller.capabilities):
+            for together in batches(fresh, self._settings, sender.capabilities):
                 yield request([some[item.position] for item in together])
 
     def _new_batch(self, stage: str) -> Batch:

@@ -66,7 +66,7 @@ class Connection:
             http_client=openai.DefaultAioHttpClient(limits=limits),
         )
 
-    async def post(self, body: Body, seconds: float, on_text: Callable[[str], None] | None) -> Response:
+    async def post(self, body: Body, seconds: float, on_text: Callable[[str], None]) -> Response:
         """Send an embedding or chat request, and wait `seconds` for the reply or for each piece of it."""
         import openai
 
@@ -74,7 +74,7 @@ class Connection:
 
         def on_piece(text: str) -> None:
             limit.reschedule(asyncio.get_running_loop().time() + seconds)
-            if text and on_text:
+            if text:
                 on_text(text)
 
         try:

@@ -8,6 +8,7 @@ from typing import Any
 from graphrag_assets.context.jobs import Diagnostics, Jobs, Progress
 from graphrag_assets.context.kept import Earlier, Kept
 from graphrag_assets.llm.cache import CachedClient
+from graphrag_assets.llm.embedder import EmbedderPort
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.settings import DEFAULT_STORE, Settings
@@ -40,6 +41,7 @@ class Context:
     progress: Progress
     cache: CachedClient
     jobs: Jobs
+    embedders: EmbedderPort
     shared: Mapping[str, Any] = field(default_factory=dict)
     """What the stage's `prepare` settled for all of its shards."""
     earlier: Earlier = field(default_factory=Earlier)

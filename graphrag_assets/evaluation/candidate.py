@@ -5,15 +5,13 @@ from typing import Any, Self, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
+from graphrag_assets.advice import Advice
 from graphrag_assets.errors import UsageError
-from graphrag_assets.evaluation.budget import SharedBudget, Tab
 from graphrag_assets.evaluation.questions import Question
 from graphrag_assets.evaluation.scores import first_documents
 from graphrag_assets.llm.budget import Budget, Prices
-from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.llm.task import ReplyT, Task
-from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.index import Index
 from graphrag_assets.query.request import METHODS, AskOptions, Request
 from graphrag_assets.query.results import Answer, Passage
@@ -59,7 +57,10 @@ class Candidate(Index):
     method: str
     label = ""
     """What sets it apart from the other candidate."""
-    tab: Tab
+    budget: Budget
+    """The whole evaluation's."""
+    own_budget: Budget
+    """It counts what this candidate spends of that."""
     _of_answers: dict[str, Any]
     _of_retrieval: dict[str, Any]
 
@@ -83,7 +84,9 @@ class Candidate(Index):
         check_method(method)
         self.method, self._of_answers, self._of_retrieval = method, options, {}
         self._settings = _asking(self._settings, self._settings.model)
-        self.tab = Tab(SharedBudget(self.settings.max_tokens, self.settings.max_cost))
+        self.spend_from(
+            Budget(self.settings.max_tokens, self.settings.max_cost, advice=Advice.RAISE_THE_BUDGET)
+        )
         has_rerank = "rerank" in options
         if options.pop("rerank", False):
             if not self.settings.model:
@@ -104,9 +107,8 @@ class Candidate(Index):
     def settings(self) -> Settings:
         return self._settings
 
-    @property
-    def budget(self) -> SharedBudget:
-        return self.tab.shared
+    def spend_from(self, budget: Budget) -> None:
+        self.budget, self.own_budget = budget, Budget(parent=budget)
 
     @property
     def reader(self) -> Reader:
@@ -144,21 +146,14 @@ class Candidate(Index):
             question.text, self.method, history=question.history, where=question.where, **self._of_answers
         )
 
-    async def call(self, task: Task[ReplyT], model: str, transport: Transport, **values: object) -> ReplyT:
+    async def call(self, task: Task[ReplyT], model: str, **values: object) -> ReplyT:
         """A task of the evaluation's own, within its budget and recorded as a question is."""
         settings = _asking(self.settings, model)
-        async with QuestionMeter(transport, self._recorder, settings, "evaluate") as meter:
-            client = Client(
-                settings,
-                transport=meter,
-                on_usage=meter.spend,
-                capabilities=self._capabilities,
-                budget=self.budget,
-            )
-            return await client.ask(task, **values)
+        async with QuestionMeter(self._recorder, "evaluate") as meter:
+            return await meter.client(settings, self.budget, self._capabilities).ask(task, **values)
 
     def _budget(self, settings: Settings) -> Budget:
-        return self.tab
+        return self.own_budget
 
 
 def _option(name: str, value: object) -> object:

@@ -17,7 +17,6 @@ from graphrag_assets.evaluation.running import AT_ONCE, OnProgress
 from graphrag_assets.evaluation.scores import FOUND, Text, words_of
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.task import Task
-from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.loop import ANSWERS, OnText, run
 from graphrag_assets.tables import content_id
 
@@ -72,7 +71,7 @@ class Generation:
             with file:
                 run(
                     ANSWERS,
-                    lambda transport, on_done: self._write_all(file, transport, on_done),
+                    lambda on_done: self._write_all(file, on_done),
                     lambda done: progress("questions", int(done), self._count),
                 )
         finally:
@@ -82,7 +81,7 @@ class Generation:
             cause = self._failure or "its evidence was not in the passages"
             raise GraphRAGError(f"{self._model} wrote no usable question: {cause}.")
 
-    async def _write_all(self, file: TextIO, transport: Transport, on_done: OnText | None) -> None:
+    async def _write_all(self, file: TextIO, on_done: OnText | None) -> None:
         units = islice(
             sample(self._source.reader.units, self._source.settings.seed), _TRIES_EACH * self._count
         )
@@ -90,9 +89,7 @@ class Generation:
         asked: set[tuple[str, ...]] = set()
         while batch := list(zip(slots[:AT_ONCE], units, strict=False)):
             del slots[: len(batch)]
-            jobs = (
-                (self._answerable if kind else self._unanswerable)(unit, transport) for kind, unit in batch
-            )
+            jobs = ((self._answerable if kind else self._unanswerable)(unit) for kind, unit in batch)
             rows = await asyncio.gather(*jobs, return_exceptions=True)
             for (kind, _), row in zip(batch, rows, strict=True):
                 if isinstance(row, dict) and (key := tuple(words_of(row["question"]))) and key not in asked:
@@ -110,8 +107,8 @@ class Generation:
             if on_done:
                 on_done(str(len(self.rows)))
 
-    async def _answerable(self, unit: Row, transport: Transport) -> Row | None:
-        reply = await self._source.call(QUESTION, self._model, transport, passage=_shown(unit))
+    async def _answerable(self, unit: Row) -> Row | None:
+        reply = await self._source.call(QUESTION, self._model, passage=_shown(unit))
         if not (evidence := located(reply.evidence, unit["text"])) or not reply.answer.strip():
             return None
         # Any search finds a question that repeats its evidence.
@@ -125,14 +122,14 @@ class Generation:
             "answer": reply.answer.strip(),
         }
 
-    async def _unanswerable(self, unit: Row, transport: Transport) -> Row | None:
+    async def _unanswerable(self, unit: Row) -> Row | None:
         source = self._source
-        reply = await source.call(UNANSWERABLE, self._model, transport, passage=_shown(unit))
+        reply = await source.call(UNANSWERABLE, self._model, passage=_shown(unit))
         if not (question := reply.question.strip()):
             return None
         # Another passage may answer what this one does not.
         found = "\n\n".join(_shown(vars(passage)) for passage in await source.aretrieve(question))
-        check = await source.call(ANSWERED, self._model, transport, passage=found, question=question)
+        check = await source.call(ANSWERED, self._model, passage=found, question=question)
         return None if check.answered else {"question": question, "type": "unanswerable"}
 
 

@@ -10,7 +10,6 @@ from graphrag_assets.evaluation.candidate import Candidate
 from graphrag_assets.evaluation.intervals import Estimate, mean_share
 from graphrag_assets.evaluation.questions import Question
 from graphrag_assets.llm.task import Task
-from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.conversation import checked, transcript
 
 CRITERIA = ("comprehensiveness", "diversity", "empowerment", "directness")
@@ -49,15 +48,13 @@ class Criterion:
     """Of the verdicts that name a winner, the share for the answer shown first, and for the longer one."""
 
 
-async def judge(
-    asker: Candidate, model: str, transport: Transport, question: Question, a: str, b: str
-) -> Votes:
+async def judge(asker: Candidate, model: str, question: Question, a: str, b: str) -> Votes:
     if a == b:
         return dict.fromkeys(CRITERIA, (0.5, 0.5))
     conversation = transcript(checked(question.history), _CONVERSATION_TOKENS)
     shared = {"question": question.text, "conversation": conversation}
     verdicts = [
-        await asker.call(JUDGE, model, transport, **shared, first=first, second=second)
+        await asker.call(JUDGE, model, **shared, first=first, second=second)
         for first, second in ((a, b), (b, a))
     ]
     scores = ({name: _FOR_SECOND[getattr(verdict, name).winner] for name in CRITERIA} for verdict in verdicts)

@@ -128,7 +128,7 @@ def _side(evaluation: Evaluation, place: int) -> Side:
         candidate.model,
         _estimates([attempt for _, attempt in pairs]),
         {kind: _estimates(attempts) for kind, attempts in sorted(types.items())},
-        candidate.tab.spent,
+        candidate.own_budget.spent,
         misses,
     )
 

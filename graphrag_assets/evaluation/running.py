@@ -16,7 +16,6 @@ from graphrag_assets.evaluation.scores import answer_scores, first_documents, re
 from graphrag_assets.evaluation.thresholds import read_thresholds
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.llm.errors import Refused, TooLarge
-from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.loop import ANSWERS, OnText, run
 
 OnProgress = Callable[[str, int, int], None]
@@ -65,7 +64,7 @@ class Evaluation:
         self.thresholds = read_thresholds(thresholds, file.questions, all(answering))
         self.budget = candidates[0].budget
         for candidate in candidates:
-            candidate.tab.shared = self.budget
+            candidate.spend_from(self.budget)
             check_model(candidate.settings, candidate.model)
         check_model(candidates[0].settings, judge_model)
         refuse(list(self._problems(file)))
@@ -92,13 +91,13 @@ class Evaluation:
             except UsageError as error:
                 yield Problem(str(file.path), question.line, None, str(error))
 
-    async def _ask_all(self, transport: Transport, on_done: OnText | None) -> None:
+    async def _ask_all(self, on_done: OnText | None) -> None:
         waiting, done = iter(self.results), 0
 
         async def work() -> None:
             nonlocal done
             while not self.stopped and (result := next(waiting, None)):
-                await self._ask(result, transport)
+                await self._ask(result)
                 done += 1
                 if on_done:
                     on_done(str(done))
@@ -107,7 +106,7 @@ class Evaluation:
         waits = self.judge_model or any(candidate.model for candidate in self.candidates)
         await asyncio.gather(*(work() for _ in range(AT_ONCE if waits else 1)))
 
-    async def _ask(self, result: Result, transport: Transport) -> None:
+    async def _ask(self, result: Result) -> None:
         question, names = result.question, ("A: ", "B: ") if len(self.candidates) > 1 else ("",)
         try:
             for name, candidate, attempt in zip(names, self.candidates, result.attempts, strict=True):
@@ -116,15 +115,13 @@ class Evaluation:
             if self.judge_model and not result.errors:
                 a, b = (attempt.answer or "" for attempt in result.attempts)
                 with self._noting_failure(result, "The judge: "):
-                    result.votes = await judge(
-                        self.candidates[0], self.judge_model, transport, question, a, b
-                    )
+                    result.votes = await judge(self.candidates[0], self.judge_model, question, a, b)
         except BudgetReached as error:
-            self.stopped = self.budget.stop or error
+            self.stopped = self.budget.refusal or error
             return
         result.finished = True
         # A method may answer from what it has read when the budget ends.
-        self.stopped = self.stopped or self.budget.stop
+        self.stopped = self.stopped or self.budget.refusal
         if not result.errors:
             self._failures_in_a_row = 0
 

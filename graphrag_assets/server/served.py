@@ -14,7 +14,7 @@ from graphrag_assets.query.index import Index
 from graphrag_assets.retrieval.question import language_of, read_question
 from graphrag_assets.retrieval.ranking import rank
 from graphrag_assets.retrieval.reader import Reader
-from graphrag_assets.server.budget import DailyBudget, QuestionBudget
+from graphrag_assets.server.budget import DailySpending
 from graphrag_assets.server.errors import SEE_LOG, ApiError, log
 from graphrag_assets.server.limits import Limits
 from graphrag_assets.settings import GIVEN, Settings
@@ -39,7 +39,7 @@ class ServedIndex(Index):
     def model(self) -> str | None:
         return self._settings.model
 
-    def prepare(self, limits: Limits, daily: DailyBudget) -> None:
+    def prepare(self, limits: Limits, daily: DailySpending) -> None:
         """Do what the first question would have to, but call no endpoint. Damage shows here too."""
         settings, reader = self._settings, self._reader
         self._daily, self._recorder = daily, daily.recorder(self.collection)
@@ -80,7 +80,7 @@ class ServedIndex(Index):
         tokens = (
             self._most_tokens if settings.max_tokens is None else min(settings.max_tokens, self._most_tokens)
         )
-        return QuestionBudget(tokens, settings.max_cost, self._daily)
+        return Budget(tokens, settings.max_cost, self._daily.budget)
 
     def _is_set_up(self, limits: Limits, embeddings: bool) -> bool:
         """Found during a question, these errors would look like the caller's."""

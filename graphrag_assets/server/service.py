@@ -9,7 +9,7 @@ from typing import Any
 from graphrag_assets.query.loop import OnText
 from graphrag_assets.query.results import Answer, Passage
 from graphrag_assets.server.access import Access
-from graphrag_assets.server.budget import DailyBudget
+from graphrag_assets.server.budget import DailySpending
 from graphrag_assets.server.errors import SEE_LOG, ApiError, warning_for_caller
 from graphrag_assets.server.limits import Limits
 from graphrag_assets.server.registry import Registry
@@ -54,7 +54,7 @@ class Service:
         self.questions = Slots(self.limits.questions, "questions")
         self.retrievals = Slots(self.limits.retrievals, "retrievals")
         self._store, self._settings = store, settings or {}
-        self._daily = DailyBudget(self.limits, store)
+        self._daily = DailySpending(self.limits, store)
 
     def start(self) -> None:
         self.registry.start()

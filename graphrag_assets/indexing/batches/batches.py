@@ -16,7 +16,7 @@ import polars as pl
 from graphrag_assets.advice import Advice
 from graphrag_assets.errors import BatchesWaiting, GraphRAGError
 from graphrag_assets.indexing.batches.journal import Batch, BatchBuild, Journal
-from graphrag_assets.indexing.batches.lifecycle import Collector
+from graphrag_assets.indexing.batches.lifecycle import Lifecycle
 from graphrag_assets.indexing.batches.waves import Wave
 from graphrag_assets.indexing.coordinator import OnProgress
 from graphrag_assets.indexing.outputs import output_of
@@ -33,6 +33,7 @@ from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.snapshot import Output
 
+# A run that waits gives up after so many polls in a row that the provider did not answer.
 _FAILED_POLLS = 20
 
 
@@ -53,13 +54,13 @@ class Batches:
         self._settings, self._run = scheduler.settings, scheduler.coordinator
         self.tell: Callable[[str], None] = logging.getLogger("graphrag_assets").info
         self.waits = self._settings.wait
-        self._collector: Collector | None = None
+        self._lifecycle: Lifecycle | None = None
 
     def start(self, run_id: str, started_at: datetime, progress: OnProgress) -> None:
         """Before the run's first stage: join the build, and see its last wave in."""
-        if self._collector:
+        if self._lifecycle:
             return
-        self._collector = Collector(
+        self._lifecycle = Lifecycle(
             self.journal,
             self._run.cache,
             self._scheduler.client.counter,
@@ -71,7 +72,7 @@ class Batches:
             self._billed,
             self._run.budget.charge,
         )
-        self._collector.finish()
+        self._lifecycle.resume()
         if self._build:
             self._join(self._build, run_id)
         if self.journal.out and not self._settings.batched_models:
@@ -82,7 +83,7 @@ class Batches:
 
     def send(self, assets: list[str] | None, progress: OnProgress) -> None:
         """Submit what the stages have enqueued, and return when it is in the cache."""
-        assert self._build and self._run.generations
+        assert self._build and self._lifecycle and self._run.generations
         try:
             if self._settings.embedding_model and not self._build.waves:
                 # An embedder that will not do is found before any chat call is paid for.
@@ -90,7 +91,7 @@ class Batches:
             earlier = self._build.assets if self._build.waves else []
             self._build.assets = None if earlier is None or assets is None else sorted({*earlier, *assets})
             self._build.has_all_tables = False
-            Wave(self.journal, self._scheduler, self._client, self.tell, self.waits).submit()
+            Wave(self._lifecycle, self._scheduler, self._client, self.waits).submit()
         finally:
             self._run.queue.clear()
         if self.journal.out and all(batch.id for batch in self.journal.out):
@@ -124,7 +125,7 @@ class Batches:
         try:
             yield
         except GraphRAGError as error:
-            if self._collector and not isinstance(error, ProviderError):
+            if self._lifecycle and not isinstance(error, ProviderError):
                 with suppress(GraphRAGError, OSError):
                     self.end()
             raise
@@ -178,14 +179,14 @@ class Batches:
                     api.require_routes(fix)
 
     def _wait(self, progress: OnProgress) -> None:
-        assert self._collector
+        assert self._lifecycle
         wave, failed_polls = self.journal.out, 0
         # Whoever asks for live calls does not want to wait a day. What has been done is still collected.
         cancel = not self._settings.batched_models
         while self.journal.out:
             try:
                 for batch in self.journal.out:
-                    self._collector.poll(batch, cancel)
+                    self._lifecycle.advance(batch, cancel)
                 failed_polls = 0
             except Unavailable as error:
                 failed_polls += 1

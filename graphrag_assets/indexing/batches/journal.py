@@ -21,6 +21,8 @@ from graphrag_assets.settings import Settings
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.reply_cache import UsageRow
 
+State = Literal["sending", "out", "billing", "collected"]
+"""A batch goes through these in order: see `lifecycle.py`."""
 _FILE = "batches.json"
 # What it takes to reach a batch and price it, whatever the collection's settings have become.
 ACCESS = {"azure_api_version", "base_url", "embedding_base_url", "prices", "retry_wait", "batch_poll_seconds"}
@@ -67,8 +69,7 @@ class Batch(BaseModel):
     requests: int = 0
     most: Usage = Usage()
     """What it could use, at batch prices."""
-    state: Literal["sending", "out", "billing", "collected"] = "sending"
-    """`sending`: it may or may not exist. `billing`: its replies are cached. `collected`: files are left."""
+    state: State = "sending"
     sent_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     file_id: str | None = None
     id: str | None = None
@@ -180,6 +181,10 @@ class Journal:
         self.batches.append(batch)
         self.save()
         self.collection.write_file(_lines_file(batch), _LINES.dump_json(lines, exclude_defaults=True))
+
+    def move(self, batch: Batch, state: State) -> None:
+        batch.state = state
+        self.save()
 
     def lines(self, batch: Batch) -> list[Line]:
         try:

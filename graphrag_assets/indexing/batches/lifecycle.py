@@ -1,4 +1,12 @@
-"""The life of one batch."""
+"""The state machine of one batch. The process may be killed at any point, and each step can be taken again.
+
+| State       | What is certain                        | The next step                                  |
+|-------------|----------------------------------------|------------------------------------------------|
+| `sending`   | Nothing: the provider may have it      | Find it there, or else forget it               |
+| `out`       | The provider has it                    | Once it has ended, cache its replies           |
+| `billing`   | Its replies are cached                 | Write its cost to `usage`                      |
+| `collected` | It is paid for, and its files are left | Delete them, and remove it from the journal    |
+"""
 
 import json
 import re
@@ -10,7 +18,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import IO, Any
 
 from graphrag_assets.errors import GraphRAGError, StoreDamaged
 from graphrag_assets.indexing.batches.journal import Allowance, Batch, Journal, Line, erase_journal
@@ -18,10 +26,11 @@ from graphrag_assets.llm.attempts import Attempt, Attempts
 from graphrag_assets.llm.budget import Prices, Usage
 from graphrag_assets.llm.embedder import pooled, unit_rows
 from graphrag_assets.llm.errors import JobFailed, Rejected, TransientError, error_of, reports_cut_off
-from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, RemoteBatch
+from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, RemoteBatch, RemoteFile, Unavailable
 from graphrag_assets.llm.openai.capabilities import Capabilities, shown_by_refusal, shown_by_reply
 from graphrag_assets.llm.openai.connection import Body, Response, describe_error, redacted, response_of
 from graphrag_assets.llm.openai.endpoint import Endpoint
+from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache
@@ -30,14 +39,19 @@ _OVER_QUOTA = re.compile(r"token_limit_exceeded|enqueued token", re.IGNORECASE)
 # "Limit: 90,000 enqueued tokens" at OpenAI, and "the configured limit of 30K" on Azure.
 _STATED = re.compile(r"limit\W+(?:is |of )?(\d[\d,]*(?:\.\d+)?) ?([KMB]?)\b", re.IGNORECASE)
 _UNITS = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9}
+# How long a request whose answer was lost is given to land.
 _LONGEST_GRACE = 60
+# After so many looks at a file that Azure is still checking, the batch is tried anyway.
+_IMPORT_POLLS = 100
 # A provider takes up to ten minutes to cancel, and only then has output files to delete.
-_PATIENCE_SECONDS, _LONGEST_POLL = 720, 30
+_PATIENCE_SECONDS = 720
+# A user is waiting for the cancellation, whatever `batch_poll_seconds` says.
+_LONGEST_POLL = 30
 
 
 @dataclass
 class Results:
-    """Keeping one response twice changes nothing, so a collection that was cut short can start again."""
+    """It puts a batch's responses in the reply cache. To keep one twice changes nothing."""
 
     batch: Batch
     cache: ReplyCache
@@ -126,21 +140,8 @@ class Results:
         return usage
 
 
-def note_trouble(allowance: Allowance, said: str) -> bool:
-    """Of a batch that the provider would not run. True if that was for the quota of enqueued tokens."""
-    if over := bool(_OVER_QUOTA.search(said)):
-        allowance.refused = True
-        if stated := _STATED.search(said):
-            allowance.stated = round(float(stated[1].replace(",", "")) * _UNITS[stated[2].upper()])
-    elif _OVER_QUOTA.search(allowance.trouble):
-        # The waves that waited for the quota do not count as failures.
-        allowance.stalled = min(allowance.stalled, 1)
-    allowance.trouble = said
-    return over
-
-
 @dataclass
-class Collector:
+class Lifecycle:
     journal: Journal
     cache: ReplyCache
     counter: TokenCounter
@@ -152,25 +153,58 @@ class Collector:
     on_billed: Callable[[Batch, Usage], None] = lambda batch, usage: None
     on_lost: Callable[[Usage], None] = lambda most: None
 
-    def finish(self) -> None:
-        """What an earlier run left half done. It must come before this run records any usage."""
-        for batch in self.journal.batches[:]:
-            if batch.state == "billing":
-                self._bill(batch)
-            if batch.state == "collected":
-                self._delete_files(batch)
-
-    def poll(self, batch: Batch, cancel: bool = False) -> None:
-        """Ask once how it is, and collect it if it has ended."""
+    def send(self, batch: Batch, lines: list[Line], file: IO[bytes], advice: str) -> bool:
+        """False if it may not have arrived. It then stays `sending`, and `advance` finds out."""
+        batch.requests = len(lines)
+        self.journal.add(batch, lines)
         with batch.api() as api:
-            if not (remote := look_up(self.journal, batch, api)):
-                return
-            if remote.has_ended:
-                self._collect(batch, remote, api)
-            elif cancel and remote.status != "cancelling":
-                api.cancel(remote.id)
+            try:
+                uploaded = api.upload(batch.token, file)
+                _wait_for_import(batch, uploaded, api)
+                batch.file_id, batch.sent_at = uploaded.id, datetime.now(UTC)
+                self.journal.save()
+                remote = api.create(batch.token, uploaded.id, batch.embeddings)
+            except ProviderError as error:
+                over_quota = _note_trouble(self.journal.allowance(batch.model), str(error).rstrip("."))
+                batch.sent_at = datetime.now(UTC)
+                self.journal.save()
+                if over_quota or isinstance(error, Unavailable):
+                    self.tell(f"{batch.stage}: {error}")
+                    return False
+                if batch.file_id:
+                    api.delete(batch.file_id)
+                self.journal.remove(batch)
+                raise GraphRAGError(f"{error} {advice}") from None
+        batch.id, batch.status = remote.id, remote.status
+        self.journal.move(batch, "out")
+        self.tell(f"{batch.stage}: submitted {counted(len(lines), 'request')} as {remote.id}.")
+        return True
 
-    def _collect(self, batch: Batch, remote: RemoteBatch, api: BatchAPI) -> None:
+    def advance(self, batch: Batch, cancel: bool = False) -> None:
+        """Take a batch through its states, until it has to wait for the provider or is gone."""
+        fatal = None
+        if batch.state in ("sending", "out"):
+            with batch.api() as api:
+                remote = _look_up(self.journal, batch, api)
+                if remote and remote.has_ended:
+                    fatal = self._collect(batch, remote, api)
+                elif remote and cancel and remote.status != "cancelling":
+                    api.cancel(remote.id)
+        if batch.state == "billing":
+            self._bill(batch)
+        if batch.state == "collected":
+            self._delete_files(batch)
+        if fatal:
+            raise fatal
+
+    def resume(self) -> None:
+        """Finish the batches that an earlier run had collected. No usage may be recorded before this."""
+        for batch in self.journal.batches[:]:
+            if batch.state in ("billing", "collected"):
+                self.advance(batch)
+
+    def _collect(self, batch: Batch, remote: RemoteBatch, api: BatchAPI) -> GraphRAGError | None:
+        """Cache its replies. Gives an error that is to stop the run once the batch is done with."""
         lines = self.journal.lines(batch)
         results = Results(batch, self.cache, self.counter, lambda learnt: self.learn(batch, learnt))
         left = {line.key: line for line in lines}
@@ -191,31 +225,28 @@ class Collector:
             for line in left.values():
                 results.fail(line, TransientError(f"its batch ended as {remote.status} with no reply to it"))
         else:
-            note_trouble(allowance, f"the batch was {remote.status}")
+            _note_trouble(allowance, f"the batch was {remote.status}")
         self.cache.flush()
         spent = results.usage
         if spent.calls:
             run = self.run_id, self.started_at
             batch.bill = self.cache.usage_with(*run, batch.stage, batch.model, astuple(spent))
-        batch.files, batch.state = files_of(batch, remote), "billing"
-        self.journal.save()
-        self._bill(batch)
+        batch.files = _files_of(batch, remote)
+        self.journal.move(batch, "billing")
         self.on_billed(batch, spent)
         why = f": {allowance.trouble}" if remote.status == "failed" else ""
         self.tell(
             f"{batch.stage}: batch {remote.id} {remote.status}, with {spent.calls:,} of {len(lines):,} "
             f"requests answered{why}."
         )
-        self._delete_files(batch)
-        if results.fatal:
-            raise results.fatal
+        return results.fatal
 
     def _note_failure(self, remote: RemoteBatch, lines: list[Line], results: Results, api: BatchAPI) -> None:
         told = [redacted(describe_error(problem), api.endpoint) for problem in remote.problems]
         trouble = next(iter(told), "it gave no reason").rstrip(".")
         allowance = self.journal.allowance(results.batch.model)
         # A failed batch costs nothing, so no request is blamed until a second has failed.
-        if note_trouble(allowance, trouble) or allowance.stalled < 2:
+        if _note_trouble(allowance, trouble) or allowance.stalled < 2:
             return
         for problem, said in zip(remote.problems, told, strict=True):
             if isinstance(number := problem.get("line"), int) and 0 < number <= len(lines):
@@ -251,8 +282,8 @@ class Collector:
         if batch.bill:
             self.cache.set_usage(batch.bill)
             self.cache.flush()
-        batch.state, batch.bill = "collected", None
-        self.journal.save()
+        batch.bill = None
+        self.journal.move(batch, "collected")
 
     def _delete_files(self, batch: Batch) -> None:
         try:
@@ -265,17 +296,40 @@ class Collector:
             self.journal.remove(batch)
 
 
-def files_of(batch: Batch, remote: RemoteBatch) -> list[str]:
+def _note_trouble(allowance: Allowance, said: str) -> bool:
+    """Of a batch that the provider would not run. True if that was for the quota of enqueued tokens."""
+    if over := bool(_OVER_QUOTA.search(said)):
+        allowance.refused = True
+        if stated := _STATED.search(said):
+            allowance.stated = round(float(stated[1].replace(",", "")) * _UNITS[stated[2].upper()])
+    elif _OVER_QUOTA.search(allowance.trouble):
+        # The waves that waited for the quota do not count as failures.
+        allowance.stalled = min(allowance.stalled, 1)
+    allowance.trouble = said
+    return over
+
+
+def _wait_for_import(batch: Batch, file: RemoteFile, api: BatchAPI) -> None:
+    """Azure checks a file before it can be used."""
+    with suppress(ProviderError):
+        for _ in range(_IMPORT_POLLS):
+            if file.status not in ("pending", "running"):
+                break
+            time.sleep(min(batch.settings.batch_poll_seconds, 3))
+            file = api.file(file.id)
+
+
+def _files_of(batch: Batch, remote: RemoteBatch) -> list[str]:
     return list(filter(None, (batch.file_id, remote.output_file_id, remote.error_file_id)))
 
 
-def look_up(journal: Journal, batch: Batch, api: BatchAPI) -> RemoteBatch | None:
+def _look_up(journal: Journal, batch: Batch, api: BatchAPI) -> RemoteBatch | None:
     """The batch as the provider has it. One that never came to exist is forgotten, and gives None."""
     if not (remote := retrieve(batch, api) if batch.id else _find(batch, api)):
         journal.remove(batch)
     elif (batch.id, batch.status, batch.done) != (remote.id, remote.status, remote.done):
-        batch.id, batch.status, batch.done, batch.state = remote.id, remote.status, remote.done, "out"
-        journal.save()
+        batch.id, batch.status, batch.done = remote.id, remote.status, remote.done
+        journal.move(batch, "out")
     return remote
 
 
@@ -310,10 +364,10 @@ def _find(batch: Batch, api: BatchAPI) -> RemoteBatch | None:
 
 
 def abandon(collection: Collection, tell: Callable[[str], None], bill: bool) -> list[str]:
-    """Cancel them and delete their files. Gives warnings of what is left. The caller holds the lock.
+    """Cancel the batches and delete their files, for `drop` and `prune --unfinished`. Gives warnings.
 
-    With `bill`, what they had finished is recorded in `usage`. Without, nothing is written, so that a
-    collection can be dropped from a full disk.
+    The caller holds the lock. With `bill`, what they had finished is recorded in `usage`. Without, nothing is
+    written, so that a collection can be dropped from a full disk.
     """
     try:
         journal, warnings = Journal(collection, in_memory=not bill), list[str]()
@@ -328,11 +382,11 @@ def abandon(collection: Collection, tell: Callable[[str], None], bill: bool) -> 
     if bill and journal.batches:
         with suppress(GraphRAGError, sqlite3.Error), closing(collection.open_cache()) as cache:
             run = str(uuid.uuid4()), datetime.now(UTC)
-            collector = Collector(journal, cache, TokenCounter(), *run, warn=lambda message: None)
-            collector.finish()
+            lifecycle = Lifecycle(journal, cache, TokenCounter(), *run, warn=lambda message: None)
+            lifecycle.resume()
             for batch in ended:
                 with suppress(GraphRAGError):
-                    collector.poll(batch)
+                    lifecycle.advance(batch)
             collection.save_usage(cache.usage())
     journal.build = None
     for batch in journal.batches[:]:
@@ -355,14 +409,14 @@ def _cancel_all(journal: Journal, warnings: list[str]) -> list[Batch]:
             batch.files = [batch.file_id] if batch.file_id else []
             try:
                 with batch.api() as api:
-                    if (remote := look_up(journal, batch, api)) and not remote.has_ended:
+                    if (remote := _look_up(journal, batch, api)) and not remote.has_ended:
                         if time.monotonic() > deadline:
                             raise GraphRAGError("It has not stopped in time.")
                         if remote.status != "cancelling":
                             api.cancel(remote.id)
                         continue
                 if remote:
-                    batch.files = files_of(batch, remote)
+                    batch.files = _files_of(batch, remote)
                     ended.append(batch)
             except GraphRAGError as error:
                 warnings.append(

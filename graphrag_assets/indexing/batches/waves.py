@@ -3,17 +3,15 @@
 import math
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import chain, islice
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from graphrag_assets.advice import Advice
 from graphrag_assets.errors import BudgetReached, GraphRAGError
-from graphrag_assets.indexing.batches.journal import ACCESS, Allowance, Batch, Journal, Line
-from graphrag_assets.indexing.batches.lifecycle import Results, note_trouble
+from graphrag_assets.indexing.batches.journal import ACCESS, Allowance, Batch, Line
+from graphrag_assets.indexing.batches.lifecycle import Lifecycle, Results
 from graphrag_assets.indexing.coordinator import Tally
 from graphrag_assets.indexing.scheduler import Scheduler
 from graphrag_assets.indexing.stage import STAGES
@@ -23,19 +21,27 @@ from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.embedder import Input, batches, embedding_request, windows_of
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.openai import batch_api
-from graphrag_assets.llm.openai.batch_api import BatchAPI, ProviderError, RemoteFile, Unavailable, input_line
+from graphrag_assets.llm.openai.batch_api import input_line
 from graphrag_assets.llm.openai.endpoint import endpoint_for, environment_address
 from graphrag_assets.llm.transport import ModelRequest, Sender
 from graphrag_assets.nlp.plurals import counted
 
+# So many jobs may be asked live to learn what the server takes, if the first ones fail.
 _LIVE_PROBES = 3
+# The queued texts that are in memory at a time.
 _TEXTS_AT_ONCE = 4096
-# Our count of tokens is not the provider's.
-_OF_STATED_QUOTA, _REGROWTH = 0.9, 1.25
-# Refusals in a row for the quota. By default 10 take three hours, and 50 take the day that a batch may.
-_REFUSALS_TO_HALVE, _MOST_REFUSALS = 10, 50
-_MOST_DOUBLINGS, _LONGEST_PAUSE = 6, 1800
-_IMPORT_POLLS = 100
+# Our count of tokens is not the provider's, so a wave stays this far within the quota that it states.
+_OF_STATED_QUOTA = 0.9
+# After a wave that was let through, the next may be so much larger.
+_REGROWTH = 1.25
+# After so many refusals in a row for the quota, a wave is halved. By default they take three hours.
+_REFUSALS_TO_HALVE = 10
+# After so many, the run stops. They take the day that a batch may.
+_MOST_REFUSALS = 50
+# The pause after a refusal doubles so many times.
+_MOST_DOUBLINGS = 6
+# A quota may be free again at any time, so no pause is longer than these seconds.
+_LONGEST_PAUSE = 1800
 _AZURE = f"On Azure, name a standard deployment as the model, and {Advice.NAME_THE_DEPLOYMENT}"
 
 
@@ -46,16 +52,16 @@ class _Request(NamedTuple):
 
 @dataclass
 class Wave:
-    journal: Journal
+    lifecycle: Lifecycle
     scheduler: Scheduler
     client: Client
     """The driver's own, which shares the run's budget and capabilities."""
-    tell: Callable[[str], None]
     waits: bool = True
     """False in Dagster, where a run does not wait even though the setting `wait` is true by default."""
 
     def __post_init__(self) -> None:
         self._settings, self._run = self.scheduler.settings, self.scheduler.coordinator
+        self.journal, self.tell = self.lifecycle.journal, self.lifecycle.tell
         self._held = Usage()
         self._sent: dict[str, Usage] = {}
         self._answered_live = False
@@ -92,7 +98,7 @@ class Wave:
                     shape = {name: value for name, value in body.items() if name not in ("messages", "input")}
                     batch.shapes.setdefault(line.task, shape)
                     batch.most, inputs, following = batch.most + most, inputs + count, next(allowed, None)
-                if not self._send(batch, lines, file):
+                if not self.lifecycle.send(batch, lines, file, self._advice(model)):
                     return
 
     def _begin(self, model: str) -> None:
@@ -234,43 +240,6 @@ class Wave:
             is_keyless=not (endpoint.key or endpoint.token_command),
             access=self._settings.model_dump(mode="json", include=ACCESS),
         )
-
-    def _send(self, batch: Batch, lines: list[Line], file: IO[bytes]) -> bool:
-        """False if it may not have arrived. It then stays `sending`, and the collector finds out."""
-        batch.requests = len(lines)
-        self.journal.add(batch, lines)
-        with batch.api() as api:
-            try:
-                uploaded = api.upload(batch.token, file)
-                self._wait_for_import(uploaded, api)
-                batch.file_id, batch.sent_at = uploaded.id, datetime.now(UTC)
-                self.journal.save()
-                remote = api.create(batch.token, uploaded.id, batch.embeddings)
-            except ProviderError as error:
-                allowance = self.journal.allowance(batch.model)
-                over_quota = note_trouble(allowance, str(error).rstrip("."))
-                batch.sent_at = datetime.now(UTC)
-                self.journal.save()
-                if over_quota or isinstance(error, Unavailable):
-                    self.tell(f"{batch.stage}: {error}")
-                    return False
-                if batch.file_id:
-                    api.delete(batch.file_id)
-                self.journal.remove(batch)
-                raise GraphRAGError(f"{error} {self._advice(batch.model)}") from None
-        batch.id, batch.status, batch.state = remote.id, remote.status, "out"
-        self.journal.save()
-        self.tell(f"{batch.stage}: submitted {counted(len(lines), 'request')} as {remote.id}.")
-        return True
-
-    def _wait_for_import(self, file: RemoteFile, api: BatchAPI) -> None:
-        """Azure checks a file before it can be used."""
-        with suppress(ProviderError):
-            for _ in range(_IMPORT_POLLS):
-                if file.status not in ("pending", "running"):
-                    break
-                time.sleep(min(self._settings.batch_poll_seconds, 3))
-                file = api.file(file.id)
 
     def _advice(self, model: str) -> str:
         if model == self._settings.embedding_model:

@@ -3,6 +3,7 @@
 import asyncio
 
 from graphrag_assets.llm.limiter import CallResult, Limiter, Limits
+from tests.indexing.batches.builds import extract
 from tests.stories import villages
 
 # The limiter may make up this much of its schedule, and calls may overtake each other on the way.
@@ -14,31 +15,31 @@ def span(calls):
 
 
 def test_requests_are_paced_evenly(project, server):
-    project.write(villages(40)).ask_model(requests_per_minute=1200, report_levels=[0])
+    extract(project.write(villages(40, sentences=2)), batch=False, requests_per_minute=1200)
     assert span(server.asked("extract")) >= 39 / 20 - SLACK
 
 
 def test_tokens_are_paced_by_the_larger_of_prompt_and_cap(project, server):
-    project.write(villages(20)).ask_model(tokens_per_minute=600_000, report_levels=[0])
+    extract(project.write(villages(20)), batch=False, tokens_per_minute=600_000)
     calls = server.asked("extract")
     assert span(calls) >= sum(call.body["max_tokens"] for call in calls[:-1]) / 10_000 - SLACK
 
 
 def test_the_quota_is_learnt_from_headers(project, server):
     server.headers = {"x-ratelimit-limit-requests": "1200"}
-    project.write(villages(40)).ask_model(report_levels=[0])
+    extract(project.write(villages(40, sentences=2)), batch=False)
     assert span(server.asked("extract")) >= 35 / 20 - SLACK
 
 
 def test_concurrency_is_a_ceiling_and_is_reached(project, server):
     server.latency = 0.1
-    project.write(villages(24)).ask_model(concurrency=6, report_levels=[0])
+    extract(project.write(villages(24, sentences=2)), batch=False, concurrency=6)
     assert server.most_in_flight == 6
 
 
 def test_a_quick_provider_is_given_more_and_more_calls(project, server):
     server.latency = 0.5
-    project.write(villages(80)).ask_model(report_levels=[0])
+    extract(project.write(villages(80, sentences=2)), batch=False)
     assert server.most_in_flight >= 16
 
 
@@ -50,7 +51,7 @@ def test_a_server_that_works_off_a_queue_is_not_flooded(project, server):
             await asyncio.sleep(0.06)
 
     server.intercept = serve
-    project.write(villages(60)).ask_model(report_levels=[0], timeout=3)
+    extract(project.write(villages(60, sentences=2)), batch=False, timeout=3)
     assert server.most_in_flight < 30
     assert len(server.asked("extract")) == 60
 

@@ -34,30 +34,20 @@ def test_a_dry_run_calls_nothing_writes_nothing_and_foresees_the_build(project, 
     assert within(forecast, served(server))
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        {"village-03.txt": None},
-        {"village-03.txt": villages(30)["village-03.txt"].replace("season", "year", 1)},
-        {"new.txt": villages(2, seed=5)["village-00.txt"]},
-    ],
-    ids=["removal", "edit", "addition"],
-)
-def test_a_dry_run_counts_only_what_the_ledger_lacks(project, server, change):
-    built = project.write(villages(30)).ask_model()
+def test_a_dry_run_counts_only_what_the_ledger_lacks(project, server):
+    built = project.write(files := villages(30)).ask_model()
     cold = served(server)
     assert project.cli("index", "--dry-run", "--json").json["estimate"]["calls"] == 0
-    server.stats.clear()
-    forecast = project.write(change).cli("index", "--dry-run", "--json").json
-    assert project.store.snapshot("default").id == built.id
-    assert forecast["estimate"]["prompt_tokens"] < cold["prompt_tokens"] / 3
-    project.ask_model()
-    used = served(server)
-    assert (
-        forecast["range"]["low"]["prompt_tokens"]
-        <= used["prompt_tokens"]
-        <= forecast["range"]["high"]["prompt_tokens"]
-    )
+    edit = {"village-03.txt": files["village-03.txt"].replace("season", "year", 1)}
+    removal, addition = {"village-03.txt": None}, {"new.txt": villages(2, seed=5)["village-00.txt"]}
+    for change in (edit, removal, addition):
+        server.stats.clear()
+        forecast = project.write(change).cli("index", "--dry-run", "--json").json
+        assert project.store.snapshot("default").id == built.id
+        assert forecast["estimate"]["prompt_tokens"] < cold["prompt_tokens"] / 3
+        built = project.ask_model()
+        low, high = (forecast["range"][end]["prompt_tokens"] for end in ("low", "high"))
+        assert low <= served(server)["prompt_tokens"] <= high, change
 
 
 def test_a_dry_run_needs_no_key_and_the_local_method_costs_nothing(project):

@@ -91,11 +91,8 @@ def test_a_reply_that_is_never_whole_is_a_failure_and_is_asked_for_next_time(pro
         WHOLE.replace("\\\\", "\\"),
     ],
 )
-def test_json_is_found_amid_chat_and_reasoning_with_its_text_intact(project, server, content):
-    server.intercept = on_bridge(Reply(content))
-    project.write({"bridge.txt": MILL["bridge.txt"]}).ask_model(gleanings=0)
-    assert project.rows("SELECT title, description FROM entities") == [("Orla Mill", PATH)]
-    assert len(server.asked("extract")) == 1
+def test_json_is_found_amid_chat_and_reasoning_with_its_text_intact(content):
+    assert parse_reply(content, Extraction) == Extraction.model_validate_json(WHOLE)
 
 
 def test_markup_in_a_document_is_plain_text_everywhere(project, server):

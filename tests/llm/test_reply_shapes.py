@@ -39,15 +39,13 @@ def replying(server, **by_task):
     server.intercept = lambda call: Reply(by_task[call.task]) if call.task in by_task else None
 
 
-OVER_HTTP = {
-    "relations": as_json({"entities": [TESSA, MILL], "relations": [BUILT]}),
-    "two objects": as_json({"entities": [TESSA, MILL]}, {"relationships": [BUILT]}),
-    "an empty example": f"{WHOLE}\nHad it named nothing, I would give {EMPTY}",
-    "a wrapper": as_json({"result": {"graph": GOOD}}),
-    "a bare list": as_json([TESSA, MILL, BUILT]),
-    "reasoning": f"<thinking>Say {DRAFT} or {{ 'x</thinking>\n<reasoning>{DRAFT}</reasoning>{WHOLE}",
-}
 OTHER_SHAPES = [
+    as_json({"entities": [TESSA, MILL], "relations": [BUILT]}),
+    as_json({"entities": [TESSA, MILL]}, {"relationships": [BUILT]}),
+    f"{WHOLE}\nHad it named nothing, I would give {EMPTY}",
+    as_json({"result": {"graph": GOOD}}),
+    as_json([TESSA, MILL, BUILT]),
+    f"<thinking>Say {DRAFT} or {{ 'x</thinking>\n<reasoning>{DRAFT}</reasoning>{WHOLE}",
     as_json({"nodes": [TESSA, MILL], "edges": [BUILT]}),
     as_json({"Entitäten": [TESSA, MILL], "Beziehungen": [BUILT]}),
     as_json({"Entities": [TESSA, MILL], "relationships": [], "links": [BUILT]}),
@@ -76,9 +74,8 @@ OTHER_SHAPES = [
 ]
 
 
-@pytest.mark.parametrize("shape", OVER_HTTP)
-def test_a_reply_in_another_shape_is_read_whole_from_one_call(project, server, shape):
-    replying(server, extract=OVER_HTTP[shape])
+def test_a_reply_in_another_shape_is_read_whole_from_one_call(project, server):
+    replying(server, extract=as_json([TESSA, MILL, BUILT]))
     project.write({"a.txt": TEXT}).ask_model(gleanings=0)
     assert project.rows("SELECT title, type FROM entities ORDER BY 1") == [
         ("Orla Mill", "place"),

@@ -11,7 +11,10 @@ from graphrag_assets.llm.client import read_reply
 from graphrag_assets.llm.errors import JobFailed, Refused, Unreadable
 from graphrag_assets.llm.task import Message, Tagged, Task, tagged
 
-_PACK_JOBS, _PACK_TOKENS = 12, 4000
+# A pack holds at most so many jobs, so that a bad reply takes few with it.
+_PACK_JOBS = 12
+# And so many of their tokens, so that it fits a small context.
+_PACK_TOKENS = 4000
 
 
 class Packs:

@@ -17,12 +17,19 @@ from graphrag_assets.llm.openai.endpoint import Endpoint
 
 T = TypeVar("T")
 ModelT = TypeVar("ModelT", bound=BaseModel)
-MOST_REQUESTS, MOST_BYTES = 50_000, 200_000_000
-"""In one file. Each input of an embedding request counts as a request."""
+MOST_REQUESTS = 50_000
+"""The provider's limit for one file. Each input of an embedding request counts as a request."""
+MOST_BYTES = 200_000_000
+"""Its limit on the file's size."""
 _FINAL = ("completed", "failed", "expired", "cancelled")
 _TOKEN = "graphrag_assets"
 _NO_ROUTE = (404, 405, 501)
-_TRIES, _PAGE, _SECONDS = 6, 100, 300
+# Of a request that is safe to repeat.
+_TRIES = 6
+# The longest page of a list that OpenAI gives.
+_PAGE = 100
+# One request's time-out, which allows for a full file.
+_SECONDS = 300
 # OpenAI's default, and the longest that Azure takes. Without it, Azure keeps a file for good.
 _EXPIRY = {"anchor": "created_at", "seconds": 30 * 24 * 3600}
 

@@ -15,6 +15,7 @@ STATE_KEY = "dialects"
 _STORED_HEADROOM = "reasoning_room"
 REASONING_HEADROOM = 4000
 """The step in which output caps grow for a model that reasons."""
+# Budgets and quotas are charged the cap, so one long reply must not raise it without end.
 _MOST_HEADROOM = 32_000
 _OPTIONAL = ("temperature", "stream_options", "encoding_format", "prompt_cache_options")
 _FORMAT_WORDS = ("response_format", "json_schema", "json_object", "schema", "structured output", "grammar")

@@ -12,11 +12,9 @@ from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.settings import LAST_BUILD, Settings
 
 _OPENAI = "https://api.openai.com/v1"
-_AZURE_KEY, _TOKEN, _TOKEN_COMMAND = (
-    "AZURE_OPENAI_API_KEY",
-    "AZURE_OPENAI_AD_TOKEN",
-    "AZURE_OPENAI_AD_TOKEN_COMMAND",
-)
+_AZURE_KEY = "AZURE_OPENAI_API_KEY"
+_TOKEN = "AZURE_OPENAI_AD_TOKEN"
+_TOKEN_COMMAND = "AZURE_OPENAI_AD_TOKEN_COMMAND"
 _EMBEDDING_KEY = "EMBEDDING_API_KEY"
 _COMMAND_SECONDS = 60
 _tokens: dict[str, str] = {}

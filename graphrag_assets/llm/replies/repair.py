@@ -1,6 +1,6 @@
 r"""Finding the JSON in what a model wrote, amid chat, fences and reasoning, and repairing it.
 
-json-repair repairs the syntax of each whole value. Given the reply as it is, it would also close one that was
+json-repair fixes the syntax of each whole value. Given the reply as it is, it would also close one that was
 cut off, take a draft in the reasoning for the answer, and read the `\t` of `\theta` as a tab.
 """
 

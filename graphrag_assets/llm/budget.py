@@ -262,7 +262,7 @@ class Budget:
         advice = self._advice or f"Nothing was published; {step} to carry on."
         return BudgetReached(
             f"Stopped at the budget of {limit}, after {self.counted.tokens:,} tokens: "
-            f"the next call could use {most.tokens:,}. {advice}"
+            f"the next call could use {most.tokens:,}. " + advice
         )
 
     def _release(self, most: Usage) -> None:

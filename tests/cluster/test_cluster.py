@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from bisect import bisect_left
 from collections import Counter
 from pathlib import Path
@@ -62,14 +63,15 @@ def test_losing_the_node_of_a_worker_and_the_limiter_loses_no_work_and_keeps_the
     twin = Project(tmp_path / "twin")
     twin.ask_model(source=project.source)
     server.calls.clear()
-    server.latency, port, first = 0.5, urlsplit(server.url).port, cluster.add_worker()
+    port, first = urlsplit(server.url).port, cluster.add_worker()
     cluster.run(LIMITER_ON_WORKER, cluster.address, f"limiter-{content_id(server.url, MODEL['model'])}")
-    flags = ["--ray-address", cluster.address, "--requests-per-minute", 60 * PER_SECOND]
-    # The first calls hang on until the second node has joined, so that the run cannot end before it.
-    joined = []
+    flags = ["--ray-address", cluster.address, "--requests-per-minute", 60 * PER_SECOND, "--concurrency", 64]
+    # All but the first calls hang on until their node is lost, so the last shard is left for one that joins.
+    held, is_lost = set(), threading.Event()
 
     async def hold(call):
-        while not joined and len(server.calls) > 10:
+        while not is_lost.is_set() and len(server.asked("extract")) > 4:
+            held.add(call.prompt)
             await asyncio.sleep(0.05)
 
     server.intercept = hold
@@ -79,15 +81,17 @@ def test_losing_the_node_of_a_worker_and_the_limiter_loses_no_work_and_keeps_the
         try:
             wait_until(lambda: first.calls(port))
             second = cluster.add_worker()
-            joined.append(True)
             wait_until(lambda: second.calls(port) and first.calls(port))
             first.kill()
-            lost_at, in_flight = len(server.calls), server.most_in_flight
+            lost_at = len(server.calls)
+            is_lost.set()
             assert run.wait(200) == 0
         finally:
             run.kill()
     assert project.graph() == twin.graph() and len(server.calls) > lost_at + 20
-    assert sum(count - 1 for count in Counter(call.prompt for call in server.calls).values()) <= in_flight
+    counts = Counter(call.prompt for call in server.calls)
+    assert set() < {prompt for prompt, count in counts.items() if count > 1} <= held
+    assert max(counts.values()) == 2
     times = sorted(call.arrived for call in server.calls if call.task != "embed")
     assert max(bisect_left(times, time + 5) - at for at, time in enumerate(times)) <= 5 * PER_SECOND * 1.2
 

@@ -51,7 +51,7 @@ def test_a_dry_run_gives_batch_prices_and_submits_nothing(project, server, monke
 
 
 def test_no_batch_cancels_keeps_what_was_finished_and_does_the_rest_live(waiting, server):
-    assert build(store=waiting.store.root, batch=False)["published"]
+    assert waiting.index(dagster=False, batch=False).read("documents").height == 7
     assert [call.batched for call in server.asked("extract")[3:]] == [True, True, False, False]
     assert not repeated(server) and not server.batches.files
 
@@ -61,7 +61,7 @@ def test_a_batch_update_that_stopped_at_its_budget_stays_a_batch_build_until_it_
     with pytest.raises(BudgetReached):
         extract(project.write(villages(2)), max_tokens=10)
     server.calls.clear()
-    assert build(store=project.store.root, max_tokens="")["published"]
+    assert project.index(dagster=False, max_tokens="").read("documents").height == 5
     assert [call.batched for call in server.asked("extract")] == [True, True]
     extract(project.write(villages(3)), batch=None)
     assert not server.asked("extract")[-1].batched

@@ -74,7 +74,7 @@ def test_workers_share_one_budget_and_one_lesson_and_pay_once_for_equal_jobs(pro
         project.ask_model(ray=True, max_tokens=40_000)
     billed = sum(counts["prompt_tokens"] + counts["completion_tokens"] for counts in server.stats.values())
     assert 20_000 < billed <= 40_000 and billed == project.build.spent.tokens
-    project.ask_model()
+    project.ask_model(max_tokens="")
     assert 0 < len(wasted) <= 8 and repeated(server) == len(wasted)
 
 

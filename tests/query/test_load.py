@@ -35,7 +35,7 @@ def blocked(monkeypatch, module, name):
 
 
 def test_heavy_questions_delay_no_retrieval(index, monkeypatch):
-    entered, freed = blocked(monkeypatch, answering, "Sources")
+    entered, freed = blocked(monkeypatch, answering, "Quoter")
     with ThreadPoolExecutor(8) as pool:
         answers = [pool.submit(index.ask, QUESTION) for _ in range(8)]
         assert entered.acquire(timeout=60)

@@ -21,12 +21,10 @@ from pathlib import Path
 from benchmarks.measuring import read_lines, write_lines
 from graphrag_assets.embeddings.minilm import load_minilm
 from graphrag_assets.evaluation.candidate import RETRIEVE, Candidate
-from graphrag_assets.evaluation.intervals import mean_share
-from graphrag_assets.evaluation.question_files import QuestionFile, read_questions
-from graphrag_assets.evaluation.questions import Question
+from graphrag_assets.evaluation.questions import Question, QuestionFile, read_questions
 from graphrag_assets.evaluation.report import error_of, report_of
-from graphrag_assets.evaluation.running import Evaluation, Result
-from graphrag_assets.evaluation.scores import recall
+from graphrag_assets.evaluation.run import Evaluation, QuestionResult
+from graphrag_assets.evaluation.scores import mean_share, recall
 from graphrag_assets.retrieval.question import read_question
 from graphrag_assets.retrieval.reader import Reader, best
 from graphrag_assets.retrieval.signals import Signals
@@ -49,7 +47,7 @@ def store_of(data: Path, name: str, stores: Path) -> Store:
     return store
 
 
-def evaluated(file: QuestionFile, candidate: Candidate) -> list[Result]:
+def evaluated(file: QuestionFile, candidate: Candidate) -> list[QuestionResult]:
     evaluation = Evaluation(file, [candidate])
     evaluation.run()
     if error := error_of(evaluation, report_of(evaluation)):
@@ -57,7 +55,7 @@ def evaluated(file: QuestionFile, candidate: Candidate) -> list[Result]:
     return evaluation.results
 
 
-def score(results: Sequence[Result], measure: str = "recall", interval: bool = False) -> str:
+def score(results: Sequence[QuestionResult], measure: str = "recall", interval: bool = False) -> str:
     scores = [result.attempts[0].scores for result in results]
     if not (values := [own[measure] for own in scores if measure in own]):
         return ""

@@ -10,10 +10,10 @@ from unittest.mock import patch
 
 import duckdb
 
-from graphrag_assets.assets.running import run_job
+from graphrag_assets.assets.job import run_job
 from graphrag_assets.cli import main
-from graphrag_assets.indexing.opening import open_build
-from graphrag_assets.indexing.publishing import publish
+from graphrag_assets.indexing.publication import publish
+from graphrag_assets.indexing.startup import open_build
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import TABLES
 

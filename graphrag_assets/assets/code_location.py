@@ -2,11 +2,9 @@
 
 import dagster as dg
 
-from graphrag_assets.assets.automation.monitoring import dead_run_sensor
-from graphrag_assets.assets.automation.registering import collection_sensor
-from graphrag_assets.assets.automation.resuming import batch_sensor
-from graphrag_assets.assets.automation.schedule import reindex_schedule
-from graphrag_assets.assets.automation.watching import source_sensor
+from graphrag_assets.assets.automation.batches import batch_sensor
+from graphrag_assets.assets.automation.runs import collection_sensor, dead_run_sensor
+from graphrag_assets.assets.automation.triggers import reindex_schedule, source_sensor
 from graphrag_assets.assets.definitions import asset_definitions
 from graphrag_assets.assets.names import Names
 

@@ -1,31 +1,31 @@
-"""The stages as Dagster assets, and the job that runs them."""
+"""The stages as Dagster assets, with their edges and versions, and the job that runs them."""
 
 import time
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from functools import cache
 from typing import Any, TypedDict
 
 import dagster as dg
 
-from graphrag_assets.assets import gaps, quality, upstream
-from graphrag_assets.assets.io_manager import parquet_io_manager
-from graphrag_assets.assets.lineage import code_version, data_version, parents
+from graphrag_assets.assets.checks import DESCRIPTIONS, check_gaps, check_quality, scores, waiting_events
+from graphrag_assets.assets.io_manager import filled, parquet_io_manager
+from graphrag_assets.assets.messages import for_reader, redacted, redacted_with_hint
 from graphrag_assets.assets.metadata import column_schema, output_metadata, snapshot_metadata
 from graphrag_assets.assets.names import COLLECTIONS, JOB, PUBLISHED, Names
-from graphrag_assets.assets.redaction import redacted, redacted_with_hint
-from graphrag_assets.assets.waiting import waiting_events
-from graphrag_assets.assets.wording import for_reader
 from graphrag_assets.errors import EXIT_WITH_GAPS, BatchesWaiting
 from graphrag_assets.indexing import (
     pipeline,  # noqa: F401 - importing pipeline declares stages
     shard,
 )
+from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.gate import Gate
-from graphrag_assets.indexing.publishing import publish
+from graphrag_assets.indexing.publication import publish
 from graphrag_assets.indexing.stage import STAGES, Stage
+from graphrag_assets.settings import Settings
 from graphrag_assets.store.store import FORMAT
-from graphrag_assets.tables import DOCUMENTS
+from graphrag_assets.tables import DOCUMENTS, content_id
 
 
 def asset_definitions(names: Names, resources: Mapping[str, object], watched: bool = True) -> dg.Definitions:
@@ -99,7 +99,7 @@ def _table(stage: Stage, names: Names, watched: bool) -> dg.AssetsDefinition:
                     # A bad question file stops the run now, and not when all is paid for.
                     Gate(build)
                 if given:
-                    stack.enter_context(upstream.filled(writer.source, given, inputs["rows"]))
+                    stack.enter_context(filled(writer.source, given, inputs["rows"]))
                 output = build.materialize(stage)
                 seconds = round(time.monotonic() - started, 2)
                 metadata = {"reused": stage.name in build.reused, "seconds": seconds}
@@ -122,7 +122,7 @@ def _published(names: Names, watched: bool) -> dg.AssetsDefinition:
         code_version=f"format {FORMAT}",
         kinds={"duckdb"},
         check_specs=[
-            _check(names.key(PUBLISHED), check.CHECK, check.DESCRIPTION) for check in (gaps, quality)
+            _check(names.key(PUBLISHED), name, description) for name, description in DESCRIPTIONS.items()
         ],
         output_required=False,
     )
@@ -141,9 +141,9 @@ def _published(names: Names, watched: bool) -> dg.AssetsDefinition:
             return
         except dg.Failure:
             if gate and not gate.passed:
-                check = quality.check_quality(gate, build, held_back=True)
+                check = check_quality(gate, build, held_back=True)
                 # Nothing is materialized, so only an observation puts the scores on the partition.
-                facts = {"held_back": check.description} | quality.scores(gate)
+                facts = {"held_back": check.description} | scores(gate)
                 context.log_event(dg.AssetObservation(context.asset_key, None, facts, context.partition_key))
                 yield check
             raise
@@ -152,12 +152,40 @@ def _published(names: Names, watched: bool) -> dg.AssetsDefinition:
             context.log.warning(for_reader(redacted_with_hint(warning, build), context.run.tags, names.of))
         exit_code = EXIT_WITH_GAPS if manifest.failures and not build.settings.allow_gaps else 0
         yield dg.MaterializeResult(
-            metadata=metadata | quality.scores(gate) | {"exit_code": exit_code},
+            metadata=metadata | scores(gate) | {"exit_code": exit_code},
             check_results=[
-                gaps.check_gaps(manifest, build.collection.name, metadata),
-                quality.check_quality(gate, build),
+                check_gaps(manifest, build.collection.name, metadata),
+                check_quality(gate, build),
             ],
             data_version=dg.DataVersion(manifest.id),
         )
 
     return published_index
+
+
+def parents(asset: str) -> list[str]:
+    """Its inputs, less those that another input implies. An edge for each would hide the graph's shape."""
+    inputs = _inputs(asset)
+    return [name for name in inputs if not any(name in _ancestors(other) for other in inputs)]
+
+
+def code_version(stage: Stage) -> str:
+    # With a model, so that the prompts count. Which collections have one is not known until a run.
+    return stage.code(Settings(model="any"))
+
+
+def data_version(asset: str, build: Build) -> dg.DataVersion:
+    """Dagster compares only along edges, so a version also covers the tables upstream of its asset."""
+    names = [asset, *sorted(_ancestors(asset))]
+    outputs = [build.outputs.get(name) or build.collection.staged(name) for name in names]
+    return dg.DataVersion(content_id([(output.digest, output.failures) for output in outputs if output]))
+
+
+def _inputs(asset: str) -> list[str]:
+    return list(STAGES) if asset == PUBLISHED else STAGES[asset].inputs
+
+
+@cache
+def _ancestors(asset: str) -> frozenset[str]:
+    inputs = _inputs(asset)
+    return frozenset(inputs).union(*map(_ancestors, inputs))

@@ -1,20 +1,19 @@
 """One run from start to summary: what the `index` command and `graphrag_assets.build` both do."""
 
+import asyncio
 import logging
 import os
 import time
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from graphrag_assets.assets.event_loop import outside_event_loop
-from graphrag_assets.assets.progress import logged_progress
+from graphrag_assets.assets.messages import in_keyword_terms
 from graphrag_assets.assets.run_config import chosen_store
-from graphrag_assets.assets.wording import in_keyword_terms
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.indexing.build import Build
-from graphrag_assets.indexing.opening import open_build
+from graphrag_assets.indexing.startup import open_build
 from graphrag_assets.indexing.tally import OnProgress
 from graphrag_assets.store.snapshot import Snapshot
 from graphrag_assets.store.store import Store
@@ -27,6 +26,7 @@ COUNTED = {
     "communities": "community",
     "community_reports": "report",
 }
+_LOG_SECONDS = 10
 
 
 class Indexed(NamedTuple):
@@ -79,7 +79,7 @@ def run_index(
     given = {name: value for name, value in given.items() if value is not None}
     with outside_event_loop(), open_build(Store(store), collection, given) as opened:
         # Only now, so that a wrong setting is refused without the wait for Dagster.
-        from graphrag_assets.assets.running import run_job
+        from graphrag_assets.assets.job import run_job
 
         opened.batches.tell = tell or opened.batches.tell
         try:
@@ -112,3 +112,37 @@ def _summarise(build: Build, snapshot: Snapshot) -> dict[str, Any]:
         "discards": sum(output.discards for output in outputs.values()),
         "warnings": build.warnings + snapshot.manifest.warnings,
     } | ({"evaluation": build.evaluation} if build.evaluation else {})
+
+
+def logged_progress(log: logging.Logger) -> OnProgress:
+    last = time.monotonic()
+
+    def progress(stage: str, done: int, total: int) -> None:
+        nonlocal last
+        if done and time.monotonic() - last > _LOG_SECONDS:
+            last = time.monotonic()
+            log.info(f"{stage}: {done:,} of {total:,}")
+
+    return progress
+
+
+@contextmanager
+def outside_event_loop() -> Iterator[None]:
+    """Set the caller's loop aside, so that ours can run. It is blocked until we return in any case.
+
+    A second thread would do too, but an interrupt would not reach it, and it would go on spending.
+    """
+    loop = asyncio._get_running_loop()
+    if loop is None:
+        yield
+        return
+    if task := asyncio.current_task():
+        asyncio._leave_task(loop, task)
+    asyncio._set_running_loop(None)
+    try:
+        yield
+    finally:
+        asyncio.set_event_loop(loop)
+        asyncio._set_running_loop(loop)
+        if task:
+            asyncio._enter_task(loop, task)

@@ -1,14 +1,17 @@
-"""The IO manager, which gives our tables to users' assets. It takes no lock."""
+"""Tables to and from users' assets. The IO manager gives them ours, and one of theirs may give documents."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, get_args, get_origin
 
 import dagster as dg
 import polars as pl
 import pyarrow as pa
 
+from graphrag_assets.assets.messages import without_quotations
 from graphrag_assets.assets.names import PUBLISHED
-from graphrag_assets.assets.redaction import without_quotations
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.store.store import Store
@@ -92,3 +95,38 @@ def parquet_io_manager(store: str) -> dg.IOManagerDefinition:
         required_resource_keys={store},
         description="Loads a table as a Polars DataFrame, a LazyFrame or an Arrow table, by the annotation.",
     )
+
+
+@contextmanager
+def empty_source(asset: dg.AssetKey) -> Iterator[Path]:
+    """The file's name is each document's `path`, so it is the same in every run."""
+    with TemporaryDirectory() as folder:
+        source = Path(folder, f"{asset.to_python_identifier()}.parquet")
+        source.touch()
+        yield source
+
+
+@contextmanager
+def filled(source: Path, asset: dg.AssetKey, rows: Any) -> Iterator[None]:
+    """The asset's rows are read as a Parquet file, so the rules for table files hold."""
+    named = f"the asset {asset.to_user_string()}"
+    try:
+        _write(rows, source, named)
+        yield
+    except GraphRAGError as error:
+        error.args = (str(error).replace(str(source), named),)
+        raise
+    finally:
+        source.write_bytes(b"")
+
+
+def _write(rows: Any, file: Path, named: str) -> None:
+    try:
+        frame = rows if isinstance(rows, pl.LazyFrame) else pl.DataFrame(rows, infer_schema_length=None)
+        frame.lazy().sink_parquet(file)
+    except (TypeError, ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        cause = without_quotations(str(error).partition("\n")[0].rstrip("."))
+        raise UsageError(
+            f"The {type(rows).__name__} that {named} gave cannot be read as a table ({cause}). "
+            "Give a Polars, Arrow or pandas table with the columns id, title and text."
+        ) from None

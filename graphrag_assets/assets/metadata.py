@@ -1,5 +1,7 @@
 """What the Dagster UI shows of a table and of each materialization."""
 
+import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,14 +13,13 @@ import polars as pl
 
 from graphrag_assets.analysis.plots import plots
 from graphrag_assets.analysis.statistics import level_table
-from graphrag_assets.assets.redaction import redacted, redacted_notes
-from graphrag_assets.assets.settings_in_force import settings_in_force
-from graphrag_assets.assets.wording import ResourceKey, in_run_config_terms
+from graphrag_assets.assets.messages import ResourceKey, in_run_config_terms, redacted, redacted_notes
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing.build import Build
-from graphrag_assets.indexing.opening import disk_errors
+from graphrag_assets.indexing.startup import disk_errors
 from graphrag_assets.ingest.comparison import compare_documents
 from graphrag_assets.llm.budget import Usage
+from graphrag_assets.settings import BUDGET, DEFAULT, Settings
 from graphrag_assets.store.snapshot import Manifest, Output, Stored
 from graphrag_assets.tables import DISCARDS, DOCUMENTS, FAILURES, STATISTICS, Table
 
@@ -27,6 +28,7 @@ _LISTED_ROWS = 100
 _COUNTED_ROWS = 10_000
 """Of the failures, and of the discards. To read them all could mean many downloads."""
 _CHANGES = ("removed", "changed", "added")
+_ALWAYS_SHOWN = ("model", *BUDGET)
 
 
 def column_schema(table: Table) -> dg.TableSchema:
@@ -212,3 +214,20 @@ def _statistics_metadata(statistics: pl.DataFrame) -> dict[str, Any]:
 def _cell(value: object) -> str:
     text = "" if value is None else str(value[:8] if isinstance(value, list) else value)
     return text if len(text) <= _PREVIEW_CHARACTERS else text[:_PREVIEW_CHARACTERS] + "…"
+
+
+def settings_in_force(settings: Settings) -> list[dict[str, str]]:
+    """The model, the budget, and every setting that is not left to its default."""
+    values = settings.model_dump(mode="json")
+    chosen = [name for name in values if settings.origin_of(name) != DEFAULT]
+    return [
+        {"setting": name, "value": _shown(values[name]), "from": settings.origin_of(name)}
+        for name in dict.fromkeys([*_ALWAYS_SHOWN, *chosen])
+    ]
+
+
+def _shown(value: object) -> str:
+    if not isinstance(value, str):
+        return "unset" if value is None else json.dumps(value, ensure_ascii=False)
+    # An address may carry a password or a key.
+    return re.sub(r"^(\w+://)(?:[^/]*@)?([^?]*).*", r"\1\2", value)

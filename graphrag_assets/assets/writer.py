@@ -1,8 +1,9 @@
-"""What our assets share in a run: its Build, which is open from the first of them until it has published."""
+"""What our assets share in a run: its Build, open until it has published, and how an error fails a step."""
 
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,7 +11,17 @@ import dagster as dg
 import polars as pl
 import tenacity
 
-from graphrag_assets.assets.event_loop import outside_event_loop
+from graphrag_assets.advice import Advice
+from graphrag_assets.assets.indexer import logged_progress, outside_event_loop
+from graphrag_assets.assets.io_manager import empty_source
+from graphrag_assets.assets.messages import (
+    TRIGGER_TAG,
+    ResourceKey,
+    for_reader,
+    in_run_config_terms,
+    redacted_with_hint,
+)
+from graphrag_assets.assets.metadata import run_metadata, settings_in_force, usage_metadata
 from graphrag_assets.assets.names import (
     JOB,
     PARTITION_TAG,
@@ -20,16 +31,11 @@ from graphrag_assets.assets.names import (
     WAITING_TAG,
     Names,
 )
-from graphrag_assets.assets.progress import logged_progress
-from graphrag_assets.assets.redaction import redacted_with_hint
-from graphrag_assets.assets.reporting import failure, reported
-from graphrag_assets.assets.settings_in_force import settings_in_force
-from graphrag_assets.assets.upstream import empty_source
-from graphrag_assets.assets.wording import for_reader
-from graphrag_assets.errors import BatchesWaiting, CollectionBusy, GraphRAGError, UsageError
+from graphrag_assets.errors import BatchesWaiting, BudgetReached, CollectionBusy, GraphRAGError, UsageError
 from graphrag_assets.indexing.build import Build
-from graphrag_assets.indexing.opening import open_build
+from graphrag_assets.indexing.settings_record import remembered_limits
 from graphrag_assets.indexing.stage import STAGES
+from graphrag_assets.indexing.startup import disk_errors, open_build
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.settings import DEFAULT
 from graphrag_assets.store.store import Store
@@ -205,3 +211,41 @@ def carry_on(build: Build) -> None:
         build.usage[row["stage"]] = build.usage.get(row["stage"], Usage()) + usage
         build.scheduler.coordinator.budget.charge(usage)
         build.started_at = row["started_at"]
+
+
+@contextmanager
+def reported(build: Build, tags: Mapping[str, str], key: ResourceKey) -> Iterator[Build]:
+    """Dagster shows our message, and the command line finds the error on the build."""
+    try:
+        with disk_errors(build.store):
+            yield build
+    except BaseException as error:
+        if isinstance(error, BudgetReached) and (limits := remembered_limits(build.settings)):
+            advice = Advice[f"CHANGE_{limits[0].upper()}"]
+            error.args = (f"{error} The collection remembers this budget. {advice}",)
+        build.error = build.error or error
+        if isinstance(error, BatchesWaiting):
+            error.details = {**error.details, "usage": asdict(build.spent)}
+        elif isinstance(error, GraphRAGError):
+            raise failure(error, tags, key, build) from None
+        elif isinstance(error, Exception) and not build.settings.previews:
+            # Its message could hold anything, such as a row of a table.
+            raise dg.Failure(
+                f"An unexpected {type(error).__name__}. Its message is left out of Dagster. "
+                "The command `graphrag-assets index` prints it.",
+                {"traceback": "".join(traceback.format_tb(error.__traceback__))},
+            ) from None
+        raise
+
+
+def failure(
+    error: GraphRAGError, tags: Mapping[str, str], key: ResourceKey, build: Build | None = None
+) -> dg.Failure:
+    facts = run_metadata(build, key) if build else usage_metadata(Usage())
+    # A wrong setting quotes only the settings.
+    message = (
+        redacted_with_hint(str(error), build) if build and not isinstance(error, UsageError) else str(error)
+    )
+    if TRIGGER_TAG not in tags and PARTITION_TAG in tags:
+        message = f"Collection {tags[PARTITION_TAG]!r}: {in_run_config_terms(message, key)}"
+    return dg.Failure(message, {"exit_code": error.exit_code, **facts}, allow_retries=False)

@@ -13,7 +13,7 @@ from typing import Annotated
 
 import typer
 
-from graphrag_assets.cli import evaluate, exports, history, index, mcp, query, serve, sql, status, trigger
+from graphrag_assets.cli import evaluate, exports, history, index, query, serve, status
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.store.location import platform_warning, refuse_windows
 
@@ -30,8 +30,8 @@ app.command()(index.index)
 app.command()(query.query)
 app.command()(evaluate.evaluate)
 app.command()(serve.serve)
-app.command()(mcp.mcp)
-app.command()(sql.sql)
+app.command()(serve.mcp)
+app.command()(exports.sql)
 app.command()(status.status)
 app.command()(history.diff)
 app.command()(history.rollback)
@@ -39,7 +39,7 @@ app.command()(history.prune)
 app.command()(history.drop)
 app.command()(exports.explore)
 app.command()(exports.export)
-app.command()(trigger.trigger)
+app.command()(index.trigger)
 
 
 def _print_version(asked: bool) -> None:

@@ -123,11 +123,10 @@ def _evaluate(
     as_json: bool,
 ) -> None:
     from graphrag_assets.cli.evaluation_report import print_report
-    from graphrag_assets.cli.output import warn
-    from graphrag_assets.cli.progress import progress_display
-    from graphrag_assets.evaluation.question_files import read_questions
+    from graphrag_assets.cli.output import progress_display, warn
+    from graphrag_assets.evaluation.questions import read_questions
     from graphrag_assets.evaluation.report import error_of, report_of
-    from graphrag_assets.evaluation.running import Evaluation
+    from graphrag_assets.evaluation.run import Evaluation
 
     file = read_questions(path, choices.get("encoding", [None])[0])
     candidates = [_candidate(choices, place) for place in range(2 if compared else 1)]
@@ -149,8 +148,7 @@ def _evaluate(
 
 
 def _generate(path: Path, source: "Candidate", count: int, as_json: bool) -> None:
-    from graphrag_assets.cli.output import say, usage_line, warn
-    from graphrag_assets.cli.progress import progress_display
+    from graphrag_assets.cli.output import progress_display, say, usage_line, warn
     from graphrag_assets.evaluation.generation import Generation
 
     generation, stopped = Generation(source, path, count), None

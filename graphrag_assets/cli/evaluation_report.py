@@ -1,10 +1,9 @@
 """An evaluation's report, for a terminal."""
 
 from graphrag_assets.cli.output import console, print_table, say, usage_line
-from graphrag_assets.evaluation.intervals import Estimate
 from graphrag_assets.evaluation.judge import Criterion
-from graphrag_assets.evaluation.report import Miss, Report, Side
-from graphrag_assets.evaluation.scores import MEASURES
+from graphrag_assets.evaluation.report import Miss, Scorecard, Side
+from graphrag_assets.evaluation.scores import MEASURES, Estimate
 from graphrag_assets.evaluation.thresholds import shown
 from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.nlp.sentences import one_line
@@ -12,7 +11,7 @@ from graphrag_assets.nlp.sentences import one_line
 _LISTED, _MOST_TYPES, _LONGEST_QUESTION, _WIDE = 10, 12, 100, 120
 
 
-def print_report(report: Report) -> None:
+def print_report(report: Scorecard) -> None:
     sides = report.candidates
     names = ["A", "B"] if len(sides) > 1 else [""]
     written = f", {report.model_written:,} of them model-written" if report.model_written else ""
@@ -41,7 +40,7 @@ def print_report(report: Report) -> None:
             say(f"{name} used {usage_line(side.usage)}.")
 
 
-def _print_measures(report: Report, names: list[str]) -> None:
+def _print_measures(report: Scorecard, names: list[str]) -> None:
     sides, rows, gap = report.candidates, [], _gap(report)
     for name, measure in MEASURES.items():
         found = [side.measures.get(name) for side in sides]
@@ -64,7 +63,7 @@ def _print_measures(report: Report, names: list[str]) -> None:
         say(f"In brackets: the 95% confidence interval.{starred}", style="dim")
 
 
-def _gap(report: Report) -> str:
+def _gap(report: Scorecard) -> str:
     """In a narrow terminal, a comparison's intervals go beneath their values."""
     return "\n" if len(report.candidates) > 1 and console().width < _WIDE else " "
 
@@ -96,7 +95,7 @@ def _print_types(side: Side, k: int) -> None:
         print_table(["Type", "n", *(f"recall@{k}" if name == "recall" else name for name in shares)], rows)
 
 
-def _print_verdicts(report: Report, criteria: dict[str, Criterion]) -> None:
+def _print_verdicts(report: Scorecard, criteria: dict[str, Criterion]) -> None:
     judged = next(iter(criteria.values())).b_win_rate.n
     a, b = (side.measures["words"].value for side in report.candidates)
     say(f"\n{report.judge_model} judged {counted(judged, 'pair')} of answers, in both orders.", style="bold")

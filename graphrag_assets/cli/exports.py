@@ -1,4 +1,4 @@
-"""The commands that write an index out: `explore` and `export`."""
+"""The commands that take data out of an index: `explore`, `export` and `sql`."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -14,6 +14,7 @@ from graphrag_assets.cli.options import (
     StoreOption,
     open_store,
 )
+from graphrag_assets.errors import UsageError
 from graphrag_assets.nlp.plurals import counted
 
 
@@ -85,3 +86,22 @@ def _tell(out: Path, files: list[Path], details: dict[str, object], as_json: boo
     say(f"Wrote {what} ({size / 1e6:,.1f} MB).", stderr=as_json)
     if as_json:
         print_json({"out": out, "files": files, "bytes": size, **details})
+
+
+def sql(
+    query: Annotated[str, Argument(help="One query. `SHOW TABLES` lists the views.")],
+    store: StoreOption = STORE,
+    collection: Annotated[str | None, Option(metavar="NAME", help="Only this collection's rows.")] = None,
+    as_json: JsonOption = False,
+    as_csv: Annotated[bool, Option("--csv", help="Print CSV that is safe to open in a spreadsheet.")] = False,
+) -> None:
+    """Run read-only SQL on the catalog."""
+    from graphrag_assets.cli import rows
+    from graphrag_assets.cli.output import warn
+    from graphrag_assets.store.sql import run_sql
+
+    if as_json and as_csv:
+        raise UsageError("Pass --json or --csv, not both.")
+    show = rows.as_json if as_json else rows.as_csv if as_csv else rows.as_table
+    with run_sql(open_store(store, refresh=True), query, collection, warn) as result:
+        show(result)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from graphrag_assets.cli.batches import batch_builds, give_up
 from graphrag_assets.cli.options import (
     COLLECTION,
     STORE,
@@ -16,6 +15,7 @@ from graphrag_assets.cli.options import (
     StoreOption,
     open_store,
 )
+from graphrag_assets.cli.status import batch_builds
 from graphrag_assets.errors import UsageError
 from graphrag_assets.nlp.plurals import counted
 
@@ -93,7 +93,7 @@ def prune(
             f"--keep {keep + len(newer)} keeps them.",
             yes,
         )
-    if unfinished and give_up(opened, collection, bill=True) and collection not in opened.histories():
+    if unfinished and _give_up(opened, collection, bill=True) and collection not in opened.histories():
         message = f"Gave up the batches of {collection!r}. It has published nothing; `drop` erases the rest."
         _tell(message, asdict(history.Pruned([], 0, 0, 0)) | _warn_of_copies(opened, {}), as_json)
         return
@@ -123,7 +123,7 @@ def drop(
     history.require_collection(opened, collection)
     if collection not in opened.dropping():
         _confirm(f"This removes {collection!r} for good, with the replies that were paid for.", yes)
-    give_up(opened, collection, bill=False)
+    _give_up(opened, collection, bill=False)
     freed, copies = history.drop(opened, collection)
     _tell(
         f"Removed {collection!r}, freeing {freed / 1e6:,.1f} MB.",
@@ -164,3 +164,22 @@ def _tell(message: str, document: dict[str, object], as_json: bool) -> None:
     say(message, stderr=as_json)
     if as_json:
         print_json(document)
+
+
+def _give_up(store: "Store", name: str, bill: bool) -> bool:
+    """True if the collection had a batch build."""
+    from graphrag_assets.cli.output import say, warn
+    from graphrag_assets.indexing.batches.abandoning import abandon
+    from graphrag_assets.indexing.batches.journal import has_journal
+    from graphrag_assets.settings.fields import ONE_BUILD
+    from graphrag_assets.store.settings_record import read_record, save_record
+
+    if not has_journal(collection := store.collection(name)):
+        return False
+    with collection.lock.held():
+        if bill:
+            # The model and the limits stay. What asked for paid work to be done again does not.
+            save_record(collection, read_record(store, name).without(ONE_BUILD - {"batch"}))
+        for warning in abandon(collection, lambda line: say(line, stderr=True), bill):
+            warn(warning)
+    return True

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from graphrag_assets.analysis.export import FORMULA
 from graphrag_assets.cli.output import console, printable, say
-from graphrag_assets.store.sql import Result
+from graphrag_assets.store.sql import QueryResult
 
 _TABLE_ROWS, _CELL_CHARACTERS = 1_000, 2_000
 _FORMULA = re.compile(FORMULA)
@@ -22,7 +22,7 @@ _STRING_OR_NOT_FINITE = re.compile(r'("(?:[^"\\]++|\\.)*+")|-?(?:infinity|inf|na
 _CONTROLS, _NOT_ASCII = re.compile("[\x7f-\x9f]"), re.compile("[^\x00-\x7e]")
 
 
-def as_table(result: Result) -> None:
+def as_table(result: QueryResult) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name, numeric in zip(result.names, result.numeric, strict=True):
         table.add_column(Text(printable(name)), justify="right" if numeric else "left", overflow="fold")
@@ -39,7 +39,7 @@ def as_table(result: Result) -> None:
         say(f"Cells are cut at {_CELL_CHARACTERS:,} characters. --csv and --json are whole.", stderr=True)
 
 
-def as_csv(result: Result) -> None:
+def as_csv(result: QueryResult) -> None:
     terminal = sys.stdout.isatty()
     if not terminal and (reconfigure := getattr(sys.stdout, "reconfigure", None)):
         reconfigure(encoding="utf-8", newline="")
@@ -59,7 +59,7 @@ def as_csv(result: Result) -> None:
         )
 
 
-def as_json(result: Result) -> None:
+def as_json(result: QueryResult) -> None:
     keys = [json.dumps(name, ensure_ascii=False) for name in result.names]
     escaped = _CONTROLS if (sys.stdout.encoding or "").lower().startswith("utf") else _NOT_ASCII
     # Through a file, so that an error in a late row still leaves one JSON document on stdout.

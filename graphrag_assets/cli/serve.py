@@ -1,4 +1,4 @@
-"""The `serve` command."""
+"""The commands that serve a store: `serve` and `mcp`."""
 
 import gc
 import logging
@@ -69,7 +69,7 @@ def serve(
     from graphrag_assets.server.access import read_policy
     from graphrag_assets.server.app import create_app
     from graphrag_assets.server.errors import log
-    from graphrag_assets.server.listening import http_server, listen, url_of
+    from graphrag_assets.server.listener import http_server, listen, url_of
 
     policy = read_policy(host, allow_host or [], allow_origin or [])
     limits = Limits(questions=max_questions, daily_tokens=daily_tokens, daily_cost=daily_cost)
@@ -134,3 +134,29 @@ def open_service(
 def log_to_stderr() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("graphrag_assets.server").setLevel(logging.INFO)
+
+
+def mcp(
+    store: StoreOption = STORE,
+    collections: CollectionsOption = None,
+    model: ModelOption = None,
+    no_model: NoModelOption = False,
+    max_tokens: QuestionTokensOption = None,
+    max_cost: QuestionCostOption = None,
+    daily_tokens: DailyTokensOption = Limits.daily_tokens,
+    daily_cost: DailyCostOption = None,
+    assignments: SetOption = None,
+) -> None:
+    """Give an agent read-only tools on a store, by MCP over stdin and stdout.
+
+    An MCP client starts this command. `serve` has the same tools over HTTP, at /mcp.
+    """
+    require_extra("mcp")
+    from graphrag_assets.server.mcp.transports import serve_stdio
+
+    limits = Limits(daily_tokens=daily_tokens, daily_cost=daily_cost)
+    settings = question_settings(model, no_model, max_tokens, max_cost, assignments)
+    service = open_service(store, collections or [], limits, settings)
+    log_to_stderr()
+    with suppress(KeyboardInterrupt):
+        serve_stdio(service)

@@ -1,12 +1,11 @@
-"""The `status` command."""
+"""The `status` command: the snapshots, what questions have spent, and the batches that are waiting."""
 
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from graphrag_assets.cli.batches import batch_builds, print_batch_build
 from graphrag_assets.cli.options import STORE, JsonOption, StoreOption, open_store
-from graphrag_assets.cli.spending import print_question_usage, question_usage
 from graphrag_assets.errors import GraphRAGError, StoreDamaged
 
 if TYPE_CHECKING:
@@ -132,3 +131,76 @@ def _print(collection: dict[str, Any]) -> None:
             f"`index --refresh --collection {collection['name']}`. Add --dry-run to see what that would cost."
         )
     print_question_usage(collection["question_usage"])
+
+
+def question_usage(store: "Store", collection: str) -> list[dict[str, Any]]:
+    """For each model, today's totals and those of all days."""
+    from graphrag_assets.cli.output import warn
+    from graphrag_assets.store.question_usage import summed
+
+    try:
+        rows = store.question_usage.read().filter(collection=collection)
+    except StoreDamaged as error:
+        warn(str(error))
+        return []
+    periods = {"today": rows.filter(day=datetime.now(UTC).date()), "all": rows}
+    return [
+        {"period": period, **row}
+        for period, within in periods.items()
+        for row in summed(within, ["model"]).iter_rows(named=True)
+    ]
+
+
+def print_question_usage(usage: list[dict[str, Any]]) -> None:
+    from graphrag_assets.cli.output import dollars, print_table, say
+    from graphrag_assets.store.question_usage import COUNTS
+
+    if usage:
+        say("Spent on questions (days are in UTC):")
+        print_table(
+            ["days", "model", *(name.replace("_", " ") for name in COUNTS), "cost"],
+            ([row[name] for name in ("period", "model", *COUNTS)] + [dollars(row["cost"])] for row in usage),
+        )
+
+
+def batch_builds(store: "Store", names: list[str]) -> list[dict[str, Any]]:
+    """Those of these collections, as their last runs left them. The provider is not asked."""
+    from graphrag_assets.cli.output import warn
+    from graphrag_assets.indexing.batches.journal import Journal
+
+    found = []
+    for name in names:
+        try:
+            journal = Journal(store.collection(name))
+        except GraphRAGError as error:
+            warn(str(error))
+            continue
+        if journal.build or journal.batches:
+            left = [file for batch in journal.batches for file in batch.files]
+            waiting = [batch.described() for batch in journal.out]
+            found.append(
+                {"collection": name, "unfinished": bool(journal.build), "batches": waiting, "undeleted": left}
+            )
+    return found
+
+
+def print_batch_build(build: dict[str, Any]) -> None:
+    from graphrag_assets.cli.output import say
+
+    name = build["collection"]
+    if build["unfinished"]:
+        state = "is waiting for batches" if build["batches"] else "has an unfinished batch build"
+        say(f"Collection {name!r} {state}. `index --collection {name}` carries on.", style="bold")
+    print_batches(build["batches"])
+    if build["undeleted"]:
+        say(f"The next `index` of {name!r} deletes {', '.join(build['undeleted'])} from the provider.")
+
+
+def print_batches(batches: list[dict[str, Any]], stderr: bool = False) -> None:
+    from graphrag_assets.cli.output import dollars, print_table
+
+    facts = ("id", "stage", "model", "submitted_at", "status", "requests", "done", "most_tokens")
+    rows = [[*(batch[fact] for fact in facts), dollars(batch["most_cost"])] for batch in batches]
+    if rows:
+        headers = ["batch", "stage", "model", "submitted", "last seen", "requests", "done"]
+        print_table([*headers, "most tokens", "most cost"], rows, stderr)

@@ -13,7 +13,7 @@ from rapidfuzz import fuzz
 
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.evaluation.candidate import Candidate, check_model
-from graphrag_assets.evaluation.running import AT_ONCE, OnProgress
+from graphrag_assets.evaluation.run import AT_ONCE, OnProgress
 from graphrag_assets.evaluation.scores import FOUND, Text, words_of
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.task import Task
@@ -36,13 +36,13 @@ class Unanswerable(BaseModel):
     question: str
 
 
-class Answered(BaseModel):
+class AnswerCheck(BaseModel):
     answered: bool
 
 
 QUESTION = Task("question", Written, cap=400)
 UNANSWERABLE = Task("unanswerable", Unanswerable, cap=150)
-ANSWERED = Task("answered", Answered, cap=50)
+ANSWERED = Task("answered", AnswerCheck, cap=50)
 
 
 class Generation:

@@ -10,8 +10,7 @@ from pathlib import PurePosixPath
 import polars as pl
 
 from graphrag_assets.errors import UsageError
-from graphrag_assets.evaluation.question_files import QuestionFile, refuse
-from graphrag_assets.evaluation.questions import Question
+from graphrag_assets.evaluation.questions import Question, QuestionFile, refuse
 from graphrag_assets.evaluation.scores import FOUND, Text, whole_words
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.store.snapshot import Snapshot

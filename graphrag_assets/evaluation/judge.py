@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator
 
 from graphrag_assets.evaluation.candidate import Candidate
-from graphrag_assets.evaluation.intervals import Estimate, mean_share
 from graphrag_assets.evaluation.questions import Question
+from graphrag_assets.evaluation.scores import Estimate, mean_share
 from graphrag_assets.llm.task import Task
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.conversation import checked, transcript
@@ -20,19 +20,19 @@ Votes = dict[str, tuple[float, float]]
 """By criterion, B's score when it is shown second and when it is shown first: 1 wins, and 0.5 ties."""
 
 
-class Choice(BaseModel):
+class Preference(BaseModel):
     reason: str = ""
     winner: Annotated[Literal["first", "second", "tie"], BeforeValidator(lambda said: str(said).lower())]
 
 
-class Verdict(BaseModel):
-    comprehensiveness: Choice
-    diversity: Choice
-    empowerment: Choice
-    directness: Choice
+class Judgement(BaseModel):
+    comprehensiveness: Preference
+    diversity: Preference
+    empowerment: Preference
+    directness: Preference
 
 
-JUDGE = Task("judge", Verdict, cap=600)
+JUDGE = Task("judge", Judgement, cap=600)
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphrag_assets.errors import EXIT_WITH_GAPS, GraphRAGError
-from graphrag_assets.evaluation.intervals import Estimate, mean_difference, mean_share, median_of
 from graphrag_assets.evaluation.judge import CRITERIA, Criterion, tally
 from graphrag_assets.evaluation.questions import Question
-from graphrag_assets.evaluation.running import Attempt, Evaluation, Result
-from graphrag_assets.evaluation.scores import FOUND, MEASURES
+from graphrag_assets.evaluation.run import Evaluation, QuestionResult, Trial
+from graphrag_assets.evaluation.scores import (
+    FOUND,
+    MEASURES,
+    Estimate,
+    mean_difference,
+    mean_share,
+    median_of,
+)
 from graphrag_assets.evaluation.thresholds import ThresholdMissed
 from graphrag_assets.llm.budget import Usage
 
@@ -41,7 +47,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Report:
+class Scorecard:
     file: str
     questions: int
     finished: int
@@ -61,7 +67,7 @@ class Report:
     results: list[dict[str, Any]]
 
 
-def report_of(evaluation: Evaluation) -> Report:
+def report_of(evaluation: Evaluation) -> Scorecard:
     results = evaluation.results
     sides = [_side(evaluation, place) for place in range(len(evaluation.candidates))]
     missed = [
@@ -70,7 +76,7 @@ def report_of(evaluation: Evaluation) -> Report:
         for threshold in evaluation.thresholds
         if (reason := threshold.missed_by(side.measures))
     ]
-    return Report(
+    return Scorecard(
         file=str(evaluation.file.path),
         questions=len(results),
         finished=sum(result.finished for result in results),
@@ -90,7 +96,7 @@ def report_of(evaluation: Evaluation) -> Report:
     )
 
 
-def error_of(evaluation: Evaluation, report: Report) -> GraphRAGError | None:
+def error_of(evaluation: Evaluation, report: Scorecard) -> GraphRAGError | None:
     """Why the evaluation is no clean pass, if it is not."""
     if evaluation.stopped:
         return evaluation.stopped
@@ -111,7 +117,7 @@ def error_of(evaluation: Evaluation, report: Report) -> GraphRAGError | None:
 def _side(evaluation: Evaluation, place: int) -> Side:
     candidate = evaluation.candidates[place]
     pairs = [(result.question, result.attempts[place]) for result in evaluation.results]
-    types: dict[str, list[Attempt]] = {}
+    types: dict[str, list[Trial]] = {}
     for question, attempt in pairs:
         if question.type:
             types.setdefault(question.type, []).append(attempt)
@@ -133,7 +139,7 @@ def _side(evaluation: Evaluation, place: int) -> Side:
     )
 
 
-def _estimates(attempts: Sequence[Attempt]) -> Estimates:
+def _estimates(attempts: Sequence[Trial]) -> Estimates:
     return {
         name: (mean_share if measure.is_share else median_of)(values)
         for name, measure in MEASURES.items()
@@ -141,7 +147,7 @@ def _estimates(attempts: Sequence[Attempt]) -> Estimates:
     }
 
 
-def _difference(results: Sequence[Result]) -> Estimates:
+def _difference(results: Sequence[QuestionResult]) -> Estimates:
     pairs = [(result.attempts[0].scores, result.attempts[1].scores) for result in results]
     return {
         name: (mean_difference if measure.is_share else median_of)(values)
@@ -150,14 +156,14 @@ def _difference(results: Sequence[Result]) -> Estimates:
     }
 
 
-def _verdicts(results: Sequence[Result]) -> dict[str, Criterion] | None:
+def _verdicts(results: Sequence[QuestionResult]) -> dict[str, Criterion] | None:
     if not (judged := [(result.votes, result.attempts) for result in results if result.votes]):
         return None
     extra_words = [b.scores["words"] - a.scores["words"] for _, (a, b) in judged]
     return {name: tally([votes[name] for votes, _ in judged], extra_words) for name in CRITERIA}
 
 
-def _reasons(question: Question, attempt: Attempt) -> list[str]:
+def _reasons(question: Question, attempt: Trial) -> list[str]:
     scores, reasons = attempt.scores, []
     if scores.get("recall", 1) < 1:
         lacking = [own for own in question.gold_ids if own not in attempt.retrieved]
@@ -176,13 +182,13 @@ def _reasons(question: Question, attempt: Attempt) -> list[str]:
     return reasons
 
 
-def _warnings(results: Sequence[Result]) -> list[str]:
+def _warnings(results: Sequence[QuestionResult]) -> list[str]:
     """The commonest of the answers' warnings. `results` has them all."""
     counts = Counter(text for r in results for attempt in r.attempts for text in attempt.warnings)
     return [f"In {count:,} of the answers: {text}" for text, count in counts.most_common(3)]
 
 
-def _row(result: Result) -> dict[str, Any]:
+def _row(result: QuestionResult) -> dict[str, Any]:
     question = result.question
     return {
         "line": question.line,

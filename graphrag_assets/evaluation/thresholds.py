@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.evaluation.intervals import Estimate
 from graphrag_assets.evaluation.questions import Question
-from graphrag_assets.evaluation.scores import MEASURES
+from graphrag_assets.evaluation.scores import MEASURES, Estimate
 
 _THRESHOLD = re.compile(r"(?:([a-z_-]+)\s*([<>]?)=\s*)?(\d+\.?\d*|\.\d+)\s*(%?)")
 

@@ -14,8 +14,8 @@ from graphrag_assets.indexing.batches.batches import Batches, build_of
 from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.endpoints import Endpoints
 from graphrag_assets.indexing.outputs import StageRun, add_up, output_of, reviewed
-from graphrag_assets.indexing.remembering import Remembering
 from graphrag_assets.indexing.scheduler import Scheduler
+from graphrag_assets.indexing.settings_record import RecordWriter
 from graphrag_assets.indexing.shard import ENQUEUED
 from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.indexing.tally import OnProgress, Tally
@@ -42,7 +42,7 @@ class Build:
         collection: Collection,
         previous: Snapshot | None,
         settings: Settings,
-        remembering: Remembering,
+        record_writer: RecordWriter,
         counter: TokenCounter,
         cache: ReplyCache,
         run_id: str,
@@ -50,7 +50,7 @@ class Build:
     ) -> None:
         self.store, self.collection, self.previous = store, collection, previous
         self.settings, self.counter, self.cache, self.run_id, self.dry = settings, counter, cache, run_id, dry
-        self.remembering = remembering
+        self.record_writer = record_writer
         self.started_at = datetime.now(UTC)
         self.progress: OnProgress = lambda stage, done, total: None
         self.outputs: dict[str, Output] = {}
@@ -98,7 +98,7 @@ class Build:
         inputs = {name: self.staged(name) for name in stage.inputs}
         with self.batches.ending_on_errors():
             if not self.dry:
-                self.remembering.begin(self.settings)
+                self.record_writer.begin(self.settings)
                 self.batches.start(self.run_id, self.started_at, self.progress)
             if inputs:
                 self.require_selection()
@@ -180,7 +180,7 @@ class Build:
         return None
 
     def _documents(self, stage: Stage) -> Output:
-        with self.remembering.reading_the_source(self.settings):
+        with self.record_writer.reading_the_source(self.settings):
             output = self._compute(stage, {})
         output.notes[_SELECTION] = self._selection
         # A batch build that does not wait keeps the documents that it began with, or a source that changes

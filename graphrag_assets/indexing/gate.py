@@ -5,9 +5,9 @@ from dataclasses import asdict
 from graphrag_assets.advice import Advice
 from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
 from graphrag_assets.evaluation.candidate import RETRIEVE, Candidate, check_method, check_model
-from graphrag_assets.evaluation.question_files import QuestionFile, read_questions
-from graphrag_assets.evaluation.report import Report, error_of, report_of
-from graphrag_assets.evaluation.running import Evaluation
+from graphrag_assets.evaluation.questions import QuestionFile, read_questions
+from graphrag_assets.evaluation.report import Scorecard, error_of, report_of
+from graphrag_assets.evaluation.run import Evaluation
 from graphrag_assets.evaluation.scores import MEASURES
 from graphrag_assets.evaluation.thresholds import ThresholdMissed, read_thresholds, shown
 from graphrag_assets.indexing.build import Build
@@ -24,7 +24,7 @@ class Gate:
         self._build, settings = build, build.settings
         self._method = settings.evaluation_method or ("local" if settings.evaluation_model else RETRIEVE)
         self._file: QuestionFile | None = None
-        self.report: Report | None = None
+        self.report: Scorecard | None = None
         self.verdict = "Nothing was evaluated: evaluation_questions is not set."
         self.passed = True
         self._check()
@@ -88,7 +88,7 @@ class Gate:
         except UsageError as error:
             raise _unusable(error) from None
 
-    def _held_back(self, error: GraphRAGError, report: Report) -> GraphRAGError:
+    def _held_back(self, error: GraphRAGError, report: Scorecard) -> GraphRAGError:
         build, lines = self._build, [f"Nothing is published: the evaluation held it back. {error}"]
         misses = report.candidates[0].misses
         lines += [

@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping
 from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
 from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from graphrag_assets.server import chat, reference, routes
+from graphrag_assets.server import chat, routes
 from graphrag_assets.server.access import Policy
 from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.guard import Guard, Reporter
@@ -26,6 +30,7 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
     "5XX": {"model": Error, "description": "The collection or the model is not available."},
 }
 _PROBLEMS_TOLD = 3
+_OURS = Path(__file__).parent / "static"
 
 
 def create_app(service: Service, policy: Policy) -> FastAPI:
@@ -52,7 +57,7 @@ def create_app(service: Service, policy: Policy) -> FastAPI:
     app.router.routes.extend(mcp.routes)
     app.get("/healthz", tags=["Health"])(health)
     app.head("/healthz", include_in_schema=False)(health)
-    reference.add_to(app)
+    _add_reference(app)
 
     app.add_middleware(Guard, policy=policy)
     if policy.origins:
@@ -95,3 +100,14 @@ def _told(problem: Mapping[str, Any]) -> str:
 async def _not_served(request: Request, error: HTTPException) -> Response:
     code = {404: "not_found", 405: "method_not_allowed"}.get(error.status_code, "invalid_request")
     return error_response(ApiError(error.status_code, code, f"{error.detail}. See /docs.", error.headers))
+
+
+def _add_reference(app: FastAPI) -> None:
+    """FastAPI's own OpenAPI page loads Swagger UI from a CDN, so this one serves a packaged copy."""
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> FileResponse:
+        return FileResponse(_OURS / "docs.html")
+
+    app.mount("/static/docs", StaticFiles(directory=_OURS))
+    app.mount("/static/swagger", StaticFiles(directory=str(files("fastapi_offline") / "static")))

@@ -13,14 +13,19 @@ from graphrag_assets.query.loop import OnText
 from graphrag_assets.query.request import METHODS
 from graphrag_assets.query.results import Answer, answer_json
 from graphrag_assets.server.access import Access
-from graphrag_assets.server.conversation import Message, footer, read_messages, reply_to_task
-from graphrag_assets.server.dependencies import CallerAccess, TheService
+from graphrag_assets.server.conversation import (
+    ChatMessage,
+    InertMarkdown,
+    footer,
+    read_messages,
+    reply_to_task,
+)
 from graphrag_assets.server.errors import ApiError
-from graphrag_assets.server.inert import InertMarkdown
+from graphrag_assets.server.index import ServedIndex
 from graphrag_assets.server.limits import MAX_CHAT_MESSAGES
 from graphrag_assets.server.responses import STREAMED, AnswerStream, event, json_response, while_connected
+from graphrag_assets.server.routes import CallerAccess, TheService
 from graphrag_assets.server.schemas import Text
-from graphrag_assets.server.served import ServedIndex
 from graphrag_assets.server.service import Service
 
 router = APIRouter(prefix="/v1", tags=["OpenAI's protocol"])
@@ -39,7 +44,7 @@ class ChatRequest(BaseModel):
 
     model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
     model: Text = Field(description="`NAME` or `NAME:METHOD`.")
-    messages: list[Message] = Field(min_length=1, max_length=MAX_CHAT_MESSAGES)
+    messages: list[ChatMessage] = Field(min_length=1, max_length=MAX_CHAT_MESSAGES)
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     n: Literal[1] | None = None

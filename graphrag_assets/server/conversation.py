@@ -1,4 +1,4 @@
-"""A chat's messages as a question with its history, and an answer's sources as part of a message."""
+"""A chat's messages as a question with its history, and an answer as a message that is safe to render."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from textwrap import shorten
 from typing import Any
 
+from markdown_it import MarkdownIt
 from pydantic import BaseModel
 
 from graphrag_assets.evidence.rendering import plain, quoted
@@ -24,16 +25,24 @@ _TASK_DATA = re.compile(r"(?P<chat><chat_history>|^### Chat History:)|<context>"
 _TASK_KEY = re.compile(r'\{\s*"(title|tags|follow_ups|queries|prompt|text)"\s*:')
 _TASK_QUESTION = re.compile(r"^USER: *(.+)", re.MULTILINE)
 _LONGEST_TITLE = 60
+# An image, or a tag that has attributes or needs none to load something.
+_OPENING = re.compile(
+    r"(?<!\\)(?P<backslashes>\\*)(?P<mark>!\[|<(?=[a-z][^\s/<>]*[\s/]|style|script))", re.IGNORECASE
+)
+_UNFINISHED = re.compile(r"(?<!\\)\\*(?:!|<[^\s/<>]*)?\Z")
+_ESCAPED = {"![": "!\\[", "<": "&lt;"}
+# In a table, a pipe ends a code span.
+_DIALECTS = MarkdownIt(), MarkdownIt().enable("table")
 
 
-class Part(BaseModel):
+class ContentPart(BaseModel):
     type: str = "text"
     text: Text | None = None
 
 
-class Message(BaseModel):
+class ChatMessage(BaseModel):
     role: str
-    content: Text | list[Part] | None = None
+    content: Text | list[ContentPart] | None = None
 
     @property
     def text(self) -> str:
@@ -46,7 +55,7 @@ class Message(BaseModel):
         return isinstance(self.content, list) and any(part.text is None for part in self.content)
 
 
-def reply_to_task(messages: Sequence[Message]) -> str | None:
+def reply_to_task(messages: Sequence[ChatMessage]) -> str | None:
     """A free reply, if the front end asks for a title, tags or the like. None for a question."""
     prompt = next((message.text for message in reversed(messages) if message.role == "user"), "")
     data = _TASK_DATA.search(prompt)
@@ -63,7 +72,7 @@ def reply_to_task(messages: Sequence[Message]) -> str | None:
     return json.dumps({asked[1]: replies[asked[1]]} if asked else replies, ensure_ascii=False)
 
 
-def read_messages(messages: Sequence[Message], has_model: bool) -> tuple[dict[str, Any], list[str]]:
+def read_messages(messages: Sequence[ChatMessage], has_model: bool) -> tuple[dict[str, Any], list[str]]:
     """The arguments of `ask`, and notes for the answer. Tools' messages are no part of the conversation."""
     last = max((at for at, message in enumerate(messages) if message.role == "user"), default=None)
     if last is None or not (question := messages[last].text):
@@ -86,7 +95,7 @@ def read_messages(messages: Sequence[Message], has_model: bool) -> tuple[dict[st
     return arguments, notes
 
 
-def _turn(message: Message) -> dict[str, str]:
+def _turn(message: ChatMessage) -> dict[str, str]:
     """The titles and quotes of an earlier answer's sources would pull the search towards them."""
     text = message.text[:_LONGEST_TURN]
     if message.role == "assistant":
@@ -106,3 +115,41 @@ def footer(answer: Answer, notes: Sequence[str]) -> str:
     if told := [*notes, *answer.warnings]:
         paragraphs += ["**Notes**", *map(plain, told)]
     return "\n\n".join(["", "---", *paragraphs]) if paragraphs else ""
+
+
+class InertMarkdown:
+    """Markdown that loads nothing when a front end renders it.
+
+    A document can tell the model to write an image whose address holds what it has read, and a front end
+    fetches that with no click. Only the whole text shows whether `![` is an image or code, so the text from
+    there on is held back.
+    """
+
+    def __init__(self) -> None:
+        self._shown = self._held = ""
+
+    def feed(self, piece: str) -> str:
+        """The next part that is safe to show."""
+        pending = self._held + piece
+        cut = min(found.start() for form in (_OPENING, _UNFINISHED) if (found := form.search(pending)))
+        self._shown, self._held = self._shown + pending[:cut], pending[cut:]
+        return pending[:cut]
+
+    def finish(self, last: str) -> str:
+        rest = self._held + last
+        if not _OPENING.search(rest) or all(_only_in_code(self._shown + rest, one) for one in _DIALECTS):
+            return rest
+        return _OPENING.sub(lambda opening: _ESCAPED[opening["mark"]], rest)
+
+
+def _only_in_code(markdown: str, dialect: MarkdownIt) -> bool:
+    """Looking for images instead would miss those that only another parser finds."""
+    tokens = [token for block in dialect.parse(markdown) for token in (block, *(block.children or ()))]
+    code = (token.content for token in tokens if token.type in ("fence", "code_block", "code_inline"))
+    # In a block of HTML, a backslash escapes nothing.
+    has_html = any(token.type == "html_block" for token in tokens)
+    return not has_html and sum(map(_unescaped, code)) == _unescaped(markdown)
+
+
+def _unescaped(text: str) -> int:
+    return sum(len(opening["backslashes"]) % 2 == 0 for opening in _OPENING.finditer(text))

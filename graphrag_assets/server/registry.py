@@ -10,7 +10,7 @@ from itertools import count
 
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.server.errors import log
-from graphrag_assets.server.served import ServedIndex
+from graphrag_assets.server.index import ServedIndex
 from graphrag_assets.store.store import Store
 
 POLL_SECONDS = 1.0

@@ -1,14 +1,15 @@
-"""The server's own routes: list the collections, retrieve and query."""
+"""What any route can ask for, and the server's own routes: list the collections, retrieve and query."""
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Path, Request, Response
 
 from graphrag_assets.query.results import Answer, answer_json
-from graphrag_assets.server.dependencies import CallerAccess, NamedIndex, TheService
+from graphrag_assets.server.access import Access
 from graphrag_assets.server.errors import ApiError
+from graphrag_assets.server.index import ServedIndex
 from graphrag_assets.server.registry import Entry
 from graphrag_assets.server.responses import STREAMED, AnswerStream, event, json_response, while_connected
 from graphrag_assets.server.schemas import (
@@ -19,7 +20,29 @@ from graphrag_assets.server.schemas import (
     Retrieved,
     RetrieveRequest,
 )
+from graphrag_assets.server.service import Service
 
+# Each dependency is async, which spares FastAPI a thread.
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _access(request: Request) -> Access:
+    access: Access = request.state.access
+    return access
+
+
+async def _index(request: Request, collection: Annotated[str, Path(examples=["default"])]) -> ServedIndex:
+    return await (await _service(request)).index(await _access(request), collection)
+
+
+TheService = Annotated[Service, Depends(_service)]
+CallerAccess = Annotated[Access, Depends(_access)]
+NamedIndex = Annotated[ServedIndex, Depends(_index)]
+"""The index of the path's `{collection}`, if the caller may read it."""
 router = APIRouter(prefix="/v1/collections", tags=["Questions"])
 
 

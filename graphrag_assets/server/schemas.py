@@ -23,7 +23,7 @@ Question = Annotated[
 ]
 
 
-class Body(BaseModel):
+class RequestBody(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -37,12 +37,12 @@ class Body(BaseModel):
         }
 
 
-class Turn(BaseModel):
+class EarlierTurn(BaseModel):
     role: Annotated[Text, Field(max_length=40, examples=["user"])]
     content: Text
 
 
-class Search(Body):
+class Search(RequestBody):
     """Options that are left out or null get the defaults of `Index`."""
 
     question: Question
@@ -52,7 +52,7 @@ class Search(Body):
         "`$lte`, `$ne` and `$in`.",
         examples=[{"date": {"$gte": "2024-01-01"}}],
     )
-    history: list[Turn] | None = Field(
+    history: list[EarlierTurn] | None = Field(
         None, max_length=limits.MAX_HISTORY_TURNS, description="The earlier turns, oldest first."
     )
     relevance_budget: int | None = Field(
@@ -116,11 +116,11 @@ class Collections(BaseModel):
     collections: list[CollectionState]
 
 
-class Problem(BaseModel):
+class ErrorDetail(BaseModel):
     message: str
     type: str
     code: str
 
 
 class Error(BaseModel):
-    error: Problem
+    error: ErrorDetail

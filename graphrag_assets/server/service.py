@@ -11,9 +11,9 @@ from graphrag_assets.query.results import Answer, Passage
 from graphrag_assets.server.access import Access
 from graphrag_assets.server.budget import DailyBudget
 from graphrag_assets.server.errors import SEE_LOG, ApiError, warning_for_caller
+from graphrag_assets.server.index import ServedIndex
 from graphrag_assets.server.limits import Limits
 from graphrag_assets.server.registry import Registry
-from graphrag_assets.server.served import ServedIndex
 from graphrag_assets.store.store import Store
 
 _OPENING_SECONDS = 30

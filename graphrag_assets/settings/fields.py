@@ -1,12 +1,12 @@
-"""Every setting of a build, as one validated model."""
+"""Every setting of a build, as one validated model, and the record that a collection keeps of them."""
 
+from collections.abc import Container
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
 from graphrag_assets.advice import Advice
-from graphrag_assets.settings.record import Record
 
 DEFAULT_STORE = "graphrag-store"
 SELECTION = {"include", "exclude", "follow_links"}
@@ -27,6 +27,43 @@ ONE_BUILD = {
     "workers",
 }
 """Only the later runs of an unfinished batch build inherit these."""
+
+
+class Choice(BaseModel):
+    """A setting's value, and where the user gave it. The value "" unsets the setting."""
+
+    value: Any
+    origin: Literal["flag", "variable", "file", "snapshot", "journal"]
+    """The last two are for formats 1 and 2: a snapshot's setting, and a flag of an unfinished batch build."""
+    file: str | None = None
+    """The path of the file that it came from."""
+    replaced: Any = None
+    """What the file or a variable said when a flag overruled it."""
+
+
+class Record(BaseModel):
+    """What a collection remembers of its settings. It is no part of any snapshot."""
+
+    settings: dict[str, Choice] = {}
+    endpoints: dict[str, str] = {}
+    """By model, the URL at which the user chose to call it."""
+    key_endpoints: dict[str, str] = {}
+    """By a setting such as `base_url`: what the environment named when the user gave it, or "" for nothing.
+
+    The key of a shell like that one is meant for the setting's URL too.
+    """
+    published: bool = True
+    """Whether a run has published with these settings."""
+    in_batches: bool = False
+    """A batch build has begun and not published. It spans many runs, so they keep its flags."""
+
+    def without(self, names: Container[str]) -> Self:
+        kept = {name: choice for name, choice in self.settings.items() if name not in names}
+        return self.model_copy(update={"settings": kept})
+
+    def value(self, name: str) -> Any:
+        choice = self.settings.get(name)
+        return None if choice is None or choice.value == "" else choice.value
 
 
 def _split_commas(value: object) -> object:

@@ -13,9 +13,17 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from graphrag_assets.errors import UsageError
-from graphrag_assets.settings.fields import BUDGET, GIVEN, LAST_BUILD, ONE_BUILD, ONE_RUN, Settings
+from graphrag_assets.settings.fields import (
+    BUDGET,
+    GIVEN,
+    LAST_BUILD,
+    ONE_BUILD,
+    ONE_RUN,
+    Choice,
+    Record,
+    Settings,
+)
 from graphrag_assets.settings.files import full_path, saved_text
-from graphrag_assets.settings.record import Choice, Record
 
 CONFIG_FILE = "graphrag.toml"
 _PREFIX = "GRAPHRAG_"

@@ -23,12 +23,12 @@ Row = tuple[str | None, ...]
 
 
 @dataclass(frozen=True)
-class Result:
+class QueryResult:
     """Rows are streamed, as text made by DuckDB: Python's own types cannot hold all of its values."""
 
     db: duckdb.DuckDBPyConnection
     relation: duckdb.DuckDBPyRelation
-    without_damage: Callable[[], "Result | None"]
+    without_damage: Callable[[], "QueryResult | None"]
     """The same query on the collections that are whole, if a thorough look finds more damage."""
 
     @property
@@ -72,25 +72,25 @@ class Result:
 @contextmanager
 def run_sql(
     store: Store, query: str, collection: str | None, warn: Callable[[str], None]
-) -> Iterator[Result]:
+) -> Iterator[QueryResult]:
     """The views are made in memory, so no analyst's lock on the catalog matters."""
     store.require()
     with ExitStack() as stack:
         warned: set[str] = set()
 
-        def prepare(thorough: bool) -> Result:
+        def prepare(thorough: bool) -> QueryResult:
             db, survey = _connect(store, collection, thorough, stack)
             for message in survey.warnings:
                 if message not in warned:
                     warn(message)
             warned.update(survey.warnings)
             _check_reads_only(db, query)
-            return Result(db, db.sql(_without_semicolons(query)), without_damage)
+            return QueryResult(db, db.sql(_without_semicolons(query)), without_damage)
 
         def new_damage() -> list[str]:
             return [text for text in store.survey(collection, thorough=True).warnings if text not in warned]
 
-        def without_damage() -> Result | None:
+        def without_damage() -> QueryResult | None:
             return prepare(thorough=True) if new_damage() else None
 
         try:

@@ -1,14 +1,14 @@
 """What a store needs of the place that holds its files, and how a folder gives it."""
 
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
+from graphrag_assets.errors import CollectionBusy
 from graphrag_assets.store.files import remove, replace_file
-from graphrag_assets.store.lock import WriterLock
 from graphrag_assets.store.parts import Parts
 from graphrag_assets.store.reply_cache import ReplyCache
 
@@ -119,3 +119,47 @@ def folder_size(folder: Path) -> int:
         with suppress(OSError):
             size += path.stat().st_size if path.is_file() else 0
     return size
+
+
+def busy(collection: str) -> CollectionBusy:
+    return CollectionBusy(f"Another run is writing collection {collection!r}. Try again when it has ended.")
+
+
+class WriterLock:
+    """A collection's writer lock, which the system frees when the process dies.
+
+    The writer holds two files. Onlookers test only the second, so they never turn a writer away.
+    """
+
+    def __init__(self, folder: Path, collection: str) -> None:
+        self._collection = collection
+        self._lock = folder / f"{collection}.lock"
+        self._sign = folder / f"{collection}.active"
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        lock = FileLock(self._lock, timeout=0, thread_local=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise busy(self._collection) from None
+        try:
+            with FileLock(self._sign, thread_local=False):
+                yield
+        finally:
+            lock.release()
+
+    def confirm(self) -> None:
+        """A process cannot lose this lock."""
+
+    def is_held(self) -> bool:
+        import fcntl  # Here, so that Windows gets as far as the message that it is not supported.
+
+        try:
+            with self._sign.open("rb") as sign:
+                fcntl.flock(sign, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False

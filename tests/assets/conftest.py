@@ -23,9 +23,9 @@ def clock(monkeypatch):
         def time(self):
             return self.now
 
-    monkeypatch.setattr("graphrag_assets.assets.automation.watching.time", made := Clock())
-    monkeypatch.setattr("graphrag_assets.assets.automation.monitoring.time", made)
-    monkeypatch.setattr("graphrag_assets.assets.automation.resuming.time", made)
+    monkeypatch.setattr("graphrag_assets.assets.automation.triggers.time", made := Clock())
+    monkeypatch.setattr("graphrag_assets.assets.automation.runs.time", made)
+    monkeypatch.setattr("graphrag_assets.assets.automation.batches.time", made)
     return made
 
 

@@ -12,10 +12,10 @@ from dagster._core.definitions.data_version import CachingStaleStatusResolver
 from dagster._core.loader import LoadingContextForTest
 
 from graphrag_assets import BudgetReached, UsageError
-from graphrag_assets.assets.lineage import parents
+from graphrag_assets.assets.definitions import parents
 from graphrag_assets.assets.writer import carry_on
-from graphrag_assets.indexing.opening import open_build
 from graphrag_assets.indexing.stage import STAGES
+from graphrag_assets.indexing.startup import open_build
 from graphrag_assets.integrations.dagster import COLLECTIONS, build_definitions
 from graphrag_assets.store.store import Store
 from tests.assets.location import failure_of

@@ -5,7 +5,7 @@ import json
 import openpyxl
 import pytest
 
-from graphrag_assets.assets.redaction import without_quotations
+from graphrag_assets.assets.messages import without_quotations
 from graphrag_assets.assets.run_config import run_config
 from tests.assets.location import failure_of, metadata_of, rows_of
 from tests.fake_openai import Reply, error

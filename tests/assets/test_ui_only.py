@@ -6,11 +6,10 @@ import dagster as dg
 import pytest
 from dagster._core.instance.ref import InstanceRef
 
-from graphrag_assets.assets.automation.monitoring import GRACE_SECONDS
-from graphrag_assets.assets.metadata import _changed_ids
+from graphrag_assets.assets.automation.runs import GRACE_SECONDS
+from graphrag_assets.assets.metadata import _changed_ids, settings_in_force
 from graphrag_assets.assets.names import JOB, STORE_TAG
 from graphrag_assets.assets.run_config import run_config
-from graphrag_assets.assets.settings_in_force import settings_in_force
 from graphrag_assets.indexing.outputs import output_of
 from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.settings import resolve_settings

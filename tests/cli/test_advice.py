@@ -4,7 +4,7 @@ import pytest
 
 from graphrag_assets import build
 from graphrag_assets.advice import Advice
-from graphrag_assets.assets.wording import in_keyword_terms, in_run_config_terms
+from graphrag_assets.assets.messages import in_keyword_terms, in_run_config_terms
 from tests.assets.conftest import site  # noqa: F401 - a fixture
 
 NAMES = ["notes on --model choice.md", "Pass --model.md", "run `index --refresh` or --set seed=3 now.md"]

@@ -2,10 +2,10 @@ import dagster as dg
 import pytest
 
 from graphrag_assets import Index, UsageError, build
-from graphrag_assets.assets.quality import CHECK
+from graphrag_assets.assets.checks import CHECK
 from graphrag_assets.evaluation.thresholds import ThresholdMissed
-from graphrag_assets.indexing.opening import settings_of
 from graphrag_assets.indexing.stage import STAGES
+from graphrag_assets.indexing.startup import settings_of
 from graphrag_assets.settings import Settings
 from tests.project import MODEL, MODEL_FLAGS
 

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphrag_assets.errors import UsageError
-from graphrag_assets.evaluation.question_files import read_questions
-from graphrag_assets.evaluation.questions import NAMES, question_from
+from graphrag_assets.evaluation.questions import NAMES, question_from, read_questions
 
 RECORDS = [
     {"question": "Où est le moulin?", "gold_ids": ["007", "b"], "answer": "Orla"},

@@ -4,10 +4,9 @@ import pytest
 
 from graphrag_assets import Answer, Citation, UsageError
 from graphrag_assets.evaluation.generation import located
-from graphrag_assets.evaluation.intervals import mean_difference, mean_share, median_of
 from graphrag_assets.evaluation.judge import tally
 from graphrag_assets.evaluation.questions import Question
-from graphrag_assets.evaluation.scores import Text, answer_scores
+from graphrag_assets.evaluation.scores import Text, answer_scores, mean_difference, mean_share, median_of
 from graphrag_assets.evaluation.thresholds import read_thresholds
 from graphrag_assets.llm.budget import Usage
 

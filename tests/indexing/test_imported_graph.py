@@ -10,7 +10,7 @@ import pytest
 
 from graphrag_assets import Index, UsageError
 from graphrag_assets.analysis.export.graphml import graphml
-from graphrag_assets.assets.automation.watching import _fingerprint
+from graphrag_assets.assets.automation.triggers import _fingerprint
 from graphrag_assets.ingest.graphs.reading import read_graph
 from graphrag_assets.settings import Settings
 from tests.fake_openai import Reply

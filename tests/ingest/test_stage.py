@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graphrag_assets.indexing.opening import open_build
 from graphrag_assets.indexing.stage import STAGES
+from graphrag_assets.indexing.startup import open_build
 from graphrag_assets.ingest import batches, documents, parsing
 from graphrag_assets.store.snapshot import Manifest, Snapshot, Stored
 from tests.ingest.reading import read, write

@@ -12,7 +12,7 @@ import httpx
 
 from graphrag_assets.server.access import Policy
 from graphrag_assets.server.app import create_app
-from graphrag_assets.server.listening import http_server, listen, url_of
+from graphrag_assets.server.listener import http_server, listen, url_of
 from graphrag_assets.server.service import Service
 
 

@@ -13,8 +13,7 @@ from graphrag_assets.llm.budget import Usage
 from graphrag_assets.query.request import METHODS
 from graphrag_assets.query.results import Answer, Citation
 from graphrag_assets.server import responses
-from graphrag_assets.server.conversation import footer
-from graphrag_assets.server.inert import InertMarkdown
+from graphrag_assets.server.conversation import InertMarkdown, footer
 from tests.fake_openai import Reply, error
 from tests.project import KEY
 

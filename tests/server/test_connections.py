@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from graphrag_assets.server import listening
+from graphrag_assets.server import listener
 from tests.server.running import serving, stall_answers, until
 
 QUESTION = "Who built Orla Mill?"
@@ -36,19 +36,19 @@ def is_closed(client, sending=b""):
     ("first", "then"), [(b"", b""), (UNFINISHED, b""), (UNFINISHED, b"a"), (HEALTH, b"\r\n")]
 )
 def test_a_connection_that_never_finishes_its_headers_is_closed(served, monkeypatch, first, then):
-    monkeypatch.setattr(listening, "_HEADER_SECONDS", 0.1)
+    monkeypatch.setattr(listener, "_HEADER_SECONDS", 0.1)
     with connect(served, first) as client:
         until(lambda: is_closed(client, then))
 
 
 def test_endless_headers_are_cut_off(served, monkeypatch):
-    monkeypatch.setattr(listening, "_HEADER_SECONDS", 600)
+    monkeypatch.setattr(listener, "_HEADER_SECONDS", 600)
     with connect(served, UNFINISHED + b"a" * 70_000) as client:
         until(lambda: is_closed(client))
 
 
 def test_a_slow_answer_outlasts_the_timeout_for_headers(asking, server, monkeypatch):
-    monkeypatch.setattr(listening, "_HEADER_SECONDS", 0.5)
+    monkeypatch.setattr(listener, "_HEADER_SECONDS", 0.5)
     release = stall_answers(server)
     with ThreadPoolExecutor() as pool:
         slow = pool.submit(asking.query, QUESTION)
@@ -60,8 +60,8 @@ def test_a_slow_answer_outlasts_the_timeout_for_headers(asking, server, monkeypa
 
 
 def test_at_the_cap_unfinished_requests_make_way_for_callers(written, server, monkeypatch):
-    monkeypatch.setattr(listening, "_HEADER_SECONDS", 600)
-    monkeypatch.setattr(listening, "_MOST_CONNECTIONS", 5)
+    monkeypatch.setattr(listener, "_HEADER_SECONDS", 600)
+    monkeypatch.setattr(listener, "_MOST_CONNECTIONS", 5)
     release = stall_answers(server)
     with serving(written.store) as running, ThreadPoolExecutor() as pool, ExitStack() as stack:
         slow = pool.submit(running.query, QUESTION)
@@ -75,7 +75,7 @@ def test_at_the_cap_unfinished_requests_make_way_for_callers(written, server, mo
 
 
 def test_when_every_connection_is_being_answered_one_more_is_closed(written, server, monkeypatch):
-    monkeypatch.setattr(listening, "_MOST_CONNECTIONS", 1)
+    monkeypatch.setattr(listener, "_MOST_CONNECTIONS", 1)
     release = stall_answers(server)
     with serving(written.store) as running, ThreadPoolExecutor() as pool:
         slow = pool.submit(running.query, QUESTION)

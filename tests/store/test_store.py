@@ -17,7 +17,7 @@ import pytest
 
 from graphrag_assets import Index
 from graphrag_assets.errors import CollectionBusy, GraphRAGError, UsageError
-from graphrag_assets.indexing.opening import open_build
+from graphrag_assets.indexing.startup import open_build
 from graphrag_assets.store.sql import run_sql
 from graphrag_assets.tables import TABLES
 from tests.project import COMMAND, ROOT, Project

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 import pytest
 
-from graphrag_assets.indexing.opening import settings_of
+from graphrag_assets.indexing.startup import settings_of
 from tests.project import COMMAND, ROOT
 
 

@@ -14,8 +14,8 @@ from graphrag_assets.query.documents import Documents
 from graphrag_assets.query.results import Answer, Citation, Passage
 from graphrag_assets.retrieval.derived import per_reader
 from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.server.index import ServedIndex
 from graphrag_assets.server.mcp import results
-from graphrag_assets.server.served import ServedIndex
 
 T = TypeVar("T")
 # In characters.

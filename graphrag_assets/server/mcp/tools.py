@@ -10,9 +10,9 @@ from pydantic import Field
 from graphrag_assets.query.request import METHODS
 from graphrag_assets.server import limits
 from graphrag_assets.server.access import Access
+from graphrag_assets.server.index import ServedIndex
 from graphrag_assets.server.mcp import lookups, results
-from graphrag_assets.server.schemas import Question, Turn
-from graphrag_assets.server.served import ServedIndex
+from graphrag_assets.server.schemas import EarlierTurn, Question
 from graphrag_assets.server.service import Service
 
 T = TypeVar("T")
@@ -83,7 +83,7 @@ class Tools:
         ] = "local",
         where: Where = None,
         history: Annotated[
-            list[Turn] | None,
+            list[EarlierTurn] | None,
             Field(max_length=limits.MAX_HISTORY_TURNS, description="Earlier turns, oldest first."),
         ] = None,
         context_tokens: Annotated[

@@ -8,7 +8,7 @@ from graphrag_assets.analysis.explorer.content import DRAWING_LIMITS
 from graphrag_assets.retrieval.lists import Rows
 from graphrag_assets.server.page.lookups import Lookups
 from graphrag_assets.server.page.rows import lineage_rows, picked
-from graphrag_assets.server.page.shapes import Drawing, Edge, Node
+from graphrag_assets.server.page.shapes import Drawing, DrawnEntity, DrawnRelationship
 
 _ENTITIES, _RELATIONSHIPS, _OUTSIDE = (
     DRAWING_LIMITS[key] for key in ("entities", "relationships", "outside")
@@ -72,12 +72,16 @@ def _drawing(
         above = lookups.lineage(int(lookups.leaves[shown[position]])) if position < len(inside) else []
         group = above[: level + 1][-1:]
         nodes.append(
-            Node(**row, group=ids[group[0]] if group else None, colour=colours[group[0]] if group else None)
+            DrawnEntity(
+                **row, group=ids[group[0]] if group else None, colour=colours[group[0]] if group else None
+            )
         )
     return Drawing(
         entities=nodes,
         relationships=[
-            Edge(source=positions[row["source"]], target=positions[row["target"]], weight=row["weight"])
+            DrawnRelationship(
+                source=positions[row["source"]], target=positions[row["target"]], weight=row["weight"]
+            )
             for row in picked(lookups.relationships, drawn, "source", "target", "weight")
         ],
         total=total,

@@ -11,7 +11,6 @@ from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.locking import kept_on
 from graphrag_assets.query.documents import DocumentRange
 from graphrag_assets.retrieval.lists import Rows
-from graphrag_assets.server.dependencies import NamedIndex, TheService
 from graphrag_assets.server.errors import SEE_LOG, ApiError, log
 from graphrag_assets.server.page import drawings, shapes
 from graphrag_assets.server.page.lookups import Lookups, not_found
@@ -24,6 +23,7 @@ from graphrag_assets.server.page.rows import (
     shaped,
     spellings,
 )
+from graphrag_assets.server.routes import NamedIndex, TheService
 
 _MOST_ROWS, _MOST_CHARACTERS, _MOST_UNITS = 100, 50_000, 20
 Offset = Annotated[int, Query(ge=0, lt=2**31)]

@@ -100,7 +100,7 @@ class PassageList(Listed[PassageRow]):
     names: list[list[str]] = Field(description="The spellings of each entity to mark.")
 
 
-class Node(BaseModel):
+class DrawnEntity(BaseModel):
     id: str
     title: str
     degree: int
@@ -108,15 +108,15 @@ class Node(BaseModel):
     colour: int | None
 
 
-class Edge(BaseModel):
+class DrawnRelationship(BaseModel):
     source: int = Field(description="A position in `entities`.")
     target: int
     weight: float
 
 
 class Drawing(BaseModel):
-    entities: list[Node]
-    relationships: list[Edge]
+    entities: list[DrawnEntity]
+    relationships: list[DrawnRelationship]
     total: int = Field(description="The entities that could be drawn.")
     outside: int = Field(description="So many of the last entities are neighbours of a small community.")
     among: int = Field(description="The relationships among those that are drawn.")

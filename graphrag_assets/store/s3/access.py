@@ -36,7 +36,7 @@ class _Keys(NamedTuple):
     token: str | None
 
 
-class Access:
+class BucketAccess:
     """With neither keys nor a profile, obstore finds the role of the pod, container or machine."""
 
     def __init__(self, bucket: str, prefix: str) -> None:

@@ -20,7 +20,7 @@ from obstore.store import S3Store
 
 from graphrag_assets.advice import Advice
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.store.s3.access import Access, SignedOut
+from graphrag_assets.store.s3.access import BucketAccess, SignedOut
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta, PutMode
@@ -49,19 +49,19 @@ class Conflict(GraphRAGError):
     """The object is not as a conditional write expected."""
 
 
-class Unavailable(GraphRAGError):
+class BucketUnavailable(GraphRAGError):
     """No OSError, so that nothing takes it for a damaged file."""
 
 
-class _Transient(Unavailable):
+class _Transient(BucketUnavailable):
     pass
 
 
-class _Refused(Unavailable):
+class _Refused(BucketUnavailable):
     """Other credentials might be accepted."""
 
 
-class Listed(NamedTuple):
+class ListedObject(NamedTuple):
     size: int
     modified: datetime
 
@@ -83,7 +83,7 @@ class Bucket:
     """The objects under one prefix. Threads may share it."""
 
     def __init__(self, name: str, prefix: str) -> None:
-        self._access = Access(name, prefix)
+        self._access = BucketAccess(name, prefix)
         self.name, self.url, self.endpoint = name, f"s3://{name}/{prefix}".rstrip("/"), self._access.endpoint
         self._skew = timedelta()
         self._last_read: dict[str, Version] = {}
@@ -178,7 +178,7 @@ class Bucket:
             raise
         return put["e_tag"] or ""
 
-    def listing(self, folder: str) -> dict[str, Listed]:
+    def listing(self, folder: str) -> dict[str, ListedObject]:
         """Every object under it, by key."""
 
         def next_page() -> Sequence["ObjectMeta"]:
@@ -192,7 +192,7 @@ class Bucket:
             found = []
             while page := self._ask(folder, next_page, "list"):
                 found += page
-        return {meta["path"]: Listed(meta["size"], meta["last_modified"]) for meta in found}
+        return {meta["path"]: ListedObject(meta["size"], meta["last_modified"]) for meta in found}
 
     def names(self, folder: str) -> list[str]:
         found = self._ask(folder, lambda: self._quick.list_with_delimiter(folder), "list")
@@ -309,17 +309,19 @@ class Bucket:
         if isinstance(error, FileNotFoundError) or status == 416:
             return FileNotFoundError(f"{self.url}/{key} is missing or cut short")
         if re.search(r"/latest/(api/token|meta-data)", text):
-            return Unavailable(
+            return BucketUnavailable(
                 f"Found no credentials for {self.url}. Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and "
                 "AWS_SECRET_ACCESS_KEY."
             )
         if not status and (found := re.search(r"InvalidCertificate\(\s*(\w+)", text)):
-            return Unavailable(
+            return BucketUnavailable(
                 f"The TLS certificate of {server} is not trusted ({found[1]}). If a private authority "
                 "issued it, set AWS_CA_BUNDLE to the file of that authority's certificate."
             )
         if code == "RequestTimeTooSkewed":
-            return Unavailable(f"This machine's clock is too far from that of {server} ({answer}). Set it.")
+            return BucketUnavailable(
+                f"This machine's clock is too far from that of {server} ({answer}). Set it."
+            )
         if code == "ExpiredToken":
             return _Refused(f"{server} says that {access.credentials} have expired ({answer}). Renew them.")
         if status in (401, 403) or code in ("InvalidToken", "AccessDenied"):
@@ -331,10 +333,10 @@ class Bucket:
             "region.* is wrong|<Region>", text
         )
         if status == 301 or is_elsewhere or "redirect without LOCATION" in text:
-            return Unavailable(f"The bucket {self.name!r} is not in {access.region}. Set AWS_REGION.")
+            return BucketUnavailable(f"The bucket {self.name!r} is not in {access.region}. Set AWS_REGION.")
         is_passing = status in (408, 409, 429) or code in _PASSING or (status >= 500 and status != 501)
         if not is_passing and (status >= 400 or code):
-            return Unavailable(f"{server} refused to {action} {self.url}/{key} ({answer}).")
+            return BucketUnavailable(f"{server} refused to {action} {self.url}/{key} ({answer}).")
         if answer:
             return _Transient(f"Cannot reach {self.url}: {server} keeps answering {answer}.")
         return _Transient(

@@ -10,8 +10,8 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.store.lock import busy
 from graphrag_assets.store.s3.bucket import Bucket, Conflict, Version
+from graphrag_assets.store.storage import busy
 
 SECONDS = 60.0
 _RENEWALS = 12

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from graphrag_assets.errors import StoreDamaged
 from graphrag_assets.store.files import replace_file
 from graphrag_assets.store.parts import CHECKED, FOLDERS, Blob, DamagedPart, Part, Parts, is_whole
-from graphrag_assets.store.s3.bucket import AT_ONCE, Bucket, Listed, concurrently
+from graphrag_assets.store.s3.bucket import AT_ONCE, Bucket, ListedObject, concurrently
 from graphrag_assets.store.s3.lease import Lease
 
 
@@ -105,10 +105,10 @@ class BucketParts(Parts):
         return f"{self._bucket.url}/{self._prefix}/{part.file}"
 
     @cached_property
-    def _listing(self) -> dict[str, Listed]:
+    def _listing(self) -> dict[str, ListedObject]:
         return self._list()
 
-    def _list(self) -> dict[str, Listed]:
+    def _list(self) -> dict[str, ListedObject]:
         listings = (self._bucket.listing(f"{self._prefix}/{folder}") for folder in FOLDERS)
         start = len(self._prefix) + 1
         return {key[start:]: listed for listing in listings for key, listed in listing.items()}

@@ -4,8 +4,8 @@ import json
 from collections import Counter
 from itertools import product
 
-from graphrag_assets.indexing.opening import open_build
 from graphrag_assets.indexing.stage import STAGES
+from graphrag_assets.indexing.startup import open_build
 from tests.project import MODEL
 
 BATCH = {"batch": True, "batch_poll_seconds": 0.01}

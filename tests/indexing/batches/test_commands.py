@@ -7,7 +7,7 @@ import pytest
 
 from graphrag_assets import BatchesWaiting, BudgetReached, GraphRAGError, build
 from graphrag_assets.assets.run_config import run_config
-from graphrag_assets.indexing.opening import settings_of
+from graphrag_assets.indexing.startup import settings_of
 from tests.assets.conftest import site  # noqa: F401 - a fixture
 from tests.assets.location import failure_of
 from tests.indexing.batches.builds import BATCH, PRICED, billed, extract, recorded, repeated

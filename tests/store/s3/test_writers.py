@@ -11,8 +11,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from graphrag_assets.errors import CollectionBusy
-from graphrag_assets.indexing.opening import open_build
-from graphrag_assets.indexing.publishing import publish
+from graphrag_assets.indexing.publication import publish
+from graphrag_assets.indexing.startup import open_build
 from graphrag_assets.store.history import prune
 from graphrag_assets.store.reply_cache import CacheEntry
 from graphrag_assets.store.s3.lease import LeaseLost

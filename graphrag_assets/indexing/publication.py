@@ -16,7 +16,7 @@ def publish(build: Build, approve: Callable[[Manifest], None] = lambda manifest:
     outputs = {name: build.staged(name) for name in STAGES}
     build.require_selection()
     _check_consistent(outputs, build)
-    build.remembering.begin(build.settings)
+    build.record_writer.begin(build.settings)
     last = build.previous.manifest if build.previous else None
     facts = {
         "settings": build.settings.lasting(),
@@ -44,7 +44,7 @@ def publish(build: Build, approve: Callable[[Manifest], None] = lambda manifest:
         with build.batches.ending_on_errors():
             approve(manifest)
         build.store.publish(build.collection.name, manifest)
-    build.remembering.published()
+    build.record_writer.published()
     build.collection.parts.mark_checked()
     build.endpoints.record_publish(build.settings.refresh)
     recipes = [output.recipe for output in outputs.values()]

@@ -7,16 +7,21 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
-from graphrag_assets.assets.automation.monitoring import GRACE_SECONDS, started_here
-from graphrag_assets.assets.automation.outcomes import ending, latest_run, published_since
-from graphrag_assets.assets.automation.registering import register
-from graphrag_assets.assets.automation.unattended import request_run
+from graphrag_assets.assets.automation.runs import (
+    GRACE_SECONDS,
+    ending,
+    latest_run,
+    published_since,
+    register,
+    request_run,
+    started_here,
+)
+from graphrag_assets.assets.messages import in_run_config_terms
 from graphrag_assets.assets.names import JOB, PARTITION_TAG, RESUMES_TAG, STORE_TAG, WAITING_TAG, Names
-from graphrag_assets.assets.wording import in_run_config_terms
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing.batches.collecting import retrieve
 from graphrag_assets.indexing.batches.journal import Batch, BatchBuild, Journal
-from graphrag_assets.indexing.opening import settings_of
+from graphrag_assets.indexing.startup import settings_of
 from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.store.store import Store
 

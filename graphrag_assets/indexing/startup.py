@@ -19,7 +19,7 @@ from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.migration import is_format_1, migrate, migrated
-from graphrag_assets.indexing.remembering import Remembering, budget_warnings
+from graphrag_assets.indexing.settings_record import RecordWriter, budget_warnings
 from graphrag_assets.ingest.decoding import check_encoding
 from graphrag_assets.ingest.graphs.files import graph_files
 from graphrag_assets.ingest.listing import list_files
@@ -85,8 +85,8 @@ def open_build(
             previous = replace(previous, parts=collection.parts)
             previous = migrated(previous, collection.parts) if is_format_1(previous) else previous
         cache = collection.open_cache(read_only=dry)
-        run_id, remembering = run_id or str(uuid.uuid4()), Remembering(collection, record)
-        build = Build(store, collection, previous, settings, remembering, counter, cache, run_id, dry)
+        run_id, record_writer = run_id or str(uuid.uuid4()), RecordWriter(collection, record)
+        build = Build(store, collection, previous, settings, record_writer, counter, cache, run_id, dry)
         stack.callback(build.scheduler.close)
         stack.callback(build.batches.close)
         build.warnings += repairs + warnings + budget_warnings(settings, record)

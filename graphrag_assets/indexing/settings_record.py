@@ -11,7 +11,7 @@ from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.settings_record import save_record
 
 
-class Remembering:
+class RecordWriter:
     def __init__(self, collection: Collection, before: Record) -> None:
         self._collection, self._before = collection, before
         self._saved: Record | None = None

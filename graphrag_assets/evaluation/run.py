@@ -10,8 +10,7 @@ from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
 from graphrag_assets.evaluation.candidate import Candidate, check_model
 from graphrag_assets.evaluation.gold import with_known_gold
 from graphrag_assets.evaluation.judge import Votes, judge
-from graphrag_assets.evaluation.question_files import QuestionFile, refuse
-from graphrag_assets.evaluation.questions import Question
+from graphrag_assets.evaluation.questions import Question, QuestionFile, refuse
 from graphrag_assets.evaluation.scores import answer_scores, first_documents, retrieval_scores
 from graphrag_assets.evaluation.thresholds import read_thresholds
 from graphrag_assets.ingest.problems import Problem
@@ -25,7 +24,7 @@ _FAILURES_IN_A_ROW = 5
 
 
 @dataclass
-class Attempt:
+class Trial:
     """What one candidate made of one question."""
 
     scores: dict[str, float] = field(default_factory=dict)
@@ -35,9 +34,9 @@ class Attempt:
 
 
 @dataclass
-class Result:
+class QuestionResult:
     question: Question
-    attempts: list[Attempt]
+    attempts: list[Trial]
     votes: Votes | None = None
     errors: list[str] = field(default_factory=list)
     finished: bool = False
@@ -71,7 +70,7 @@ class Evaluation:
         refuse(list(self._problems(file)))
         snapshots = [candidate.reader.snapshot for candidate in candidates]
         self.file, self.unknown_gold_ids = with_known_gold(file, snapshots, strict or bool(thresholds))
-        self.results = [Result(q, [Attempt() for _ in candidates]) for q in self.file.questions]
+        self.results = [QuestionResult(q, [Trial() for _ in candidates]) for q in self.file.questions]
         self.stopped: GraphRAGError | None = None
         self.seconds = 0.0
         self._failures_in_a_row = 0
@@ -107,7 +106,7 @@ class Evaluation:
         waits = self.judge_model or any(candidate.model for candidate in self.candidates)
         await asyncio.gather(*(work() for _ in range(AT_ONCE if waits else 1)))
 
-    async def _ask(self, result: Result, transport: Transport) -> None:
+    async def _ask(self, result: QuestionResult, transport: Transport) -> None:
         question, names = result.question, ("A: ", "B: ") if len(self.candidates) > 1 else ("",)
         try:
             for name, candidate, attempt in zip(names, self.candidates, result.attempts, strict=True):
@@ -128,7 +127,7 @@ class Evaluation:
         if not result.errors:
             self._failures_in_a_row = 0
 
-    async def _attempt(self, candidate: Candidate, question: Question, attempt: Attempt) -> None:
+    async def _attempt(self, candidate: Candidate, question: Question, attempt: Trial) -> None:
         started = time.monotonic()
         if question.gold_ids or question.evidence or not candidate.answers:
             passages = await candidate.passages_for(question, self.k)
@@ -143,7 +142,7 @@ class Evaluation:
         attempt.answer, attempt.warnings = answer.text, answer.warnings
 
     @contextmanager
-    def _noting_failure(self, result: Result, name: str) -> Iterator[None]:
+    def _noting_failure(self, result: QuestionResult, name: str) -> Iterator[None]:
         try:
             yield
         except BudgetReached:

@@ -1,15 +1,20 @@
-"""Reading a document's text by range, without holding every document's text."""
+"""Looking up documents. Their text is read by range, and is never held for all of them."""
 
-import weakref
-from collections.abc import Callable
+import json
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
+from typing import Any
 
-from graphrag_assets.errors import UsageError
-from graphrag_assets.retrieval.derived import per_reader
+import numpy as np
+
+from graphrag_assets.errors import NotFound
+from graphrag_assets.locking import locked_property
+from graphrag_assets.query.graph import grouped
+from graphrag_assets.retrieval.lists import Lists, Rows
 from graphrag_assets.retrieval.reader import Reader
 
 _KEPT_TEXTS = 4
+"""A long document is read a page at a time, and is decoded once for all of them."""
 
 
 @dataclass(frozen=True)
@@ -28,27 +33,40 @@ class DocumentRange:
 class Documents:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
+        self._text = lru_cache(_KEPT_TEXTS)(reader.document_text)
 
-    def row(self, document_id: str) -> int | None:
-        return _rows(self._reader).get(document_id)
+    def row(self, document_id: str) -> int:
+        if document_id not in self._rows:
+            raise NotFound(
+                f"No document has the id {document_id!r}. A passage gives its `document_id`.", "document"
+            )
+        return self._rows[document_id]
 
     def read(self, document_id: str, start: int, characters: int) -> DocumentRange:
         """Up to so many characters from `start`. A range past the end is cut short, and may be empty."""
-        if (row := self.row(document_id)) is None:
-            raise UsageError(f"No document has the id {document_id!r}. A passage gives its `document_id`.")
-        text = _texts(self._reader)(document_id)
+        title = self._reader.documents["title"][self.row(document_id)] or ""
+        text = self._text(document_id)
         start = min(max(start, 0), len(text))
         end = min(start + max(characters, 0), len(text))
-        title = self._reader.documents["title"][row] or ""
         return DocumentRange(document_id, title, text[start:end], start, end, len(text))
 
+    def metadata(self, document_id: str) -> dict[str, Any]:
+        return dict(json.loads(self._reader.documents["metadata"][self.row(document_id)] or "{}"))
 
-@per_reader
-def _rows(reader: Reader) -> dict[str, int]:
-    return {key: row for row, key in enumerate(reader.documents["id"].to_list())}
+    def units_in(self, document_id: str, start: int, end: int) -> Rows:
+        """The text units that overlap a range of it."""
+        own = self._units[self.row(document_id)][0]
+        starts, ends = (
+            self._reader.units[side].gather(own).to_numpy() for side in ("start_char", "end_char")
+        )
+        overlapping: Rows = own[(starts < max(end, start + 1)) & (ends > start)]
+        return overlapping
 
+    @locked_property
+    def _rows(self) -> dict[str, int]:
+        return {key: row for row, key in enumerate(self._reader.documents["id"].to_list())}
 
-@per_reader
-def _texts(reader: Reader) -> Callable[[str], str]:
-    """A long document is read a page at a time, and is decoded once for all of them."""
-    return lru_cache(_KEPT_TEXTS)(partial(Reader.document_text, weakref.proxy(reader)))
+    @locked_property
+    def _units(self) -> Lists:
+        owners = self._reader.unit_documents
+        return grouped(np.arange(len(owners)), owners, self._reader.documents.height)

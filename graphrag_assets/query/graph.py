@@ -1,4 +1,8 @@
-"""Looking things up in the graph. Names match as they do in the SQL macros."""
+"""Looking up entities, relationships and claims. Names match as they do in the SQL macros.
+
+An `int` is a row of the reader's table. Entities are listed from the best connected, and relationships from
+the strongest.
+"""
 
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -9,12 +13,18 @@ from numbers import Integral
 import numpy as np
 import polars as pl
 
-from graphrag_assets.errors import UsageError
+from graphrag_assets.errors import NotFound, UsageError
 from graphrag_assets.locking import locked_property
-from graphrag_assets.retrieval.lists import Lists, Rows
+from graphrag_assets.query.names import NameSearch
+from graphrag_assets.retrieval.lists import Lists, Rows, starts_of
 from graphrag_assets.retrieval.reader import Reader
 
-_NEAR_NAMES, _NEAR_CANDIDATES, _NEAR_ENOUGH = 5, 50, 70
+_NEAR_NAMES = 5
+"""An error suggests so many names."""
+_NEAR_CANDIDATES = 50
+"""So many spellings are ranked for that, since one entity may have several."""
+_NEAR_ENOUGH = 70
+"""The least similarity, out of 100, of a name that is worth suggesting."""
 
 
 @dataclass(frozen=True)
@@ -58,31 +68,6 @@ class Path:
     relationship_ids: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Finding:
-    summary: str
-    explanation: str
-    text_unit_ids: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Report:
-    community_id: str
-    level: int
-    parent_id: str | None
-    size: int
-    """The number of its entities."""
-    title: str
-    summary: str
-    rating: float
-    findings: tuple[Finding, ...] = field(repr=False)
-    full_content: str = field(repr=False)
-    """The whole report as Markdown."""
-
-    def __str__(self) -> str:
-        return self.full_content
-
-
 class Graph:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
@@ -124,24 +109,63 @@ class Graph:
         reached = sorted((row for row in starts if hops[row] >= 0), key=lambda row: (hops[row], titles[row]))
         return list(islice(chain.from_iterable(self._descents(row, hops) for row in reached), limit))
 
-    def report(self, community_id: str) -> Report:
+    def row(self, entity_id: str) -> int:
+        try:
+            return int(self._reader.entity_rows([entity_id])[0])
+        except KeyError:
+            raise NotFound(f"No entity has the id {entity_id!r}.", "entity") from None
+
+    @locked_property
+    def best_connected(self) -> Rows:
+        """Every entity."""
         reader = self._reader
-        if not isinstance(community_id, str):
-            raise UsageError(f"A community's id is a string, not {community_id!r}.")
-        for row in reader.reports.filter(pl.col("community_id") == community_id).iter_rows(named=True):
-            findings = tuple(
-                Finding(found["summary"], found["explanation"], tuple(found["text_unit_ids"]))
-                for found in row.pop("findings")
-            )
-            return Report(
-                **{k: v for k, v in row.items() if k in Report.__dataclass_fields__}, findings=findings
-            )
-        if community_id in reader.communities["id"]:
-            raise UsageError(
-                f"Community {community_id} has no report. Either it has one entity, or `report_levels` "
-                "leaves out its level, or its report is listed in `failures`."
-            )
-        raise UsageError(f"No community has the id {community_id!r}. An entity lists its `community_ids`.")
+        entities = reader.entities.select("id", "degree").with_columns(frequency=reader.entity_units.sizes)
+        order = pl.arg_sort_by("degree", "frequency", "id", descending=[True, True, False])
+        return entities.select(order).to_series().to_numpy().astype(np.int64)
+
+    def in_order(self, entities: Rows) -> Rows:
+        """Each of them once."""
+        return self.best_connected[np.unique(self._ranks[entities])]
+
+    def search(self, words: str) -> Rows:
+        """The entities whose names hold these words, or parts of words."""
+        return self.best_connected[self._names.find(words)]
+
+    def units_of(self, entity: int) -> Rows:
+        """The text units that mention it, starting with those that are about it."""
+        units, about = self._reader.entity_units[entity]
+        return units[np.argsort(-about, kind="stable")]
+
+    def entities_in(self, units: Rows) -> Rows:
+        return self.in_order(self._reader.unit_entities.gather(units)[1])
+
+    def claims_of(self, entity: int) -> Rows:
+        """By date."""
+        return self._claims[entity][0]
+
+    def relationships_of(self, entity: int) -> Rows:
+        return self._ends[entity][0] // 2
+
+    def ends_of(self, relationships: Rows) -> Rows:
+        """A row of source and target for each."""
+        return self._entity_at.reshape(-1, 2).take(relationships, axis=0)
+
+    def relationship(self, entity: int, other: int) -> int:
+        if not len(found := self.between(np.array([entity]), np.array([other]))):
+            raise NotFound("Those two entities have no relationship.", "relationship")
+        return int(found[0])
+
+    def between(self, entities: Rows, others: Rows) -> Rows:
+        """The relationships of those pairs that have one. The cost does not grow with a hub's degree."""
+        keys, ranks = self._pairs
+        wanted = _pair_keys(entities, others)
+        places = np.searchsorted(keys, wanted)
+        inside = places < len(keys)
+        return self._strongest[np.sort(ranks[places[inside][keys[places[inside]] == wanted[inside]]])]
+
+    def strongest_first(self, relationships: Rows) -> Rows:
+        """Each of them once."""
+        return self._strongest[np.unique(self._strengths[relationships])]
 
     def _named(self, name: str) -> list[int]:
         """The entities with this id or title, in any case; if there are none, those with this alias."""
@@ -151,9 +175,8 @@ class Graph:
         found = self._spellings.filter(key=key).filter(pl.col("is_alias") == pl.col("is_alias").min())
         if found.is_empty():
             near = ", ".join(map(repr, self._near(key)))
-            raise UsageError(
-                f"No entity is named {name!r}." + (f" The nearest names are {near}." if near else "")
-            )
+            hint = f" The nearest names are {near}." if near else ""
+            raise NotFound(f"No entity is named {name!r}.{hint}", "entity")
         return found["row"].unique().sort().to_list()
 
     def _near(self, key: str) -> list[str]:
@@ -195,12 +218,47 @@ class Graph:
     @locked_property
     def _ends(self) -> Lists:
         """Each entity's ends."""
-        count = len(self._entity_at)
-        return Lists.of(self._entity_at, np.arange(count), np.ones(count), self._reader.names.count)
+        ends = np.column_stack([2 * self._strongest, 2 * self._strongest + 1]).ravel()
+        return grouped(ends, self._entity_at[ends], self._reader.entities.height)
+
+    @locked_property
+    def _ranks(self) -> Rows:
+        """Each entity's place in `best_connected`."""
+        return np.argsort(self.best_connected)
+
+    @locked_property
+    def _strongest(self) -> Rows:
+        """Every relationship."""
+        order = pl.arg_sort_by("weight", "id", descending=[True, False])
+        return self._reader.relationships.select(order).to_series().to_numpy().astype(np.int64)
+
+    @locked_property
+    def _strengths(self) -> Rows:
+        """Each relationship's place in `_strongest`."""
+        return np.argsort(self._strongest)
+
+    @locked_property
+    def _pairs(self) -> tuple[Rows, Rows]:
+        """A sorted key for the ends of each relationship, and that relationship's place in `_strongest`."""
+        keys = _pair_keys(*self.ends_of(self._strongest).T)
+        order = np.argsort(keys)
+        return keys[order], order
+
+    @locked_property
+    def _names(self) -> NameSearch:
+        spellings = self._reader.entities.select(pl.concat_list("title", "aliases")).to_series()
+        return NameSearch(spellings.gather(self.best_connected))
+
+    @locked_property
+    def _claims(self) -> Lists:
+        reader = self._reader
+        claims = reader.claims.with_row_index("row").sort("start_date", "id")
+        subjects = reader.entity_rows(claims["subject_id"].to_list())
+        return grouped(claims["row"].to_numpy(), subjects, reader.entities.height)
 
     def _distances(self, goals: list[int], starts: list[int], max_hops: int) -> Rows:
         """Each entity's hops from the nearest goal, or -1. The search ends once it has every start."""
-        hops, front = np.full(self._reader.names.count, -1), np.array(goals)
+        hops, front = np.full(self._reader.entities.height, -1), np.array(goals)
         for distance in range(max_hops + 1):
             hops[front] = distance
             if not len(front) or hops[starts].min() >= 0:
@@ -235,6 +293,17 @@ class Graph:
             values(nodes, "id", entities),
             values(edges, "id", relationships),
         )
+
+
+def grouped(rows: Rows, owners: Rows, count: int) -> Lists:
+    """Given each row's owner, each owner's rows, in the order in which they came."""
+    starts = starts_of(np.bincount(owners, minlength=count))
+    return Lists(starts, rows[np.argsort(owners, kind="stable")], np.zeros(len(rows), np.float32))
+
+
+def _pair_keys(entities: Rows, others: Rows) -> Rows:
+    keys: Rows = np.minimum(entities, others).astype(np.int64) << 32 | np.maximum(entities, others)
+    return keys
 
 
 def _count(name: str, value: int, least: int) -> int:

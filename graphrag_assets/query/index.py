@@ -14,15 +14,17 @@ from graphrag_assets.llm.openai.dialect import Dialects, load_dialects
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.llm.transport import Transport
 from graphrag_assets.query.answering import answer, prompt_values
+from graphrag_assets.query.communities import Report
 from graphrag_assets.query.conversation import History, checked, read_in_turn
 from graphrag_assets.query.embedder import QuestionEmbedder
-from graphrag_assets.query.graph import Entity, Graph, Neighbour, Path, Report
+from graphrag_assets.query.graph import Entity, Neighbour, Path
 from graphrag_assets.query.loop import ANSWERS, RETRIEVALS, OnText, arun, run
 from graphrag_assets.query.query_settings import for_one_question, query_settings
 from graphrag_assets.query.request import AskOptions, Request, check_count, check_question
 from graphrag_assets.query.rerank import DEFAULT_BUDGET, Reranker
 from graphrag_assets.query.results import Answer, Passage, passage_of
 from graphrag_assets.query.spending import QuestionMeter, Recorder
+from graphrag_assets.query.tools import Tools
 from graphrag_assets.retrieval.filters import Filters, Where
 from graphrag_assets.retrieval.ranking import rank
 from graphrag_assets.retrieval.reader import Reader
@@ -42,7 +44,7 @@ class Index:
         self._reader = Reader(snapshot)
         self._filters = Filters(self._reader)
         self._embedder = QuestionEmbedder(self._reader)
-        self._graph = Graph(self._reader)
+        self._tools = Tools(self._reader)
         self._dialects: Dialects = {}
         self._recorder = Recorder(None, snapshot.collection)
 
@@ -155,19 +157,19 @@ class Index:
 
     def entity(self, name: str) -> Entity:
         """The entity with this id or title, in any case, or else with this alias."""
-        return self._graph.entity(name)
+        return self._tools.graph.entity(name)
 
     def neighbours(self, name: str, *, limit: int | None = None) -> list[Neighbour]:
         """The entities related to one, strongest first."""
-        return self._graph.neighbours(name, limit)
+        return self._tools.graph.neighbours(name, limit)
 
     def paths(self, source: str, target: str, *, max_hops: int = 6, limit: int = 100) -> list[Path]:
         """The shortest paths between two entities, in the order of their titles. Empty if there is none."""
-        return self._graph.paths(source, target, max_hops, limit)
+        return self._tools.graph.paths(source, target, max_hops, limit)
 
     def report(self, community_id: str) -> Report:
         """A community's report. An entity lists its `community_ids`."""
-        return self._graph.report(community_id)
+        return self._tools.communities.report(community_id)
 
     def _budget(self, settings: Settings) -> Budget:
         """Of one question. The server's also counts towards its daily one."""

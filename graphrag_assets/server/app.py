@@ -20,7 +20,7 @@ from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.guard import Guard, Reporter
 from graphrag_assets.server.mcp.transports import HttpEndpoint
 from graphrag_assets.server.page import routes as page_routes
-from graphrag_assets.server.page.shell import shell
+from graphrag_assets.server.page.routes import shell
 from graphrag_assets.server.responses import error_response
 from graphrag_assets.server.schemas import Error
 from graphrag_assets.server.service import Service

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from graphrag_assets.errors import BudgetReached, GraphRAGError, StoreDamaged, UsageError
+from graphrag_assets.errors import BudgetReached, GraphRAGError, NotFound, StoreDamaged, UsageError
 from graphrag_assets.query.request import AskOptions
 
 log = logging.getLogger("graphrag_assets.server")
@@ -45,6 +45,8 @@ def api_error(error: Exception) -> ApiError:
     """What is not the caller's fault goes to the log, since it may name files, endpoints and accounts."""
     if isinstance(error, ApiError):
         return error
+    if isinstance(error, NotFound):
+        return ApiError(404, f"{error.noun}_not_found", f"The index has no such {error.noun}.")
     if isinstance(error, UsageError):
         return ApiError(400, "invalid_request", for_caller(str(error)[:_LONGEST]))
     if isinstance(error, BudgetReached):

@@ -11,6 +11,7 @@ from graphrag_assets.llm.budget import Budget, Prices
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.query.index import Index
+from graphrag_assets.query.tools import Tools
 from graphrag_assets.retrieval.question import language_of, read_question
 from graphrag_assets.retrieval.ranking import rank
 from graphrag_assets.retrieval.reader import Reader
@@ -34,6 +35,10 @@ class ServedIndex(Index):
     @property
     def reader(self) -> Reader:
         return self._reader
+
+    @property
+    def tools(self) -> Tools:
+        return self._tools
 
     @property
     def model(self) -> str | None:

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from graphrag_assets.analysis.explorer.communities import listed_communities
 from graphrag_assets.analysis.explorer.findings import traced_findings
+from graphrag_assets.query.names import NameSearch
 from graphrag_assets.server.access import Access, Policy
-from graphrag_assets.server.page.names import NameSearch
 from graphrag_assets.tables import COMMUNITIES, COMMUNITY_REPORTS, ENTITIES, RELATIONSHIPS, TEXT_UNITS
 from tests.project import ROOT
 from tests.server.running import bearer, serving

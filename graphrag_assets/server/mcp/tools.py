@@ -7,17 +7,21 @@ from typing import Annotated, Any, TypeVar
 from mcp.server.mcpserver import Context
 from pydantic import Field
 
+from graphrag_assets.query import tool_results as results
 from graphrag_assets.query.request import METHODS
+from graphrag_assets.query.results import Answer
+from graphrag_assets.query.tools import QUOTE_CHARACTERS, page_of, place_of
 from graphrag_assets.server import limits
 from graphrag_assets.server.access import Access
 from graphrag_assets.server.index import ServedIndex
-from graphrag_assets.server.mcp import lookups, results
 from graphrag_assets.server.schemas import EarlierTurn, Question
 from graphrag_assets.server.service import Service
 
 T = TypeVar("T")
 AccessOf = Callable[[Context[Any, Any]], Awaitable[Access]]
 _COLLECTIONS = 10
+_QUOTED = 12
+"""So many citations of an answer come with their text."""
 _STALE = "The store cannot be read, so these collections may be out of date."
 
 # An id may be all digits, and agents then send a number.
@@ -34,7 +38,7 @@ Where = Annotated[
 ]
 
 
-class Tools:
+class McpTools:
     def __init__(self, service: Service, access_of: AccessOf) -> None:
         self._service, self._access_of = service, access_of
 
@@ -60,7 +64,7 @@ class Tools:
         end = min(offset + k, limits.MAX_K)
         passages = await self._service.retrieve(index, question, end, where=where)
         return results.SearchResult(
-            passages=await self._look_up(lambda: lookups.found(index.reader, passages[offset:], question)),
+            passages=await self._look_up(lambda: index.tools.excerpts(passages[offset:], question)),
             next_offset=end if len(passages) == end < limits.MAX_K else None,
             note="No passage matches `where`. `collections` shows values."
             if where and not passages
@@ -99,7 +103,7 @@ class Tools:
         answer = await self._service.ask(
             index, question, method, where=where, history=turns, context_tokens=context_tokens
         )
-        return lookups.answered(answer)
+        return _answered(answer)
 
     async def read_document(
         self,
@@ -112,7 +116,7 @@ class Tools:
         """Read a range of a document's text. Every passage, citation and piece of evidence gives a
         `document_id` and a `start_char` for this. To read on, pass `next_start_char` as `start_char`."""
         index = await self._index(context, collection)
-        return await self._look_up(lambda: lookups.document(index, document_id, start_char, characters))
+        return await self._look_up(lambda: index.tools.read_document(document_id, start_char, characters))
 
     async def entity(
         self,
@@ -124,7 +128,7 @@ class Tools:
         """Look up a person, organisation, place, concept or other thing by name: what it is, its
         communities, and a page of the passages that mention it. `neighbours` gives related entities."""
         index = await self._index(context, collection)
-        return await self._look_up(lambda: lookups.entity(index, name, offset))
+        return await self._look_up(lambda: index.tools.entity(name, offset))
 
     async def neighbours(
         self,
@@ -137,7 +141,7 @@ class Tools:
         """List the entities that are directly related to one, strongest first, with what ties each to it and
         where the documents say so. Pass a neighbour's `id` to `entity` or `neighbours` to go on."""
         index = await self._index(context, collection)
-        return await self._look_up(lambda: lookups.neighbours(index, name, limit, offset))
+        return await self._look_up(lambda: index.tools.neighbours(name, limit, offset))
 
     async def paths(
         self,
@@ -152,7 +156,7 @@ class Tools:
         """Find how two entities are connected: the shortest chains of relationships between them. A
         relationship may mean only that two names occur together, so read its evidence."""
         index = await self._index(context, collection)
-        return await self._look_up(lambda: lookups.paths(index, source, target, max_hops, limit, offset))
+        return await self._look_up(lambda: index.tools.paths(source, target, max_hops, limit, offset))
 
     async def community_report(
         self,
@@ -164,7 +168,7 @@ class Tools:
         """Read the report on a community, which is a group of closely related entities, and list the smaller
         communities inside it. With no `community_id`, it lists the broadest: the collection's main topics."""
         index = await self._index(context, collection)
-        return await self._look_up(lambda: lookups.community_report(index, community_id, offset))
+        return await self._look_up(lambda: index.tools.community_report(community_id, offset))
 
     async def collections(self, context: Context[Any, Any], offset: Offset = 0) -> results.CollectionsResult:
         """List the collections of documents that you may read, with each one's size, main entities and the
@@ -173,10 +177,10 @@ class Tools:
         entries = [
             (name, e.index) for name, e in self._service.registry.entries.items() if access.allows(name)
         ]
-        shown, next_offset = lookups.page_of(entries, offset, _COLLECTIONS)
+        shown, next_offset = page_of(entries, offset, _COLLECTIONS)
         stale = _STALE if self._service.registry.is_stale else None
         return results.CollectionsResult(
-            collections=await self._look_up(lambda: [lookups.collection(*entry) for entry in shown]),
+            collections=await self._look_up(lambda: [_collection(*entry) for entry in shown]),
             next_offset=next_offset,
             note=stale if entries else "No collection that you may read is published yet.",
         )
@@ -187,3 +191,35 @@ class Tools:
     async def _look_up(self, read: Callable[[], T]) -> T:
         with self._service.retrievals.one():
             return await asyncio.to_thread(read)
+
+
+def _answered(answer: Answer) -> results.AskResult:
+    citations, titled = [], set()
+    for place, cited in enumerate(answer.citations):
+        # A broad answer has hundreds, so the later ones name each document once.
+        details = place_of(cited) if place < _QUOTED or cited.document_id not in titled else {}
+        titled.add(cited.document_id)
+        citations.append(
+            results.Cited(
+                number=cited.number,
+                document_id=cited.document_id,
+                start_char=cited.start_char,
+                end_char=cited.end_char,
+                text=cited.quote[:QUOTE_CHARACTERS] if place < _QUOTED and not answer.extractive else None,
+                **details,
+            )
+        )
+    return results.AskResult(
+        answer=answer.text,
+        refused=answer.refused,
+        extractive=answer.extractive,
+        citations=citations,
+        warnings=answer.warnings,
+        tokens_used=answer.usage.tokens,
+    )
+
+
+def _collection(name: str, index: ServedIndex | None) -> results.CollectionSummary:
+    if not index:
+        return results.CollectionSummary(name=name, ready=False)
+    return index.tools.collection(has_model=bool(index.model))

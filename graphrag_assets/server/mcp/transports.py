@@ -16,11 +16,11 @@ from pydantic import ValidationError
 from starlette.applications import Starlette
 
 from graphrag_assets.cluster.threads import DaemonThreads
-from graphrag_assets.errors import UsageError
+from graphrag_assets.errors import NotFound, UsageError
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.server.access import EVERYTHING, Access
 from graphrag_assets.server.errors import api_error
-from graphrag_assets.server.mcp.tools import AccessOf, Tools
+from graphrag_assets.server.mcp.tools import AccessOf, McpTools
 from graphrag_assets.server.service import Service
 
 _PATH = "/mcp"
@@ -59,7 +59,7 @@ class IndexServer(MCPServer[Any]):
             log_level=None,
             subscriptions=False,
         )
-        for tool in Tools(service, access_of).all:
+        for tool in McpTools(service, access_of).all:
             self.add_tool(tool, description=one_line(tool.__doc__ or ""), annotations=_READ_ONLY)
 
     async def call_tool(
@@ -104,7 +104,8 @@ def _explained(tool: str, failure: Exception) -> str:
     advice = _AFTER_BAD_ARGUMENTS.get(tool) if isinstance(cause, UsageError) else _AFTER_ERROR.get(error.code)
     if advice == _SEARCH_INSTEAD and tool == "search":
         advice = "`entity`, `community_report` and `read_document` call no model, and still work."
-    return " ".join(filter(None, [str(error), advice]))
+    said = cause if isinstance(cause, NotFound) else error
+    return " ".join(filter(None, [str(said), advice]))
 
 
 class HttpEndpoint:

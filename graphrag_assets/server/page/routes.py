@@ -1,21 +1,28 @@
-"""What the page loads. Each route gives a bounded piece, whatever the size of the index."""
+"""The page, and what it loads. Each route gives a bounded piece, whatever the size of the index."""
 
 from collections.abc import AsyncIterator
+from functools import cache
 from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter, Depends, Query, Response
+from fastapi.responses import HTMLResponse
 
 from graphrag_assets.analysis.explorer import summary
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.analysis.explorer.page import Page, served_page
+from graphrag_assets.errors import GraphRAGError, NotFound
 from graphrag_assets.locking import kept_on
+from graphrag_assets.query.communities import NO_COMMUNITY
 from graphrag_assets.query.documents import DocumentRange
+from graphrag_assets.query.request import METHODS
+from graphrag_assets.query.tools import Tools
 from graphrag_assets.retrieval.lists import Rows
+from graphrag_assets.server import limits
 from graphrag_assets.server.errors import SEE_LOG, ApiError, log
 from graphrag_assets.server.page import drawings, shapes
-from graphrag_assets.server.page.lookups import Lookups, not_found
-from graphrag_assets.server.page.rows import (
+from graphrag_assets.server.page.shapes import (
     MOST_ALIASES,
+    entity_rows,
     lineage_rows,
     passage_rows,
     picked,
@@ -35,17 +42,16 @@ async def _slot(service: TheService) -> AsyncIterator[None]:
         yield
 
 
-def _lookups(index: NamedIndex, response: Response) -> Lookups:
-    """Made for the first visitor, so that a server with no visitors spends nothing on the page."""
+async def _tools(index: NamedIndex, response: Response) -> Tools:
     response.headers["X-Snapshot"] = index.snapshot
-    return kept_on(index, "_page_lookups", lambda: Lookups(index.reader))
+    return index.tools
 
 
 async def _paging(offset: Offset = 0, limit: Annotated[int, Query(ge=1, le=_MOST_ROWS)] = 20) -> slice:
     return slice(offset, offset + limit)
 
 
-TheLookups = Annotated[Lookups, Depends(_lookups)]
+TheTools = Annotated[Tools, Depends(_tools)]
 Paging = Annotated[slice, Depends(_paging)]
 router = APIRouter(
     prefix="/page/{collection}",
@@ -55,18 +61,19 @@ router = APIRouter(
 
 
 @router.get("/overview")
-def overview(lookups: TheLookups) -> shapes.Overview:
+def overview(tools: TheTools) -> shapes.Overview:
     """Like every route here, it names the snapshot that answered in the header `X-Snapshot`."""
-    snapshot, leading = lookups.reader.snapshot, lookups.entities["title"].head().to_list()
-    told = kept_on(lookups, "overview", lambda: summary.overview(snapshot, lookups.communities, leading))
+    snapshot = tools.reader.snapshot
+    leading = tools.reader.entity_titles.gather(tools.graph.best_connected[:_MOST_ROWS]).to_list()
+    told = kept_on(tools, "overview", lambda: summary.overview(snapshot, tools.communities.table, leading))
     return shapes.Overview(**told)
 
 
 @router.get("/statistics")
-def statistics(lookups: TheLookups) -> shapes.Statistics:
-    snapshot = lookups.reader.snapshot
+def statistics(tools: TheTools) -> shapes.Statistics:
+    snapshot = tools.reader.snapshot
     try:
-        told = kept_on(lookups, "statistics", lambda: summary.statistics(snapshot, lookups.communities))
+        told = kept_on(tools, "statistics", lambda: summary.statistics(snapshot, tools.communities.table))
     except GraphRAGError as error:
         # They are not held in memory, and a prune may take them just before the next snapshot is opened.
         log.error("%s", error)
@@ -77,134 +84,127 @@ def statistics(lookups: TheLookups) -> shapes.Statistics:
 
 @router.get("/entities")
 def entities(
-    lookups: TheLookups, paging: Paging, search: Search = None, community: str | None = None
+    tools: TheTools, paging: Paging, search: Search = None, community: str | None = None
 ) -> shapes.Listed[shapes.EntityRow]:
     """The best-connected first: those that a search finds, or a community's, or all."""
-    rows: Rows | range = range(lookups.entities.height)
+    rows = tools.graph.best_connected
     if search is not None:
-        rows = lookups.entity_names.find(search)
+        rows = tools.graph.search(search)
     elif community is not None:
-        rows = lookups.members[lookups.community(community)][0]
-    return shapes.Listed(items=shaped(shapes.EntityRow, lookups.entities, rows[paging]), total=len(rows))
+        rows = tools.communities.members(tools.communities.row(community))
+    return shapes.Listed(items=entity_rows(tools, rows[paging]), total=len(rows))
 
 
 @router.get("/entity")
-def entity(lookups: TheLookups, id: str) -> shapes.EntityDetails:
-    row = lookups.entity(id)
-    [found] = picked(lookups.entities, [row], *shapes.EntityRow.model_fields, "description", "aliases")
+def entity(tools: TheTools, id: str) -> shapes.EntityDetails:
+    row = tools.graph.row(id)
+    [found] = picked(tools.reader.entities, [row], "description", "aliases")
     del found["aliases"][MOST_ALIASES:]
-    return shapes.EntityDetails(**found, lineage=lineage_rows(lookups, int(lookups.leaves[row])))
+    lineage = lineage_rows(tools, tools.communities.leaf_of(row))
+    return shapes.EntityDetails(**dict(entity_rows(tools, [row])[0]), **found, lineage=lineage)
 
 
 @router.get("/relationships")
-def relationships(lookups: TheLookups, paging: Paging, entity: str) -> shapes.Listed[shapes.RelationshipRow]:
+def relationships(tools: TheTools, paging: Paging, entity: str) -> shapes.Listed[shapes.RelationshipRow]:
     """An entity's, the strongest first."""
-    rows = lookups.entity_relationships[lookups.entity(entity)][0]
-    return shapes.Listed(items=relationship_rows(lookups, rows[paging]), total=len(rows))
+    rows = tools.graph.relationships_of(tools.graph.row(entity))
+    return shapes.Listed(items=relationship_rows(tools, rows[paging]), total=len(rows))
 
 
 @router.get("/relationship")
-def relationship(lookups: TheLookups, entity: str, other: str) -> shapes.RelationshipDetails:
-    row = lookups.relationship(lookups.entity(entity), lookups.entity(other))
-    description = lookups.reader.relationships["description"][lookups.relationships["stored"][row]]
-    return shapes.RelationshipDetails(**dict(relationship_rows(lookups, [row])[0]), description=description)
+def relationship(tools: TheTools, entity: str, other: str) -> shapes.RelationshipDetails:
+    row = tools.graph.relationship(tools.graph.row(entity), tools.graph.row(other))
+    [found] = relationship_rows(tools, np.array([row]))
+    return shapes.RelationshipDetails(
+        **dict(found), description=tools.reader.relationships["description"][row]
+    )
 
 
 @router.get("/claims")
-def claims(lookups: TheLookups, paging: Paging, entity: str) -> shapes.Listed[shapes.ClaimRow]:
-    table, lists = lookups.claims
-    rows = lists[lookups.entity(entity)][0]
-    return shapes.Listed(items=shaped(shapes.ClaimRow, table, rows[paging]), total=len(rows))
+def claims(tools: TheTools, paging: Paging, entity: str) -> shapes.Listed[shapes.ClaimRow]:
+    rows = tools.graph.claims_of(tools.graph.row(entity))
+    return shapes.Listed(items=shaped(shapes.ClaimRow, tools.reader.claims, rows[paging]), total=len(rows))
 
 
 @router.get("/passages")
-def passages(
-    lookups: TheLookups, paging: Paging, entity: str, other: str | None = None
-) -> shapes.PassageList:
+def passages(tools: TheTools, paging: Paging, entity: str, other: str | None = None) -> shapes.PassageList:
     """An entity's, starting with those that are about it; or those of its relationship with `other`."""
-    reader, ends = lookups.reader, [lookups.entity(key) for key in (entity, other) if key is not None]
+    reader, ends = tools.reader, [tools.graph.row(key) for key in (entity, other) if key is not None]
     if other is None:
-        units, about = reader.entity_units[lookups.entities["stored"][ends[0]]]
-        total, shown = len(units), units[np.argsort(-about, kind="stable")[paging]]
+        units = tools.graph.units_of(*ends)
+        total, shown = len(units), units[paging]
     else:
-        stored = lookups.relationships["stored"][lookups.relationship(*ends)]
-        ids = reader.relationships["text_unit_ids"][stored]
+        ids = reader.relationships["text_unit_ids"][tools.graph.relationship(*ends)]
         total, shown = len(ids), reader.unit_rows(ids[paging])
-    return shapes.PassageList(items=passage_rows(lookups, shown), total=total, names=spellings(lookups, ends))
+    return shapes.PassageList(items=passage_rows(tools, shown), total=total, names=spellings(tools, ends))
 
 
 @router.get("/communities")
 def communities(
-    lookups: TheLookups, paging: Paging, search: Search = None, parent: str | None = None
+    tools: TheTools, paging: Paging, search: Search = None, parent: str | None = None
 ) -> shapes.Listed[shapes.CommunityRow]:
     """The largest first: those that a search finds, or those in a community, or those at the top."""
+    known = tools.communities
     if search is not None:
-        rows = lookups.community_names.find(search)
+        rows = known.search(search)
     else:
-        rows = lookups.children[lookups.communities.height if parent is None else lookups.community(parent)][
-            0
-        ]
-    return shapes.Listed(
-        items=shaped(shapes.CommunityRow, lookups.communities, rows[paging]), total=len(rows)
-    )
+        rows = known.children(NO_COMMUNITY if parent is None else known.row(parent))
+    return shapes.Listed(items=shaped(shapes.CommunityRow, known.table, rows[paging]), total=len(rows))
 
 
 @router.get("/community")
-def community(lookups: TheLookups, id: str) -> shapes.CommunityDetails:
-    row, (table, lists) = lookups.community(id), lookups.findings
-    [found] = picked(
-        lookups.communities, [row], *shapes.CommunityRow.model_fields, "summary", "rating", "model"
-    )
+def community(tools: TheTools, id: str) -> shapes.CommunityDetails:
+    row = tools.communities.row(id)
+    columns = *shapes.CommunityRow.model_fields, "summary", "rating", "model"
+    [found] = picked(tools.communities.table, [row], *columns)
     findings = [
         shapes.FindingRow(**finding, passages=len(finding["text_unit_ids"]))
-        for finding in picked(table, lists[row][0][:_MOST_ROWS], *table.columns)
+        for finding in tools.communities.findings(row).head(_MOST_ROWS).iter_rows(named=True)
     ]
     return shapes.CommunityDetails(**found, findings=findings)
 
 
 @router.get("/evidence")
-def evidence(lookups: TheLookups, paging: Paging, community: str, finding: Offset) -> shapes.PassageList:
+def evidence(tools: TheTools, paging: Paging, community: str, finding: Offset) -> shapes.PassageList:
     """The passages of a report's finding, which is numbered from 0."""
-    table, lists = lookups.findings
-    if finding >= len(rows := lists[lookups.community(community)][0]):
-        raise not_found("finding")
-    found = table.row(int(rows[finding]), named=True)
-    units = lookups.reader.unit_rows(found["text_unit_ids"][paging])
+    findings = tools.communities.findings(tools.communities.row(community))
+    if finding >= findings.height:
+        raise NotFound(f"The report has no finding {finding}.", "finding")
+    found = findings.row(finding, named=True)
+    units = tools.reader.unit_rows(found["text_unit_ids"][paging])
     if found["source_id"]:
-        names = spellings(lookups, [lookups.entity(found[end]) for end in ("source_id", "target_id")])
+        names = spellings(tools, [tools.graph.row(found[end]) for end in ("source_id", "target_id")])
     else:
         text = f"{found['summary']} {found['explanation']}"
-        names = [own for own in spellings(lookups, lookups.mentioned(units)) if own[0] in text]
+        names = [own for own in spellings(tools, tools.graph.entities_in(units)) if own[0] in text]
     return shapes.PassageList(
-        items=passage_rows(lookups, units), total=len(found["text_unit_ids"]), names=names
+        items=passage_rows(tools, units), total=len(found["text_unit_ids"]), names=names
     )
 
 
 @router.get("/document")
 def document(
-    lookups: TheLookups,
+    tools: TheTools,
     id: str,
     start: Offset = 0,
     characters: Annotated[int, Query(ge=1, le=_MOST_CHARACTERS)] = 5000,
 ) -> DocumentRange:
     """A range of a document's text. Offsets count code points."""
-    if lookups.documents.row(id) is None:
-        raise not_found("document")
-    return lookups.documents.read(id, start, characters)
+    return tools.documents.read(id, start, characters)
 
 
 @router.get("/mentioned")
 def mentioned(
-    lookups: TheLookups, paging: Paging, document: str, start: Offset = 0, end: Offset = 0
+    tools: TheTools, paging: Paging, document: str, start: Offset = 0, end: Offset = 0
 ) -> shapes.Listed[shapes.EntityRow]:
     """The entities of the first passages that overlap a range of a document."""
-    rows = _mentioned(lookups, document, start, end)
-    return shapes.Listed(items=shaped(shapes.EntityRow, lookups.entities, rows[paging]), total=len(rows))
+    rows = _mentioned(tools, document, start, end)
+    return shapes.Listed(items=entity_rows(tools, rows[paging]), total=len(rows))
 
 
 @router.get("/drawing")
 def drawing(
-    lookups: TheLookups,
+    tools: TheTools,
     community: str | None = None,
     around: str | None = None,
     document: str | None = None,
@@ -213,13 +213,24 @@ def drawing(
 ) -> shapes.Drawing:
     """The top of a community, of an entity's neighbours, of a range of a document, or of the whole graph."""
     if community is not None:
-        return drawings.of_community(lookups, lookups.community(community))
+        return drawings.of_community(tools, tools.communities.row(community))
     if around is not None:
-        return drawings.around_entity(lookups, lookups.entity(around))
+        return drawings.around_entity(tools, tools.graph.row(around))
     if document is not None:
-        return drawings.of_entities(lookups, _mentioned(lookups, document, start, end))
-    return drawings.whole_graph(lookups)
+        return drawings.of_entities(tools, _mentioned(tools, document, start, end))
+    return drawings.of_entities(tools, tools.graph.best_connected)
 
 
-def _mentioned(lookups: Lookups, document: str, start: int, end: int) -> Rows:
-    return lookups.mentioned(lookups.units_in(document, start, end)[:_MOST_UNITS])
+def _mentioned(tools: Tools, document: str, start: int, end: int) -> Rows:
+    return tools.graph.entities_in(tools.documents.units_in(document, start, end)[:_MOST_UNITS])
+
+
+def shell() -> HTMLResponse:
+    """A page for people. It needs no token, and asks for one if the other routes do."""
+    html, policy = _page()
+    return HTMLResponse(html, headers={"Content-Security-Policy": f"{policy}; frame-ancestors 'none'"})
+
+
+@cache
+def _page() -> Page:
+    return served_page({"methods": list(METHODS), "longest_question": limits.MAX_QUESTION_CHARACTERS})

@@ -1,10 +1,19 @@
-"""What the page's routes give. The offline page's source answers in the same shapes."""
+"""What the page's routes give, and rows in those shapes. The offline page's source gives the same."""
 
-from typing import Generic, TypeVar
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
 
+import numpy as np
+import polars as pl
 from pydantic import BaseModel, Field
 
+from graphrag_assets.query.tool_results import Span
+from graphrag_assets.query.tools import Tools
+from graphrag_assets.retrieval.lists import Rows
+
 T = TypeVar("T")
+Shape = TypeVar("Shape", bound=BaseModel)
+MOST_ALIASES = 50
 
 
 class Listed(BaseModel, Generic[T]):
@@ -76,12 +85,6 @@ class RelationshipDetails(RelationshipRow):
     description: str | None
 
 
-class Span(BaseModel):
-    document_id: str
-    start_char: int
-    end_char: int
-
-
 class ClaimRow(Span):
     status: str | None
     description: str | None
@@ -121,3 +124,51 @@ class Drawing(BaseModel):
     outside: int = Field(description="So many of the last entities are neighbours of a small community.")
     among: int = Field(description="The relationships among those that are drawn.")
     lineage: list[CommunityRow]
+
+
+def picked(frame: pl.DataFrame, rows: Rows | Sequence[int], *columns: str) -> list[dict[str, Any]]:
+    places = np.asarray(rows, np.int64)
+    values = zip(*(frame[column].gather(places).to_list() for column in columns), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in values]
+
+
+def shaped(shape: type[Shape], frame: pl.DataFrame, rows: Rows | Sequence[int]) -> list[Shape]:
+    return [shape(**row) for row in picked(frame, rows, *shape.model_fields)]
+
+
+def entity_rows(tools: Tools, entities: Rows | Sequence[int]) -> list[EntityRow]:
+    communities, found = (
+        tools.communities,
+        picked(tools.reader.entities, entities, "id", "title", "type", "degree"),
+    )
+    lineages = (communities.lineage(communities.leaf_of(entity)) for entity in entities)
+    return [
+        EntityRow(**row, colour=communities.table["colour"][lineage[0]] if lineage else None)
+        for row, lineage in zip(found, lineages, strict=True)
+    ]
+
+
+def lineage_rows(tools: Tools, community: int) -> list[CommunityRow]:
+    return shaped(CommunityRow, tools.communities.table, tools.communities.lineage(community))
+
+
+def relationship_rows(tools: Tools, relationships: Rows) -> list[RelationshipRow]:
+    found = picked(tools.reader.relationships, relationships, "type", "weight")
+    sources, targets = (entity_rows(tools, ends) for ends in tools.graph.ends_of(relationships).T)
+    return [
+        RelationshipRow(**row, source=source, target=target)
+        for row, source, target in zip(found, sources, targets, strict=True)
+    ]
+
+
+def passage_rows(tools: Tools, units: Rows) -> list[PassageRow]:
+    """Each has the title of its document."""
+    reader = tools.reader
+    titles = reader.documents["title"].gather(reader.unit_documents[units])
+    found = picked(reader.units, units, *PassageRow.model_fields)
+    return [PassageRow(**row | {"title": title}) for row, title in zip(found, titles, strict=True)]
+
+
+def spellings(tools: Tools, entities: Rows | Sequence[int]) -> list[list[str]]:
+    found = picked(tools.reader.entities, entities, "title", "aliases")
+    return [[row["title"], *row["aliases"][:MOST_ALIASES]] for row in found]

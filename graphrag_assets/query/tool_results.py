@@ -9,7 +9,7 @@ IfAny = Annotated[T | None, Field(exclude_if=lambda value: not value)]
 NextOffset = Annotated[IfAny[int], Field(description="If there is more: the `offset` of the next page.")]
 
 
-class Source(BaseModel):
+class Span(BaseModel):
     """A range of a document, for `read_document`."""
 
     document_id: str
@@ -17,7 +17,7 @@ class Source(BaseModel):
     end_char: int
 
 
-class Quote(Source):
+class Excerpt(Span):
     """`text` is the document's from `start_char` up to `end_char`."""
 
     title: IfAny[str] = None
@@ -28,8 +28,8 @@ class Quote(Source):
     page: IfAny[int] = None
 
 
-class Found(Quote):
-    excerpt_of: IfAny[Source] = Field(None, description="The whole passage, if it was too long to give.")
+class Found(Excerpt):
+    excerpt_of: IfAny[Span] = Field(None, description="The whole passage, if it was too long to give.")
     entities: IfAny[list[str]] = Field(None, description="Some that it mentions, for `entity`.")
 
 
@@ -43,7 +43,7 @@ class Numbered(BaseModel):
     number: int
 
 
-class Cited(Quote, Numbered):
+class Cited(Excerpt, Numbered):
     """What `[number]` stands for. In a model's answer, the first few have the start of their text."""
 
 
@@ -56,7 +56,7 @@ class AskResult(BaseModel):
     tokens_used: int
 
 
-class Community(BaseModel):
+class CommunityHeading(BaseModel):
     """For `community_report`."""
 
     community_id: str
@@ -73,67 +73,69 @@ class EntityResult(BaseModel):
     neighbour_count: int
     document_count: int
     mention_count: int = Field(description="The number of passages that mention it.")
-    communities: list[Community] = Field(description="Broadest first.")
-    mentions: list[Quote]
+    communities: list[CommunityHeading] = Field(description="Broadest first.")
+    mentions: list[Excerpt]
     next_offset: NextOffset = None
 
 
-class Link(BaseModel):
+class RelationshipSummary(BaseModel):
     """A relationship from `source` to `target`."""
 
     source: str
     target: str
     type: str
     description: str
-    evidence: IfAny[Source] = None
+    evidence: IfAny[Span] = None
 
 
-class Neighbour(BaseModel):
+class NeighbourSummary(BaseModel):
     id: str
     title: str
     weight: float
-    relationship: Link
+    relationship: RelationshipSummary
 
 
 class NeighboursResult(BaseModel):
-    neighbours: list[Neighbour]
+    neighbours: list[NeighbourSummary]
     next_offset: NextOffset = None
     note: IfAny[str] = None
 
 
-class Path(BaseModel):
+class PathSummary(BaseModel):
     titles: list[str]
     entity_ids: list[str]
-    relationships: list[Link]
+    relationships: list[RelationshipSummary]
 
 
 class PathsResult(BaseModel):
-    paths: list[Path]
+    paths: list[PathSummary]
     next_offset: NextOffset = None
     note: IfAny[str] = None
 
 
-class Finding(BaseModel):
+class FindingSummary(BaseModel):
     summary: str
     explanation: str
-    evidence: list[Source]
+    evidence: list[Span]
 
 
-class Report(Community):
+class ReportSummary(CommunityHeading):
     parent_id: IfAny[str] = None
     summary: str
     entities: list[str] = Field(description="The best connected, for `entity`.")
-    findings: list[Finding]
+    findings: list[FindingSummary]
 
 
 class ReportResult(BaseModel):
-    report: IfAny[Report] = Field(None, description="On the first page only.")
-    communities: list[Community] = Field(description="Those inside it, or else the broadest. Largest first.")
+    report: IfAny[ReportSummary] = Field(None, description="On the first page only.")
+    communities: list[CommunityHeading] = Field(
+        description="Those inside it, or else the broadest. Largest first."
+    )
     next_offset: NextOffset = None
     note: IfAny[str] = None
 
 
-class DocumentResult(Source):
+class DocumentResult(Span):
     title: str
     text: str
     length: int = Field(description="Of the whole document.")
@@ -141,7 +143,7 @@ class DocumentResult(Source):
     metadata: IfAny[dict[str, Any]] = Field(None, description="With a range that starts at 0.")
 
 
-class Collection(BaseModel):
+class CollectionSummary(BaseModel):
     name: str
     ready: bool
     snapshot: IfAny[str] = Field(None, description="It changes when the collection is indexed again.")
@@ -153,6 +155,6 @@ class Collection(BaseModel):
 
 
 class CollectionsResult(BaseModel):
-    collections: list[Collection]
+    collections: list[CollectionSummary]
     next_offset: NextOffset = None
     note: IfAny[str] = None

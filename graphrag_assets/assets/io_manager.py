@@ -13,21 +13,13 @@ import pyarrow as pa
 from graphrag_assets.assets.messages import without_quotations
 from graphrag_assets.assets.names import PUBLISHED
 from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.store.parts import scan
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.store.store import Store
 
 
 def _scan(table: Stored) -> pl.LazyFrame:
-    if not table.parts:
-        return table.schema.to_frame().lazy()
-    return pl.scan_parquet(
-        table.paths(),
-        schema=table.schema,
-        missing_columns="insert",
-        extra_columns="ignore",
-        glob=False,
-        hive_partitioning=False,
-    )
+    return scan(table.paths(), table.schema) if table.parts else table.schema.to_frame().lazy()
 
 
 _LOADERS: dict[object, Callable[[Stored], object]] = {

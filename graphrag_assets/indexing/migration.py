@@ -1,8 +1,8 @@
-"""Bringing an earlier release's collection up to date. No model is called.
+"""Writing an earlier release's collection in today's format, which needs the stages. No model is called.
 
-From store format 1 to 2, each table of each snapshot is written again as parts. A kill loses nothing. New
-parts are written first, then each manifest is replaced in one step, and this release reads manifests of both
-formats. The old files stay for open readers, until `prune`.
+Each table of each snapshot of format 1 is written again as parts. A kill loses nothing: the parts are written
+first, then each manifest is replaced in one step, and `store/migrations/` reads those that are left.
+The old files stay for open readers, until `prune`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,20 +18,17 @@ from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.ingest.documents import in_shards
 from graphrag_assets.ingest.structure.outline import placed
 from graphrag_assets.store.collection import Collection
-from graphrag_assets.store.files import UNREADABLE, file_digest
+from graphrag_assets.store.files import UNREADABLE
 from graphrag_assets.store.history import snapshots_of
-from graphrag_assets.store.parts import Parts, encode
+from graphrag_assets.store.migrations.format1 import is_format_1, is_intact
+from graphrag_assets.store.parts import encode
 from graphrag_assets.store.proposals import Proposals, proposal_of
 from graphrag_assets.store.shards import Sharded, positions, positions_of, shard_names, split
 from graphrag_assets.store.snapshot import BASES, REPLIES, Output, Shard, Snapshot, Stored
 from graphrag_assets.store.store import Store
-from graphrag_assets.tables import DISCARDS, FAILURES, TABLES, content_id
+from graphrag_assets.tables import DISCARDS, FAILURES, TABLES
 
 _MOST_ROWS = 512
-
-
-def is_format_1(snapshot: Snapshot) -> bool:
-    return not any(output.code for output in snapshot.manifest.outputs.values())
 
 
 def migrate(store: Store, collection: Collection) -> None:
@@ -68,40 +65,39 @@ def _from_format_1(store: Store, collection: Collection) -> None:
     snapshots = collection.readable(history.snapshots if history else [])
     if not (history and (old := list(filter(is_format_1, snapshots)))):
         return
-    # The register says format 2 from here on, so that the first release does not misread the store.
+    # The register names today's format from here on, so that the first release does not misread the store.
     store.update(lambda histories: None)
     # The published one comes last, so that a run which is killed leaves it to the next.
     for snapshot in sorted(old, key=lambda snapshot: snapshot.id == history.current):
-        manifest = migrated(snapshot, collection.parts).manifest
+        manifest = migrated(snapshot).manifest
         for output in manifest.outputs.values() if snapshot.id == history.current else ():
             collection.stage(output)
         collection.save(manifest)
     store.update(lambda histories: None)
 
 
-def migrated(snapshot: Snapshot, parts: Parts) -> Snapshot:
-    """The same snapshot, with its tables in new parts."""
+def migrated(snapshot: Snapshot) -> Snapshot:
+    """The same snapshot, with its tables in new parts if it is of format 1."""
+    if not is_format_1(snapshot):
+        return snapshot
     old, tables = snapshot.manifest.outputs, dict(_readable_tables(snapshot))
     names = [name for name, _ in in_shards(tables["documents"])] if "documents" in tables else [""]
     outputs: dict[str, Output] = {}
     for name, stage in STAGES.items():
         if name in tables:
-            shards = _shards(stage, old[name], tables, names, parts, snapshot)
+            shards = _shards(stage, old[name], tables, names, snapshot)
         else:
             shards = [Shard(name="", problems=[f"{name} was lost or damaged before the store was migrated."])]
         inputs = {source: outputs[source].digest for source in stage.inputs}
         outputs[name] = output_of(name, shards, recipe=old[name].recipe, code=FIRST_RELEASE, inputs=inputs)
-    return replace(snapshot, manifest=snapshot.manifest.model_copy(update={"outputs": outputs}), parts=parts)
+    return replace(snapshot, manifest=snapshot.manifest.model_copy(update={"outputs": outputs}))
 
 
 def _readable_tables(snapshot: Snapshot) -> Iterator[tuple[str, pl.DataFrame]]:
     documents = TABLES["documents"].frame()
-    for name, output in snapshot.manifest.outputs.items():
+    for name in snapshot.manifest.outputs:
         with suppress(*UNREADABLE):
-            # A folder of format 1 is named by its content.
-            folder = snapshot.files(name)[0].parent
-            digests = {path.name: file_digest(path) for path in sorted(folder.glob("[!.]*"))}
-            if folder.name != f"{output.asset}-{content_id(digests)}":
+            if not is_intact(snapshot, name):
                 continue
             frame = snapshot.stored(name).read()
             if name == "documents":
@@ -116,7 +112,6 @@ def _shards(
     old: Output,
     tables: Mapping[str, pl.DataFrame],
     names: list[str],
-    parts: Parts,
     snapshot: Snapshot,
 ) -> list[Shard]:
     """Divided as today's stage would divide it, or more coarsely, with each item beside its input hash."""
@@ -152,7 +147,9 @@ def _shards(
         Shard(
             name=name,
             parts={
-                table: parts.put(stage.name, encode(rows)) for table, rows in frames.items() if rows.height
+                table: snapshot.parts.put(stage.name, encode(rows))
+                for table, rows in frames.items()
+                if rows.height
             },
             notes=old.notes if name == first else {},
             warnings=old.warnings if name == first else [],

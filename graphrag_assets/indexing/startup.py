@@ -18,7 +18,7 @@ from graphrag_assets.graph.extraction.name_extractor import check_extractor
 from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.build import Build
-from graphrag_assets.indexing.migration import is_format_1, migrate, migrated
+from graphrag_assets.indexing.migration import migrate, migrated
 from graphrag_assets.indexing.settings_record import RecordWriter, budget_warnings
 from graphrag_assets.ingest.decoding import check_encoding
 from graphrag_assets.ingest.graphs.files import graph_files
@@ -82,8 +82,7 @@ def open_build(
                 Path(stack.enter_context(tempfile.TemporaryDirectory()))
             )
         if previous := store.published(name):
-            previous = replace(previous, parts=collection.parts)
-            previous = migrated(previous, collection.parts) if is_format_1(previous) else previous
+            previous = migrated(replace(previous, parts=collection.parts))
         cache = collection.open_cache(read_only=dry)
         run_id, record_writer = run_id or str(uuid.uuid4()), RecordWriter(collection, record)
         build = Build(store, collection, previous, settings, record_writer, counter, cache, run_id, dry)

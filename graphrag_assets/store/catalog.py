@@ -152,7 +152,8 @@ def _question_usage(path: Path | None, only: str | None) -> str:
 
 def _scan(paths: Sequence[Path]) -> str:
     listed = ", ".join(literal(glob.escape(str(path))) for path in paths)
-    return f"read_parquet([{listed}], hive_partitioning = false)"
+    # By name, because a part that is kept from an earlier release may lack a column that its neighbours have.
+    return f"read_parquet([{listed}], hive_partitioning = false, union_by_name = true)"
 
 
 def _view(table: Table, body: str) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 import polars as pl
 
 from graphrag_assets.errors import StoreDamaged
+from graphrag_assets.store.migrations.format1 import read_manifest, read_output
 from graphrag_assets.store.parts import encode
 from graphrag_assets.store.reply_cache import ReplyCache
 from graphrag_assets.store.snapshot import REPLIES, Manifest, Output, Snapshot, Stored
@@ -94,7 +95,7 @@ class Collection:
 
     def staged(self, asset: str) -> Output | None:
         try:
-            return Output.model_validate_json(self.read_file(f"staged/{asset}.json"))
+            return read_output(self.read_file(f"staged/{asset}.json"))
         except (FileNotFoundError, ValueError):
             return None
 
@@ -111,7 +112,7 @@ class Collection:
     def snapshot(self, snapshot_id: str) -> Snapshot:
         file = f"snapshots/{snapshot_id}.json"
         try:
-            return Snapshot(self.name, Manifest.model_validate_json(self.read_file(file)), self.parts)
+            return Snapshot(self.name, read_manifest(self.read_file(file)), self.parts)
         except (OSError, ValueError):
             raise StoreDamaged(
                 f"Collection {self.name!r} is damaged: {self.location}/{file} is lost or cannot be read. "

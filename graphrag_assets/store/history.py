@@ -85,7 +85,7 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
             snapshot for snapshot in history_of(store, name).snapshots[::-1] if snapshot not in kept_ids
         ]
         if history_of(store, name).snapshots[-1] in dropped:
-            # In a store of format 1 or 2, the newest snapshot holds some of the settings.
+            # Until the settings have a record, they are read from the snapshots.
             save_record(collection, read_record(store, name))
         copies = copies_of(store, collection, collection.readable(dropped), kept)
         outputs = [output for snapshot in kept for output in snapshot.manifest.outputs.values()]

@@ -42,23 +42,25 @@ def encode(frame: pl.DataFrame) -> Blob:
     return Blob(buffer.getvalue(), frame.height)
 
 
+def scan(source: bytes | Path | list[Path], schema: pl.Schema) -> pl.LazyFrame:
+    """A column or a field that is newer than a part is null there."""
+    return pl.scan_parquet(
+        source,
+        schema=schema,
+        missing_columns="insert",
+        extra_columns="ignore",
+        cast_options=pl.ScanCastOptions(missing_struct_fields="insert", extra_struct_fields="ignore"),
+        glob=False,
+        hive_partitioning=False,
+    )
+
+
 def decode(
     files: Iterable[bytes | Path], schema: pl.Schema, columns: Sequence[str] | None = None
 ) -> pl.DataFrame:
-    """Parts as one frame. A column or a field that is newer than a part is null there."""
+    """Parts as one frame."""
     wanted = pl.Schema({name: schema[name] for name in columns or schema})
-    frames = [
-        pl.scan_parquet(
-            file,
-            schema=wanted,
-            missing_columns="insert",
-            extra_columns="ignore",
-            cast_options=pl.ScanCastOptions(missing_struct_fields="insert"),
-            glob=False,
-            hive_partitioning=False,
-        ).collect()
-        for file in files
-    ]
+    frames = [scan(file, wanted).collect() for file in files]
     return pl.concat(frames) if frames else wanted.to_frame()
 
 

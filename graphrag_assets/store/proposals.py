@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.collection import Collection
+from graphrag_assets.store.migrations import format2
 from graphrag_assets.store.snapshot import Snapshot
 
 REVISION = "proposal_revision"
@@ -43,17 +44,17 @@ class Proposals(BaseModel):
     def load(cls, collection: Collection, published: Snapshot | None) -> Self:
         record = cls.model_validate(collection.recall(_STATE) or {})
         for name in _SETTINGS:
-            # Earlier releases kept the text alone. If the state file is lost, the snapshot has it too.
-            kept = collection.recall(name) or (published and proposal_of(published, name))
+            # If the state file is lost, the snapshot has the text too.
+            kept = format2.proposal_text(collection, name) or (published and proposal_of(published, name))
             if kept and not record.current(name):
                 record.versions = record.versions or [{}]
-                record.versions[-1][name] = Proposal(text=kept if isinstance(kept, str) else ", ".join(kept))
+                record.versions[-1][name] = Proposal(text=kept)
         return record
 
     def save(self, collection: Collection) -> None:
         collection.remember(_STATE, self.model_dump())
-        for name in filter(collection.recall, _SETTINGS):
-            collection.remember(name, None)
+        for name in _SETTINGS:
+            format2.forget_proposal_text(collection, name)
 
     def current(self, name: str) -> Proposal | None:
         return next((version[name] for version in reversed(self.versions) if name in version), None)

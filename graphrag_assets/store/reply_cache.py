@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import polars as pl
 
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.store.migrations.format1 import add_endpoints
 from graphrag_assets.tables import USAGE
 
 _SCHEMA = """
@@ -79,9 +80,8 @@ class ReplyCache:
 
     def put(self, entries: Mapping[str, CacheEntry]) -> None:
         with self._db:
-            # At the first write, so that reading an older ledger changes nothing.
-            if len(self._db.execute("SELECT * FROM entries LIMIT 0").description) <= len(CacheEntry._fields):
-                self._db.execute("ALTER TABLE entries ADD COLUMN endpoint TEXT NOT NULL DEFAULT ''")
+            # Only now, so that a run which writes nothing leaves an older cache as it is.
+            add_endpoints(self._db)
             self._db.executemany(
                 "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?)",
                 ((key, *entry) for key, entry in entries.items()),

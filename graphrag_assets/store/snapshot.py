@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel
 
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.settings import Settings
@@ -50,7 +50,7 @@ class Output(BaseModel):
     recipe: str
     """A hash of `code` and `choices`."""
     code: str = ""
-    """A hash of the stage's code and prompts. Empty in format 1."""
+    """A hash of the stage's code and prompts."""
     choices: dict[str, Any] | None = None
     """The settings that it depends on."""
     inputs: dict[str, str]
@@ -63,19 +63,6 @@ class Output(BaseModel):
     """What the blocking checks found."""
     warnings: list[str] = []
     notes: dict[str, Any] = {}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_format_1(cls, data: Any) -> Any:
-        """There, an output was a folder with one file for each table. That reads as one shard."""
-        if not isinstance(data, dict) or "folder" not in data:
-            return data
-        counts = {data["asset"]: data["rows"], **{name: data[name] for name in ("failures", "discards")}}
-        parts = {
-            name: Part(file=f"outputs/{data['folder']}/{name}.parquet", rows=rows)
-            for name, rows in (counts | {REPLIES: 0}).items()
-        }
-        return data | {"shards": [Shard(name="", parts=parts, notes=data.get("notes", {}))]}
 
     def parts(self, table: str | None = None) -> list[Part]:
         """Of one table, or all."""

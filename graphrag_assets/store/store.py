@@ -19,6 +19,7 @@ from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.damage import Survey
 from graphrag_assets.store.files import is_disk_full
 from graphrag_assets.store.location import bucket_of, refuse_windows
+from graphrag_assets.store.migrations.format1 import DROPPED
 from graphrag_assets.store.question_usage import QuestionUsage
 from graphrag_assets.store.snapshot import Manifest, Snapshot
 from graphrag_assets.store.storage import FolderStorage, Storage
@@ -168,8 +169,8 @@ class Store:
         return sorted(Path(mark).stem for mark in self._storage.names("locks") if mark.endswith(".dropping"))
 
     def unfinished_drops(self) -> list[str]:
-        """Those, and what an interrupted `drop` of release 0.1 left."""
-        return sorted({*self.dropping(), *self._storage.names("dropped")})
+        """Those, and what an interrupted `drop` of an earlier release left."""
+        return sorted({*self.dropping(), *self._storage.names(DROPPED)})
 
     def begin_drop(self, name: str) -> None:
         """The point of no return. It is an empty file, so that a full disk has room for it."""
@@ -178,7 +179,7 @@ class Store:
     def finish_drops(self, locked: str) -> None:
         """Erase what was dropped. The caller holds the lock of the collection `locked`."""
         with suppress(OSError):
-            self._storage.erase(["dropped"] if self._storage.names("dropped") else [])
+            self._storage.erase([DROPPED] if self._storage.names(DROPPED) else [])
         if self._storage.exists(_drop_mark(locked)):
             self._finish_drop(locked)
         for name in self.dropping():

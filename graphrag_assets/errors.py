@@ -14,7 +14,7 @@ Join a message with `+`, and keep users' text outside `fix`. `str(error)` and pi
 An f-string does not: it keeps only the command line's wording.
 """
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from string import Formatter
 from types import MappingProxyType
@@ -170,13 +170,22 @@ def parts_of(message: str) -> tuple[str, ...]:
     return message.parts if isinstance(message, Message) else (message,)
 
 
+def with_fixes(messages: Iterable[object]) -> list[str]:
+    """Those that carry a fix, each once."""
+    return sorted({message for message in messages if isinstance(message, Message)})
+
+
 def to_stored(message: str) -> str | list[str]:
     """For JSON, which would otherwise keep only the wording."""
     return list(message.parts) if isinstance(message, Message) else message
 
 
-def from_stored(stored: str | Sequence[str]) -> str:
-    return stored if isinstance(stored, str) else Message(stored)
+def from_stored(stored: object) -> str:
+    if isinstance(stored, str):
+        return stored
+    if not (isinstance(stored, list) and len(stored) % 2 and all(isinstance(part, str) for part in stored)):
+        raise ValueError(f"{stored!r} is not a stored message")
+    return Message(stored)
 
 
 def _joined(first: str, second: str) -> Message:

@@ -149,7 +149,7 @@ def _published(names: Names, watched: bool) -> dg.AssetsDefinition:
             raise
         writer.close()
         for warning in manifest.warnings:
-            context.log.warning(for_reader(redacted_with_hint(warning, build), context.run.tags, names.of))
+            context.log.warning(redacted_with_hint(for_reader(warning, context.run.tags, names.of), build))
         exit_code = EXIT_WITH_GAPS if manifest.failures and not build.settings.allow_gaps else 0
         yield dg.MaterializeResult(
             metadata=metadata | scores(gate) | {"exit_code": exit_code},

@@ -9,9 +9,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from graphrag_assets.assets.messages import in_keyword_terms
 from graphrag_assets.assets.run_config import chosen_store
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import GraphRAGError, UsageError, as_keyword, errors_worded, worded
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.startup import open_build
 from graphrag_assets.indexing.tally import OnProgress
@@ -55,12 +54,9 @@ def build(
         collection = os.environ.get("GRAPHRAG_COLLECTION") or "default"
     given = {"source": source if source is None else os.fspath(source)} | settings
     progress = nullcontext(logged_progress(logging.getLogger("graphrag_assets")))
-    try:
+    with errors_worded(as_keyword):
         summary = run_index(chosen_store(store), collection, given, progress).summary
-    except GraphRAGError as error:
-        error.args = (in_keyword_terms(str(error)),)
-        raise
-    return summary | {"warnings": list(map(in_keyword_terms, summary["warnings"]))}
+    return summary | {"warnings": [worded(warning, as_keyword) for warning in summary["warnings"]]}
 
 
 def run_index(

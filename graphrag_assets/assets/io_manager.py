@@ -10,9 +10,9 @@ import dagster as dg
 import polars as pl
 import pyarrow as pa
 
-from graphrag_assets.assets.messages import without_quotations
+from graphrag_assets.assets.messages import in_run_config_terms, without_quotations
 from graphrag_assets.assets.names import PUBLISHED
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import GraphRAGError, Message, UsageError, parts_of
 from graphrag_assets.store.parts import scan
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.store.store import Store
@@ -41,7 +41,7 @@ class ParquetIOManager(dg.IOManager):
         try:
             return self._load(context)
         except GraphRAGError as error:
-            raise dg.Failure(str(error)) from None
+            raise dg.Failure(in_run_config_terms(str(error))) from None
 
     def _load(self, context: dg.InputContext) -> object:
         asset, collections = context.asset_key.path[-1], context.asset_partition_keys
@@ -106,7 +106,7 @@ def filled(source: Path, asset: dg.AssetKey, rows: Any) -> Iterator[None]:
         _write(rows, source, named)
         yield
     except GraphRAGError as error:
-        error.args = (str(error).replace(str(source), named),)
+        error.args = (Message([part.replace(str(source), named) for part in parts_of(str(error))]),)
         raise
     finally:
         source.write_bytes(b"")

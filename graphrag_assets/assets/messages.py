@@ -10,22 +10,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from graphrag_assets.advice import Advice
 from graphrag_assets.assets.run_config import resource_of
+from graphrag_assets.errors import Option, worded
 from graphrag_assets.indexing.build import Build
-from graphrag_assets.settings import GIVEN, Settings
+from graphrag_assets.settings import Settings
 
 ResourceKey = Callable[[str], str]
 """From a resource's plain name, such as `build`, to its key in these definitions."""
 TRIGGER_TAG = "graphrag/triggered"
 """On the runs that `trigger` launched, whose messages are read on a command line."""
-_ADVICE = re.compile(rf"(?:{'|'.join(map(re.escape, Advice))})(?!\w)")
-_FLAG = re.compile(
-    r"""(?<![^\s(`])(?P<verb>[Pp]ass\ )?(?P<command>`index\ )?
-    --(?: set\ (?P<assigned>\w+)=(?P<value>(?:[^\s`]*[^\s`.,;)])?) | (?P<no>no-)?(?P<flag>[a-z][a-z-]*) )
-    (?![\w-])(?(command)`)""",
-    re.VERBOSE,
-)
 _QUOTATION = r"""
     (?<!\w)(?P<quote>['"]) (?:\\.|(?!(?P=quote)).)+ (?P=quote)?
     # A line number and a pointer to a setting are ours. So is an HTTP status, though not what follows it.
@@ -41,50 +34,21 @@ def for_reader(message: str, tags: Mapping[str, str], key: ResourceKey) -> str:
 
 
 def in_run_config_terms(message: str, key: ResourceKey = str) -> str:
+    """Its fixes name settings as YAML, and a last sentence says which resource takes each."""
     places: dict[str, str] = {}
 
-    def reword(found: re.Match[str]) -> str:
-        name = found["assigned"] or found["flag"].replace("-", "_")
+    def as_run_config(option: Option) -> str | None:
+        name, value = option
+        if name == "store":
+            return f"`path` under resources > {key(name)} > config"
         if name not in Settings.model_fields:
-            return found[0]
+            return None
         places[name] = f"{name} goes under resources > {key(resource_of(name))} > config"
-        verb = {"Pass ": "Set ", "pass ": "set "}.get(found["verb"], "")
-        if Settings.model_fields[name].annotation is bool and not found["assigned"]:
-            name += ": false" if found["no"] else ": true"
-        elif found["assigned"] or found["no"]:
-            name += ": " + (found["value"] or '""')
-        return f"{verb}{'with ' if found['command'] else ''}`{name}`"
+        written = str(value).lower() if isinstance(value, bool) else value or "''"
+        return f"`{name}`" if value is None else f"`{name}: {written}`"
 
-    message = _reworded(message, reword)
-    return (
-        f"{message.removesuffix('.')}. In the run config, {'; '.join(places.values())}."
-        if places
-        else message
-    )
-
-
-def in_keyword_terms(message: str) -> str:
-    def reword(found: re.Match[str]) -> str:
-        name = found["assigned"] or found["flag"].replace("-", "_")
-        if name not in (*Settings.model_fields, "store", "collection"):
-            return found[0]
-        field = Settings.model_fields.get(name)
-        if found["value"] in ("true", "false"):
-            value = found["value"].title()
-        elif found["assigned"]:
-            value = found["value"] if found["value"].isdecimal() else repr(found["value"])
-        elif field and field.annotation is bool:
-            value = str(not found["no"])
-        else:
-            value = "''" if found["no"] else "..."
-        return f"{found['verb'] or ''}{'with ' if found['command'] else ''}`{name}={value}`"
-
-    return _reworded(message, reword).replace(GIVEN, "the keywords of build()")
-
-
-def _reworded(message: str, reword: Callable[[re.Match[str]], str]) -> str:
-    """Only within our own advice, so that users' text stays as it is."""
-    return _ADVICE.sub(lambda advice: _FLAG.sub(reword, advice[0]), message)
+    text = worded(message, as_run_config)
+    return f"{text.removesuffix('.')}. In the run config, {'; '.join(places.values())}." if places else text
 
 
 def without_quotations(message: str, kept: Iterable[str] = ()) -> str:

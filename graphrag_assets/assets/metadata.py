@@ -60,7 +60,7 @@ def run_metadata(build: Build, key: ResourceKey) -> dict[str, Any]:
 
 
 def _warnings(warnings: Sequence[str], build: Build, key: ResourceKey) -> str:
-    return in_run_config_terms(" ".join(redacted(warning, build) for warning in warnings), key)
+    return " ".join(redacted(in_run_config_terms(warning, key), build) for warning in warnings)
 
 
 def _readable(usage: Usage) -> dict[str, str]:
@@ -86,6 +86,7 @@ def snapshot_metadata(manifest: Manifest, build: Build, key: ResourceKey) -> dic
 def _left_out_metadata(outputs: Sequence[Output], build: Build, key: ResourceKey) -> dict[str, Any]:
     """How many items failed or were discarded, and why. Rows that read the same are listed once."""
     metadata: dict[str, Any] = {}
+    advice = {reason: reason for output in outputs for shard in output.shards for reason in shard.advice}
     for table, label in ((FAILURES, "failed_items"), (DISCARDS, "discarded_items")):
         total = metadata[table.name] = sum(getattr(output, table.name) for output in outputs)
         stored = [build.collection.stored(output, table.name) for output in outputs]
@@ -94,7 +95,7 @@ def _left_out_metadata(outputs: Sequence[Output], build: Build, key: ResourceKey
         rows = [
             {
                 "item": redacted(item, build),
-                "reason": in_run_config_terms(redacted(reason, build), key),
+                "reason": redacted(in_run_config_terms(advice.get(reason, reason), key), build),
                 "document": document,
                 "asset": asset,
                 "count": count,

@@ -11,14 +11,12 @@ import dagster as dg
 import polars as pl
 import tenacity
 
-from graphrag_assets.advice import Advice
 from graphrag_assets.assets.indexer import logged_progress, outside_event_loop
 from graphrag_assets.assets.io_manager import empty_source
 from graphrag_assets.assets.messages import (
     TRIGGER_TAG,
     ResourceKey,
     for_reader,
-    in_run_config_terms,
     redacted_with_hint,
 )
 from graphrag_assets.assets.metadata import run_metadata, settings_in_force, usage_metadata
@@ -31,7 +29,14 @@ from graphrag_assets.assets.names import (
     WAITING_TAG,
     Names,
 )
-from graphrag_assets.errors import BatchesWaiting, BudgetReached, CollectionBusy, GraphRAGError, UsageError
+from graphrag_assets.errors import (
+    BatchesWaiting,
+    BudgetReached,
+    CollectionBusy,
+    GraphRAGError,
+    UsageError,
+    fix,
+)
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.settings_record import remembered_limits
 from graphrag_assets.indexing.stage import STAGES
@@ -131,7 +136,8 @@ class Writer:
         rows = settings_in_force(build.settings)
         lines = [f"  {row['setting']} = {row['value']}, from {row['from']}" for row in rows]
         self._log.info("\n".join(["Settings in force (all others have their defaults):", *lines]))
-        build.progress, build.batches.tell = logged_progress(self._log), self._log.info
+        build.progress = logged_progress(self._log)
+        build.batches.tell = lambda line: self._log.info(for_reader(line, run.tags, names.of))
         # Unless the user says otherwise, a sensor does the waiting, and the run gives up its slot.
         build.batches.waits &= build.settings.origin_of("wait") != DEFAULT
         assets, keys = [*STAGES, PUBLISHED], context.job_def.asset_layer.selected_asset_keys
@@ -141,7 +147,7 @@ class Writer:
         @stack.callback
         def warn() -> None:
             for warning in build.warnings:
-                self._log.warning(for_reader(redacted_with_hint(warning, build), run.tags, names.of))
+                self._log.warning(redacted_with_hint(for_reader(warning, run.tags, names.of), build))
 
         return build
 
@@ -221,8 +227,8 @@ def reported(build: Build, tags: Mapping[str, str], key: ResourceKey) -> Iterato
             yield build
     except BaseException as error:
         if isinstance(error, BudgetReached) and (limits := remembered_limits(build.settings)):
-            advice = Advice[f"CHANGE_{limits[0].upper()}"]
-            error.args = (f"{error} The collection remembers this budget. {advice}",)
+            change = fix(f"To change it, pass {{{limits[0]}}}. To lift it, pass {{{limits[0]}=}}.")
+            error.args = (str(error) + " The collection remembers this budget. " + change,)
         build.error = build.error or error
         if isinstance(error, BatchesWaiting):
             error.details = {**error.details, "usage": asdict(build.spent)}
@@ -242,10 +248,10 @@ def failure(
     error: GraphRAGError, tags: Mapping[str, str], key: ResourceKey, build: Build | None = None
 ) -> dg.Failure:
     facts = run_metadata(build, key) if build else usage_metadata(Usage())
+    message = for_reader(str(error), tags, key)
     # A wrong setting quotes only the settings.
-    message = (
-        redacted_with_hint(str(error), build) if build and not isinstance(error, UsageError) else str(error)
-    )
+    if build and not isinstance(error, UsageError):
+        message = redacted_with_hint(message, build)
     if TRIGGER_TAG not in tags and PARTITION_TAG in tags:
-        message = f"Collection {tags[PARTITION_TAG]!r}: {in_run_config_terms(message, key)}"
+        message = f"Collection {tags[PARTITION_TAG]!r}: {message}"
     return dg.Failure(message, {"exit_code": error.exit_code, **facts}, allow_retries=False)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from graphrag_assets.cli.output import console, print_json, printable, say, usage_line, warn
+from graphrag_assets.errors import as_flag, worded
 from graphrag_assets.evidence.rendering import has_layout
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.query.results import Answer, answer_json, source_line
@@ -81,7 +82,8 @@ def print_sources(answer: Answer, with_context: bool) -> None:
 
 
 def print_answer_json(answer: Answer, with_context: bool) -> None:
-    print_json(answer_json(answer, with_context))
+    warnings = [worded(warning, as_flag) for warning in answer.warnings]
+    print_json(answer_json(answer, with_context) | {"warnings": warnings})
     _print_notes(answer)
 
 

@@ -15,7 +15,7 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn
 from rich.table import Table
 from rich.text import Text
 
-from graphrag_assets.errors import BatchesWaiting, GraphRAGError
+from graphrag_assets.errors import BatchesWaiting, GraphRAGError, as_flag, worded
 from graphrag_assets.nlp.plurals import counted
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def say(text: object = "", stderr: bool = False, style: str | None = None) -> No
 
 
 def warn(text: str) -> None:
-    say(f"Warning: {text}", stderr=True, style="yellow")
+    say(f"Warning: {worded(text, as_flag)}", stderr=True, style="yellow")
 
 
 def print_json(document: object) -> None:
@@ -61,12 +61,13 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], stderr
 
 
 def report_error(error: GraphRAGError, as_json: bool) -> None:
+    message = worded(str(error), as_flag)
     if isinstance(error, BatchesWaiting):
-        say(error, stderr=as_json, style="bold")
+        say(message, stderr=as_json, style="bold")
     else:
-        say(f"Error: {error}", stderr=True, style="red")
+        say(f"Error: {message}", stderr=True, style="red")
     if as_json:
-        print_json({"error": str(error), "exit_code": error.exit_code, **error.details})
+        print_json({"error": message, "exit_code": error.exit_code, **error.details})
 
 
 def dollars(cost: float | None) -> str:

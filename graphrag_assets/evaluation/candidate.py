@@ -5,7 +5,7 @@ from typing import Any, Self, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from graphrag_assets.errors import UsageError
+from graphrag_assets.errors import UsageError, fix
 from graphrag_assets.evaluation.budget import SharedBudget, Tab
 from graphrag_assets.evaluation.questions import Question
 from graphrag_assets.evaluation.scores import first_documents
@@ -87,7 +87,7 @@ class Candidate(Index):
         has_rerank = "rerank" in options
         if options.pop("rerank", False):
             if not self.settings.model:
-                raise UsageError("rerank needs a chat model. Pass --model.")
+                raise UsageError("rerank needs a chat model. " + fix("Pass {model}."))
             self._of_retrieval = {"rerank": True, "relevance_budget": options.get("relevance_budget")}
         # In a comparison, the budget may be meant for the other side's reranking.
         if has_rerank and method != "lazy":

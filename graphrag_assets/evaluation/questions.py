@@ -6,11 +6,11 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from graphrag_assets.errors import UsageError
+from graphrag_assets.errors import UsageError, as_assignment, worded
 from graphrag_assets.ingest.formats import FORMATS, delimited, json_records
 from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.problems import Problem, Unreadable
@@ -213,12 +213,13 @@ def read_questions(path: Path, encoding: str | None = None) -> QuestionFile:
     except FileNotFoundError:
         raise UsageError(f"{path} does not exist. `evaluate {path} --generate 50` would write it.") from None
     except (OSError, Unreadable) as error:
-        raise UsageError(f"Cannot read {path}: {_in_our_terms(str(error))}") from None
-    refuse(problems)
+        raise UsageError(f"Cannot read {path}: {worded(str(error), as_assignment)}") from None
+    # `evaluate` takes `encoding` only after --set.
+    refuse([replace(problem, reason=worded(problem.reason, as_assignment)) for problem in problems])
     if not questions:
         raise UsageError(f"{path} holds no questions.")
     notes = [*file.warnings, *_misspelt(names), *_unlabelled(questions)]
-    warnings = [f"{path}: {_in_our_terms(note)}" for note in notes]
+    warnings = [f"{path}: {worded(note, as_assignment)}" for note in notes]
     return QuestionFile(path, questions, warnings)
 
 
@@ -227,10 +228,6 @@ def refuse(problems: Sequence[Problem]) -> None:
         lines = [f"{p.path}, line {p.line}: {p.reason}" for p in problems[:_PROBLEMS_SHOWN]]
         more = len(problems) - len(lines)
         raise UsageError("\n".join([*lines, f"And {more:,} more."] if more else lines))
-
-
-def _in_our_terms(message: str) -> str:
-    return message.replace("--encoding", "--set encoding=NAME")
 
 
 def _misspelt(names: set[str]) -> Iterator[str]:

@@ -185,7 +185,7 @@ def _reasons(question: Question, attempt: Trial) -> list[str]:
 def _warnings(results: Sequence[QuestionResult]) -> list[str]:
     """The commonest of the answers' warnings. `results` has them all."""
     counts = Counter(text for r in results for attempt in r.attempts for text in attempt.warnings)
-    return [f"In {count:,} of the answers: {text}" for text, count in counts.most_common(3)]
+    return [f"In {count:,} of the answers: " + text for text, count in counts.most_common(3)]
 
 
 def _row(result: QuestionResult) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
+from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError, as_flag, worded
 from graphrag_assets.evaluation.candidate import Candidate, check_model
 from graphrag_assets.evaluation.gold import with_known_gold
 from graphrag_assets.evaluation.judge import Votes, judge
@@ -139,7 +139,7 @@ class Evaluation:
         started = time.monotonic()
         answer = await candidate.answer_to(question)
         attempt.scores |= {"seconds": time.monotonic() - started} | answer_scores(question, answer)
-        attempt.answer, attempt.warnings = answer.text, answer.warnings
+        attempt.answer, attempt.warnings = answer.text, [worded(text, as_flag) for text in answer.warnings]
 
     @contextmanager
     def _noting_failure(self, result: QuestionResult, name: str) -> Iterator[None]:
@@ -149,11 +149,11 @@ class Evaluation:
             raise
         # Even a bug that one question meets must not lose the answers that were paid for.
         except Exception as error:
-            reason = str(error) if isinstance(error, GraphRAGError) else repr(error)
+            reason = worded(str(error), as_flag) if isinstance(error, GraphRAGError) else repr(error)
             is_its_own = isinstance(error, UsageError | Refused | TooLarge)
             self._failures_in_a_row += not (is_its_own or result.errors)
             result.errors.append(name + reason)
             if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
                 self.stopped = self.stopped or GraphRAGError(
-                    f"Stopped after {_FAILURES_IN_A_ROW} questions in a row failed. The last: {reason}"
+                    f"Stopped after {_FAILURES_IN_A_ROW} questions in a row failed. The last: " + reason
                 )

@@ -155,6 +155,7 @@ class StageRun:
             notes=result.notes,
             warnings=result.warnings,
             problems=result.problems,
+            advice=result.advice,
             earlier=result.earlier,
         )
 

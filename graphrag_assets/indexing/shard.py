@@ -8,6 +8,7 @@ import polars as pl
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Earlier
+from graphrag_assets.errors import with_fixes
 from graphrag_assets.indexing import pipeline  # noqa: F401 - importing the pipeline declares its stages
 from graphrag_assets.indexing.plans import Inputs
 from graphrag_assets.indexing.stage import STAGES, Stage
@@ -41,6 +42,7 @@ class ShardResult:
     warnings: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     earlier: int = 0
+    advice: list[str] = field(default_factory=list)
 
 
 def compute_shard(task: ShardTask, context: Context) -> ShardResult:
@@ -94,9 +96,9 @@ def result_of(stage: Stage, context: Context) -> ShardResult:
     notes |= {"jobs": context.progress.known} if context.progress.known else {}
     notes |= {"unpaid": {task: asdict(usage) for task, usage in cache.unpaid.items()}} if cache.unpaid else {}
     blobs = {name: encode(frame) for name, frame in beside.items() if frame.height}
-    return ShardResult(
-        blobs | context.files, notes, diagnostics.warnings, earlier=kept.rows.height or len(kept.ids)
-    )
+    earlier = kept.rows.height or len(kept.ids)
+    advice = with_fixes(row["reason"] for row in (*diagnostics.failures, *diagnostics.discards))
+    return ShardResult(blobs | context.files, notes, diagnostics.warnings, earlier=earlier, advice=advice)
 
 
 def _with_kept(found: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:

@@ -33,7 +33,7 @@ def query_settings(
         raise UsageError(
             f"Collection {snapshot.collection!r} was embedded with {built or MINILM}, and vectors from "
             f"{settings.embedding_model or MINILM} cannot be compared with those. Unset embedding_model "
-            "(the flag, GRAPHRAG_EMBEDDING_MODEL or graphrag.toml), or run `index` with the new one."
+            "(an option, GRAPHRAG_EMBEDDING_MODEL or graphrag.toml), or run `index` with the new one."
         )
     settings = settings.model_copy(update={"embedding_model": built})
     # Two names may be one model in two places. Their files are compared when it is loaded.
@@ -42,7 +42,7 @@ def query_settings(
         raise UsageError(
             f"Collection {snapshot.collection!r} was embedded with {used or MINILM}, and vectors from "
             f"{asked or MINILM} cannot be compared with those. Leave out local_embedder "
-            "(the keyword, GRAPHRAG_LOCAL_EMBEDDER or graphrag.toml), or run `index` with the new one."
+            "(an option, GRAPHRAG_LOCAL_EMBEDDER or graphrag.toml), or run `index` with the new one."
         )
     return settings, warnings
 

@@ -88,7 +88,7 @@ async def chat_completions(
         ask = partial(_say, Answer(reply, [], method, False, Usage(), [], None, []))
     else:
         arguments, notes = read_messages(body.messages, bool(index.model))
-        ask = partial(service.ask, index, method=method, **arguments)
+        ask = partial(service.ask, index, (), method=method, **arguments)
     completion = _Completion(body, index.snapshot, notes)
     if body.stream:
         return AnswerStream(lambda on_text: ask(on_text=on_text), completion)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from graphrag_assets.errors import BudgetReached, GraphRAGError, NotFound, StoreDamaged, UsageError
-from graphrag_assets.query.request import AskOptions
 
 log = logging.getLogger("graphrag_assets.server")
 SEE_LOG = "The server's log has the cause."
@@ -14,8 +13,6 @@ NO_RETRY = {"X-Should-Retry": "false"}
 """OpenAI's clients would send the request twice more, and its model calls would be paid for each time."""
 _LONGEST = 1000
 """An error may repeat a value of the request, however large."""
-_FIELDS = {"method", "max_tokens", "max_cost", *AskOptions.__annotations__}
-_FLAG = re.compile(r"(?<![^\s(`])--([a-z][a-z-]*)")
 # A URL, an absolute path, or a host with its port.
 _PLACE = re.compile(
     r"(?:\b[a-z][a-z0-9]{1,9}://|(?<![^\s(`'\"])/[^\s/]+/)\S*(?<![.,:;)`'\"])"
@@ -48,14 +45,9 @@ def api_error(error: Exception) -> ApiError:
     if isinstance(error, NotFound):
         return ApiError(404, f"{error.noun}_not_found", f"The index has no such {error.noun}.")
     if isinstance(error, UsageError):
-        return ApiError(400, "invalid_request", for_caller(str(error)[:_LONGEST]))
+        return ApiError(400, "invalid_request", without_secrets(str(error)[:_LONGEST]))
     if isinstance(error, BudgetReached):
-        return ApiError(
-            400,
-            "question_budget_reached",
-            "The next model call could pass this question's budget. Lower `context_tokens`, or choose a "
-            "cheaper `method`.",
-        )
+        return ApiError(400, "question_budget_reached", str(error))
     if not isinstance(error, GraphRAGError):
         log.error("A request failed.", exc_info=error)
         return ApiError(500, "internal_error", f"The server failed. {SEE_LOG}", NO_RETRY)
@@ -65,19 +57,8 @@ def api_error(error: Exception) -> ApiError:
     return ApiError(502, "model_failed", f"A call to the model failed. {SEE_LOG}", NO_RETRY)
 
 
-def warning_for_caller(warning: str) -> str:
-    if _SAID.search(warning):
-        log.warning("%s", warning)
-    return for_caller(_SAID.sub(r"(\1)", warning))
-
-
-def for_caller(message: str) -> str:
-    """Flags become the request's fields, and paths and URLs are left out."""
-
-    def reword(flag: re.Match[str]) -> str:
-        name = flag[1].replace("-", "_")
-        if name == "model":
-            return "--model when starting the server"
-        return f"`{name}`" if name in _FIELDS else flag[0]
-
-    return _PLACE.sub("[hidden]", _FLAG.sub(reword, message))
+def without_secrets(message: str) -> str:
+    """Paths, addresses and a provider's own words go only to the log. Libraries put them in any error."""
+    if _SAID.search(message):
+        log.warning("%s", message)
+    return _PLACE.sub("[hidden]", _SAID.sub(r"(\1)", message))

@@ -43,6 +43,8 @@ TheService = Annotated[Service, Depends(_service)]
 CallerAccess = Annotated[Access, Depends(_access)]
 NamedIndex = Annotated[ServedIndex, Depends(_index)]
 """The index of the path's `{collection}`, if the caller may read it."""
+_QUERY_FIELDS = QueryRequest.model_fields.keys() - {"model", "max_tokens", "max_cost"}
+"""A request can do without the model and lower the budget, but it cannot name a model or raise a limit."""
 router = APIRouter(prefix="/v1/collections", tags=["Questions"])
 
 
@@ -59,7 +61,7 @@ async def retrieve(
     body: RetrieveRequest, index: NamedIndex, service: TheService, request: Request
 ) -> Response:
     """The best passages, by words, meaning and the entity graph."""
-    finding = service.retrieve(index, **body.model_dump(exclude_none=True))
+    finding = service.retrieve(index, RetrieveRequest.model_fields, **body.model_dump(exclude_none=True))
     passages = await while_connected(request.receive, finding)
     return json_response({"snapshot": index.snapshot, "passages": passages})
 
@@ -67,7 +69,9 @@ async def retrieve(
 @router.post("/{collection}/query", response_model=Answered, responses=STREAMED)
 async def query(body: QueryRequest, index: NamedIndex, service: TheService, request: Request) -> Response:
     """An answer with citations."""
-    ask = partial(service.ask, index, **body.model_dump(exclude_none=True, exclude={"stream", "context"}))
+    ask = partial(
+        service.ask, index, _QUERY_FIELDS, **body.model_dump(exclude_none=True, exclude={"stream", "context"})
+    )
     events = _QueryEvents(index.snapshot, body.context)
     if body.stream:
         return AnswerStream(lambda on_text: ask(on_text=on_text), events)

@@ -1,22 +1,26 @@
 """What the routes and the MCP tools share: the open indexes, the limits and the budgets."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from graphrag_assets.errors import BudgetReached, as_field_of, errors_worded, fix, worded
 from graphrag_assets.query.loop import OnText
 from graphrag_assets.query.results import Answer, Passage
 from graphrag_assets.server.access import Access
 from graphrag_assets.server.budget import DailyBudget
-from graphrag_assets.server.errors import SEE_LOG, ApiError, warning_for_caller
+from graphrag_assets.server.errors import SEE_LOG, ApiError, without_secrets
 from graphrag_assets.server.index import ServedIndex
 from graphrag_assets.server.limits import Limits
 from graphrag_assets.server.registry import Registry
 from graphrag_assets.store.store import Store
 
 _OPENING_SECONDS = 30
+_OVER_BUDGET = "The next model call could pass this question's budget. " + fix(
+    "Lower {context_tokens}, or choose a cheaper {method}."
+)
 
 
 class Slots:
@@ -86,29 +90,46 @@ class Service:
             )
         return entry.index
 
-    async def retrieve(self, index: ServedIndex, question: str, k: int = 5, **options: Any) -> list[Passage]:
+    async def retrieve(
+        self, index: ServedIndex, fields: Container[str], question: str, k: int = 5, **options: Any
+    ) -> list[Passage]:
         """`Index.retrieve`, within the limits. One that asks the chat model counts as a question."""
         if (chat := bool(options.get("rerank"))) and not index.model:
             raise ApiError(400, "invalid_request", "`rerank` needs a chat model, and this server has none.")
         index.check(options, chat)
-        with (self.questions if chat else self.retrievals).one():
+        with (self.questions if chat else self.retrievals).one(), _for_caller(fields):
             return await index.aretrieve(question, k, **options)
 
     async def ask(
         self,
         index: ServedIndex,
+        fields: Container[str],
         question: str,
         method: str = "local",
         on_text: OnText | None = None,
         **options: Any,
     ) -> Answer:
-        """`Index.ask`, within the limits. Cancelling it stops its model calls."""
+        """`Index.ask`, within the limits. Cancelling it stops its model calls.
+
+        `fields` are the options that the caller is free to choose. A fix that needs any other is left out.
+        """
         index.check(options, chat=True)
-        with self.questions.one():
+        with self.questions.one(), _for_caller(fields):
             answer = await index.aask(question, method, on_text=on_text, **options)
-        return replace(answer, warnings=list(map(warning_for_caller, answer.warnings)))
+        warnings = [without_secrets(worded(warning, as_field_of(fields))) for warning in answer.warnings]
+        return replace(answer, warnings=warnings)
 
     def _open(self, name: str) -> ServedIndex:
         index = ServedIndex.open(self._store.location, name, **self._settings)
         index.prepare(self.limits, self._daily)
         return index
+
+
+@contextmanager
+def _for_caller(fields: Container[str]) -> Iterator[None]:
+    with errors_worded(as_field_of(fields)):
+        try:
+            yield
+        except BudgetReached:
+            # The limit is the operator's, so the caller can only ask for less.
+            raise BudgetReached(_OVER_BUDGET) from None

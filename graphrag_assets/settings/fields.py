@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
-from graphrag_assets.advice import Advice
+from graphrag_assets.errors import fix
 
 DEFAULT_STORE = "graphrag-store"
 SELECTION = {"include", "exclude", "follow_links"}
 """These choose among the files of the source."""
 BUDGET = ("max_tokens", "max_cost")
-DEFAULT, LAST_BUILD, GIVEN = "the default", "the collection's last build", "the command line or run config"
+DEFAULT, LAST_BUILD = "the default", "the collection's last build"
+GIVEN = "the command line, keywords or run config"
 """Origins of a setting. The others are the file and the variables."""
 ONE_RUN = {"wait"}
 """No later run inherits these."""
@@ -337,5 +338,5 @@ class Settings(BaseModel):
                 "without them, and put the query in OPENAI_BASE_URL"
             )
         if self.claims and not self.model:
-            raise ValueError(Advice.CLAIMS_NEED_A_MODEL)
+            raise ValueError("claims need a model. " + fix("Pass {model}, or {claims=False}"))
         return self

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, PlainSerializer, PlainValidator
 
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import GraphRAGError, from_stored, to_stored
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.files import UNREADABLE
 from graphrag_assets.store.parts import Part, Parts, decode
@@ -26,6 +26,10 @@ SCHEMAS = {name: table.schema for name, table in TABLES.items()} | {
     BASES: pl.Schema({"id": pl.String, "basis": pl.String, "code": pl.String}),
 }
 _BATCH_BYTES = 2 * 2**20
+StoredMessage = Annotated[
+    str, PlainValidator(from_stored), PlainSerializer(to_stored, str | list[str], when_used="json")
+]
+"""A string that keeps its fixes in JSON."""
 
 
 class Shard(BaseModel):
@@ -35,8 +39,10 @@ class Shard(BaseModel):
     parts: dict[str, Part] = {}
     """The asset's table, by its name, and what is kept beside it. An empty table has no part."""
     notes: dict[str, Any] = {}
-    warnings: list[str] = []
+    warnings: list[StoredMessage] = []
     problems: list[str] = []
+    advice: list[StoredMessage] = []
+    """Reasons of its failures and discards that have a fix. Their rows hold the command line's wording."""
     earlier: int = 0
 
 
@@ -61,7 +67,7 @@ class Output(BaseModel):
     """The rows that it kept from an earlier release, or the items, in a shard where those have no rows."""
     problems: list[str] = []
     """What the blocking checks found."""
-    warnings: list[str] = []
+    warnings: list[StoredMessage] = []
     notes: dict[str, Any] = {}
 
     def parts(self, table: str | None = None) -> list[Part]:

@@ -13,7 +13,7 @@ import polars as pl
 from filelock import FileLock
 from pydantic import BaseModel
 
-from graphrag_assets.errors import GraphRAGError, StoreDamaged, UsageError
+from graphrag_assets.errors import GraphRAGError, StoreDamaged, UsageError, fix
 from graphrag_assets.settings import check_collection_name, full_path
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.damage import Survey
@@ -88,7 +88,9 @@ class Store:
     def require(self) -> None:
         if not self._storage.exists(_REGISTER):
             raise UsageError(
-                f"There is no index at {self.location}. Build one with `index`, or pass --store."
+                f"There is no index at {self.location}. Build one with `index`"
+                + fix(", or pass {store}")
+                + "."
             )
         if self._bucket:
             self._bucket.prepare_copies(_REGISTER)
@@ -141,8 +143,10 @@ class Store:
         if snapshot := self.published(name):
             return snapshot
         others = ", ".join(sorted(self.histories()))
-        hint = f"The store has: {others}. Pass --collection." if others else "Build it with `index`."
-        raise UsageError(f"Collection {name!r} has no published index in {self.location}. {hint}")
+        hint = (
+            f"The store has: {others}. " + fix("Pass {collection}.") if others else "Build it with `index`."
+        )
+        raise UsageError(f"Collection {name!r} has no published index in {self.location}. " + hint)
 
     def publish(self, name: str, manifest: Manifest) -> None:
         def advance(histories: dict[str, History]) -> None:

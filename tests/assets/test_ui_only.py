@@ -30,7 +30,7 @@ def test_a_remembered_model_keeps_its_budget_and_each_run_shows_its_settings_and
     site.declare(mill={"seed": 7})
     launched = site.materialize(config=run_config(MODEL | {"max_tokens": 15_000}))
     shown = rows_of(metadata_of(launched, "published_index")["settings"], "setting", "value", "from")
-    assert ("max_tokens", "15000", "the command line or run config") in shown
+    assert ("max_tokens", "15000", "the command line, keywords or run config") in shown
     assert ("seed", "7", f"[collections.mill] of {site.config}") in shown
     assert ("token_counter", "estimate", "the GRAPHRAG_* variables") in shown
     first = tokens_served(server)
@@ -104,7 +104,7 @@ def test_a_long_list_says_how_many_it_leaves_out(site, server):
     [
         ({"chunksize": 9}, "documents", "Did you mean chunk_size?"),
         ({"source": "nowhere"}, "documents", "nowhere does not exist."),
-        ({"claims": True}, "communities", "Set `model`, or `claims: false`."),
+        ({"claims": True}, "communities", "Pass `model`, or `claims: false`."),
     ],
 )
 def test_a_misdeclared_collection_fails_alone_and_by_name(site, own, asset, words):
@@ -127,7 +127,7 @@ def test_ticks_say_why_a_change_is_waiting_until_a_run_publishes_it(site, server
     later = site.sense("source_changed", tick.cursor)
     assert not later.run_requests and "unchanged" not in later.skip_message
     assert f"mill: a change is waiting, because run {failed.run_id[:8]} failed." in later.skip_message
-    assert "set `allow_removals: true`" in later.skip_message
+    assert "pass `allow_removals: true`" in later.skip_message
     assert "resources > build > config" in later.skip_message
     assert site.materialize(config={"resources": {"build": {"config": {"allow_removals": True}}}}).success
     assert site.sense("source_changed", tick.cursor).skip_message == "mill: unchanged."

@@ -32,7 +32,7 @@ def test_flags_beat_variables_which_beat_the_file_which_beats_the_last_build(con
         str(config),
         f"[collections.notes] of {config}",
         "the GRAPHRAG_* variables",
-        "the command line or run config",
+        "the command line, keywords or run config",
         "the default",
     ]
 

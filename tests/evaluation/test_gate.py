@@ -2,7 +2,7 @@ import dagster as dg
 import pytest
 
 from graphrag_assets import Index, UsageError, build
-from graphrag_assets.assets.checks import CHECK
+from graphrag_assets.assets.checks import MEETS_THRESHOLDS
 from graphrag_assets.evaluation.thresholds import ThresholdMissed
 from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.indexing.startup import settings_of
@@ -34,7 +34,7 @@ def test_a_missed_threshold_holds_back_the_publish_and_loses_nothing(
     with dg.DagsterInstance.get() as instance:
         events = instance.all_logs(instance.get_runs()[0].run_id, dg.DagsterEventType.ASSET_CHECK_EVALUATION)
     checks = [event.dagster_event.asset_check_evaluation_data for event in events]
-    assert [check.passed for check in checks if check.check_name == CHECK] == [False]
+    assert [check.passed for check in checks if check.check_name == MEETS_THRESHOLDS] == [False]
 
     monkeypatch.delenv("DAGSTER_HOME")
     server.calls.clear()

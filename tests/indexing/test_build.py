@@ -34,7 +34,7 @@ def test_a_budget_raises_with_what_was_spent(project, server):
     ("keywords", "words"),
     [
         ({"claims": True}, r"Pass `model=\.\.\.`, or `claims=False`"),
-        ({"chunksize": 9}, r"in the keywords of build\(\)\. Did you mean chunk_size"),
+        ({"chunksize": 9}, r"keywords or run config\. Did you mean chunk_size"),
         ({"source": ""}, "empty string"),
         ({"collection": ""}, "cannot name a collection"),
     ],

@@ -1,6 +1,5 @@
 """Every way to read an index, for tests of what it must go on doing."""
 
-from graphrag_assets.query.documents import Documents
 from graphrag_assets.query.request import METHODS
 
 
@@ -14,5 +13,5 @@ def use_everything(index, name="Roald Amundsen"):
         [index.ask(question, method).citations for method in METHODS],
         index.paths(name, neighbour.id),
         index.report(entity.community_ids[0]),
-        Documents(index._reader).read(document, 0, 100),
+        index._tools.documents.read(document, 0, 100),
     ]

@@ -2,7 +2,7 @@ import pytest
 
 from graphrag_assets import GraphRAGError, Index
 from graphrag_assets.query.request import AskOptions
-from graphrag_assets.server.errors import api_error, for_caller
+from graphrag_assets.server.errors import api_error, without_secrets
 from graphrag_assets.server.schemas import QueryRequest
 from tests.fake_openai import error
 from tests.project import KEY
@@ -147,4 +147,4 @@ def test_a_model_with_no_endpoint_is_the_servers_fault_and_retrieval_goes_on(exa
 
 def test_warnings_name_no_path_or_address():
     told = "No answer from http://10.0.0.5:81/v1 (host gpu.internal:81), at 10:30, in '/srv/my/prompts'."
-    assert for_caller(told) == "No answer from [hidden] (host [hidden]), at 10:30, in '[hidden]'."
+    assert without_secrets(told) == "No answer from [hidden] (host [hidden]), at 10:30, in '[hidden]'."

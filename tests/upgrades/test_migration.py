@@ -4,8 +4,9 @@ import json
 import os
 
 from graphrag_assets import Index
-from graphrag_assets.indexing.migration import is_format_1, migrate
+from graphrag_assets.indexing.migration import migrate
 from graphrag_assets.store.history import snapshots_of
+from graphrag_assets.store.migrations.format1 import is_format_1
 from graphrag_assets.tables import TABLES
 from tests.indexing.small_shards import small_shards
 from tests.upgrades.test_released_names import RELEASED

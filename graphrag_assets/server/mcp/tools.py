@@ -20,6 +20,7 @@ from graphrag_assets.server.service import Service
 T = TypeVar("T")
 AccessOf = Callable[[Context[Any, Any]], Awaitable[Access]]
 _COLLECTIONS = 10
+_ASK_FIELDS = ("method", "where", "history", "context_tokens")
 _QUOTED = 12
 """So many citations of an answer come with their text."""
 _STALE = "The store cannot be read, so these collections may be out of date."
@@ -62,7 +63,7 @@ class McpTools:
         `read_document`."""
         index = await self._index(context, collection)
         end = min(offset + k, limits.MAX_K)
-        passages = await self._service.retrieve(index, question, end, where=where)
+        passages = await self._service.retrieve(index, ("k", "where"), question, end, where=where)
         return results.SearchResult(
             passages=await self._look_up(lambda: index.tools.excerpts(passages[offset:], question)),
             next_offset=end if len(passages) == end < limits.MAX_K else None,
@@ -101,7 +102,7 @@ class McpTools:
         index = await self._index(context, collection)
         turns = [turn.model_dump() for turn in history or ()]
         answer = await self._service.ask(
-            index, question, method, where=where, history=turns, context_tokens=context_tokens
+            index, _ASK_FIELDS, question, method, where=where, history=turns, context_tokens=context_tokens
         )
         return _answered(answer)
 

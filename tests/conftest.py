@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -9,11 +10,14 @@ from graphrag_assets import Index
 from graphrag_assets.llm import task
 from tests.fake_openai import StandIn
 from tests.project import KEY, MODEL, Project
+from tests.stories import MILL
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# As the command line does. With so many modules loaded, each full collection takes a long time.
+gc.set_threshold(50_000, 20, 100)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -65,7 +69,7 @@ def project(tmp_path):
 def examples(tmp_path_factory, clean_environment):
     """The example corpus, indexed by the local method. Tests only read it."""
     built = Project(tmp_path_factory.mktemp("examples"))
-    built.index(source=Project.EXAMPLES)
+    built.index(source=Project.EXAMPLES, dagster=False)
     return built
 
 
@@ -78,6 +82,24 @@ def written(tmp_path_factory, clean_environment):
         patch.setenv("OPENAI_API_KEY", KEY)
         built.index(source=Project.EXAMPLES, dagster=False, claims=True, **MODEL)
     return built
+
+
+@pytest.fixture(scope="session")
+def built_mill(tmp_path_factory, clean_environment):
+    built = Project(tmp_path_factory.mktemp("mill")).write(MILL)
+    with StandIn().running() as stand_in, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENAI_BASE_URL", stand_in.url)
+        built.ask_model()
+    return built
+
+
+@pytest.fixture
+def mill(built_mill, project, server, monkeypatch):
+    """The snapshot that `project.write(MILL).ask_model()` would publish, copied in a tenth of the time."""
+    shutil.copytree(built_mill.folder, project.folder, symlinks=True, dirs_exist_ok=True)
+    project.store.refresh_catalog()
+    monkeypatch.setenv("GRAPHRAG_BASE_URL", server.url)
+    return project.store.snapshot("default")
 
 
 @pytest.fixture

@@ -33,6 +33,13 @@ WHOLE_INDEX = (
 COMMAND = [sys.executable, "-m", "graphrag_assets"]
 
 
+def run_without_dagster(build):
+    """The job's steps, for tests that are not about Dagster, which adds about two seconds to a run."""
+    build.materialize_all()
+    publish(build)
+    return build.store.snapshot(build.collection.name)
+
+
 class Result(subprocess.CompletedProcess):
     @property
     def json(self):
@@ -60,11 +67,7 @@ class Project:
         """The Dagster job, in this process. So little work goes to Ray only on request."""
         given = {"source": self.source} | ({"workers": 2} if ray else {}) | settings
         with open_build(self.store, collection, given) as self.build:
-            if dagster:
-                return run_job(self.build)
-            self.build.materialize_all()
-            publish(self.build)
-            return self.store.snapshot(collection)
+            return (run_job if dagster else run_without_dagster)(self.build)
 
     def rows(self, query, *parameters):
         """As an analyst's DuckDB client sees the store."""
@@ -95,11 +98,12 @@ class Project:
     def arguments(self, arguments):
         return [*map(str, arguments), "--store", str(self.store.root)]
 
-    def cli(self, *arguments):
+    def cli(self, *arguments, dagster=True):
         """A command, in this process."""
         out, err, code = io.StringIO(), io.StringIO(), 0
         argv = ["graphrag-assets", *self.arguments(arguments)]
-        with redirect_stdout(out), redirect_stderr(err), patch.object(sys, "argv", argv):
+        job = patch("graphrag_assets.assets.job.run_job", run_job if dagster else run_without_dagster)
+        with redirect_stdout(out), redirect_stderr(err), patch.object(sys, "argv", argv), job:
             try:
                 main()
             except SystemExit as ended:

@@ -81,7 +81,5 @@ def test_json_gives_a_document_for_arguments_that_do_not_parse(project):
     assert project.cli("index", "--max-tokens", "many", "--json").json["exit_code"] == 2
 
 
-def test_no_model_sends_nothing_to_a_remembered_embedder_either(project, server):
-    project.write(MILL).ask_model()
-    server.calls.clear()
-    assert project.cli("index", "--no-model").returncode == 0 and server.calls == []
+def test_no_model_sends_nothing_to_a_remembered_embedder_either(project, server, mill):
+    assert project.cli("index", "--no-model", dagster=False).returncode == 0 and server.calls == []

@@ -6,6 +6,7 @@ import random
 import pytest
 
 from graphrag_assets import BudgetReached, GraphRAGError, Index, UsageError, build
+from graphrag_assets.indexing.startup import settings_of
 from tests.fake_openai import StandIn, error
 from tests.indexing.batches.builds import billed
 from tests.project import KEY, MODEL_FLAGS
@@ -43,7 +44,7 @@ def test_a_rollback_does_not_bring_an_excluded_folder_back(project, server):
     project.ask_model(exclude="hr")
     assert project.cli("rollback").returncode == 0
     project.write({"hr/bonus.txt": "A bonus went to Odile Sarn from Hugo Prell."})
-    assert project.cli("index").returncode == 0
+    assert project.cli("index", dagster=False).returncode == 0
     assert documents(project) == set(MILL) and not has_seen(server, "Odile")
 
 
@@ -57,13 +58,13 @@ def test_a_rollback_does_not_bring_the_model_back(project, server):
     assert server.calls == []
 
 
-@pytest.mark.parametrize("command", [["index"], ["query", QUESTION], ["query", QUESTION, "--no-model"]])
-def test_a_shell_with_another_endpoint_is_refused(project, server, other, monkeypatch, command):
+def test_a_shell_with_another_endpoint_is_refused(project, server, other, monkeypatch):
     project.write(MILL).ask_model()
     monkeypatch.setenv("OPENAI_BASE_URL", other.url)
-    refused = project.write(DAM).cli(*command)
-    assert (refused.returncode, other.calls) == (2, [])
-    assert all(words in refused.stderr for words in (server.url, other.url, "base_url"))
+    for command in (["index"], ["query", QUESTION], ["query", QUESTION, "--no-model"]):
+        refused = project.write(DAM).cli(*command)
+        assert (refused.returncode, other.calls) == (2, []), command
+        assert all(words in refused.stderr for words in (server.url, other.url, "base_url")), command
 
 
 def test_base_url_confirms_a_move_and_is_remembered(project, server, other, monkeypatch):
@@ -127,7 +128,7 @@ def test_a_deleted_model_line_pays_nothing_and_drops_nothing_unasked(project, se
     assert refused.returncode == 2 and "--no-model" in refused.stderr
     assert project.store.snapshot("default").id == paid.id
     assert Index.open(project.store.root).ask(QUESTION).extractive
-    assert project.cli("index", "--no-model", "--json").json["model"] is None
+    assert project.cli("index", "--no-model", "--json", dagster=False).json["model"] is None
     assert server.calls == []
 
 
@@ -139,7 +140,7 @@ def test_a_budget_lasts_until_it_is_unset(project, server):
     again = project.cli("index", *MODEL_FLAGS)
     assert again.returncode == 4 and "remembers this budget" in again.stderr
     assert Index.open(project.store.root).ask(QUESTION).text
-    lifted = project.cli("index", "--set", "max_tokens=")
+    lifted = project.cli("index", "--set", "max_tokens=", dagster=False)
     assert lifted.returncode == 0 and "last build had max_tokens = 10" in lifted.stderr
 
 
@@ -164,8 +165,8 @@ def test_a_model_that_has_published_nothing_answers_no_question(project, server)
 def test_a_run_that_is_refused_on_another_source_changes_no_setting(project, server):
     project.write(MILL).ask_model()
     (empty := project.folder / "empty").mkdir()
-    assert project.cli("index", empty, "--no-model").returncode != 0
-    assert build(store=project.store.root)["model"] == "stand-in"
+    assert project.cli("index", empty, "--no-model", dagster=False).returncode != 0
+    assert settings_of("default", project.store).model == "stand-in"
 
 
 def test_the_file_undoes_neither_a_flags_exclusion_nor_its_lower_budget(project, server, config):

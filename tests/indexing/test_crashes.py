@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,12 +14,13 @@ import pytest
 
 from graphrag_assets.indexing.interrupts import run_interruptibly
 from graphrag_assets.indexing.stage import STAGES
-from tests.project import COMMAND, MODEL, MODEL_FLAGS, ROOT, WHOLE_INDEX, Project
+from tests.fake_openai import StandIn
+from tests.project import COMMAND, MODEL_FLAGS, ROOT, WHOLE_INDEX, Project
 from tests.stories import MILL, villages
 
 IN_FLIGHT = 3
 # Forks, so that each killed run costs no imports. It dies as it records a result that none has died at.
-KILLER = f"""
+KILLER = """
 import os, signal, sys
 from pathlib import Path
 from graphrag_assets.indexing import pipeline
@@ -33,23 +35,34 @@ for passed in sys.stdin:
                 print(name, end=" ", flush=True)
                 os.kill(os.getpid(), signal.SIGKILL)
         sys.addaudithook(die_at)
-        Project(Path(sys.argv[1])).index(claims=True, **{MODEL})
+        Project(Path(sys.argv[1])).ask_model()
         os._exit(0)
     print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 """
 
 
+@pytest.fixture(scope="module")
+def twin(tmp_path_factory, clean_environment):
+    """A copy of a project just before an update, and what the update gives when nothing goes wrong."""
+    project = Project(tmp_path_factory.mktemp("twin") / "updated")
+    with StandIn().running() as stand_in, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENAI_BASE_URL", stand_in.url)
+        project.write(MILL).ask_model(claims=True)
+        project.write(villages(12, sentences=30))
+        before = shutil.copytree(project.folder, project.folder.with_name("before"), symlinks=True)
+        stand_in.calls.clear()
+        project.ask_model()
+        return before, (project.graph(WHOLE_INDEX), len(stand_in.jobs))
+
+
 @pytest.fixture
-def undisturbed(project, server, tmp_path):
-    """What the update gives when nothing goes wrong, and its calls. `project` is left just before it."""
-    twin = Project(tmp_path / "twin")
-    for each in (twin, project):
-        each.write(MILL).ask_model(claims=True)
-        each.write(villages(12, sentences=30))
-    server.calls.clear()
-    twin.ask_model()
-    calls, server.calls = len(server.jobs), []
-    return twin.graph(WHOLE_INDEX), calls
+def undisturbed(twin, project, server, monkeypatch):
+    """The tables and the number of calls of that update. `project` is left just before it."""
+    before, outcome = twin
+    shutil.copytree(before, project.folder, symlinks=True, dirs_exist_ok=True)
+    project.store.refresh_catalog()
+    monkeypatch.setenv("GRAPHRAG_BASE_URL", server.url)
+    return outcome
 
 
 def test_a_run_killed_in_each_stage_in_turn_ends_as_an_undisturbed_one(project, server, undisturbed):
@@ -83,7 +96,9 @@ def test_a_run_stopped_amid_its_calls_leaves_no_ray_and_repays_only_those_in_fli
             reached.set()
 
     server.intercept = slow_down
-    arguments = project.arguments(["index", *MODEL_FLAGS, "--set", "workers=2", "--concurrency", IN_FLIGHT])
+    arguments = project.arguments(
+        ["index", project.source, *MODEL_FLAGS, "--set", "workers=2", "--concurrency", IN_FLIGHT]
+    )
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as run:
         try:
             assert reached.wait(240)

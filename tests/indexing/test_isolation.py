@@ -97,13 +97,19 @@ def test_two_damaged_collections_are_shown_to_analysts_and_can_both_be_dropped(p
     assert "The store is empty" in pair.cli("status").stdout
 
 
-def test_lost_settings_are_asked_for_and_never_guessed(pair):
+def test_a_lost_snapshot_is_replaced_only_when_the_source_is_named(pair, server):
     HARMS["manifest"](pair.store.collection("default").folder)
-    for arguments in ([], [pair.source]):
-        refused = pair.cli("index", *arguments)
-        assert refused.returncode == 1 and "model and settings again" in refused.stderr
-    mended = pair.cli("index", pair.source, *MODEL_FLAGS)
-    assert mended.returncode == 0 and "built as a first run" in mended.stdout + mended.stderr
+    refused = pair.cli("index")
+    assert refused.returncode == 1 and "index SOURCE" in refused.stderr
+    rebuilt = pair.cli("index", pair.source, "--json", dagster=False)
+    assert rebuilt.json["model"] == "stand-in" and "built as a first run" in rebuilt.stderr
+
+
+def test_lost_settings_are_asked_for_and_never_guessed(pair):
+    HARMS["manifest"](folder := pair.store.collection("default").folder)
+    (folder / "settings.json").unlink()
+    assert pair.cli("index", pair.source).returncode == 1
+    assert pair.cli("index", pair.source, *MODEL_FLAGS, dagster=False).returncode == 0
 
 
 def test_lost_entity_types_are_not_chosen_again_unasked(project, server):
@@ -114,12 +120,11 @@ def test_lost_entity_types_are_not_chosen_again_unasked(project, server):
     assert refused.returncode == 1 and "state.json is damaged" in refused.stderr and server.calls == []
 
 
-def test_rollback_leaves_a_damaged_snapshot_and_prune_erases_it(project, server):
-    first = project.write(MILL).ask_model()
+def test_rollback_leaves_a_damaged_snapshot_and_prune_erases_it(project, mill):
     second = project.write(villages(1)).ask_model()
     overwrite(f"snapshots/{second.id}.json", lambda content: b"{}")(
         project.store.collection("default").folder
     )
-    assert project.cli("rollback", first.id).returncode == 0
+    assert project.cli("rollback", mill.id).returncode == 0
     assert "`prune` erases them" in project.cli("status").stderr
     assert project.cli("prune", "--json").json["snapshots"] == [second.id] and damaged(project) == []

@@ -120,3 +120,26 @@ def test_a_search_finds_just_the_names_that_hold_its_letters(names, letters):
     names = [*names, f"a{letters}b"]
     found = NameSearch(pl.Series([[name] for name in names])).find(letters)
     assert sorted(found) == [row for row, name in enumerate(names) if letters in name]
+
+
+def test_the_page_python_and_sql_agree_on_an_entitys_relationships_and_communities(
+    served, examples, local_index
+):
+    entity = local_index.entity("Roald Amundsen")
+    listed = get(served, "relationships", entity=entity.id, limit=100)["items"]
+    assert [(row["source"]["id"], row["target"]["id"]) for row in listed] == examples.rows(
+        "SELECT source_id, target_id FROM relationships WHERE ? IN (source_id, target_id) "
+        "ORDER BY weight DESC, id LIMIT 100",
+        entity.id,
+    )
+    assert len(listed) == len(local_index.neighbours(entity.id, limit=100)) > 1
+    lineage = [row["id"] for row in get(served, "entity", id=entity.id)["lineage"]]
+    assert lineage == examples.column(
+        "SELECT id FROM communities WHERE ? IN entity_ids ORDER BY level", entity.id
+    )
+    members = get(served, "entities", community=lineage[-1], limit=100)["items"]
+    assert [row["id"] for row in members] == examples.column(
+        "SELECT e.id FROM entities e JOIN communities c ON e.id IN c.entity_ids WHERE c.id = ? "
+        "ORDER BY degree DESC, frequency DESC, e.id LIMIT 100",
+        lineage[-1],
+    )

@@ -148,3 +148,23 @@ def test_a_model_with_no_endpoint_is_the_servers_fault_and_retrieval_goes_on(exa
 def test_warnings_name_no_path_or_address():
     told = "No answer from http://10.0.0.5:81/v1 (host gpu.internal:81), at 10:30, in '/srv/my/prompts'."
     assert without_secrets(told) == "No answer from [hidden] (host [hidden]), at 10:30, in '[hidden]'."
+
+
+def test_a_fix_names_the_requests_fields_and_nothing_that_the_caller_cannot_do(served):
+    assert 'Pass `method: "global"`' in served.query(QUESTION, level=0).json()["error"]["message"]
+    assert served.query(QUESTION, style="brief").json()["warnings"] == [
+        "A style needs a model to write in it."
+    ]
+
+
+def test_a_callers_text_that_looks_like_a_flag_comes_back_as_it_was(served):
+    assert "'see --model'" in served.query(QUESTION, method="see --model").json()["error"]["message"]
+
+
+def test_only_a_route_that_has_the_field_advises_a_smaller_context(written, server):
+    with serving(written.store, max_tokens=200) as running:
+        told = running.query(QUESTION).json()["error"]["message"]
+        chat = {"model": "default", "messages": [{"role": "user", "content": QUESTION}]}
+        in_chat = running.http.post("/v1/chat/completions", json=chat).json()["error"]["message"]
+    assert in_chat == "The next model call could pass this question's budget."
+    assert told == f"{in_chat} Lower `context_tokens`, or choose a cheaper `method`."

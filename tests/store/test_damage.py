@@ -5,8 +5,6 @@ import shutil
 import openpyxl
 import pytest
 
-from tests.stories import MILL
-
 ROWS = {"a1": "All love Orla Mill.", "b2": "A cart took Hugo Prell to Vexford.", "c3": "We saw Tarn Bridge."}
 CSV = "id,text\n" + "".join(f"{name},{text}\n" for name, text in ROWS.items())
 JSONL = "".join(f'{{"id": "{name}", "text": "{text}"}}\n' for name, text in ROWS.items())
@@ -64,8 +62,8 @@ def test_a_sheet_that_lost_its_text_column_keeps_its_documents(project, server):
 
 @pytest.mark.parametrize("asset", ["documents", "entities", "communities", "search_index"])
 @pytest.mark.parametrize("harm", ["lost", "cut short"])
-def test_index_rebuilds_a_damaged_table_without_a_call(project, server, asset, harm):
-    part = project.write(MILL).ask_model().files(asset)[0]
+def test_index_rebuilds_a_damaged_table_without_a_call(project, server, mill, asset, harm):
+    part = mill.files(asset)[0]
     before = project.graph()
     shutil.rmtree(part.parent) if harm == "lost" else part.write_bytes(b"PAR1")
     server.calls.clear()
@@ -84,8 +82,7 @@ def test_index_rebuilds_a_damaged_table_without_a_call(project, server, asset, h
         ("parts/entities/*", ["export", "graphml", "--out", "{}/g.xml"], "run `index`"),
     ],
 )
-def test_a_damaged_file_is_named_with_its_mend(project, server, pattern, command, words):
-    project.write(MILL).ask_model()
+def test_a_damaged_file_is_named_with_its_mend(project, server, mill, pattern, command, words):
     for file in project.store.collection("default").folder.glob(pattern):
         file.write_text("garbage " * 100)
     done = project.cli(*(word.format(project.folder) for word in command))

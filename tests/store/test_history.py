@@ -30,9 +30,29 @@ def built(tmp_path_factory, clean_environment):
     return project
 
 
+@pytest.fixture(scope="module")
+def built_with_other(built, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("other"))
+    shutil.copytree(built.folder, project.folder, symlinks=True, dirs_exist_ok=True)
+    with StandIn().running() as stand_in, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OPENAI_BASE_URL", stand_in.url)
+        project.write({"`new`.txt": None}).ask_model(collection="other")
+    return project
+
+
 @pytest.fixture
 def two(built, project, server, monkeypatch):
     """The ids of two snapshots, in a copy of that store."""
+    return copy(built, project, server, monkeypatch)
+
+
+@pytest.fixture
+def other(built_with_other, project, server, monkeypatch):
+    """That store, with the collection `other`, which lacks the new document."""
+    copy(built_with_other, project, server, monkeypatch)
+
+
+def copy(built, project, server, monkeypatch):
     shutil.copytree(built.folder, project.folder, symlinks=True, dirs_exist_ok=True)
     project.store.refresh_catalog()
     monkeypatch.setenv("GRAPHRAG_BASE_URL", server.url)
@@ -91,8 +111,7 @@ def test_prune_keeps_what_an_unfinished_run_has_paid_for_unless_told(project, se
     assert files_with(project, name) == []
 
 
-def test_drop_removes_one_collection_only(project, server, two):
-    project.write({"`new`.txt": None}).ask_model(collection="other")
+def test_drop_removes_one_collection_only(project, other):
     assert project.cli("drop", "--yes").returncode == 0
     assert project.column("SELECT collection FROM documents UNION SELECT collection FROM usage") == ["other"]
     assert files_with(project, "Quillon") == []
@@ -100,8 +119,9 @@ def test_drop_removes_one_collection_only(project, server, two):
 
 
 @pytest.mark.parametrize("finisher", [["drop"], ["prune", "--collection", "other"], ["index", "{}"]])
-def test_an_interrupted_drop_is_reported_and_finished_by_the_next_writer(project, two, monkeypatch, finisher):
-    project.write({"`new`.txt": None}).ask_model(collection="other")
+def test_an_interrupted_drop_is_reported_and_finished_by_the_next_writer(
+    project, other, monkeypatch, finisher
+):
     rmdir = os.rmdir
 
     def interrupt(*arguments, **options):
@@ -115,7 +135,7 @@ def test_an_interrupted_drop_is_reported_and_finished_by_the_next_writer(project
     status = project.cli("status", "--json").json
     assert (status["dropping"], [row["name"] for row in status["collections"]]) == (["default"], ["other"])
     assert "has not finished" in project.cli("status", "--collection", "default").stdout
-    assert project.cli(*(word.format(project.source) for word in finisher)).returncode == 0
+    assert project.cli(*(word.format(project.source) for word in finisher), dagster=False).returncode == 0
     assert files_with(project, "Quillon") == [] and project.cli("status", "--json").json["dropping"] == []
 
 
@@ -127,8 +147,7 @@ def test_what_the_first_releases_interrupted_drop_left_is_erased_and_its_namesak
 
 
 @pytest.mark.parametrize("command", ["prune", "drop"])
-def test_a_full_disk_can_be_freed(project, two, monkeypatch, command):
-    project.write({"`new`.txt": None}).ask_model(collection="other")
+def test_a_full_disk_can_be_freed(project, other, monkeypatch, command):
     folder, fsync = project.store.collection("default").folder, os.fsync
     capacity = folder_size(folder)
 
@@ -150,7 +169,7 @@ def test_a_run_with_other_settings_does_not_give_up_an_unfinished_runs_replies(p
         project.ask_model(max_tokens=6000)
     project.ask_model(model="")
     assert project.cli("prune", "--json").json["unfinished"] == len(server.asked("extract")) > 0
-    project.ask_model()
+    project.ask_model(max_tokens="")
     assert len(server.asked("extract")) == 10
 
 

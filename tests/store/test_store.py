@@ -18,6 +18,8 @@ import pytest
 from graphrag_assets import Index
 from graphrag_assets.errors import CollectionBusy, GraphRAGError, UsageError
 from graphrag_assets.indexing.startup import open_build
+from graphrag_assets.store.parts import encode
+from graphrag_assets.store.snapshot import Shard
 from graphrag_assets.store.sql import run_sql
 from graphrag_assets.tables import TABLES
 from tests.project import COMMAND, ROOT, Project
@@ -34,8 +36,7 @@ for _ in sys.stdin:
 
 
 @pytest.mark.parametrize("mode", ["reading", "writing"])
-def test_an_analysts_open_connection_neither_blocks_a_publish_nor_breaks(project, server, mode):
-    project.write(MILL).ask_model()
+def test_an_analysts_open_connection_neither_blocks_a_publish_nor_breaks(project, server, mill, mode):
     command = [sys.executable, "-c", ANALYST, project.store.catalog, mode]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd="/"
@@ -59,16 +60,14 @@ def test_an_analysts_open_connection_neither_blocks_a_publish_nor_breaks(project
             assert db.execute("SELECT count(*) FROM mine").fetchone() == (3,)
 
 
-def test_a_connection_in_the_same_process_does_not_hide_a_new_snapshot(project, server):
-    project.write(MILL).ask_model()
+def test_a_connection_in_the_same_process_does_not_hide_a_new_snapshot(project, server, mill):
     with duckdb.connect(project.store.catalog, read_only=True) as old:
         project.write(villages(2)).ask_model()
         assert old.execute("SELECT count(*) FROM documents").fetchone() == (3,)
         assert project.column("SELECT count(*) FROM documents") == [5]
 
 
-def test_a_second_run_on_one_collection_is_refused(project, server):
-    project.write(MILL).ask_model()
+def test_a_second_run_on_one_collection_is_refused(project, server, mill):
     with open_build(project.store, "default", {}):
         for command in ("index", "prune", "drop --yes"):
             refused = project.cli(*command.split())
@@ -106,8 +105,7 @@ def test_runs_on_different_collections_all_reach_the_catalog(project, server):
     ]
 
 
-def test_a_disk_that_fills_at_any_write_leaves_a_whole_snapshot(project, server, monkeypatch):
-    project.write(MILL).ask_model()
+def test_a_disk_that_fills_at_any_write_leaves_a_whole_snapshot(project, server, mill, monkeypatch):
     before, fsync, room = project.graph(), os.fsync, [0]
 
     def filling(descriptor):
@@ -137,8 +135,7 @@ def test_a_disk_that_fills_at_any_write_leaves_a_whole_snapshot(project, server,
 @pytest.mark.parametrize(
     ("links", "command"), [(True, ["status"]), (False, ["diff"]), (True, ["query", "Who built Orla Mill?"])]
 )
-def test_a_moved_or_copied_store_works_after_any_command(project, server, links, command):
-    project.write(MILL).ask_model()
+def test_a_moved_or_copied_store_works_after_any_command(project, server, mill, links, command):
     before, moved = project.graph(), Project(project.folder / "o'brien [2] *")
     shutil.copytree(project.store.root, moved.store.root, symlinks=links)
     shutil.rmtree(project.store.root)
@@ -149,12 +146,11 @@ def test_a_moved_or_copied_store_works_after_any_command(project, server, links,
     assert server.calls == []
 
 
-def test_a_read_only_copy_answers_and_forecasts_from_its_own_files(project, server):
+def test_a_read_only_copy_answers_and_forecasts_from_its_own_files(project, server, mill):
     # Root ignores permissions unless it gives up that right.
     as_user = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-all"] if os.geteuid() == 0 else []
     if as_user and not shutil.which("setpriv"):
         pytest.skip("needs setpriv, or a user other than root")
-    project.write(MILL).ask_model()
     copy = Project(project.folder / "copy #1?")
     shutil.copytree(project.store.root, copy.store.root, symlinks=True)
     shutil.rmtree(project.store.root)
@@ -166,18 +162,18 @@ def test_a_read_only_copy_answers_and_forecasts_from_its_own_files(project, serv
         assert done.returncode == 0, done.stderr
         return done
 
+    changed = project.source, "--dry-run", "--json", "--set", "chunk_size=1201"
     subprocess.run(["chmod", "-R", "a-w", copy.store.root], check=True)
     try:
         counted = run("sql", "SELECT count(*) AS n FROM documents", "--json")
         assert json.loads(counted.stdout) == [{"n": 3}] and "read-only" in counted.stderr
-        forecast = run("index", "--dry-run", "--json", "--set", "chunk_size=1201").stdout
+        forecast = run("index", *changed).stdout
     finally:
         subprocess.run(["chmod", "-R", "u+w", copy.store.root], check=True)
-    assert forecast == copy.cli("index", "--dry-run", "--json", "--set", "chunk_size=1201").stdout
+    assert forecast == copy.cli("index", *changed).stdout
 
 
-def test_a_query_under_way_keeps_its_snapshot_through_a_publish_and_a_prune(project, server):
-    project.write(MILL).ask_model()
+def test_a_query_under_way_keeps_its_snapshot_through_a_publish_and_a_prune(project, server, mill):
     with run_sql(project.store, "SELECT id FROM documents ORDER BY id", None, pytest.fail) as result:
         project.write(villages(2)).ask_model()
         assert len(project.cli("prune", "--json").json["snapshots"]) == 1
@@ -205,8 +201,7 @@ def test_another_platform_is_named_before_any_work(examples, monkeypatch, platfo
     assert done.returncode == code and words in done.stderr
 
 
-def test_a_newer_format_is_refused_and_left_alone(project, server):
-    project.write(MILL).ask_model()
+def test_a_newer_format_is_refused_and_left_alone(project, server, mill):
     register = project.store.root / "graphrag-store.json"
     register.write_text(newer := json.dumps(json.loads(register.read_text()) | {"format": 99}))
     for command in (["index", project.source], ["status"], ["sql", "SELECT 1"], ["query", "Who?"], ["drop"]):
@@ -233,3 +228,18 @@ def test_a_store_of_format_1_opens_whole_and_its_replies_still_count(project, se
     before = project.graph()
     project.write(MILL).ask_model()
     assert server.asked("extract") == [] and project.graph() == before
+
+
+@pytest.mark.parametrize("older", [0, 1], ids=["the first part", "the last part"])
+def test_a_column_that_only_some_parts_have_is_null_in_the_others(project, mill, older):
+    collection, manifest = project.store.collection("default"), mill.manifest
+    halves = [mill.read("relationships").head(1), mill.read("relationships").slice(1)]
+    expected = [None if n == older else kind for n, half in enumerate(halves) for kind in half["type"]]
+    halves[older] = halves[older].drop("type")
+    manifest.outputs["relationships"].shards = [
+        Shard(name=str(n), parts={"relationships": collection.parts.put("relationships", encode(half))})
+        for n, half in enumerate(halves)
+    ]
+    project.store.publish("default", manifest)
+    assert any(expected) and project.column("SELECT type FROM relationships") == expected
+    assert project.store.snapshot("default").read("relationships")["type"].to_list() == expected

@@ -27,8 +27,8 @@ def is_about_the_dam(call):
     return any(name in call.prompt for name in ("Ferrow", "Ostrel", "Lake Board"))
 
 
-def index(project, *flags):
-    done = project.cli("index", project.source, "--json", "--allow-gaps", *flags)
+def index(project, *flags, dagster=False):
+    done = project.cli("index", project.source, "--json", "--allow-gaps", *flags, dagster=dagster)
     assert done.returncode == 0, done.stderr
     return done.json
 
@@ -76,7 +76,7 @@ def test_the_second_releases_store_reindexes_with_no_call(second_release, server
     if reworded:
         reword()
     assert index(second_release, "--dry-run")["estimate"]["calls"] == 0
-    summary = index(second_release)
+    summary = index(second_release, dagster=not reworded)
     assert server.calls == [] and second_release.graph(TABLES) == before
     assert summary["documents"]["unchanged"] == 15 and summary["failures"] == 1
     assert second_release.cli("rollback", released_first(second_release)).returncode == 0

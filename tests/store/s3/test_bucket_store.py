@@ -19,7 +19,7 @@ def test_every_command_works_from_an_empty_disk(remote, server):
     remote.write(SECRET)
 
     def run(*command):
-        result = remote.on_an_empty_disk().cli(*command, "--json")
+        result = remote.on_an_empty_disk().cli(*command, "--json", dagster=False)
         assert result.returncode == 0, result.stderr
         return result.json
 

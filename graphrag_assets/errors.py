@@ -10,12 +10,13 @@ A fix names options in braces, and each surface spells them in its own way:
     Dagster         Pass `encoding`.         ... or pass `batch: false`.
     HTTP and MCP    The sentence is left out, since a request has no such field.
 
-Join a message with `+`, and keep users' text outside `fix`. `str(error)` and pickling keep the fixes.
-An f-string does not: it keeps only the command line's wording.
+Join a message with `+` or `joined`, and keep users' text outside `fix`. `str(error)` and pickling keep the
+fixes. An f-string does not: it keeps only the command line's wording.
 """
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from string import Formatter
 from types import MappingProxyType
 from typing import Any, NamedTuple, Self
@@ -32,6 +33,7 @@ FLAGS = frozenset(
     )
 )
 """The options that have a flag of their own. The command line takes any other after `--set`."""
+_STORED = "message_parts"
 
 
 class GraphRAGError(Exception):
@@ -136,10 +138,10 @@ class Message(str):
         return self
 
     def __add__(self, other: str) -> "Message":
-        return _joined(self, other)
+        return _concatenated(self, other)
 
     def __radd__(self, other: str) -> "Message":
-        return _joined(other, self)
+        return _concatenated(other, self)
 
 
 def fix(template: str) -> Message:
@@ -166,6 +168,12 @@ def errors_worded(surface: Surface) -> Iterator[None]:
         raise
 
 
+def joined(separator: str, messages: Iterable[str]) -> str:
+    """Like `separator.join`, which would drop the fixes."""
+    first, *others = [*messages] or [""]
+    return reduce(lambda text, message: text + separator + message, others, first)
+
+
 def parts_of(message: str) -> tuple[str, ...]:
     return message.parts if isinstance(message, Message) else (message,)
 
@@ -175,20 +183,22 @@ def with_fixes(messages: Iterable[object]) -> list[str]:
     return sorted({message for message in messages if isinstance(message, Message)})
 
 
-def to_stored(message: str) -> str | list[str]:
-    """For JSON, which would otherwise keep only the wording."""
-    return list(message.parts) if isinstance(message, Message) else message
+def to_stored(value: Any) -> Any:
+    """Plain data for JSON, which would otherwise keep only the wording of each message in it."""
+    if isinstance(value, Message):
+        return {_STORED: list(value.parts)}
+    if isinstance(value, list):
+        return list(map(to_stored, value))
+    return {key: to_stored(inner) for key, inner in value.items()} if isinstance(value, dict) else value
 
 
-def from_stored(stored: object) -> str:
-    if isinstance(stored, str):
-        return stored
-    if not (isinstance(stored, list) and len(stored) % 2 and all(isinstance(part, str) for part in stored)):
-        raise ValueError(f"{stored!r} is not a stored message")
-    return Message(stored)
+def from_stored(value: Any) -> Any:
+    """The message that a value of JSON stands for, or else that value. It suits `object_hook`."""
+    is_message = isinstance(value, dict) and isinstance(value.get(_STORED), list)
+    return Message(value[_STORED]) if is_message else value
 
 
-def _joined(first: str, second: str) -> Message:
+def _concatenated(first: str, second: str) -> Message:
     *before, left = parts_of(first)
     right, *after = parts_of(second)
     return Message((*before, left + right, *after))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import polars as pl
-from pydantic import BaseModel, PlainSerializer, PlainValidator
+from pydantic import BaseModel, BeforeValidator, InstanceOf, PlainSerializer
 
 from graphrag_assets.errors import GraphRAGError, from_stored, to_stored
 from graphrag_assets.settings import Settings
@@ -27,7 +27,7 @@ SCHEMAS = {name: table.schema for name, table in TABLES.items()} | {
 }
 _BATCH_BYTES = 2 * 2**20
 StoredMessage = Annotated[
-    str, PlainValidator(from_stored), PlainSerializer(to_stored, str | list[str], when_used="json")
+    InstanceOf[str], BeforeValidator(from_stored), PlainSerializer(to_stored, when_used="json")
 ]
 """A string that keeps its fixes in JSON."""
 

@@ -5,7 +5,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from graphrag_assets.errors import BudgetReached, GraphRAGError, NotFound, StoreDamaged, UsageError
+from graphrag_assets.errors import (
+    BudgetReached,
+    GraphRAGError,
+    NotFound,
+    StoreDamaged,
+    UsageError,
+    as_flag,
+    worded,
+)
 
 log = logging.getLogger("graphrag_assets.server")
 SEE_LOG = "The server's log has the cause."
@@ -51,7 +59,7 @@ def api_error(error: Exception) -> ApiError:
     if not isinstance(error, GraphRAGError):
         log.error("A request failed.", exc_info=error)
         return ApiError(500, "internal_error", f"The server failed. {SEE_LOG}", NO_RETRY)
-    log.error("%s", error)
+    log.error("%s", worded(str(error), as_flag))
     if isinstance(error, StoreDamaged):
         return ApiError(503, "collection_unavailable", f"The collection cannot be read. {SEE_LOG}")
     return ApiError(502, "model_failed", f"A call to the model failed. {SEE_LOG}", NO_RETRY)

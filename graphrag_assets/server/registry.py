@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import GraphRAGError, UsageError, as_flag, worded
 from graphrag_assets.server.errors import log
 from graphrag_assets.server.index import ServedIndex
 from graphrag_assets.store.store import Store
@@ -110,7 +110,8 @@ class Registry:
             if not entry.failures:
                 kept = f", so snapshot {entry.index.snapshot} stays in use" if entry.index else ""
                 expected = isinstance(error, GraphRAGError | OSError)
-                log.error("Collection %r cannot be opened%s: %s", name, kept, error, exc_info=not expected)
+                cause = worded(str(error), as_flag)
+                log.error("Collection %r cannot be opened%s: %s", name, kept, cause, exc_info=not expected)
             entry.retry_at = time.monotonic() + min(POLL_SECONDS * entry.failures, _LONGEST_RETRY_SECONDS)
             entry.failures += 1
         else:

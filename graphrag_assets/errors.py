@@ -137,14 +137,14 @@ class Message(str):
     def __str__(self) -> str:
         return self
 
-    def __add__(self, other: str) -> "Message":
+    def __add__(self, other: str) -> str:
         return _concatenated(self, other)
 
-    def __radd__(self, other: str) -> "Message":
+    def __radd__(self, other: str) -> str:
         return _concatenated(other, self)
 
 
-def fix(template: str) -> Message:
+def fix(template: str) -> str:
     """Words of ours that name options: `{model}`, `{method=global}`, `{batch=False}`, or `{model=}` to unset.
 
     A reader who cannot give one of the options gets none of the words. So make each choice a fix of its own.

@@ -144,7 +144,8 @@ class Graph:
         return self._claims[entity][0]
 
     def relationships_of(self, entity: int) -> Rows:
-        return self._ends[entity][0] // 2
+        relationships: Rows = self._ends[entity][0] // 2
+        return relationships
 
     def ends_of(self, relationships: Rows) -> Rows:
         """A row of source and target for each."""

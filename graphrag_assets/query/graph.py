@@ -210,11 +210,14 @@ class Graph:
     @locked_property
     def _entity_at(self) -> Rows:
         """The entity at each end. Ends 2n and 2n + 1 are the source and the target of relationship n."""
-        reader = self._reader
-        sides = [
-            reader.entity_rows(reader.relationships[side].to_list()) for side in ("source_id", "target_id")
-        ]
+        sides = [self._rows_of(self._reader.relationships[side]) for side in ("source_id", "target_id")]
         return np.column_stack(sides).ravel()
+
+    def _rows_of(self, ids: pl.Series) -> Rows:
+        """By a join, since a large graph has millions of ends."""
+        entities = self._reader.entities.select("id").with_row_index("row")
+        rows = ids.to_frame("id").join(entities, on="id", maintain_order="left")["row"]
+        return rows.to_numpy().astype(np.int64)
 
     @locked_property
     def _ends(self) -> Lists:
@@ -254,8 +257,7 @@ class Graph:
     def _claims(self) -> Lists:
         reader = self._reader
         claims = reader.claims.with_row_index("row").sort("start_date", "id")
-        subjects = reader.entity_rows(claims["subject_id"].to_list())
-        return grouped(claims["row"].to_numpy(), subjects, reader.entities.height)
+        return grouped(claims["row"].to_numpy(), self._rows_of(claims["subject_id"]), reader.entities.height)
 
     def _distances(self, goals: list[int], starts: list[int], max_hops: int) -> Rows:
         """Each entity's hops from the nearest goal, or -1. The search ends once it has every start."""

@@ -10,15 +10,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from graphrag_assets.assets.run_config import resource_of
+from graphrag_assets.assets.run_config import TRIGGER_TAG, resource_of
 from graphrag_assets.errors import Option, worded
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.settings import Settings
 
 ResourceKey = Callable[[str], str]
 """From a resource's plain name, such as `build`, to its key in these definitions."""
-TRIGGER_TAG = "graphrag/triggered"
-"""On the runs that `trigger` launched, whose messages are read on a command line."""
 _QUOTATION = r"""
     (?<!\w)(?P<quote>['"]) (?:\\.|(?!(?P=quote)).)+ (?P=quote)?
     # A line number and a pointer to a setting are ours. So is an HTTP status, though not what follows it.

@@ -10,6 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 from graphrag_assets.errors import UsageError
 from graphrag_assets.settings import DEFAULT_STORE, Settings
 
+TRIGGER_TAG = "graphrag/triggered"
+"""On the runs that `trigger` launched, whose messages are read on a command line."""
 _SCALARS = {"string": str, "integer": int, "number": float, "boolean": bool}
 _CLUSTER = ("ray_address", "workers")
 _MODEL = (

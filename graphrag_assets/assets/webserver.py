@@ -8,7 +8,7 @@ from typing import Any
 import httpx2
 import tenacity
 
-from graphrag_assets.assets.messages import TRIGGER_TAG
+from graphrag_assets.assets.run_config import TRIGGER_TAG
 from graphrag_assets.errors import BatchesWaiting, BudgetReached, GraphRAGError, UsageError
 
 _JOB, _LAST_ASSET = "reindex", "published_index"

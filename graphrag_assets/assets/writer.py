@@ -14,7 +14,6 @@ import tenacity
 from graphrag_assets.assets.indexer import logged_progress, outside_event_loop
 from graphrag_assets.assets.io_manager import empty_source
 from graphrag_assets.assets.messages import (
-    TRIGGER_TAG,
     ResourceKey,
     for_reader,
     redacted_with_hint,
@@ -29,6 +28,7 @@ from graphrag_assets.assets.names import (
     WAITING_TAG,
     Names,
 )
+from graphrag_assets.assets.run_config import TRIGGER_TAG
 from graphrag_assets.errors import (
     BatchesWaiting,
     BudgetReached,

@@ -29,8 +29,7 @@ from graphrag_assets.llm.task import Prompts
 from graphrag_assets.nlp.tokens import ESTIMATE, TokenCounter, counter_for
 from graphrag_assets.settings import DEFAULT, Record, Settings, resolve_settings
 from graphrag_assets.store.collection import Collection
-from graphrag_assets.store.repair import allow_rebuild, has_paid, repair_state
-from graphrag_assets.store.settings_record import read_record
+from graphrag_assets.store.settings_record import allow_rebuild, has_paid, read_record, repair_state
 from graphrag_assets.store.store import Store
 
 _PLAIN_TEXT, _LARGE_SOURCE = (".txt", ".md", ".jsonl", ".csv"), 3 * 2**20

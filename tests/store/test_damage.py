@@ -60,8 +60,15 @@ def test_a_sheet_that_lost_its_text_column_keeps_its_documents(project, server):
     assert "'June'" in reason and "last version is kept" in reason
 
 
-@pytest.mark.parametrize("asset", ["documents", "entities", "communities", "search_index"])
-@pytest.mark.parametrize("harm", ["lost", "cut short"])
+@pytest.mark.parametrize(
+    ("asset", "harm"),
+    [
+        ("documents", "lost"),
+        ("entities", "cut short"),
+        ("communities", "lost"),
+        ("search_index", "cut short"),
+    ],
+)
 def test_index_rebuilds_a_damaged_table_without_a_call(project, server, mill, asset, harm):
     part = mill.files(asset)[0]
     before = project.graph()

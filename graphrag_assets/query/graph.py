@@ -162,7 +162,8 @@ class Graph:
         wanted = _pair_keys(entities, others)
         places = np.searchsorted(keys, wanted)
         inside = places < len(keys)
-        return self._strongest[np.sort(ranks[places[inside][keys[places[inside]] == wanted[inside]]])]
+        found: Rows = ranks[places[inside][keys[places[inside]] == wanted[inside]]]
+        return self._strongest[np.sort(found)]
 
     def strongest_first(self, relationships: Rows) -> Rows:
         """Each of them once."""

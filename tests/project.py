@@ -69,9 +69,12 @@ class Project:
         with open_build(self.store, collection, given) as self.build:
             return (run_job if dagster else run_without_dagster)(self.build)
 
-    def rows(self, query, *parameters):
+    def connect(self):
         """As an analyst's DuckDB client sees the store."""
-        with duckdb.connect(self.store.catalog, read_only=True) as db:
+        return duckdb.connect(self.store.catalog, read_only=True)
+
+    def rows(self, query, *parameters):
+        with self.connect() as db:
             return db.execute(query, parameters).fetchall()
 
     def column(self, query, *parameters):
@@ -84,7 +87,7 @@ class Project:
     def graph(self, tables=("text_units", "entities", "relationships", "claims")):
         # Of text units, the columns that a store of any format has.
         columns = {"text_units": "id, document_id, text, start_char, end_char, n_tokens"}
-        with duckdb.connect(self.store.catalog, read_only=True) as db:
+        with self.connect() as db:
             return {
                 t: db.execute(f"SELECT {columns.get(t, '*')} FROM {t} ORDER BY ALL").fetchall()
                 for t in tables
@@ -92,7 +95,7 @@ class Project:
 
     def tables_with(self, words):
         query = "FROM {} r WHERE contains(r::VARCHAR, ?) LIMIT 1"
-        with duckdb.connect(self.store.catalog, read_only=True) as db:
+        with self.connect() as db:
             return [table for table in TABLES if db.execute(query.format(table), [words]).fetchall()]
 
     def arguments(self, arguments):

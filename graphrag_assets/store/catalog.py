@@ -120,7 +120,7 @@ def _damage_view(damage: Mapping[str, Sequence[str]]) -> list[str]:
 
 def _select(table: Table, files: Mapping[str, Sequence[Path]]) -> str:
     selects = [
-        f"SELECT {literal(collection)} AS collection, {_columns(table, paths[0])} FROM {_scan(paths)}"
+        f"SELECT {literal(collection)} AS collection, {_columns(table, paths)} FROM {_scan(paths)}"
         for collection, paths in files.items()
         if paths
     ]
@@ -129,11 +129,11 @@ def _select(table: Table, files: Mapping[str, Sequence[Path]]) -> str:
     return " UNION ALL BY NAME ".join([f"SELECT NULL::VARCHAR AS collection, {blanks} WHERE false", *selects])
 
 
-def _columns(table: Table, part: Path) -> str:
+def _columns(table: Table, parts: Sequence[Path]) -> str:
     """An earlier release's findings get their missing field here, since DuckDB 1.0 cannot add it."""
     # DuckDB reports a damaged part, when it reads it.
     with suppress(*UNREADABLE):
-        if table is COMMUNITY_REPORTS and _findings_in(part) != FINDINGS:
+        if table is COMMUNITY_REPORTS and all(_findings_in(part) != FINDINGS for part in parts):
             finding = f"struct_insert(told, evidence := NULL::{_sql_type(EVIDENCE)})"
             return f"* REPLACE ([{finding} FOR told IN findings] AS findings)"
     return "*"

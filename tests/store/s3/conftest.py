@@ -32,9 +32,9 @@ class BucketProject(Project):
     def arguments(self, arguments):
         return [*map(str, arguments), "--store", self.url]
 
-    def rows(self, query, *parameters):
+    def connect(self):
         self.store.download()
-        return super().rows(query, *parameters)
+        return super().connect()
 
     def objects(self, folder=None):
         return [meta["path"] for meta in self.bucket.list(folder).collect()]

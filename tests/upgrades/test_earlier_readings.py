@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from graphrag_assets.indexing import fingerprint
+from graphrag_assets.indexing import stage
 from graphrag_assets.ingest import batches
 from graphrag_assets.ingest.formats import plain
 from graphrag_assets.ingest.input_file import InputFile
@@ -40,8 +40,8 @@ def earlier_reader(tmp_path, monkeypatch):
     """Stands for a release that differs only in one file reader, which the test then patches."""
 
     def forget():
-        fingerprint.fingerprint.cache_clear()
-        fingerprint._module.cache_clear()
+        stage.fingerprint.cache_clear()
+        stage._module.cache_clear()
 
     @contextmanager
     def release(name):
@@ -51,7 +51,7 @@ def earlier_reader(tmp_path, monkeypatch):
             file.write("# As it was.\n")
         try:
             with monkeypatch.context() as patch:
-                patch.setattr(fingerprint, "_ROOT", package)
+                patch.setattr(stage, "_ROOT", package)
                 forget()
                 yield patch
         finally:

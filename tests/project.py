@@ -10,10 +10,10 @@ from unittest.mock import patch
 
 import duckdb
 
-from graphrag_assets.assets.running import run_job
+from graphrag_assets.assets.job import run_job
 from graphrag_assets.cli import main
-from graphrag_assets.indexing.opening import open_build
-from graphrag_assets.indexing.publishing import publish
+from graphrag_assets.indexing.publication import publish
+from graphrag_assets.indexing.startup import open_build
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import TABLES
 
@@ -31,6 +31,13 @@ WHOLE_INDEX = (
     "embeddings",
 )
 COMMAND = [sys.executable, "-m", "graphrag_assets"]
+
+
+def run_without_dagster(build):
+    """The job's steps, for tests that are not about Dagster, which adds about two seconds to a run."""
+    build.materialize_all()
+    publish(build)
+    return build.store.snapshot(build.collection.name)
 
 
 class Result(subprocess.CompletedProcess):
@@ -60,15 +67,14 @@ class Project:
         """The Dagster job, in this process. So little work goes to Ray only on request."""
         given = {"source": self.source} | ({"workers": 2} if ray else {}) | settings
         with open_build(self.store, collection, given) as self.build:
-            if dagster:
-                return run_job(self.build)
-            self.build.materialize_all()
-            publish(self.build)
-            return self.store.snapshot(collection)
+            return (run_job if dagster else run_without_dagster)(self.build)
+
+    def connect(self):
+        """As an analyst's DuckDB client sees the store."""
+        return duckdb.connect(self.store.catalog, read_only=True)
 
     def rows(self, query, *parameters):
-        """As an analyst's DuckDB client sees the store."""
-        with duckdb.connect(self.store.catalog, read_only=True) as db:
+        with self.connect() as db:
             return db.execute(query, parameters).fetchall()
 
     def column(self, query, *parameters):
@@ -81,7 +87,7 @@ class Project:
     def graph(self, tables=("text_units", "entities", "relationships", "claims")):
         # Of text units, the columns that a store of any format has.
         columns = {"text_units": "id, document_id, text, start_char, end_char, n_tokens"}
-        with duckdb.connect(self.store.catalog, read_only=True) as db:
+        with self.connect() as db:
             return {
                 t: db.execute(f"SELECT {columns.get(t, '*')} FROM {t} ORDER BY ALL").fetchall()
                 for t in tables
@@ -89,17 +95,18 @@ class Project:
 
     def tables_with(self, words):
         query = "FROM {} r WHERE contains(r::VARCHAR, ?) LIMIT 1"
-        with duckdb.connect(self.store.catalog, read_only=True) as db:
+        with self.connect() as db:
             return [table for table in TABLES if db.execute(query.format(table), [words]).fetchall()]
 
     def arguments(self, arguments):
         return [*map(str, arguments), "--store", str(self.store.root)]
 
-    def cli(self, *arguments):
+    def cli(self, *arguments, dagster=True):
         """A command, in this process."""
         out, err, code = io.StringIO(), io.StringIO(), 0
         argv = ["graphrag-assets", *self.arguments(arguments)]
-        with redirect_stdout(out), redirect_stderr(err), patch.object(sys, "argv", argv):
+        job = patch("graphrag_assets.assets.job.run_job", run_job if dagster else run_without_dagster)
+        with redirect_stdout(out), redirect_stderr(err), patch.object(sys, "argv", argv), job:
             try:
                 main()
             except SystemExit as ended:

@@ -1,8 +1,9 @@
-"""What our assets share in a run: its Build, which is open from the first of them until it has published."""
+"""What our assets share in a run: its Build, open until it has published, and how an error fails a step."""
 
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -10,7 +11,14 @@ import dagster as dg
 import polars as pl
 import tenacity
 
-from graphrag_assets.assets.event_loop import outside_event_loop
+from graphrag_assets.assets.indexer import logged_progress, outside_event_loop
+from graphrag_assets.assets.io_manager import empty_source
+from graphrag_assets.assets.messages import (
+    ResourceKey,
+    for_reader,
+    redacted_with_hint,
+)
+from graphrag_assets.assets.metadata import run_metadata, settings_in_force, usage_metadata
 from graphrag_assets.assets.names import (
     JOB,
     PARTITION_TAG,
@@ -20,16 +28,19 @@ from graphrag_assets.assets.names import (
     WAITING_TAG,
     Names,
 )
-from graphrag_assets.assets.progress import logged_progress
-from graphrag_assets.assets.redaction import redacted_with_hint
-from graphrag_assets.assets.reporting import failure, reported
-from graphrag_assets.assets.settings_in_force import settings_in_force
-from graphrag_assets.assets.upstream import empty_source
-from graphrag_assets.assets.wording import for_reader
-from graphrag_assets.errors import BatchesWaiting, CollectionBusy, GraphRAGError, UsageError
+from graphrag_assets.assets.run_config import TRIGGER_TAG
+from graphrag_assets.errors import (
+    BatchesWaiting,
+    BudgetReached,
+    CollectionBusy,
+    GraphRAGError,
+    UsageError,
+    fix,
+)
 from graphrag_assets.indexing.build import Build
-from graphrag_assets.indexing.opening import open_build
+from graphrag_assets.indexing.settings_record import remembered_limits
 from graphrag_assets.indexing.stage import STAGES
+from graphrag_assets.indexing.startup import disk_errors, open_build
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.settings import DEFAULT
 from graphrag_assets.store.store import Store
@@ -125,7 +136,8 @@ class Writer:
         rows = settings_in_force(build.settings)
         lines = [f"  {row['setting']} = {row['value']}, from {row['from']}" for row in rows]
         self._log.info("\n".join(["Settings in force (all others have their defaults):", *lines]))
-        build.progress, build.batches.tell = logged_progress(self._log), self._log.info
+        build.progress = logged_progress(self._log)
+        build.batches.tell = lambda line: self._log.info(for_reader(line, run.tags, names.of))
         # Unless the user says otherwise, a sensor does the waiting, and the run gives up its slot.
         build.batches.waits &= build.settings.origin_of("wait") != DEFAULT
         assets, keys = [*STAGES, PUBLISHED], context.job_def.asset_layer.selected_asset_keys
@@ -135,7 +147,7 @@ class Writer:
         @stack.callback
         def warn() -> None:
             for warning in build.warnings:
-                self._log.warning(for_reader(redacted_with_hint(warning, build), run.tags, names.of))
+                self._log.warning(redacted_with_hint(for_reader(warning, run.tags, names.of), build))
 
         return build
 
@@ -205,3 +217,41 @@ def carry_on(build: Build) -> None:
         build.usage[row["stage"]] = build.usage.get(row["stage"], Usage()) + usage
         build.scheduler.coordinator.budget.charge(usage)
         build.started_at = row["started_at"]
+
+
+@contextmanager
+def reported(build: Build, tags: Mapping[str, str], key: ResourceKey) -> Iterator[Build]:
+    """Dagster shows our message, and the command line finds the error on the build."""
+    try:
+        with disk_errors(build.store):
+            yield build
+    except BaseException as error:
+        if isinstance(error, BudgetReached) and (limits := remembered_limits(build.settings)):
+            change = fix(f"To change it, pass {{{limits[0]}}}. To lift it, pass {{{limits[0]}=}}.")
+            error.args = (str(error) + " The collection remembers this budget. " + change,)
+        build.error = build.error or error
+        if isinstance(error, BatchesWaiting):
+            error.details = {**error.details, "usage": asdict(build.spent)}
+        elif isinstance(error, GraphRAGError):
+            raise failure(error, tags, key, build) from None
+        elif isinstance(error, Exception) and not build.settings.previews:
+            # Its message could hold anything, such as a row of a table.
+            raise dg.Failure(
+                f"An unexpected {type(error).__name__}. Its message is left out of Dagster. "
+                "The command `graphrag-assets index` prints it.",
+                {"traceback": "".join(traceback.format_tb(error.__traceback__))},
+            ) from None
+        raise
+
+
+def failure(
+    error: GraphRAGError, tags: Mapping[str, str], key: ResourceKey, build: Build | None = None
+) -> dg.Failure:
+    facts = run_metadata(build, key) if build else usage_metadata(Usage())
+    message = for_reader(str(error), tags, key)
+    # A wrong setting quotes only the settings.
+    if build and not isinstance(error, UsageError):
+        message = redacted_with_hint(message, build)
+    if TRIGGER_TAG not in tags and PARTITION_TAG in tags:
+        message = f"Collection {tags[PARTITION_TAG]!r}: {message}"
+    return dg.Failure(message, {"exit_code": error.exit_code, **facts}, allow_retries=False)

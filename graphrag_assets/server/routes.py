@@ -1,14 +1,15 @@
-"""The server's own routes: list the collections, retrieve and query."""
+"""What any route can ask for, and the server's own routes: list the collections, retrieve and query."""
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Path, Request, Response
 
 from graphrag_assets.query.results import Answer, answer_json
-from graphrag_assets.server.dependencies import CallerAccess, NamedIndex, TheService
+from graphrag_assets.server.access import Access
 from graphrag_assets.server.errors import ApiError
+from graphrag_assets.server.index import ServedIndex
 from graphrag_assets.server.registry import Entry
 from graphrag_assets.server.responses import STREAMED, AnswerStream, event, json_response, while_connected
 from graphrag_assets.server.schemas import (
@@ -19,7 +20,31 @@ from graphrag_assets.server.schemas import (
     Retrieved,
     RetrieveRequest,
 )
+from graphrag_assets.server.service import Service
 
+# Each dependency is async, which spares FastAPI a thread.
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _access(request: Request) -> Access:
+    access: Access = request.state.access
+    return access
+
+
+async def _index(request: Request, collection: Annotated[str, Path(examples=["default"])]) -> ServedIndex:
+    return await (await _service(request)).index(await _access(request), collection)
+
+
+TheService = Annotated[Service, Depends(_service)]
+CallerAccess = Annotated[Access, Depends(_access)]
+NamedIndex = Annotated[ServedIndex, Depends(_index)]
+"""The index of the path's `{collection}`, if the caller may read it."""
+_QUERY_FIELDS = QueryRequest.model_fields.keys() - {"model", "max_tokens", "max_cost"}
+"""A request can do without the model and lower the budget, but it cannot name a model or raise a limit."""
 router = APIRouter(prefix="/v1/collections", tags=["Questions"])
 
 
@@ -36,7 +61,7 @@ async def retrieve(
     body: RetrieveRequest, index: NamedIndex, service: TheService, request: Request
 ) -> Response:
     """The best passages, by words, meaning and the entity graph."""
-    finding = service.retrieve(index, **body.model_dump(exclude_none=True))
+    finding = service.retrieve(index, RetrieveRequest.model_fields, **body.model_dump(exclude_none=True))
     passages = await while_connected(request.receive, finding)
     return json_response({"snapshot": index.snapshot, "passages": passages})
 
@@ -44,7 +69,9 @@ async def retrieve(
 @router.post("/{collection}/query", response_model=Answered, responses=STREAMED)
 async def query(body: QueryRequest, index: NamedIndex, service: TheService, request: Request) -> Response:
     """An answer with citations."""
-    ask = partial(service.ask, index, **body.model_dump(exclude_none=True, exclude={"stream", "context"}))
+    ask = partial(
+        service.ask, index, _QUERY_FIELDS, **body.model_dump(exclude_none=True, exclude={"stream", "context"})
+    )
     events = _QueryEvents(index.snapshot, body.context)
     if body.stream:
         return AnswerStream(lambda on_text: ask(on_text=on_text), events)

@@ -13,9 +13,17 @@ from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
 from graphrag_assets.errors import UsageError
-from graphrag_assets.settings.fields import BUDGET, GIVEN, LAST_BUILD, ONE_BUILD, ONE_RUN, Settings
+from graphrag_assets.settings.fields import (
+    BUDGET,
+    GIVEN,
+    LAST_BUILD,
+    ONE_BUILD,
+    ONE_RUN,
+    Choice,
+    Record,
+    Settings,
+)
 from graphrag_assets.settings.files import full_path, saved_text
-from graphrag_assets.settings.record import Choice, Record
 
 CONFIG_FILE = "graphrag.toml"
 _PREFIX = "GRAPHRAG_"
@@ -141,7 +149,7 @@ def _explain(error: ValidationError, origins: Mapping[str, str]) -> str:
     problem = error.errors()[0]
     message = problem["msg"].removeprefix("Value error, ")
     if not problem["loc"]:
-        return f"The settings conflict: {message}."
+        return "The settings conflict: " + str(problem.get("ctx", {}).get("error", message)) + "."
     name, origin = ".".join(map(str, problem["loc"])), origins[str(problem["loc"][0])]
     return f"Setting {name} = {problem['input']!r}, from {origin}: {message}."
 

@@ -1,12 +1,12 @@
-"""Reading and writing the record of a collection's settings."""
+"""The record of a collection's settings, and how `index` goes on after losing its manifest or its state."""
 
-import json
-from contextlib import suppress
+from collections.abc import Mapping
 from typing import Any
 
 from graphrag_assets.errors import StoreDamaged
-from graphrag_assets.settings import BUDGET, Choice, Record, Settings
+from graphrag_assets.settings import Record
 from graphrag_assets.store.collection import Collection
+from graphrag_assets.store.migrations import format2
 from graphrag_assets.store.store import Store
 
 _FILE = "settings.json"
@@ -14,7 +14,7 @@ _FILE = "settings.json"
 
 def read_record(store: Store, name: str) -> Record:
     collection = store.collection(name)
-    return saved_record(collection) or _migrated(store, collection)
+    return saved_record(collection) or format2.settings_record(store, collection)
 
 
 def saved_record(collection: Collection) -> Record | None:
@@ -35,44 +35,43 @@ def save_record(collection: Collection, record: Record) -> None:
         collection.write_file(_FILE, record.model_dump_json(indent=1, exclude_defaults=True).encode())
 
 
-def _migrated(store: Store, collection: Collection) -> Record:
-    """Formats 1 and 2 kept the settings in the snapshots, the state file and the record of batches."""
-    values = _of_snapshots(store, collection)
-    called: dict[str, list[str]] = {}
-    with suppress(StoreDamaged):
-        values |= collection.recall("evaluation") or {}
-        called = collection.recall("endpoints") or {}
-    begun: dict[str, Any] = {}
-    with suppress(FileNotFoundError, NotADirectoryError, ValueError):
-        begun = json.loads(collection.read_file("batches.json")).get("build") or {}
-    values = begun.get("settings") or values
-    # Those formats kept the defaults too, and `previews` was on unless the user switched it off.
-    defaults = Settings().model_dump(mode="json") | {"previews": values.get("previews")}
-    chosen = {name: value for name, value in values.items() if value != defaults.get(name)}
-    settings = {name: Choice(value=value, origin="snapshot") for name, value in chosen.items()}
-    for name, value in begun.get("given", {}).items():
-        # The journal listed `batch` among the flags wherever it came from.
-        settings[name] = Choice(value=value, origin="snapshot" if name == "batch" else "journal")
-    return Record(
-        settings=settings,
-        # Of several, it is not known which the user meant. No environment matches them all, so they must say.
-        endpoints={model: " and ".join(urls) for model, urls in called.items() if urls},
-        published=not begun,
-        in_batches=bool(begun),
-    )
+def allow_rebuild(store: Store, name: str, given: Mapping[str, Any]) -> list[str]:
+    """Let a run replace a snapshot whose manifest is lost. Gives the warnings.
+
+    The user must name the source, so that no unattended run does this. If the manifest was all that held the
+    settings, they must name the model too, or its graph would be replaced by the local method's unasked.
+    """
+    try:
+        store.published(name)
+    except StoreDamaged:
+        collection = store.collection(name)
+        knows_the_model = "model" in given or saved_record(collection) or not has_paid(collection)
+        if "source" not in given or not knows_the_model:
+            raise
+        store.rebuilding.add(name)
+        return [
+            f"The last snapshot of {name!r} is lost or damaged. "
+            "This is built as a first run, from the cached replies that are left."
+        ]
+    return []
 
 
-def _of_snapshots(store: Store, collection: Collection) -> dict[str, Any]:
-    """The published one's settings, which a rollback may have restored. A newer one's limits hold too."""
-    if not (history := store.histories().get(collection.name)):
-        return {}
-    found = collection.readable([history.current, history.snapshots[-1]])
-    if not (found := found or collection.readable(history.snapshots)[-1:]):
-        return {}
-    values, newest = dict(found[0].manifest.settings), found[-1].manifest.settings
-    values["exclude"] = list(dict.fromkeys([*values.get("exclude", []), *newest.get("exclude", [])]))
-    values["include"] = newest.get("include") or values.get("include", [])
-    values |= {name: None for name in ("model", "embedding_model") if not newest.get(name)}
-    for name in BUDGET:
-        values[name] = min((one[name] for one in (values, newest) if one.get(name) is not None), default=None)
-    return values
+def repair_state(store: Store, name: str) -> list[str]:
+    """Write a damaged state file again from the published snapshot. For the writer. Gives the warnings."""
+    collection = store.collection(name)
+    if not collection.state_damage():
+        return []
+    snapshot = store.published(name)
+    # Otherwise the lost choices are recorded nowhere else, and to make them again could cost money.
+    if snapshot is None or [kind.lower() for kind in snapshot.settings.entity_types] == ["auto"]:
+        return []
+    collection.replace_state({"counter": snapshot.manifest.counter} if snapshot.settings.model else {})
+    return [
+        f"{collection.location}/state.json was damaged, and is written again from the published snapshot. "
+        "It no longer says which endpoints the cached replies came from, so the present ones are assumed."
+    ]
+
+
+def has_paid(collection: Collection) -> bool:
+    """Whether a chat model may have answered for it."""
+    return bool(collection.state_damage() or collection.recall("counter"))

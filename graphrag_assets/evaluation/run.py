@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
+from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError, as_flag, worded
 from graphrag_assets.evaluation.candidate import Candidate, check_model
 from graphrag_assets.evaluation.gold import with_known_gold
 from graphrag_assets.evaluation.judge import Votes, judge
-from graphrag_assets.evaluation.question_files import QuestionFile, refuse
-from graphrag_assets.evaluation.questions import Question
+from graphrag_assets.evaluation.questions import Question, QuestionFile, refuse
 from graphrag_assets.evaluation.scores import answer_scores, first_documents, retrieval_scores
 from graphrag_assets.evaluation.thresholds import read_thresholds
 from graphrag_assets.ingest.problems import Problem
@@ -24,7 +23,7 @@ _FAILURES_IN_A_ROW = 5
 
 
 @dataclass
-class Attempt:
+class Trial:
     """What one candidate made of one question."""
 
     scores: dict[str, float] = field(default_factory=dict)
@@ -34,9 +33,9 @@ class Attempt:
 
 
 @dataclass
-class Result:
+class QuestionResult:
     question: Question
-    attempts: list[Attempt]
+    attempts: list[Trial]
     votes: Votes | None = None
     errors: list[str] = field(default_factory=list)
     finished: bool = False
@@ -70,7 +69,7 @@ class Evaluation:
         refuse(list(self._problems(file)))
         snapshots = [candidate.reader.snapshot for candidate in candidates]
         self.file, self.unknown_gold_ids = with_known_gold(file, snapshots, strict or bool(thresholds))
-        self.results = [Result(q, [Attempt() for _ in candidates]) for q in self.file.questions]
+        self.results = [QuestionResult(q, [Trial() for _ in candidates]) for q in self.file.questions]
         self.stopped: GraphRAGError | None = None
         self.seconds = 0.0
         self._failures_in_a_row = 0
@@ -106,7 +105,7 @@ class Evaluation:
         waits = self.judge_model or any(candidate.model for candidate in self.candidates)
         await asyncio.gather(*(work() for _ in range(AT_ONCE if waits else 1)))
 
-    async def _ask(self, result: Result) -> None:
+    async def _ask(self, result: QuestionResult) -> None:
         question, names = result.question, ("A: ", "B: ") if len(self.candidates) > 1 else ("",)
         try:
             for name, candidate, attempt in zip(names, self.candidates, result.attempts, strict=True):
@@ -125,7 +124,7 @@ class Evaluation:
         if not result.errors:
             self._failures_in_a_row = 0
 
-    async def _attempt(self, candidate: Candidate, question: Question, attempt: Attempt) -> None:
+    async def _attempt(self, candidate: Candidate, question: Question, attempt: Trial) -> None:
         started = time.monotonic()
         if question.gold_ids or question.evidence or not candidate.answers:
             passages = await candidate.passages_for(question, self.k)
@@ -137,21 +136,21 @@ class Evaluation:
         started = time.monotonic()
         answer = await candidate.answer_to(question)
         attempt.scores |= {"seconds": time.monotonic() - started} | answer_scores(question, answer)
-        attempt.answer, attempt.warnings = answer.text, answer.warnings
+        attempt.answer, attempt.warnings = answer.text, [worded(text, as_flag) for text in answer.warnings]
 
     @contextmanager
-    def _noting_failure(self, result: Result, name: str) -> Iterator[None]:
+    def _noting_failure(self, result: QuestionResult, name: str) -> Iterator[None]:
         try:
             yield
         except BudgetReached:
             raise
         # Even a bug that one question meets must not lose the answers that were paid for.
         except Exception as error:
-            reason = str(error) if isinstance(error, GraphRAGError) else repr(error)
+            reason = worded(str(error), as_flag) if isinstance(error, GraphRAGError) else repr(error)
             is_its_own = isinstance(error, UsageError | Refused | TooLarge)
             self._failures_in_a_row += not (is_its_own or result.errors)
             result.errors.append(name + reason)
             if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
                 self.stopped = self.stopped or GraphRAGError(
-                    f"Stopped after {_FAILURES_IN_A_ROW} questions in a row failed. The last: {reason}"
+                    f"Stopped after {_FAILURES_IN_A_ROW} questions in a row failed. The last: " + reason
                 )

@@ -18,8 +18,8 @@ from graphrag_assets.graph.extraction.name_extractor import check_extractor
 from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.build import Build
-from graphrag_assets.indexing.migration import is_format_1, migrate, migrated
-from graphrag_assets.indexing.remembering import Remembering, budget_warnings
+from graphrag_assets.indexing.migration import migrate, migrated
+from graphrag_assets.indexing.settings_record import RecordWriter, budget_warnings
 from graphrag_assets.ingest.decoding import check_encoding
 from graphrag_assets.ingest.graphs.files import graph_files
 from graphrag_assets.ingest.listing import list_files
@@ -29,8 +29,7 @@ from graphrag_assets.llm.task import Prompts
 from graphrag_assets.nlp.tokens import ESTIMATE, TokenCounter, counter_for
 from graphrag_assets.settings import DEFAULT, Record, Settings, resolve_settings
 from graphrag_assets.store.collection import Collection
-from graphrag_assets.store.repair import allow_rebuild, has_paid, repair_state
-from graphrag_assets.store.settings_record import read_record
+from graphrag_assets.store.settings_record import allow_rebuild, has_paid, read_record, repair_state
 from graphrag_assets.store.store import Store
 
 _PLAIN_TEXT, _LARGE_SOURCE = (".txt", ".md", ".jsonl", ".csv"), 3 * 2**20
@@ -82,11 +81,10 @@ def open_build(
                 Path(stack.enter_context(tempfile.TemporaryDirectory()))
             )
         if previous := store.published(name):
-            previous = replace(previous, parts=collection.parts)
-            previous = migrated(previous, collection.parts) if is_format_1(previous) else previous
+            previous = migrated(replace(previous, parts=collection.parts))
         cache = collection.open_cache(read_only=dry)
-        run_id, remembering = run_id or str(uuid.uuid4()), Remembering(collection, record)
-        build = Build(store, collection, previous, settings, remembering, counter, cache, run_id, dry)
+        run_id, record_writer = run_id or str(uuid.uuid4()), RecordWriter(collection, record)
+        build = Build(store, collection, previous, settings, record_writer, counter, cache, run_id, dry)
         stack.callback(build.scheduler.close)
         stack.callback(build.batches.close)
         build.warnings += repairs + warnings + budget_warnings(settings, record)

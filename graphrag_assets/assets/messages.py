@@ -1,17 +1,22 @@
-"""Keeping the documents' text out of Dagster's history, which `prune` and `drop` cannot erase.
+"""Our messages as Dagster shows them: their fixes name run config, and they hold no text of the documents.
 
-Our messages put other people's words, such as a cell, a name or a server's reply, in quotes or in
-parentheses. Unless `previews` is on, Dagster gets a message without them.
+`prune` and `drop` cannot erase Dagster's history. Our messages put other people's words, such as a cell, a
+name or a server's reply, in quotes or in parentheses. Unless `previews` is on, Dagster does not get those.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from graphrag_assets.assets.run_config import TRIGGER_TAG, resource_of
+from graphrag_assets.errors import Option, worded
 from graphrag_assets.indexing.build import Build
+from graphrag_assets.settings import Settings
 
+ResourceKey = Callable[[str], str]
+"""From a resource's plain name, such as `build`, to its key in these definitions."""
 _QUOTATION = r"""
     (?<!\w)(?P<quote>['"]) (?:\\.|(?!(?P=quote)).)+ (?P=quote)?
     # A line number and a pointer to a setting are ours. So is an HTTP status, though not what follows it.
@@ -19,6 +24,29 @@ _QUOTATION = r"""
 """
 _TEXTLESS_NOTES = ("documents", "other_files", "seen_poorly", "embedding_model", "embedder_fingerprint")
 _WHERE_TO_READ = "Quoted text is left out of Dagster. The command `graphrag-assets index` prints it."
+
+
+def for_reader(message: str, tags: Mapping[str, str], key: ResourceKey) -> str:
+    """For whoever launched the run that has these tags."""
+    return message if TRIGGER_TAG in tags else in_run_config_terms(message, key)
+
+
+def in_run_config_terms(message: str, key: ResourceKey = str) -> str:
+    """Its fixes name settings as YAML, and a last sentence says which resource takes each."""
+    places: dict[str, str] = {}
+
+    def as_run_config(option: Option) -> str | None:
+        name, value = option
+        if name == "store":
+            return f"`path` under resources > {key(name)} > config"
+        if name not in Settings.model_fields:
+            return None
+        places[name] = f"{name} goes under resources > {key(resource_of(name))} > config"
+        written = str(value).lower() if isinstance(value, bool) else value or "''"
+        return f"`{name}`" if value is None else f"`{name}: {written}`"
+
+    text = worded(message, as_run_config)
+    return f"{text.removesuffix('.')}. In the run config, {'; '.join(places.values())}." if places else text
 
 
 def without_quotations(message: str, kept: Iterable[str] = ()) -> str:

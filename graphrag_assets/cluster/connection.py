@@ -13,9 +13,8 @@ from typing import Any
 
 import psutil
 
-from graphrag_assets.advice import Advice
 from graphrag_assets.cluster.embedded import embedded_ray
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import GraphRAGError, UsageError, fix
 
 NAMESPACE = "graphrag-assets"
 # Ray reads these as it is imported. Without them it reports usage, hangs under `uv run`, and answers
@@ -124,7 +123,7 @@ def _check_reachable(address: str) -> str:
             return str(connection.getpeername()[0])
     except OSError as error:
         raise GraphRAGError(
-            f"No Ray cluster answers at {address} ({error}). {Advice.CHECK_THE_CLUSTER}"
+            f"No Ray cluster answers at {address} ({error}). " + fix("Check {ray_address}.")
         ) from None
 
 

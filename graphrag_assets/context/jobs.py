@@ -69,7 +69,7 @@ class Jobs:
     def failed(self, item: str, document_id: str | None, error: JobFailed) -> None:
         if not isinstance(error, Unpaid):
             self.diagnostics.fail(item, document_id, str(error))
-            self.on_failure(f"{document_id or item!r}: {error}")
+            self.on_failure(f"{document_id or item!r}: " + str(error))
 
     def concurrently(self, items: Sequence[ItemT], job: Callable[[ItemT], Awaitable[None]]) -> None:
         """As many at once as the limiter could ever let through. The first error ends the rest."""

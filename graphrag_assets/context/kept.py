@@ -7,7 +7,7 @@ from typing import Self
 
 import polars as pl
 
-from graphrag_assets.advice import Advice
+from graphrag_assets.errors import fix
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.store.snapshot import BASES, SCHEMAS, Stored
 from graphrag_assets.tables import DISCARDS, FAILURES
@@ -16,7 +16,7 @@ _NO_HASHES = SCHEMAS[BASES].to_frame
 _ID = r"\b[0-9a-f]{20}\b"
 FIRST_RELEASE = "first release"
 """Stands for the code of whatever store format 1 holds."""
-_ASK_AGAIN = f" {Advice.RETRY_EARLIER_FAILURE}"
+_ASK_AGAIN = " " + fix("An earlier release tried this; {retry_failed=True} tries again.")
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,10 @@ class Kept:
         rows = self.rows.filter(~pl.col(column).is_in(ids)) if self else self.rows
         hashes = self.hashes.filter(~pl.col("id").is_in(ids))
         return replace(self, rows=rows, ids=self.ids.filter(~self.ids.is_in(ids)), hashes=hashes)
+
+    def reasons(self) -> list[str]:
+        """Those of its failures, with the fix that `keep` has put at the end of each."""
+        return [reason.removesuffix(_ASK_AGAIN) + _ASK_AGAIN for reason in self.failures["reason"]]
 
 
 @dataclass(frozen=True)

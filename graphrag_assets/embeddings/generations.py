@@ -10,8 +10,7 @@ from functools import cached_property
 
 from pydantic import BaseModel
 
-from graphrag_assets.advice import Advice
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import GraphRAGError, fix
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.embedder import KNOWN_TEXT, fingerprint_of, same_embedder
 from graphrag_assets.llm.errors import JobFailed
@@ -112,5 +111,6 @@ class Generations:
         if not self._client.settings.refresh:
             raise GraphRAGError(
                 f"{self._model} now gives other vectors than those that this collection holds, so the server "
-                f"means another model by that name. {Advice.REFRESH_VECTORS}"
+                f"means another model by that name. "
+                + fix("Serve the old one, or index with {refresh=True} to embed everything again.")
             )

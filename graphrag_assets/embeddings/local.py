@@ -12,9 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from graphrag_assets.advice import Advice
 from graphrag_assets.embeddings.model_files import ModelFiles, find_model
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import GraphRAGError, UsageError, fix
 from graphrag_assets.llm.embedder import KNOWN_TEXT
 from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.settings import Settings
@@ -178,5 +177,6 @@ def _minilm_file(name: str) -> Path:
     except Exception as error:
         raise GraphRAGError(
             f"The embedding model {MINILM} is not cached, and the model hub cannot be reached "
-            f"({type(error).__name__}). {Advice.USE_A_HOSTED_EMBEDDER}"
+            f"({type(error).__name__}). "
+            + fix("Connect once, set HF_HOME to a cache that holds it, or pass {embedding_model}.")
         ) from None

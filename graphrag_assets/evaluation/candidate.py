@@ -84,7 +84,11 @@ class Candidate(Index):
         self.method, self._of_answers, self._of_retrieval = method, options, {}
         self._settings = _asking(self._settings, self._settings.model)
         self.spend_from(
-            Budget(self.settings.max_tokens, self.settings.max_cost, advice=Advice.RAISE_THE_BUDGET)
+            Budget(
+                self.settings.max_tokens,
+                self.settings.max_cost,
+                advice=fix("Raise {max_tokens} or {max_cost}."),
+            )
         )
         has_rerank = "rerank" in options
         if options.pop("rerank", False):

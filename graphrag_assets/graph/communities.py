@@ -9,8 +9,8 @@ import igraph
 import numpy as np
 import polars as pl
 
-from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Context
+from graphrag_assets.errors import fix
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import COMMUNITIES, RELATIONSHIPS, content_id
 
@@ -105,7 +105,7 @@ def _watch_modularity(graph: igraph.Graph, membership: list[int], pinned: bool, 
         if fresh - ours > _DRIFT:
             context.diagnostics.warn(
                 f"Communities have drifted: modularity is {ours:.3f}, and a fresh clustering gives "
-                f"{fresh:.3f}. {Advice.RECLUSTER}"
+                f"{fresh:.3f}. " + fix("Index with {recluster=True} when you can afford new reports.")
             )
 
 

@@ -77,7 +77,7 @@ class Tally:
             return None
         return GraphRAGError(
             f"Over {self.share:.0%} of the {known:,} jobs of {self.stage} failed, so nothing is "
-            f"published (see max_failure_share). The last, {self._last_failure}."
+            f"published (see max_failure_share). The last, " + self._last_failure + "."
         )
 
 

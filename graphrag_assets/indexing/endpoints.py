@@ -1,7 +1,6 @@
 """Which servers a collection's replies came from. One model name can mean two models, at two endpoints."""
 
-from graphrag_assets.advice import Advice
-from graphrag_assets.errors import UsageError
+from graphrag_assets.errors import UsageError, fix
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.collection import Collection
@@ -20,7 +19,7 @@ class Endpoints:
     def warnings(self) -> list[str]:
         return [
             f"{model} is now at {url}, but this collection has replies from {', '.join(others)}. They are "
-            f"kept. {Advice.REFRESH_REPLIES}"
+            f"kept. " + fix("If that was another model, index with {refresh=True}.")
             for model, url in self.now.items()
             if (others := [other for other in self._recorded.get(model, []) if other != url])
         ]

@@ -2,8 +2,7 @@
 
 from dataclasses import asdict
 
-from graphrag_assets.advice import Advice
-from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
+from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError, fix, joined
 from graphrag_assets.evaluation.candidate import RETRIEVE, Candidate, check_method, check_model
 from graphrag_assets.evaluation.questions import QuestionFile, read_questions
 from graphrag_assets.evaluation.report import Scorecard, error_of, report_of
@@ -76,7 +75,7 @@ class Gate:
             self.passed = False
             if settings.evaluation_thresholds:
                 raise self._held_back(error, report)
-            build.warnings.append(f"The evaluation is incomplete. {error}")
+            build.warnings.append("The evaluation is incomplete. " + str(error))
 
     def _evaluation(self, file: QuestionFile, manifest: Manifest) -> Evaluation:
         build, settings = self._build, self._build.settings
@@ -89,7 +88,7 @@ class Gate:
             raise _unusable(error) from None
 
     def _held_back(self, error: GraphRAGError, report: Scorecard) -> GraphRAGError:
-        build, lines = self._build, [f"Nothing is published: the evaluation held it back. {error}"]
+        build, lines = self._build, ["Nothing is published: the evaluation held it back. " + str(error)]
         misses = report.candidates[0].misses
         lines += [
             f"{report.file}, line {miss.line}: {'; '.join(miss.reasons)}." for miss in misses[:_MISSES_NAMED]
@@ -98,11 +97,11 @@ class Gate:
         stays = f"Snapshot {build.previous.id} stays published. " if build.previous else ""
         lines.append(
             f"{stays}The new tables and replies are kept, so the next run does not pay for them again. "
-            f"{Advice.PUBLISH_UNEVALUATED}"
+            + fix("To turn the evaluation off and publish them, pass {evaluation_questions=}")
         )
         # Exit code 3 would say that the run published.
         kind = type(error) if isinstance(error, ThresholdMissed | BudgetReached) else GraphRAGError
-        held = kind("\n".join(lines))
+        held = kind(joined("\n", lines))
         held.details = {"evaluation": asdict(report)}
         self.verdict = lines[0]
         return held
@@ -114,7 +113,9 @@ def _rules(manifest: Manifest) -> dict[str, object]:
 
 def _unusable(error: UsageError) -> UsageError:
     return UsageError(
-        f"The evaluation before publishing cannot run. {error}\nIts settings are evaluation_questions, "
+        "The evaluation before publishing cannot run. "
+        + str(error)
+        + "\nIts settings are evaluation_questions, "
         "evaluation_thresholds, evaluation_method and evaluation_model. "
-        f"{Advice.SKIP_THE_EVALUATION}"
+        + fix("To turn it off, pass {evaluation_questions=}")
     )

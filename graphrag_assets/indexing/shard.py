@@ -98,6 +98,7 @@ def result_of(stage: Stage, context: Context) -> ShardResult:
     blobs = {name: encode(frame) for name, frame in beside.items() if frame.height}
     earlier = kept.rows.height or len(kept.ids)
     advice = with_fixes(row["reason"] for row in (*diagnostics.failures, *diagnostics.discards))
+    advice += with_fixes(kept.reasons())
     return ShardResult(blobs | context.files, notes, diagnostics.warnings, earlier=earlier, advice=advice)
 
 

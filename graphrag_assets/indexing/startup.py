@@ -11,9 +11,8 @@ from typing import Any
 
 import polars as pl
 
-from graphrag_assets.advice import Advice
 from graphrag_assets.embeddings.local import load_embedder, named_embedder
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import GraphRAGError, UsageError, fix
 from graphrag_assets.graph.extraction.name_extractor import check_extractor
 from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing.batches.journal import Journal
@@ -93,11 +92,15 @@ def open_build(
                 n for n in given if n.endswith("_model") and n not in ("embedding_model", "evaluation_model")
             ]
         ):
-            build.warnings.append(f"{idle[0]} {Advice.IDLE_WITHOUT_A_MODEL}")
+            build.warnings.append(
+                f"{idle[0]} " + fix("has no effect without {model}, so this is the local method.")
+            )
         if settings.model and "name_extractor" in given and settings.name_extractor:
             build.warnings.append("name_extractor has no effect with a model, which finds the names itself.")
         if given.get("batch") and settings.batch and not settings.batched_models:
-            build.warnings.append(Advice.BATCH_IS_IDLE.value)
+            build.warnings.append(
+                fix("{batch=True} has no effect here: no call of this build goes to a model.")
+            )
         if not dry:
             stack.callback(_tidy, build)
             if not (previous or build.batches.journal.out) and _is_large(settings, store):
@@ -119,7 +122,8 @@ def _resolved(collection: Collection, given: Mapping[str, Any], record: Record) 
     if has_lost_its_model and has_paid(collection):
         raise UsageError(
             f"Collection {collection.name!r} was built with model = {record.value('model')!r}, and that "
-            f"line is gone from {record.settings['model'].file}. {Advice.RESTORE_THE_MODEL}"
+            f"line is gone from {record.settings['model'].file}. "
+            + fix("Put it back, or to replace the model's graph with the local method's, pass {model=}.")
         )
     _refuse_widening(settings, record)
     with suppress(UsageError):
@@ -131,7 +135,7 @@ def _resolved(collection: Collection, given: Mapping[str, Any], record: Record) 
 
 def _refuse_widening(settings: Settings, before: Record) -> None:
     """The file wins over what a collection remembers, but must not bring back what a flag left out."""
-    for name, advice in (("exclude", Advice.CONFIRM_EXCLUDE), ("include", Advice.CONFIRM_INCLUDE)):
+    for name in ("exclude", "include"):
         then, now = before.settings.get(name), settings.record.settings.get(name)
         if not (then and now and then.value and then.origin in ("flag", "variable")):
             continue
@@ -140,7 +144,8 @@ def _refuse_widening(settings: Settings, before: Record) -> None:
         if is_wider and now.origin not in ("flag", then.origin):
             raise UsageError(
                 f"An earlier run was given {name} = {then.value}, and {settings.origin_of(name)} has "
-                f"{sorted(new)}, which could take in more files. {advice}"
+                f"{sorted(new)}, which could take in more files. "
+                + fix(f"Make the two agree, or pass {{{name}}} with the patterns that you want from now on.")
             )
 
 

@@ -6,9 +6,8 @@ from pathlib import Path
 
 import polars as pl
 
-from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Context
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import GraphRAGError, fix, joined
 from graphrag_assets.ingest.comparison import by_change
 from graphrag_assets.ingest.last_table import LastTable
 from graphrag_assets.ingest.last_versions import with_last_versions
@@ -54,7 +53,8 @@ def check_removals(
             given = [str(path) for path in (settings.source, settings.graph) if path]
             raise GraphRAGError(
                 f"This run would remove {gone.height:,} of the collection's {known.height:,} documents, "
-                f"such as {gone['id'].min()!r}. If {' with '.join(given)} {Advice.CONFIRM_THE_SOURCE}"
+                f"such as {gone['id'].min()!r}. If {' with '.join(given)} "
+                + fix("is right, pass {allow_removals=True}.")
             )
 
 
@@ -64,7 +64,10 @@ def _check_links(lost: pl.DataFrame, listing: Listing) -> None:
     if behind:
         raise GraphRAGError(
             f"The collection holds {counted(len(behind), 'document')} from links that are not followed, "
-            f"such as {min(behind)}. {links[min(behind)]} {Advice.ALLOW_REMOVALS}"
+            f"such as {min(behind)}. "
+            + links[min(behind)]
+            + " "
+            + fix("To remove those documents, pass {allow_removals=True}.")
         )
 
 
@@ -78,7 +81,7 @@ def _check_folders(lost: pl.DataFrame, listing: Listing, source: Path) -> None:
         if count >= _SEVERAL_FILES and folder not in in_use:
             raise GraphRAGError(
                 f"The folder {source / folder} has lost all of its {count:,} indexed files. If it is a share "
-                f"or a disk, mount it. {Advice.ALLOW_REMOVALS}"
+                f"or a disk, mount it. " + fix("To remove those documents, pass {allow_removals=True}.")
             )
 
 
@@ -101,8 +104,8 @@ def _known(last: LastTable, context: Context) -> pl.DataFrame:
 
 
 def _why_empty(reading: Reading, listing: Listing, context: Context) -> str:
-    reasons = [f"{problem.item}: {problem.reason}" for problem in reading.problems[:3]]
-    reasons += [f"{path}: {reason}" for path, reason in sorted(listing.skipped_links.items())[:1]]
+    reasons = [f"{problem.item}: " + problem.reason for problem in reading.problems[:3]]
+    reasons += [f"{path}: " + reason for path, reason in sorted(listing.skipped_links.items())[:1]]
     if reading.other_files:
         reasons.append(f"Files of types that are not read: {', '.join(sorted(reading.other_files))}.")
     settings = context.settings
@@ -111,4 +114,4 @@ def _why_empty(reading: Reading, listing: Listing, context: Context) -> str:
             reasons.append(f"The setting {name} is {', '.join(patterns)}, from {settings.origin_of(name)}.")
     if context.driver.previous:
         reasons.append("The published index is left as it is; `drop` removes a collection.")
-    return " ".join([f"No documents were found in {context.settings.source}.", *reasons])
+    return joined(" ", [f"No documents were found in {context.settings.source}.", *reasons])

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from graphrag_assets.advice import name_the_column
+from graphrag_assets.errors import fix
 from graphrag_assets.ingest.problems import Unreadable
 from graphrag_assets.settings import Settings
 
@@ -63,8 +63,8 @@ def choose_columns(header: Sequence[str], settings: Settings, numbers: Sequence[
         found = candidates(role, header, settings)
         if len(found) > 1:
             names = [header[position].strip() for position in found]
-            mend = name_the_column(role) if len(set(names)) > 1 else f"Rename one. {name_the_column(role)}"
-            raise Unreadable(f"More than one column could be the {role} ({', '.join(names)}). {mend}")
+            mend = name_the_column(role) if len(set(names)) > 1 else "Rename one. " + name_the_column(role)
+            raise Unreadable(f"More than one column could be the {role} ({', '.join(names)}). " + mend)
         # A column that the user names as the text is not also the title by its usual name.
         if found and (found[0] not in chosen.values() or named_column(role, settings)):
             chosen[role] = found[0]
@@ -79,8 +79,8 @@ def lacks(role: str, header: Sequence[str], settings: Settings) -> str:
     names = [" ".join(cell[:40].split()) for cell in header if cell.strip()]
     found = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "") or "none"
     if name := named_column(role, settings):
-        return f"No column is named {name!r} (found: {found}). {name_the_column(role)}"
-    return f"There is no {role} column (found: {found}). {name_the_column(role)}"
+        return f"No column is named {name!r} (found: {found}). " + name_the_column(role)
+    return f"There is no {role} column (found: {found}). " + name_the_column(role)
 
 
 def roles_found(header: Sequence[str], settings: Settings) -> int:
@@ -122,3 +122,7 @@ def _distinct(header: Sequence[str], numbers: Iterable[int]) -> list[str]:
             name = f"{name} ({number})"
         names[name] = None
     return list(names)
+
+
+def name_the_column(role: str) -> str:
+    return fix(f"Pass {{{role}_column}} to name the right one.")

@@ -4,8 +4,7 @@ import codecs
 import re
 from typing import NamedTuple
 
-from graphrag_assets.advice import Advice
-from graphrag_assets.errors import UsageError
+from graphrag_assets.errors import UsageError, fix
 from graphrag_assets.ingest.problems import Unreadable
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
@@ -27,7 +26,7 @@ _NEAR_TIE = 0.05
 _SAMPLE_BYTES = 32_768
 _CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32)])
 _SIGNATURES = (b"%PDF-", b"PK\x03\x04", b"\x89PNG", b"\xff\xd8\xff", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
-_BINARY = f"The file is binary, not text. {Advice.PERHAPS_UTF_16}"
+_BINARY = "The file is binary, not text. " + fix("If it is text in UTF-16, pass {encoding}.")
 
 
 class Decoded(NamedTuple):
@@ -41,7 +40,10 @@ def check_encoding(name: str) -> None:
     try:
         "a".encode(name)
     except (LookupError, ValueError):
-        raise UsageError(f"Unknown encoding {name!r}. {Advice.USUAL_ENCODINGS}") from None
+        raise UsageError(
+            f"Unknown encoding {name!r}. "
+            + fix("Give {encoding} a name such as utf-8, utf-16, cp1252 or shift_jis.")
+        ) from None
 
 
 def decode(raw: bytes, given: str | None = None, declared: str | None = None) -> Decoded:
@@ -102,7 +104,7 @@ def _as_given(raw: bytes, given: str) -> Decoded:
     is_code_page = not codecs.lookup(given).name.startswith("utf")
     if is_code_page and not raw.isascii() and (text := _attempt(raw, "utf-8")):
         return Decoded(text, f"valid UTF-8, so not read as {given}.")
-    return _as(raw, given, f"The file is not {given}", f" {Advice.CORRECT_THE_ENCODING}")
+    return _as(raw, given, f"The file is not {given}", " " + fix("Correct {encoding}."))
 
 
 def _as(raw: bytes, encoding: str, fault: str, mend: str = "") -> Decoded:
@@ -110,7 +112,7 @@ def _as(raw: bytes, encoding: str, fault: str, mend: str = "") -> Decoded:
         return Decoded(raw.decode(encoding, "surrogatepass"), None, encoding)
     except UnicodeDecodeError as error:
         line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise Unreadable(f"{fault} (line {line}).{mend}") from None
+        raise Unreadable(f"{fault} (line {line})." + mend) from None
 
 
 def _attempt(raw: bytes, encoding: str) -> str | None:
@@ -121,7 +123,7 @@ def _attempt(raw: bytes, encoding: str) -> str | None:
 
 
 def _guessed(raw: bytes, encoding: str) -> Decoded:
-    warning = f"read as {encoding}, a guess. {Advice.CORRECT_THE_GUESS}"
+    warning = f"read as {encoding}, a guess. " + fix("If that is wrong, pass {encoding}.")
     return Decoded(raw.decode(encoding, "surrogatepass"), warning, encoding)
 
 
@@ -147,7 +149,10 @@ def _guess(raw: bytes) -> str:
         for name in ("cp950", encoding) if encoding == "big5hkscs" else (encoding,):
             if _attempt(raw, name):
                 return name
-    raise Unreadable(f"The file is not UTF-8, and no usual code page fits it. {Advice.NAME_THE_ENCODING}")
+    raise Unreadable(
+        "The file is not UTF-8, and no usual code page fits it. "
+        + fix("Pass {encoding} to name its encoding.")
+    )
 
 
 def _unmarked_wide(raw: bytes) -> str | None:

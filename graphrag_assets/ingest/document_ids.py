@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from graphrag_assets.advice import Advice
+from graphrag_assets.errors import fix
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.ingest.spill import PLACE, Spill
 from graphrag_assets.tables import content_id
@@ -50,7 +50,7 @@ def _without_repeats(rows: pl.DataFrame) -> tuple[pl.DataFrame, list[Problem]]:
     problems = []
     for path, sheet, own, line, first in repeats.select(*key, "line", "first").iter_rows():
         place = f"line {first}" + (f" of sheet {sheet!r}" if sheet else "")
-        reason = f"The id {own!r} is repeated from {place}. {Advice.CHANGE_AN_ID}"
+        reason = f"The id {own!r} is repeated from {place}. " + fix("Change one, or pass {id_column}.")
         problems.append(Problem(path, line, own, reason))
     return kept, problems
 

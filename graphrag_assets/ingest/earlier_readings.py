@@ -7,9 +7,9 @@ from typing import Any
 import polars as pl
 from rapidfuzz import fuzz
 
-from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import FIRST_RELEASE, Earlier
+from graphrag_assets.errors import fix
 from graphrag_assets.ingest.last_table import LastTable
 from graphrag_assets.ingest.listing import extension_of
 from graphrag_assets.ingest.moved_files import with_moved_files
@@ -22,7 +22,9 @@ _LAID_OUT = (".docx", ".pdf", ".html", ".htm", ".xhtml")
 _ALIKE, _LONG_TITLE = 50, 200
 _STILL_HELD = (
     "the index still holds hidden rows or columns, which an earlier release read. Removing them can cost "
-    f"model calls, so it waits for you: {Advice.REFRESH_WORKBOOKS} "
+    "model calls, so it waits for you: "
+    + fix("change and save the workbook and index again, or pass {refresh=True}.")
+    + " "
     "Then `prune` erases them from the store."
 )
 
@@ -66,7 +68,8 @@ def with_earlier_readings(source: Source, last: LastTable, context: Context) -> 
     if others := sorted(differing - hiding):
         reading.warnings.append(
             f"This release reads {counted(len(others), 'unchanged file')} differently. "
-            f"{Advice.REFRESH_READINGS}: {', '.join(others)}."
+            + fix("The earlier reading is kept until a file changes, or until you pass {refresh=True}")
+            + f": {', '.join(others)}."
         )
     return replace(reading, documents=documents, problems=reading.problems + unread)
 

@@ -38,10 +38,10 @@ def with_last_versions(
     by_path = {path: MissingRows(load(rows)) for (path,), rows in broken_files.group_by("path")}
     for place, problem in enumerate(problems):
         if problem.line is None and not problem.is_empty and problem.path in unread_paths:
-            problems[place] = replace(problem, reason=f"{problem.reason} {_KEPT}.")
+            problems[place] = replace(problem, reason=problem.reason + f" {_KEPT}.")
         elif problem.remains and (gone := by_path.get(problem.path)) and (known_id := gone.find(problem)):
             kept.add(known_id)
-            reason = f"{problem.reason} {_KEPT}, as the document {known_id!r}."
+            reason = problem.reason + f" {_KEPT}, as the document {known_id!r}."
             problems[place] = replace(problem, document_id=known_id, reason=reason)
     is_kept = pl.col("id").is_in(list(kept)) | pl.col("id").is_in(unread["id"].implode())
     last = known.filter(is_kept).join(found, on="id", how="anti")

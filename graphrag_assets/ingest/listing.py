@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from graphrag_assets.advice import Advice
-from graphrag_assets.errors import UsageError
+from graphrag_assets.errors import UsageError, fix
 from graphrag_assets.ingest.formats import FORMATS
 from graphrag_assets.ingest.graphs.files import graph_files
 from graphrag_assets.ingest.problems import Problem
@@ -18,7 +17,7 @@ from graphrag_assets.settings import Settings
 
 _STORE_MARKER = "graphrag-store.json"
 _NO_EXTENSION = "(none)"
-_LEADS_OUT = f"The link leads out of the source. {Advice.FOLLOW_THE_LINK}"
+_LEADS_OUT = "The link leads out of the source. " + fix("To read it, pass {follow_links=True}.")
 _LEADS_TO_EXCLUDED = "The link leads to something that `exclude` names."
 # `~$` marks Office's lock files; the others are what Windows and macOS hide in a folder or an archive.
 _HIDDEN = re.compile(r"\.|~\$|(__MACOSX|Thumbs\.db|desktop\.ini|\$RECYCLE\.BIN|lost\+found)$", re.IGNORECASE)

@@ -2,11 +2,12 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Self
 
 import polars as pl
 
+from graphrag_assets.errors import from_stored, to_stored
 from graphrag_assets.ingest.parsing import PARSED, FileReport
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.ingest.spill import NOWHERE, PLACE
@@ -25,7 +26,7 @@ class ParsedFiles:
     def from_frames(cls, files: pl.DataFrame, rows: pl.DataFrame) -> Self:
         reports = {}
         for path, text in files.select("path", "report").iter_rows():
-            fields = json.loads(text)
+            fields = json.loads(text, object_hook=from_stored)
             for kind in ("problems", "discards"):
                 fields[kind] = [Problem(**problem) for problem in fields[kind]]
             reports[path] = FileReport(**fields)
@@ -34,11 +35,13 @@ class ParsedFiles:
 
     def frames(self) -> dict[str, pl.DataFrame]:
         paths = sorted(path for path in self.digests if self.reports[path].is_repeatable)
-        files = [
-            (path, self.digests[path], json.dumps(vars(self.reports[path]), default=asdict)) for path in paths
-        ]
+        files = [(path, self.digests[path], _as_json(self.reports[path])) for path in paths]
         rows = self.rows.filter(pl.col("path").is_in(paths)).drop(PLACE)
         return {
             FILES: pl.DataFrame(files, dict.fromkeys(("path", "digest", "report"), pl.String), orient="row"),
             ROWS: rows.sort("path", "sheet", "id", "has_id"),
         }
+
+
+def _as_json(report: FileReport) -> str:
+    return json.dumps(to_stored(vars(report)), default=lambda problem: to_stored(vars(problem)))

@@ -171,4 +171,4 @@ def _why_nothing(first: Problem | None, count: int) -> str:
     if not first:
         return "The table has no rows."
     others = f" Nor could the other {count - 1:,} be read." if count > 1 else ""
-    return f"Line {first.line}: {first.reason}{others}"
+    return f"Line {first.line}: " + first.reason + f"{others}"

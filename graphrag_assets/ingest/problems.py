@@ -24,7 +24,7 @@ class Problem:
         return self.path if self.line is None else f"{self.path}:{self.line}"
 
     def __str__(self) -> str:
-        return f"{self.item}: {self.reason}"
+        return f"{self.item}: " + self.reason
 
 
 class Unreadable(Exception):
@@ -45,4 +45,8 @@ def with_folders(path: str) -> Iterator[str]:
 def about_files(paths: Sequence[str], warning: str) -> str:
     """One warning that names all of its files. A long list comes last, where a terminal may cut it short."""
     names = ", ".join(paths)
-    return f"{names}: {warning}" if len(paths) <= 3 else f"{len(paths):,} files: {warning} They are {names}."
+    return (
+        f"{names}: " + warning
+        if len(paths) <= 3
+        else f"{len(paths):,} files: " + warning + f" They are {names}."
+    )

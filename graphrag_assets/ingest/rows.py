@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, compress, count, dropwhile, islice
 
-from graphrag_assets.advice import name_the_column
 from graphrag_assets.ingest.columns import (
     HEADER_ROWS,
     USUAL_NAMES,
@@ -13,6 +12,7 @@ from graphrag_assets.ingest.columns import (
     choose_columns,
     find_header,
     lacks,
+    name_the_column,
     named_column,
 )
 from graphrag_assets.ingest.decoding import unix_lines
@@ -39,7 +39,7 @@ def row_document(file: InputFile, line: int, cells: Sequence[object], columns: C
     given_id = "" if columns.id is None else as_text(cells[columns.id])
     if text is None or title is None or given_id is None:
         role = "text" if text is None else "title" if title is None else "id"
-        reason = f"The {role} is a nested value, not a string. {name_the_column(role)}"
+        reason = f"The {role} is a nested value, not a string. " + name_the_column(role)
         return file.problem(line, reason, given_id or None, given_id or text or "")
     if not text or text.isspace():
         return replace(file.problem(line, "The text is empty.", given_id.strip() or None), is_empty=True)

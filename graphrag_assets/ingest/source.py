@@ -8,9 +8,8 @@ from pathlib import Path
 
 import polars as pl
 
-from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Driver
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import GraphRAGError, fix
 from graphrag_assets.ingest.batches import parse_all
 from graphrag_assets.ingest.decoding import check_encoding
 from graphrag_assets.ingest.document_ids import unique_in_files, unique_in_source
@@ -87,7 +86,7 @@ class Source:
             other_files=self.listing.other_files,
             warnings=self.listing.warnings + _grouped_warnings(self.listing, reports),
             refused_sheets=[
-                (sheet, Problem(report.path, None, None, storable_text(f"Sheet {sheet!r}: {reason}")))
+                (sheet, Problem(report.path, None, None, storable_text(f"Sheet {sheet!r}: " + reason)))
                 for report in reports
                 for sheet, reason in report.refused_sheets.items()
             ],
@@ -109,7 +108,8 @@ class Source:
         placed = rows.drop(PLACE).join(parsed.select("hash", *PLACE).unique("hash"), on="hash", how="left")
         if (gone := placed.filter(pl.col("offset").is_null())).height:
             raise GraphRAGError(
-                f"{gone['path'][0]} no longer gives the documents that it gave. {Advice.REFRESH_FILES}"
+                f"{gone['path'][0]} no longer gives the documents that it gave. "
+                + fix("Run again if it was being written, or pass {refresh=True} to read every file afresh.")
             )
         return placed
 
@@ -144,7 +144,7 @@ def _grouped_warnings(listing: Listing, reports: Sequence[FileReport]) -> list[s
     """One line for each kind, so that a thousand legacy files do not bury the summary."""
     paths = defaultdict(list)
     for path, reason in sorted(listing.skipped_links.items()):
-        paths[f"skipped. {reason}"].append(path)
+        paths["skipped. " + reason].append(path)
     for report in reports:
         for warning in report.warnings:
             paths[warning].append(report.path)

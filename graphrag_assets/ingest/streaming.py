@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from graphrag_assets.advice import Advice
+from graphrag_assets.errors import fix
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.decoding import decode, is_utf8, is_wide, mend_utf8, unix_lines
 from graphrag_assets.ingest.problems import Unreadable
@@ -62,7 +62,8 @@ class TextStream:
         except UnicodeDecodeError as error:
             line += error.object[: error.start].decode(self._encoding, "replace").count("\n")
             raise Unreadable(
-                f"The file begins as {self._encoding}, but line {line} is not. {Advice.MEND_THE_ENCODING}"
+                f"The file begins as {self._encoding}, but line {line} is not. "
+                + fix("Mend it, or pass {encoding}.")
             ) from None
 
     def _blocks(self) -> Iterator[bytes]:

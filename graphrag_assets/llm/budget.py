@@ -8,8 +8,7 @@ from dataclasses import astuple, dataclass, replace
 from functools import cache
 from typing import NamedTuple, Protocol
 
-from graphrag_assets.advice import Advice
-from graphrag_assets.errors import BudgetReached, UsageError
+from graphrag_assets.errors import BudgetReached, UsageError, fix
 from graphrag_assets.llm.openai.connection import Response
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.nlp.tokens import TokenCounter
@@ -107,8 +106,10 @@ class Prices:
         for model in self._models():
             if not self._rates(model):
                 raise UsageError(
-                    f"{Advice.COST_NEEDS_A_PRICE} {model!r} at {self._url_of(model)}, "
-                    f'{Advice.LIMIT_TOKENS_INSTEAD} prices."{model}" = {{ input = 0.5, output = 2 }} '
+                    fix("{max_cost}")
+                    + f" needs the price of {model!r} at {self._url_of(model)}, which is unknown. "
+                    + fix("Use {max_tokens}, or add")
+                    + f' prices."{model}" = {{ input = 0.5, output = 2 }} '
                     "(dollars a million) to graphrag.toml."
                 )
 

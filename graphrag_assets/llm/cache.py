@@ -7,8 +7,7 @@ from typing import Any, Protocol
 
 from pydantic import BaseModel, ValidationError
 
-from graphrag_assets.advice import Advice
-from graphrag_assets.errors import BudgetReached
+from graphrag_assets.errors import BudgetReached, fix
 from graphrag_assets.llm.attempts import Attempt, Attempts, QueuedRequest, QueuedText, Replay
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client, read_reply
@@ -21,6 +20,7 @@ from graphrag_assets.store.reply_cache import CacheEntry
 from graphrag_assets.tables import content_id
 
 Values = Mapping[str, object]
+_ASK_AGAIN = fix("{retry_failed=True} asks again")
 
 
 class Unpaid(JobFailed):
@@ -140,7 +140,7 @@ class CachedClient:
             )
             return await self.client.complete(task, messages, replay.send)
         except Refused as refusal:
-            reason = f"{refusal}. {Advice.RETRY_FAILED}"
+            reason = f"{refusal}. " + _ASK_AGAIN
             if key:
                 self.keep({key: CacheEntry("refusal", (reason + self._signature).encode(errors="replace"))})
             raise Refused(reason) from None
@@ -188,7 +188,8 @@ class CachedClient:
         if entry:
             self._note(key, entry)
             if entry.kind == "refusal":
-                raise Refused(entry.value.decode().partition("\0")[0])
+                reason = entry.value.decode().partition("\0")[0]
+                raise Refused(reason.removesuffix(_ASK_AGAIN) + _ASK_AGAIN)
         return entry
 
     def keep(self, entries: Mapping[str, CacheEntry]) -> None:

@@ -6,8 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
-from graphrag_assets.advice import Advice
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import GraphRAGError, UsageError, fix
 from graphrag_assets.llm.budget import Budget, Prices, Usage
 from graphrag_assets.llm.embedder import Embedder
 from graphrag_assets.llm.errors import (
@@ -204,7 +203,7 @@ class Client:
     def model(self, task: Task[ReplyT]) -> str:
         if model := self.settings.model_for(task.role):
             return model
-        raise UsageError(f"The {task.name} task {Advice.NAME_A_MODEL}")
+        raise UsageError(f"The {task.name} task " + fix("needs a model. Pass {model}."))
 
     def request(self, task: Task[ReplyT], messages: list[Message]) -> ModelRequest:
         effort, temperature = self.settings.reasoning_effort, self.settings.temperature

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 
-from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError
+from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError, as_keyword, fix, worded
 from graphrag_assets.evidence.quotes import Quoter
 from graphrag_assets.evidence.records import COUNTER
 from graphrag_assets.evidence.scorer import Scorer
@@ -41,7 +41,7 @@ async def answer(
     if (asked := COUNTER.count(text + values["style"])) > budget // 2:
         raise UsageError(
             f"The question has about {asked:,} tokens, over half of the {budget:,} for its context. "
-            "Shorten it, or raise --context-tokens."
+            "Shorten it" + fix(", or raise {context_tokens}") + "."
         )
     if client.settings.max_cost is not None:
         client.prices.require_all()
@@ -69,7 +69,7 @@ async def answer(
         if isinstance(error, BudgetReached):
             error.args = (
                 f"The next call could pass this question's budget, after {client.usage.tokens:,} tokens. "
-                "Raise --max-tokens or --max-cost, or lower --context-tokens.",
+                + fix("Raise {max_tokens} or {max_cost}, or lower {context_tokens}."),
             )
         error.details = {"usage": asdict(client.usage)}
         raise
@@ -80,7 +80,7 @@ async def answer(
         method=request.method,
         extractive=writer.extractive,
         usage=client.usage,
-        warnings=[*dict.fromkeys(warnings), *search.warnings],
+        warnings=[worded(text, as_keyword) for text in [*dict.fromkeys(warnings), *search.warnings]],
         coverage=search.coverage,
         context=[{"kind": kind, "id": key, "text": told} for (kind, key), told in used.items()],
         refused=writer.refused,
@@ -109,11 +109,11 @@ async def _search(request: Request, search: Search) -> Result:
     if search.allowed is not None and not search.allowed.any():
         search.warn("No document matches the filter.")
     if request.style and not search.has_model:
-        search.warn("A style needs a model to write in it. Pass --model.")
+        search.warn("A style needs a model to write in it. " + fix("Pass {model}."))
     if request.is_lazy and request.method != "lazy":
-        unused = ", and --level does not apply" if request.level is not None else ""
+        unused = fix(", and {level} does not apply") if request.level is not None else ""
         search.warn(
             f"A report blends many documents, so with a filter {request.method} search runs as "
-            f"lazy search over the allowed passages{unused}."
+            f"lazy search over the allowed passages" + unused + "."
         )
     return await METHODS["lazy" if request.is_lazy else request.method].search(search)

@@ -9,7 +9,7 @@ import polars as pl
 
 from graphrag_assets.embeddings.local import LocalEmbedder, load_embedder, named_embedder
 from graphrag_assets.embeddings.model_files import find_model
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import GraphRAGError, UsageError, fix
 from graphrag_assets.evidence.records import COUNTER
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.embedder import KNOWN_TEXT, fingerprint_of, same_embedder
@@ -84,7 +84,7 @@ class QuestionEmbedder:
             return vectors[: len(texts)]
         raise GraphRAGError(
             f"{model} now gives {change}: the server means another model by that name. "
-            "Serve the old one, or embed everything again with `index --refresh`."
+            + fix("Serve the old one, or index with {refresh=True} to embed everything again.")
         )
 
     def _known(self) -> dict[str, str]:

@@ -7,7 +7,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any, Self, Unpack
 
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import GraphRAGError, UsageError, as_keyword, errors_worded
 from graphrag_assets.llm.budget import Budget
 from graphrag_assets.llm.openai.capabilities import STATE_KEY, ServerCapabilities, load_capabilities
 from graphrag_assets.llm.task import Prompts
@@ -55,6 +55,7 @@ class Index:
         self._recorder = Recorder(None, snapshot.collection)
 
     @classmethod
+    @errors_worded(as_keyword)
     def open(
         cls,
         store: str | os.PathLike[str] = DEFAULT_STORE,
@@ -87,6 +88,7 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index of {self._reader.snapshot.collection!r}, snapshot {self.snapshot}>"
 
+    @errors_worded(as_keyword)
     def retrieve(
         self,
         question: str,
@@ -117,9 +119,11 @@ class Index:
         relevance_budget: int | None = None,
     ) -> list[Passage]:
         """`retrieve`, without blocking the event loop."""
-        tests = self._tests(rerank, relevance_budget)
-        return await arun(self._pool(tests), partial(self._retrieve, question, k, where, history, tests))
+        with errors_worded(as_keyword):
+            tests = self._tests(rerank, relevance_budget)
+            return await arun(self._pool(tests), partial(self._retrieve, question, k, where, history, tests))
 
+    @errors_worded(as_keyword)
     def ask(
         self,
         question: str,
@@ -152,10 +156,11 @@ class Index:
         **options: Unpack[AskOptions],
     ) -> Answer:
         """`ask`, without blocking the event loop. `on_text` may be async. Cancelling it stops its calls."""
-        settings = for_one_question(self._settings, model=model, max_tokens=max_tokens, max_cost=max_cost)
-        return await arun(
-            ANSWERS, partial(self._ask, Request(question, method, **options), settings), on_text
-        )
+        with errors_worded(as_keyword):
+            settings = for_one_question(self._settings, model=model, max_tokens=max_tokens, max_cost=max_cost)
+            return await arun(
+                ANSWERS, partial(self._ask, Request(question, method, **options), settings), on_text
+            )
 
     def entity(self, name: str) -> Entity:
         """The entity with this id or title, in any case, or else with this alias."""

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
-from graphrag_assets.errors import UsageError
+from graphrag_assets.errors import UsageError, fix
 from graphrag_assets.query.conversation import History
 from graphrag_assets.query.methods.basic_search import basic_search
 from graphrag_assets.query.methods.drift_search import drift_search
@@ -68,17 +68,17 @@ class Request:
         if self.method not in METHODS:
             raise UsageError(f"There is no search method {self.method!r}. Choose from: {', '.join(METHODS)}.")
         if self.method != "global" and (self.exhaustive or self.level is not None):
-            raise UsageError("--level and --exhaustive belong to global search. Pass --method global.")
+            raise UsageError(fix("{level} and {exhaustive} belong to global search. Pass {method=global}."))
         if self.relevance_budget is not None and not self.is_lazy:
-            raise UsageError("--relevance-budget belongs to lazy search. Pass --method lazy.")
-        check_count("--level", self.level, 0)
-        check_count("--context-tokens", self.context_tokens, _LEAST_TOKENS)
-        check_count("--relevance-budget", self.relevance_budget, 1)
+            raise UsageError(fix("{relevance_budget} belongs to lazy search. Pass {method=lazy}."))
+        check_count("level", self.level, 0)
+        check_count("context_tokens", self.context_tokens, _LEAST_TOKENS)
+        check_count("relevance_budget", self.relevance_budget, 1)
 
 
 def check_count(name: str, value: object, least: int) -> None:
     if value is not None and (not isinstance(value, int) or value < least):
-        raise UsageError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        raise UsageError(fix(f"{{{name}}}") + f" must be a whole number, {least} or more, not {value!r}.")
 
 
 def check_question(question: str) -> str:

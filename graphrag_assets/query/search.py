@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from graphrag_assets.errors import fix
 from graphrag_assets.evidence.records import Record, listed, size
 from graphrag_assets.evidence.rendering import Listing
 from graphrag_assets.evidence.scorer import Scorer
@@ -108,7 +109,9 @@ class Search:
 
     def limit_context(self, tokens: int) -> None:
         self.context_tokens = min(self.context_tokens, tokens)
-        self.warn("The model's context is too small, so it was shown less. Pass a lower --context-tokens.")
+        self.warn(
+            "The model's context is too small, so it was shown less. " + fix("Pass a lower {context_tokens}.")
+        )
 
 
 async def in_parallel(calls: Iterable[Awaitable[T]]) -> list[T | JobFailed]:

@@ -187,7 +187,7 @@ def test_an_upgrade_parts_namesakes_only_once_the_graph_changes(project, upgrade
 
 
 def test_an_upgrade_does_not_pay_unasked_to_replace_ids_with_names(project, upgraded, server):
-    with pytest.raises(UsageError, match=r"'0' for 'Ada Moss'.*--refresh --allow-removals"):
+    with pytest.raises(UsageError, match=r"'0' for 'Ada Moss'.*--refresh and --allow-removals"):
         upgraded("neo4j")
     assert not server.calls
     upgraded("neo4j", refresh=True, allow_removals=True)

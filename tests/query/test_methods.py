@@ -260,7 +260,7 @@ def test_a_small_context_window_gets_less_material(index, written, server, metho
     )
     answer = index.ask(QUESTION, method, on_text=lambda piece: None)
     assert_cited(answer, written)
-    assert not answer.extractive and len(answer.warnings) == 1 and "--context-tokens" in answer.warnings[0]
+    assert not answer.extractive and len(answer.warnings) == 1 and "`context_tokens=" in answer.warnings[0]
 
 
 def test_a_streamed_answer_that_is_cut_off_is_kept_and_flagged(index, server):
@@ -328,9 +328,9 @@ def test_own_prompts_are_used_and_their_loss_is_only_a_warning(build, project, s
     ("options", "message"),
     [
         ({"method": "lokal"}, "local, global, drift, basic"),
-        ({"exhaustive": True}, "--method global"),
+        ({"exhaustive": True}, "method='global'"),
         ({"method": "global", "level": -1}, "0 or more"),
-        ({"method": "drift", "relevance_budget": 5}, "--method lazy"),
+        ({"method": "drift", "relevance_budget": 5}, "method='lazy'"),
         ({"method": "lazy", "relevance_budget": 0}, "1 or more"),
         ({"context_tokens": 10}, "500 or more"),
         ({"history": ["hello"]}, "list of turns"),

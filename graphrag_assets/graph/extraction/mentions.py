@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Context
+from graphrag_assets.errors import fix
 from graphrag_assets.graph.extraction.model_mentions import Row, model_mentions
 from graphrag_assets.graph.extraction.name_extractor import extracted_names
 from graphrag_assets.graph.extraction.units import Unit, units_of
@@ -79,7 +79,7 @@ def local_warnings(notes: Mapping[str, Any], rows: int, settings: Settings) -> l
     units = notes.get("jobs", 0)
     warnings = [
         f"The local method sees names poorly in {count:,} of {units:,} text units ({reason}). "
-        f"{Advice.A_MODEL_DOES_BETTER}"
+        + fix("They are searchable all the same; {model} gives a better graph.")
         for reason, count in sorted(notes.get("seen_poorly", {}).items())
         if count >= 0.05 * units
     ]

@@ -7,9 +7,8 @@ from typing import Any
 import polars as pl
 from pydantic import BaseModel, Field
 
-from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Context
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import GraphRAGError, fix
 from graphrag_assets.graph.grounding import Screen
 from graphrag_assets.llm.replies.parsing import Text
 from graphrag_assets.llm.task import ReplyT, Task
@@ -142,14 +141,14 @@ def _proposed(name: str, text_units: Stored, context: Context, is_needed: bool) 
         for reply in _ask(DOMAIN, sample, context):
             if not screen.rejects("domain", "the proposal", reply.domain):
                 text = context.counter.clip(one_line(reply.domain), _DOMAIN_TOKENS)
-        problem = "The model proposed no domain: {}. Describe the documents in the setting domain."
+        problem, advice = "The model proposed no domain: ", "Describe the documents in the setting domain."
         otherwise = "it repeated the example"
     else:
         types = (
             kind.lower() for reply in _ask(ENTITY_TYPES, sample, context) for kind in reply.types if kind
         )
         text = ", ".join(list(dict.fromkeys(types))[:_MOST_TYPES])
-        problem = "The model proposed no entity types: {}. " + Advice.NAME_THE_TYPES
+        problem, advice = "The model proposed no entity types: ", fix("Name them with {entity_types}.")
         otherwise = "its list was empty"
     if text:
         names = _names(set(_WORD.findall(text.lower())), units)
@@ -158,7 +157,7 @@ def _proposed(name: str, text_units: Stored, context: Context, is_needed: bool) 
         return Proposal(text=_UNKNOWN_DOMAIN) if name == "domain" else None
     if is_needed:
         failures = context.diagnostics.failures
-        raise GraphRAGError(problem.format(failures[-1]["reason"] if failures else otherwise))
+        raise GraphRAGError(problem + str(failures[-1]["reason"] if failures else otherwise) + ". " + advice)
     return None
 
 

@@ -13,8 +13,7 @@ from functools import cached_property
 
 import polars as pl
 
-from graphrag_assets.advice import Advice
-from graphrag_assets.errors import BatchesWaiting, GraphRAGError
+from graphrag_assets.errors import BatchesWaiting, GraphRAGError, fix
 from graphrag_assets.indexing.batches.journal import Batch, BatchBuild, Journal
 from graphrag_assets.indexing.batches.lifecycle import Lifecycle
 from graphrag_assets.indexing.batches.waves import Wave
@@ -78,7 +77,10 @@ class Batches:
         if self.journal.out and not self._settings.batched_models:
             self.tell("Cancelling the batches that are out. What they have finished is kept.")
         elif self.journal.out and self.waits:
-            self.tell(f"Carrying on the batch build that an earlier run began. {Advice.NO_BATCH_CANCELS}")
+            self.tell(
+                "Carrying on the batch build that an earlier run began. "
+                + fix("{batch=False} would cancel it.")
+            )
         self._wait(progress)
 
     def send(self, assets: list[str] | None, progress: OnProgress) -> None:
@@ -174,9 +176,13 @@ class Batches:
             embeddings = model == settings.embedding_model
             if (endpoint := endpoint_for(settings, embeddings)) not in seen:
                 seen.add(endpoint)
-                fix = Advice.EMBED_LIVE if embeddings and settings.model else Advice.CALL_LIVE
+                advice = (
+                    fix("To make embedding calls live, pass {batch_embeddings=False}.")
+                    if embeddings and settings.model
+                    else fix("To make live calls instead, pass {batch=False}.")
+                )
                 with BatchAPI(endpoint, settings.retry_wait) as api:
-                    api.require_routes(fix)
+                    api.require_routes(advice)
 
     def _wait(self, progress: OnProgress) -> None:
         assert self._lifecycle

@@ -174,7 +174,7 @@ class Lifecycle:
                 if batch.file_id:
                     api.delete(batch.file_id)
                 self.journal.remove(batch)
-                raise GraphRAGError(f"{error} {advice}") from None
+                raise GraphRAGError(f"{error} " + advice) from None
         batch.id, batch.status = remote.id, remote.status
         self.journal.move(batch, "out")
         self.tell(f"{batch.stage}: submitted {counted(len(lines), 'request')} as {remote.id}.")

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
 
-from graphrag_assets.advice import Advice
-from graphrag_assets.errors import BudgetReached, GraphRAGError
+from graphrag_assets.errors import BudgetReached, GraphRAGError, fix
 from graphrag_assets.indexing.batches.journal import ACCESS, Allowance, Batch, Line
 from graphrag_assets.indexing.batches.lifecycle import Lifecycle, Results
 from graphrag_assets.indexing.coordinator import Tally
@@ -42,7 +41,10 @@ _MOST_REFUSALS = 50
 _MOST_DOUBLINGS = 6
 # A quota may be free again at any time, so no pause is longer than these seconds.
 _LONGEST_PAUSE = 1800
-_AZURE = f"On Azure, name a standard deployment as the model, and {Advice.NAME_THE_DEPLOYMENT}"
+_AZURE = fix(
+    "On Azure, name a standard deployment as the model, and its batch deployment with "
+    "{batch_deployments=MODEL=DEPLOYMENT}."
+)
 
 
 class _Request(NamedTuple):
@@ -125,7 +127,7 @@ class Wave:
         if sent.calls > 1 and sent.prompt_tokens > ceiling:
             allowance.stalled = 0
         elif stated and sent.calls == 1 and sent.prompt_tokens > stated:
-            advice = f"One request is larger than the whole quota. {Advice.RAISE_THE_QUOTA}"
+            advice = fix("One request is over the whole quota. Have it raised, or pass {batch=False}.")
             raise self._give_up(model, allowance, advice)
         elif may_be_too_large and allowance.stalled >= _REFUSALS_TO_HALVE:
             allowance.tokens, allowance.stalled = sent.prompt_tokens // 2, 0
@@ -145,7 +147,7 @@ class Wave:
     def _give_up(self, model: str, allowance: Allowance, advice: str) -> GraphRAGError:
         last = counted(allowance.stalled, "batch")
         return GraphRAGError(
-            f"The provider ran none of the last {last} for {model}: {allowance.trouble}. {advice}"
+            f"The provider ran none of the last {last} for {model}: {allowance.trouble}. " + advice
         )
 
     def _allowed(
@@ -194,7 +196,7 @@ class Wave:
             return False
         except GraphRAGError as error:
             if endpoint_for(self._settings).is_azure and not isinstance(error, BudgetReached):
-                error.args = (f"{error} {_AZURE}",)
+                error.args = (f"{error} " + _AZURE,)
             raise
         Results(self._new_batch(stage), self._run.cache, self.client.counter).keep(
             first.line, response, usage
@@ -243,7 +245,7 @@ class Wave:
 
     def _advice(self, model: str) -> str:
         if model == self._settings.embedding_model:
-            return Advice.EMBED_LIVE
+            return fix("To make embedding calls live, pass {batch_embeddings=False}.")
         if endpoint_for(self._settings).is_azure and self._settings.batch_name_of(model) == model:
             return _AZURE
-        return Advice.CALL_LIVE
+        return fix("To make live calls instead, pass {batch=False}.")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, pairwise
 from typing import Any, Self
 
-from graphrag_assets.advice import Advice
+from graphrag_assets.errors import fix
 from graphrag_assets.ingest.columns import Columns, candidates
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.limits import MAX_NESTING, nests_too_deeply
@@ -193,7 +193,7 @@ def _unwrapped(file: InputFile, text: str, start: int, value: object) -> list[tu
     if prose:
         file.warnings.append(
             f"read the records under {lists[0]!r}, and skipped {', '.join(map(repr, prose))}. "
-            f"{Advice.PERHAPS_THE_TEXT}"
+            + fix("If one of those is the text, pass {text_column}.")
         )
     return [record for key in lists for record in _unwrapped(file, text, offsets[key], value[key])]
 

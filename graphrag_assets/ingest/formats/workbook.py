@@ -8,7 +8,7 @@ from dataclasses import replace
 import openpyxl
 from openpyxl.utils.cell import get_column_letter
 
-from graphrag_assets.advice import Advice
+from graphrag_assets.errors import fix, joined
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.columns import (
     HEADER_ROWS,
@@ -56,12 +56,12 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
                 if roles_found(list(header.values()), file.settings):
                     emptied[worksheet.title] = f"Sheet {worksheet.title!r} is hidden."
     if refusals and not (tables or emptied):
-        named = [f"Sheet {name!r}: {reason}" for name, reason in refusals.items()]
-        raise Unreadable(" ".join(named if len(named) > 1 else refusals.values()))
+        named = [f"Sheet {name!r}: " + reason for name, reason in refusals.items()]
+        raise Unreadable(joined(" ", named if len(named) > 1 else refusals.values()))
     file.refused_sheets = refusals
     for name, reason in refusals.items():
-        file.warn(f"skipped the sheet {name!r}. {reason}")
-        file.discard(f"Sheet {name!r}: {reason}")
+        file.warn(f"skipped the sheet {name!r}. " + reason)
+        file.discard(f"Sheet {name!r}: " + reason)
     if not tables and emptied:
         raise Empty(" ".join(emptied.values()))
     for name, items in tables.items():
@@ -70,7 +70,7 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
 
 def _on_sheet(item: Document | Problem, sheet: str) -> Document | Problem:
     if isinstance(item, Problem):
-        return replace(item, reason=f"Sheet {sheet!r}: {item.reason}")
+        return replace(item, reason=f"Sheet {sheet!r}: " + item.reason)
     return replace(item, sheet=sheet, metadata={"sheet": sheet, **item.metadata})
 
 
@@ -104,7 +104,7 @@ def _visible(file: InputFile, name: str, sheet: Sheet) -> list[SheetRow]:
         file.warn("skipped hidden rows or columns, which `discards` lists. Unhide them to have them read.")
     shown = [cell for at, cell in header.items() if at not in hidden]
     if roles_found(list(header.values()), file.settings) and not roles_found(shown, file.settings):
-        raise Empty(f"The text column is hidden. {Advice.UNHIDE_THE_TEXT}")
+        raise Empty("The text column is hidden. " + fix("Unhide it, or name it with {text_column}."))
     return [
         row._replace(values=values)
         for row in rows

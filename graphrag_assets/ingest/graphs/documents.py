@@ -11,7 +11,7 @@ from typing import Any
 
 import polars as pl
 
-from graphrag_assets.advice import Advice
+from graphrag_assets.errors import fix
 from graphrag_assets.ingest.document_ids import id_by_content
 from graphrag_assets.ingest.graphs.facts import Origin
 from graphrag_assets.ingest.graphs.passages import Passage, Row, as_json, line_for, located, mentions_of
@@ -194,7 +194,7 @@ def _warnings(graph: Graph, homes: Sequence[str], own_ids: set[str], held: Set[s
         warnings.append(
             f"{graph.path} cites {len(cited):,} of the documents, such as {min(cited)!r}. "
             "An earlier release did not extract them, so they have only the graph's facts until they change. "
-            f"{Advice.REFRESH_EXTRACTS}"
+            + fix("{refresh=True} extracts them, at a cost.")
         )
     unknown = {home for home, origin in zip(homes, graph.origins, strict=True) if not origin.text} - own_ids
     if own_ids and unknown:

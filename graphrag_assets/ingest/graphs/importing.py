@@ -10,9 +10,8 @@ from pathlib import Path
 
 import polars as pl
 
-from graphrag_assets.advice import Advice
 from graphrag_assets.context.context import Context
-from graphrag_assets.errors import UsageError
+from graphrag_assets.errors import UsageError, fix
 from graphrag_assets.ingest.graphs.documents import FACTS, Imported, graph_documents
 from graphrag_assets.ingest.graphs.files import graph_files
 from graphrag_assets.ingest.graphs.reading import Graph, read_graph
@@ -99,5 +98,6 @@ def _refuse_renaming(graph: Graph, last: LastTable) -> None:
         if f"{graph.path}#{node_id}" in published and node_id not in names:
             raise UsageError(
                 f"An earlier release took the ids in {graph.path} for names, such as {node_id!r} for "
-                f"{name!r}. {Advice.REFRESH_NAMES}"
+                f"{name!r}. "
+                + fix("To pay for an index with the names, pass {refresh=True} and {allow_removals=True}.")
             )

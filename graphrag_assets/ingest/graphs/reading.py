@@ -7,8 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from graphrag_assets.advice import Advice
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import GraphRAGError, fix, joined
 from graphrag_assets.ingest.graphs.facts import Edge, Fact, Item, Node, Origin
 from graphrag_assets.ingest.graphs.files import graph_files, microsoft_tables
 from graphrag_assets.ingest.graphs.graphml import read_graphml
@@ -65,12 +64,12 @@ def read_graph(location: Path, settings: Settings, merge_nodes: bool = False) ->
     try:
         _collect(_guarded(items), graph, next(iter(files.values())), merge_nodes)
         if graph.facts.is_empty():
-            first = "".join(f" Line {problem.line}: {problem.reason}" for problem in graph.problems[:1])
-            raise Unreadable(f"It holds no facts.{first}")
+            first = joined("", (f" Line {problem.line}: " + problem.reason for problem in graph.problems[:1]))
+            raise Unreadable("It holds no facts." + first)
         refuse_unnamed_ends(graph.facts)
     except Unreadable as error:
-        raise GraphRAGError(f"Cannot import the graph {location}. {error}") from None
-    graph.warnings = [f"{file.path}: {warning}" for file in files.values() for warning in file.warnings]
+        raise GraphRAGError(f"Cannot import the graph {location}. " + str(error)) from None
+    graph.warnings = [f"{file.path}: " + warning for file in files.values() for warning in file.warnings]
     return graph
 
 
@@ -137,6 +136,7 @@ def _collect(items: Iterator[Item], graph: Graph, file: InputFile, merge_nodes: 
     if merge_nodes and (shared := sorted(set(names.values()) - set(node_names(nodes, apart=True).values()))):
         file.warn(
             f"nodes that share a name, such as {shared[0]!r}, stay one entity, as an earlier release read "
-            f"them. {Advice.REFRESH_PARTS_NODES}"
+            f"them. "
+            + fix("An edit of the file or {refresh=True} parts them, and pays for what that changes.")
         )
     graph.facts = pl.concat([facts, frame(named_facts(nodes, edges, names, file))])

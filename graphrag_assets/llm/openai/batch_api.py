@@ -115,7 +115,7 @@ class BatchAPI:
                 raise
             raise UsageError(
                 f"{self.endpoint.shown} has no Batch API (its /batches or /files route answers "
-                f"{error.status}). Nothing was paid for. {advice}"
+                f"{error.status}). Nothing was paid for. " + advice
             ) from None
 
     def upload(self, token: str, content: IO[bytes]) -> RemoteFile:

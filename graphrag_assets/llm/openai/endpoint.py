@@ -7,8 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
-from graphrag_assets.advice import Advice
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import GraphRAGError, UsageError, fix
 from graphrag_assets.settings import LAST_BUILD, Settings
 
 _OPENAI = "https://api.openai.com/v1"
@@ -76,12 +75,13 @@ def endpoint_for(settings: Settings, embeddings: bool = False) -> Endpoint:
             return _keyless(endpoint, "base_url")
         raise EndpointMoved(
             f"This collection remembers base_url = {endpoint.address}, but the environment names {shell}. "
-            f"Nothing was sent to {model}. {Advice.CHOOSE_THE_ENDPOINT}"
+            f"Nothing was sent to {model}. " + fix("To say where it is served, pass {base_url=URL}.")
         )
     if (chosen := settings.record.endpoints.get(model, endpoint.address)) != endpoint.address:
         raise EndpointMoved(
             f"This collection calls {model} at {chosen}, but the environment names {endpoint.address}. "
-            f"Nothing was sent. {Advice.CONFIRM_THE_ENDPOINT}"
+            f"Nothing was sent. "
+            + fix("Correct the environment, or to send the documents' text there, pass {base_url=URL}.")
         )
     return endpoint
 

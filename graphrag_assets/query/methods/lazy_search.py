@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 from pydantic import BaseModel, Field
 
-from graphrag_assets.errors import BudgetReached
+from graphrag_assets.errors import BudgetReached, fix
 from graphrag_assets.evidence.pointers import Numbers
 from graphrag_assets.evidence.quotes import Quote, Quoter
 from graphrag_assets.evidence.records import (
@@ -145,7 +145,7 @@ async def _by_model(search: Search, question: Question, inside: Mask) -> Brief |
     if test.stopped or explorer.is_short_of_money:
         search.warn(
             f"The tests stopped after {counted(len(test.read), 'passage')}, to keep within the question's "
-            "budget. Raise --max-tokens or --max-cost to read more."
+            "budget. " + fix("Raise {max_tokens} or {max_cost} to read more.")
         )
     if test.strayed:
         search.warn_of_bad_pointers()
@@ -170,7 +170,7 @@ async def _points(search: Search, chosen: Sequence[Quote], tokens: int) -> list[
     if kept < len(points):
         search.warn(
             f"The {len(points) - kept:,} least useful of {len(points):,} relevant excerpts were left out. "
-            "A higher --relevance-budget makes room for more."
+            + fix("A higher {relevance_budget} makes room for more.")
         )
     points = points[:kept]
     for _ in range(_PASSES):

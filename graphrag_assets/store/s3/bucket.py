@@ -18,8 +18,7 @@ import tenacity
 from obstore import exceptions
 from obstore.store import S3Store
 
-from graphrag_assets.advice import Advice
-from graphrag_assets.errors import GraphRAGError, UsageError
+from graphrag_assets.errors import GraphRAGError, UsageError, fix
 from graphrag_assets.store.s3.access import BucketAccess, SignedOut
 
 if TYPE_CHECKING:
@@ -302,7 +301,9 @@ class Bucket:
         answer = f"HTTP {status} {code}".strip() if status else code
         server = self.endpoint or f"AWS, in {access.region}"
         if code == "NoSuchBucket":
-            return UsageError(f"There is no bucket {self.name!r} at {server}. {Advice.CREATE_THE_BUCKET}")
+            return UsageError(
+                f"There is no bucket {self.name!r} at {server}. " + fix("Create it, or correct {store}.")
+            )
         # obstore takes every 409 for an object that exists, but S3 means "try again".
         if status != 409 and isinstance(error, exceptions.PreconditionError | exceptions.AlreadyExistsError):
             return Conflict(f"{server} refused to write {self.url}/{key}, as if it had changed ({answer}).")

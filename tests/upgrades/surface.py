@@ -7,6 +7,7 @@ import asyncio
 import inspect
 import json
 import os
+import re
 import tempfile
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -116,10 +117,16 @@ def sql(project):
     project.cli("status")
     views = project.column("SELECT view_name FROM duckdb_views() WHERE NOT internal")
     return {
-        f"{source} {at}: {name} {kind}"
+        f"{source} {at}: {name} {earlier}"
         for source in (*views, *MACROS)
         for at, (name, kind, *_) in enumerate(project.rows(f"DESCRIBE FROM {source}"))
+        for earlier in earlier_types(kind)
     }
+
+
+def earlier_types(kind):
+    """The SQL types that this one still serves as. A struct may gain fields at its end, as a view may."""
+    return {kind, *(f"{kind[: comma.start()]})[]" for comma in re.finditer(", ", kind))}
 
 
 def python(project):

@@ -12,7 +12,7 @@ import pytest
 
 from graphrag_assets import Answer, BudgetReached, Citation, GraphRAGError, Index, Passage, UsageError
 from tests.project import MODEL_FLAGS
-from tests.upgrades.surface import SECTIONS
+from tests.upgrades.surface import SECTIONS, earlier_types
 
 RELEASED = json.loads(Path(__file__).with_name("first_release.json").read_bytes())
 QUESTION = "Who built Orla Mill?"
@@ -119,7 +119,8 @@ def test_every_view_column_and_macro(released, written):
     for view, columns in RELEASED["views"].items():
         now = {row[0]: row[1] for row in released.rows(f"DESCRIBE {view}")}
         # In their order, since a program may read `SELECT *` by position.
-        assert list(now.items())[: len(columns)] == list(columns.items()), view
+        assert list(now)[: len(columns)] == list(columns), view
+        assert all(kind in earlier_types(now[name]) for name, kind in columns.items()), view
         assert view == "discards" or released.rows(f"FROM {view} LIMIT 1"), view
     for query in (
         "SELECT id, level, entity_ids FROM communities_at(0)",

@@ -1,12 +1,15 @@
 import json
 import os
+import shutil
+from contextlib import contextmanager
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from graphrag_assets import Index
+from graphrag_assets.indexing import fingerprint
 from tests.fake_openai import StandIn
-from tests.project import KEY, MODEL, Project
+from tests.project import KEY, MODEL, ROOT, Project
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -85,3 +88,28 @@ def build(project):
         return Index.open(project.store.root)
 
     return built
+
+
+@pytest.fixture
+def earlier_release(tmp_path, monkeypatch):
+    """Stands for a release that differs only in one module, which the test then patches."""
+
+    def forget():
+        fingerprint.fingerprint.cache_clear()
+        fingerprint._module.cache_clear()
+
+    @contextmanager
+    def release(name):
+        unused = shutil.ignore_patterns("__pycache__")
+        package = shutil.copytree(ROOT / "graphrag_assets", tmp_path / "earlier", ignore=unused)
+        with (package / name).open("a") as file:
+            file.write("# As it was.\n")
+        try:
+            with monkeypatch.context() as patch:
+                patch.setattr(fingerprint, "_ROOT", package)
+                forget()
+                yield patch
+        finally:
+            forget()
+
+    return release

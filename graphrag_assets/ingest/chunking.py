@@ -14,6 +14,7 @@ import regex
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.ingest.formats.markdown import body_start, is_markdown
+from graphrag_assets.ingest.structure.dated_sections import dated_sections
 from graphrag_assets.ingest.structure.outline import Outline, placed
 from graphrag_assets.ingest.structure.pieces import uncut_spans
 from graphrag_assets.nlp.sentences import Span
@@ -50,11 +51,14 @@ def split_documents(documents: pl.DataFrame, size: int, overlap: int, counter: T
     for document_id, text, path in documents.select("id", "text", "path").iter_rows():
         seen: Counter[str] = Counter()
         body = body_start(text) if document_id == path and is_markdown(path) else 0
-        for start, end, tokens in split_text(text[body:], size, overlap, counter):
-            chunk = text[body + start : body + end]
-            seen[chunk] += 1
-            unit_id = content_id(document_id, chunk, seen[chunk])
-            rows.append((unit_id, document_id, chunk, body + start, body + end, tokens))
+        # No text unit spans two dates.
+        edges = {edge for start, end, _ in dated_sections(text) for edge in (start, end) if edge > body}
+        for offset, stop in pairwise(sorted({body, *edges, len(text)})):
+            for start, end, tokens in split_text(text[offset:stop], size, overlap, counter):
+                chunk = text[offset + start : offset + end]
+                seen[chunk] += 1
+                unit_id = content_id(document_id, chunk, seen[chunk])
+                rows.append((unit_id, document_id, chunk, offset + start, offset + end, tokens))
     return pl.DataFrame(rows, schema={name: TEXT_UNITS.schema[name] for name in _CUT}, orient="row")
 
 

@@ -1,20 +1,16 @@
 """A file that this release reads better than an earlier one did, where reading it again could cost money."""
 
 import os
-import shutil
-from contextlib import contextmanager
 from functools import partial
 
 import pytest
 
-from graphrag_assets.indexing import fingerprint
 from graphrag_assets.ingest import batches
 from graphrag_assets.ingest.formats import plain
 from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.problems import Unreadable
 from tests.ingest.reading import read
 from tests.ingest.test_workbooks import staff
-from tests.project import ROOT
 from tests.stories import MILL
 
 TEXT = "SELECT text FROM documents WHERE id = 'tolls.html'"
@@ -35,46 +31,21 @@ def test_an_unchanged_page_stays_as_the_first_release_read_it(released, server, 
     assert released.column(TEXT) == [now]
 
 
-@pytest.fixture
-def earlier_reader(tmp_path, monkeypatch):
-    """Stands for a release that differs only in one file reader, which the test then patches."""
-
-    def forget():
-        fingerprint.fingerprint.cache_clear()
-        fingerprint._module.cache_clear()
-
-    @contextmanager
-    def release(name):
-        unused = shutil.ignore_patterns("__pycache__")
-        package = shutil.copytree(ROOT / "graphrag_assets", tmp_path / "earlier", ignore=unused)
-        with (package / "ingest/formats" / name).open("a") as file:
-            file.write("# As it was.\n")
-        try:
-            with monkeypatch.context() as patch:
-                patch.setattr(fingerprint, "_ROOT", package)
-                forget()
-                yield patch
-        finally:
-            forget()
-
-    return release
-
-
-def test_a_fix_to_a_reader_reaches_a_collection_that_costs_nothing(project, earlier_reader):
-    with earlier_reader("plain.py") as patch:
+def test_a_fix_to_a_reader_reaches_a_collection_that_costs_nothing(project, earlier_release):
+    with earlier_release("ingest/formats/plain.py") as patch:
         patch.setattr(plain, "read", lambda file: [file.whole(file.text()[:-3])])
         project.write(MILL).index(dagster=False)
     project.index(dagster=False)
     assert dict(project.rows("SELECT id, text FROM documents")) == MILL
 
 
-def test_a_file_that_a_fixed_reader_can_read_waits_for_retry_failed(project, server, earlier_reader):
+def test_a_file_that_a_fixed_reader_can_read_waits_for_retry_failed(project, server, earlier_release):
     def refusing(file):
         if file.path == "mill.txt":
             raise Unreadable("The file is odd.")
         return [file.whole(file.text())]
 
-    with earlier_reader("plain.py") as patch:
+    with earlier_release("ingest/formats/plain.py") as patch:
         patch.setattr(plain, "read", refusing)
         project.write(MILL).ask_model()
     server.calls.clear()
@@ -88,10 +59,10 @@ def test_a_file_that_a_fixed_reader_can_read_waits_for_retry_failed(project, ser
 
 @pytest.mark.parametrize("rows", [[3], [2, 3]], ids=["some rows", "all rows"])
 def test_hidden_cells_that_were_paid_for_stay_with_a_warning_until_a_refresh(
-    project, server, earlier_reader, rows
+    project, server, earlier_release, rows
 ):
     staff(hidden_rows=rows).save(project.write(MILL).source / "staff.xlsx")
-    with earlier_reader("workbook.py") as patch:
+    with earlier_release("ingest/formats/workbook.py") as patch:
         patch.setattr(batches, "InputFile", partial(InputFile, reads_hidden=True))
         project.ask_model()
     before = project.graph(("documents", "entities", "failures", "discards"))

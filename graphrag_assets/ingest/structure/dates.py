@@ -2,58 +2,15 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, date, datetime
 from itertools import islice, pairwise
 
 from graphrag_assets.ingest.structure.headings import Heading
+from graphrag_assets.nlp.dates import only_date, parse_date
 
 FILE_CREATED = "file_created"
 """The metadata field for a file's own property, which a template or an export often sets. It counts last."""
 
-# English, German, French, Spanish, Italian, Portuguese and Dutch
-_MONTHS = {
-    name: number
-    for number, names in enumerate(
-        (
-            "january jan januar jänner janvier enero gennaio janeiro januari",
-            "february feb februar février febrero febbraio fevereiro februari",
-            "march mar märz maerz mars marzo março maart",
-            "april apr avril abril aprile",
-            "may mai mayo maggio maio mei",
-            "june jun juni juin junio giugno junho",
-            "july jul juli juillet julio luglio julho",
-            "august aug août agosto augustus",
-            "september sep sept septembre septiembre settembre setembro",
-            "october oct oktober okt octobre octubre ottobre outubro",
-            "november nov novembre noviembre novembro",
-            "december dec dezember dez décembre diciembre dicembre dezembro",
-        ),
-        1,
-    )
-    for name in names.split()
-}
-_YEAR, _MONTH = r"(?P<year>[12]\d{3})", rf"(?<![^\W\d_])(?P<name>{'|'.join(_MONTHS)})\.?"
-_DAY, _GAP = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|\.)?", r"(?:,?[\s_-]+(?:(?:of|de) )?)"
-# From the most exact. A later form is not looked for inside an earlier one.
-_FORMS = [
-    re.compile(rf"(?<!\d){form}(?!\d)", re.IGNORECASE)
-    for form in (
-        rf"{_YEAR}(?P<mark>[-/._])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
-        rf"{_YEAR} ?[年년] ?(?P<month>\d\d?) ?[月월](?: ?(?P<day>\d\d?) ?[日일])?",
-        rf"(?P<first>\d\d?)(?P<mark>[-/._])(?P<second>\d\d?)(?P=mark){_YEAR}",
-        rf"{_MONTH}{_GAP}{_DAY}(?:{_GAP}|,){_YEAR}",
-        rf"(?<![^\W_]){_DAY}{_GAP}?{_MONTH}{_GAP}?{_YEAR}",
-        rf"{_MONTH} +{_DAY} \d\d:\d\d:\d\d (?:[a-z]{{3,4}} |[+-]\d{{4}} )?{_YEAR}",
-        rf"{_YEAR}(?P<mark>[-/ ]){_MONTH}(?P=mark){_DAY}(?![\w:])",
-        r"(?P<year>(?:19|20)\d\d)(?P<month>[01]\d)(?P<day>[0-3]\d)",
-        rf"{_MONTH}{_GAP}?{_YEAR}",
-        rf"(?<![^\W_])(?<!FY[ _-]){_YEAR}[-_](?P<short_month>[01]\d)(?![-_]\d)",
-    )
-]
-_HAS_YEAR = re.compile(r"[12]\d{3}")
 _NAMED_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
-_WHOLE_YEAR = re.compile(rf"{_YEAR}(?:\.0)?")
-_UNIX_TIME = re.compile(r"(1\d{9})(?:\d{3}|\.\d+)?")
 _OCCASIONS = (
     "meeting|call|report|document|article|release|review|publication|issue|episode|air|interview|hearing|"
     "decision|judge?ment"
@@ -82,11 +39,13 @@ _ENGLISH = re.compile(r"\b[Tt]he\b")
 
 
 def document_date(
-    metadata: Mapping[str, object], names: Sequence[str], text: str, headings: Sequence[Heading]
+    metadata: Mapping[str, object],
+    names: Sequence[str],
+    text: str,
+    headings: Sequence[Heading],
+    day_first: bool,
 ) -> str | None:
     """From its fields, else its opening lines or `names` (its title and file name), else the file itself."""
-    # 01.02.2024 has the day first, except among writers of English, who differ.
-    day_first = not _ENGLISH.search(text, 0, _HEAD_CHARACTERS)
     fields = [(name, str(value)) for name, value in metadata.items()]
     if stated := _labelled_date(fields, day_first):
         return stated
@@ -103,11 +62,21 @@ def document_date(
         candidates.insert(1, in_titles[-1])
     if found := list(filter(None, candidates)):
         return max((other for other in found if other.startswith(found[0])), key=len)
-    created = _only_date(str(metadata.get(FILE_CREATED, "")), day_first)
+    created = only_date(str(metadata.get(FILE_CREATED, "")), day_first=day_first)
     # "Handbook 2019" in a file of 2025 was exported or copied later.
     years = {int(year) for name in names for year in _NAMED_YEAR.findall(name)}
     is_belied = created and years and all(abs(year - int(created[:4])) > 1 for year in years)
     return None if is_belied else created
+
+
+def is_day_first(text: str) -> bool:
+    """01.02.2024 has the day first, except among writers of English, who differ."""
+    return not _ENGLISH.search(text, 0, _HEAD_CHARACTERS)
+
+
+def is_date_label(letters: str) -> bool:
+    """Whether a label, in lower case, says when something was held or sent. "updated" does not."""
+    return any(label.fullmatch(letters) for label in _LABELS[:2])
 
 
 def _labelled_date(fields: Sequence[tuple[str, str]], day_first: bool) -> str | None:
@@ -117,11 +86,7 @@ def _labelled_date(fields: Sequence[tuple[str, str]], day_first: bool) -> str | 
         if len(value) <= _LONGEST_LINE
     ]
     for value in (value for label in _LABELS for name, value in values if label.fullmatch(name)):
-        if year := _WHOLE_YEAR.fullmatch(value):
-            return year["year"]
-        if seconds := _UNIX_TIME.fullmatch(value):
-            return datetime.fromtimestamp(int(seconds[1]), UTC).date().isoformat()
-        if found := _only_date(value, day_first):
+        if found := parse_date(value, day_first=day_first):
             return found
     return None
 
@@ -142,38 +107,9 @@ def _title_lines(lines: Sequence[str]) -> Iterator[str]:
         if is_sentence or runs_on or len(line) > _LONGEST_LINE or line.startswith(("- ", "* ")):
             return
         label, colon, _ = line.partition(": ")
-        if not colon or line.startswith("#") or _HAS_YEAR.search(label):
+        if not colon or line.startswith("#") or _NAMED_YEAR.search(label):
             yield line
 
 
 def _own_date(line: str, day_first: bool) -> str | None:
-    return _only_date(line, day_first) if _HAS_YEAR.search(line) and not _OTHER_DATE.search(line) else None
-
-
-def _only_date(text: str, day_first: bool) -> str | None:
-    found = set()
-    for form in _FORMS if _HAS_YEAR.search(text) else ():
-        found |= {_iso(match.groupdict(), day_first) for match in form.finditer(text)}
-        text = form.sub(" ", text)
-    return found.pop() if len(found) == 1 else None
-
-
-def _iso(parts: Mapping[str, str | None], day_first: bool) -> str | None:
-    numbers = {name: int(value) for name, value in parts.items() if value and value.isdigit()}
-    year, day = numbers["year"], numbers.get("day")
-    if "first" in numbers:
-        day, month = numbers["first"], numbers["second"]
-        if month > 12:
-            day, month = month, day
-        elif day <= 12 and day != month and not (day_first and parts["mark"] == "."):
-            return None
-    elif "short_month" in numbers:
-        month = numbers["short_month"]
-        if month == (year + 1) % 100:  # 2011-12 may be a season.
-            return None
-    else:
-        month = numbers.get("month") or _MONTHS.get((parts.get("name") or "").lower(), 0)
-    try:
-        return date(year, month, 1 if day is None else day).isoformat()[: 7 if day is None else 10]
-    except ValueError:
-        return None
+    return None if _OTHER_DATE.search(line) else only_date(line, day_first=day_first)

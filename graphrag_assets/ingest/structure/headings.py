@@ -75,11 +75,16 @@ def find_headings(text: str, blocks: Sequence[Block]) -> list[Heading]:
 
 def section_paths(headings: Sequence[Heading]) -> Iterator[str]:
     """For each heading, its title after those of the headings above it."""
+    return (SECTION_SEPARATOR.join(outer.title for outer in path) for path in heading_paths(headings))
+
+
+def heading_paths(headings: Sequence[Heading]) -> Iterator[list[Heading]]:
+    """For each heading, those above it and then itself."""
     above: list[Heading] = []
     for heading in headings:
         ended = (depth for depth, outer in enumerate(above) if _ends(heading, outer))
         above[next(ended, len(above)) :] = [heading]
-        yield SECTION_SEPARATOR.join(outer.title for outer in above)
+        yield list(above)
 
 
 def _ends(heading: Heading, outer: Heading) -> bool:

@@ -3,18 +3,21 @@
 import json
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import takewhile
 from pathlib import PurePosixPath
 from typing import Any, Self
 
 import polars as pl
 
-from graphrag_assets.ingest.structure.dates import document_date
+from graphrag_assets.ingest.structure.dated_sections import dated_sections
+from graphrag_assets.ingest.structure.dates import document_date, is_day_first
 from graphrag_assets.ingest.structure.headings import Heading, find_headings, section_paths
 from graphrag_assets.ingest.structure.speakers import Label, find_labels
 from graphrag_assets.nlp.blocks import Block, blocks, table_header
+from graphrag_assets.nlp.dates import only_date
 from graphrag_assets.nlp.language import UNKNOWN, detect
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.tables import TEXT_UNITS
@@ -59,9 +62,7 @@ def placed(units: pl.DataFrame, documents: pl.DataFrame) -> pl.DataFrame:
 def _places(document: Mapping[str, Any], spans: list[tuple[str, int, int]]) -> Iterator[dict[str, Any]]:
     text, path = document["text"], document["path"] or ""
     metadata, outline = json.loads(document["metadata"] or "{}"), Outline.of(text)
-    # The name of a table's file says nothing of one row.
-    file_name = PurePosixPath(path).stem if document["id"] == path else ""
-    date = document_date(metadata, [document["title"] or "", file_name], text, outline.headings)
+    starts, dates = _dates(document, metadata, outline)
     changes = _changes(
         text, outline, _stated_speaker(metadata), "\f" in text or path.lower().endswith(".pdf")
     )
@@ -79,11 +80,38 @@ def _places(document: Mapping[str, Any], spans: list[tuple[str, int, int]]) -> I
         yield changes[first - 1] | {
             "id": unit_id,
             "title": document["title"],
-            "date": date,
+            "date": _shared_date(dates[bisect_right(starts, start) - 1 : bisect_left(starts, end)]),
             "table_header": header and one_line(header)[:_LONGEST_HEADER],
             "outline": changes[first : bisect_left(offsets, end)],
             "language": language() if own == UNKNOWN else own,
         }
+
+
+def _dates(
+    document: Mapping[str, Any], metadata: Mapping[str, object], outline: Outline
+) -> tuple[list[int], list[str | None]]:
+    """The offsets where the date changes, and the date from each on."""
+    text, path = document["text"], document["path"] or ""
+    # The name of a table's file says nothing of one row.
+    names = [document["title"] or "", PurePosixPath(path).stem if document["id"] == path else ""]
+    day_first = is_day_first(text)
+    if sections := dated_sections(text):
+        # The first meeting's heading is often taken for the title, and must not date the rest.
+        taken = {section.date for section in sections} - {None}
+        names = [name for name in names if only_date(name, day_first=day_first) not in taken]
+        own = document_date(metadata, names, text[: sections[0].start], [], day_first)
+    else:
+        own = document_date(metadata, names, text, outline.headings, day_first)
+    changes = {0: own}
+    for section in sections:
+        changes |= {section.start: section.date, section.end: own}
+    return list(changes), list(changes.values())
+
+
+def _shared_date(dates: Sequence[str | None]) -> str | None:
+    """An earlier release's text unit may span several dates. Their month or year is true of all of it."""
+    parts = zip(*((date or "").split("-") for date in dates), strict=False)
+    return "-".join(part[0] for part in takewhile(lambda part: len(set(part)) == 1, parts)) or None
 
 
 def _changes(text: str, outline: Outline, speaker: str | None, has_pages: bool) -> list[dict[str, Any]]:

@@ -58,9 +58,9 @@ class Table:
 _UNIT = Column("text_unit_id", TEXT, "The text unit that it was found in.", "text_units")
 _UNITS = Column("text_unit_ids", TEXTS, "The text units that mention it.", "text_units")
 _DOCUMENT = Column("document_id", TEXT, "The document that it comes from.", "documents")
-_DATE = Column("date", TEXT, "Its document's date, if it has one: an ISO 8601 year, month or day.")
+_DATE = Column("date", TEXT, "Its section's date, else its document's: an ISO 8601 year, month or day.")
 _MENTIONED = (
-    Column("first_mentioned", TEXT, "The earliest date of the documents that mention it, if any has one."),
+    Column("first_mentioned", TEXT, "The earliest date of the passages that mention it, if any has one."),
     Column("last_mentioned", TEXT, "The latest such date."),
 )
 _STRENGTH = Column("strength", FLOAT, "How strongly the passage relates the two entities, from 1 to 10.")

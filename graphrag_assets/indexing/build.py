@@ -172,6 +172,8 @@ class Build:
         """An earlier output of the same inputs and recipe, with no failures to ask for again."""
         if not inputs or self.settings.refresh or (stage.table is COMMUNITIES and self.settings.recluster):
             return None
+        if upgrades.dates_again(stage, self.previous, self.settings):
+            return None
         wanted = {name: output.digest for name, output in inputs.items()}
         for output in self._known(stage):
             fits = not (output.failures or output.problems) and output.inputs == wanted

@@ -21,7 +21,7 @@ from graphrag_assets.settings import Settings
 from graphrag_assets.store.files import file_digest
 from graphrag_assets.store.shards import overlap
 from graphrag_assets.store.snapshot import BASES, Output, Snapshot, Stored
-from graphrag_assets.tables import DISCARDS, FAILURES, content_id
+from graphrag_assets.tables import DISCARDS, FAILURES, TEXT_UNITS, content_id
 
 # These choose which results are used, and change none of them.
 _SELECTING = ("overrides", "report_levels")
@@ -44,6 +44,17 @@ def earlier_rows(snapshot: Snapshot) -> dict[str, int]:
 def is_held(stage: Stage, settings: Settings) -> bool:
     """Whether the stage must leave an earlier release's results as they are."""
     return not settings.refresh and stage.leads_to_cost(settings)
+
+
+def dates_again(stage: Stage, snapshot: Snapshot | None, settings: Settings) -> bool:
+    """Whether an earlier release's text units get today's dates and sections, though they keep their cuts.
+
+    That is free only if each paid stage is an earlier release's too, and so keeps its rows.
+    """
+    if stage.table is not TEXT_UNITS or not snapshot:
+        return False
+    paid = [other for other in STAGES.values() if other.basis and other.model(settings)]
+    return all(snapshot.manifest.outputs[one.name].code != one.code(settings) for one in (stage, *paid))
 
 
 def changed_choices(

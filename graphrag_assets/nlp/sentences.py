@@ -1,6 +1,9 @@
 """Sentence boundaries, as offsets into the text."""
 
 import re
+from itertools import pairwise
+from math import inf
+from statistics import median_low
 
 from graphrag_assets.nlp.lexicon import FUNCTION, words
 
@@ -29,9 +32,17 @@ _BOUNDARY = re.compile(
 _LAST_WORD = re.compile(r"(?<![\w.])[\w.]*$")
 _NEXT_WORD = re.compile(r"\s+([A-Z][a-z]*)(?![\w.])")
 _BLANKS = re.compile(r"\s*")
-_BLOCK_START = re.compile(r"[ \t]*(?:\r?\n|$|[-*+•>|] |#|\d+[.)] |[^\W\da-z_][^\Wa-z]*(?: [^\Wa-z]+)*: )")
-# A line that hard wrapping cut is about as long as a screen is wide.
+_BLOCK_START = re.compile(r"[ \t]*(?:\r?\n|$|[-*+•>|] |#|\d{1,3}[.)] )")
+_LABEL = re.compile(r"[ \t]*[^\W\da-z_][^\Wa-z]*(?: [^\Wa-z]+)*: ")
 _WRAPPED_LINE = range(45, 121)
+"""A line that hard wrapping cut is usually about as long as a screen is wide."""
+_NARROWEST = 24
+"""No text is wrapped to fewer columns. A shorter line is a title or an item."""
+_NEAR = 500
+"""The characters on each side in which to look for a paragraph's other lines."""
+# No line of any kind ends with one of the first. A title may end with one of the second: "How to sign in".
+_NEVER_LAST = words("a an the and or but of by than its their our der die das dem und von")
+_SELDOM_LAST = words("as at for from in into on that to with auf für im mit zu")
 
 
 def sentence_spans(text: str) -> list[Span]:
@@ -67,6 +78,8 @@ def one_line(text: str) -> str:
 
 
 def _stop_ends_sentence(text: str, stop: re.Match[str]) -> bool:
+    if stop["next"] in (",", ";"):
+        return False
     if stop["next"].islower():
         # Unless the writer uses no capitals at all, this is an abbreviation or speech that runs on.
         around = text[max(0, stop.start() - 200) : stop.end() + 200]
@@ -96,7 +109,32 @@ def _stop_ends_sentence(text: str, stop: re.Match[str]) -> bool:
 def _line_ends_sentence(text: str, start: int, end: int, following: str) -> bool:
     if _BLOCK_START.match(text, end + 1) or text.startswith("#", start):
         return True
-    return end - start not in _WRAPPED_LINE and not following.islower()
+    line = text[start:end].rstrip()
+    last = line.rpartition(" ")[2]
+    if _LABEL.match(text, end + 1):
+        # `BO: ` opens a turn even if the last was broken off. `PEP 8: ` may go on with a sentence.
+        dangles = last in _NEVER_LAST or last in _SELDOM_LAST
+        return bool(_LABEL.match(line)) or not (dangles and len(line) in _WRAPPED_LINE)
+    if following.islower() or end - start in _WRAPPED_LINE or (last in _NEVER_LAST and " " in line):
+        return False
+    if len(line) >= _NARROWEST and (last in _SELDOM_LAST or last.endswith(",")):
+        return False
+    # A link is not broken, so its line may be of any length.
+    if "://" in line and len(line) > _WRAPPED_LINE.start and last.isalpha() and last.islower():
+        return False
+    # A wrapped line is one on which the next word did not fit.
+    needed = len(line) + len("".join(text[end : end + _NEAR].split(maxsplit=1)[:1]))
+    return needed < _NARROWEST or needed < _wrapped_width(text, start, end)
+
+
+def _wrapped_width(text: str, start: int, end: int) -> float:
+    """The length of the paragraph's lines that plainly run on, if it has some."""
+    before = text[max(0, start - _NEAR) : start].rpartition("\n\n")[2]
+    after = text[end : end + _NEAR].partition("\n\n")[0]
+    lines = f"{before}{text[start:end]}{after}".split("\n")
+    cut = [len(line) for line, below in pairwise(lines) if below.lstrip()[:1].islower()]
+    width = median_low(cut) if cut else 0
+    return width if width >= _NARROWEST else inf
 
 
 def _add_trimmed(spans: list[Span], text: str, start: int, end: int) -> None:

@@ -1,3 +1,4 @@
+import textwrap
 from itertools import pairwise
 
 import pytest
@@ -45,6 +46,46 @@ def test_headings_and_list_items_stand_alone_but_wrapped_lines_join():
     text = "# Mills\nThe mill at the foot of the valley was built in 1910 by\nAnna Smith.\n- flour\n- oats"
     wrapped = "The mill at the foot of the valley was built in 1910 by Anna Smith."
     assert sentences(text) == ["# Mills", wrapped, "- flour", "- oats"]
+
+
+WRAPPED = (
+    "The council met on Monday and asked whether Anna Smith could speak with Bo Lind about Python "
+    "before Easter, since the release that Ida Vik manages is due in May and nobody else at Orla Mill "
+    "knows how the old build machines in Bergen were set up when Erik Moe left."
+)
+
+
+@pytest.mark.parametrize("width", [30, 40, 72, 100, 130])
+def test_a_sentence_is_one_at_any_width_of_wrapping(width):
+    assert sentences(textwrap.fill(WRAPPED, width)) == [WRAPPED]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It was built by\nAnna Smith.",
+        "- The council agreed to meet with\n  Anna Smith.",
+        "The council discussed the draft at length, and then voted on\nPEP 563: Postponed Evaluation.",
+        f"The council read [the draft](https://example.org/{'a' * 90}) again and then asked\nAnna Smith.",
+        "The council has discussed this at nearly every meeting since\n2021. ",
+    ],
+)
+def test_a_wrapped_line_goes_on_before_a_capital(text):
+    assert sentences(text) == [one_line(text)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "How to sign in\nOpen the page.",
+        "Anna Smith\nOrla Mill\nBergen",
+        "Dear Anna,\nThank you.",
+        "Results of the first annual survey\nWe asked forty people.",
+        "ANA: I was going to say that we should all go over to the\nBO: No.",
+    ],
+)
+def test_titles_addresses_and_turns_stay_apart(text):
+    assert sentences(text) == text.split("\n")
 
 
 def excerpt(text, word):

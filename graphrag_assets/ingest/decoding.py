@@ -18,10 +18,12 @@ _MARKS = {
 }
 _WESTERN = "cp1252"
 # Rarer code pages would win more wrong guesses than right ones. --encoding reaches them.
-_GUESSES = (
+_CODE_PAGES = (
     *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258", "cp874"),
     *("gb18030", "big5hkscs", "cp932", "euc_jis_2004", "cp949", "koi8-u", "cp866", "iso8859-2", "mac-roman"),
 )
+# Without a mark, these can pass for UTF-8.
+_DISGUISED = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be", "iso2022_jp_2")
 # A few accents give every code page a low confidence; a sentence of Czech or Turkish leads by 0.1.
 _NEAR_TIE = 0.05
 _SAMPLE_BYTES = 32_768
@@ -58,7 +60,7 @@ def is_utf8(raw: bytes) -> bool:
 
 def is_wide(head: bytes, given: str | None) -> bool:
     """Whether a file that begins so is read as UTF-16 or UTF-32."""
-    encoding = _marked(head) or given or _unmarked_wide(head) or "utf-8"
+    encoding = _marked(head) or given or (_is_disguised(head) and _guess(head)) or "utf-8"
     return codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
 
 
@@ -78,19 +80,25 @@ def _decode(raw: bytes, given: str | None, declared: str | None) -> Decoded:
         return _as(raw, marked, f"The file is marked as {marked}, but is damaged or cut off")
     if given:
         return _as_given(raw, given)
-    if wide := _unmarked_wide(raw):
-        return _guessed(raw, wide)
-    if (text := _attempt(raw, "utf-8")) is not None:
-        # ISO-2022-JP is ASCII with escapes, and so passes for UTF-8.
-        is_jis = text.isascii() and "\x1b$B" in text and _attempt(raw, "iso2022_jp_ext")
-        return _guessed(raw, "iso2022_jp_ext") if is_jis else Decoded(text)
-    if b"\0" in raw[:_SAMPLE_BYTES] or _is_binary(raw[:_SAMPLE_BYTES]):
-        raise Unreadable(_BINARY)
+    text = _attempt(raw, "utf-8")
+    if text is not None and not _is_disguised(raw):
+        return Decoded(text)
+    guess = _guess(raw)
+    if guess in _DISGUISED:
+        return _guessed(raw, guess)
+    if text is not None:
+        return Decoded(text)
     if _is_mostly_utf8(raw):
         return mend_utf8(raw)
     if declared and (text := _attempt(raw, declared)):
         return Decoded(text, None, declared)
-    return _guessed(raw, _guess(raw))
+    if not guess:
+        raise Unreadable(f"The file is binary, or in no usual encoding. {Advice.NAME_THE_ENCODING}")
+    return _guessed(raw, guess)
+
+
+def _is_disguised(raw: bytes) -> bool:
+    return any(raw.find(sign, 0, _SAMPLE_BYTES) >= 0 for sign in (b"\0", b"\x1b$B"))
 
 
 def _marked(raw: bytes) -> str | None:
@@ -125,46 +133,26 @@ def _guessed(raw: bytes, encoding: str) -> Decoded:
     return Decoded(raw.decode(encoding, "surrogatepass"), warning, encoding)
 
 
-def _guess(raw: bytes) -> str:
+def _guess(raw: bytes) -> str | None:
+    """chardet's best that fits the whole file. None for a binary file."""
     import chardet
 
-    # The evidence may begin after megabytes of ASCII.
-    first = re.search(rb"[\x80-\xff]", raw)
-    start = max(0, (first.start() if first else 0) - 1000)
+    # The evidence for a code page may begin after megabytes of ASCII.
+    first = None if _is_disguised(raw) else re.search(rb"[\x80-\xff]", raw)
+    start = max(0, first.start() - 1000) if first else 0
     ranking = chardet.detect_all(
         raw[start : start + _SAMPLE_BYTES],
         ignore_threshold=True,
         compat_names=False,
-        include_encodings=_GUESSES,
+        include_encodings=(*_CODE_PAGES, *_DISGUISED),
     )
-    scores = {
-        found["encoding"]: found["confidence"] + _NEAR_TIE * (found["encoding"] == _WESTERN)
-        for found in ranking
-        if found["encoding"]
-    }
-    for encoding in sorted(scores, key=lambda name: -scores[name]):
+    ranking.sort(key=lambda found: -found["confidence"] - _NEAR_TIE * (found["encoding"] == _WESTERN))
+    for encoding in filter(None, (found["encoding"] for found in ranking)):
         # Python's HKSCS codec maps some of Big5's punctuation otherwise than Windows does.
         for name in ("cp950", encoding) if encoding == "big5hkscs" else (encoding,):
             if _attempt(raw, name):
                 return name
-    raise Unreadable(f"The file is not UTF-8, and no usual code page fits it. {Advice.NAME_THE_ENCODING}")
-
-
-def _unmarked_wide(raw: bytes) -> str | None:
-    """UTF-16 or UTF-32 without a mark, known by where the zero bytes of spaces and line ends fall."""
-    sample = raw[:_SAMPLE_BYTES]
-    if b"\0" not in sample or (
-        not _is_binary(sample) and _attempt(raw, "utf-8") and sample.count(0) * 2 < len(sample)
-    ):
-        return None
-    blanks = {}
-    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        head = (_attempt(raw, encoding) or "")[:_SAMPLE_BYTES]
-        printable = sum(character.isprintable() or character.isspace() for character in head)
-        plain = sum(character.isascii() for character in head)
-        if plain and printable >= 0.99 * len(head) and ("\n" in head or " " in head or head.isascii()):
-            blanks[encoding] = plain
-    return max(blanks, key=lambda encoding: blanks[encoding], default=None)
+    return None
 
 
 def _is_binary(sample: bytes) -> bool:

@@ -62,10 +62,17 @@ def test_what_steers_one_run_is_not_remembered(config):
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_from_any_editor_is_read_with_paths_relative_to_it(config, encoding):
     config.write_bytes('[collections.notes]\r\nsource = "café"\r\n'.encode(encoding))
     assert declared_collections() == {"notes": {"source": str(config.parent / "café")}}
+
+
+@pytest.mark.parametrize(("encoding", "domain"), [("cp1251", "Протоколы"), ("cp1252", "café")])
+def test_a_file_in_a_code_page_is_refused_with_its_line(config, encoding, domain):
+    config.write_bytes(f'seed = 1\ndomain = "{domain}"\n'.encode(encoding))
+    with pytest.raises(UsageError, match=r"graphrag.toml: line 2 is not UTF-8. Save the file as UTF-8"):
+        declared_collections()
 
 
 @pytest.mark.parametrize(

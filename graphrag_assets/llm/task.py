@@ -117,8 +117,8 @@ class Prompts:
             raise UsageError(f"{path} replaces no prompt. The prompts are: {', '.join(sorted(self.texts))}.")
         try:
             text = saved_text(path)
-        except (OSError, UnicodeError) as error:
-            raise UsageError(f"Cannot read {path}: {error}. Save it as UTF-8.") from None
+        except OSError as error:
+            raise UsageError(f"Cannot read {path}: {error}.") from None
         ours = self.texts[path.stem]
         needed = set(_PLACEHOLDER.findall(_INPUT_MARK.split(ours)[-1])) - {"domain"}
         known = {*_PLACEHOLDER.findall(ours), "domain"}

@@ -192,7 +192,7 @@ def _read_config() -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
         return {}, {}
     try:
         shared = tomllib.loads(saved_text(path))
-    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+    except (OSError, tomllib.TOMLDecodeError) as error:
         raise UsageError(f"Cannot read {path}: {error}.") from None
     collections = shared.pop("collections", {})
     if not isinstance(collections, dict) or not all(isinstance(own, dict) for own in collections.values()):

@@ -102,7 +102,7 @@ def read_overrides(path: Path | None) -> Overrides:
         overrides = _parsed(tomllib.loads(saved_text(path)))
         _check_glossary(overrides.glossary)
         _check_consistent(overrides)
-    except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
+    except (OSError, tomllib.TOMLDecodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise UsageError(
             f"Cannot read the overrides file {path}: {cause}. docs/vocabulary.md shows its form."

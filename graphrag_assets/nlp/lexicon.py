@@ -4,6 +4,8 @@ import tomllib
 from functools import lru_cache
 from pathlib import Path
 
+from graphrag_assets.nlp.dates import ENGLISH_MONTHS
+
 
 def words(text: str) -> frozenset[str]:
     """The words of a list, where `_` stands for a space."""
@@ -25,7 +27,7 @@ FOREIGN_FUNCTION = _LISTS["foreign_function"]
 GERMAN = _LISTS["german"]
 NUMBERS = _LISTS["numbers"]
 ORDINALS = _LISTS["ordinals"]
-MONTHS = _LISTS["months"]
+MONTHS = frozenset(ENGLISH_MONTHS)
 OPENERS = _LISTS["openers"]
 ORGANIZATIONS = _LISTS["organizations"]
 LEGAL_FORMS = _LISTS["legal_forms"]

@@ -349,7 +349,7 @@ def test_a_citation_leads_to_its_words_in_the_document_and_on_into_the_graph(vis
 
 
 def test_an_answer_is_markdown_that_loads_and_links_nothing(visit, url_of, tales, model):
-    inert = f"![x](picture.png) [here](elsewhere) {MARKUP} MAX_SIZE_2 2 * 3 * 4"
+    inert = f"![x](picture.png) [here](elsewhere) <tel:1> {MARKUP} MAX_SIZE_2 2 * 3 * 4"
     model.intercept = answering(
         f"## Lamps\n\n**Bold *and* plain** *so **very** much* `a[1]*b*` \\*kept\\*\n\n{inert}\n\n"
         "3. one\n   - inner\n4. two\n\n"

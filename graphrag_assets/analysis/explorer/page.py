@@ -23,11 +23,17 @@ _VIEWS = (
 )
 _OFFLINE = ("offline/model", "offline/search", "offline/drawings", "offline/source")
 _SERVED = (
-    *("served/http", "served/source", "served/token", "served/reader", "served/markdown-inline"),
+    *(
+        "served/http",
+        "served/source",
+        "served/token",
+        "served/reader",
+    ),
     *("served/markdown", "served/answer", "served/conversation", "served/start"),
 )
 # Found without importing pyvis, which would load IPython.
 _VIS_NETWORK = "pyvis/lib/vis-9.1.2/vis-network.min.js"
+_MARKDOWN_IT = _HERE / "vendor/markdown-it.umd.min.js"
 
 
 class Page(NamedTuple):
@@ -50,12 +56,14 @@ def explorer_page(snapshot: Snapshot, max_entities: int | None) -> tuple[str, in
 
 def served_page(options: Mapping[str, Any]) -> Page:
     """It holds nothing of any index, so it needs no token."""
-    return _render("graphrag-assets", _SERVED, options, connect="'self'")
+    return _render("graphrag-assets", _SERVED, options, connect="'self'", libraries=[_MARKDOWN_IT])
 
 
-def _render(title: str, own_scripts: Sequence[str], data: object, connect: str) -> Page:
-    library = Path(str(distribution("pyvis").locate_file(_VIS_NETWORK))).read_text("utf-8")
-    library = library.partition("//# sourceMappingURL")[0]
+def _render(
+    title: str, own_scripts: Sequence[str], data: object, connect: str, libraries: Sequence[Path] = ()
+) -> Page:
+    paths = [Path(str(distribution("pyvis").locate_file(_VIS_NETWORK))), *libraries]
+    library = "\n".join(path.read_text("utf-8").partition("//# sourceMappingURL")[0] for path in paths)
     script = '"use strict";\n' + _joined("scripts/{}.js", (*_VIEWS, *own_scripts))
     style = _joined("styles/{}.css", _STYLES)
     # With no trusted types, the browser refuses to turn any string into markup.

@@ -33,7 +33,7 @@ _YEAR = r"(?P<year>[12]\d{3})"
 # Any word, which is then looked up: a pattern that lists the names is slow to compile.
 _MONTH = r"(?<![^\W\d_])(?P<name>[^\W\d_]{3,10})\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|\.)?"
-_GAP = r"(?:,?[\s_-]+(?:(?:of|de) )?)"
+_GAP = r"(?:,?[\s_-]+(?:(?:of|de)\s)?)"
 # From the most exact. A later form is not looked for inside an earlier one.
 _FORMS = [
     re.compile(rf"(?<!\d){form}(?!\d)", re.IGNORECASE)

@@ -85,6 +85,11 @@ def test_a_date_reaches_as_far_as_its_section(text, expected):
     assert dates(text) == expected
 
 
+def test_no_break_spaces_change_nothing():
+    text = f"Meeting of 5 March 2024\n{ROOF}\n\nSesión de 16 de abril de 2024\n{BOILER}"
+    assert [unit["date"] for unit in units_of(text.replace(" ", "\xa0"))] == [FIRST, SECOND]
+
+
 def test_a_section_with_no_date_has_its_documents_and_never_a_siblings():
     text = "# 2024-03-05\n\n{a}\n\n# 2024-04-16\n\n{b}\n\n# Standing rules\n\n{c}"
     assert dates(text, title=FIRST) == [FIRST, SECOND, None]

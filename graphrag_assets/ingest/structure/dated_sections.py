@@ -102,6 +102,7 @@ def dated_sections(text: str) -> list[DatedSection]:
     """In order, and without overlap. There are none unless the text has sections of at least two dates."""
     if len(list(islice(_dated_lines(text), 2))) < 2:
         return []
+    text = text.replace("\xa0", " ")  # As Word and web pages often have it
     found, day_first = blocks(text), is_day_first(text)
     headings = find_headings(text, found)
     lines = _line_openings(text, found, headings, day_first)

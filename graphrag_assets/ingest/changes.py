@@ -12,8 +12,9 @@ from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.ingest.comparison import by_change
 from graphrag_assets.ingest.last_table import LastTable
 from graphrag_assets.ingest.last_versions import with_last_versions
+from graphrag_assets.ingest.listing import Listing
 from graphrag_assets.ingest.problems import with_folders
-from graphrag_assets.ingest.source import Listing, Reading
+from graphrag_assets.ingest.source import Reading
 from graphrag_assets.nlp.plurals import counted
 
 # To delete a folder's only file is an ordinary edit.

@@ -29,7 +29,7 @@ def with_last_versions(
         if (rows := known.join(on_sheet, on="id", how="semi")).height:
             problems.append(problem)
             unread = pl.concat([unread, rows])
-    found = _giving_way(reading.documents, unread, known)
+    found = _with_qualified_ids(reading.documents, unread, known)
     missing = known.join(found, on="id", how="anti").join(unread, on="id", how="anti")
     kept, unread_paths = set(), set(unread["path"].unique())
     broken_files = missing.filter(
@@ -55,7 +55,7 @@ def _in_unread_files(reading: Reading, known: pl.DataFrame) -> pl.DataFrame:
     return known.filter(pl.col("path").is_in(paths))
 
 
-def _giving_way(found: pl.DataFrame, unread: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
+def _with_qualified_ids(found: pl.DataFrame, unread: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
     """An id that an unreadable table also uses stays qualified by its path, as if both had been read."""
     if unread.is_empty():
         return found

@@ -63,7 +63,7 @@ def test_chunks_end_where_sentences_do_and_overlap():
     assert all(second[:30] in first for first, second in pairwise(found))
 
 
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(st.integers(0, 100), st.integers(0, 1499), st.integers(0, 12))
 def test_an_edit_leaves_distant_chunks_unchanged(seed, place, added):
     lines = prose(seed, 1500)

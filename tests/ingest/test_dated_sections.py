@@ -4,6 +4,8 @@ import re
 
 import docx
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from graphrag_assets import Index, build
 from graphrag_assets.ingest import chunking
@@ -20,10 +22,10 @@ ROOF, BOILER, RULES = (
 MINUTES = f"# Board\n\n## {FIRST}\n\n{ROOF}\n\n## {SECOND}\n\n{BOILER}\n\n## Standing rules\n\n{RULES}\n"
 
 
-def dates(text, **given):
+def dates(text, **fields):
     """Of the text unit that holds each of the three sentences, where the text has it."""
     text = text.format(a=ROOF, b=BOILER, c=RULES)
-    units = units_of(text, **given)
+    units = units_of(text, **fields)
     assert all(text[unit["start_char"] : unit["end_char"]] == unit["text"] for unit in units)
     return [unit["date"] for said in (ROOF, BOILER, RULES) for unit in units if said in unit["text"]]
 
@@ -110,6 +112,8 @@ def test_a_section_with_no_date_has_its_documents_and_never_a_siblings():
         "## Next meeting\n\n{n} March 2030",
         "## Next meeting\nDate: {n} March 2030",
         "## {n} March 2030 deadline",
+        "## Meeting postponed to {n} March 2030",
+        "The meeting with the bank was on {n} March 2020.",
         "## Approval of the minutes of {n} March 2020",
         "## What the storm of {n} March 2020 cost",
         "## From {n} March 2020 to 9 May 2020",
@@ -137,11 +141,30 @@ def test_an_item_about_another_day_keeps_its_meetings_date(item, level):
     assert dates(text) == [FIRST, FIRST, SECOND]
 
 
-def test_no_overlap_reaches_into_another_meeting(project):
-    long = f"## {FIRST}\n\n{f'{ROOF} ' * 40}\n\n## {SECOND}\n\n{f'{BOILER} ' * 40}"
-    project.write({"a.md": long}).index(dagster=False, chunk_size=100, chunk_overlap=30)
-    query = "SELECT DISTINCT date, 'roof' IN text, 'boiler' IN text FROM text_units ORDER BY ALL"
-    assert project.rows(query) == [(FIRST, True, False), (SECOND, False, True)]
+def test_no_overlap_reaches_into_another_meeting():
+    text = f"## {FIRST}\n\n{f'{ROOF} ' * 40}\n\n## {SECOND}\n\n{f'{BOILER} ' * 40}"
+    units = units_of(text, size=100, overlap=30)
+    found = {(unit["date"], ROOF in unit["text"], BOILER in unit["text"]) for unit in units}
+    assert len(units) > 4 and found == {(FIRST, True, False), (SECOND, False, True)}
+
+
+LINES = [
+    "# Board",
+    f"# {FIRST}",
+    f"## {SECOND}",
+    "### Roof",
+    "## May 2024",
+    FIRST,
+    f"Date: {SECOND}",
+    "---",
+    "",
+    ROOF,
+]
+
+
+@given(st.lists(st.sampled_from(LINES), max_size=14).map("\n".join))
+def test_text_units_hold_all_of_the_text_once_however_it_is_dated(text):
+    assert "".join("".join(unit["text"] for unit in units_of(text)).split()) == "".join(text.split())
 
 
 def test_every_format_gives_the_date_to_sql_prompts_filters_and_citations(project, server):

@@ -33,10 +33,10 @@ Der Wärter prüft das Feuer täglich.
 """
 
 
-def units_of(text, size=300, path="a.txt", title="a", row=False, **metadata):
+def units_of(text, size=300, path="a.txt", title="a", row=False, overlap=0, **metadata):
     document = {"id": "7" if row else path, "path": path, "title": title, "text": text}
     documents = DOCUMENTS.frame([document | {"metadata": json.dumps(metadata)}])
-    return placed(split_documents(documents, size, 0, TokenCounter()), documents).to_dicts()
+    return placed(split_documents(documents, size, overlap, TokenCounter()), documents).to_dicts()
 
 
 def sections(text):

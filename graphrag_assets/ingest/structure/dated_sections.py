@@ -1,6 +1,6 @@
 """The sections of a document that have dates of their own, such as the meetings in a file of minutes.
 
-A heading or a line *dates* what follows it. Most dates in headings are only mentioned, as in "Plans for
+A heading, or a line by itself, can date what follows it. Many dates are only mentioned, as in "Plans for
 March 2030", so in doubt a section is left with its document's date.
 """
 
@@ -29,9 +29,9 @@ _OCCASIONS = _RECORDS | words(
 # After one of these, a date is one that the text speaks of.
 _OTHER_TIME = words(
     "after approval approve approved before born by deadline deadlines died due effective ended ending ends "
-    "expires expiry forecast last next plan planned plans previous roadmap schedule scheduled since target "
-    "through till until upcoming ab bis frist genehmigung letzte letzten nächste nächster seit prochaine "
-    "próxima до следующее"
+    "expires expiry forecast last moved next plan planned plans postponed previous rescheduled roadmap "
+    "schedule scheduled since target through till until upcoming "
+    "ab bis frist genehmigung letzte letzten nächste nächster seit prochaine próxima до следующее"
 )
 _PREPOSITIONS = words("for from in of on to für im vom zum de del du pour от від")
 # These may stand around a date and say nothing more.
@@ -167,7 +167,7 @@ def _words(text: str) -> tuple[str, ...]:
 
 
 def _names_occasion(phrase: Sequence[str]) -> bool:
-    """ "Minutes of the board" does, and "Follow-up on the meeting" does not."""
+    """`Minutes of the board` does, and `Follow-up on the meeting` does not."""
     first = next((word for word in phrase if word in _OCCASIONS or word in _PREPOSITIONS), None)
     return first in _OCCASIONS
 
@@ -205,8 +205,8 @@ def _line_openings(
     return [
         opening
         for run, end in zip(runs, ends, strict=False)
-        for opening, line_end in run
-        if _RUNNING_TEXT.search(text, line_end, end)
+        if _RUNNING_TEXT.search(text, run[0][1], end)
+        for opening, _ in run
     ]
 
 
@@ -216,7 +216,8 @@ def _stands_alone(lines: Sequence[_Line], position: int, dateline: _Dateline) ->
     if dateline.form == "field":
         return not _SENTENCE_END.search(line.text)
     is_item = _ITEM.match(line.text) and not _opens_with_date(line)
-    if dateline.form == "other" or is_item or _SENTENCE_END.search(line.text):
+    ends_with_stop = dateline.form != "bare" and line.text.endswith(".") and line.text[-2].isdigit()
+    if dateline.form == "other" or is_item or ends_with_stop or _SENTENCE_END.search(line.text):
         return False
     following = [other for other in lines[position + 1 : position + 2] if not other.opens_block]
     previous = [] if line.opens_block else [lines[position - 1]]

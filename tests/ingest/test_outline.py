@@ -33,10 +33,10 @@ Der Wärter prüft das Feuer täglich.
 """
 
 
-def units_of(text, size=300, path="a.txt", title="a", row=False, **metadata):
+def units_of(text, size=300, path="a.txt", title="a", row=False, overlap=0, **metadata):
     document = {"id": "7" if row else path, "path": path, "title": title, "text": text}
     documents = DOCUMENTS.frame([document | {"metadata": json.dumps(metadata)}])
-    return placed(split_documents(documents, size, 0, TokenCounter()), documents).to_dicts()
+    return placed(split_documents(documents, size, overlap, TokenCounter()), documents).to_dicts()
 
 
 def sections(text):
@@ -250,7 +250,8 @@ def test_front_matter_that_gave_no_metadata_is_kept():
         ({"text": "Ana was born on 5 March 1950.\n\nShe sailed."}, None),
         ({"text": "Results for the quarter ended June 30, 2024\n\nWe grew."}, None),
         ({"text": "Minutes\nNext meeting: 5 March 2024\n\nWe met."}, None),
-        ({"text": "# Changes\n## 2024-03-05\nFixed it all at last.\n## 2024-01-01\nBegun."}, None),
+        ({"text": "Changes so far\n## 2024-03-05\nFixed it all at last.\n## 2024-01-01\nBegun."}, None),
+        ({"text": "Протокол\n12 марта 2023 г.\n\nМы встретились."}, "2023-03-12"),
         ({"text": "Memo\n5 March 2024\n\nHello.", "file_created": "2013-01-01"}, "2024-03-05"),
         ({"file_created": "2013-01-01"}, "2013-01-01"),
         ({"file_created": "2025-01-01", "title": "Handbook 2019"}, None),

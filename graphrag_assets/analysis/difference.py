@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from graphrag_assets.errors import StoreDamaged
-from graphrag_assets.ingest.comparison import compare_documents
+from graphrag_assets.ingest.last_table import compare_documents
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.store.damage import lost_usage
 from graphrag_assets.store.files import UNREADABLE, read_parquet

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import igraph
 import polars as pl
 
-from graphrag_assets.analysis.hierarchy import partitions
+from graphrag_assets.analysis.communities import partitions
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import STATISTICS
 

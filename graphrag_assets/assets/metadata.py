@@ -17,7 +17,7 @@ from graphrag_assets.assets.messages import ResourceKey, in_run_config_terms, re
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.startup import disk_errors
-from graphrag_assets.ingest.comparison import compare_documents
+from graphrag_assets.ingest.last_table import compare_documents
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.settings import BUDGET, DEFAULT, Settings
 from graphrag_assets.store.snapshot import Manifest, Output, Stored

@@ -7,8 +7,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from graphrag_assets.evidence.sentences import LONGEST_QUOTE, LONGEST_SENTENCE, Sentence, sentences_of
-from graphrag_assets.nlp.blocks import table_header
-from graphrag_assets.nlp.outline import Place, place_at
+from graphrag_assets.nlp.outline import Place, place_at, table_header
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.retrieval.reader import Reader
 from graphrag_assets.retrieval.timeline import timeline

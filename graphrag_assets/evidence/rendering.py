@@ -8,7 +8,7 @@ from textwrap import dedent
 from markdown_it import MarkdownIt
 
 from graphrag_assets.evidence.quotes import Quote, Quoter, Sources
-from graphrag_assets.nlp.blocks import blocks
+from graphrag_assets.nlp.outline import blocks
 from graphrag_assets.nlp.sentences import one_line
 
 NOTHING_FOUND = "The search found nothing that answers this question."

@@ -20,8 +20,7 @@ from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.migration import migrate, migrated
 from graphrag_assets.indexing.settings_record import RecordWriter, budget_warnings
 from graphrag_assets.ingest.decoding import check_encoding
-from graphrag_assets.ingest.graphs.files import graph_files
-from graphrag_assets.ingest.listing import list_files
+from graphrag_assets.ingest.listing import graph_files, list_files
 from graphrag_assets.llm.budget import Prices
 from graphrag_assets.llm.openai.endpoint import EndpointMoved, endpoint_for
 from graphrag_assets.llm.task import Prompts

@@ -1,23 +1,45 @@
-"""The documents of this run: what the source holds, set against what was last published."""
+"""The documents of this run: what the source holds, set against what was last published.
 
+A known document keeps its last version while its file or row cannot be read. An emptied one does not.
+Nor does one that a broken row only resembles, since it may have been deleted.
+"""
+
+import json
 import os
-from collections import Counter
+import re
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
+from rapidfuzz.distance import Prefix
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.errors import GraphRAGError, fix, joined
-from graphrag_assets.ingest.comparison import by_change
-from graphrag_assets.ingest.last_table import LastTable
-from graphrag_assets.ingest.last_versions import with_last_versions
+from graphrag_assets.ingest.last_table import LastTable, by_change
 from graphrag_assets.ingest.listing import Listing
-from graphrag_assets.ingest.problems import with_folders
+from graphrag_assets.ingest.problems import Problem, with_folders
 from graphrag_assets.ingest.source import Reading
 from graphrag_assets.nlp.plurals import counted
 
 # To delete a folder's only file is an ordinary edit.
 _SEVERAL_FILES = 2
+
+_KEPT = "Its last version is kept"
+_OWN_ID = pl.col("id").str.strip_prefix(pl.col("path") + "#")
+# An id without the path that may qualify it, and without the sheet too.
+_ID_FORMS = pl.concat_list(_OWN_ID, _OWN_ID.str.replace("^[^#]*#", "")).alias("own")
+
+_KEY = re.compile(r'"[^"]{1,100}"\s*:')
+_ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[nrt]")
+_WORD = re.compile(r"\w+")
+_CELL_START = re.compile(r'^|[,;\t|"]+')
+_SENTENCE_END = re.compile(r"[.!?…。！？؟।]\W{0,3}$")
+_MOST_CELLS, _NEIGHBOURS, _SHORTEST_OPENING, _ADDED_WORDS = 200, 4, 20, 0.1
 
 
 def current_documents(reading: Reading, listing: Listing, last: LastTable, context: Context) -> pl.DataFrame:
@@ -116,3 +138,123 @@ def _why_empty(reading: Reading, listing: Listing, context: Context) -> str:
     if context.driver.previous:
         reasons.append("The published index is left as it is; `drop` removes a collection.")
     return joined(" ", [f"No documents were found in {context.settings.source}.", *reasons])
+
+
+def with_last_versions(
+    reading: Reading, known: pl.DataFrame, load: Callable[[pl.DataFrame], pl.DataFrame] = lambda rows: rows
+) -> tuple[pl.DataFrame, list[Problem]]:
+    """The documents, and the problems, which say where a last version stands in.
+
+    If the known rows are narrow, `load` gives their documents.
+    """
+    problems, unread = list(reading.problems), _in_unread_files(reading, known)
+    for sheet, problem in reading.refused_sheets:
+        named = pl.col("metadata").str.json_path_match("$.sheet") == sheet
+        on_sheet = load(known.filter(path=problem.path)).filter(named)
+        if (rows := known.join(on_sheet, on="id", how="semi")).height:
+            problems.append(problem)
+            unread = pl.concat([unread, rows])
+    found = _with_qualified_ids(reading.documents, unread, known)
+    missing = known.join(found, on="id", how="anti").join(unread, on="id", how="anti")
+    kept, unread_paths = set(), set(unread["path"].unique())
+    broken_files = missing.filter(
+        pl.col("path").is_in([problem.path for problem in problems if problem.remains])
+    )
+    by_path = {path: MissingRows(load(rows)) for (path,), rows in broken_files.group_by("path")}
+    for place, problem in enumerate(problems):
+        if problem.line is None and not problem.is_empty and problem.path in unread_paths:
+            problems[place] = replace(problem, reason=problem.reason + f" {_KEPT}.")
+        elif problem.remains and (gone := by_path.get(problem.path)) and (known_id := gone.find(problem)):
+            kept.add(known_id)
+            reason = problem.reason + f" {_KEPT}, as the document {known_id!r}."
+            problems[place] = replace(problem, document_id=known_id, reason=reason)
+    is_kept = pl.col("id").is_in(list(kept)) | pl.col("id").is_in(unread["id"].implode())
+    last = known.filter(is_kept).join(found, on="id", how="anti")
+    return pl.concat([found, last]).sort("id"), problems
+
+
+def _in_unread_files(reading: Reading, known: pl.DataFrame) -> pl.DataFrame:
+    readable = set(reading.documents["path"].unique())
+    unread = {problem.path for problem in reading.problems if problem.line is None and not problem.is_empty}
+    paths = [path for path in set(known["path"].unique()) - readable if unread & set(with_folders(path))]
+    return known.filter(pl.col("path").is_in(paths))
+
+
+def _with_qualified_ids(found: pl.DataFrame, unread: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
+    """An id that an unreadable table also uses stays qualified by its path, as if both had been read."""
+    if unread.is_empty():
+        return found
+    contested = unread.select(_ID_FORMS).explode("own")["own"].implode()
+    before = known.join(unread, on="id", how="anti").filter(pl.col("id") != _OWN_ID)
+    forms = before.select("path", _ID_FORMS, before="id").explode("own")
+    last = forms.sort("before").unique(["path", "own"], keep="first")
+    qualified = pl.coalesce("before", pl.col("path") + "#" + pl.col("id"))
+    return (
+        found.join(last, left_on=["path", "id"], right_on=["path", "own"], how="left")
+        .with_columns(id=pl.when(pl.col("id").is_in(contested)).then(qualified).otherwise("id"))
+        .drop("before")
+    )
+
+
+class _Row(NamedTuple):
+    wording: str
+    id: str
+    other_cells: str
+    is_complete: bool
+    """Its text is whole sentences, so that words after it do not make it another text."""
+
+
+class MissingRows:
+    def __init__(self, documents: pl.DataFrame) -> None:
+        self._rows: list[_Row] = []
+        self._by_own_id: dict[str, list[str]] = defaultdict(list)
+        for row in documents.iter_rows(named=True):
+            own = row["id"].removeprefix(f"{row['path']}#")
+            # Only an id that its path qualifies may be qualified by a sheet too.
+            for form in {own, own.split("#", 1)[-1] if own != row["id"] else own}:
+                self._by_own_id[form].append(row["id"])
+            wording, others = _wording(row["text"]), f"{own} {row['title']} {row['metadata']}"
+            ends = _SENTENCE_END.search(row["text"].rstrip()[-4:])
+            self._rows.append(
+                _Row(wording, row["id"], others, bool(ends) and len(wording) >= _SHORTEST_OPENING)
+            )
+        self._rows.sort()
+
+    def find(self, problem: Problem) -> str | None:
+        """By the row's id if that can be read, else by its words."""
+        if problem.document_id is None:
+            return self._by_words(problem.remains)
+        named = self._by_own_id.get(problem.document_id, [])
+        if len(named) == 1:
+            return named[0]
+        # Sheets may share an id, and a stray cell may stand where the id was looked for.
+        found = self._by_words(problem.remains)
+        cells = {cell.strip() for cell in _CELL_START.split(problem.remains)}
+        return found if any(found in self._by_own_id.get(cell, ()) for cell in cells) else None
+
+    def _by_words(self, remains: str) -> str | None:
+        whole: dict[_Row, int] = {}
+        cut_short: set[_Row] = set()
+        for cell in islice(_CELL_START.finditer(remains), _MOST_CELLS):
+            onwards = _wording(remains[cell.end() :])
+            place = bisect_left(self._rows, (onwards,))
+            for row in self._rows[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS]:
+                shared = Prefix.similarity(row.wording, onwards)
+                is_whole = shared == len(row.wording) > 0
+                if is_whole or shared == len(onwards) >= _SHORTEST_OPENING:
+                    rest = f"{_wording(remains[: cell.end()])} {onwards[shared:]}"
+                    added = (Counter(rest.split()) - Counter(_wording(row.other_cells).split())).total()
+                    stands_alone = row.is_complete and not onwards[shared : shared + 1].strip()
+                    if is_whole and (stands_alone or added <= _ADDED_WORDS * len(row.wording.split())):
+                        whole[row] = added
+                    elif not added:
+                        cut_short.add(row)
+        if whole:
+            return min(whole, key=whole.__getitem__).id
+        return cut_short.pop().id if len(cut_short) == 1 else None
+
+
+def _wording(text: str) -> str:
+    """The words alone, the same whether they are quoted for CSV, escaped for JSON or neither."""
+    text = _ESCAPE.sub(lambda escape: json.loads(f'"{escape[0]}"'), _KEY.sub(" ", text))
+    return " ".join(_WORD.findall(text))

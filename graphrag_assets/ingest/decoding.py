@@ -1,10 +1,17 @@
-"""Bytes to text: by a byte-order mark, as UTF-8, by the user's word, or by a guess that is reported."""
+"""Bytes to text: by a byte-order mark, as UTF-8, by the user's word, or by a guess that is reported.
+
+A large file is decoded a block at a time, in the encoding that a sample of it shows.
+"""
 
 import codecs
 import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from graphrag_assets.errors import UsageError, fix
+from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.problems import Unreadable
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
@@ -29,6 +36,8 @@ _SAMPLE_BYTES = 32_768
 _CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32)])
 _SIGNATURES = (b"%PDF-", b"PK\x03\x04", b"\x89PNG", b"\xff\xd8\xff", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
 _BINARY = "The file is binary, not text. " + fix("If it is text in UTF-16, pass {encoding}.")
+
+BLOCK_BYTES = 2**20
 
 
 class Decoded(NamedTuple):
@@ -182,3 +191,72 @@ def mend_utf8(raw: bytes) -> Decoded:
     return Decoded(
         text, f"UTF-8 with stray bytes, which were read as {_WESTERN} or replaced by U+FFFD.", None
     )
+
+
+class TextStream:
+    """It can be read more than once."""
+
+    def __init__(self, location: Path, given: str | None, longest_line: int) -> None:
+        self._location, self._longest_line = location, longest_line
+        with location.open("rb") as stream:
+            head = stream.read(BLOCK_BYTES)
+        self._is_wide = is_wide(head, given)
+        _, self.warning, self._encoding = decode(head if self._is_wide else self._sample(), given)
+
+    def __iter__(self) -> Iterator[str]:
+        """The same lines as splitting the whole text at each line end would give."""
+        rest, is_start = "", True
+        for block in self._decoded():
+            text = rest + block
+            if is_start:
+                text = text.lstrip("\ufeff")
+                is_start = not text
+            # The line feed that belongs to a carriage return may be in the next block.
+            settled = text.rstrip("\r")
+            *lines, last = unix_lines(settled).split("\n")
+            yield from lines
+            rest = last + text[len(settled) :]
+            self._check_line(len(rest))
+        yield from unix_lines(rest).split("\n")
+
+    def _sample(self) -> bytes:
+        """The first block, the first with more than ASCII, and the first that is not UTF-8."""
+        chosen: list[bytes] = []
+        for block in self._blocks():
+            if not is_utf8(block):
+                return b"".join([*chosen, block])
+            if not chosen or (chosen[-1].isascii() and not block.isascii()):
+                chosen.append(block)
+        return b"".join(chosen)
+
+    def _decoded(self) -> Iterator[str]:
+        if not self._encoding:
+            yield from (mend_utf8(block).text for block in self._blocks())
+            return
+        decoder, line = codecs.getincrementaldecoder(self._encoding)("surrogatepass"), 1
+        try:
+            for block in self._blocks():
+                yield (text := decoder.decode(block))
+                line += text.count("\n")
+            yield decoder.decode(b"", final=True)
+        except UnicodeDecodeError as error:
+            line += error.object[: error.start].decode(self._encoding, "replace").count("\n")
+            raise Unreadable(
+                f"The file begins as {self._encoding}, but line {line} is not. "
+                + fix("Mend it, or pass {encoding}.")
+            ) from None
+
+    def _blocks(self) -> Iterator[bytes]:
+        """Each ends with a line, so that it cuts no character of UTF-8 or of a code page."""
+        waiting = bytearray()
+        with self._location.open("rb") as stream:
+            for block in iter(partial(stream.read, BLOCK_BYTES), b""):
+                if end := len(block) if self._is_wide else max(block.rfind(b"\n"), block.rfind(b"\r")) + 1:
+                    yield bytes(waiting) + block[:end]
+                    waiting.clear()
+                waiting += block[end:]
+                self._check_line(len(waiting))
+        yield bytes(waiting)
+
+    def _check_line(self, size: int) -> None:
+        limits.check_size(size, self._longest_line, "A line of the file is at least")

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from graphrag_assets.ingest import limits
-from graphrag_assets.ingest.decoding import decode
+from graphrag_assets.ingest.decoding import TextStream, decode
 from graphrag_assets.ingest.problems import Empty, Problem
-from graphrag_assets.ingest.streaming import TextStream
 from graphrag_assets.settings import Settings
 
 STREAM_FROM_BYTES = 2**24

@@ -1,10 +1,13 @@
-"""The published `documents` table, known by its narrow listing. A shard is read only when it is needed."""
+"""The published `documents` table, and how a new one differs from it.
+
+The table is known by its narrow listing. A shard is read only when it is needed.
+"""
 
 from collections.abc import Iterator
 
 import polars as pl
 
-from graphrag_assets.ingest.parsed_files import FILES, ROWS, ParsedFiles
+from graphrag_assets.ingest.parsing import FILES, ROWS, ParsedFiles
 from graphrag_assets.ingest.spill import NARROW, NOWHERE, PLACE, packed
 from graphrag_assets.store.parts import Part
 from graphrag_assets.store.shards import positions_of, shard_of
@@ -75,3 +78,20 @@ def _narrow(documents: pl.DataFrame) -> pl.DataFrame:
         for row in documents.iter_rows(named=True)
     ]
     return pl.DataFrame(rows, NARROW, orient="row")
+
+
+def compare_documents(old: pl.DataFrame, new: pl.DataFrame) -> dict[str, list[str]]:
+    """The ids that were added, changed, removed and left unchanged."""
+    groups = by_change(old, new, [name for name in ("title", "text", "metadata", "facts") if name in new])
+    return {kind: frame["id"].sort().to_list() for kind, frame in groups.items()}
+
+
+def by_change(old: pl.DataFrame, new: pl.DataFrame, content: list[str]) -> dict[str, pl.DataFrame]:
+    kept = new.join(old, on="id", how="semi")
+    changed = kept.join(old, on=["id", *content], how="anti", nulls_equal=True)
+    return {
+        "added": new.join(old, on="id", how="anti"),
+        "changed": changed,
+        "removed": old.join(new, on="id", how="anti"),
+        "unchanged": kept.join(changed, on="id", how="anti"),
+    }

@@ -1,4 +1,4 @@
-"""Which files of a source are to be read. No file is opened, so a sensor can poll this."""
+"""Which files of a source or of an imported graph are to be read. None is opened, so a sensor can poll."""
 
 import fnmatch
 import os
@@ -11,7 +11,6 @@ from pathlib import Path, PurePosixPath
 
 from graphrag_assets.errors import UsageError, fix
 from graphrag_assets.ingest.formats import FORMATS
-from graphrag_assets.ingest.graphs.files import graph_files
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.settings import Settings
 
@@ -21,6 +20,10 @@ _LEADS_OUT = "The link leads out of the source. " + fix("To read it, pass {follo
 _LEADS_TO_EXCLUDED = "The link leads to something that `exclude` names."
 # `~$` marks Office's lock files; the others are what Windows and macOS hide in a folder or an archive.
 _HIDDEN = re.compile(r"\.|~\$|(__MACOSX|Thumbs\.db|desktop\.ini|\$RECYCLE\.BIN|lost\+found)$", re.IGNORECASE)
+
+_GRAPH_FORMATS = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", ".json", ".graphml", ".xml")
+_READ_TABLES = ("entities", "relationships", "text_units", "documents")
+_UNREAD_TABLES = ("communities", "community_reports", "covariates")
 
 
 @dataclass(frozen=True)
@@ -188,3 +191,35 @@ def _globs(patterns: Sequence[str]) -> re.Pattern[str]:
 
 def _printable(name: str) -> str:
     return name if name.isascii() else os.fsencode(name).decode(errors="backslashreplace")
+
+
+def graph_files(graph: Path) -> list[Path]:
+    try:
+        if tables := microsoft_tables(graph):
+            return list(tables.values())
+        if graph.is_dir():
+            raise UsageError(
+                f"The graph {graph} is a folder without Microsoft GraphRAG's entities.parquet and "
+                "relationships.parquet. Name its output folder, or one file of triples."
+            )
+        if not graph.exists():
+            raise UsageError(f"The graph {graph} does not exist.")
+    except OSError as error:
+        raise UsageError(f"Cannot read the graph {graph}: {error.strerror}.") from None
+    if graph.suffix.lower() not in _GRAPH_FORMATS or not graph.is_file():
+        raise UsageError(f"The graph {graph} is not a file of these types: {' '.join(_GRAPH_FORMATS)}.")
+    return [graph]
+
+
+def microsoft_tables(graph: Path) -> dict[str, Path]:
+    """By table, if the path is Microsoft GraphRAG's project folder, its output folder or a table there."""
+    is_folder = graph.is_dir()
+    for folder in (graph, graph / "output") if is_folder else (graph.parent,):
+        # Before version 2, the names had a prefix.
+        for prefix in ("", "create_final_"):
+            paths = {name: folder / f"{prefix}{name}.parquet" for name in (*_READ_TABLES, *_UNREAD_TABLES)}
+            if is_folder or graph in paths.values():
+                found = {name: path for name, path in paths.items() if path.is_file()}
+                if found.keys() >= {"entities", "relationships"} and (is_folder or graph.exists()):
+                    return found
+    return {}

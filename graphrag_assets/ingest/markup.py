@@ -1,8 +1,11 @@
-"""The Markdown in which readers write what a page shows by layout: headings, lists, code and raised text."""
+"""The Markdown in which readers write a page's layout: headings, lists, code, raised text and tables."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from string import ascii_lowercase
 
+from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.limits import MAX_TITLE_CHARACTERS
 
 _LOOKS_LIKE_MARKUP = re.compile(r"^(?=#{1,6} |```)", re.MULTILINE)
@@ -11,6 +14,12 @@ _ORDINAL_ENDINGS = {"st", "nd", "rd", "th", "er", "re", "e", "ème", "º", "ª"}
 _SIGNS_ALONE = re.compile(r"[\W_]+|\[.*\]")
 _ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
 _ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
+
+_LONGEST_REPEATED, _LONGEST_DATA_CELL = 200, 500
+_STRUCTURE = re.compile(r"#{1,6} |\| |```")
+_NO_CONTENT = re.compile(r"(?:\| --- )+\||`{3,}|")
+_HEADING_MARK = re.compile(r"^#{1,6} ")
+_BARE_PIPE = re.compile(r"(?<!\\)\|")
 
 
 def paragraph(text: str) -> str:
@@ -75,3 +84,85 @@ def subscript(before: str, text: str) -> str:
 def struck(_: str, text: str) -> str:
     core = text.strip()
     return text.replace(core, f"~~{core}~~") if core else text
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    blocks: Sequence[str] = ()
+    columns: int = 1
+    rows: int = 1
+
+
+Grid = list[dict[int, Cell]]
+"""For each row, the cell in each column. A merged cell stands in all of its places."""
+
+
+def placed(rows: Sequence[Sequence[Cell]]) -> Grid:
+    """Each cell takes the first column that no cell from above reaches into, as in HTML."""
+    grid: Grid = [{} for _ in rows]
+    count = 0
+    for number, cells in enumerate(rows):
+        column = 0
+        for cell in cells:
+            while column in grid[number]:
+                column += 1
+            covered = grid[number : number + cell.rows]
+            count += len(covered) * cell.columns
+            limits.check_cells(count)
+            for row in covered:
+                row.update(dict.fromkeys(range(column, column + cell.columns), cell))
+    return grid
+
+
+def table_blocks(grid: Grid, has_header: bool = False) -> list[str]:
+    """The first row is the header. A table that only lays out a page gives its cells' own blocks."""
+    grid = [row for row in grid if any(cell.blocks for cell in row.values())]
+    starts = sorted({at for row in grid for at, cell in row.items() if row.get(at - 1) is not cell})
+    cells = list(dict.fromkeys(row[at] for row in grid for at in sorted(row)))
+    if len(starts) < 2 or (not has_header and any(_is_page_part(cell, len(grid)) for cell in cells)):
+        return [block for cell in cells for block in cell.blocks]
+    limits.check_cells(len(grid) * len(starts))
+    texts = {cell: _on_one_line(cell.blocks) for cell in cells}
+    captions: list[str] = []
+    lines: list[str] = []
+    above: dict[int, Cell] = {}
+    for row in grid:
+        shown = [_shown(texts, row, above, at) for at in starts]
+        if len({row.get(at) for at in starts}) == 1:  # A title across the whole table
+            if not lines:
+                captions += row[starts[0]].blocks
+                continue
+            shown[1:] = [""] * (len(starts) - 1)
+        lines.append(_line(shown))
+        above = row
+    return [*captions, "\n".join([lines[0], _line(["---"] * len(starts)), *lines[1:]])]
+
+
+def _is_page_part(cell: Cell, rows: int) -> bool:
+    is_large = sum(map(len, cell.blocks)) > _LONGEST_DATA_CELL
+    if rows == 1:
+        return is_large or any(map(_STRUCTURE.match, cell.blocks))
+    return is_large and any(map(_STRUCTURE.match, cell.blocks))
+
+
+def _shown(texts: dict[Cell, str], row: dict[int, Cell], above: dict[int, Cell], at: int) -> str:
+    """A merged cell is repeated, so that each row can be read alone."""
+    if not (cell := row.get(at)):
+        return ""
+    if len(texts[cell]) > _LONGEST_REPEATED:
+        if above.get(at) is cell:
+            return "(as above)"
+        if row.get(at - 1) is cell:
+            return "(as on the left)"
+    return texts[cell]
+
+
+def _on_one_line(blocks: Sequence[str]) -> str:
+    lines = (_HEADING_MARK.sub("", " ".join(line.split())) for block in blocks for line in block.split("\n"))
+    kept = [line for line in lines if not _NO_CONTENT.fullmatch(line)]
+    ended = [line if line[-1] in ".,;:!?。" else f"{line};" for line in kept[:-1]]
+    return _BARE_PIPE.sub(r"\\|", " ".join(ended + kept[-1:]))
+
+
+def _line(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"

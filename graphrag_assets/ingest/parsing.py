@@ -1,28 +1,40 @@
-"""Files to documents, wherever they are parsed. A bad file or row is a problem, and the rest is read."""
+"""Files to documents that Parquet can store. A bad file or row is a problem, and the rest is read.
 
+What each file gave is kept beside the table, so that an unchanged file is not parsed again.
+"""
+
+import json
+import math
 import pickle
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date, time
 from importlib import import_module
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from typing import IO, Any, Self
 
 import polars as pl
 
+from graphrag_assets.errors import from_stored, to_stored
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.document_ids import id_by_content
 from graphrag_assets.ingest.formats import FORMATS, STREAMED
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.listing import extension_of
 from graphrag_assets.ingest.problems import Empty, Problem, Unreadable
-from graphrag_assets.ingest.spill import NARROW, packed
-from graphrag_assets.ingest.storable import metadata_json, storable_text, storable_title
+from graphrag_assets.ingest.spill import NARROW, NOWHERE, PLACE, packed
 
 PARSED = pl.Schema({**NARROW, "line": pl.Int64(), "sheet": pl.String(), "has_id": pl.Boolean()})
 """A document with its place in its file. Its id is not yet unique."""
 _ROWS_AT_ONCE, _PROBLEM_BYTES = 20_000, 2**22
 # A file of any type may be emptied to a line end or a byte-order mark.
 _BLANK_FILE_BYTES, _BLANKS = 64, b" \t\r\n\xef\xbb\xbf"
+
+FILES, ROWS = "source_files", "source_rows"
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True)
+_UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\x7f]")
 
 
 @dataclass
@@ -172,3 +184,68 @@ def _why_nothing(first: Problem | None, count: int) -> str:
         return "The table has no rows."
     others = f" Nor could the other {count - 1:,} be read." if count > 1 else ""
     return f"Line {first.line}: " + first.reason + f"{others}"
+
+
+@dataclass(frozen=True)
+class ParsedFiles:
+    digests: Mapping[str, str] = field(default_factory=dict)
+    """By path, as are the reports."""
+    reports: Mapping[str, FileReport] = field(default_factory=dict)
+    rows: pl.DataFrame = field(default_factory=PARSED.to_frame)
+
+    @classmethod
+    def from_frames(cls, files: pl.DataFrame, rows: pl.DataFrame) -> Self:
+        reports = {}
+        for path, text in files.select("path", "report").iter_rows():
+            fields = json.loads(text, object_hook=from_stored)
+            for kind in ("problems", "discards"):
+                fields[kind] = [Problem(**problem) for problem in fields[kind]]
+            reports[path] = FileReport(**fields)
+        digests = dict(files.select("path", "digest").iter_rows())
+        return cls(digests, reports, rows.with_columns(NOWHERE).select(PARSED.names()))
+
+    def frames(self) -> dict[str, pl.DataFrame]:
+        paths = sorted(path for path in self.digests if self.reports[path].is_repeatable)
+        files = [(path, self.digests[path], _as_json(self.reports[path])) for path in paths]
+        rows = self.rows.filter(pl.col("path").is_in(paths)).drop(PLACE)
+        return {
+            FILES: pl.DataFrame(files, dict.fromkeys(("path", "digest", "report"), pl.String), orient="row"),
+            ROWS: rows.sort("path", "sheet", "id", "has_id"),
+        }
+
+
+def _as_json(report: FileReport) -> str:
+    return json.dumps(to_stored(vars(report)), default=lambda problem: to_stored(vars(problem)))
+
+
+def storable_text(text: str) -> str:
+    """UTF-8 has no lone surrogates. Each becomes one U+FFFD, so that offsets hold."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
+
+
+def storable_title(title: str) -> str:
+    """One line without colour codes or control characters, because a title also names an entity."""
+    return storable_text(" ".join(_UNPRINTABLE.sub("", title).split()))
+
+
+def metadata_json(metadata: Mapping[str, object]) -> str:
+    """Keys are sorted, so that moving a column changes no document."""
+    return storable_text(_ENCODER.encode(_plain(metadata))) if metadata else "{}"
+
+
+def _plain(value: object) -> object:
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(key): _plain(member) for key, member in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(member) for member in value]
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

@@ -1,10 +1,15 @@
-"""The word lists of lexicon.toml, which says what each is for, and the test for an everyday word."""
+"""The word lists of lexicon.toml, which says what each is for, and how common a word is in English."""
 
 import tomllib
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from graphrag_assets.nlp.dates import ENGLISH_MONTHS
+
+MONTHS = frozenset(ENGLISH_MONTHS)
+
+RAREST = 2.0
+"""Words rarer than this are two thirds of the list. Leaving them out saves each worker their memory."""
 
 
 def words(text: str) -> frozenset[str]:
@@ -27,7 +32,6 @@ FOREIGN_FUNCTION = _LISTS["foreign_function"]
 GERMAN = _LISTS["german"]
 NUMBERS = _LISTS["numbers"]
 ORDINALS = _LISTS["ordinals"]
-MONTHS = frozenset(ENGLISH_MONTHS)
 OPENERS = _LISTS["openers"]
 ORGANIZATIONS = _LISTS["organizations"]
 LEGAL_FORMS = _LISTS["legal_forms"]
@@ -76,3 +80,19 @@ def is_common(word: str) -> bool:
         word.endswith(ending) and len(word) > len(ending) + 2 and word.removesuffix(ending) + stem in COMMON
         for ending, stem in _ENDINGS
     )
+
+
+def zipf(word: str) -> float:
+    """Of a lower-case word: 3 is once in a million words, 4 is ten times that, and "the" has 7.7."""
+    return _frequencies().get(word, RAREST)
+
+
+@cache
+def _frequencies() -> dict[str, float]:
+    # Imported here, since queries and a model's builds never need it.
+    import wordfreq
+
+    # Its own look-ups would keep the whole list twice. Each band is a hundredth rarer than the last.
+    bands = wordfreq.read_cBpack(wordfreq.available_languages("large")["en"])
+    values = (9 - position / 100 for position in range(round(100 * (9 - RAREST))))
+    return {word: value for value, band in zip(values, bands, strict=False) for word in band}

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from graphrag_assets.analysis.explorer.communities import listed_communities
-from graphrag_assets.analysis.explorer.findings import traced_findings
+from graphrag_assets.analysis.communities import listed_communities, traced_findings
 from graphrag_assets.errors import NotFound, UsageError
 from graphrag_assets.locking import locked_property
 from graphrag_assets.query.graph import Graph, grouped

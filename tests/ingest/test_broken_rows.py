@@ -1,6 +1,6 @@
 import pytest
 
-from graphrag_assets.ingest.last_versions import with_last_versions
+from graphrag_assets.ingest.changes import with_last_versions
 from tests.ingest.reading import read
 
 OPENING = "The harbour committee met on Monday to discuss"

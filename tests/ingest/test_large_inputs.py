@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from graphrag_assets import Index
-from graphrag_assets.ingest import input_file, limits, streaming
+from graphrag_assets.ingest import decoding, input_file, limits
 from graphrag_assets.ingest.chunking import split_text
 from graphrag_assets.ingest.formats import delimited
 from graphrag_assets.nlp.tokens import TokenCounter
@@ -54,7 +54,7 @@ def test_a_small_file_that_repeats_a_long_string_is_refused(tmp_path, monkeypatc
 def test_a_csv_file_with_an_endless_line_is_refused(tmp_path, monkeypatch, encoding):
     monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 1000)
     monkeypatch.setattr(input_file, "STREAM_FROM_BYTES", 0)
-    monkeypatch.setattr(streaming, "BLOCK_BYTES", 256)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 256)
     assert "A line of the file" in refusal(
         read(tmp_path, {"a.csv": ("text\n" + "x" * 5000).encode(encoding)})
     )

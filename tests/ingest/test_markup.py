@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from selectolax.lexbor import LexborHTMLParser
 
-from graphrag_assets.ingest.formats.html_text import PageText
+from graphrag_assets.ingest.formats.html import PageText
 from tests.ingest.reading import metadata, read, refusal, rows, texts
 
 

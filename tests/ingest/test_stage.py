@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.indexing.startup import open_build
-from graphrag_assets.ingest import batches, documents, parsing
+from graphrag_assets.ingest import documents, parsing
+from graphrag_assets.ingest import source as source_module
 from graphrag_assets.store.snapshot import Manifest, Snapshot, Stored
 from tests.ingest.reading import read, write
 from tests.project import Project
@@ -86,7 +87,7 @@ def test_a_refresh_or_another_setting_parses_again(tmp_path, parsed, chosen):
 
 
 def test_a_file_that_is_written_while_it_is_read_is_parsed_again(tmp_path, monkeypatch):
-    runs, parse_all = Runs(tmp_path), batches.parse_all
+    runs, parse_all = Runs(tmp_path), source_module.parse_all
     with monkeypatch.context() as patch:
         patch.setattr(
             "graphrag_assets.ingest.source.parse_all",
@@ -101,7 +102,7 @@ def test_workers_parse_what_the_driver_would(tmp_path, parsed, monkeypatch):
     files = {f"{n}.html": f"<h1>Log {n}</h1><p>Calm.</p>" for n in range(6)} | {"a.csv": 'text\nIce\n"Open'}
     here = Runs(tmp_path / "here").run(files)
     parsed.clear()
-    monkeypatch.setattr(batches, "_FILE_SECONDS", 0.3)
+    monkeypatch.setattr(source_module, "_FILE_SECONDS", 0.3)
     assert Runs(tmp_path / "there").run(files, workers=2).parts() == here.parts() and parsed == []
 
 

@@ -11,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphrag_assets.context.context import Driver
-from graphrag_assets.ingest import batches, input_file, limits, streaming
-from graphrag_assets.ingest.parsed_files import ParsedFiles
+from graphrag_assets.ingest import decoding, input_file, limits
+from graphrag_assets.ingest import source as source_module
+from graphrag_assets.ingest.parsing import ParsedFiles
 from graphrag_assets.ingest.source import Source
 from graphrag_assets.ingest.spill import open_spill
 from graphrag_assets.settings import Settings
@@ -23,7 +24,7 @@ JSONL = ['{"text": "Два 終"}', '{"id": 1, "text": "🐧"}', '{"text": "cut',
 
 
 def streamed(folder, files=None, block=64, **chosen):
-    with patch.object(input_file, "STREAM_FROM_BYTES", 0), patch.object(streaming, "BLOCK_BYTES", block):
+    with patch.object(input_file, "STREAM_FROM_BYTES", 0), patch.object(decoding, "BLOCK_BYTES", block):
         return read(folder, files, **chosen)
 
 
@@ -80,9 +81,9 @@ def test_the_size_limit_is_for_json_that_must_be_read_whole(tmp_path, monkeypatc
     ("name", "head", "row"), [("a.csv", "text\n", "%s\n"), ("a.jsonl", "", '{"text": "%s"}\n')]
 )
 def test_a_table_is_never_in_memory_whole(tmp_path, monkeypatch, name, head, row):
-    monkeypatch.setattr(batches, "_MOST_SENT", 0)
+    monkeypatch.setattr(source_module, "_MOST_SENT", 0)
     monkeypatch.setattr(input_file, "STREAM_FROM_BYTES", 0)
-    monkeypatch.setattr(streaming, "BLOCK_BYTES", 2**14)
+    monkeypatch.setattr(decoding, "BLOCK_BYTES", 2**14)
     read(tmp_path, {name: head + row % "A first reading loads the modules."})
     (tmp_path / name).write_text(head + "".join(row % (f"{number}" + "x" * 10_000) for number in range(1000)))
     tracemalloc.start()

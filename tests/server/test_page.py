@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graphrag_assets.analysis.explorer.communities import listed_communities
-from graphrag_assets.analysis.explorer.findings import traced_findings
+from graphrag_assets.analysis.communities import listed_communities, traced_findings
 from graphrag_assets.query.names import NameSearch
 from graphrag_assets.server.access import Access, Policy
 from graphrag_assets.tables import COMMUNITIES, COMMUNITY_REPORTS, ENTITIES, RELATIONSHIPS, TEXT_UNITS

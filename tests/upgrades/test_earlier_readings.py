@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from graphrag_assets.ingest import batches
+from graphrag_assets.ingest import source as source_module
 from graphrag_assets.ingest.formats import plain
 from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.problems import Unreadable
@@ -63,7 +63,7 @@ def test_hidden_cells_that_were_paid_for_stay_with_a_warning_until_a_refresh(
 ):
     staff(hidden_rows=rows).save(project.write(MILL).source / "staff.xlsx")
     with earlier_release("ingest/formats/workbook.py") as patch:
-        patch.setattr(batches, "InputFile", partial(InputFile, reads_hidden=True))
+        patch.setattr(source_module, "InputFile", partial(InputFile, reads_hidden=True))
         project.ask_model()
     before = project.graph(("documents", "entities", "failures", "discards"))
     server.calls.clear()

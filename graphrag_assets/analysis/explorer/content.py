@@ -1,15 +1,19 @@
-"""What the offline page holds: the best-connected entities and what surrounds them, within a bound."""
+"""What the page shows of a collection: its title, totals and statistics.
+
+The offline page also holds the best-connected entities and what surrounds them, within a bound.
+"""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
 import polars as pl
 
-from graphrag_assets.analysis.explorer.communities import listed_communities
-from graphrag_assets.analysis.explorer.findings import traced_findings
+from graphrag_assets.analysis.communities import listed_communities, memberships, traced_findings
 from graphrag_assets.analysis.explorer.folding import RULES
-from graphrag_assets.analysis.explorer.summary import overview, statistics
-from graphrag_assets.analysis.hierarchy import memberships
+from graphrag_assets.analysis.plots import plots
+from graphrag_assets.analysis.statistics import level_table
 from graphrag_assets.store.snapshot import Snapshot
 
 # For each entity that the page may hold.
@@ -18,6 +22,9 @@ DRAWING_LIMITS = {"entities": 250, "relationships": 700, "outside": 20}
 """A community of up to `outside` entities is drawn with as many of its neighbours."""
 _PASSAGE_COLUMNS = ("document_id", "title", "start_char", "end_char", "text", "date", "speaker", "page")
 _CLAIM_COLUMNS = ("status", "description", "source_text", "document_id", "start_char", "end_char")
+
+_COUNTED = ("documents", "text_units", "entities", "relationships", "communities", "claims")
+_LEADING = 3
 
 
 def page_content(snapshot: Snapshot, max_entities: int) -> dict[str, Any]:
@@ -116,3 +123,28 @@ def _passages(
 def _position(key: str, table: pl.DataFrame) -> pl.Expr:
     positions = pl.int_range(table.height, eager=True)
     return pl.col(key).replace_strict(table["id"], positions, default=None, return_dtype=pl.Int64)
+
+
+def overview(snapshot: Snapshot, communities: pl.DataFrame, by_degree: Sequence[str]) -> dict[str, Any]:
+    """Most collections are named `default`, so the source and the main entities tell them apart."""
+    settings = snapshot.manifest.settings
+    source = PurePath(settings.get("source") or settings.get("graph") or "").name
+    totals = {name: snapshot.manifest.outputs[name].rows for name in _COUNTED}
+    return {
+        "title": source if source and snapshot.collection == "default" else snapshot.collection,
+        "about": list(by_degree[:_LEADING]),
+        "snapshot": snapshot.id,
+        "created_at": snapshot.manifest.created_at.isoformat(),
+        "totals": totals,
+        "unplaced": totals["entities"] - int(communities.filter(level=0)["size"].sum()),
+    }
+
+
+def statistics(snapshot: Snapshot, communities: pl.DataFrame) -> dict[str, Any]:
+    """A level's `communities` include the unsplit ones from above. Its `new` ones add up to the total."""
+    measured = snapshot.read("statistics")
+    new = dict(communities["level"].value_counts().iter_rows())
+    return {
+        "levels": [{"level": row["level"], "new": new[row["level"]]} | row for row in level_table(measured)],
+        "plots": [{"title": plot.title, "uri": plot.uri} for plot in plots(measured)],
+    }

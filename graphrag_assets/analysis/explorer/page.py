@@ -17,20 +17,9 @@ _MOST_ENTITIES, _MOST_BYTES = 50_000, 25_000_000
 _HERE = Path(__file__).parent
 _STYLES = ("theme", "layout", "lists", "details", "ask")
 # Scripts share one scope, in this order. Each page adds its own source of data, and starts the views on it.
-_VIEWS = (
-    *("dom", "address", "place", "lists", "marks", "passages", "details"),
-    *("labels", "graph", "finder", "explorer", "statistics", "app"),
-)
-_OFFLINE = ("offline/model", "offline/search", "offline/drawings", "offline/source")
-_SERVED = (
-    *(
-        "served/http",
-        "served/source",
-        "served/token",
-        "served/reader",
-    ),
-    *("served/markdown", "served/answer", "served/conversation", "served/start"),
-)
+_VIEWS = ("dom", "navigation", "lists", "passages", "details", "graph", "finder", "explorer", "app")
+_OFFLINE = ("offline",)
+_SERVED = ("served/source", "served/reader", "served/markdown", "served/conversation")
 # Found without importing pyvis, which would load IPython.
 _VIS_NETWORK = "pyvis/lib/vis-9.1.2/vis-network.min.js"
 _MARKDOWN_IT = _HERE / "vendor/markdown-it.umd.min.js"

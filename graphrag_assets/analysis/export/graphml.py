@@ -7,7 +7,7 @@ from xml.sax.saxutils import escape
 
 import polars as pl
 
-from graphrag_assets.analysis.hierarchy import partitions
+from graphrag_assets.analysis.communities import partitions
 from graphrag_assets.store.snapshot import Snapshot
 
 # XML 1.0 cannot hold these, even escaped.

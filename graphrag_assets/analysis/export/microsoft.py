@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from graphrag_assets.analysis.hierarchy import memberships
+from graphrag_assets.analysis.communities import memberships
 from graphrag_assets.store.files import write_parquet
 from graphrag_assets.store.snapshot import Snapshot
 

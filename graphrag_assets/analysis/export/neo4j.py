@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
+from graphrag_assets.analysis.communities import memberships
 from graphrag_assets.analysis.export import FORMULA
-from graphrag_assets.analysis.hierarchy import memberships
 from graphrag_assets.store.snapshot import Snapshot
 
 _DOCUMENT, _CHUNK, _ENTITY, _COMMUNITY = "__Document__", "__Chunk__", "__Entity__", "__Community__"

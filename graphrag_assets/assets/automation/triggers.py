@@ -14,8 +14,7 @@ from graphrag_assets.assets.names import JOB, Names
 from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.startup import settings_of
-from graphrag_assets.ingest.graphs.files import graph_files
-from graphrag_assets.ingest.listing import list_files
+from graphrag_assets.ingest.listing import graph_files, list_files
 from graphrag_assets.settings import Settings, declared_collections
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import content_id

@@ -8,11 +8,18 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import dropwhile, islice
 
-from graphrag_assets.ingest.columns import HEADER_ROWS, find_header, roles_found
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.limits import MAX_ROW_BYTES
 from graphrag_assets.ingest.problems import Problem, Unreadable
-from graphrag_assets.ingest.rows import Row, grid_documents, is_blank, is_gap
+from graphrag_assets.ingest.tabular import (
+    HEADER_ROWS,
+    Row,
+    find_header,
+    grid_documents,
+    is_blank,
+    is_gap,
+    roles_found,
+)
 
 _SEPARATOR_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
 HeaderFinder = Callable[[Sequence[Sequence[str]]], tuple[int, int]]

@@ -1,13 +1,14 @@
-"""An HTML file: its encoding, its limits, its title and its properties."""
+"""An HTML file: its title, its properties, and the text that a browser would show, as Markdown blocks."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from selectolax.lexbor import LexborHTMLParser
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from graphrag_assets.ingest import limits
-from graphrag_assets.ingest.formats.html_text import PageText
+from graphrag_assets.ingest import limits, markup
 from graphrag_assets.ingest.input_file import Document, InputFile
+from graphrag_assets.ingest.limits import MAX_TITLE_CHARACTERS, check_text
+from graphrag_assets.ingest.markup import Cell, placed, table_blocks
 from graphrag_assets.ingest.problems import Empty, Unreadable
 
 _PROPERTIES = {"author", "description", "keywords", "date"}
@@ -25,6 +26,32 @@ _NESTING_TAG = re.compile(
 )
 # XHTML may close these as `<script/>`, which an HTML parser takes for an opening tag.
 _SELF_CLOSED = re.compile(r"<(script|style|title|iframe|textarea)\b[^<>]*/>(?!\s*</\1)", re.IGNORECASE)
+
+_UNSEEN = {"script", "style", "noscript", "template", "svg", "iframe", "select", "nav", "title", "rt", "rp"}
+_HEADINGS = {f"h{level}": level for level in range(1, 7)}
+_LISTS = {"ul", "ol", "menu"}
+_STRUCTURES = {"pre", "table", *_LISTS, *_HEADINGS}
+_BLOCKS = {
+    *("address", "article", "aside", "blockquote", "caption", "dd", "details", "div", "dl", "dt", "fieldset"),
+    *("figcaption", "figure", "footer", "form", "header", "hr", "legend", "li", "main", "p", "section"),
+    *("summary", "td", "th", "tr", "center", *_STRUCTURES),
+}
+_MARKS: dict[str, Callable[[str, str], str]] = {"sup": markup.superscript, "sub": markup.subscript}
+_MARKS |= dict.fromkeys(("del", "s", "strike"), markup.struck)
+_STYLED_MARKS = {"vertical-align:super": "sup", "vertical-align:sub": "sub", "line-through": "s"}
+_MATHML = {
+    "msup": "{}^{}",
+    "msub": "{}_{}",
+    "msubsup": "{}_{}^{}",
+    "munderover": "{}_{}^{}",
+    "munder": "{}_{}",
+    "mfrac": "({}/{})",
+    "mroot": "{}^(1/{})",
+}
+_SPACES = re.compile(r"[ \t\n\r\f]+")
+# Lists and tables deeper than this are tags left open, and are read as plain blocks.
+_DEEPEST = 40
+_WIDEST_CELL = 1000
 
 
 def read(file: InputFile) -> Iterator[Document]:
@@ -62,3 +89,174 @@ def _check_depth(markup: str) -> None:
             raise Unreadable(
                 f"The page nests tags more than {limits.MAX_OPEN_TAGS:,} deep, which is the limit."
             )
+
+
+class PageText:
+    def __init__(self) -> None:
+        self.first_heading = ""
+        self._depth = self._open_cells = 0
+
+    def blocks(self, parent: LexborNode) -> list[str]:
+        return self._read(_children(parent))
+
+    def _read(self, nodes: list[LexborNode]) -> list[str]:
+        self._depth += 1
+        blocks: list[str] = []
+        pieces: list[str] = []
+        # A stack, because pages nest deeper than Python recurses. None is the edge of a block.
+        stack: list[LexborNode | None] = [None, *reversed(nodes)]
+        while stack:
+            node = stack.pop()
+            if node is None:
+                blocks += _paragraph(pieces)
+            elif node.is_text_node:
+                check_text(words := node.text_content or "")
+                pieces.append(_SPACES.sub(" ", words))
+            elif not _is_shown(node):
+                continue
+            elif self._depth < _DEEPEST and node.tag in _STRUCTURES:
+                blocks += _paragraph(pieces) + self._structure(node)
+            elif node.tag in _BLOCKS:
+                stack += [None, *reversed(_children(node)), None]
+            elif (text := self._inline(node, pieces[-1] if pieces else "")) is not None:
+                pieces.append(text)
+            else:
+                stack += reversed(_children(node))
+        self._depth -= 1
+        return blocks
+
+    def _inline(self, node: LexborNode, before: str) -> str | None:
+        """The text of an element that means more than the text inside it."""
+        attributes = node.attributes
+        if node.tag == "br":
+            return "\n"
+        if node.tag == "input" and attributes.get("type") in ("checkbox", "radio") and self._open_cells:
+            return "[x] " if "checked" in attributes else "[ ] "
+        if node.tag == "img" and self._open_cells:  # A tick in a table is often a picture.
+            return f" {_SPACES.sub(' ', attributes.get('alt') or '')} "
+        if node.tag == "math":
+            return _SPACES.sub(" ", attributes.get("alttext") or _formula(node, self._depth))
+        if self._depth < _DEEPEST and (mark := _mark(node)):
+            blocks, raw = self.blocks(node), node.text()
+            if len(blocks) > 1:
+                return "\n\n".join(["", *blocks, ""])
+            return mark(before, " " * raw[:1].isspace() + "".join(blocks) + " " * raw[-1:].isspace())
+        return None
+
+    def _structure(self, node: LexborNode) -> list[str]:
+        if node.tag == "pre":
+            code = "".join(_code(node)).strip("\n")
+            return [markup.fenced(code)] if code.strip() else []
+        if node.tag == "table":
+            return self._table(node)
+        return list(self._list(node)) if node.tag in _LISTS else self._heading(node)
+
+    def _heading(self, node: LexborNode) -> list[str]:
+        """A heading that is never closed holds the rest of the page, so only its start counts."""
+        if not (blocks := self.blocks(node)):
+            return []
+        text, *rest = blocks
+        if len(text) > MAX_TITLE_CHARACTERS:
+            text, _, more = text.partition("\n")
+            rest = [more.strip(), *rest] if more else rest
+        if node.tag == "h1" and len(text) <= MAX_TITLE_CHARACTERS:
+            self.first_heading = self.first_heading or text
+        return [markup.heading(_HEADINGS[node.tag or ""], text), *rest]
+
+    def _list(self, node: LexborNode) -> Iterator[str]:
+        children = [child for child in _children(node) if child.is_text_node or _is_shown(child)]
+        step = -1 if "reversed" in node.attributes else 1
+        number = _number(node, "start", 1 if step == 1 else sum(child.tag == "li" for child in children))
+        for child in children:
+            if child.tag != "li":
+                yield from self._read([child])
+                continue
+            number = _number(child, "value", number)
+            numeral = markup.numeral(number, node.attributes.get("type") or "1")
+            marker = f"{numeral}." if node.tag == "ol" else "-"
+            if blocks := self.blocks(child):
+                # A list of articles is only layout, and their headings belong to the page's outline.
+                is_layout = node.tag != "ol" and blocks[0].startswith("#")
+                yield from blocks if is_layout else [markup.list_item(marker, "\n\n".join(blocks))]
+            number += step
+
+    def _table(self, node: LexborNode) -> list[str]:
+        parts = _shown(node, "thead") + _shown(node, "tbody") + _shown(node, "tfoot")
+        sections = [[_shown(row, "td", "th") for row in _shown(part, "tr")] for part in parts]
+        cells = [cell for rows in sections for row in rows for cell in row]
+        captions = self._read(_shown(node, "caption"))
+        if node.attributes.get("role") in ("presentation", "none"):
+            return captions + self._read(cells)
+        self._open_cells += 1
+        grid = [row for rows in sections for row in placed([[*map(self._cell, row)] for row in rows])]
+        self._open_cells -= 1
+        return captions + table_blocks(grid, any(cell.tag == "th" for cell in cells))
+
+    def _cell(self, node: LexborNode) -> Cell:
+        columns = min(max(_number(node, "colspan", 1), 1), _WIDEST_CELL)
+        rows = _number(node, "rowspan", 1)
+        return Cell(self.blocks(node), columns, max(rows, 1) if rows else 2**16)  # 0 reaches to the end.
+
+
+def _paragraph(pieces: list[str]) -> list[str]:
+    """Takes the pieces out of their list."""
+    lines = (re.sub(" +", " ", line).strip(" \t") for line in "".join(pieces).split("\n"))
+    pieces.clear()
+    text = "\n".join(lines).strip()
+    return [markup.paragraph(text)] if text else []
+
+
+def _code(pre: LexborNode) -> Iterator[str]:
+    stack = [pre]
+    ends_line = True
+    while stack:
+        node = stack.pop()
+        if node.is_text_node:
+            yield (text := node.text_content or "")
+            ends_line = text.endswith("\n")
+        elif _is_shown(node):
+            if node.tag == "br" or (node.tag in _BLOCKS and not ends_line):
+                yield "\n"
+                ends_line = True
+            stack += reversed(_children(node))
+
+
+def _formula(node: LexborNode, depth: int) -> str:
+    children = [child for child in _children(node) if child.is_element_node]
+    if not children or depth > _DEEPEST:
+        return node.text().strip()
+    parts = [_formula(child, depth + 1) for child in children if "annotation" not in (child.tag or "")]
+    if (form := _MATHML.get(node.tag or "")) and form.count("{}") == len(parts):
+        return form.format(*map(markup.term, parts))
+    text = {"mtr": ", ", "mtable": "; "}.get(node.tag or "", "").join(parts)
+    return f"√({text})" if node.tag == "msqrt" else text
+
+
+def _mark(node: LexborNode) -> Callable[[str, str], str] | None:
+    style = _style(node)
+    return _MARKS.get(next((tag for rule, tag in _STYLED_MARKS.items() if rule in style), node.tag or ""))
+
+
+def _children(node: LexborNode) -> list[LexborNode]:
+    return list(node.iter(include_text=True))
+
+
+def _shown(parent: LexborNode, *tags: str) -> list[LexborNode]:
+    return [child for child in parent.iter() if child.tag in tags and _is_shown(child)]
+
+
+def _number(node: LexborNode, attribute: str, default: int) -> int:
+    match = re.match(r"\s*(-?[0-9]{1,9})", node.attributes.get(attribute) or "")
+    return int(match[1]) if match else default
+
+
+def _style(node: LexborNode) -> str:
+    return (node.attributes.get("style") or "").replace(" ", "").lower()
+
+
+def _is_shown(node: LexborNode) -> bool:
+    if not node.is_element_node:
+        return False
+    attributes = node.attributes
+    is_hidden = "hidden" in attributes and attributes["hidden"] != "until-found"
+    return not (node.tag in _UNSEEN or is_hidden or "display:none" in _style(node))

@@ -7,11 +7,10 @@ from itertools import islice, pairwise
 from typing import Any, Self
 
 from graphrag_assets.errors import fix
-from graphrag_assets.ingest.columns import Columns, candidates
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.limits import MAX_NESTING, nests_too_deeply
 from graphrag_assets.ingest.problems import Problem, Unreadable
-from graphrag_assets.ingest.rows import columns_of, row_document
+from graphrag_assets.ingest.tabular import Columns, candidates, columns_of, row_document
 
 Record = tuple[int, object]
 

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.problems import Problem, Unreadable
-from graphrag_assets.ingest.rows import columns_of, row_document
+from graphrag_assets.ingest.tabular import columns_of, row_document
 
 _BATCH_BYTES = 2**22
 

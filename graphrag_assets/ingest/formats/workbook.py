@@ -10,19 +10,21 @@ from openpyxl.utils.cell import get_column_letter
 
 from graphrag_assets.errors import fix, joined
 from graphrag_assets.ingest import limits
-from graphrag_assets.ingest.columns import (
-    HEADER_ROWS,
-    USUAL_NAMES,
-    called,
-    find_header,
-    named_column,
-    roles_found,
-)
 from graphrag_assets.ingest.formats.sheets import Sheet, SheetRow, read_sheet
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.problems import Empty, Problem, Unreadable
-from graphrag_assets.ingest.rows import Row, grid_documents, is_blank
 from graphrag_assets.ingest.strict_office import as_transitional
+from graphrag_assets.ingest.tabular import (
+    HEADER_ROWS,
+    USUAL_NAMES,
+    Row,
+    called,
+    find_header,
+    grid_documents,
+    is_blank,
+    named_column,
+    roles_found,
+)
 
 
 def read(file: InputFile) -> Iterator[Document | Problem]:

@@ -13,9 +13,9 @@ import polars as pl
 from graphrag_assets.context.context import Context
 from graphrag_assets.errors import UsageError, fix
 from graphrag_assets.ingest.graphs.documents import FACTS, Imported, graph_documents
-from graphrag_assets.ingest.graphs.files import graph_files
 from graphrag_assets.ingest.graphs.reading import Graph, read_graph
 from graphrag_assets.ingest.last_table import LastTable
+from graphrag_assets.ingest.listing import graph_files
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.ingest.spill import Spill
 from graphrag_assets.store.files import file_digest

@@ -8,15 +8,23 @@ from typing import Any
 import polars as pl
 
 from graphrag_assets.errors import GraphRAGError, fix, joined
-from graphrag_assets.ingest.graphs.facts import Edge, Fact, Item, Node, Origin
-from graphrag_assets.ingest.graphs.files import graph_files, microsoft_tables
+from graphrag_assets.ingest.graphs.facts import (
+    Edge,
+    Fact,
+    Item,
+    Node,
+    Origin,
+    named_facts,
+    node_names,
+    refuse_unnamed_ends,
+)
 from graphrag_assets.ingest.graphs.graphml import read_graphml
 from graphrag_assets.ingest.graphs.microsoft import read_microsoft
-from graphrag_assets.ingest.graphs.nodes import named_facts, node_names, refuse_unnamed_ends
-from graphrag_assets.ingest.graphs.tables import read_delimited, read_json, read_parquet
+from graphrag_assets.ingest.graphs.records import read_delimited, read_json, read_parquet
 from graphrag_assets.ingest.input_file import InputFile
+from graphrag_assets.ingest.listing import graph_files, microsoft_tables
+from graphrag_assets.ingest.parsing import storable_text
 from graphrag_assets.ingest.problems import Problem, Unreadable
-from graphrag_assets.ingest.storable import storable_text
 from graphrag_assets.settings import Settings
 
 _READERS = {

@@ -14,9 +14,9 @@ import regex
 
 from graphrag_assets.ingest.structure.dates import is_date_label, is_day_first
 from graphrag_assets.ingest.structure.headings import Heading, find_headings, heading_paths
-from graphrag_assets.nlp.blocks import Block, blocks
 from graphrag_assets.nlp.dates import find_dates
 from graphrag_assets.nlp.lexicon import words
+from graphrag_assets.nlp.outline import Block, blocks
 
 # An item on an agenda is often the record of an earlier meeting.
 _RECORDS = words("minutes protokoll niederschrift протокол")

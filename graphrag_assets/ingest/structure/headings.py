@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from graphrag_assets.nlp.blocks import Block
-from graphrag_assets.nlp.outline import SECTION_SEPARATOR
+from graphrag_assets.nlp.outline import SECTION_SEPARATOR, Block
 from graphrag_assets.nlp.sentences import one_line
 
 _LONGEST, _WRAPPED = 150, 45

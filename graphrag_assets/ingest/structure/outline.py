@@ -16,9 +16,9 @@ from graphrag_assets.ingest.structure.dated_sections import dated_sections
 from graphrag_assets.ingest.structure.dates import document_date, is_day_first
 from graphrag_assets.ingest.structure.headings import Heading, find_headings, section_paths
 from graphrag_assets.ingest.structure.speakers import Label, find_labels
-from graphrag_assets.nlp.blocks import Block, blocks, table_header
 from graphrag_assets.nlp.dates import only_date
 from graphrag_assets.nlp.language import UNKNOWN, detect
+from graphrag_assets.nlp.outline import Block, blocks, table_header
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.tables import TEXT_UNITS
 

@@ -11,9 +11,8 @@ from graphrag_assets.nlp.extraction.corpus_checks import CONCEPT
 from graphrag_assets.nlp.extraction.finder import Name
 from graphrag_assets.nlp.extraction.noun_phrases import WordClass, noun_phrases, singular, word_class
 from graphrag_assets.nlp.language import detect, is_english
-from graphrag_assets.nlp.lexicon import BROAD, FUNCTION, GIVEN_NAMES, KNOWN_PLACES, NATIONALITIES
+from graphrag_assets.nlp.lexicon import BROAD, FUNCTION, GIVEN_NAMES, KNOWN_PLACES, NATIONALITIES, zipf
 from graphrag_assets.nlp.normalise import name_key
-from graphrag_assets.nlp.rarity import zipf
 from graphrag_assets.nlp.sentences import Span, one_line
 
 # A word this common adds nothing to a score, and each tenfold rarity adds 1.

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from graphrag_assets.nlp import lexicon
 from graphrag_assets.nlp.extraction.corpus_checks import singulars
-from graphrag_assets.nlp.lexicon import FUNCTION, words
-from graphrag_assets.nlp.rarity import RAREST, zipf
+from graphrag_assets.nlp.lexicon import FUNCTION, RAREST, words, zipf
 
 _TOKEN = re.compile(r"\w+(?:(?:['’]|\\?-)\w+)*|[^\w\s]+|\n\s*\n")
 # In "nickel-plated" and "sugar-free", the first part is a noun in its own right.

@@ -1,4 +1,4 @@
-"""Which entities a drawing shows. The offline page's drawings.js chooses in the same way."""
+"""Which entities a drawing shows. The offline page's offline.js chooses in the same way."""
 
 from collections.abc import Sequence
 

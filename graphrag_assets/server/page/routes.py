@@ -8,7 +8,7 @@ import numpy as np
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import HTMLResponse
 
-from graphrag_assets.analysis.explorer import summary
+from graphrag_assets.analysis.explorer import content
 from graphrag_assets.analysis.explorer.page import Page, served_page
 from graphrag_assets.errors import GraphRAGError, NotFound
 from graphrag_assets.locking import kept_on
@@ -65,7 +65,7 @@ def overview(tools: TheTools) -> shapes.Overview:
     """Like every route here, it names the snapshot that answered in the header `X-Snapshot`."""
     snapshot = tools.reader.snapshot
     leading = tools.reader.entity_titles.gather(tools.graph.best_connected[:_MOST_ROWS]).to_list()
-    told = kept_on(tools, "overview", lambda: summary.overview(snapshot, tools.communities.table, leading))
+    told = kept_on(tools, "overview", lambda: content.overview(snapshot, tools.communities.table, leading))
     return shapes.Overview(**told)
 
 
@@ -73,7 +73,7 @@ def overview(tools: TheTools) -> shapes.Overview:
 def statistics(tools: TheTools) -> shapes.Statistics:
     snapshot = tools.reader.snapshot
     try:
-        told = kept_on(tools, "statistics", lambda: summary.statistics(snapshot, tools.communities.table))
+        told = kept_on(tools, "statistics", lambda: content.statistics(snapshot, tools.communities.table))
     except GraphRAGError as error:
         # They are not held in memory, and a prune may take them just before the next snapshot is opened.
         log.error("%s", error)

@@ -6,7 +6,7 @@ from itertools import pairwise, starmap
 from statistics import median
 
 from graphrag_assets.ingest.formats.pdf.pages import Line, Phrase
-from graphrag_assets.ingest.pipe_tables import Cell, Grid, table_blocks
+from graphrag_assets.ingest.markup import Cell, Grid, table_blocks
 
 _FARTHEST_ROW, _ALIGNED, _MOST_STRAYS, _PROSE_CHARACTERS = 4, 0.3, 0.2, 30
 _UNEVEN, _TALLEST_CELL = 1.15, 8

@@ -10,7 +10,7 @@ from graphrag_assets.ingest import limits, markup
 from graphrag_assets.ingest.formats.word.equations import equation
 from graphrag_assets.ingest.formats.word.numbering import Numbering
 from graphrag_assets.ingest.formats.word.styles import OFF, Styles, number, value
-from graphrag_assets.ingest.pipe_tables import Cell, Grid, table_blocks
+from graphrag_assets.ingest.markup import Cell, Grid, table_blocks
 
 Mark = Callable[[str, str], str] | None
 

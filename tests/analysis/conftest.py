@@ -28,12 +28,3 @@ def known(tmp_path_factory, clean_environment):
             method = MODEL | {"model": ""} if name == "empty" else MODEL
             built.index(name, dagster=False, max_relationships=500, **settings, **method)
     return built
-
-
-@pytest.fixture(scope="session")
-def with_claims(tmp_path_factory, clean_environment):
-    """The example corpus by the stand-in model, with claims and usage. Tests only read it."""
-    built = Project(tmp_path_factory.mktemp("with_claims"))
-    with serving(StandIn()):
-        built.index(dagster=False, source=Project.EXAMPLES, claims=True, **MODEL)
-    return built

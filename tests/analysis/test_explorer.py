@@ -52,7 +52,7 @@ def tell_tales(call):
 
 
 @pytest.fixture(scope="module")
-def model(known, examples, with_claims):
+def model(known, examples, written):
     with conftest.serving(stand_in := StandIn()):
         yield stand_in
 
@@ -276,14 +276,14 @@ def test_an_index_without_entities_has_a_page(explore, known):
     expect(explore(known, collection="empty").locator("#notice")).to_have_text("This index has no entities.")
 
 
-def test_both_sources_give_the_same_answers(visit, url_of, with_claims):
-    pages = [visit(url_of(kind, with_claims) + "#statistics") for kind in ("offline", "served")]
+def test_both_sources_give_the_same_answers(visit, url_of, written):
+    pages = [visit(url_of(kind, written) + "#statistics") for kind in ("offline", "served")]
     for page in pages:
         expect(page.locator("#statistics table")).to_be_visible()
     offline, served = (page.evaluate(SAMPLE_ANSWERS) for page in pages)
     assert offline == served
 
-    [(key, quote)] = with_claims.rows("SELECT subject_id, source_text FROM claims ORDER BY id LIMIT 1")
+    [(key, quote)] = written.rows("SELECT subject_id, source_text FROM claims ORDER BY id LIMIT 1")
     page.evaluate("go", f"#entity/{key}")
     page.locator(".claim", has_text=quote).first.get_by_role("link").click()
     expect(page.locator("#details .document mark")).to_have_text(quote)

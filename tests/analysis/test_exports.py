@@ -95,8 +95,8 @@ def test_every_export_takes_documents_with_headings_speakers_and_pages(project, 
     assert "Bo Lind" in project.cli("sql", "--csv", "SELECT outline FROM text_units").stdout
 
 
-def test_every_neo4j_edge_and_vector_finds_its_nodes(with_claims, tmp_path):
-    folder = export(with_claims, "neo4j", tmp_path)
+def test_every_neo4j_edge_and_vector_finds_its_nodes(written, tmp_path):
+    folder = export(written, "neo4j", tmp_path)
     tables, script = loaded(folder), (folder / "load.cypher").read_text("utf-8")
     made = re.findall(r"(\w+)\.csv' AS row\nCALL \(row\) \{\n  MERGE \(x:(\w+)", script)
     nodes = {label: {row["id"] for row in tables[name]} for name, label in made}
@@ -105,17 +105,17 @@ def test_every_neo4j_edge_and_vector_finds_its_nodes(with_claims, tmp_path):
         for label, field in re.findall(r"MATCH \(\w:(\w+) .*?row\.(\w+)", body):
             assert tables[name]
             assert {row[field] for row in tables[name]} <= nodes[label]
-    assert [(len(tables["mentions"]), len(tables["entity_in_community"]))] == with_claims.rows(
+    assert [(len(tables["mentions"]), len(tables["entity_in_community"]))] == written.rows(
         "SELECT sum(frequency), count(*) FILTER (degree > 0) FROM entities"
     )
     row = tables["entity_embeddings"][0]
-    [vector] = with_claims.column("SELECT vector FROM embeddings WHERE id = ?", row["id"])
+    [vector] = written.column("SELECT vector FROM embeddings WHERE id = ?", row["id"])
     assert [float(part) for part in row["embedding"].split("|")] == pytest.approx(vector)
     assert script.count(f"`vector.dimensions`: {len(vector)},") == 3
 
 
-def test_microsofts_tables_refer_to_each_other_as_its_own_do(with_claims, tmp_path):
-    folder = export(with_claims, "graphrag", tmp_path)
+def test_microsofts_tables_refer_to_each_other_as_its_own_do(written, tmp_path):
+    folder = export(written, "graphrag", tmp_path)
     tables = {file.stem: pl.read_parquet(file).to_dicts() for file in folder.glob("*.parquet")}
     entities = {row["title"]: row for row in tables["entities"]}
     ends = {row["id"]: (entities[row["source"]], entities[row["target"]]) for row in tables["relationships"]}
@@ -129,7 +129,7 @@ def test_microsofts_tables_refer_to_each_other_as_its_own_do(with_claims, tmp_pa
         assert row["parent"] == -1 if row["level"] == 0 else number in numbered[row["parent"]]["children"]
         inside = {key for key, pair in ends.items() if all(e["id"] in row["entity_ids"] for e in pair)}
         assert set(row["relationship_ids"]) == inside
-    ours = dict(with_claims.rows("SELECT community_id, full_content FROM community_reports"))
+    ours = dict(written.rows("SELECT community_id, full_content FROM community_reports"))
     assert {
         numbered[row["community"]]["id"]: row["full_content"] for row in tables["community_reports"]
     } == ours

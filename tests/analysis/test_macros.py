@@ -21,9 +21,9 @@ def test_the_cookbook_has_no_query_that_is_not_run():
 
 
 @pytest.mark.parametrize("title", RECIPES)
-def test_each_query_of_the_cookbook_finds_something(title, examples, with_claims):
+def test_each_query_of_the_cookbook_finds_something(title, examples, written):
     needs_model = re.search("claims|usage", RECIPES[title])
-    assert (with_claims if needs_model else examples).rows(RECIPES[title])
+    assert (written if needs_model else examples).rows(RECIPES[title])
 
 
 def test_neighbours_go_both_ways_and_stay_in_their_collection(known):

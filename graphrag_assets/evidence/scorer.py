@@ -129,16 +129,18 @@ class Scorer:
         vector = question.vector if question.vector.any() and self._embeds(question.language) else None
         return Wanted(weights, question.language, vector, question.related)
 
-    def clause(self, text: str) -> Wanted:
-        language, text = self._reader.languages.of_question(text), prose(text)
-        weights = {key: 1 + rarity for key, rarity in self._reader.unit_terms.rarity(terms(text)).items()}
+    def words(self, text: str) -> Wanted:
+        """To be compared without the embedder."""
+        language, vocabulary = self._reader.languages.of_question(text), self._reader.unit_terms
+        rarities = vocabulary.rarity(terms(prose(text)))
         # A word that no document has is the writer's own, and says little of which sentence was meant.
-        unknown = self._reader.unit_terms.find(weights) < 0
-        weights = {
-            key: weight / (2 if new else 1)
-            for (key, weight), new in zip(weights.items(), unknown, strict=True)
-        }
-        return Wanted(weights, language, self._vector(text) if self._embeds(language) else None)
+        worths = np.where(vocabulary.find(rarities) < 0, 0.5, 1).tolist()
+        weights = {key: (1 + rarities[key]) * worth for key, worth in zip(rarities, worths, strict=True)}
+        return Wanted(weights, language, None)
+
+    def clause(self, text: str) -> Wanted:
+        wanted = self.words(text)
+        return replace(wanted, vector=self._vector(prose(text))) if self._embeds(wanted.language) else wanted
 
     def readings(self, unit: int) -> dict[Quote, Reading]:
         """The text unit's sentences that may be quoted."""
@@ -167,6 +169,17 @@ class Scorer:
         """The best sentences of some text units, each of which has a prior."""
         priors = {quote: prior for unit, prior in units.items() for quote in self.readings(unit)}
         return self.rank(wanted, priors, count)
+
+    def best_part(self, wanted: Wanted, unit: int, characters: int) -> Quote:
+        """The text unit, or if it is longer, the run of sentences from a little before its best one."""
+        whole, sentences = Quote(unit, 0, len(self.quoter.row(unit)["text"])), self.readings(unit)
+        if whole.end <= characters or not sentences:
+            return whole._replace(end=min(whole.end, characters))
+        match = self.by_words(wanted, dict.fromkeys(sentences, 0.0))[0].quote
+        earliest = max(match.start - characters // 5, min(match.start, match.end - characters))
+        start = next(sentence.start for sentence in sentences if sentence.start >= earliest)
+        ends = [sentence.end for sentence in sentences if match.end <= sentence.end <= start + characters]
+        return Quote(unit, start, max(ends, default=start + characters))
 
     def among(self, wanted: Wanted, evidence: Evidence) -> list[Match]:
         """The best sentences of a record's evidence."""

@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 import numpy as np
 import polars as pl
 
+from graphrag_assets.evidence.quotes import Quote, Quoter
+from graphrag_assets.evidence.scorer import Scorer
 from graphrag_assets.locking import locked_property
-from graphrag_assets.nlp.sentences import sentence_spans
-from graphrag_assets.nlp.terms import terms
+from graphrag_assets.nlp.outline import Place
 from graphrag_assets.query import tool_results as results
 from graphrag_assets.query.communities import Communities
 from graphrag_assets.query.documents import Documents
@@ -140,8 +141,9 @@ class Tools:
 
     def _excerpt(self, passage: Passage, question: str) -> results.Found:
         reader = self.reader
-        start, end = _best_part(passage.text, question, _PASSAGE_CHARACTERS)
-        [unit] = reader.unit_rows([passage.text_unit_id])
+        [unit] = reader.unit_rows([passage.text_unit_id]).tolist()
+        part, place = self._best_part(unit, question, _PASSAGE_CHARACTERS)
+        _, start, end = part
         entities = reader.unit_entities[unit][0]
         # Names before concepts, and of those that lead to other passages, the rarest.
         sizes = reader.entity_units.sizes[entities]
@@ -149,7 +151,7 @@ class Tools:
         is_whole = end - start == len(passage.text)
         return results.Found(
             # An excerpt may lie on a later page, or be another speaker's.
-            **place_of(passage) if is_whole else {"title": passage.title, "date": passage.date},
+            **place_of(passage) if is_whole else {"title": passage.title, **place._asdict()},
             document_id=passage.document_id,
             start_char=passage.start_char + start,
             end_char=passage.start_char + end,
@@ -199,24 +201,27 @@ class Tools:
     def _relationships(self, ids: list[str]) -> dict[str, results.RelationshipSummary]:
         reader, summaries = self.reader, {}
         for row in reader.relationships.filter(pl.col("id").is_in(ids)).iter_rows(named=True):
-            units, description = reader.unit_rows(row["text_unit_ids"]).tolist(), row["description"] or ""
-            # The local method's description is a quotation.
-            quoted = (unit for unit in units if description[:_VALUE_CHARACTERS] in reader.units["text"][unit])
+            # The sentences that state it if they are known, and else its first text unit.
+            first = (row["evidence"] or [{"text_unit_id": key} for key in row["text_unit_ids"]] or [None])[0]
             summaries[row["id"]] = results.RelationshipSummary(
                 source=row["source"],
                 target=row["target"],
                 type=row["type"],
-                description=_clipped(description, QUOTE_CHARACTERS),
-                evidence=self._span(next(quoted, units[0])) if units else None,
+                description=_clipped(row["description"] or "", QUOTE_CHARACTERS),
+                evidence=first and self._evidence(first),
             )
         return summaries
 
     def _span(self, unit: int) -> results.Span:
         return results.Span(**self.reader.units.row(int(unit), named=True))
 
+    def _evidence(self, run: dict[str, Any]) -> results.Span:
+        [unit] = self.reader.unit_rows([run["text_unit_id"]]).tolist()
+        return results.Span(**self.reader.units.row(unit, named=True) | run)
+
     def _mention(self, unit: int, names: str) -> results.Excerpt:
         row = self.reader.units.row(unit, named=True)
-        start, end = _best_part(row["text"], names, QUOTE_CHARACTERS)
+        (_, start, end), _ = self._best_part(unit, names, QUOTE_CHARACTERS)
         return results.Excerpt(
             document_id=row["document_id"],
             start_char=row["start_char"] + start,
@@ -225,6 +230,11 @@ class Tools:
             date=row["date"],
             text=row["text"][start:end],
         )
+
+    def _best_part(self, unit: int, words: str, characters: int) -> tuple[Quote, Place]:
+        scorer = Scorer(Quoter(self.reader), self.reader.snapshot.settings)
+        part = scorer.best_part(scorer.words(words), unit, characters)
+        return part, scorer.quoter.place(part)
 
     def _titles(self, entities: Rows) -> list[str]:
         return self.reader.entity_titles.gather(entities[:_NAMES]).to_list()
@@ -243,22 +253,6 @@ def place_of(source: Passage | Citation) -> dict[str, Any]:
 def _headings(reports: pl.DataFrame) -> list[results.CommunityHeading]:
     rows = reports.select("community_id", "title", "size").iter_rows(named=True)
     return [results.CommunityHeading(**row) for row in rows]
-
-
-def _best_part(text: str, wanted: str, most: int) -> tuple[int, int]:
-    """The run of sentences, of at most so many characters, that holds the most of the wanted words."""
-    if len(text) <= most:
-        return 0, len(text)
-    sought = set(terms(wanted))
-    spans = [(start, end, sought.intersection(terms(text[start:end]))) for start, end in sentence_spans(text)]
-    runs = []
-    for first, (start, end, own) in enumerate(spans):
-        within = [span for span in spans[first:] if span[1] <= start + most]
-        held = own.union(*(span[2] for span in within))
-        # Of equal runs, one that opens with the words shows what follows them.
-        runs.append((len(held), len(own), -start, within[-1][1] if within else min(end, start + most)))
-    *_, negated_start, end = max(runs, default=(0, most))
-    return -negated_start, end
 
 
 def _clipped(text: str, most: int) -> str:

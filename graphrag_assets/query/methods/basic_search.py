@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from graphrag_assets.evidence.records import COUNTER, Record, fill, passage_record
+from graphrag_assets.evidence.records import Record, fill, passage_record
 from graphrag_assets.evidence.scorer import Scorer
 from graphrag_assets.llm.task import Prose, Task
 from graphrag_assets.query.methods.extractive import best_excerpts
@@ -55,10 +55,8 @@ def _record(hit: Hit, scorer: Scorer, start: int = 0) -> Record:
 
 def _best_part(hit: Hit, question: Question, scorer: Scorer, tokens: int) -> Record:
     """From a little before its best sentence, if it is too long to show whole."""
-    record, sentences = _record(hit, scorer), scorer.readings(hit.unit)
-    if record.tokens > tokens and sentences:
-        best = scorer.by_words(scorer.question(question), dict.fromkeys(sentences, 0.0))[0].quote
-        text = scorer.quoter.row(hit.unit)["text"]
-        start = next(s.start for s in sentences if COUNTER.count(text[s.start : best.start]) <= tokens // 5)
-        record = _record(hit, scorer, start)
+    record = _record(hit, scorer)
+    if record.tokens > tokens:
+        characters = len(scorer.quoter.row(hit.unit)["text"]) * tokens // record.tokens
+        record = _record(hit, scorer, scorer.best_part(scorer.question(question), hit.unit, characters).start)
     return record.clipped(tokens)

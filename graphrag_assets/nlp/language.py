@@ -69,6 +69,10 @@ def detect_among(text: str, expected: Collection[str]) -> str:
     script, plain = _script_language(sample), _plain_words(sample)
     if script and script != UNKNOWN:
         return script
+    strange = [word for word in plain if not is_common(word)]
+    # "Will Iron Man die?" has two German stop words, but no word that English lacks.
+    if plain and not strange and ENGLISH in expected:
+        return ENGLISH
     counts = {language: sum(word in stop_words(language) for word in plain) for language in expected}
     counts[ENGLISH] = sum(word in _ENGLISH or word in _ALSO_ENGLISH for word in plain)
     # The first of equals is taken.
@@ -76,7 +80,6 @@ def detect_among(text: str, expected: Collection[str]) -> str:
     if counts[likeliest] and likeliest != ENGLISH:
         return likeliest
     # Other languages have "do" and "in" too, which is no reason to load the classifier.
-    strange = [word for word in plain if not is_common(word)]
     if (
         not script
         and not _ENGLISH.isdisjoint(plain)

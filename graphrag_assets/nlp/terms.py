@@ -21,16 +21,24 @@ STOP = word_list(
     he her him his how i if in into is it its me my of on or our s she should so such t than that the their
     them then there these they this those to was we were what when where which who whom whose why will with
     would you your
-    das dem den der des ein eine ist und warum welche wer wie wo
-    був була було в де до з за и і із й как коли кто на про та у хто чому что що як яка який які
     """
 )
 # These scripts put no space between words, or join particles to them.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+# 2.1, 1,5 and 12,000 are one word each. The commas of 2019,2020 and 4,8,15 divide a list.
+_NUMBER = r"(?<![0-9],)(?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+,[0-9]{1,2})(?!,?[0-9])"
+_INNER_POINT = r"(?<=[0-9])\.(?=[0-9])"
+_SIGNS = r"(?:(?:\+\+|#)(?!\w))?"
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]"
 _WORD = regex.compile(
-    rf"(?V1)[{_UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+(?:(?:\+\+|#)(?!\w))?"
+    rf"(?V1)[{_UNSPACED}]\p{{M}}*|(?:{_NUMBER}|{_LETTER})(?:{_LETTER}+|{_INNER_POINT})*{_SIGNS}"
 )
-_ASCII_WORD = re.compile(r"[A-Za-z0-9]+(?:(?:\+\+|#)(?!\w))?")
+_ASCII_WORD = re.compile(rf"(?:{_NUMBER}|[A-Za-z0-9])(?:[A-Za-z0-9]+|{_INNER_POINT})*{_SIGNS}")
+# TCK-1042 and 2025-10-10 are found whole, and by their parts.
+_CODE = re.compile(r"(?<![A-Za-z0-9])[A-Za-z0-9]+(?:[-/][A-Za-z0-9]+)+")
+_DIGIT = re.compile(r"[0-9]")
+# The same number is written 12,000 and 12000, and the same version v2.1 and 2.1.
+_NUMBER_MARKS = re.compile(r",(?=[0-9]{3})|^v(?=[0-9]+\.)")
 _IS_UNSPACED = regex.compile(rf"[{_UNSPACED}]")
 # These write sounds and not syllables, so two of their characters say little.
 _IS_ALPHABETIC = regex.compile(r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
@@ -52,26 +60,36 @@ _IRREGULAR = pairs(
     made=make marriage=marry men=man met=meet paid=pay ran=run said=say sang=sing sank=sink sent=send
     sold=sell spent=spend spoke=speak spoken=speak stole=steal stolen=steal sung=sing sunk=sink taken=take
     taught=teach told=tell took=take went=go wives=wife women=woman won=win writer=write written=write
-    wrote=write director=direct founder=found
+    wrote=write
     """
 )
 _STEM_LETTERS = 6
+"""No stemmer covers every language, and a word's first letters do nearly as well as one."""
 _stemmers = threading.local()
+
+
+def normalised(text: str) -> str:
+    """Return the text with one form of each character, and without those that are not seen."""
+    return text if text.isascii() else str(_UNSEEN.sub("", unicodedata.normalize("NFKC", text)))
 
 
 def words(text: str) -> list[str]:
     """The words as written. In a script without spaces, each character is one."""
-    if not text.isascii():
-        text = _UNSEEN.sub("", unicodedata.normalize("NFKC", text))
+    text = normalised(text)
     found: list[str] = (_ASCII_WORD if text.isascii() else _WORD).findall(text)
     return found
+
+
+def word_spans(text: str) -> list[tuple[int, int]]:
+    """Where the words of a normalised text are."""
+    return [match.span() for match in (_ASCII_WORD if text.isascii() else _WORD).finditer(text)]
 
 
 @lru_cache(maxsize=1 << 18)
 def fold(word: str) -> str:
     """A word without case or accents. A Cyrillic one loses its ending too, since even names decline."""
     if word.isascii():
-        return word.lower()
+        return _NUMBER_MARKS.sub("", word.lower()).replace(",", ".")
     plain = _ACCENT.sub("", unicodedata.normalize("NFD", word.casefold()))
     plain = unicodedata.normalize("NFC", plain).translate(_PLAIN)
     return _SLAVIC_ENDING.sub("", plain) if _CYRILLIC.match(plain) else plain
@@ -86,7 +104,6 @@ def term(word: str) -> str:
     plain = fold(word)
     plain = _IRREGULAR.get(plain) or _IRREGULAR.get(plain.removesuffix("s"), plain)
     if not plain.isascii():
-        # No stemmer covers every language, and a word's first letters do nearly as well as one.
         return plain[:_STEM_LETTERS]
     if not hasattr(_stemmers, "english"):
         _stemmers.english = Stemmer.Stemmer("english", 0)
@@ -100,7 +117,7 @@ def is_unspaced(word: str) -> bool:
 def terms(text: str) -> list[str]:
     """A text's terms. Characters of a script without spaces count alone, in pairs, and some in threes."""
     if text.isascii() or not _IS_UNSPACED.search(text):
-        return list(filter(None, map(term, words(text))))
+        return [*filter(None, map(term, words(text))), *_codes(text)]
     stems = []
     for run in unicodedata.normalize("NFKC", text).split():
         written = words(run)
@@ -110,7 +127,13 @@ def terms(text: str) -> list[str]:
                 group = written[place : place + size]
                 if len(group) == size and all(map(is_unspaced, group)) and "".join(group) in run:
                     stems.append("".join(group))
-    return list(filter(None, stems))
+    return [*filter(None, stems), *_codes(text)]
+
+
+def _codes(text: str) -> list[str]:
+    if not _DIGIT.search(text):
+        return []
+    return [code.lower() for code in _CODE.findall(text) if _DIGIT.search(code)]
 
 
 def phrase(name: str) -> str:

@@ -10,32 +10,45 @@ from graphrag_assets.evidence.sentences import defused
 from graphrag_assets.llm.task import tagged
 from graphrag_assets.nlp.sentences import sentences
 from graphrag_assets.nlp.terms import term, terms, words
-from graphrag_assets.retrieval.periods import periods_in
 from graphrag_assets.retrieval.question import FollowUp, Question
+from graphrag_assets.retrieval.timeline import blanked, periods_asked
 
 History = Sequence[Mapping[str, str]]
 _POINTS_BACK = re.compile(
-    r"\b(?:he|him|his|she|her|it|its|they|them|their|there|then|this|these|those|former|latter"
+    r"\b(?:he|him|his|she|her|it|its|they|them|their|there|then|former|latter"
+    # "These documents" are the collection.
+    r"|(?:this|these|those)(?! (?:collection|corpus|data(?:set)?|documents|files|texts)\b)"
     # "That" points back unless it opens a clause, as in "the ship that sank".
     r"|that(?=\W*$|[,.?!;])|(?:about|on|of|for|with|from|in|to|is|was|does|did|after|before) that"
     r"|dazu|darüber|davon|dafür|damit)\b",
     re.IGNORECASE,
 )
-# Words that ask for more, and name no subject.
 _GOING_ON = frozenset(
     terms(
-        "add additional again bit bullet clarify continue depth detail elaborate else example expand explain "
-        "further give go information little mean more please point provide say short show some specific "
-        "summarise summarize tell thank anything background deep deeper hear know like lot "
-        "possible want bitte beispiel beispiele dir einzelheiten erklär erkläre erklären erzähl erzähle "
-        "etwas genauer gib informationen mehr mir noch weitere"
+        """
+        add additional again anything background bit bullet clarify continue deep deeper depth detail
+        elaborate else example expand explain further give go hear information know like little lot mean more
+        please point possible provide say short show some specific summarise summarize tell thank want
+        beispiel beispiele bitte dir einzelheiten erklär erkläre erklären erzähl erzähle etwas genauer gib
+        informationen mehr mir noch weitere
+        cuéntame detalles dime ejemplo explica favor más por
+        davantage détails dis exemple explique moi peux plaît plus pouvez te tu vous
+        больше ещё объясни подробнее пожалуйста пример расскажи будь більше докладніше ласка розкажи ще
+        请 再 详细 具体 说明 解释 讲 一下 一点 一些 更多 继续 举个例子 吗 呢 吧
+        もっと もう少し 詳しく 教えて 説明して ください
+        """
     )
 )
+"""Words that ask for more, and name no subject."""
 # An answer's notices and source labels say nothing of its subject.
 _ASIDE = re.compile(r"^\*[^*\n]+\*$|(?<=^- )\*\*[^\n]*?\*\*", re.MULTILINE)
 _MARK = re.compile(r" ?\[\d+\]")
-_BACKGROUND, _POINTED_TO = 0.5, 0.8
-"""The weight of earlier turns: for a question that may open a new subject, and for one that needs them."""
+_BACKGROUND = 0.5
+"""The weight of earlier turns beside a question that may open a new subject, which must be able to win."""
+_POINTED_TO = 0.8
+"""Their weight beside a question that needs them."""
+_FULL_QUESTION = 4
+"""With so many terms, a question can stand alone though it has no name."""
 
 
 def checked(history: History | None) -> list[tuple[str, str]]:
@@ -65,18 +78,21 @@ def transcript(turns: Sequence[tuple[str, str]], budget: int) -> str:
 async def read_in_turn(
     text: str, turns: Sequence[tuple[str, str]], read: Callable[[Sequence[str]], Awaitable[list[Question]]]
 ) -> Question:
-    """The question with what the conversation adds to it."""
-    whole, earlier = searched_text(text, turns), _last_exchange(turns)
-    # "Tell me more" and "And in Q3?" have nothing of their own to search for.
-    if not earlier or not _own_terms(text):
-        return (await read([whole]))[0]
-    texts = list(dict.fromkeys([whole, text, earlier]))
+    """Read the question with what the conversation adds to it."""
+    whole, earlier = _with_thread(text, turns), _last_exchange(turns)
+    texts = list(dict.fromkeys(filter(None, [text, whole, earlier])))
     found = dict(zip(texts, await read(texts), strict=True))
+    has_own_words = bool(_own_terms(text))
+    if not earlier or (has_own_words and found[text].asks_for_overview and not _POINTS_BACK.search(text)):
+        return found[text]
+    # "Tell me more" and "And in Q3?" have nothing of their own to search for.
+    if not has_own_words:
+        return found[whole]
     weight = _BACKGROUND if whole == text else _POINTED_TO
     return replace(found[whole], follow_up=FollowUp(found[text], found[earlier], weight))
 
 
-def searched_text(question: str, turns: Sequence[tuple[str, str]]) -> str:
+def _with_thread(question: str, turns: Sequence[tuple[str, str]]) -> str:
     """A question such as "And where did he die?" is searched for with the turns that say who he is."""
     parts = _thread(question, turns)
     if len(parts) > 1:
@@ -110,21 +126,20 @@ def _thread(question: str, turns: Sequence[tuple[str, str]]) -> list[str]:
 
 def _superseded(earlier: str, later: str) -> str:
     """After "revenue in Q1 2024", "And in Q2?" means Q2 of that year, and Q1 no more."""
-    before, after = periods_in(earlier), periods_in(later)
-    if not after:
+    before, after = periods_asked(earlier), periods_asked(later)
+    if not before or not after:
         return earlier
-    year = before[-1].year if before and not any(period.year for period in after) else 0
-    return f"{_without_periods(earlier)} {f'Q{after[0].quarter} {year}' if year and after[0].quarter else ''}"
+    is_partial = not after[0].limits and not after[0].month and not (after[0].year and after[0].quarter)
+    meant = after[0].completed_by(before[-1]).label if is_partial and before[-1].year else ""
+    return f"{_without_periods(earlier)} {meant}"
 
 
 def _without_periods(text: str) -> str:
-    for period in reversed(periods_in(text)):
-        text = text[: period.span[0]] + text[period.span[1] :]
-    return text
+    return blanked(text, (period.span for period in periods_asked(text)))
 
 
 def _own_terms(question: str) -> list[str]:
-    return [key for key in terms(_without_periods(question)) if key not in _GOING_ON]
+    return [key for key in map(term, words(_without_periods(question))) if key and key not in _GOING_ON]
 
 
 def _stands_alone(question: str) -> bool:
@@ -134,5 +149,6 @@ def _stands_alone(question: str) -> bool:
     # German gives every noun a capital.
     has_name = any(term(word) not in _GOING_ON for word in capitalised)
     # With a period, it takes few words to make a whole question.
-    is_full = len(_own_terms(question)) > (3 if subject == question else 0) and question.isascii()
+    needed = _FULL_QUESTION if subject == question else 1
+    is_full = len(_own_terms(question)) >= needed and question.isascii()
     return not _POINTS_BACK.search(question) and (has_name or is_full)

@@ -21,6 +21,7 @@ from graphrag_assets.retrieval.question import Question, read_question
 from graphrag_assets.retrieval.reader import Reader
 
 _LONGEST = 1000
+"""In tokens. The rest of a longer question is not searched for."""
 _loading = threading.Lock()
 
 
@@ -35,8 +36,8 @@ class QuestionEmbedder:
         starts, width = [COUNTER.clip(text, _LONGEST) for text in texts], self._reader.vector_width
         vectors: Vectors = np.zeros((len(texts), width), np.float32)
         questions = [read_question(*pair, self._reader) for pair in zip(starts, vectors, strict=True)]
-        # The period, speaker or document that a question names would drown its subject.
-        subjects = [question.hints.subject or question.text for question in questions]
+        # A hint's words are matched as words. In the vector they would drown the subject.
+        subjects = [" ".join(question.hints.subject.split()) or question.text for question in questions]
         if not texts or not width:
             pass
         elif client.settings.embedding_model:

@@ -1,40 +1,182 @@
 """Narrowing a search to the text units whose metadata or built-in fields meet some conditions."""
 
 import json
-from collections import defaultdict
+import math
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
+from fnmatch import fnmatchcase
 from numbers import Real
 from pathlib import PurePath
-from typing import Self
+from typing import NamedTuple, Self
 from uuid import UUID
 
 import numpy as np
+import polars as pl
 
 from graphrag_assets.errors import UsageError
 from graphrag_assets.locking import kept_on, locked_property
+from graphrag_assets.nlp.dates import find_dates
+from graphrag_assets.nlp.lexicon import HONORIFICS
 from graphrag_assets.nlp.outline import SECTION_SEPARATOR
-from graphrag_assets.retrieval.derived import Mask
-from graphrag_assets.retrieval.field_values import FieldValues, as_text
-from graphrag_assets.retrieval.places import places
-from graphrag_assets.retrieval.reader import Reader, Rows
+from graphrag_assets.nlp.terms import phrase
+from graphrag_assets.retrieval.reader import Mask, Reader, Rows, Scores
 
 Where = Mapping[str, object]
-_OF_DOCUMENTS, _OF_PLACES = ("id", "title", "path"), ("speaker", "section")
-_BUILT_IN = (*_OF_DOCUMENTS, "date", *_OF_PLACES)
-_OPERATORS = ("$gt", "$gte", "$lt", "$lte", "$ne", "$in", "$eq", "$nin")
 _Pairs = list[tuple[int, str]]
+_OF_DOCUMENTS = ("id", "title", "path")
+_OF_PLACES = ("speaker", "section")
+_BUILT_IN = (*_OF_DOCUMENTS, "date", *_OF_PLACES)
+_COMPARISONS = {"$gt": np.greater, "$gte": np.greater_equal, "$lt": np.less, "$lte": np.less_equal}
+_OPERATORS = (*_COMPARISONS, "$ne", "$in", "$eq", "$nin")
+_WITH_POINT = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+|[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?)(?:e[+-]?\d+)?")
+_WITH_COMMA = re.compile(r"[+-]?(?:\d+|[1-9]\d{0,2}(?:[. \u00a0\u202f]\d{3})+)(?:,\d+)?")
+_YEAR_OR_MONTH = re.compile(r"(\d{4})(?:-(\d\d))?")
+_YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(?!\d)")
+_LONGEST_DATE = 40
+"""A longer value is text that mentions a date."""
+_EXACT = 2**53
+"""Beyond this, two whole numbers can be the same float."""
+
+
+class _Time(NamedTuple):
+    """In seconds. All are NaN for a value that is no date."""
+
+    first: float = math.nan
+    end: float = math.nan
+    """Just after its last moment."""
+    local: float = math.nan
+    """The first, by the clock that it was written by. That decides its day, as it does for the indexer."""
+
+    @property
+    def is_instant(self) -> bool:
+        return self.end - self.first < 1
+
+
+class _Values:
+    """The distinct values of a field. Each test gives a mask over them.
+
+    One value can settle how all are read: beside 31/01/2024, 03/04/2024 is in April, and beside 1200,50,
+    1.200 is over a thousand.
+    """
+
+    def __init__(self, name: str, texts: Iterable[str], *, only_dates: bool = False) -> None:
+        self.name, self._only_dates = name, only_dates
+        self.places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+
+    def among(self, wanted: Iterable[object]) -> Mask:
+        found = np.zeros(len(self.places), bool)
+        if isinstance(wanted, range):
+            if self.places and np.isnan(self._numbers).all():
+                raise self._incomparable(wanted)
+            steps = (self._numbers - wanted.start) / wanted.step
+            return np.asarray((steps >= 0) & (steps < len(wanted)) & (steps == np.floor(steps)))
+        numbers, times = [], []
+        for value in wanted:
+            text = _as_text(value)
+            found[self._spelt(text)] = True
+            may_be_a_date = isinstance(value, date) or self._holds_dates
+            if may_be_a_date and not math.isnan((time := _time(self.iso(text))).first):
+                times.append(time)
+            elif self._only_dates:
+                raise self._incomparable(value)
+            # As text, 2.10 is not 2.1, and 007 is not 7.
+            is_number = isinstance(value, Real | Decimal) or self._has_decimal_commas
+            if is_number and abs(number := _number(text)) < _EXACT:
+                numbers.append(number)
+        if numbers:
+            found |= np.isin(self._numbers, numbers)
+        for is_instant in {time.is_instant for time in times}:
+            edges = np.sort([time[:2] for time in times if time.is_instant == is_instant], 0).T
+            # A moment is in some period if more of them have begun by then than have ended.
+            begun, ended = (np.searchsorted(edge, self._starts(is_instant), "right") for edge in edges)
+            found |= begun > ended
+        return found
+
+    def compared(self, operator: str, bound: object) -> Mask:
+        """A year, a month or a day stands for all of itself: `$lte "2024"` takes in December."""
+        text = _as_text(bound)
+        number, time = _number(text), _time(self.iso(text))
+        is_date = not math.isnan(time.first)
+        starts = self._starts(time.is_instant) if is_date else np.full(len(self.places), math.nan)
+        by_number = ~np.isnan(self._numbers) & (not math.isnan(number))
+        by_date = ~np.isnan(starts) & ~by_number
+        if by_number.any() or by_date.any() or (self._only_dates and is_date):
+            moment = time.end if operator in ("$gt", "$lte") else time.first
+            dates = starts >= moment if operator in ("$gt", "$gte") else starts < moment
+            return np.where(by_number, _COMPARISONS[operator](self._numbers, number), by_date & dates)
+        if not self.places and not self._only_dates:
+            return by_number
+        raise self._incomparable(bound)
+
+    def iso(self, text: str) -> str:
+        """Write a date as ISO 8601 does, and return any other text as it is."""
+        if len(text) > _LONGEST_DATE or _WITH_POINT.fullmatch(text) or not math.isnan(_time(text).first):
+            return text
+        if (parts := _YEAR_LAST.match(text)) and self._is_day_first is not None:
+            day, month = (parts[1], parts[2]) if self._is_day_first else (parts[2], parts[1])
+            text = f"{parts[3]}-{month}-{day}{text[parts.end() :]}"
+        found = find_dates(text, day_first=True)
+        if len(found) != 1 or not (iso := found[0].iso):
+            return text
+        with_time = iso + text[found[0].end :]
+        return iso if math.isnan(_time(with_time).first) else with_time
+
+    def _spelt(self, text: str) -> list[int]:
+        if self.name == "path" and "*" in text:
+            # Brackets are common in file names, so they stand for themselves.
+            pattern = text.replace("[", "[[]")
+            return [place for path, place in self.places.items() if fnmatchcase(path, pattern)]
+        form = _without_titles(text) if self.name == "speaker" and text not in self.places else text
+        return [self.places[form]] if form in self.places else []
+
+    def _starts(self, is_instant: bool) -> Scores:
+        return self._times[:, 0 if is_instant else 2]
+
+    def _incomparable(self, bound: object) -> UsageError:
+        example = f", such as {next(iter(self.places))!r}," if self.places else ""
+        return UsageError(
+            f"The values of {self.name!r}{example} cannot be compared with {bound!r}. "
+            "Both must be numbers, or both dates such as 2024, 2024-03 or 2024-03-31."
+        )
+
+    @locked_property
+    def _numbers(self) -> Scores:
+        return np.array([_number(text, self._has_decimal_commas) for text in self.places], np.float64)
+
+    @locked_property
+    def _times(self) -> Scores:
+        return np.array([_time(self.iso(text)) for text in self.places], np.float64).reshape(-1, 3)
+
+    @locked_property
+    def _holds_dates(self) -> bool:
+        if self.name in _BUILT_IN:
+            return self.name == "date"
+        return 2 * np.count_nonzero(~np.isnan(self._starts(True))) > len(self.places)
+
+    @locked_property
+    def _has_decimal_commas(self) -> bool:
+        readings = {(bool(_WITH_COMMA.fullmatch(t)), bool(_WITH_POINT.fullmatch(t))) for t in self.places}
+        return (True, False) in readings and (False, True) not in readings
+
+    @locked_property
+    def _is_day_first(self) -> bool | None:
+        """None if no value shows it, or if values differ."""
+        dates = [(int(parts[1]), int(parts[2])) for parts in map(_YEAR_LAST.match, self.places) if parts]
+        shown = {first > 12 for first, second in dates if max(first, second) > 12}
+        return shown.pop() if len(shown) == 1 else None
 
 
 @dataclass(frozen=True)
 class _Field:
     """The values that its holders have: documents, text units, or the places within text units."""
 
-    values: FieldValues
+    values: _Values
     holders: Rows
     held: Rows
     """Beside each holder, a value's place. A holder with a list of values comes once for each."""
@@ -42,7 +184,7 @@ class _Field:
 
     @classmethod
     def of(cls, name: str, pairs: _Pairs, count: int, *, only_dates: bool = False) -> Self:
-        values = FieldValues(name, (text for _, text in pairs), only_dates=only_dates)
+        values = _Values(name, (text for _, text in pairs), only_dates=only_dates)
         holders = np.array([holder for holder, _ in pairs], np.int64)
         return cls(values, holders, np.array([values.places[text] for _, text in pairs], np.int64), count)
 
@@ -80,7 +222,7 @@ class Filters:
         reader = self._reader
         allowed, inside = np.ones(len(reader.unit_documents), bool), []
         for name, wanted in where.items():
-            if name in self._metadata:
+            if name in self._metadata and name != "date":
                 allowed &= self._by_metadata(name, wanted)
             elif name in _OF_PLACES:
                 inside.append(self._built_in(name, wanted))
@@ -93,7 +235,7 @@ class Filters:
         """Those whom a condition on the built-in `speaker` lets through. A text unit may hold others."""
         if not where or "speaker" not in where or "speaker" in self._metadata:
             return []
-        names = places(self._reader)["speaker"].filter(self._built_in("speaker", where["speaker"]))
+        names = self._reader.places["speaker"].filter(self._built_in("speaker", where["speaker"]))
         return names.drop_nulls().unique().sort().to_list()
 
     def _by_metadata(self, name: str, wanted: object) -> Mask:
@@ -110,15 +252,16 @@ class Filters:
         return meeting
 
     def _built_in(self, name: str, wanted: object) -> Mask:
+        only_dates = name == "date" and name not in self._metadata
         field = kept_on(
-            self, f"built-in {name}", lambda: _Field.of(name, *self._pairs(name), only_dates=name == "date")
+            self, f"built-in {name}", lambda: _Field.of(name, *self._pairs(name), only_dates=only_dates)
         )
         return field.meeting(wanted)
 
     def _units_of(self, name: str, holders: Mask) -> Mask:
         reader = self._reader
         if name in _OF_PLACES:
-            units = places(reader)["unit"].to_numpy()[holders]
+            units = reader.places["unit"].to_numpy()[holders]
             return np.asarray(np.bincount(units, minlength=len(reader.unit_documents)) > 0)
         return holders[reader.unit_documents] if name in _OF_DOCUMENTS else holders
 
@@ -131,21 +274,93 @@ class Filters:
                 f"No document has the metadata field {name!r}. The fields are: {fields}. "
                 f"Built in are: {', '.join(_BUILT_IN)}."
             )
-        table = (
-            reader.documents if name in _OF_DOCUMENTS else places(reader) if name != "date" else reader.units
-        )
+        if name == "date":
+            return self._dates(), reader.units.height
+        table = reader.documents if name in _OF_DOCUMENTS else reader.places
         known = [(row, value) for row, value in enumerate(table[name].to_list()) if value]
         if name == "section":
             known = [(row, form) for row, section in known for form in _headings(section)]
-        return [(row, as_text(value)) for row, value in known], table.height
+        elif name == "speaker":
+            names, documents = self._speakers_names(), reader.unit_documents[table["unit"]].tolist()
+            known = [(row, form) for row, speaker in known for form in names[documents[row], speaker]]
+        return [(row, _as_text(value)) for row, value in known], table.height
+
+    def _dates(self) -> _Pairs:
+        """Each text unit's date. Its document's field `date` serves where that is more exact, or is all."""
+        stated, own = self._metadata.get("date", []), defaultdict(list)
+        column = _Values("date", (text for _, text in stated))
+        written = {text: column.iso(text) for text in column.places}
+        for document, text in stated:
+            own[document].append(written[text])
+        pairs = []
+        documents, dates = self._reader.unit_documents.tolist(), self._reader.units["date"].fill_null("")
+        for unit, (document, read) in enumerate(zip(documents, dates, strict=True)):
+            agreeing = [text for text in own.get(document, ()) if text.startswith(read)]
+            pairs += [(unit, text) for text in agreeing or [read] if text]
+        return pairs
+
+    def _speakers_names(self) -> dict[tuple[int, str], set[str]]:
+        """Find all that each speaker of each document goes by, since the indexer gives them one name."""
+        reader = self._reader
+        documents = pl.Series(reader.unit_documents[reader.places["unit"]])
+        speakers = reader.places.select(documents, "speaker").drop_nulls().unique().rows()
+        parts = {speaker: _without_titles(_as_text(speaker)).split() for _, speaker in speakers}
+        ends = {speaker: {*name[:1], *name[-1:]} for speaker, name in parts.items()}
+        uses = Counter((document, word) for document, speaker in speakers for word in ends[speaker])
+        aliases = {}
+        for speaker, owner in zip(parts, reader.names.find(map(phrase, parts)), strict=True):
+            entities = reader.names.lists[owner][0].tolist()
+            aliases[speaker] = reader.names_of(entities[0]) if len(entities) == 1 else []
+        names = {}
+        for document, speaker in speakers:
+            # "Berg" means no one in a document in which two Bergs speak.
+            short = (word for word in ends[speaker] if uses[document, word] == 1)
+            others = (alias for alias in aliases[speaker] if not uses[document, _as_text(alias)])
+            names[document, speaker] = {speaker, *short, *others}
+        return names
 
     @locked_property
     def _metadata(self) -> dict[str, _Pairs]:
         found: dict[str, _Pairs] = defaultdict(list)
         for row, metadata in enumerate(self._reader.documents["metadata"]):
             for field, held in json.loads(metadata or "{}").items():
-                found[field] += [(row, as_text(v)) for v in (held if isinstance(held, list) else [held])]
+                found[field] += [(row, _as_text(v)) for v in (held if isinstance(held, list) else [held])]
         return dict(found)
+
+
+def _as_text(value: object) -> str:
+    """A CSV file and a command line have no other type."""
+    whole = int(value) if isinstance(value, float) and value.is_integer() else value
+    return str(whole).strip().casefold()
+
+
+def _number(text: str, prefers_comma: bool = False) -> float:
+    """`prefers_comma` decides 1,200 and 1.200, which can be read both ways."""
+    has_point = _WITH_POINT.fullmatch(text)
+    if _WITH_COMMA.fullmatch(text) and (prefers_comma or not has_point):
+        return float("".join(text.split()).replace(".", "").replace(",", "."))
+    return float(text.replace(",", "")) if has_point else math.nan
+
+
+def _time(iso: str) -> _Time:
+    """Read a year, a month, a day or a time. With no zone, it is in UTC."""
+    with suppress(ValueError, OverflowError):
+        if match := _YEAR_OR_MONTH.fullmatch(iso):
+            year, month = int(match[1]), int(match[2] or 12)
+            first = datetime(year, month if match[2] else 1, 1, tzinfo=UTC).timestamp()
+            return _Time(
+                first, datetime(year + month // 12, month % 12 + 1, 1, tzinfo=UTC).timestamp(), first
+            )
+        if _YEAR_OR_MONTH.match(iso) and iso[4:5] == "-":
+            written = datetime.fromisoformat(iso.upper())
+            moment = written if written.tzinfo else written.replace(tzinfo=UTC)
+            end = moment + (timedelta(microseconds=1) if ":" in iso else timedelta(days=1))
+            return _Time(moment.timestamp(), end.timestamp(), written.replace(tzinfo=UTC).timestamp())
+    return _Time()
+
+
+def _without_titles(name: str) -> str:
+    return " ".join(word for word in name.split() if word.rstrip(".") not in HONORIFICS)
 
 
 def _headings(section: str) -> set[str]:

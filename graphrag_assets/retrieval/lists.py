@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from graphrag_assets.locking import locked_property
 from graphrag_assets.nlp.terms import hashes
 
+Mask = NDArray[np.bool_]
 Rows = NDArray[np.integer[Any]]
 Scores = NDArray[np.floating[Any]]
 _LONG = 256
@@ -72,6 +73,13 @@ class Vocabulary:
         owners = self.find(dict.fromkeys(keys))
         _, rows, weights = self.lists.gather(owners[owners >= 0])
         return np.bincount(rows, weights, self.count).astype(np.float64)
+
+    def holding(self, keys: Iterable[str]) -> Rows:
+        """Find the rows that have every one of the keys."""
+        owners = self.find(dict.fromkeys(keys))
+        if not len(owners) or (owners < 0).any():
+            return np.empty(0, np.int64)
+        return np.flatnonzero(np.bincount(self.lists.gather(owners)[1]) == len(owners))
 
     def rarity(self, keys: Iterable[str]) -> dict[str, float]:
         """Each term's inverse document frequency."""

@@ -1,9 +1,11 @@
 """One snapshot, open for search. It stays readable after later runs, and even after it is pruned."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal
+from functools import wraps
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import polars as pl
@@ -11,17 +13,19 @@ from numpy.typing import NDArray
 
 from graphrag_assets.embeddings.local import uses_minilm
 from graphrag_assets.errors import StoreDamaged
-from graphrag_assets.locking import locked_property
+from graphrag_assets.locking import kept_on, locked_property
 from graphrag_assets.nlp.language import ENGLISH
 from graphrag_assets.retrieval import segments
-from graphrag_assets.retrieval.held import HeldTable, HeldVectors
-from graphrag_assets.retrieval.lists import Rows, Scores, Vocabulary
+from graphrag_assets.retrieval.lists import Mask, Rows, Scores, Vocabulary
 from graphrag_assets.retrieval.writer import SEGMENTS, decode_segment, part_name
 from graphrag_assets.store.files import UNREADABLE
-from graphrag_assets.store.snapshot import Snapshot
+from graphrag_assets.store.parts import decode
+from graphrag_assets.store.shards import positions_of, shard_of
+from graphrag_assets.store.snapshot import Snapshot, Stored
 from graphrag_assets.tables import DOCUMENTS
 
-__all__ = ["Reader", "Rows", "Scores", "best", "standardised"]
+__all__ = ["HeldTable", "Mask", "Reader", "Rows", "Scores", "best", "per_reader", "standardised"]
+T = TypeVar("T")
 _TABLES = (
     "documents",
     "text_units",
@@ -31,6 +35,65 @@ _TABLES = (
     "communities",
     "community_reports",
 )
+_MOST_READ = 32 * 2**20
+"""A table of up to so many bytes is simply read, which takes less time than importing Arrow."""
+
+
+class HeldTable:
+    """A table's parts, held so that they stay readable after a prune, with no file left open."""
+
+    def __init__(self, stored: Stored) -> None:
+        self._schema, paths = stored.schema, stored.paths()
+        names = [shard.name for shard in stored.shards if stored.table in shard.parts]
+        hold = _mapped if sum(path.stat().st_size for path in paths) > _MOST_READ else Path.read_bytes
+        self._parts: dict[str, bytes | memoryview] = dict(zip(names, map(hold, paths), strict=True))
+
+    def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
+        return decode(map(bytes, self._parts.values()), self._schema, columns).rechunk()
+
+    def of_document(self, document_id: str, columns: Sequence[str]) -> pl.DataFrame:
+        """For a table that is sharded by document: the shard that holds this one."""
+        [shard] = shard_of(positions_of(pl.Series([document_id])), list(self._parts))
+        return decode([bytes(self._parts[shard])], self._schema, columns)
+
+
+class HeldVectors(HeldTable):
+    """The `embeddings` table, which is the only place where vectors are stored."""
+
+    @locked_property
+    def width(self) -> int:
+        for part in self._parts.values():
+            for vector in pl.read_parquet(bytes(part), columns=["vector"], n_rows=1)["vector"]:
+                return len(vector)
+        return 0
+
+    def ids(self, kind: str, table: str) -> list[str]:
+        return [key for part in self._of(kind, table, ["kind", "id"]) for key in part["id"].to_list()]
+
+    def matrix(self, kind: str, table: str, rows: Mapping[str, int]) -> NDArray[np.float32]:
+        """Each id's vector at its row. One whose embedding failed gets zeros."""
+        matrix = np.zeros((len(rows), self.width), np.float32)
+        for part in self._of(kind, table, ["kind", "id", "vector"]):
+            places = np.array([rows.get(key, -1) for key in part["id"].to_list()], np.int64)
+            vectors = part["vector"].list.to_array(self.width).to_numpy()
+            matrix[places[places >= 0]] = vectors[places >= 0]
+        return matrix
+
+    def _of(self, kind: str, table: str, columns: list[str]) -> Iterator[pl.DataFrame]:
+        for shard, part in self._parts.items():
+            # A shard is named for the table that it embeds. Format 1 has one, with no name.
+            if shard.partition("/")[0] in (table, ""):
+                rows = decode([bytes(part)], self._schema, columns).filter(kind=kind)
+                if rows.height:
+                    yield rows
+
+
+def _mapped(path: Path) -> memoryview:
+    """Python's own `mmap` keeps a descriptor for each file, and a large index has thousands."""
+    import pyarrow as pa
+
+    with pa.memory_map(str(path)) as file:
+        return memoryview(file.read_buffer())
 
 
 class Reader:
@@ -60,6 +123,14 @@ class Reader:
     @locked_property
     def units(self) -> pl.DataFrame:
         return self._table("text_units")
+
+    @locked_property
+    def places(self) -> pl.DataFrame:
+        """A row of `unit`, `speaker` and `section` for each text unit's start, and for each change in it."""
+        units = self.units.select("speaker", "section", "outline").with_row_index("unit")
+        outlines = units.filter(pl.col("outline").list.len() > 0).select("unit", "outline")
+        changes = outlines.explode("outline").unnest("outline")
+        return pl.concat(frame.select("unit", "speaker", "section") for frame in (units, changes))
 
     @locked_property
     def entity_titles(self) -> pl.Series:
@@ -147,6 +218,10 @@ class Reader:
     def entity_rows(self, ids: Iterable[str]) -> Rows:
         return np.array([self._entity_rows[entity_id] for entity_id in ids], np.int64)
 
+    def names_of(self, entity: int) -> list[str]:
+        """Its title and its aliases."""
+        return [self.entity_titles[entity], *self._entity_aliases[entity]]
+
     def words_of(self, unit: int) -> Rows:
         """A text unit's terms and stems, as owners in `unit_terms`."""
         return self._texts.words_of(unit)
@@ -158,6 +233,10 @@ class Reader:
         with self._reading():
             rows = self._tables["documents"].of_document(document_id, ["id", "text"])
         return str(rows.filter(id=document_id)["text"][0])
+
+    @locked_property
+    def _entity_aliases(self) -> pl.Series:
+        return self._table("entities", ["aliases"])["aliases"].fill_null([])
 
     @locked_property
     def _unit_rows(self) -> dict[str, int]:
@@ -198,6 +277,19 @@ class Reader:
                 f"Snapshot {self.snapshot.id} of {self.snapshot.collection!r} cannot be read ({error}). "
                 "Run `index` to write it again."
             ) from None
+
+
+def per_reader(derive: Callable[[Reader], T]) -> Callable[[Reader], T]:
+    """Keep what is worked out from a snapshot at its first question.
+
+    If the result refers to the reader, only the garbage collector frees them.
+    """
+
+    @wraps(derive)
+    def cached(reader: Reader) -> T:
+        return kept_on(reader, f"{derive.__module__}.{derive.__qualname__}", lambda: derive(reader))
+
+    return cached
 
 
 def _rows_of(ids: pl.Series) -> dict[str, int]:

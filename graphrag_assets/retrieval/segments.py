@@ -9,13 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from graphrag_assets.retrieval.languages import Languages
-from graphrag_assets.retrieval.lists import Lists, Rows, Scores, Vocabulary, places_in, starts_of
+from graphrag_assets.locking import locked_property
+from graphrag_assets.nlp.language import ENGLISH, UNKNOWN, detect_among
+from graphrag_assets.nlp.stems import has_stems
+from graphrag_assets.retrieval.lists import Lists, Mask, Rows, Scores, Vocabulary, places_in, starts_of
 from graphrag_assets.retrieval.writer import Segment
 
 Segments = Sequence[Segment]
-_K1, _B = 1.2, 0.75
+_K1 = 1.2
+"""How soon more uses of a term stop counting in BM25. This is Lucene's default."""
+_B = 0.75
+"""How far BM25 holds its length against a text. This is Lucene's default too."""
 _LONGEST_SUBJECT = 24
+"""A title of more terms is a sentence, and names no subject."""
+_EXPECTED = 0.05
+"""A question is expected in a language that has this share of the text units."""
 
 
 class Texts:
@@ -57,6 +65,37 @@ class Texts:
         """Of some groups of terms, those that the texts hold: each one's group and number."""
         numbers = places_in(self.vocabulary.keys, _joined(segments, f"{name}_keys"))
         return _groups(segments, name)[numbers >= 0], numbers[numbers >= 0]
+
+
+class Languages:
+    """The languages of a collection's text units. Text in no known language counts as English."""
+
+    def __init__(self, codes: NDArray[Any]) -> None:
+        distinct, self._of_units, counts = np.unique(codes, return_inverse=True, return_counts=True)
+        self._names: list[str] = distinct.astype("<u4").view("S4").astype(str).tolist()
+        self._expected = [self._names[place] for place in np.argsort(-counts, kind="stable")][
+            : np.count_nonzero(counts >= _EXPECTED * len(codes))
+        ]
+        self.stemmed = list(filter(has_stems, self._names))
+
+    def of_question(self, text: str) -> str:
+        """A question that shows no language is in the commonest language, unless English is expected."""
+        if (language := detect_among(text, self._expected)) != UNKNOWN:
+            return language
+        return self._expected[0] if self._expected and ENGLISH not in self._expected else ENGLISH
+
+    def of_unit(self, unit: int) -> str:
+        return self._names[int(self._of_units[unit])]
+
+    def units_in(self, language: str) -> Mask:
+        return self._among([name == language for name in self._names])
+
+    @locked_property
+    def units_with_stems(self) -> Mask:
+        return self._among(list(map(has_stems, self._names)))
+
+    def _among(self, chosen: list[bool]) -> Mask:
+        return np.array(chosen, bool)[self._of_units]
 
 
 def unit_documents(units: Segments) -> Rows:

@@ -3,23 +3,31 @@
 Every signal lies between 0 and 1, whatever the corpus's size and the embedder's range.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from graphrag_assets.retrieval.copies import copies
-from graphrag_assets.retrieval.derived import Mask as Mask
 from graphrag_assets.retrieval.question import Name, Question
-from graphrag_assets.retrieval.reader import Reader, Rows, Scores, best
+from graphrag_assets.retrieval.reader import Mask, Reader, Rows, Scores, best, per_reader
 from graphrag_assets.retrieval.timeline import timeline
 
 CANDIDATES = 64
-# An entity or a word in more text units than this links nothing in particular.
-_COMMON_ENTITY, _COMMON_WORD = 2000, 300
+"""So many text units compete for a start or a step. More would not change the best few."""
+_ELSEWHERE = 0.6
+"""What fitting a hint is worth: a text unit from elsewhere must match this much better to lead."""
+_RIVAL = 0.6
+"""With this share of the best match, a newer text unit may hold the later version of the same fact."""
+_NEWEST = 3
+"""So many such rivals move up, since the very newest may only touch on the subject."""
+_COMMON_ENTITY = 2000
+"""An entity in more text units than this links nothing in particular."""
+_COMMON_WORD = 300
+"""The same for a word."""
 _PLAIN_WORD = 0.2
 """What a shared word or concept counts for, beside a word of a name."""
 _GRAMS = 5
@@ -51,17 +59,50 @@ class _Ties:
     """How the others tie it to every text unit."""
 
 
+@dataclass(frozen=True)
+class _Copies:
+    """Text units with the same text, which count once."""
+
+    units: Rows
+    """Those that have a copy."""
+    groups: Rows
+    """For each of them, a number that its copies share."""
+
+    def spare(self, scores: Scores, allowed: Mask) -> Rows:
+        """All but the best allowed one of each group."""
+        units, groups = self.units[allowed[self.units]], self.groups[allowed[self.units]]
+        most, kept = np.full(len(self.units), -np.inf), np.full(len(self.units), len(scores))
+        np.maximum.at(most, groups, scores[units].astype(np.float64))
+        tops = scores[units] == most[groups]
+        np.minimum.at(kept, groups[tops], units[tops])
+        return np.asarray(units[units != kept[groups]])
+
+    def of(self, unit: int, allowed: Mask) -> tuple[int, ...]:
+        if not len(own := self.groups[self.units == unit]):
+            return ()
+        same = self.units[self.groups == own[0]]
+        return tuple(same[allowed[same] & (same != unit)].tolist())
+
+
+@per_reader
+def _copies(reader: Reader) -> _Copies:
+    # The same words from another speaker, or under another header, say something else.
+    said = pl.struct(pl.col("text").str.strip_chars(), "speaker", "table_header").hash()
+    repeated = reader.units.select(group=said).with_row_index("unit").filter(pl.col("group").is_duplicated())
+    numbered = repeated.select("unit", pl.col("group").rank("dense")).cast(pl.Int64)
+    return _Copies(numbered["unit"].to_numpy(), numbered["group"].to_numpy())
+
+
 class Signals:
     def __init__(self, question: Question, reader: Reader, allowed: Mask | None) -> None:
-        scope, follow_up, question = question.hints, question.follow_up, question.own
+        hints, follow_up, question = question.hints, question.follow_up, question.own
         self._question, self._reader = question, reader
         self._count = len(reader.unit_documents)
         self._rarest = np.log(self._count + 2)
         self.allowed = self._filtered = np.ones(self._count, bool) if allowed is None else allowed
-        weights = dict.fromkeys(chain(question.terms, *question.related.values()), 1.0) | question.stems
-        owners = reader.unit_terms.find(weights)
+        owners = reader.unit_terms.find(question.weights)
         self._terms = owners[owners >= 0]
-        self._weights = dict(zip(owners.tolist(), weights.values(), strict=True))
+        self._weights = dict(zip(owners.tolist(), question.weights.values(), strict=True))
         self._named = np.zeros(reader.names.count, np.float32)
         self._named[list(question.named)] = list(question.named.values())
         self._ties: dict[int, _Ties] = {}
@@ -78,24 +119,42 @@ class Signals:
             earlier = Signals(follow_up.earlier, reader, allowed)
             self.words = _scaled(self.words + follow_up.weight * earlier.words)
             self.hybrid = _scaled(self.hybrid + follow_up.weight * earlier.hybrid)
-        self.penalty = scope.penalty(self._count)
+        self.penalty = sum((_ELSEWHERE * (fit.max() - fit) for fit in hints.fits), np.zeros(self._count))
+        """What each text unit lacks of the credit for fitting every hint."""
         self.matches = np.where(self.allowed, self.hybrid - self.penalty, -np.inf)
-        """Within the scope, this is `hybrid`."""
-        preference = self.matches
-        if scope.order == "latest":
-            preference = timeline(reader).times.astype(np.float64)
+        """Higher is better. For a text unit that fits the hints, it is `hybrid`."""
+        times = timeline(reader).times if hints.order == "latest" else None
         self.allowed = self.allowed.copy()
-        self.allowed[copies(reader).spare(preference, self._filtered)] = False
+        self.allowed[_copies(reader).spare(self.matches if times is None else times, self._filtered)] = False
+        self.newest = [] if times is None else self._newest_rivals(times)
+        """For a question on how things stand now, the newest text units that rival the best match."""
+        # They draw level with the best match, and take nothing from it.
+        self.matches[self.newest] = self.matches.max(initial=0)
 
     def copies_of(self, unit: int) -> tuple[int, ...]:
-        return copies(self._reader).of(unit, self._filtered)
+        return _copies(self._reader).of(unit, self._filtered)
 
-    def evidence(self) -> Scores:
-        """How far each text unit in the scope bears on the question, copies included.
+    @cached_property
+    def bearing(self) -> Scores:
+        """How far each text unit that fits the hints bears on the subject, copies included.
 
         Words suffice, since among a few passages on one subject some must be below the mean in meaning.
         """
-        return np.asarray(np.maximum(self.hybrid, self.words) * self._filtered * (self.penalty == 0))
+        words = self.words_matching(self._question.subject)
+        return np.asarray(np.maximum(self.hybrid, words) * self._filtered * (self.penalty == 0))
+
+    def words_matching(self, keys: Iterable[str]) -> Scores:
+        """The match with some of the question's terms."""
+        related = self._question.related
+        own = dict.fromkeys(form for key in keys for form in (key, *related.get(key, ())))
+        owners = self._reader.unit_terms.find(key for key in own if key in self._question.weights)
+        return self._bm25(owners[owners >= 0])
+
+    def _newest_rivals(self, times: Rows) -> list[int]:
+        bearing = self.bearing * self.allowed
+        units = np.flatnonzero((bearing >= _RIVAL * bearing.max(initial=0)) & (bearing > 0) & (times > 0))
+        newest: list[int] = units[np.lexsort((-bearing[units], -times[units]))][:_NEWEST].tolist()
+        return newest
 
     def start(self) -> dict[str, Scores]:
         """For every text unit."""
@@ -112,10 +171,9 @@ class Signals:
     def holders(self, name: Name) -> Rows:
         """The text units that mention a name's entities, or hold all of its words."""
         reader = self._reader
-        postings = (reader.unit_terms.lists[owner][0] for owner in reader.unit_terms.find(name.terms))
-        mentioning = reader.entity_units.gather(np.array(name.entities, np.int64))[1]
-        held = np.bincount(np.concatenate(list(postings)), minlength=self._count) == len(name.terms)
-        held[mentioning] = True
+        held = np.zeros(self._count, bool)
+        held[reader.unit_terms.holding(name.terms)] = True
+        held[reader.entity_units.gather(np.array(name.entities, np.int64))[1]] = True
         return np.flatnonzero(held & self.allowed)
 
     def step(self, path: Sequence[int]) -> Step:

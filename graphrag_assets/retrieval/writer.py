@@ -20,16 +20,21 @@ from graphrag_assets.nlp.language import ENGLISH, UNKNOWN, detect
 from graphrag_assets.nlp.stems import grams, has_stems, stems
 from graphrag_assets.nlp.terms import hashes, phrase, terms
 from graphrag_assets.nlp.titles import split_qualifier
-from graphrag_assets.retrieval.languages import language_codes
 from graphrag_assets.store.parts import Blob
 from graphrag_assets.tables import SEARCH_INDEX
 
 Segment = dict[str, NDArray[Any]]
 Analyse = Callable[[str], list[str]]
-LAYOUT = 3
+LAYOUT = 4
 """Raise this when a segment's arrays or the terms of a text change: readers then rebuild older segments."""
-_OPENING_CHARACTERS, _BATCH = 24, 16_384
-_LONGEST_VALUE, _MOST_VALUES = 120, 40
+_OPENING_CHARACTERS = 24
+"""A name that starts within these opens its text unit, as after "Sir" or "The late"."""
+_BATCH = 16_384
+"""So many texts are split into words at once, which bounds the memory."""
+_LONGEST_VALUE = 120
+"""A longer metadata value is prose, and no label."""
+_MOST_VALUES = 40
+"""Every text unit repeats its document's labels, so a wide row would swell the index."""
 _CONTEXT = ("title", "date", "section", "speaker", "table_header")
 
 
@@ -58,6 +63,11 @@ def write_segments(
 
 def part_name(kind: str) -> str:
     return f"{kind}-{LAYOUT}"
+
+
+def language_codes(languages: Iterable[str]) -> NDArray[np.uint32]:
+    """As numbers, for a segment to hold."""
+    return np.array(list(languages), "S4").view("<u4")
 
 
 def decode_segment(data: bytes) -> Segment:

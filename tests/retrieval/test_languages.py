@@ -6,9 +6,9 @@ from graphrag_assets import Index
 from graphrag_assets.nlp.language import detect, detect_among
 from graphrag_assets.nlp.stems import stem
 from graphrag_assets.nlp.terms import terms
-from graphrag_assets.retrieval.languages import Languages, language_codes
 from graphrag_assets.retrieval.reader import Reader
-from graphrag_assets.retrieval.writer import SEGMENTS
+from graphrag_assets.retrieval.segments import Languages
+from graphrag_assets.retrieval.writer import SEGMENTS, language_codes
 from tests.project import Project
 
 TEXTS = {

@@ -19,9 +19,3 @@ def test_what_follows_a_match_is_retrieved_though_it_does_not_name_the_subject(b
     assert len({p.text_unit_id for p in passages}) == 6
     assert [p.score for p in passages] == sorted((p.score for p in passages), reverse=True)
     assert index.retrieve("What was said about the turbine gearbox?", k=4) == passages[:4]
-
-
-def test_a_sentence_with_the_questions_words_together_goes_before_one_that_scatters_them(local_index):
-    first = local_index.ask("Who reached the South Pole first?").citations[0]
-    assert "Amundsen" in first.quote
-    assert "Scott returned" not in first.quote

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graphrag_assets.nlp.terms import terms
-from graphrag_assets.retrieval import held
 from graphrag_assets.retrieval.reader import Reader, best
 from graphrag_assets.retrieval.writer import part_name, write_segments
 from graphrag_assets.store.parts import Parts, encode
@@ -124,7 +123,7 @@ def test_similarities_are_those_of_the_stored_vectors(examples):
 
 
 def test_mapped_parts_keep_no_file_open_and_outlive_their_files(examples, tmp_path, monkeypatch):
-    monkeypatch.setattr(held, "_MOST_READ", 0)
+    monkeypatch.setattr("graphrag_assets.retrieval.reader._MOST_READ", 0)
     snapshot = examples.store.snapshot("default")
     copy = shutil.copytree(examples.store.collection("default").folder, tmp_path / "copy")
     reader = Reader(replace(snapshot, parts=Parts(copy)))

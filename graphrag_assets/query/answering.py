@@ -17,8 +17,7 @@ from graphrag_assets.query.request import METHODS, Request, check_question
 from graphrag_assets.query.results import Answer
 from graphrag_assets.query.search import Result, Search
 from graphrag_assets.query.writing import Writer, check_prompts
-from graphrag_assets.retrieval.derived import Mask
-from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.retrieval.reader import Mask, Reader
 
 
 async def answer(

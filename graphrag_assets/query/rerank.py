@@ -14,10 +14,9 @@ from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.query.relevance_test import RelevanceTest
-from graphrag_assets.retrieval.derived import Mask
 from graphrag_assets.retrieval.question import Question
 from graphrag_assets.retrieval.ranking import Hit, rank
-from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.retrieval.reader import Mask, Reader
 
 DEFAULT_BUDGET = 40
 _FURTHER_ROUNDS = 2

@@ -14,9 +14,8 @@ from graphrag_assets.llm.errors import JobFailed, PromptTooLong
 from graphrag_assets.llm.replies.echoes import is_echo
 from graphrag_assets.llm.replies.parsing import Salvageable
 from graphrag_assets.llm.task import Prose, ReplyT, Task
-from graphrag_assets.retrieval.derived import Mask
 from graphrag_assets.retrieval.question import Question
-from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.retrieval.reader import Mask, Reader
 
 T = TypeVar("T")
 Gather = Callable[[int], list[Record]]

@@ -12,7 +12,7 @@ from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.query.index import Index
 from graphrag_assets.query.tools import Tools
-from graphrag_assets.retrieval.question import language_of, read_question
+from graphrag_assets.retrieval.question import read_question
 from graphrag_assets.retrieval.ranking import rank
 from graphrag_assets.retrieval.reader import Reader
 from graphrag_assets.server.budget import DailySpending
@@ -58,7 +58,7 @@ class ServedIndex(Index):
         for name in _READ_IN_ADVANCE:
             getattr(reader, name)
         # The first use of each would stall a request for about a second.
-        language_of(_NOT_ENGLISH, reader)
+        reader.languages.of_question(_NOT_ENGLISH)
         if settings.model or settings.embedding_model:
             import_module("openai")
         text = f"What is the latest on {reader.entity_titles.first()!s}?"

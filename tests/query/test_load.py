@@ -14,7 +14,7 @@ from graphrag_assets import Index
 from graphrag_assets.query import answering
 from graphrag_assets.query import index as index_module
 from graphrag_assets.query.loop import QuestionPool
-from graphrag_assets.retrieval.held import HeldTable
+from graphrag_assets.retrieval.reader import HeldTable
 from tests.query.using import use_everything
 from tests.server.running import until
 

@@ -18,10 +18,9 @@ from graphrag_assets.llm.task import Task
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.query.relevance_test import RelevanceTest
 from graphrag_assets.query.search import Search
-from graphrag_assets.retrieval.derived import Mask, per_reader
 from graphrag_assets.retrieval.question import Question
 from graphrag_assets.retrieval.ranking import rank_plainly
-from graphrag_assets.retrieval.reader import Reader, Rows, Scores, best
+from graphrag_assets.retrieval.reader import Mask, Reader, Rows, Scores, best, per_reader
 from graphrag_assets.retrieval.signals import Signals
 
 DEFAULT_PASSAGES, DEFAULT_TOKENS = 200, 36_000

@@ -33,9 +33,9 @@ from graphrag_assets.query.methods.lazy_exploration import Explorer, concepts_in
 from graphrag_assets.query.methods.points import sized
 from graphrag_assets.query.methods.similar_sentences import similar_groups
 from graphrag_assets.query.search import Brief, Result, Search, in_parallel
-from graphrag_assets.retrieval.derived import Mask
 from graphrag_assets.retrieval.question import Question
 from graphrag_assets.retrieval.ranking import rank
+from graphrag_assets.retrieval.reader import Mask
 from graphrag_assets.tables import content_id
 
 _MAIN_CONCEPTS = 10

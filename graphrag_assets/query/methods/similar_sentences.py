@@ -14,9 +14,8 @@ import numpy as np
 from graphrag_assets.evidence.quotes import Quote
 from graphrag_assets.evidence.scorer import UNRELATED, Match, Scorer, Wanted, figures, prose
 from graphrag_assets.nlp.terms import term, words
-from graphrag_assets.retrieval.derived import Mask
 from graphrag_assets.retrieval.lists import Lists
-from graphrag_assets.retrieval.reader import Scores
+from graphrag_assets.retrieval.reader import Mask, Scores
 
 _ALIKE = 0.35
 """The cosine of their words from which two sentences are similar."""

@@ -21,6 +21,8 @@ STOP = word_list(
     he her him his how i if in into is it its me my of on or our s she should so such t than that the their
     them then there these they this those to was we were what when where which who whom whose why will with
     would you your
+    das dem den der des ein eine ist und warum welche wer wie wo
+    був була було в де до з за и і із й как коли кто на про та у хто чому что що як яка який які
     """
 )
 # These scripts put no space between words, or join particles to them.

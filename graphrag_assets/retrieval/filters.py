@@ -157,7 +157,7 @@ class _Values:
     def _holds_dates(self) -> bool:
         if self.name in _BUILT_IN:
             return self.name == "date"
-        return 2 * np.count_nonzero(~np.isnan(self._starts(True))) > len(self.places)
+        return bool(2 * np.count_nonzero(~np.isnan(self._starts(True))) > len(self.places))
 
     @locked_property
     def _has_decimal_commas(self) -> bool:

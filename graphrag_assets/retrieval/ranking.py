@@ -123,21 +123,26 @@ def _arranged(
         # The best match yields one place to a newer rival, but none if its own time is not known.
         leading = [*signals.newest[: int(is_dated)], best_match, *signals.newest]
         return dict.fromkeys([*leading, *ranked], "")
-    chosen: dict[int, str] = {}
     # Periods go in order, and the best match is the first of its own.
-    if not (question.hints.order == "over time" and is_dated):
-        likely = walk.likely(ranked) if walk else {}
-        starts = {best_match: best_match} | likely
-        labels = {unit: _aspect_of(start, aspects) for unit, start in starts.items()}
-        # For "Which film's director is older, A or B?", no match with A would find its director.
-        leading = [unit for unit, start in likely.items() if walk and walk.subjects[start] >= _ABOUT]
-        chosen = {unit: labels[unit] for unit in (best_match, *leading)}
-        chosen = _in_turns(chosen, aspects, len(chosen) + len(aspects.keys() - chosen.values()))
-        # A pair may be no list at all, so once each has a place, the walk's likely text units follow.
-        if len(aspects) == 2:
-            chosen |= {unit: label for unit, label in labels.items() if unit not in chosen}
+    is_in_order = question.hints.order == "over time" and is_dated
+    chosen = {} if is_in_order else _opening(ranked, aspects, walk)
     chosen = _in_turns(chosen, aspects, len(ranked))
     return chosen | {unit: "" for unit in ranked if unit not in chosen}
+
+
+def _opening(ranked: list[int], aspects: Mapping[str, Scores], walk: "Walk | None") -> dict[int, str]:
+    """Give each aspect a place, and keep what only the walk finds.
+
+    For "Which film's director is older, A or B?", no match with A would find its director.
+    """
+    likely = walk.likely(ranked) if walk else {}
+    starts = {ranked[0]: ranked[0]} | likely
+    labels = {unit: _aspect_of(start, aspects) for unit, start in starts.items()}
+    chosen = {unit: labels[unit] for unit in (ranked[0], *(walk.on_names(likely) if walk else ()))}
+    chosen = _in_turns(chosen, aspects, len(chosen) + len(aspects.keys() - chosen.values()))
+    # A pair may be no list at all, so there the other likely text units follow.
+    others = labels if len(aspects) == 2 else {}
+    return chosen | {unit: label for unit, label in others.items() if unit not in chosen}
 
 
 def _aspect_of(unit: int, aspects: Mapping[str, Scores]) -> str:
@@ -191,9 +196,9 @@ class Walk:
         self._question, self._reader = question.own, reader
         self.signals = signals = Signals(question, reader, allowed)
         grounds = signals.start()
-        self.subjects = grounds["subject"]
+        self._subjects = grounds["subject"]
         self._outside = outside = np.exp(-_HINTS * signals.penalty)
-        odds = signals.allowed * np.exp(_weighed(grounds, _START)) * outside
+        odds = np.where(signals.allowed, np.exp(_weighed(grounds, _START)) * outside, 0.0)
         self.starts = _contest(odds)
         # Each name wants a text unit of its own, so that one with many cannot crowd out the others.
         for name in question.own.names:
@@ -225,6 +230,18 @@ class Walk:
             steps = ((p.onward[p.places[unit]], p.units[0]) for p in self.paths if unit in p.places)
             starts[unit] = max([(self.starts[unit], unit), *steps])[1]
         return starts
+
+    def on_names(self, starts: Mapping[int, int]) -> list[int]:
+        """Keep the best document about each name of the question, and the steps from it to other subjects."""
+        homes: dict[object, int] = {}
+        for unit in starts:
+            if self._subjects[unit] >= _ABOUT:
+                homes.setdefault(self._named_in(unit) or unit, unit)
+        return [
+            unit
+            for unit, start in starts.items()
+            if unit in homes.values() or (start in homes.values() and self._subjects[unit] < _ABOUT)
+        ]
 
     def via(self, unit: int) -> tuple[int, ...]:
         """The entities of the likeliest way to a text unit."""

@@ -68,7 +68,7 @@ class _Copies:
     groups: Rows
     """For each of them, a number that its copies share."""
 
-    def spare(self, scores: Scores, allowed: Mask) -> Rows:
+    def spare(self, scores: Scores | Rows, allowed: Mask) -> Rows:
         """All but the best allowed one of each group."""
         units, groups = self.units[allowed[self.units]], self.groups[allowed[self.units]]
         most, kept = np.full(len(self.units), -np.inf), np.full(len(self.units), len(scores))

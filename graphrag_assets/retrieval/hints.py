@@ -175,22 +175,20 @@ def _speakers_by_word(reader: Reader) -> dict[str, set[str]]:
 
 def _documents_named(text: str, reader: Reader) -> tuple[list[int], list[Span]]:
     """Find the rows of the documents that the question names by id or file name, and the words that do."""
-    rows, spans = [], []
-    for match in _IDENTIFIER.finditer(text):
-        names, holders = _document_names(reader)
-        first, end = (names.search_sorted(match[0].lower(), side) for side in ("left", "right"))
-        if first < end:
-            rows += holders[first:end].to_list()
-            spans.append(match.span())
-    return rows, spans
+    if not (found := list(_IDENTIFIER.finditer(text))):
+        return [], []
+    keys, rows = _document_names(reader)
+    wanted = pl.Series([match[0].lower() for match in found]).hash().to_numpy()
+    firsts, ends = np.searchsorted(keys, wanted), np.searchsorted(keys, wanted, "right")
+    named = {match.span(): rows[a:b] for match, a, b in zip(found, firsts, ends, strict=True) if a < b}
+    return [row for own in named.values() for row in own.tolist()], list(named)
 
 
 @per_reader
-def _document_names(reader: Reader) -> tuple[pl.Series, pl.Series]:
-    """Every name of a document, in lower case and sorted, and the document's row."""
+def _document_names(reader: Reader) -> tuple[Rows, Rows]:
+    """The sorted hashes of every name of a document, in lower case, and the documents' rows."""
     file = pl.col("path").str.extract(r"([^/]*)$")
     documents = reader.documents.with_row_index("row")
-    forms = (pl.col("id"), pl.col("path"), file)
-    names = pl.concat(documents.select("row", name=form.str.to_lowercase()) for form in forms)
-    names = names.drop_nulls().unique().sort("name", "row")
-    return names["name"], names["row"]
+    names = pl.concat(documents.select("row", name=form) for form in (pl.col("id"), pl.col("path"), file))
+    keyed = names.drop_nulls().select("row", key=pl.col("name").str.to_lowercase().hash()).sort("key", "row")
+    return keyed["key"].to_numpy(), keyed["row"].to_numpy()

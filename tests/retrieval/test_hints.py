@@ -187,3 +187,11 @@ def test_copies_count_once_and_list_their_documents(mixed):
     assert sorted([copy.document_id, *copy.copies]) == ["copy0.txt", "copy1.txt", "copy2.txt"]
     [only] = mixed.retrieve(question, where={"id": "copy1.txt"})
     assert (only.document_id, only.copies) == ("copy1.txt", ())
+
+
+def test_each_meeting_in_one_file_goes_by_its_own_date(tmp_path):
+    minutes = "".join(f"## {day}\n\nPresent were {names}.\n\n" for day, names in MEETINGS.items())
+    index = indexed(tmp_path, {"minutes.md": f"# Council minutes\n\n{minutes}"})
+    assert MEETINGS["2017-07-07"] in index.retrieve("Who was present in July 2017?")[0].text
+    assert MEETINGS["2025-11-14"] in index.retrieve("Who was present at the latest meeting?")[0].text
+    assert [p.date for p in index.retrieve("present", where={"date": "2025-10"})] == ["2025-10-10"]

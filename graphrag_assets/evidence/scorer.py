@@ -120,6 +120,8 @@ class Scorer:
             # A word that is in most passages still tells their sentences apart.
             key: (1 + rarity) * (1 if key in question.subject or not question.subject else _HINT_WORTH)
             for key, rarity in question.terms.items()
+            # A stop word that no document has would only make every match look partial.
+            if question.weights[key] == 1 or self._reader.unit_terms.find([key])[0] >= 0
         }
         own = weights.keys() & question.own.subject
         if own and (earlier := weights.keys() - question.own.terms.keys()):

@@ -10,7 +10,7 @@ from graphrag_assets.evidence.sentences import LONGEST_QUOTE, LONGEST_SENTENCE, 
 from graphrag_assets.nlp.outline import Place, place_at, table_header
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.retrieval.reader import Reader
-from graphrag_assets.retrieval.timeline import timeline
+from graphrag_assets.retrieval.timeline import periods_asked, timeline
 
 _LONGEST_VALUE = 80
 """In characters. A longer value of the metadata is content, and no label."""
@@ -89,10 +89,17 @@ class Quoter:
         return place_at(row, row["start_char"] + quote.start)
 
     def source(self, quote: Quote) -> str:
-        """Where a quote stands, with the period that its document reports on."""
-        document, period = self.document(quote.unit), timeline(self.reader).label(quote.unit)
+        """Where a quote stands."""
+        document, period = self.document(quote.unit), self.period_source(quote.unit)
         line = place_line(document["title"] or document["id"], self.place(quote))
         return one_line(f"{line} ({period})" if period else line)
+
+    def period_source(self, unit: int) -> str:
+        """The document's id, if that may be all that names its period. The period itself is only a guess."""
+        document = self.document(unit)
+        title = document["title"] or document["id"]
+        is_needed = timeline(self.reader).label(unit) and not periods_asked(title)
+        return str(document["id"]) if is_needed and title != document["id"] else ""
 
     def within(self, quote: Quote) -> list[Quote]:
         """The sentences that a span touches. An earlier release may have divided its text otherwise."""

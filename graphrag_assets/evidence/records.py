@@ -13,7 +13,6 @@ from graphrag_assets.nlp.outline import context_of
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.nlp.tokens import TokenCounter
 from graphrag_assets.retrieval.reader import Reader, Rows
-from graphrag_assets.retrieval.timeline import timeline
 from graphrag_assets.tables import content_id
 
 # Loading tiktoken costs a third of a query's CPU time, and a budget needs only a cautious figure.
@@ -108,8 +107,8 @@ def passage_heading(quote: Quote, quoter: Quoter, notes: Sequence[str] = ()) -> 
     document, place = quoter.document(quote.unit), quoter.place(quote)
     about = context_of(quoter.row(quote.unit) | place._asdict(), title=False).splitlines()
     about += [f"{name}: {text}" for name, text in short_metadata(document).items() if text != place.date]
-    if period := timeline(quoter.reader).label(quote.unit):
-        about.append(f"Period: {period}")
+    if period := quoter.period_source(quote.unit):
+        about.append(f"Document: {period}")
     return one_line(f"Passage of {document['title'] or document['id']}{_aside([*about, *notes])}:")
 
 

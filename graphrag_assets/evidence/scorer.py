@@ -18,6 +18,7 @@ from graphrag_assets.nlp.stems import has_stems, stems
 from graphrag_assets.nlp.terms import terms
 from graphrag_assets.retrieval.question import Question
 from graphrag_assets.retrieval.reader import Scores, best
+from graphrag_assets.retrieval.timeline import timeline
 from graphrag_assets.settings import Settings
 
 _LEAD_WORTH = 0.8
@@ -276,10 +277,12 @@ class Scorer:
         quoter, sentences = self.quoter, self.quoter.sentences(unit)
         language, metadata = self._reader.languages.of_unit(unit), short_metadata(quoter.document(unit))
 
+        period = timeline(self._reader).label(unit)
+
         def read(text: str) -> list[str]:
             return terms(prose(text)) + (stems(text, language) if has_stems(language) else [])
 
-        setting = cache(lambda source: frozenset(read(" ".join([source, *metadata.values()]))))
+        setting = cache(lambda source: frozenset(read(" ".join([source, period, *metadata.values()]))))
         own = [read(quoter.text(quote)) for quote in sentences]
         for place, (quote, sentence) in enumerate(sentences.items()):
             if not self._speakers or sentence.speaker in self._speakers:

@@ -24,6 +24,7 @@ ROWS = [
     *REPORTS,
     {"id": "old", "text": "Staff get 20 days of leave a year.", "date": "2019-01-10"},
     {"id": "new", "text": "Staff get 28 days of leave a year.", "date": "2025-01-10"},
+    {"id": "car", "title": "Audi Q3", "date": "2024-03-05", "text": "The Audi Q3 costs 38,000 euros."},
     {"id": "isla", "text": "Isla Voe is a glassblower who makes lighthouse lenses."},
     {"id": "form", "text": "Please give some further details about your claim on the form."},
     {"id": "TCK-1042", "text": "The printer jams on thick card."},
@@ -128,10 +129,21 @@ def test_a_period_that_no_document_has_is_not_denied_and_each_quote_shows_its_ow
     assert all(citation.date in answer.text for citation in answer.citations)
 
 
+def test_a_guessed_period_is_never_stated(mixed):
+    assert "**Audi Q3, 2024-03-05**: “The Audi Q3 costs" in mixed.ask("What does the Audi Q3 cost?").text
+
+
+def test_each_of_several_things_gets_a_quote(mixed):
+    found = " ".join(quotes(mixed.ask("What is known of otters, printers and glassblowers?")))
+    assert all(word in found for word in ("otters", "printer", "glassblower"))
+
+
 def test_change_over_time_has_every_period_in_order(mixed):
     question = "How did ferry revenue change over time?"
     assert ids(mixed.retrieve(question, k=4)) == [row["id"] for row in REPORTS]
     assert quotes(mixed.ask(question)) == [f"Ferry revenue was ${n} million." for _, n in QUARTERS.values()]
+    between = mixed.ask("How did ferry revenue change from Q2 2023 to Q3 2023?")
+    assert ids(between.citations) == ["report-second", "report-third"]
 
 
 def test_now_shows_conflicting_rows_with_their_dates_the_later_first(mixed):

@@ -15,7 +15,7 @@ from graphrag_assets.evidence.quotes import Quote, Quoter, short_metadata
 from graphrag_assets.evidence.records import Evidence
 from graphrag_assets.nlp.language import ENGLISH
 from graphrag_assets.nlp.stems import has_stems, stems
-from graphrag_assets.nlp.terms import terms
+from graphrag_assets.nlp.terms import normalised, terms
 from graphrag_assets.retrieval.question import Question
 from graphrag_assets.retrieval.reader import Scores, best
 from graphrag_assets.retrieval.timeline import timeline
@@ -106,7 +106,9 @@ def prose(text: str) -> str:
 
 def figures(text: str) -> frozenset[str]:
     """Each whole, and in one spelling: 1,500 is 1500, and 1,5 is 1.5."""
-    return frozenset(_THOUSANDS.sub("", found).replace(",", ".") for found in _FIGURE.findall(prose(text)))
+    return frozenset(
+        _THOUSANDS.sub("", found).replace(",", ".") for found in _FIGURE.findall(normalised(prose(text)))
+    )
 
 
 class Scorer:

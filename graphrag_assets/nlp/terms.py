@@ -72,6 +72,8 @@ _stemmers = threading.local()
 
 def normalised(text: str) -> str:
     """Return the text with one form of each character, and without those that are not seen."""
+    # Converters to Markdown write 1.2 as 1\.2.
+    text = text.replace("\\.", ".")
     return text if text.isascii() else str(_UNSEEN.sub("", unicodedata.normalize("NFKC", text)))
 
 

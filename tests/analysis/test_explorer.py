@@ -353,7 +353,7 @@ def test_an_answer_is_markdown_that_loads_and_links_nothing(visit, url_of, tales
     model.intercept = answering(
         f"## Lamps\n\n**Bold *and* plain** *so **very** much* `a[1]*b*` \\*kept\\*\n\n{inert}\n\n"
         "3. one\n   - inner\n4. two\n\n"
-        "| A | B |\n|---|---|\n| x \\| y | z |\n\n```py\nif a:\n    b[1]\n```\n\n> quoted\n\nשלום עולם."
+        "| A | B |\n|---|---|\n| x \\| y | z |\n\n```py\nif a:\n    b[1]\n```\n\n> quoted\n\nשלום עולם. [cite:99]"
     )
     turn = ask(visit(url_of("served", tales), phone=True), "Who keeps the lighthouse?")
     expect(turn).to_have_attribute("aria-busy", "false")
@@ -388,7 +388,7 @@ def test_an_answer_streams_and_can_be_stopped_and_failures_can_be_tried_again(vi
         model.intercept = lambda call: error(404, "No such model.") if call.task == "answer" else None
         refused.get_by_role("button", name="Try again").click()
         expect(refused.get_by_role("alert")).to_contain_text("A call to the model failed.")
-        model.intercept = answering("Rolf does.")
+        model.intercept = answering("Rolf does [cite:99].")
         refused.get_by_role("button", name="Try again").click()
         expect(other.locator(".answer")).to_have_text(["Rolf does."])
     expect(ask(other, "Still there?").get_by_role("alert")).to_contain_text("The server does not answer.")

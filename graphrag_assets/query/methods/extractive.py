@@ -16,6 +16,7 @@ from graphrag_assets.evidence.sentences import LONGEST_QUOTE
 from graphrag_assets.nlp.terms import term, terms, words
 from graphrag_assets.query.methods.reports import by_breadth, coverage, relevance
 from graphrag_assets.query.search import Search
+from graphrag_assets.retrieval.question import SURE
 from graphrag_assets.retrieval.ranking import Hit, rank
 from graphrag_assets.retrieval.reader import Rows, Scores, best
 from graphrag_assets.retrieval.signals import Signals
@@ -70,15 +71,18 @@ def checked(search: Search, matches: Sequence[Match], content: str, items: Itera
         matches = scorer.rank(scorer.question(question), {match.quote: 0.0 for match in matches})
     share = max((match.share for match in matches), default=0) if question.subject else float(bool(matches))
     meaning = max((match.meaning for match in matches), default=0)
-    unmatched = ", ".join(map(plain, _unmatched_words(search, matches)[:8]))
+    lacking = _unmatched_words(search, matches)
+    # The documents may tell of a thing in other words than the question's, but hardly by another name.
+    names = {key for name in question.names if name.sureness >= SURE for key in name.terms}
+    is_partial = share < _MOST and meaning < _CLOSE
+    is_poor = (share < _SOME and meaning < _NEAR) or (is_partial and not names.isdisjoint(map(term, lacking)))
+    unmatched = ", ".join(map(plain, lacking[:8]))
     missing = f" The search found no match for: {unmatched}." if unmatched else ""
-    if (share < _SOME and meaning < _NEAR) or not (shown := list(items)):
+    if is_poor or not (shown := list(items)):
         return Listing(
             f"{NOTHING_FOUND}{missing}\n\n*Extractive search: no passage matches enough of the question.*"
         )
-    caution = (
-        "The search matched only part of this question.\n\n" if share < _MOST and meaning < _CLOSE else ""
-    )
+    caution = "The search matched only part of this question.\n\n" if is_partial else ""
     return Listing(f"{caution}*Extractive answer, not written by a model: {content}.{missing}*", shown)
 
 

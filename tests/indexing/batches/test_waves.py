@@ -101,9 +101,7 @@ def test_a_provider_that_counts_more_tokens_than_we_do_gets_a_smaller_wave_in_th
     assert not extract(project).failures and sizes(server)[:2] == [8, 8] and not repeated(server)
 
 
-@pytest.mark.parametrize(
-    ("limit", "cause"), [(10**6, "Other batches of your"), (10, "larger than the whole")]
-)
+@pytest.mark.parametrize(("limit", "cause"), [(10**6, "Other batches of your"), (10, "over the whole")])
 def test_a_quota_that_never_has_room_stops_the_run(project, server, pauses, monkeypatch, limit, cause):
     monkeypatch.setattr(waves, "_MOST_REFUSALS", 2)
     server.batches.crowded, server.batches.token_limit = 100, limit
@@ -196,7 +194,7 @@ def test_the_runs_of_a_build_share_one_budget_that_holds_what_is_in_flight(proje
             spent = project.column("SELECT sum(cost) FROM usage")[0]
             assert spent + waiting.value.details["batches"][0]["most_cost"] <= limit
     assert runs > 2 and billed(server)[0] < len(FILES)
-    assert not extract(project).failures and not repeated(server)
+    assert not extract(project, max_cost="").failures and not repeated(server)
 
 
 def test_a_server_without_the_routes_is_refused_before_any_call(project, server):

@@ -12,9 +12,11 @@ from graphrag_assets.nlp.terms import terms
 
 REFUSAL_MARK = "[unanswered]"
 """A model is asked to open with this if the records do not answer, in whatever language it writes."""
-MARK = re.compile(r"[ \t]?[\[(【]\s?cite[: ]+(?P<pointers>\d[^\[\]()【】`\n]{0,200})[\])】]", re.IGNORECASE)
+MARK = re.compile(
+    r"[ \t]?[\[(【]\s?cite[:： ]+(?P<pointers><?\d[^\[\]()【】`\n]{0,200})[\])】]", re.IGNORECASE
+)
 _PIECE = re.compile(
-    rf"{MARK.pattern}|(?P<refusal>[ \t]?{re.escape(REFUSAL_MARK)})|(?P<ticks>`+)|\n|(?P<bare> \[\d\d?\])",
+    rf"{MARK.pattern}|(?P<refusal>[ \t]?{re.escape(REFUSAL_MARK)})|(?P<ticks>`+)|\n|(?P<bare>\[\d\d?\])",
     re.IGNORECASE,
 )
 _UNFINISHED = re.compile(
@@ -103,7 +105,8 @@ class MarkReader:
             return ""
         if match["bare"]:
             # It would pass for the number of a source. Markdown shows it unchanged.
-            return match[0] if self._ticks else f" \\{match[0][1:]}"
+            is_index = self._ticks or re.fullmatch(r"[\w\\]", self.text[-1:], re.ASCII)
+            return match[0] if is_index else f"\\{match[0]}"
         if match["ticks"]:
             self._ticks = "" if match["ticks"] == self._ticks else self._ticks or match["ticks"]
         elif len(self._ticks) < 3:
@@ -130,7 +133,7 @@ class MarkReader:
         """The sentences that the model pointed at. Where it did not, or not well, the scorer chooses."""
         sources = {pointer: resolve(pointer, self._records) for pointer in cited}
         pointed = [source for source in sources.values() if isinstance(source, Quote)]
-        is_astray = bool(pointed) and self._scorer.is_unrelated(self._clause, pointed)
+        is_astray = bool(pointed) and self._is_astray(cited, pointed)
         for pointer, source in sources.items():
             if source is None or (is_astray and isinstance(source, Quote)):
                 self.bad_pointers.append(pointer)
@@ -143,6 +146,16 @@ class MarkReader:
                 yield from source.quotes
             elif source is not None:
                 yield from self._support(self._clause, source)
+
+    def _is_astray(self, cited: Sequence[Pointer], pointed: Sequence[Quote]) -> bool:
+        """A figure that no sentence has may be the model's own sum, so it alone says nothing."""
+        scorer, clause = self._scorer, self._clause
+        if scorer.has_other_figures(clause, pointed):
+            records = (resolve(Pointer(each.record), self._records) for each in cited)
+            evidence = Evidence.of_all([each for each in records if isinstance(each, Evidence)])
+            if scorer.shares_a_figure(clause, scorer.support(clause, evidence)):
+                return True
+        return scorer.is_unrelated(clause, pointed)
 
     def _restates(self, record: Record) -> bool:
         """Whether the clause gives what a record's quotes share, and not a detail of one of them."""

@@ -6,9 +6,9 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BeforeValidator
 
 _RANGE = re.compile(r"(?<![\d-])(\d{1,6})(?:\s*[–-]\s*(\d{1,6}))?")
-_POINTER = re.compile(r"(?<![\d-])(\d{1,6})(?:[.:<]+(\d{1,6})>?)?(?:\s*[–-]\s*(?:\d+\.)?(\d{1,6}))?")
+_POINTER = re.compile(r"(?<![\d-])(\d{1,6})(?:[.:<]+(\d{1,6})>?)?(?:\s*[–-]\s*(?:(\d{1,6})\.)?(\d{1,6}))?")
 _WIDEST_RANGE = 20
-"""A wider range is no choice of sentences, so only its start is taken."""
+"""A wider range is no choice of sentences, so it is cut to this length."""
 
 
 def numbers(value: Any) -> list[int]:
@@ -36,7 +36,14 @@ class Pointer(NamedTuple):
 def pointers(value: Any) -> list[Pointer]:
     """From a list, or from text such as "1, 3.2-4"."""
     found: list[Pointer] = []
-    for record, part, last in _POINTER.findall(str(value)):
+    for record, part, other, last in _POINTER.findall(str(value)):
+        if other and other != record:
+            found += [Pointer(int(record), int(part) if part else None), Pointer(int(other), int(last))]
+            continue
         run = numbers(f"{part or record}-{last}" if last else part or record)
         found += [Pointer(int(record), number) if part else Pointer(number) for number in run]
     return list(dict.fromkeys(found))
+
+
+Records = Annotated[list[int], BeforeValidator(lambda value: [each.record for each in pointers(value)])]
+"""The numbers of records, even where the model points into them."""

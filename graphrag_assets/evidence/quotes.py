@@ -118,7 +118,20 @@ class Quoter:
                 else None
             )
         before = [each for each in sentences if each.end <= block.start][-1:]
-        return before[0] if before and self.announces(before[0]) else None
+        is_bound = before and self.adjoins(before[0], Quote(quote.unit, block.start, block.end))
+        return before[0] if is_bound and self.announces(before[0]) else None
+
+    def with_lead(self, quote: Quote) -> list[Quote]:
+        """A quote after what it is read under, unless `with_table` gives that."""
+        leads = (self.lead(sentence) for sentence in self.within(quote)[:1])
+        return [*(lead for lead in leads if lead and not lead.overlaps(self.with_table(quote))), quote]
+
+    def with_neighbours(self, quote: Quote) -> list[Quote]:
+        """A sentence between those beside it, which may name its subject or hold its exception."""
+        sentences = list(self.sentences(quote.unit))
+        before = [each for each in sentences if each.end <= quote.start][-1:]
+        after = [each for each in sentences if each.start >= quote.end][:1]
+        return [each for each in (*before, quote, *after) if self.place(each) == self.place(quote)]
 
     def announces(self, quote: Quote) -> bool:
         """Whether it ends at a colon, or breaks off where a list, a table or code begins."""
@@ -135,7 +148,7 @@ class Quoter:
         runs: list[tuple[int, Quote]] = []
         for quote in sorted(first_mentions):
             place = first_mentions[quote]
-            if runs and self._runs_on(runs[-1][1], quote):
+            if runs and self.adjoins(runs[-1][1], quote) and quote.end - runs[-1][1].start <= LONGEST_QUOTE:
                 earlier, run = runs.pop()
                 place, quote = min(place, earlier), run._replace(end=max(run.end, quote.end))
             runs.append((place, quote))
@@ -149,11 +162,12 @@ class Quoter:
                 return Quote(quote.unit, start, max(end, quote.end))
         return quote
 
-    def _runs_on(self, run: Quote, quote: Quote) -> bool:
-        if run.unit != quote.unit or quote.end - run.start > LONGEST_QUOTE:
+    def adjoins(self, first: Quote, second: Quote) -> bool:
+        """Whether the second follows the first with no word between, from one speaker and section."""
+        if first.unit != second.unit or second.start < first.start:
             return False
-        between = self.row(run.unit)["text"][run.end : quote.start]
-        return not any(map(str.isalnum, between)) and self.place(run) == self.place(quote)
+        between = self.row(first.unit)["text"][first.end : second.start]
+        return not any(map(str.isalnum, between)) and self.place(first) == self.place(second)
 
 
 class Sources:

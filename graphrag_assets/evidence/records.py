@@ -122,9 +122,10 @@ def passage_record(unit: int, quoter: Quoter, notes: Sequence[str] = (), start: 
 
 def point_record(statement: str, quotes: Sequence[Quote], evidence: Evidence, quoter: Quoter) -> Record:
     """A model's statement, over the sentences that it rests on, so that the writer can point at them."""
-    text, parts = one_line(statement), []
-    for quote in quotes:
-        text += f"\nFrom {quoter.source(quote)}: "
+    text, parts, last = one_line(statement), [], None
+    for quote in dict.fromkeys(each for own in quotes for each in quoter.with_lead(own)):
+        text += " " if last and quoter.adjoins(last, quote) else f"\nFrom {quoter.source(quote)}: "
+        last = quote
         parts.append(Part(len(text), quote))
         text += one_line(quoter.text(quoter.with_table(quote)))
     return Record("point", content_id(text), text, evidence, parts)

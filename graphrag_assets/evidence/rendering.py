@@ -48,6 +48,7 @@ class Statement:
 class Theme:
     title: str
     summary: str
+    by_model: bool
 
 
 Item = Excerpt | Similar | Statement | Theme
@@ -83,7 +84,10 @@ def _line(item: Excerpt | Similar | Statement, sources: Sources) -> str:
         wordings: dict[str, list[Quote]] = {}
         for quote in item.quotes:
             wordings.setdefault(plain(_as_read(quote, quoter)), []).append(quote)
-        said = (f"“{words}” {sources.marks(quotes)}" for words, quotes in wordings.items())
+        said = (
+            f"“{words}” ({'; '.join(f'{plain(quoter.source(q))} {sources.marks([q])}' for q in quotes)})"
+            for words, quotes in wordings.items()
+        )
         return f"**{'Similar sentences' if len(wordings) > 1 else 'In the same words'}**: {' · '.join(said)}"
     quotes = [quote for quote in (item.lead, item.quote) if quote]
     label = f"**{plain(quoter.source(item.quote))}**" + (
@@ -103,13 +107,19 @@ def _words(excerpt: Excerpt, quoter: Quoter) -> str:
 
 
 def _as_read(quote: Quote, quoter: Quoter) -> str:
-    """Markdown's words without link targets, emphasis and escapes. Code stays as written."""
+    """Markdown's words without link targets, bold type and escapes. Code stays as written."""
     text, path = quoter.text(quote), quoter.document(quote.unit)["path"] or ""
     if not path.lower().endswith((".md", ".markdown")):
         return text
     tokens = MarkdownIt().parseInline(text)[0].children or []
     shown = {"code_inline": "{0.markup}{0.content}{0.markup}", "softbreak": " ", "hardbreak": " "}
-    return "".join(shown.get(token.type, "{0.content}").format(token) for token in tokens)
+    # What Markdown takes for emphasis may be `2*3*4` or `__init__`.
+    return "".join(
+        token.markup
+        if token.markup in ("*", "_", "__") and token.nesting
+        else shown.get(token.type, "{0.content}").format(token)
+        for token in tokens
+    )
 
 
 def plain(text: str) -> str:

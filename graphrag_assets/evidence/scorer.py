@@ -52,6 +52,8 @@ _ADDS = 0.2
 """The share of a clause that a further quote must add, in two words or more."""
 UNRELATED = 0.3
 """Below this cosine, a sentence that shares no word with a clause is on another subject."""
+_ANTECEDENT = 200
+"""In characters: how far back a sentence's subject may have been named."""
 _MOST_QUOTES = 4
 """For one clause."""
 
@@ -217,6 +219,10 @@ class Scorer:
         chosen = self.covering(wanted, self._consistent(clause, matches))
         if not chosen:
             return []
+        rivals = (match for match in matches if match.share >= chosen[0].share)
+        is_contradicted = any(self.has_other_figures(clause, [match.quote]) for match in rivals)
+        if is_contradicted and not self.shares_a_figure(clause, [match.quote for match in chosen]):
+            return []
         if self._is_foreign(wanted, chosen[0].quote):
             # Only names and figures are the same in both languages.
             known = self._reader.unit_terms.find(wanted.weights) >= 0
@@ -229,16 +235,34 @@ class Scorer:
 
     def is_unrelated(self, clause: str, quotes: Sequence[Quote]) -> bool:
         """Whether a model has plainly pointed at the wrong sentences. When in doubt, it is trusted."""
-        said = set(terms(clause))
-        around = (f"{self.quoter.source(quote)} {self.quoter.text(quote)}" for quote in quotes)
-        if len(said) < FEWEST_TERMS or not said.isdisjoint(terms(" ".join(around))):
+        said, quoter = set(terms(clause)), self.quoter
+        # "It closed" and "Agreed" take their subject from the text before them.
+        around = (quote._replace(start=max(quote.start - _ANTECEDENT, 0)) for quote in quotes)
+        read = terms(
+            " ".join(f"{quoter.source(q)} {quoter.text(a)}" for q, a in zip(quotes, around, strict=True))
+        )
+        if len(said) < FEWEST_TERMS or not said.isdisjoint(read):
             return False
         wanted = self.clause(clause)
         return not any(self._is_foreign(wanted, q) or self._meaning(wanted, q) >= UNRELATED for q in quotes)
 
+    def shares_a_figure(self, clause: str, quotes: Sequence[Quote]) -> bool:
+        claimed, given = self._figures(clause, quotes)
+        return not claimed.isdisjoint(given)
+
+    def has_other_figures(self, clause: str, quotes: Sequence[Quote]) -> bool:
+        """Whether both give figures, and none is the same."""
+        claimed, given = self._figures(clause, quotes)
+        return bool(claimed and given) and claimed.isdisjoint(given)
+
+    def _figures(self, clause: str, quotes: Sequence[Quote]) -> tuple[frozenset[str], frozenset[str]]:
+        """The clause's and the quotes', without those of a title or a date."""
+        setting = figures(" ".join(map(self.quoter.source, quotes)))
+        return figures(clause) - setting, figures(" ".join(map(self.quoter.text, quotes))) - setting
+
     def _consistent(self, clause: str, matches: Sequence[Match]) -> list[Match]:
         """Without the sentences that give other figures than the clause, or that somebody else spoke."""
-        said, claimed, kept = set(terms(clause)), figures(clause), []
+        said, kept = set(terms(clause)), []
         speakers = {
             match.quote: set(terms(self.quoter.place(match.quote).speaker or "")) for match in matches
         }
@@ -248,13 +272,9 @@ class Scorer:
         }
         named = said.intersection(terms(" ".join(present)))
         for match in matches:
-            setting = figures(self.quoter.source(match.quote))
-            own, wanted = figures(self.quoter.text(match.quote)) - setting, claimed - setting
-            has_other_figures = own and wanted and own.isdisjoint(wanted)
             mentioned = speakers[match.quote].union(self.readings(match.quote.unit)[match.quote].own)
-            if not has_other_figures and not (
-                named and speakers[match.quote] and named.isdisjoint(mentioned)
-            ):
+            is_anothers = named and speakers[match.quote] and named.isdisjoint(mentioned)
+            if not is_anothers and not self.has_other_figures(clause, [match.quote]):
                 kept.append(match)
         return kept
 

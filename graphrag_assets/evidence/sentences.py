@@ -13,7 +13,7 @@ LONGEST_SENTENCE = 600
 LONGEST_QUOTE = 1500
 """In characters: of several sentences together, or of a block of code."""
 _LINE = re.compile(r"\S(?:.*\S)?")
-_LOOKS_LIKE_A_MARK = re.compile(r"<(?=\d+>)|[\[(【](?=cite: ?\d)", re.IGNORECASE)
+_LOOKS_LIKE_A_MARK = re.compile(r"<(?=\d+>)|[\[(【](?=\s?cite[:： ]+<?\d)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,9 @@ def _spans(text: str, block: Block) -> list[Span]:
 
 
 def _cut(text: str, start: int, end: int) -> list[Span]:
+    if end - start <= LONGEST_QUOTE and text[end - 1] in ".。":
+        # Half of a long sentence of law may lack its condition.
+        return [(start, end)]
     pieces = []
     while end - start > LONGEST_SENTENCE:
         half = start + LONGEST_SENTENCE // 2

@@ -5,6 +5,7 @@ from itertools import pairwise
 from math import inf
 from statistics import median_low
 
+from graphrag_assets.nlp.dates import MONTH_NUMBERS
 from graphrag_assets.nlp.lexicon import FUNCTION, words
 
 Span = tuple[int, int]
@@ -31,6 +32,7 @@ _BOUNDARY = re.compile(
 )
 _LAST_WORD = re.compile(r"(?<![\w.])[\w.]*$")
 _NEXT_WORD = re.compile(r"\s+([A-Z][a-z]*)(?![\w.])")
+_ITEM = re.compile(r"[ \t]*(?:[-*+•]|\d{1,3}[.)]) ")
 _BLANKS = re.compile(r"\s*")
 _BLOCK_START = re.compile(r"[ \t]*(?:\r?\n|$|[-*+•>|] |#|\d{1,3}[.)] )")
 _LABEL = re.compile(r"[ \t]*[^\W\da-z_][^\Wa-z]*(?: [^\Wa-z]+)*: ")
@@ -41,7 +43,9 @@ _NARROWEST = 24
 _NEAR = 500
 """The characters on each side in which to look for a paragraph's other lines."""
 # No line of any kind ends with one of the first. A title may end with one of the second: "How to sign in".
-_NEVER_LAST = words("a an the and or but of by than its their our der die das dem und von")
+_NEVER_LAST = words(
+    "a an the and or but of by than which whose because whether its their our der die das dem und von"
+)
 _SELDOM_LAST = words("as at for from in into on that to with auf für im mit zu")
 
 
@@ -94,8 +98,9 @@ def _stop_ends_sentence(text: str, stop: re.Match[str]) -> bool:
     last = word.rpartition(".")[2]
     is_initial = len(last) == 1 and last.isalpha()
     opens_line = stop.start() == len(word) or text[stop.start() - len(word) - 1] == "\n"
-    numbers_a_list = opens_line and word.isdigit() and len(word) < 3
-    if numbers_a_list or (word.lower() in _LEADING and word != "V"):
+    # It numbers a list, or is a day as in "am 3. März".
+    is_ordinal = word.isdigit() and len(word) < 3 and (opens_line or _is_month(text, stop.end()))
+    if is_ordinal or (word.lower() in _LEADING and word != "V"):
         return False
     if word.lower() in _BEFORE_NUMBER:
         return not stop["next"].isdigit()
@@ -106,9 +111,15 @@ def _stop_ends_sentence(text: str, stop: re.Match[str]) -> bool:
     return True
 
 
+def _is_month(text: str, start: int) -> bool:
+    return "".join(text[start : start + 16].lower().split()[:1]).rstrip(".,") in MONTH_NUMBERS
+
+
 def _line_ends_sentence(text: str, start: int, end: int, following: str) -> bool:
     if _BLOCK_START.match(text, end + 1) or text.startswith("#", start):
         return True
+    if _ITEM.match(text, start) and text.startswith((" ", "\t"), end + 1):
+        return False
     line = text[start:end].rstrip()
     last = line.rpartition(" ")[2]
     if _LABEL.match(text, end + 1):

@@ -95,7 +95,8 @@ async def read_in_turn(
 def _with_thread(question: str, turns: Sequence[tuple[str, str]]) -> str:
     """A question such as "And where did he die?" is searched for with the turns that say who he is."""
     parts = _thread(question, turns)
-    if len(parts) > 1:
+    # "And before 2017?" asks the question again, and the last answer's words would only find that answer.
+    if len(parts) > 1 and (_own_terms(question) or not periods_asked(question)):
         parts[-1:-1] = _last_answer(turns, 30)
     return " ".join(parts)
 

@@ -121,7 +121,10 @@ class Writer:
         elif not self.text:
             warn("The model gave no answer: its reply held nothing else.")
         elif not marks.has_marks and (quotes := marks.unmarked_support()):
-            self._say(f"\n\n*The model cited nothing. These match its words:* {self.sources.marks(quotes)}")
+            warn("The model cited nothing, so its sources were chosen by likeness of words.")
+            self._say(
+                f"\n\n*The nearest sentences, which may not bear this out:* {self.sources.marks(quotes)}"
+            )
         elif not self.sources.citations:
             warn("The answer cites no source, so nothing in the documents vouches for it.")
 
@@ -138,9 +141,14 @@ def _extent(search: Search, records: Sequence[Record]) -> str:
     if passages:
         total = counted(len(np.unique(reader.unit_documents[allowed])), "document")
         parts.append(f"{passages:,} of {counted(int(allowed.sum()), 'passage')}, in {documents:,} of {total}")
+        shown = {record.id: len(record.parts) for record in records if record.kind == "passage"}
+        wholes = (search.scorer.quoter.sentences(unit) for unit in reader.unit_rows(shown).tolist())
+        parts[0] += " (some only in part)" if sum(shown.values()) < sum(map(len, wholes)) else ""
     if reports := sum(kind == "report" for kind, _ in read):
         parts.append(f"{reports:,} of {counted(reader.reports.height, 'report')}")
     newest = reader.units["date"].filter(allowed).max()
     scope = "the collection" if search.allowed is None else "what the user's filter allows"
-    dated = f"The newest date in {scope} is {newest!s}." if newest else "No document's date is known."
+    dated = (
+        f"Its newest document or section is dated {newest!s}." if newest else "No document's date is known."
+    )
     return f"Of {scope}, the search read {', and '.join(parts) or 'no passage'}. {dated}"

@@ -353,7 +353,8 @@ def test_an_answer_is_markdown_that_loads_and_links_nothing(visit, url_of, tales
     model.intercept = answering(
         f"## Lamps\n\n**Bold *and* plain** *so **very** much* `a[1]*b*` \\*kept\\*\n\n{inert}\n\n"
         "3. one\n   - inner\n4. two\n\n"
-        "| A | B |\n|---|---|\n| x \\| y | z |\n\n```py\nif a:\n    b[1]\n```\n\n> quoted\n\nשלום עולם. [cite:99]"
+        "| A | B |\n|---|---|\n| x \\| y | z |\n\n```py\nif a:\n    b[1]\n```\n\n> quoted\n\n"
+        "שלום עולם. [cite:99]"
     )
     turn = ask(visit(url_of("served", tales), phone=True), "Who keeps the lighthouse?")
     expect(turn).to_have_attribute("aria-busy", "false")

@@ -208,9 +208,20 @@ def test_a_pointer_at_nothing_is_dropped_with_a_warning(pointing):
 
 
 def test_a_pointer_at_another_subject_gives_way_to_the_sentence_that_says_it(pointing):
-    answer = pointing("The spindle trims wool", "Older ones fail")
-    assert quotes(answer) == ["The spindle trims wool."] and "another subject" in answer.warnings[0]
-    assert not pointing("The mayor resigned in disgrace", "Older ones fail").citations
+    answer = pointing("The mayor resigned in disgrace", "Alder")
+    assert not answer.citations and "another subject" in answer.warnings[0]
+    answer = pointing("The clipping script is run like so", "The spindle trims")
+    assert quotes(answer) == ["Run the clipping script like this:"]
+
+
+def test_a_sentence_may_take_its_subject_from_the_one_before(pointing):
+    answer = pointing("Anything below Birch is unsupported", "Older ones fail")
+    assert quotes(answer) == ["Older ones fail."] and not answer.warnings
+
+
+def test_a_pointer_at_another_figure_gives_way_only_to_a_sentence_that_has_the_figure(pointing):
+    assert quotes(pointing("Birch 7 is a supported version", "Alder 4"))[0].endswith("- Birch 7")
+    assert quotes(pointing("Staff get 4 weeks of leave", "28 days")) == ["Staff get 28 days of leave."]
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -224,7 +235,7 @@ def test_a_model_that_marks_nothing_still_gets_sources(papers, server, method):
         "Looms of Eva Moe?", method, on_text=pieces.append
     )
     assert [c.document_id for c in answer.citations] == ["eva"] and "".join(pieces) == answer.text
-    assert "The model cited nothing" in answer.text
+    assert "may not bear this out" in answer.text and "cited nothing" in answer.warnings[0]
 
 
 MINUTES = """# Council
@@ -237,7 +248,7 @@ We discussed these:
 - new members
 - The bug tracker will move to another host.
 
-Der Umsatz betrug 15 Millionen Euro.
+Der Umsatz betrug 15 Millionen Euro. Der Umsatz betrug immer Millionen.
 """
 
 
@@ -262,7 +273,7 @@ def test_every_answer_prompt_says_how_much_was_read_and_the_newest_date(papers, 
     )
     first = tagged(chats(server)[-1].prompt, "records").partition("\n")[0]
     assert re.match(r"Of the collection, the search read \d+ of \d+ (passages|reports)", first)
-    assert first.endswith("The newest date in the collection is 2025-02-01.")
+    assert first.endswith("Its newest document or section is dated 2025-02-01.")
 
 
 def test_a_filter_keeps_other_documents_out_of_that_line(papers, server):
@@ -293,6 +304,20 @@ def test_every_prompt_is_told_the_domain(written, server, method):
     Index.open(written.store.root, domain="Polar history").ask("Who reached the South Pole?", method)
     assert all("Polar history" in call.body["messages"][0]["content"] for call in chats(server))
     assert chats(server)[-1].task == WRITING[method]
+
+
+def test_the_writer_of_a_global_answer_sees_the_sentences_beside_a_points_own(papers, server):
+    def reply(call):
+        if call.task == "global_map":
+            cited = [number_of(call.prompt, "Liv Sand")]
+            return Reply(
+                {"points": [{"text": "Liv Sand plans a night school.", "records": cited, "score": 90}]}
+            )
+        return None
+
+    server.intercept = reply
+    Index.open(papers.store.root, model="stand-in").ask("What of the Orla Guild?", "global")
+    assert re.search(r"night school\. <\d>The guild hall burned in 1931", server.asked("reduce")[0].prompt)
 
 
 def test_the_map_may_return_more_points_when_there_are_few_batches(papers, index, server):

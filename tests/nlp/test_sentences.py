@@ -31,11 +31,20 @@ def test_sentences_hold_every_visible_character_once_and_in_order(text):
         ["Dr. Orla J. Finn left St. Ives.", "She took No. 4 to the U.S. border."],
         ["It is run by Velmont Co.", "The line is 3.5 km long."],
         ["‘Stop!’ cried the Queen.", "Nobody did."],
+        ["Der Rat tagte am 3. März in Ulm.", "Es waren 12.", "Alle kamen."],
         ["all in lower case.", "and so is this."],
     ],
 )
 def test_only_a_real_stop_ends_a_sentence(expected):
     assert sentences(" ".join(expected)) == expected
+
+
+def test_an_indented_line_goes_on_with_its_list_item():
+    assert sentences("- 1.3: May\n  (recalled)\n  - Notes\n- 1.4") == [
+        "- 1.3: May (recalled)",
+        "- Notes",
+        "- 1.4",
+    ]
 
 
 def test_chinese_sentences_need_no_spaces():

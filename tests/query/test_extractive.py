@@ -89,6 +89,10 @@ FILES = {
     "manual.md": MANUAL,
     "gesetz.md": STATUTE,
     "call.txt": CALL,
+    "mail.txt": "From: Bo <bo@example.org>\nSubject: Launch\n\nThe launch must wait until June.",
+    "faq.md": "# Help\n\nCan I bring a dog aboard?\n\nOnly on a lead."
+    "\n\n# Sums\n\nKelp calls __init__ with 2*3*4."
+    "\n\nBerths are listed below:\n\n# Snacks\n\n- Salted herring",
     "other.txt": "The otters of Tarn eat crayfish in winter.",
 } | {f"copy{n:02}.txt": "The otters of Tarn sleep in holts by the weir." for n in range(12)}
 
@@ -169,6 +173,22 @@ def test_nobody_is_said_to_have_said_nothing(mixed):
     answer = mixed.ask("What did Bo say about spending?")
     assert "said nothing" not in answer.text
     assert "ANA**: “ANA: Spending will follow demand.”" in answer.text
+
+
+def test_a_speakers_turns_do_not_hide_a_better_match_elsewhere(mixed):
+    assert "The launch must wait until June." in mixed.ask("What did Bo say about the launch?").text
+
+
+def test_a_quoted_question_comes_with_what_follows_it(mixed):
+    assert "Can I bring a dog aboard? Only on a lead." in mixed.ask("May dogs come aboard?").text
+
+
+def test_no_sign_is_lost_as_emphasis(mixed):
+    assert r"\_\_init\_\_ with 2\*3\*4" in mixed.ask("What does Kelp call with init?").text
+
+
+def test_a_list_is_not_read_under_a_line_of_another_section(mixed):
+    assert quotes(mixed.ask("Is there salted herring?")) == ["- Salted herring"]
 
 
 def test_a_speaker_filter_keeps_to_the_speakers_own_turns(mixed):

@@ -47,6 +47,9 @@ ROWS = [
     {"id": "ship2", "text": "The cargo ships from Bodø sail weekly to Tromsø with timber."},
     {"id": "cap1", "text": "Our total liability for any indirect damages is limited to $500."},
     {"id": "cap2", "text": "Our total liability for any indirect damages is limited to your fees."},
+    {"id": "plan1", "text": "Bicycle shed proposal\nStatus: Rejected"},
+    {"id": "plan2", "text": "Bicycle shed proposal\nStatus: Accepted"},
+    *({"id": f"twin{n}", "text": "The beekeepers sell heather honey."} for n in (1, 2)),
     {"id": "bad1", "text": "Das städtische Freibad ist im Oktober für Schulklassen geöffnet."},
     {"id": "bad2", "text": "Das städtische Freibad ist im Oktober nicht für Schulklassen geöffnet."},
     {"id": "roof1", "text": "The council painted the railway station roof green last autumn."},
@@ -165,6 +168,42 @@ def test_a_point_is_credited_only_to_the_sentences_that_the_model_chose(asking, 
     answer = asking.ask("Was the station roof painted green?", "lazy", relevance_budget=budget)
     assert {citation.document_id for citation in answer.citations} == {"roof1"}
     assert "Point made in 1 document:" in server.asked("lazy_answer")[0].prompt
+
+
+def test_a_status_is_shown_only_for_the_document_that_has_it(plain):
+    answer = plain.ask("List all rejected proposals.", "lazy")
+    assert {c.document_id for c in answer.citations if "Rejected" in c.quote} == {"plan1"}
+    assert all("plan2" not in line for line in answer.text.splitlines() if "Rejected" in line)
+
+
+def test_a_record_with_another_figure_does_not_count_for_the_models_point(asking, server):
+    point = {"text": "The adult ticket rose to 14 crowns.", "records": ["1.1", "2.1"]}
+    chooses = choosing("ticket price")
+    server.intercept = lambda call: (
+        Reply({"points": [point]}) if call.task == "lazy_points" else chooses(call)
+    )
+    asking.ask("What does a ticket cost?", "lazy")
+    records = tagged(server.asked("lazy_answer")[0].prompt, "records")
+    assert records.count("Point made in 1 document") == 2 and "19 crowns" in records
+
+
+def test_copies_of_a_chosen_passage_count_as_documents(asking, server):
+    server.intercept = choosing("heather honey")
+    assert lines(asking.ask("Who sells honey?", "lazy")) == [named("twin")]
+    assert "Point made in 2 documents" in server.asked("lazy_answer")[0].prompt
+    assert lines(asking.ask("Who sells honey?", "lazy", where={"id": "twin2"})) == [{"twin2"}]
+
+
+def test_an_excerpt_has_the_date_of_its_own_meeting(project, server):
+    meetings = {"2024-01-09": "We hired a cook.", "2024-02-13": "We sold the barge.", "2024-03-12": "We met."}
+    minutes = "\n\n".join(f"## {day}\n\n{text}" for day, text in meetings.items())
+    project.write({"minutes.md": f"# Council\n\n{minutes}"}).index(dagster=False)
+    server.intercept = choosing("barge")
+    answer = Index.open(project.store.root, model="stand-in").ask("When was the barge sold?", "lazy")
+    assert [citation.date for citation in answer.citations] == ["2024-02-13"]
+    for task in ("lazy_points", "lazy_answer"):
+        records = tagged(server.asked(task)[0].prompt, "records")
+        assert "2024-02-13" in records and "2024-01-09" not in records
 
 
 def test_sentences_without_vectors_are_grouped_too(plain):

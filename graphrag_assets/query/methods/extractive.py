@@ -4,7 +4,7 @@ They find and quote. They count nothing, deny nothing and draw no conclusion.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from graphrag_assets.evidence.sentences import LONGEST_QUOTE
 from graphrag_assets.nlp.terms import term, terms, words
 from graphrag_assets.query.methods.reports import by_breadth, coverage, relevance
 from graphrag_assets.query.search import Search
-from graphrag_assets.retrieval.question import SURE
 from graphrag_assets.retrieval.ranking import Hit, rank
 from graphrag_assets.retrieval.reader import Rows, Scores, best
 from graphrag_assets.retrieval.signals import Signals
@@ -37,6 +36,8 @@ _EARLY_WORTH, _EARLY = 0.3, 20_000
 _EXCERPTS = 4
 _NEARLY = 0.75
 """The share of the best score from which another sentence is worth showing."""
+_PLAINLY = 0.15
+"""By so much a sentence must match better than the others, to be shown whatever the hints say."""
 _WHOLE = 0.85
 """A sentence with this share of the question needs no further link."""
 _LEADS = 3
@@ -55,11 +56,11 @@ _WORTH_SHOWING = 0.5
 """The share of the best theme's relevance from which another is shown."""
 
 
-def best_excerpts(search: Search, hits: Sequence[Hit]) -> Listing:
-    """The sentences that best match the question, and one for each thing that it names."""
+def best_excerpts(search: Search, hits: Sequence[Hit], more: Iterable[Item] = ()) -> Listing:
+    """The sentences that best match the question, and one for each thing that it names. `more` follows."""
     signals = Signals(search.question, search.reader, search.allowed)
     matches = _best_matches(search, signals, hits)
-    items = _excerpts(search, signals, matches, hits)
+    items = _unrepeated(chain(_excerpts(search, signals, matches, hits), more))
     return checked(search, matches, "the sentences that best match the question", items)
 
 
@@ -71,19 +72,21 @@ def checked(search: Search, matches: Sequence[Match], content: str, items: Itera
         matches = scorer.rank(scorer.question(question), {match.quote: 0.0 for match in matches})
     share = max((match.share for match in matches), default=0) if question.subject else float(bool(matches))
     meaning = max((match.meaning for match in matches), default=0)
-    lacking = _unmatched_words(search, matches)
-    # The documents may tell of a thing in other words than the question's, but hardly by another name.
-    names = {key for name in question.names if name.sureness >= SURE for key in name.terms}
-    is_partial = share < _MOST and meaning < _CLOSE
-    is_poor = (share < _SOME and meaning < _NEAR) or (is_partial and not names.isdisjoint(map(term, lacking)))
-    unmatched = ", ".join(map(plain, lacking[:8]))
+    is_partial, is_poor = share < _MOST and meaning < _CLOSE, share < _SOME and meaning < _NEAR
+    unmatched = ", ".join(map(plain, _unmatched_words(search, matches)[:8]))
     missing = f" The search found no match for: {unmatched}." if unmatched else ""
     if is_poor or not (shown := list(items)):
         return Listing(
             f"{NOTHING_FOUND}{missing}\n\n*Extractive search: no passage matches enough of the question.*"
         )
     caution = "The search matched only part of this question.\n\n" if is_partial else ""
-    return Listing(f"{caution}*Extractive answer, not written by a model: {content}.{missing}*", shown)
+    return Listing(f"{caution}*{_authorship(shown)}: {content}.{missing}*", shown)
+
+
+def _authorship(items: Sequence[Item]) -> str:
+    if any(isinstance(item, Theme) and item.by_model for item in items):
+        return "Extractive answer, with themes that a model wrote at indexing"
+    return "Extractive answer, not written by a model"
 
 
 def _unmatched_words(search: Search, matches: Sequence[Match]) -> list[str]:
@@ -130,13 +133,18 @@ def _best_matches(search: Search, signals: Signals, hits: Sequence[Hit]) -> list
         return [match for units in aspects.values() for match in ranked(units, _EXCERPTS)[:1] if match.share]
     count = _PASSAGES_IN_HINT if search.question.hints.masks else _PASSAGES
     nearest = best(np.where(signals.allowed, signals.matches, -np.inf), count)
-    found = ranked([*(hit.unit for hit in hits[:5]), *nearest[signals.allowed[nearest]].tolist()])
+    units = [*(hit.unit for hit in hits[:5]), *nearest[signals.allowed[nearest]].tolist()]
+    found = ranked(units)
     if not found:
         return []
     # Measured above the priors, which all sentences of the right period share.
     least = found[0].score - (1 - _NEARLY) * (found[0].score - found[0].prior)
     good = [match for match in found if match.score >= least][:_EXCERPTS]
     good += scorer.covering(wanted, found)
+    # A hint is a guess, so it must not hide a sentence that plainly matches better.
+    [plainest, *_] = scorer.rank_in(wanted, dict.fromkeys(units, 0.0), _EXCERPTS)
+    if plainest.score > max(match.score - match.prior for match in good) + _PLAINLY:
+        good.insert(0 if max(match.share for match in good) < _MOST else len(good), plainest)
     good = list({match.quote: match for match in good}.values())
     return good if found[0].share >= _WHOLE else good + _leads(search, wanted, hits[:5], good)
 
@@ -190,7 +198,8 @@ def _in_context(quote: Quote, quoter: Quoter) -> tuple[Quote, Quote | None]:
         and quoter.place(quote).section
     ):
         quote = Quote(quote.unit, block.start, block.end)
-    if quoter.announces(quote):
+    # A question is shown with the paragraph that follows it, which in a list of questions is its answer.
+    if quoter.announces(quote) or quoter.text(quote).rstrip("*_").endswith(("?", "？")):
         following = [each for each in sentences if each.start >= quote.end]
         own = [each for each in following if sentences[each].block == sentences[following[0]].block]
         fitting = [each for each in own if each.end - quote.start <= LONGEST_QUOTE]
@@ -230,10 +239,8 @@ def best_themes(search: Search, rows: Rows) -> Listing:
             search, matches, "the themes that best match the question, with their findings", items
         )
     else:
-        listing = Listing(
-            "*Extractive answer, not written by a model: the largest themes, with their findings.*",
-            list(items),
-        )
+        shown = list(items)
+        listing = Listing(f"*{_authorship(shown)}: the largest themes, with their findings.*", shown)
     search.coverage = (search.coverage or {}) | coverage(reader, themes if listing.items else [], candidates)
     return listing
 
@@ -243,24 +250,25 @@ def followed_themes(search: Search, rows: Rows) -> Listing:
     reader, question = search.reader, search.question
     if not question.subject and len(rows):
         return best_themes(search, rows)
-    listing = best_excerpts(search, rank(question, reader, 20))
-    if not listing.items or question.hints.masks or question.hints.order:
-        # A theme blends speakers and periods.
-        return listing
-    items, wanted = list(listing.items), search.scorer.question(question)
-    relevant = relevance(question, reader)[rows]
+    # A theme blends speakers and periods.
+    themes = () if question.hints.masks or question.hints.order else _near_themes(search, rows)
+    return best_excerpts(search, rank(question, reader, 20), themes)
+
+
+def _near_themes(search: Search, rows: Rows) -> Iterator[Item]:
+    scorer, relevant = search.scorer, relevance(search.question, search.reader)[rows]
+    wanted = scorer.question(search.question)
     for row in _distinct(search, rows[relevant >= _WORTH_SHOWING * relevant.max(initial=0)]):
-        items += _theme(search, row, 1)
-        found = search.scorer.among(wanted, report_record(row, reader).evidence)[:_PASSAGES_OF_THEME]
-        items += [Excerpt(*_in_context(m.quote, search.scorer.quoter)) for m in found if m.share >= _SOME]
-    return Listing(listing.opening, list(_unrepeated(items)))
+        yield from _theme(search, row, 1)
+        found = scorer.among(wanted, report_record(row, search.reader).evidence)[:_PASSAGES_OF_THEME]
+        yield from (Excerpt(*_in_context(m.quote, scorer.quoter)) for m in found if m.share >= _SOME)
 
 
 def _theme(search: Search, row: int, most: int) -> Iterator[Item]:
     """A report's title and summary, and those of its findings that are nearest to the question."""
     report, record = search.reader.reports.row(row, named=True), report_record(row, search.reader)
     search.context.append(record)
-    yield Theme(report["title"], report["summary"])
+    yield Theme(report["title"], report["summary"], bool(report["model"]))
     subject = search.question.subject
     findings = [
         (f["explanation"] or f["summary"], part.source)

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from graphrag_assets.errors import BudgetReached, fix
-from graphrag_assets.evidence.pointers import Numbers
+from graphrag_assets.evidence.pointers import Records
 from graphrag_assets.evidence.quotes import Quote, Quoter
 from graphrag_assets.evidence.records import (
     Evidence,
@@ -36,6 +36,7 @@ from graphrag_assets.query.search import Brief, Result, Search, in_parallel
 from graphrag_assets.retrieval.question import Question
 from graphrag_assets.retrieval.ranking import rank
 from graphrag_assets.retrieval.reader import Mask
+from graphrag_assets.retrieval.signals import Signals
 from graphrag_assets.tables import content_id
 
 _MAIN_CONCEPTS = 10
@@ -57,7 +58,7 @@ _EXAMPLES = 6
 
 class Group(BaseModel):
     text: Text = ""
-    records: Numbers = Field([])
+    records: Records = Field([])
 
 
 class Groups(Salvageable):
@@ -152,7 +153,15 @@ async def _by_model(search: Search, question: Question, inside: Mask) -> Brief |
     if test.overflowed:
         search.limit_context(test.tokens)
     chosen = [choice.quote for choice in sorted(test.choices, key=lambda each: (each.turn, each.place))]
-    points = await _points(search, chosen, max(search.notes_tokens, int(_EXCERPT_SHARE * explorer.spent)))
+    # Of passages with the same text the model read one, and its choice holds for all.
+    copies_of = Signals(question, search.reader, search.allowed).copies_of
+    points = [
+        SharedPoint(
+            [quote, *(quote._replace(unit=unit) for unit in copies_of(quote.unit) if unit not in test.read)]
+        )
+        for quote in chosen
+    ]
+    points = await _points(search, points, max(search.notes_tokens, int(_EXCERPT_SHARE * explorer.spent)))
     extent = _cover(search, inside, test.read, test.relevant)
     return Brief(
         sized(WRITE, search),
@@ -163,9 +172,9 @@ async def _by_model(search: Search, question: Question, inside: Mask) -> Brief |
     )
 
 
-async def _points(search: Search, chosen: Sequence[Quote], tokens: int) -> list[SharedPoint]:
+async def _points(search: Search, points: list[SharedPoint], tokens: int) -> list[SharedPoint]:
     """The chosen sentences as the model groups them. `tokens` is how much of them it may read."""
-    quoter, points = search.scorer.quoter, [SharedPoint([quote]) for quote in chosen]
+    quoter = search.scorer.quoter
     kept = len(fill((_summary(point, quoter) for point in points), tokens))
     if kept < len(points):
         search.warn(
@@ -200,8 +209,8 @@ async def _grouped(
         own = [next(rest) for _ in batch]
         if not isinstance(reply, JobFailed):
             search.warn_of_skipped(reply)
-            drawn = [point for group in reply.points if (point := _point(search, group, batch, own))]
-            grouped += drawn if drawn or not reply.points else own
+            drawn = (point for group in reply.points for point in _drawn(search, group, batch, own))
+            grouped += list(dict.fromkeys(drawn)) or own
         elif search.shrink(reply, batch):
             grouped += (await _grouped(search, own, search.context_tokens))[0]
         else:
@@ -210,27 +219,29 @@ async def _grouped(
     return grouped, len(batches)
 
 
-def _point(search: Search, group: Group, batch: list[Record], own: list[SharedPoint]) -> SharedPoint | None:
+def _drawn(search: Search, group: Group, batch: list[Record], own: list[SharedPoint]) -> list[SharedPoint]:
+    """The model's point, and apart from it each record that gives other figures."""
     cited = [own[number - 1] for number in dict.fromkeys(group.records) if 0 < number <= len(own)]
     if len(cited) < len(set(group.records)):
         search.warn_of_bad_pointers()
     if search.is_echo(group.text, GROUP, batch):
         search.warn("Dropped points of the model's that repeat its prompt's example.")
-        return None
+        return []
     # A weak model lists numbers at random.
-    quotes = [
-        q for point in cited if not search.scorer.is_unrelated(group.text, point.quotes) for q in point.quotes
-    ]
-    if not quotes or not group.text:
+    related = [point for point in cited if not search.scorer.is_unrelated(group.text, point.quotes)]
+    if not related or not group.text:
         search.warn("Dropped points of the model's that no record supports.")
-        return None
-    return SharedPoint(list(dict.fromkeys(quotes)), one_line(group.text))
+        return []
+    apart = [point for point in related if search.scorer.has_other_figures(group.text, point.quotes)]
+    quotes = dict.fromkeys(quote for point in related if point not in apart for quote in point.quotes)
+    return [SharedPoint(list(quotes), one_line(group.text)), *apart] if quotes else apart
 
 
 def _summary(point: SharedPoint, quoter: Quoter) -> Record:
     """A point in a line, for the model to group."""
     [first, *_] = point.quotes
-    text = f"Excerpt from {quoter.source(first)}:\n{one_line(quoter.text(quoter.with_table(first)))}"
+    words = " … ".join(one_line(quoter.text(quoter.with_table(quote))) for quote in quoter.with_lead(first))
+    text = f"Excerpt from {quoter.source(first)}:\n{words}"
     text = f"{_heading(point, quoter)}\n{point.statement}" if point.statement else text
     return Record("excerpt", content_id(text), text, Evidence(point.quotes))
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field
@@ -14,14 +14,16 @@ from graphrag_assets.evidence.pointers import Pointer, pointers
 from graphrag_assets.evidence.quotes import Quote
 from graphrag_assets.evidence.records import Evidence, Record, fill, point_record
 from graphrag_assets.evidence.rendering import NOTHING_FOUND, Listing, Statement
+from graphrag_assets.evidence.scorer import Scorer
 from graphrag_assets.llm.replies.parsing import Text, on_scale
 from graphrag_assets.llm.task import Prose, Task
+from graphrag_assets.nlp.sentences import sentences
 from graphrag_assets.nlp.terms import terms
 from graphrag_assets.query.search import Brief, Search
 
 REDUCE = Task("reduce", Prose, cap=4000)
-_SENTENCES = 4
-"""Of the evidence behind the records that a point cites, the writer is shown at least so many sentences."""
+_AS_WELL = 0.85
+"""The share of the best sentence's score from which the writer is shown another too."""
 _LISTED = 10
 """The points that stand in for an answer that the model could not write."""
 _RESTATES = 75
@@ -46,6 +48,10 @@ class Point:
     """The documents' sentences that the model pointed at."""
     inherited: Sequence[Evidence]
     """That of each other record or finding that it cited."""
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence.of_all([Evidence(self.quotes), *self.inherited])
 
 
 def point_of(
@@ -87,7 +93,19 @@ def distinct(points: Iterable[Point]) -> list[Point]:
 def reduction(search: Search, noted: Iterable[Point]) -> Brief:
     """The answer is written from the best points that fit. They are paid for, so they are its fallback."""
     points = distinct(noted)
-    record = cache(lambda place: _record(points[place], search))
+    chosen = cache(lambda place: _sentences(points[place], search.scorer))
+    quoter = search.scorer.quoter
+
+    def record(place: int, is_wide: bool = False) -> Record:
+        point, quotes = points[place], chosen(place)
+        if is_wide:
+            quotes = [each for quote in quotes for each in quoter.with_neighbours(quote)]
+        return point_record(point.text, sorted(set(quotes)), point.evidence, quoter)
+
+    def gather(tokens: int) -> list[Record]:
+        """Sentences come with their neighbours, unless that would leave a point out."""
+        wide = fill((record(place, True) for place in range(len(points))), tokens)
+        return wide if len(wide) == len(points) else fill(map(record, range(len(points))), tokens)
 
     def fallback() -> Listing:
         records = [record(place) for place in range(min(_LISTED, len(points)))]
@@ -99,9 +117,7 @@ def reduction(search: Search, noted: Iterable[Point]) -> Brief:
         opening = "*The model's notes, which it could not join into an answer.*"
         return Listing(opening if items else NOTHING_FOUND, items, extractive=False)
 
-    return Brief(
-        sized(REDUCE, search), lambda tokens: fill(map(record, range(len(points))), tokens), fallback
-    )
+    return Brief(sized(REDUCE, search), gather, fallback)
 
 
 def sized(task: Task[Prose], search: Search) -> Task[Prose]:
@@ -109,19 +125,14 @@ def sized(task: Task[Prose], search: Search) -> Task[Prose]:
     return replace(task, cap=min(task.cap, max(1000, search.context_tokens // 3)))
 
 
-def _record(point: Point, search: Search) -> Record:
-    """With the sentences that the model pointed at, and the best of the evidence that it inherits."""
-    scorer, evidence = search.scorer, Evidence.of_all([Evidence(point.quotes), *point.inherited])
-    quotes = list(point.quotes)
-    if point.inherited:
-        wanted = scorer.clause(point.text)
-        matches = scorer.among(wanted, evidence)
-        # Each record that the point cites may bear out another part of it.
-        chosen = [
-            *scorer.covering(wanted, matches),
-            *(m for each in point.inherited for m in scorer.among(wanted, each)[:1]),
-        ]
-        quotes += [match.quote for match in chosen]
-        spare = (match.quote for match in matches if match.quote not in quotes)
-        quotes += list(spare)[: max(_SENTENCES - len(set(quotes)), 0)]
-    return point_record(point.text, sorted(set(quotes)), evidence, scorer.quoter)
+def _sentences(point: Point, scorer: Scorer) -> list[Quote]:
+    """Those that the model pointed at, and the best of the evidence that the point inherits."""
+    if not point.inherited:
+        return list(point.quotes)
+    # Each of its statements, and each record that it cites, may need a sentence of its own.
+    whole, matches = scorer.clause(point.text), []
+    for said in map(scorer.clause, sentences(point.text)):
+        found = scorer.among(said, point.evidence)
+        matches += scorer.covering(said, found) + [m for m in found if m.score >= _AS_WELL * found[0].score]
+    matches += [match for each in point.inherited for match in scorer.among(whole, each)[:1]]
+    return [*point.quotes, *(match.quote for match in matches)]

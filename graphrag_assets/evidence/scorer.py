@@ -33,6 +33,8 @@ EMBEDDED = 20
 """So many of the best sentences are embedded, which takes most of the scorer's time."""
 FEWEST_TERMS = 3
 """A clause with fewer, such as "Yes", says too little to be compared with a sentence."""
+PLAINLY = 0.15
+"""A sentence that matches so much better than the others is shown, whatever speaks for them."""
 _LONG_SENTENCE = 40
 """A sentence with more terms than this holds some of the wanted ones by chance."""
 _HINT_WORTH = 0.1

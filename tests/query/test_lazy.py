@@ -170,6 +170,16 @@ def test_a_point_is_credited_only_to_the_sentences_that_the_model_chose(asking, 
     assert "Point made in 1 document:" in server.asked("lazy_answer")[0].prompt
 
 
+def test_the_one_sentence_with_the_figure_leads_what_many_documents_share(project):
+    terms = {
+        f"{n}.txt": f"Clause {name}. Our liability for indirect damages is excluded."
+        for n, name in enumerate("ABCDEF")
+    }
+    project.write(terms | {"cap.txt": "Total liability shall not exceed $500."}).index(dagster=False)
+    answer = Index.open(project.store.root).ask("Where is liability limited to $500?", "lazy")
+    assert lines(answer)[0] == {"cap.txt"}
+
+
 def test_a_status_is_shown_only_for_the_document_that_has_it(plain):
     answer = plain.ask("List all rejected proposals.", "lazy")
     assert {c.document_id for c in answer.citations if "Rejected" in c.quote} == {"plan1"}

@@ -11,7 +11,7 @@ import numpy as np
 from graphrag_assets.evidence.quotes import Quote, Quoter
 from graphrag_assets.evidence.records import Evidence, passage_record, report_record
 from graphrag_assets.evidence.rendering import NOTHING_FOUND, Excerpt, Item, Listing, Statement, Theme, plain
-from graphrag_assets.evidence.scorer import EMBEDDED, Match, Wanted
+from graphrag_assets.evidence.scorer import EMBEDDED, PLAINLY, Match, Wanted
 from graphrag_assets.evidence.sentences import LONGEST_QUOTE
 from graphrag_assets.nlp.terms import term, terms, words
 from graphrag_assets.query.methods.reports import by_breadth, coverage, relevance
@@ -36,8 +36,6 @@ _EARLY_WORTH, _EARLY = 0.3, 20_000
 _EXCERPTS = 4
 _NEARLY = 0.75
 """The share of the best score from which another sentence is worth showing."""
-_PLAINLY = 0.15
-"""By so much a sentence must match better than the others, to be shown whatever the hints say."""
 _WHOLE = 0.85
 """A sentence with this share of the question needs no further link."""
 _LEADS = 3
@@ -143,7 +141,7 @@ def _best_matches(search: Search, signals: Signals, hits: Sequence[Hit]) -> list
     good += scorer.covering(wanted, found)
     # A hint is a guess, so it must not hide a sentence that plainly matches better.
     [plainest, *_] = scorer.rank_in(wanted, dict.fromkeys(units, 0.0), _EXCERPTS)
-    if plainest.score > max(match.score - match.prior for match in good) + _PLAINLY:
+    if plainest.score > max(match.score - match.prior for match in good) + PLAINLY:
         good.insert(0 if max(match.share for match in good) < _MOST else len(good), plainest)
     good = list({match.quote: match for match in good}.values())
     return good if found[0].share >= _WHOLE else good + _leads(search, wanted, hits[:5], good)

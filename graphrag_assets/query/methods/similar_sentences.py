@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphrag_assets.evidence.quotes import Quote
-from graphrag_assets.evidence.scorer import UNRELATED, Match, Scorer, Wanted, figures, prose
+from graphrag_assets.evidence.scorer import PLAINLY, UNRELATED, Match, Scorer, Wanted, figures, prose
 from graphrag_assets.nlp.terms import term, words
 from graphrag_assets.retrieval.lists import Lists
 from graphrag_assets.retrieval.reader import Mask, Scores
@@ -30,6 +30,8 @@ _EMBEDDED = 40
 _WORDS_WORTH = 0.25
 """What a sentence's own words count for, beside its passage's score and its meaning, which count 1 each."""
 _SHOWN = 12
+_CLOSEST = 5
+"""So many groups may lead by their share of the question alone."""
 _WIDELY = 5
 """More documents than this no longer raise a group, or the collection's commonplaces would lead."""
 _WORTH_SHOWING = 0.5
@@ -58,14 +60,24 @@ class _Facts:
 def similar_groups(scorer: Scorer, wanted: Wanted, priors: dict[Quote, float]) -> list[list[Match]]:
     """The best groups first. Each has one sentence from a document, and its most typical one leads."""
     matches = scorer.by_words(wanted, priors)
-    groups = sorted(_Grouping(scorer, matches).groups(), key=lambda group: -_merit(group))[:_EMBEDDED]
+    groups = sorted(_Grouping(scorer, matches).groups(), key=lambda group: -_merit(group))
+    closest = sorted(groups, key=lambda group: -_share(group))[:_CLOSEST]
+    groups = closest + [group for group in groups[:_EMBEDDED] if group not in closest]
     groups = [[*scorer.with_meaning(wanted, group[:1]), *group[1:]] for group in groups]
     # A good passage has sentences on other things too.
     groups = [
         g for g in groups if g[0].meaning >= UNRELATED or any(1 in m.held.values() for m in g)
     ] or groups
     least = _WORTH_SHOWING * max(map(_relevance, groups), default=0)
-    return sorted((g for g in groups if _relevance(g) >= least), key=lambda group: -_merit(group))[:_SHOWN]
+    groups = sorted((g for g in groups if _relevance(g) >= least), key=lambda group: -_merit(group))
+    # What many documents share must not bury the few sentences that plainly hold more of the question.
+    usual = max(map(_share, groups[:1]), default=0)
+    leading = [group for group in groups if _share(group) > usual + PLAINLY][:_CLOSEST]
+    return (leading + [group for group in groups if group not in leading])[:_SHOWN]
+
+
+def _share(group: Sequence[Match]) -> float:
+    return max(match.share for match in group)
 
 
 def _relevance(group: Sequence[Match]) -> float:

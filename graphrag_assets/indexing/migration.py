@@ -6,13 +6,14 @@ The old files stay for open readers, until `prune`.
 """
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import polars as pl
 
 from graphrag_assets.context.kept import FIRST_RELEASE
 from graphrag_assets.graph.extraction.proposals import stands, traced
+from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.outputs import output_of
 from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.ingest.documents import in_shards
@@ -23,6 +24,7 @@ from graphrag_assets.store.history import snapshots_of
 from graphrag_assets.store.migrations.format1 import is_format_1, is_intact
 from graphrag_assets.store.parts import encode
 from graphrag_assets.store.proposals import Proposals, proposal_of
+from graphrag_assets.store.settings_record import read_record
 from graphrag_assets.store.shards import Sharded, positions, positions_of, shard_names, split
 from graphrag_assets.store.snapshot import BASES, REPLIES, Output, Shard, Snapshot, Stored
 from graphrag_assets.store.store import Store
@@ -35,6 +37,25 @@ def migrate(store: Store, collection: Collection) -> None:
     """For the collection's writer."""
     _from_format_1(store, collection)
     _trace_proposals(store, collection)
+
+
+def has_unfinished_build(store: Store, collection: Collection) -> bool:
+    """Whether an earlier release paid a chat model for a build that it did not publish. This only reads.
+
+    Published rows are kept by their input hashes. Other replies are keyed by prompts that differ now.
+    """
+    if not read_record(store, collection.name).is_migrated:
+        return False
+    if any(not batch.embeddings and batch.state != "collected" for batch in Journal(collection).batches):
+        return True
+    with closing(collection.open_cache(read_only=True)) as cache:
+        if not cache.has_pending_replies():
+            return False
+        runs = cache.usage().filter(pl.col("stage").is_in(list(STAGES)))["started_at"]
+    # The replies of a build that was given up for other settings stay pending after the next one publishes.
+    history = store.histories().get(collection.name)
+    newest = collection.readable(history.snapshots[-1:] if history else [])
+    return not newest or any(run > newest[0].manifest.created_at.replace(tzinfo=None) for run in runs)
 
 
 def _trace_proposals(store: Store, collection: Collection) -> None:

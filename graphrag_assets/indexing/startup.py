@@ -17,7 +17,7 @@ from graphrag_assets.graph.extraction.name_extractor import check_extractor
 from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing.batches.journal import Journal
 from graphrag_assets.indexing.build import Build
-from graphrag_assets.indexing.migration import migrate, migrated
+from graphrag_assets.indexing.migration import has_unfinished_build, migrate, migrated
 from graphrag_assets.indexing.settings_record import RecordWriter, budget_warnings
 from graphrag_assets.ingest.decoding import check_encoding
 from graphrag_assets.ingest.listing import graph_files, list_files
@@ -64,6 +64,11 @@ def open_build(
         batch.require_endpoint()
     _check(settings, name, dry)
     with ExitStack() as stack, disk_errors(store):
+        # Before anything is written, so that the earlier release can still open the store.
+        if not settings.refresh and has_unfinished_build(store, collection):
+            if not dry:
+                raise UsageError(_unfinished(store, name))
+            repairs.append(_unfinished(store, name))
         if not dry:
             store.create()
             stack.enter_context(collection.writing())
@@ -105,6 +110,16 @@ def open_build(
             if not (previous or build.batches.journal.out) and _is_large(settings, store):
                 build.scheduler.expect_much_work()
         yield build
+
+
+def _unfinished(store: Store, name: str) -> str:
+    message = (
+        f"An earlier release left a build of {name!r} unfinished. The prompts have changed since, so its "
+        "replies and batches would be paid for again. Finish it with that release, and then upgrade. "
+    ) + fix("Or pass {refresh=True} to pay for the whole collection with this one.")
+    if name in store.histories():
+        message += " To pay again for that build alone, first give it up with `prune --unfinished`."
+    return message
 
 
 def settings_of(name: str, store: Store, given: Mapping[str, Any] | None = None) -> Settings:

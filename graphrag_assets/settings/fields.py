@@ -55,6 +55,8 @@ class Record(BaseModel):
     """
     published: bool = True
     """Whether a run has published with these settings."""
+    is_migrated: bool = False
+    """It was made from an earlier format's files, and no run has begun since."""
     in_batches: bool = False
     """A batch build has begun and not published. It spans many runs, so they keep its flags."""
 

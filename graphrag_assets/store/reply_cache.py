@@ -141,6 +141,10 @@ class ReplyCache:
     def unsettled(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM pending").fetchone()[0])
 
+    def has_pending_replies(self) -> bool:
+        """Of a chat model."""
+        return bool(self._rows("pending JOIN entries USING (key) WHERE kind != 'vector' LIMIT 1"))
+
     def erase_all_but(self, keys: Iterable[str], pending_too: bool) -> int:
         """Erase the other entries from the disk, and if asked, those that an unfinished run paid for."""
         with self._db:

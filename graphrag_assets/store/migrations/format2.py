@@ -34,6 +34,7 @@ def settings_record(store: Store, collection: Collection) -> Record:
         endpoints={model: " and ".join(urls) for model, urls in called.items() if urls},
         published=not begun,
         in_batches=bool(begun),
+        is_migrated=True,
     )
 
 

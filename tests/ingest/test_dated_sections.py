@@ -141,6 +141,21 @@ def test_an_item_about_another_day_keeps_its_meetings_date(item, level):
     assert dates(text) == [FIRST, FIRST, SECOND]
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("## Office closure, 5 March 2024", "## Lease renewal (16 April 2024)", ["2020-01-01"] * 2),
+        ("## Kickoff, 5 March 2024", "## Kickoff, 16 April 2024", [FIRST, SECOND]),
+        ("## 5 March 2024: Roof works", "## 16 April 2024: New boiler", [FIRST, SECOND]),
+        ("## Kickoff, 5 March 2024", "## Meeting of 16 April 2024", [FIRST, SECOND]),
+        ("# Log\n## 5 March 2024", "# Lease\n## Renewal, 16 April 2024", ["2020-01-01"] * 2),
+    ],
+    ids=["unrelated", "a series", "date first", "beside an occasion", "in another part"],
+)
+def test_a_date_among_other_words_counts_only_where_the_headings_are_entries(first, second, expected):
+    assert dates(f"{first}\n\n{{a}}\n\n{second}\n\n{{b}}", date="2020-01-01") == expected
+
+
 def test_no_overlap_reaches_into_another_meeting():
     text = f"## {FIRST}\n\n{f'{ROOF} ' * 40}\n\n## {SECOND}\n\n{f'{BOILER} ' * 40}"
     units = units_of(text, size=100, overlap=30)

@@ -115,7 +115,7 @@ def dated_sections(text: str) -> list[DatedSection]:
         if (dateline := _dateline(path[-1].title, day_first))
     ]
     openings = sorted([*titled, *lines], key=lambda opening: opening.start)
-    changes = list(_changes(_without_title(openings, paths), paths))
+    changes = list(_changes(_without_mentions(_without_title(openings, paths), paths), paths))
     if len({dateline.key for _, dateline in changes if dateline}) < 2:
         return []
     runs = [next(run) for _, run in groupby(changes, lambda change: change[1] and change[1].key)]
@@ -303,6 +303,27 @@ def _without_title(openings: list[_Opening], paths: dict[int, list[Heading]]) ->
     holds_all = title.heading is None or all(title.heading in path for path in later)
     goes_on = title.kind != "heading" and any(opening.kind == "line" for opening in rest)
     return rest if has_series and holds_all and not goes_on else openings
+
+
+def _without_mentions(openings: list[_Opening], paths: dict[int, list[Heading]]) -> list[_Opening]:
+    """Less each heading such as `Office closure, 1 March 2027`, unless other headings show it to be an entry.
+
+    They do if one has the same words and another date, or if one beside it is a bare date or an occasion.
+    """
+    headings = [opening for opening in openings if opening.kind == "heading"]
+    parents = {start: tuple(above.start for above in path[:-1]) for start, path in paths.items()}
+    with_entries = {parents[one.start] for one in headings if one.dateline.form != "other"}
+    series: dict[tuple[str, ...], set[str]] = {}
+    for heading in headings:
+        series.setdefault(heading.dateline.wording, set()).add(heading.dateline.key)
+    return [
+        one
+        for one in openings
+        if one.dateline.form != "other"
+        or not one.dateline.wording  # The date comes first.
+        or len(series[one.dateline.wording]) > 1
+        or parents[one.start] in with_entries
+    ]
 
 
 def _changes(

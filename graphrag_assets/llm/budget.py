@@ -106,11 +106,9 @@ class Prices:
         for model in self._models():
             if not self._rates(model):
                 raise UsageError(
-                    fix("{max_cost}")
-                    + f" needs the price of {model!r} at {self._url_of(model)}, which is unknown. "
-                    + fix("Use {max_tokens}, or add")
-                    + f' prices."{model}" = {{ input = 0.5, output = 2 }} '
-                    "(dollars a million) to graphrag.toml."
+                    f"A cost limit needs the price of {model!r} at {self._url_of(model)}, which is unknown. "
+                    f'Add prices."{model}" = {{ input = 0.5, output = 2 }} (dollars a million) '
+                    "to graphrag.toml. " + fix("Or use {max_tokens} in place of {max_cost}.")
                 )
 
     def look_up_all(self) -> None:

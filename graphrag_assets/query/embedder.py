@@ -72,9 +72,9 @@ class QuestionEmbedder:
         try:
             vectors = await client.embedder.embed([*texts, *known])
         except UsageError as error:
-            raise UsageError(f"This collection's questions are embedded by {model}. {error}") from None
+            raise UsageError(f"This collection's questions are embedded by {model}. " + str(error)) from None
         except JobFailed as fault:
-            raise JobFailed(f"{model} could not embed the question: {fault}") from None
+            raise JobFailed(f"{model} could not embed the question: " + str(fault)) from None
         width = self._reader.vector_width
         if vectors.shape[1] != width:
             change = f"vectors of width {vectors.shape[1]}, and the index has {width}"

@@ -7,7 +7,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any, Self, Unpack
 
-from graphrag_assets.errors import GraphRAGError, UsageError, as_keyword, errors_worded
+from graphrag_assets.errors import GraphRAGError, UsageError, as_keyword, errors_worded, fix
 from graphrag_assets.llm.budget import Budget
 from graphrag_assets.llm.openai.capabilities import STATE_KEY, ServerCapabilities, load_capabilities
 from graphrag_assets.llm.task import Prompts
@@ -135,7 +135,7 @@ class Index:
         max_cost: float | None = None,
         **options: Unpack[AskOptions],
     ) -> Answer:
-        """An answer with citations, by `local`, `global`, `drift`, `basic` or `lazy` search.
+        """An answer with citations, by one of the search methods.
 
         `on_text` is called with each piece of the answer's text as it is written. The options are `history`,
         `style`, `where`, `level`, `exhaustive`, `context_tokens` and `relevance_budget`.
@@ -192,9 +192,11 @@ class Index:
         """How many passages the model may test for a retrieval."""
         check_count("relevance_budget", relevance_budget, 1)
         if relevance_budget and not rerank:
-            raise UsageError("relevance_budget is the most passages that a model tests. Pass rerank=True.")
+            raise UsageError(
+                fix("{relevance_budget} is the most passages that a model tests. Pass {rerank=True}.")
+            )
         if rerank and not self._settings.model:
-            raise UsageError('rerank=True needs a chat model. Pass model="NAME" to Index.open.')
+            raise UsageError("Reranking needs a chat model. " + fix("Pass {model} to Index.open."))
         return (relevance_budget or DEFAULT_BUDGET) if rerank else 0
 
     async def _retrieve(

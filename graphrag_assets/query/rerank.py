@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain, zip_longest
 from warnings import warn
 
-from graphrag_assets.errors import BudgetReached, GraphRAGError
+from graphrag_assets.errors import BudgetReached, GraphRAGError, fix
 from graphrag_assets.evidence.quotes import Quoter
 from graphrag_assets.evidence.records import COUNTER
 from graphrag_assets.evidence.scorer import Scorer
@@ -89,7 +89,9 @@ class Reranker:
         if test.stopped and not test.read:
             raise BudgetReached(
                 "The first relevance test could pass the budget. "
-                "Raise max_tokens or max_cost, or lower relevance_budget."
+                + fix("Raise {max_tokens} or {max_cost}.")
+                + " "
+                + fix("A lower {relevance_budget} may also fit.")
             )
         if test.errors and not test.read:
             raise GraphRAGError(f"The model could test none of the passages: {test.errors[0]}.")

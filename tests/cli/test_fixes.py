@@ -7,19 +7,24 @@ from string import Formatter
 import pytest
 import typer
 
-from graphrag_assets import Index, UsageError, build
+from graphrag_assets import BudgetReached, Index, UsageError, build
 from graphrag_assets.assets.messages import in_run_config_terms
 from graphrag_assets.cli import app
 from graphrag_assets.errors import FLAGS, as_field_of, as_keyword, fix, worded
+from graphrag_assets.llm.budget import Prices
+from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.query.request import AskOptions
 from graphrag_assets.settings import Settings
 from tests.assets.conftest import site  # noqa: F401 - a fixture
 from tests.assets.location import metadata_of, rows_of
+from tests.fake_openai import Reply
 from tests.project import ROOT
+from tests.stories import MILL
 
 NAMES = ["notes on --model choice.md", "Pass {model}.md", "If that is wrong, pass --encoding.md"]
 LEGACY = "Le café de Tessa Marlow était fermé. Hugo Prell a acheté la crêperie à Orla Mill.".encode("cp1252")
 OPTIONS = {*Settings.model_fields, *AskOptions.__annotations__, "store", "collection", "method", "snapshot"}
+OPTIONS |= {"rerank"}
 
 
 def test_a_warning_of_build_names_a_keyword_and_leaves_the_files_names(project):
@@ -85,6 +90,51 @@ def test_a_fix_that_a_request_cannot_make_is_left_out():
     message = "It is too long. " + fix("Pass {model}.") + " " + fix("Or lower {context_tokens}.")
     assert worded(message, as_field_of({"context_tokens"})) == "It is too long. Or lower `context_tokens`."
     assert worded(message, as_field_of(())) == "It is too long."
+
+
+def test_an_unknown_price_reads_whole_where_the_reader_has_no_budget_to_set():
+    with pytest.raises(UsageError) as raised:
+        Prices(Settings(model="unlisted")).require_all()
+    said = worded(str(raised.value), as_field_of(()))
+    assert said.startswith("A cost limit needs the price of 'unlisted'") and said.endswith("graphrag.toml.")
+    assert 'unknown. Add prices."unlisted"' in said
+
+
+@pytest.mark.parametrize("kind", [UsageError, JobFailed])
+def test_an_error_of_the_questions_embedder_keeps_its_fix(index, monkeypatch, kind):
+    async def fail(*_):
+        raise kind("It has moved. " + fix("Pass {base_url=URL}."))
+
+    monkeypatch.setattr("graphrag_assets.llm.embedder.Embedder.embed", fail)
+    with pytest.raises(Exception, match="Pass `base_url='URL'`"):
+        index.retrieve("Who is Tom Crean?")
+
+
+def test_a_failed_gleaning_keeps_its_fix(project, server):
+    server.intercept = lambda call: Reply(None, refusal="No.") if call.task == "glean" else None
+    project.write(MILL).ask_model(gleaning="whole", max_failure_share=1)
+    shards = project.build.outputs["mentions"].shards
+    said = [worded(text, as_keyword) for shard in shards for text in shard.advice]
+    assert any("gleaning failed" in text and "`retry_failed=True`" in text for text in said)
+
+
+def test_a_warning_about_a_graph_keeps_its_fix_when_the_graph_is_not_read_again(project):
+    graph = project.folder / "graph.csv"
+    graph.write_bytes("source,relation,target\nTessa Marlow,a fermé,crêperie à Orla\n".encode("cp1252"))
+    for _ in range(2):
+        warnings = build(graph=graph, store=project.store.root)["warnings"]
+        assert any("`encoding=...`" in text for text in warnings)
+
+
+def test_the_errors_of_reranking_name_their_options_as_fixes(written, server):
+    root = written.store.root
+    for settings, options, keyword in [
+        ({}, {"relevance_budget": 5}, "`rerank=True`"),
+        ({"model": ""}, {"rerank": True}, "`model=...`"),
+        ({"max_tokens": 200}, {"rerank": True}, "`max_tokens=...`"),
+    ]:
+        with pytest.raises((UsageError, BudgetReached), match=keyword):
+            Index.open(root, **settings).retrieve("Who is Tom Crean?", **options)
 
 
 def test_an_error_from_a_worker_keeps_its_fix():

@@ -85,7 +85,7 @@ async def model_mentions(unit: Unit, entity_types: Sequence[str], context: Conte
                 found.add(reply, again["text"])
         except JobFailed as fault:
             context.jobs.failed(
-                *unit.describe(), type(fault)(f"gleaning failed, and the first pass is kept: {fault}")
+                *unit.describe(), type(fault)("gleaning failed, and the first pass is kept: " + str(fault))
             )
         if found.size() == size:
             break

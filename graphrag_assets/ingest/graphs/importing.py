@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.errors import UsageError, fix
+from graphrag_assets.errors import UsageError, fix, from_stored, to_stored
 from graphrag_assets.ingest.graphs.documents import FACTS, Imported, graph_documents
 from graphrag_assets.ingest.graphs.reading import Graph, read_graph
 from graphrag_assets.ingest.last_table import LastTable
@@ -38,7 +38,7 @@ def import_graph(own: pl.DataFrame, last: LastTable, spill: Spill, context: Cont
     if key and report is not None and hashes is not None and report["key"][0] == key:
         # Every shard is then as it was, so no text or fact has to be in the spill file.
         facts = pl.concat([FACTS.to_frame(), hashes], how="diagonal")
-        problems, warnings = json.loads(report["report"][0])
+        problems, warnings = json.loads(report["report"][0], object_hook=from_stored)
         made = last.rows.join(own, on="id", how="anti")
         imported = Imported(made, facts, [Problem(**problem) for problem in problems], warnings)
     else:
@@ -51,7 +51,7 @@ def import_graph(own: pl.DataFrame, last: LastTable, spill: Spill, context: Cont
         context.diagnostics.fail(problem.item, problem.document_id, problem.reason)
     for warning in imported.warnings:
         context.diagnostics.warn(warning)
-    said = json.dumps([imported.problems, imported.warnings], default=asdict)
+    said = json.dumps(to_stored([list(map(asdict, imported.problems)), imported.warnings]))
     columns = {"key": [key], "report": [said], _MERGED: [digest if merge_nodes else ""]}
     context.files[_REPORT] = encode(pl.DataFrame(columns))
     return imported

@@ -40,10 +40,12 @@ def run_job(build: Build) -> Snapshot:
         problems = [problem for output in build.outputs.values() for problem in output.problems]
         if problems:
             raise GraphRAGError(f"Nothing is published. {problems[0]}")
-        said = [str(event.step_failure_data.error) for event in result.all_events if event.is_step_failure]
-        if not said or "Interrupted" in said[0]:
+        error = next(
+            (event.step_failure_data.error for event in result.all_events if event.is_step_failure), None
+        )
+        if not error or error.cls_name == dg.DagsterExecutionInterruptedError.__name__:
             raise KeyboardInterrupt
-        raise GraphRAGError(said[0])
+        raise GraphRAGError(str(error))
     build.warnings.extend(build.store.survey().warnings)
     return build.store.snapshot(name)
 

@@ -23,7 +23,7 @@ from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.listing import Listing, SourceFile, extension_of, list_files
 from graphrag_assets.ingest.parsing import FileReport, ParsedFiles, parse_files, storable_text, unopened
 from graphrag_assets.ingest.problems import Problem, about_files
-from graphrag_assets.ingest.spill import NARROW, PLACE, Spill, open_spill
+from graphrag_assets.ingest.spill import NARROW, PLACE, Spill
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.files import file_digest
 
@@ -38,19 +38,12 @@ _ONE_AT_A_TIME = threading.Lock()
 @dataclass(frozen=True)
 class Reading:
     documents: pl.DataFrame
-    """Narrow rows, except from `read_source`."""
+    """Narrow rows."""
     problems: list[Problem]
     discards: list[Problem]
     other_files: Counter[str]
     warnings: list[str]
     refused_sheets: list[tuple[str, Problem]]
-
-
-def read_source(settings: Settings, store: Path) -> Reading:
-    """The whole source in memory, which suits a small one."""
-    with open_spill() as spill:
-        reading = Source(settings, Driver(store), spill, ParsedFiles()).reading()
-        return replace(reading, documents=spill.load(reading.documents.sort("id")))
 
 
 class Source:

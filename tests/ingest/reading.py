@@ -1,9 +1,13 @@
 """Writes a small source and reads it, for the tests of each format."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
-from graphrag_assets.ingest.source import Reading, read_source
+from graphrag_assets.context.context import Driver
+from graphrag_assets.ingest.parsing import ParsedFiles
+from graphrag_assets.ingest.source import Reading, Source
+from graphrag_assets.ingest.spill import open_spill
 from graphrag_assets.settings import Settings
 
 
@@ -16,7 +20,10 @@ def write(folder: Path, files: dict[str, str | bytes]) -> None:
 
 def read(source: Path, files: dict[str, str | bytes] | None = None, **settings) -> Reading:
     write(source, files or {})
-    return read_source(Settings(source=source, **settings), source / "graphrag-store")
+    driver = Driver(source / "graphrag-store")
+    with open_spill() as spill:
+        reading = Source(Settings(source=source, **settings), driver, spill, ParsedFiles()).reading()
+        return replace(reading, documents=spill.load(reading.documents.sort("id")))
 
 
 def rows(reading: Reading) -> list[tuple[str, str, str]]:

@@ -125,6 +125,8 @@ class Allowance(BaseModel):
     stalled: int = 0
     """The waves in a row of which the provider ran nothing."""
     trouble: str = ""
+    is_over_quota: bool = False
+    """Whether that trouble was the quota of enqueued tokens."""
 
 
 class BatchBuild(BaseModel):

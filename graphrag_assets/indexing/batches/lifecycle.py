@@ -302,10 +302,10 @@ def _note_trouble(allowance: Allowance, said: str) -> bool:
         allowance.refused = True
         if stated := _STATED.search(said):
             allowance.stated = round(float(stated[1].replace(",", "")) * _UNITS[stated[2].upper()])
-    elif _OVER_QUOTA.search(allowance.trouble):
+    elif allowance.is_over_quota:
         # The waves that waited for the quota do not count as failures.
         allowance.stalled = min(allowance.stalled, 1)
-    allowance.trouble = said
+    allowance.trouble, allowance.is_over_quota = said, over
     return over
 
 

@@ -50,6 +50,12 @@ def _words(text: str) -> list[str]:
     return list(_WORD.findall(plain))
 
 
+def _unpadded(text: str) -> str:
+    """Its words between blanks, without leading zeros, so that `pep-0566` and `PEP 566` are the same."""
+    words = (word.lstrip("0") or "0" for word in _words(text))
+    return f" {' '.join(words)} "
+
+
 def _script(text: str) -> str:
     scripts = Counter(unicodedata.name(letter, "?").split()[0] for letter in text[:400] if letter.isalpha())
     return scripts.most_common(1)[0][0] if scripts else ""
@@ -60,6 +66,7 @@ class Ground:
 
     def __init__(self, text: str, title: str, instructions: str, translating: bool = False) -> None:
         self._text = f"{text}\n{title}"
+        self._headings = [_unpadded(line) for line in title.splitlines()]
         self._instructions = instructions
         self._translating = translating
 
@@ -83,7 +90,7 @@ class Ground:
         if _UNSPACED.search(name) and "".join(words) in "".join(self._words):
             return name
         found = [word for word in words if self._has(word)]
-        if len(found) == len(words):
+        if len(found) == len(words) or any(_unpadded(name) in heading for heading in self._headings):
             return name
         is_idea = name.islower() or kind.lower() == "concept"
         if is_idea:

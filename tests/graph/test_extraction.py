@@ -123,3 +123,11 @@ def test_a_loosely_copied_quote_gives_its_whole_sentence():
     text = f"He meant to cross the continent. {told} Shackleton got home."
     start, end = locate(told.replace("His", "Shackleton's"), text)
     assert text[start:end] == told
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"), [("PEP 566", True), ("PEP 56", False), ("PEP 5660", False), ("Apollo 3", False)]
+)
+def test_a_title_grounds_a_name_whatever_its_punctuation_case_and_leading_zeros(name, kept):
+    ground = Ground("The field is optional, and Apollo reads it.", "pep-0566\nNotes of 2024-03-05", "")
+    assert ground.spelling(name) == (name if kept else None)

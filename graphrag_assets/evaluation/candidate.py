@@ -10,11 +10,12 @@ from graphrag_assets.evaluation.questions import Question
 from graphrag_assets.evaluation.scores import first_documents
 from graphrag_assets.llm.budget import Budget, Prices
 from graphrag_assets.llm.openai.endpoint import endpoint_for
-from graphrag_assets.llm.task import ReplyT, Task
+from graphrag_assets.llm.task import Prompts, ReplyT, Task
 from graphrag_assets.query.index import Index
 from graphrag_assets.query.request import METHODS, AskOptions, Request
 from graphrag_assets.query.results import Answer, Passage
 from graphrag_assets.query.spending import QuestionMeter, Recorder
+from graphrag_assets.query.writing import check_prompts
 from graphrag_assets.retrieval.reader import Reader
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.snapshot import Snapshot
@@ -40,6 +41,7 @@ def check_model(settings: Settings, model: str | None) -> None:
     settings = _asking(settings, model)
     if model:
         endpoint_for(settings)
+        check_prompts(Prompts(settings.prompts))
     if settings.embedding_model:
         endpoint_for(settings, embeddings=True)
     if settings.max_cost is not None:

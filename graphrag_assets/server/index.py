@@ -12,6 +12,7 @@ from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.query.index import Index
 from graphrag_assets.query.tools import Tools
+from graphrag_assets.query.writing import check_prompts
 from graphrag_assets.retrieval.question import read_question
 from graphrag_assets.retrieval.ranking import rank
 from graphrag_assets.retrieval.reader import Reader
@@ -94,7 +95,7 @@ class ServedIndex(Index):
         try:
             endpoint_for(settings, embeddings)
             if not embeddings:
-                Prompts(settings.prompts)
+                check_prompts(Prompts(settings.prompts))
             if not embeddings and settings.max_cost is not None:
                 Prices(settings).require_all()
             if Prices(settings).usage(model, 1, 1).cost is None and limits.daily_cost is not None:

@@ -3,7 +3,9 @@ import json
 import pytest
 
 from graphrag_assets import Index, UsageError
-from graphrag_assets.evaluation.candidate import Candidate
+from graphrag_assets.evaluation.candidate import Candidate, check_model
+from graphrag_assets.llm.task import Prompts
+from graphrag_assets.settings import Settings
 from tests.evaluation.conftest import QUESTIONS
 from tests.fake_evaluation import CRITERIA
 from tests.fake_openai import RULES, error
@@ -166,3 +168,10 @@ def test_reranking_is_checked_at_once_and_its_budget_may_be_for_the_other_side(e
     assert Candidate.published(*place, {"rerank": "false", "relevance_budget": "20"}).model is None
     with pytest.raises(UsageError, match="needs a chat model"):
         Candidate.published(*place, {"rerank": "true"})
+
+
+def test_an_outdated_prompt_is_refused_before_the_first_question(server, tmp_path):
+    (tmp_path / "answer.md").write_text(Prompts().texts["answer"].replace("[unanswered]", "Sorry"), "utf-8")
+    check_model(Settings(prompts=tmp_path), None)
+    with pytest.raises(UsageError, match=r"answer\.md is out of date"):
+        check_model(Settings(prompts=tmp_path), "stand-in")

@@ -9,7 +9,7 @@ from graphrag_assets.cli.output import console, print_json, printable, say, usag
 from graphrag_assets.errors import as_flag, worded
 from graphrag_assets.evidence.rendering import has_layout
 from graphrag_assets.nlp.sentences import one_line
-from graphrag_assets.query.results import Answer, answer_json, source_line
+from graphrag_assets.query.results import Answer, answer_json, shows_quote, source_line
 
 if TYPE_CHECKING:
     from rich.markdown import Markdown
@@ -70,7 +70,7 @@ def print_sources(answer: Answer, with_context: bool) -> None:
         document = f"{citation.document_id}, " if citation.title not in ("", citation.document_id) else ""
         place = f"{document}characters {citation.start_char}-{citation.end_char}"
         say(one_line(f"[{citation.number}] {source_line(citation)} ({place})"))
-        if not _is_shown(citation.quote, answer):
+        if not shows_quote(answer, citation):
             quote = citation.quote
             # Code keeps its own indentation and gains none, so that it can be pasted.
             say(f"\n{quote}\n" if has_layout(quote) else f"    “{one_line(quote)}”", style="dim")
@@ -85,10 +85,6 @@ def print_answer_json(answer: Answer, with_context: bool) -> None:
     warnings = [worded(warning, as_flag) for warning in answer.warnings]
     print_json(answer_json(answer, with_context) | {"warnings": warnings})
     _print_notes(answer)
-
-
-def _is_shown(quote: str, answer: Answer) -> bool:
-    return answer.extractive and one_line(quote).replace("\\", "") in one_line(answer.text).replace("\\", "")
 
 
 def _print_notes(answer: Answer) -> None:

@@ -22,6 +22,9 @@ _THOROUGH = "thorough, in Markdown, with a heading for each theme"
 
 class Method(NamedTuple):
     search: Callable[[Search], Awaitable[Result]]
+    title: str
+    hint: str
+    """When to choose it, in one line. The page shows it, and an agent reads it over MCP."""
     style: str = _DIRECT
     """Of its answers, unless the user asks for another."""
     reads_reports: bool = False
@@ -29,11 +32,23 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "local": Method(local_search),
-    "global": Method(global_search, _THOROUGH, reads_reports=True),
-    "drift": Method(drift_search, _THOROUGH, reads_reports=True),
-    "basic": Method(basic_search),
-    "lazy": Method(lazy_search, _THOROUGH),
+    "local": Method(local_search, "Local search", "For particular people, things and events"),
+    "global": Method(
+        global_search,
+        "Global search",
+        "For themes across all the documents; costs more",
+        _THOROUGH,
+        reads_reports=True,
+    ),
+    "drift": Method(
+        drift_search,
+        "DRIFT search",
+        "Starts broad, then follows up in detail; costs more",
+        _THOROUGH,
+        reads_reports=True,
+    ),
+    "basic": Method(basic_search, "Basic search", "The best-matching passages alone"),
+    "lazy": Method(lazy_search, "Lazy search", "For a broad question on one subject", _THOROUGH),
 }
 
 

@@ -7,10 +7,20 @@ from typing import Any
 from graphrag_assets.evidence.quotes import Citation, place_line
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.nlp.outline import Place, place_at
+from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.retrieval.ranking import Hit
 from graphrag_assets.retrieval.reader import Reader
 
-__all__ = ["Answer", "Citation", "Passage", "answer_json", "other_documents", "passage_of", "source_line"]
+__all__ = [
+    "Answer",
+    "Citation",
+    "Passage",
+    "answer_json",
+    "other_documents",
+    "passage_of",
+    "shows_quote",
+    "source_line",
+]
 
 
 @dataclass(frozen=True)
@@ -85,7 +95,8 @@ class Answer:
     usage: Usage
     warnings: list[str]
     coverage: dict[str, float] | None
-    """For global search: `reports_read`, `reports`, and the `text_share` that those read stand for."""
+    """How much a global or lazy search read: `reports_read` of `reports`, and the `text_share` behind that.
+    Lazy search adds `passages_read`, `passages_relevant`, `passages`, `documents_read` and `documents`."""
     context: list[dict[str, str]] = field(repr=False)
     """The records that the answer was drawn from, each with its `kind`, `id` and `text`."""
     refused: bool = False
@@ -93,6 +104,12 @@ class Answer:
 
     def __str__(self) -> str:
         return self.text
+
+
+def shows_quote(answer: Answer, citation: Citation) -> bool:
+    """Whether the answer's own text has the quote, so that a list of its sources need not repeat it."""
+    quote, text = (one_line(words).replace("\\", "") for words in (citation.quote, answer.text))
+    return answer.extractive and quote in text
 
 
 def answer_json(answer: Answer, with_context: bool) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class Numbered(BaseModel):
 
 
 class Cited(Excerpt, Numbered):
-    """What `[number]` stands for. In a model's answer, the first few have the start of their text."""
+    """What `[number]` stands for. The first few have the start of their text, unless the answer quotes it."""
 
 
 class AskResult(BaseModel):

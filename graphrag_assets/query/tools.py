@@ -162,6 +162,9 @@ class Tools:
 
     def _report(self, community_id: str) -> results.ReportSummary:
         reader, report = self.reader, self.communities.report(community_id)
+        findings = reader.reports.row(by_predicate=pl.col("community_id") == community_id, named=True)[
+            "findings"
+        ]
         return results.ReportSummary(
             community_id=community_id,
             title=report.title,
@@ -171,13 +174,11 @@ class Tools:
             entities=self._titles(self.communities.members(self.communities.row(community_id))),
             findings=[
                 results.FindingSummary(
-                    summary=finding.summary,
-                    explanation=finding.explanation,
-                    evidence=[
-                        *map(self._span, reader.unit_rows(finding.text_unit_ids[:_SPANS_IN_A_FINDING]))
-                    ],
+                    summary=finding["summary"],
+                    explanation=finding["explanation"],
+                    evidence=self._evidence(finding, _SPANS_IN_A_FINDING),
                 )
-                for finding in report.findings
+                for finding in findings
             ],
         )
 
@@ -201,23 +202,26 @@ class Tools:
     def _relationships(self, ids: list[str]) -> dict[str, results.RelationshipSummary]:
         reader, summaries = self.reader, {}
         for row in reader.relationships.filter(pl.col("id").is_in(ids)).iter_rows(named=True):
-            # The sentences that state it if they are known, and else its first text unit.
-            first = (row["evidence"] or [{"text_unit_id": key} for key in row["text_unit_ids"]] or [None])[0]
             summaries[row["id"]] = results.RelationshipSummary(
                 source=row["source"],
                 target=row["target"],
                 type=row["type"],
                 description=_clipped(row["description"] or "", QUOTE_CHARACTERS),
-                evidence=first and self._evidence(first),
+                evidence=next(iter(self._evidence(row, 1)), None),
             )
         return summaries
 
     def _span(self, unit: int) -> results.Span:
         return results.Span(**self.reader.units.row(int(unit), named=True))
 
-    def _evidence(self, run: dict[str, Any]) -> results.Span:
-        [unit] = self.reader.unit_rows([run["text_unit_id"]]).tolist()
-        return results.Span(**self.reader.units.row(unit, named=True) | run)
+    def _evidence(self, record: dict[str, Any], most: int) -> list[results.Span]:
+        """The sentences behind a relationship or a finding if they are known, and else its text units."""
+        runs = record.get("evidence") or [{"text_unit_id": key} for key in record["text_unit_ids"]]
+        return [
+            results.Span(**self.reader.units.row(unit, named=True) | run)
+            for run in runs[:most]
+            for unit in self.reader.unit_rows([run["text_unit_id"]]).tolist()
+        ]
 
     def _mention(self, unit: int, names: str) -> results.Excerpt:
         row = self.reader.units.row(unit, named=True)

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from graphrag_assets.evidence.rendering import plain, quoted
 from graphrag_assets.nlp.sentences import one_line
-from graphrag_assets.query.results import Answer, source_line
+from graphrag_assets.query.results import Answer, shows_quote, source_line
 from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.limits import MAX_HISTORY_TURNS, MAX_QUESTION_CHARACTERS
 from graphrag_assets.server.schemas import Text
@@ -110,8 +110,7 @@ def footer(answer: Answer, notes: Sequence[str]) -> str:
         label = f"[{citation.number}] {plain(source_line(citation))}"
         if citation.title not in ("", citation.document_id):
             label += f" ({plain(citation.document_id)})"
-        # An extractive answer is made of its quotes.
-        paragraphs += [label] if answer.extractive else [label, quoted(citation.quote)]
+        paragraphs += [label] if shows_quote(answer, citation) else [label, quoted(citation.quote)]
     if told := [*notes, *answer.warnings]:
         paragraphs += ["**Notes**", *map(plain, told)]
     return "\n\n".join(["", "---", *paragraphs]) if paragraphs else ""

@@ -98,6 +98,7 @@ class Answered(BaseModel):
     citations: list[Citation]
     method: str
     extractive: bool = Field(description="It is quoted from the index, and no model wrote it.")
+    refused: bool = Field(description="It says that no answer to the question was found.")
     usage: Usage
     warnings: list[str]
     coverage: dict[str, float] | None

@@ -2,7 +2,10 @@ import json
 import re
 
 import pytest
+import typer
 
+from graphrag_assets.cli import app
+from graphrag_assets.query import request
 from tests.fake_openai import Reply, error
 from tests.query.answers import METHODS, QUESTION, chats
 
@@ -95,3 +98,8 @@ def test_the_process_ends_cleanly_after_streaming(written, server):
     result = written.run("query", QUESTION, "--method", "drift")
     assert result.returncode == 0 and "Sources" in result.stdout
     assert re.fullmatch(r"Used \d+ calls.*\n", result.stderr)
+
+
+def test_the_help_names_every_method():
+    [option] = [one for one in typer.main.get_command(app).commands["query"].params if one.name == "method"]
+    assert set(re.findall(r"\w+", option.help)) >= request.METHODS.keys()

@@ -1,10 +1,13 @@
 """Every field of a passage, a citation and an answer has its value, in Python, over HTTP and in MCP."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 
 import pytest
 
 from graphrag_assets import Answer, Citation, Index, Passage
+from graphrag_assets.llm.task import Prompts
+from graphrag_assets.server.conversation import footer
+from graphrag_assets.server.mcp.tools import _answered
 from tests.fake_openai import Reply
 from tests.project import Project
 from tests.query.answers import pointer_at
@@ -99,3 +102,22 @@ def test_a_passage_and_an_answer_in_mcp(running):
     [citation] = answer["citations"]
     assert citation.items() >= (QUOTED | {"number": 1, "text": SAID}).items()
     assert citation["document_id"] == passage["document_id"]
+
+
+def test_the_description_of_an_answer_has_every_field_that_it_is_sent_with(running):
+    described = running.http.get("/openapi.json").json()["components"]["schemas"]["Answered"]["properties"]
+    assert described.keys() == running.query(QUESTION).json().keys()
+
+
+def test_an_outdated_prompt_is_reported_when_the_collection_opens(board, server, tmp_path, caplog):
+    (tmp_path / "answer.md").write_text(Prompts().texts["answer"].replace("[unanswered]", "Sorry"), "utf-8")
+    with serving(board.store, model="stand-in", prompts=tmp_path) as running:
+        running.retrieve(QUESTION)
+    assert "answer.md is out of date" in caplog.text
+
+
+@pytest.mark.parametrize(("text", "is_listed"), [(f"> {SAID} [1]", False), ("Repairs [1]", True)])
+def test_an_extractive_answers_quote_is_left_out_only_if_its_text_shows_it(board, text, is_listed):
+    answer = Index.open(board.store.root).ask(QUESTION)
+    answer = replace(answer, text=text, citations=[replace(answer.citations[0], quote=SAID)])
+    assert ("rudder" in footer(answer, [])) == (_answered(answer).citations[0].text == SAID) == is_listed

@@ -14,6 +14,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from graphrag_assets.cli import serve
+from graphrag_assets.query.request import METHODS
 from graphrag_assets.server.access import Access, Policy
 from graphrag_assets.server.limits import Limits
 from graphrag_assets.server.mcp import transports
@@ -242,3 +243,24 @@ def test_a_slow_answer_reports_progress_until_it_comes(asking, server, monkeypat
 
     assert asyncio.run(ask()).structured_content["citations"]
     assert steps[:3] == [1, 2, 3]
+
+
+def test_a_findings_evidence_is_its_stored_sentences(asking, written):
+    [(community, findings)] = written.rows("SELECT community_id, findings FROM community_reports LIMIT 1")
+    stored = [[(run["start_char"], run["end_char"]) for run in one["evidence"][:2]] for one in findings]
+    shown = call(asking, "community_report", community_id=community)["report"]["findings"]
+    assert stored[0] and stored == [
+        [(s["start_char"], s["end_char"]) for s in one["evidence"]] for one in shown
+    ]
+
+
+def test_the_page_and_the_ask_tool_describe_each_method_as_it_is_declared(served):
+    async def listed():
+        async with connected(served) as client:
+            return (await client.list_tools()).tools
+
+    [ask] = [tool for tool in asyncio.run(listed()) if tool.name == "ask"]
+    page = served.http.get("/").text
+    for name, method in METHODS.items():
+        assert f"{name}: {method.hint}" in ask.input_schema["properties"]["method"]["description"]
+        assert page.count(method.hint) == 1 and method.title in page

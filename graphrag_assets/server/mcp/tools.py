@@ -9,7 +9,7 @@ from pydantic import Field
 
 from graphrag_assets.query import tool_results as results
 from graphrag_assets.query.request import METHODS
-from graphrag_assets.query.results import Answer
+from graphrag_assets.query.results import Answer, shows_quote
 from graphrag_assets.query.tools import QUOTE_CHARACTERS, page_of, place_of
 from graphrag_assets.server import limits
 from graphrag_assets.server.access import Access
@@ -80,9 +80,7 @@ class McpTools:
         method: Annotated[
             str,
             Field(
-                description="local: about particular things. lazy: a broad question on one subject. "
-                "global: the themes of the whole collection. drift: local, with follow-up searches. "
-                "basic: passages alone. global and drift cost the most.",
+                description=" ".join(f"{name}: {method.hint}." for name, method in METHODS.items()),
                 json_schema_extra={"enum": list(METHODS)},
             ),
         ] = "local",
@@ -200,13 +198,14 @@ def _answered(answer: Answer) -> results.AskResult:
         # A broad answer has hundreds, so the later ones name each document once.
         details = place_of(cited) if place < _QUOTED or cited.document_id not in titled else {}
         titled.add(cited.document_id)
+        is_quoted = place < _QUOTED and not shows_quote(answer, cited)
         citations.append(
             results.Cited(
                 number=cited.number,
                 document_id=cited.document_id,
                 start_char=cited.start_char,
                 end_char=cited.end_char,
-                text=cited.quote[:QUOTE_CHARACTERS] if place < _QUOTED and not answer.extractive else None,
+                text=cited.quote[:QUOTE_CHARACTERS] if is_quoted else None,
                 **details,
             )
         )

@@ -233,4 +233,5 @@ def shell() -> HTMLResponse:
 
 @cache
 def _page() -> Page:
-    return served_page({"methods": list(METHODS), "longest_question": limits.MAX_QUESTION_CHARACTERS})
+    methods = {name: {"title": method.title, "hint": method.hint} for name, method in METHODS.items()}
+    return served_page({"methods": methods, "longest_question": limits.MAX_QUESTION_CHARACTERS})

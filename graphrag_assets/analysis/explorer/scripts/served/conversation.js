@@ -25,7 +25,7 @@ function sourcesOf(answer) {
 
 function howAnswered({ method, extractive, usage, coverage }) {
   const tokens = usage.prompt_tokens + usage.completion_tokens;
-  return faint(METHODS[method]?.name ?? method, extractive && "quoted from the index, with no model",
+  return faint(METHODS[method]?.title ?? method, extractive && "quoted from the index, with no model",
     coverage?.reports_read && `read ${number(coverage.reports_read)} of ${counted(coverage.reports, "report")}`,
     coverage?.passages_read && `read ${number(coverage.passages_read)} of ${counted(coverage.passages, "passage")}`,
     usage.calls && counted(tokens, "token"), usage.cost && `$${usage.cost.toFixed(4)}`);
@@ -45,22 +45,16 @@ function turnView(turn, again) {
 
 // The Ask view: questions, follow-ups and stopping, with the cited document beside them.
 
-const METHODS = {
-  local: { name: "Local search", hint: "For particular people, things and events" },
-  global: { name: "Global search", hint: "For themes across all the documents" },
-  drift: { name: "DRIFT search", hint: "Starts broad, then follows up in detail" },
-  basic: { name: "Basic search", hint: "The best-matching passages alone" },
-  lazy: { name: "Lazy search", hint: "Tests passages for relevance as it goes" },
-};
+const { methods: METHODS, longest_question: LONGEST_QUESTION } = JSON.parse(byId("data").textContent);
 const [TURNS_SENT, TURNS_KEPT, LONGEST_SENT] = [10, 50, 8000];
 let turns = [];
 /** Stops the question that is being answered, if there is one. */
 let asking;
 
-function askView({ methods, longest_question }) {
-  const question = el("textarea", { id: "question", rows: 1, dir: "auto", maxLength: longest_question, ariaLabel: "Question" });
+function askView() {
+  const question = el("textarea", { id: "question", rows: 1, dir: "auto", maxLength: LONGEST_QUESTION, ariaLabel: "Question" });
   const method = el("select", { id: "method", ariaLabel: "Search method" },
-    methods.map((value) => el("option", { value }, METHODS[value]?.name ?? value)));
+    Object.entries(METHODS).map(([value, { title }]) => el("option", { value }, title)));
   const hint = el("p", { id: "method-hint", className: "faint" });
   const form = el("form", { id: "composer" }, el("div", { className: "box" }, question,
     el("div", { className: "controls" }, method, hint,
@@ -225,6 +219,6 @@ async function start() {
 home = "ask";
 views.ask = { tab: "ask-tab", panel: "reader", show: showAsk };
 byId("tabs").prepend(el("a", { id: "ask-tab", href: "#ask" }, "Ask"));
-byId("explorer").before(askView(JSON.parse(byId("data").textContent)));
+byId("explorer").before(askView());
 fill(byId("totals"), "Loading…");
 start();

@@ -122,9 +122,9 @@ class Quoter:
         return before[0] if is_bound and self.announces(before[0]) else None
 
     def with_lead(self, quote: Quote) -> list[Quote]:
-        """A quote after what it is read under, unless `with_table` gives that."""
+        """A quote after what it is read under."""
         leads = (self.lead(sentence) for sentence in self.within(quote)[:1])
-        return [*(lead for lead in leads if lead and not lead.overlaps(self.with_table(quote))), quote]
+        return [*filter(None, leads), quote]
 
     def with_neighbours(self, quote: Quote) -> list[Quote]:
         """A sentence between those beside it, which may name its subject or hold its exception."""

@@ -66,11 +66,14 @@ class Record:
         return COUNTER.count(self.shown) + _MARK_TOKENS
 
     def clipped(self, tokens: int) -> Self:
-        """Its start, with the parts that begin there."""
+        """Its start, with the parts that lie there."""
         record = self
         while record.tokens > tokens:
             text = record.text[: len(record.text) * tokens // record.tokens]
-            record = replace(self, text=text, parts=[part for part in self.parts if part.start < len(text)])
+            parts = [part for part in self.parts if part.start < len(text)]
+            # A sentence that is cut off is not one to point at.
+            text, parts = (text[: parts[-1].start].rstrip(), parts[:-1]) if parts[1:] else (text, parts)
+            record = replace(self, text=text, parts=parts)
         return record
 
 
@@ -123,11 +126,12 @@ def passage_record(unit: int, quoter: Quoter, notes: Sequence[str] = (), start: 
 def point_record(statement: str, quotes: Sequence[Quote], evidence: Evidence, quoter: Quoter) -> Record:
     """A model's statement, over the sentences that it rests on, so that the writer can point at them."""
     text, parts, last = one_line(statement), [], None
-    for quote in dict.fromkeys(each for own in quotes for each in quoter.with_lead(own)):
+    spans = (span for quote in quotes for span in quoter.with_lead(quote))
+    for quote in dict.fromkeys(each for span in spans for each in quoter.within(span) or [span]):
         text += " " if last and quoter.adjoins(last, quote) else f"\nFrom {quoter.source(quote)}: "
         last = quote
         parts.append(Part(len(text), quote))
-        text += one_line(quoter.text(quoter.with_table(quote)))
+        text += one_line(quoter.text(quote))
     return Record("point", content_id(text), text, evidence, parts)
 
 

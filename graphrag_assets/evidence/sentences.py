@@ -12,6 +12,7 @@ LONGEST_SENTENCE = 600
 """In characters. A transcript without full stops is cut into pieces of at most this length."""
 LONGEST_QUOTE = 1500
 """In characters: of several sentences together, or of a block of code."""
+_RULE = "-=:.~*_|+# \t\n"
 _LINE = re.compile(r"\S(?:.*\S)?")
 _LOOKS_LIKE_A_MARK = re.compile(r"<(?=\d+>)|[\[(【](?=\s?cite[:： ]+<?\d)", re.IGNORECASE)
 
@@ -65,11 +66,11 @@ def _spans(text: str, block: Block) -> list[Span]:
     if kind == "code" and end - start <= LONGEST_QUOTE:
         return [(start, end)]
     if kind in ("code", "table"):
-        # A table's rule says nothing.
-        spans = [line.span() for line in _LINE.finditer(text, start, end) if line[0].strip("-:| \t")]
+        spans = [line.span() for line in _LINE.finditer(text, start, end)]
     else:
         spans = [(start + first, start + last) for first, last in sentence_spans(text[start:end])]
-    return [piece for span in spans for piece in _cut(text, *span)]
+    # A rule under a heading or a table's header says nothing.
+    return [piece for span in spans if text[slice(*span)].strip(_RULE) for piece in _cut(text, *span)]
 
 
 def _cut(text: str, start: int, end: int) -> list[Span]:

@@ -163,7 +163,8 @@ def _guess(raw: bytes) -> str | None:
     for encoding in filter(None, (found["encoding"] for found in ranking)):
         # Python's HKSCS codec maps some of Big5's punctuation otherwise than Windows does.
         for name in ("cp950", encoding) if encoding == "big5hkscs" else (encoding,):
-            if _attempt(raw, name):
+            # Any bytes pass for UTF-16, but real text in it has a blank, a digit or a Latin letter.
+            if (text := _attempt(raw, name)) and (name not in _DISGUISED or re.search("[ -~\n]", text)):
                 return name
     return None
 

@@ -320,6 +320,20 @@ def test_the_writer_of_a_global_answer_sees_the_sentences_beside_a_points_own(pa
     assert re.search(r"night school\. <\d>The guild hall burned in 1931", server.asked("reduce")[0].prompt)
 
 
+def test_each_sentence_of_a_lazy_excerpt_can_be_pointed_at(papers, server):
+    def reply(call):
+        if call.task == "relevance":
+            chosen = re.findall(r"(?m)^(\d+)\) (?:These versions|- Alder|- Birch)", call.prompt)
+            return Reply({"relevant": list(map(int, chosen))})
+        if call.task == "lazy_answer":
+            return Reply(f"Birch 7 works [cite:{pointer_at(call.prompt, 'Birch 7')}].")
+        return None
+
+    server.intercept = reply
+    answer = Index.open(papers.store.root, model="stand-in").ask("Which versions are supported?", "lazy")
+    assert quotes(answer) == ["- Birch 7"]
+
+
 def test_the_map_may_return_more_points_when_there_are_few_batches(papers, index, server):
     Index.open(papers.store.root, model="stand-in").ask("What are the themes?", "global")
     [alone] = server.asked("global_map")

@@ -87,9 +87,9 @@ def test_another_embedder_under_the_same_name_is_refused_and_leaves_nothing(
         forget_fingerprints(project)
     index = Index.open(project.store.root)
     server.intercept = another_embedder(change)
-    with pytest.raises(GraphRAGError, match="--refresh"):
+    with pytest.raises(GraphRAGError, match="refresh=True"):
         index.retrieve(QUESTION)
-    with pytest.raises(GraphRAGError, match="--refresh"):
+    with pytest.raises(GraphRAGError, match="refresh"):
         project.write(villages(1)).ask_model()
 
     server.intercept = lambda call: None

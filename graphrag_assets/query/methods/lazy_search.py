@@ -232,15 +232,26 @@ def _drawn(search: Search, group: Group, batch: list[Record], own: list[SharedPo
     if not related or not group.text:
         search.warn("Dropped points of the model's that no record supports.")
         return []
-    apart = [point for point in related if search.scorer.has_other_figures(group.text, point.quotes)]
+    # Another figure matters where it would add a document to the count of those that give the point's own.
+    scorer, documents = search.scorer, search.reader.unit_documents
+    sure = {
+        documents[q.unit] for p in related if scorer.shares_a_figure(group.text, p.quotes) for q in p.quotes
+    }
+    apart = [
+        point
+        for point in related
+        if sure
+        and documents[point.quotes[0].unit] not in sure
+        and scorer.has_other_figures(group.text, point.quotes)
+    ]
     quotes = dict.fromkeys(quote for point in related if point not in apart for quote in point.quotes)
-    return [SharedPoint(list(quotes), one_line(group.text)), *apart] if quotes else apart
+    return [SharedPoint(list(quotes), one_line(group.text)), *apart]
 
 
 def _summary(point: SharedPoint, quoter: Quoter) -> Record:
     """A point in a line, for the model to group."""
     [first, *_] = point.quotes
-    words = " … ".join(one_line(quoter.text(quoter.with_table(quote))) for quote in quoter.with_lead(first))
+    words = " … ".join(one_line(quoter.text(quote)) for quote in quoter.with_lead(first))
     text = f"Excerpt from {quoter.source(first)}:\n{words}"
     text = f"{_heading(point, quoter)}\n{point.statement}" if point.statement else text
     return Record("excerpt", content_id(text), text, Evidence(point.quotes))

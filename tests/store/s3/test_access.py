@@ -59,7 +59,7 @@ def test_a_profile_gives_the_keys_the_region_and_the_endpoint(remote, proxy, con
     monkeypatch.delenv("AWS_ENDPOINT_URL")
     monkeypatch.setenv("AWS_SESSION_TOKEN", "left-over")
     # Checked before any request, so that none can go to AWS.
-    assert access.Access("test", "").endpoint == proxy.url
+    assert access.BucketAccess("test", "").endpoint == proxy.url
     signed = []
     proxy.before = lambda request: signed.append(request.headers["Authorization"])
     assert remote.cli("status").returncode == 0

@@ -60,7 +60,7 @@ def aspects_of(question: Question, reader: Reader, signals: Signals, count: int)
 def _items(question: Question, reader: Reader, signals: Signals) -> dict[str, Scores]:
     """Match each item together with the words that all items share."""
     listed = {item: [key for key in terms(item) if key in question.terms] for item in _listed(question)}
-    if len(listed) > _MOST_ITEMS:
+    if not 1 < len(listed) <= _MOST_ITEMS:
         return {}
     own = {item: match for item, keys in listed.items() if (match := signals.words_matching(keys)).any()}
     in_items = set().union(*listed.values())

@@ -11,7 +11,7 @@ from graphrag_assets import Index
 from graphrag_assets.indexing import stage
 from graphrag_assets.llm import task
 from tests.fake_openai import StandIn
-from tests.project import KEY, MODEL, ROOT, Project
+from tests.project import KEY, ROOT, Project
 from tests.stories import MILL
 
 settings.register_profile(
@@ -79,20 +79,12 @@ def examples(tmp_path_factory, clean_environment):
 def written(tmp_path_factory, clean_environment):
     """The example corpus, indexed by the stand-in model with claims. Tests only read it."""
     built = Project(tmp_path_factory.mktemp("written"))
-    with StandIn().running() as stand_in, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OPENAI_BASE_URL", stand_in.url)
-        patch.setenv("OPENAI_API_KEY", KEY)
-        built.index(source=Project.EXAMPLES, dagster=False, claims=True, **MODEL)
-    return built
+    return built.by_own_stand_in(source=Project.EXAMPLES, claims=True)
 
 
 @pytest.fixture(scope="session")
 def built_mill(tmp_path_factory, clean_environment):
-    built = Project(tmp_path_factory.mktemp("mill")).write(MILL)
-    with StandIn().running() as stand_in, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OPENAI_BASE_URL", stand_in.url)
-        built.ask_model()
-    return built
+    return Project(tmp_path_factory.mktemp("mill")).write(MILL).by_own_stand_in()
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -16,6 +17,7 @@ from graphrag_assets.indexing.publication import publish
 from graphrag_assets.indexing.startup import open_build
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import TABLES
+from tests.fake_openai import StandIn
 
 ROOT = Path(__file__).parent.parent
 KEY = "sk-not-a-real-key-0123456789"
@@ -83,6 +85,15 @@ class Project:
     def ask_model(self, **settings):
         """A quick build with the stand-in as both models."""
         return self.index(**{"dagster": False} | MODEL | settings)
+
+    def by_own_stand_in(self, **settings):
+        """Build with a stand-in that lasts only for this build, for a fixture that outlives `server`."""
+        with (
+            StandIn().running() as stand_in,
+            patch.dict(os.environ, OPENAI_BASE_URL=stand_in.url, OPENAI_API_KEY=KEY),
+        ):
+            self.ask_model(**settings)
+        return self
 
     def graph(self, tables=("text_units", "entities", "relationships", "claims")):
         # Of text units, the columns that a store of any format has.

@@ -81,20 +81,25 @@ def _line(item: Excerpt | Similar | Statement, sources: Sources) -> str:
     if isinstance(item, Statement):
         return f"{plain(item.text)} {sources.marks(item.quotes)}"
     if isinstance(item, Similar):
-        wordings: dict[str, list[Quote]] = {}
-        for quote in item.quotes:
-            wordings.setdefault(plain(_as_read(quote, quoter)), []).append(quote)
-        said = (
-            f"“{words}” ({'; '.join(f'{plain(quoter.source(q))} {sources.marks([q])}' for q in quotes)})"
-            for words, quotes in wordings.items()
-        )
-        return f"**{'Similar sentences' if len(wordings) > 1 else 'In the same words'}**: {' · '.join(said)}"
+        return _similar(item, sources)
     quotes = [quote for quote in (item.lead, item.quote) if quote]
     label = f"**{plain(quoter.source(item.quote))}**" + (
         f" ({plain('; '.join(item.notes))})" if item.notes else ""
     )
     text, marks = quoted(_words(item, quoter)), sources.marks(reversed(quotes))
     return f"{label} {marks}:\n\n{text}\n" if "\n" in text else f"{label}: {text} {marks}"
+
+
+def _similar(item: Similar, sources: Sources) -> str:
+    """Each wording once, with the sources that use it."""
+    quoter, said = sources.quoter, []
+    wordings: dict[str, list[Quote]] = {}
+    for quote in item.quotes:
+        wordings.setdefault(plain(_as_read(quote, quoter)), []).append(quote)
+    for words, quotes in wordings.items():
+        cited = "; ".join(f"{plain(quoter.source(quote))} {sources.marks([quote])}" for quote in quotes)
+        said.append(f"“{words}” ({cited})")
+    return f"**{'Similar sentences' if len(wordings) > 1 else 'In the same words'}**: {' · '.join(said)}"
 
 
 def _words(excerpt: Excerpt, quoter: Quoter) -> str:

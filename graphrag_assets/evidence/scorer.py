@@ -237,14 +237,14 @@ class Scorer:
 
     def is_unrelated(self, clause: str, quotes: Sequence[Quote]) -> bool:
         """Whether a model has plainly pointed at the wrong sentences. When in doubt, it is trusted."""
-        said, quoter = set(terms(clause)), self.quoter
-        # "It closed" and "Agreed" take their subject from the text before them.
-        around = (quote._replace(start=max(quote.start - _ANTECEDENT, 0)) for quote in quotes)
-        read = terms(
-            " ".join(f"{quoter.source(q)} {quoter.text(a)}" for q, a in zip(quotes, around, strict=True))
-        )
-        if len(said) < FEWEST_TERMS or not said.isdisjoint(read):
+        said = set(terms(clause))
+        if len(said) < FEWEST_TERMS:
             return False
+        for quote in quotes:
+            # "It closed" and "Agreed" take their subject from the text before them.
+            text = self.quoter.text(quote._replace(start=max(quote.start - _ANTECEDENT, 0)))
+            if not said.isdisjoint(terms(f"{self.quoter.source(quote)} {text}")):
+                return False
         wanted = self.clause(clause)
         return not any(self._is_foreign(wanted, q) or self._meaning(wanted, q) >= UNRELATED for q in quotes)
 

@@ -12,7 +12,8 @@ LONGEST_SENTENCE = 600
 """In characters. A transcript without full stops is cut into pieces of at most this length."""
 LONGEST_QUOTE = 1500
 """In characters: of several sentences together, or of a block of code."""
-_RULE = "-=:.~*_|+# \t\n"
+_LAYOUT = "-=:.~*_|+# \t\n"
+"""The characters of an underline or of the line below a table's header. Alone, they are no sentence."""
 _LINE = re.compile(r"\S(?:.*\S)?")
 _LOOKS_LIKE_A_MARK = re.compile(r"<(?=\d+>)|[\[(【](?=\s?cite[:： ]+<?\d)", re.IGNORECASE)
 
@@ -69,8 +70,7 @@ def _spans(text: str, block: Block) -> list[Span]:
         spans = [line.span() for line in _LINE.finditer(text, start, end)]
     else:
         spans = [(start + first, start + last) for first, last in sentence_spans(text[start:end])]
-    # A rule under a heading or a table's header says nothing.
-    return [piece for span in spans if text[slice(*span)].strip(_RULE) for piece in _cut(text, *span)]
+    return [piece for span in spans if text[slice(*span)].strip(_LAYOUT) for piece in _cut(text, *span)]
 
 
 def _cut(text: str, start: int, end: int) -> list[Span]:

@@ -7,19 +7,8 @@ import pytest
 from graphrag_assets import Index
 from tests.project import Project
 from tests.query.answers import quotes
+from tests.retrieval.corpora import QUARTERS, REPORTS
 
-QUARTERS = {"First": ("2023-05-02", 11), "Second": ("2023-08-01", 14), "Third": ("2023-11-02", 19)}
-QUARTERS |= {"Fourth": ("2024-02-01", 23)}
-REPORTS = [
-    {
-        "id": f"report-{name.lower()}",
-        "title": f"Norvane {name} Quarter 2023",
-        "date": day,
-        "text": f"Ferry revenue was ${figure} million. We expect ferry revenue to rise.",
-        "pages": figure - 2,
-    }
-    for name, (day, figure) in QUARTERS.items()
-]
 ROWS = [
     *REPORTS,
     {"id": "old", "text": "Staff get 20 days of leave a year.", "date": "2019-01-10"},

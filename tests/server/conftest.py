@@ -1,7 +1,6 @@
 import pytest
 
 from graphrag_assets.store.store import Store
-from tests.fake_openai import StandIn
 from tests.project import Project
 from tests.server.running import publish_copy, serving
 from tests.stories import MILL
@@ -17,11 +16,7 @@ def served(examples):
 @pytest.fixture(scope="session")
 def written(tmp_path_factory, clean_environment):
     """A small store that the stand-in built, with both of its models. Tests only read it."""
-    project = Project(tmp_path_factory.mktemp("written")).write(MILL)
-    with StandIn().running() as stand_in, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("OPENAI_BASE_URL", stand_in.url)
-        project.ask_model()
-    return project
+    return Project(tmp_path_factory.mktemp("written")).write(MILL).by_own_stand_in()
 
 
 @pytest.fixture

@@ -70,7 +70,8 @@ def checked(search: Search, matches: Sequence[Match], content: str, items: Itera
         matches = scorer.rank(scorer.question(question), {match.quote: 0.0 for match in matches})
     share = max((match.share for match in matches), default=0) if question.subject else float(bool(matches))
     meaning = max((match.meaning for match in matches), default=0)
-    is_partial, is_poor = share < _MOST and meaning < _CLOSE, share < _SOME and meaning < _NEAR
+    is_partial = share < _MOST and meaning < _CLOSE
+    is_poor = share < _SOME and meaning < _NEAR
     unmatched = ", ".join(map(plain, _unmatched_words(search, matches)[:8]))
     missing = f" The search found no match for: {unmatched}." if unmatched else ""
     if is_poor or not (shown := list(items)):

@@ -166,7 +166,7 @@ def _module(name: str) -> tuple[str, list[str]]:
             return "", [top]
         return importlib.metadata.version(_LIBRARIES[top]) if top in _LIBRARIES else "", []
     place = _ROOT.joinpath(*inner)
-    path = place / "__init__.py" if place.is_dir() else place.with_suffix(".py")
+    path = place / "__init__.py" if (place / "__init__.py").is_file() else place.with_suffix(".py")
     if not path.is_file():
         return "", []
     source = path.read_text("utf-8")

@@ -250,6 +250,8 @@ print(json.dumps({name: stage.code(Settings(model="m")) for name, stage in STAGE
 
 def test_a_stages_fingerprint_covers_its_code_and_data_and_no_more(tmp_path):
     package = shutil.copytree(ROOT / "graphrag_assets", tmp_path / "graphrag_assets")
+    # Git leaves such a folder behind when a package becomes a module.
+    (package / "graph" / "communities" / "__pycache__").mkdir(parents=True, exist_ok=True)
 
     def changed_by(*names):
         for name in names:

@@ -75,6 +75,7 @@ def index(
     text_column: Annotated[str | None, Option(help="A table's text column.")] = None,
     title_column: Annotated[str | None, Option(help="A table's title column.")] = None,
     id_column: Annotated[str | None, Option(help="A table's id column.")] = None,
+    date_column: Annotated[str | None, Option(help="The column or key that dates a document.")] = None,
     refresh: Annotated[
         bool | None,
         Option("--refresh", help="Redo unchanged documents with the current prompts and endpoint."),

@@ -32,6 +32,8 @@ class InputFile:
     settings: Settings
     reads_hidden: bool = False
     """Whether to read hidden rows and columns, to recognise a workbook that the first release stored."""
+    slack_users: Path | None = None
+    """For a day of a Slack export: the export's list of users."""
     warnings: list[str] = field(default_factory=list)
     discards: list[Problem] = field(default_factory=list)
     has_hidden_cells: bool = False

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from graphrag_assets.errors import UsageError, fix
-from graphrag_assets.ingest.formats import FORMATS
+from graphrag_assets.ingest.formats import readable_types
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.settings import Settings
 
@@ -20,6 +20,14 @@ _LEADS_OUT = "The link leads out of the source. " + fix("To read it, pass {follo
 _LEADS_TO_EXCLUDED = "The link leads to something that `exclude` names."
 # `~$` marks Office's lock files; the others are what Windows and macOS hide in a folder or an archive.
 _HIDDEN = re.compile(r"\.|~\$|(__MACOSX|Thumbs\.db|desktop\.ini|\$RECYCLE\.BIN|lost\+found)$", re.IGNORECASE)
+
+_SLACK_USERS, _SLACK_CHANNELS = "users.json", "channels.json"
+_SLACK_DAY = re.compile(r"\d{4}-\d\d-\d\d\.json")
+# What an export holds beside its channels' folders.
+_SLACK_LISTS = re.compile(
+    r"(users|org_users|channels|groups|dms|mpims|canvases|lists|integration_logs|file_conversations"
+    r"|huddle_transcripts|content_flags)\.json"
+)
 
 _GRAPH_FORMATS = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", ".json", ".graphml", ".xml")
 _READ_TABLES = ("entities", "relationships", "text_units", "documents")
@@ -33,6 +41,8 @@ class SourceFile:
     size: int
     mtime_ns: int
     location: Path
+    slack_users: Path | None = None
+    """For a day of a Slack export: the export's list of users."""
 
 
 @dataclass
@@ -78,11 +88,13 @@ def extension_of(path: str) -> str:
 class _Walk:
     def __init__(self, settings: Settings, store: Path) -> None:
         self.listing = Listing()
-        self._include = _globs(settings.include) if settings.include else None
-        self._exclude = _globs(settings.exclude) if settings.exclude else None
+        self._types = readable_types(settings)
+        self._include = globs(settings.include) if settings.include else None
+        self._exclude = globs(settings.exclude) if settings.exclude else None
         self._follows_links, self._root = settings.follow_links, Path()
         self._store = Path(os.path.realpath(store))
         self._graph = {file.name: file for file in graph_files(settings.graph)} if settings.graph else {}
+        self._slack_exports: set[Path] = set()
         self._seen: set[Path] = set()
         self._folders: deque[tuple[Path, str]] = deque()
 
@@ -90,7 +102,8 @@ class _Walk:
         path = _printable(location.name)
         self._add_file(location, path, status)
         if self.listing.other_files:
-            self._refuse(path, f"This type of file is not read. The types are {' '.join(FORMATS)}.")
+            reason = f"This type of file is not read. The types are {' '.join(self._types)}. "
+            self._refuse(path, reason + "If it is text, add its extension to `text_extensions`.")
 
     def add_tree(self, source: Path) -> None:
         root = self._root = source.resolve()
@@ -116,6 +129,10 @@ class _Walk:
         if any(entry.name == _STORE_MARKER for entry in entries):
             return False
         self._seen.add(folder)
+        if {_SLACK_USERS, _SLACK_CHANNELS} <= {
+            entry.name for entry in entries if entry.is_file(follow_symlinks=False)
+        } and any(folder.glob("*/????-??-??.json")):
+            self._slack_exports.add(folder)
         self.listing.folders.add(prefix.removesuffix("/"))
         for entry in entries:
             path = prefix + _printable(entry.name)
@@ -159,16 +176,21 @@ class _Walk:
         extension, graph = extension_of(path), self._graph.get(location.name)
         if graph and graph.samefile(location):
             return
-        if extension not in FORMATS:
+        if extension not in self._types:
             self.listing.other_files[extension or _NO_EXTENSION] += 1
             kind = f"of the type {extension}" if extension else "without an extension"
             self._discard(path, f"Files {kind} are not read.")
+        elif location.parent in self._slack_exports and _SLACK_LISTS.fullmatch(location.name):
+            self._discard(path, "This describes a Slack export, and holds none of its messages.")
         elif not stat.S_ISREG(status.st_mode):
             self._refuse(path, "This is a pipe, socket or device, not a file.")
         else:
             if "\\x" in path and _printable(str(location)) != str(location):
                 self.listing.warnings.append(f"{path}: the name is not UTF-8, so its odd bytes are escaped.")
-            self.listing.files.append(SourceFile(path, status.st_size, status.st_mtime_ns, location))
+            export = location.parent.parent
+            is_slack_day = export in self._slack_exports and _SLACK_DAY.fullmatch(location.name)
+            users = export / _SLACK_USERS if is_slack_day else None
+            self.listing.files.append(SourceFile(path, status.st_size, status.st_mtime_ns, location, users))
 
     def _refuse(self, path: str, reason: str) -> None:
         self.listing.problems.append(Problem(path, None, None, reason))
@@ -177,7 +199,7 @@ class _Walk:
         self.listing.discards.append(Problem(path, None, None, reason))
 
 
-def _globs(patterns: Sequence[str]) -> re.Pattern[str]:
+def globs(patterns: Sequence[str]) -> re.Pattern[str]:
     """Matches a path that a pattern names, or that lies in a folder that one names."""
     forms = set()
     for given in patterns:
@@ -186,7 +208,7 @@ def _globs(patterns: Sequence[str]) -> re.Pattern[str]:
         # `**/` also stands for no folder at all, and brackets may be part of a name.
         for form in (pattern, pattern.replace("**/", ""), pattern.replace("[", "[[]")):
             forms |= {before + form + after for before in anywhere for after in ("", "/*")}
-    return re.compile("|".join(map(fnmatch.translate, sorted(forms))), re.IGNORECASE)
+    return re.compile("|".join(map(fnmatch.translate, sorted(forms))) or "(?!)", re.IGNORECASE)
 
 
 def _printable(name: str) -> str:

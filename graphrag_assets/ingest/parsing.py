@@ -19,7 +19,7 @@ import polars as pl
 from graphrag_assets.errors import from_stored, to_stored
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.document_ids import id_by_content
-from graphrag_assets.ingest.formats import FORMATS, STREAMED
+from graphrag_assets.ingest.formats import STREAMED, readable_types
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.listing import extension_of
 from graphrag_assets.ingest.problems import Empty, Problem, Unreadable
@@ -50,6 +50,8 @@ class FileReport:
     named_columns: list[str] = field(default_factory=list)
     lacking_columns: dict[str, str] = field(default_factory=dict)
     refused_sheets: dict[str, str] = field(default_factory=dict)
+    slack_users: str | None = None
+    """A hash of the list of users that it was read with."""
     is_repeatable: bool = True
     """Whether the same bytes would surely give the same again."""
 
@@ -132,7 +134,8 @@ def _parse(file: InputFile, rows: _Rows) -> FileReport:
 def _items(file: InputFile) -> Iterator[tuple[Document, str] | Problem]:
     """Each document comes with its metadata as JSON."""
     extension = extension_of(file.path)
-    read = import_module(f"graphrag_assets.ingest.formats.{FORMATS[extension]}").read
+    module = "slack" if file.slack_users else readable_types(file.settings)[extension]
+    read = import_module(f"graphrag_assets.ingest.formats.{module}").read
     try:
         size = file.location.stat().st_size
         if size <= _BLANK_FILE_BYTES and not file.location.read_bytes().strip(_BLANKS):

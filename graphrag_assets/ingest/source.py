@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -20,7 +20,7 @@ from graphrag_assets.errors import GraphRAGError, fix
 from graphrag_assets.ingest.decoding import check_encoding
 from graphrag_assets.ingest.document_ids import unique_in_files, unique_in_source
 from graphrag_assets.ingest.input_file import InputFile
-from graphrag_assets.ingest.listing import Listing, SourceFile, extension_of, list_files
+from graphrag_assets.ingest.listing import Listing, SourceFile, extension_of
 from graphrag_assets.ingest.parsing import FileReport, ParsedFiles, parse_files, storable_text, unopened
 from graphrag_assets.ingest.problems import Problem, about_files
 from graphrag_assets.ingest.spill import NARROW, PLACE, Spill
@@ -47,26 +47,31 @@ class Reading:
 
 
 class Source:
-    def __init__(self, settings: Settings, driver: Driver, spill: Spill, before: ParsedFiles) -> None:
+    def __init__(
+        self, listing: Listing, settings: Settings, driver: Driver, spill: Spill, before: ParsedFiles
+    ) -> None:
         """Parses the files that are not as they were before."""
         if settings.encoding:
             check_encoding(settings.encoding)
         self._settings, self._spread, self.spill = settings, driver.spread, spill
-        self.listing = list_files(settings, driver.store)
-        digests = {}
+        self.listing = listing
+        digests, users, users_digest = {}, {}, cache(file_digest)
         for file in self.listing.files:
             with suppress(OSError):  # Parsing it will say why.
                 digests[file.path] = file_digest(file.location)
+                users[file.path] = users_digest(file.slack_users) if file.slack_users else None
         same = {
             path: report
             for path, report in before.reports.items()
-            if digests.get(path) == before.digests[path] and not (settings.retry_failed and report.problems)
+            if (digests.get(path), users.get(path)) == (before.digests[path], report.slack_users)
+            and not (settings.retry_failed and report.problems)
         }
         changed = [file for file in self.listing.files if file.path not in same]
         reports, rows = parse_all(changed, settings, spill, driver.spread)
         for file in changed:
             # What was parsed may then not be what was hashed.
             reports[file.path].is_repeatable &= not _was_touched(file)
+            reports[file.path].slack_users = users.get(file.path)
         rows = pl.concat([before.rows.filter(pl.col("path").is_in(list(same))), rows])
         self.parsed = ParsedFiles(digests, same | reports, rows)
 
@@ -157,7 +162,11 @@ def parse_all(
     files: Sequence[SourceFile], settings: Settings, spill: Spill, spread: Spread
 ) -> tuple[dict[str, FileReport], pl.DataFrame]:
     """The reports by path, and the documents, with ids that are unique in each file or sheet."""
-    here = (InputFile(file.path, file.location, settings) for file in files if not _is_sent(file))
+    here = (
+        InputFile(file.path, file.location, settings, slack_users=file.slack_users)
+        for file in files
+        if not _is_sent(file)
+    )
     reports, rows = parse_files(here, spill.file)
     frames, sent = [rows], list(filter(_is_sent, files))
     batches = list(_batches(sent))
@@ -199,8 +208,8 @@ def _parse_batch(
 
 
 def _is_sent(file: SourceFile) -> bool:
-    # A small Parquet file may unpack to any size.
-    return file.size <= _MOST_SENT and extension_of(file.path) != ".parquet"
+    # A small Parquet file may unpack to any size, and a day of Slack needs a second file.
+    return file.size <= _MOST_SENT and extension_of(file.path) != ".parquet" and not file.slack_users
 
 
 def _seconds(file: SourceFile) -> float:

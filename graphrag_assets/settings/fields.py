@@ -4,7 +4,15 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    model_validator,
+)
 
 from graphrag_assets.errors import fix
 
@@ -75,7 +83,16 @@ def _split_commas(value: object) -> object:
     return value
 
 
+def _extension(given: str) -> str:
+    """`LOG`, `.log` and `*.log` are all `.log`."""
+    name = given.strip().removeprefix("*").removeprefix(".").lower()
+    if not name or not set(name).isdisjoint("./*? "):
+        raise ValueError(f"{given!r} is not a file extension, such as .log")
+    return f".{name}"
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+Extensions = Annotated[tuple[Annotated[str, AfterValidator(_extension)], ...], BeforeValidator(_split_commas)]
 Levels = Annotated[tuple[Annotated[int, Field(ge=0)], ...], BeforeValidator(_split_commas)]
 
 
@@ -101,10 +118,17 @@ class Settings(BaseModel):
     include: Names = Field((), description="Read only files whose relative path matches one of these globs.")
     exclude: Names = Field((), description="Skip files whose relative path matches one of these globs.")
     follow_links: bool = Field(False, description="Read links that lead out of the source.")
+    text_extensions: Extensions = Field((), description="More extensions to read as plain text.")
+    ocr: bool | None = Field(
+        None, description="Read scans and pictures. Unset: on if the extra `ocr` is installed."
+    )
     encoding: str | None = Field(None, description="The encoding of text files. Unset: detected.")
     text_column: str | None = Field(None, description="A table's text column. Unset: found by name.")
     title_column: str | None = Field(None, description="A table's title column. Unset: found by name.")
     id_column: str | None = Field(None, description="A table's id column. Unset: found by name.")
+    date_column: str | None = Field(
+        None, description="The column, key or front matter field that dates a document. Unset: found by name."
+    )
 
     chunk_size: int | None = Field(
         None, ge=8, description="The maximum tokens in a chunk. Unset: 1,200 with a model, 300 without."
@@ -316,10 +340,15 @@ class Settings(BaseModel):
         return self.model_dump(mode="json", exclude={*ONE_RUN, *ONE_BUILD, *BUDGET}) | self.budget
 
     @property
+    def pays(self) -> bool:
+        """Whether a build calls an endpoint."""
+        return bool(self.model or self.embedding_model)
+
+    @property
     def budget(self) -> dict[str, float]:
         """The limits that are set, if there is a model to spend on."""
         limits = {name: limit for name in BUDGET if (limit := getattr(self, name)) is not None}
-        return limits if self.model or self.embedding_model else {}
+        return limits if self.pays else {}
 
     def origin_of(self, name: str) -> str:
         """Where the setting's value came from, in words."""

@@ -241,11 +241,11 @@ def test_a_folder_may_be_deleted_excluded_moved_or_lose_its_only_file(tmp_path):
 
 def test_every_skipped_file_and_every_file_of_a_warning_can_be_looked_up(project, server):
     legacy = {f"old/note-{n:03}.txt": "Le café de la gare était fermé".encode("cp1252") for n in range(70)}
-    write(project.source, MILL | legacy | {"deck.pptx": "x", "old/memo.doc": "x", "hr/pay.doc": "x"})
+    write(project.source, MILL | legacy | {"deck.key": "x", "old/memo.wpd": "x", "hr/pay.wpd": "x"})
     done = project.cli("index", project.source, *MODEL_FLAGS, "--exclude", "hr", "--json")
     assert project.rows("SELECT item, reason FROM discards WHERE stage = 'documents' ORDER BY 1") == [
-        ("deck.pptx", "Files of the type .pptx are not read."),
-        ("old/memo.doc", "Files of the type .doc are not read."),
+        ("deck.key", "Files of the type .key are not read."),
+        ("old/memo.wpd", "Files of the type .wpd are not read."),
     ]
     assert all(name in " ".join(done.json["warnings"]) for name in legacy)
     shown = " ".join(done.stderr.split())

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from graphrag_assets.context.context import Driver
+from graphrag_assets.ingest.listing import list_files
 from graphrag_assets.ingest.parsing import ParsedFiles
 from graphrag_assets.ingest.source import Reading, Source
 from graphrag_assets.ingest.spill import open_spill
@@ -21,8 +22,9 @@ def write(folder: Path, files: dict[str, str | bytes]) -> None:
 def read(source: Path, files: dict[str, str | bytes] | None = None, **settings) -> Reading:
     write(source, files or {})
     driver = Driver(source / "graphrag-store")
+    chosen = Settings(source=source, **settings)
     with open_spill() as spill:
-        reading = Source(Settings(source=source, **settings), driver, spill, ParsedFiles()).reading()
+        reading = Source(list_files(chosen, driver.store), chosen, driver, spill, ParsedFiles()).reading()
         return replace(reading, documents=spill.load(reading.documents.sort("id")))
 
 

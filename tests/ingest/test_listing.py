@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from graphrag_assets.errors import UsageError
-from graphrag_assets.ingest.source import list_files
+from graphrag_assets.ingest.listing import list_files
 from graphrag_assets.settings import Settings
 from tests.ingest.reading import items, read, refusal, rows, write
 

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from graphrag_assets.context.context import Driver
 from graphrag_assets.ingest import decoding, input_file, limits
 from graphrag_assets.ingest import source as source_module
+from graphrag_assets.ingest.listing import list_files
 from graphrag_assets.ingest.parsing import ParsedFiles
 from graphrag_assets.ingest.source import Source
 from graphrag_assets.ingest.spill import open_spill
@@ -89,7 +90,10 @@ def test_a_table_is_never_in_memory_whole(tmp_path, monkeypatch, name, head, row
     tracemalloc.start()
     try:
         with open_spill() as spill:
-            source = Source(Settings(source=tmp_path), Driver(), spill, ParsedFiles())
+            settings = Settings(source=tmp_path)
+            source = Source(
+                list_files(settings, tmp_path / "store"), settings, Driver(), spill, ParsedFiles()
+            )
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

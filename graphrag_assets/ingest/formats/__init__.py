@@ -1,23 +1,23 @@
 """One module per file format, each with a `read` function. Its library loads with its first file."""
 
-FORMATS = {
-    ".txt": "plain",
-    ".text": "plain",
-    ".md": "markdown",
-    ".markdown": "markdown",
-    ".csv": "delimited",
-    ".tsv": "delimited",
-    ".json": "json_records",
-    ".jsonl": "json_records",
-    ".ndjson": "json_records",
-    ".parquet": "parquet",
-    ".xlsx": "workbook",
-    ".xlsm": "workbook",
-    ".html": "html",
-    ".htm": "html",
-    ".xhtml": "html",
-    ".pdf": "pdf",
-    ".docx": "word",
+from graphrag_assets.settings import Settings
+
+_EXTENSIONS = {
+    "plain": ".txt .text",
+    "markdown": ".md .markdown",
+    "html": ".html .htm .xhtml",
+    "pdf": ".pdf",
+    "word": ".docx",
+    "delimited": ".csv .tsv",
+    "json_records": ".json .jsonl .ndjson",
+    "parquet": ".parquet",
+    "workbook": ".xlsx .xlsm",
 }
+FORMATS = {extension: module for module, names in _EXTENSIONS.items() for extension in names.split()}
 STREAMED = {name for name, module in FORMATS.items() if module in ("delimited", "json_records", "parquet")}
 """These may be of any size. Their readers set a limit where they must hold something whole."""
+
+
+def readable_types(settings: Settings) -> dict[str, str]:
+    """The module that reads each extension."""
+    return dict.fromkeys(settings.text_extensions, "plain") | FORMATS

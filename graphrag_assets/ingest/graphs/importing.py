@@ -73,7 +73,7 @@ def _paid_report(context: Context) -> dict[str, str] | None:
     previous = context.driver.previous
     if not previous or context.settings.refresh:
         return None
-    if not all(each.model or each.embedding_model for each in (previous.settings, context.settings)):
+    if not all(each.pays for each in (previous.settings, context.settings)):
         return None
     table = previous.stored(DOCUMENTS.name)
     part = table.shards[0].parts.get(_REPORT)

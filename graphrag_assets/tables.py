@@ -252,6 +252,25 @@ CLAIMS = Table(
 )
 CLAIM_IDENTITY = ("document_id", "subject_id", "object_id", "type", "status", "source_text")
 """The columns that a claim's id is a hash of."""
+FIELD_VALUES = Table(
+    "field_values",
+    "One row per document and declared field, or per value of a field that takes many.",
+    [
+        _DOCUMENT,
+        Column("field", TEXT, "The field's name."),
+        Column("type", TEXT, "The field's type: text, number, boolean or date."),
+        Column(
+            "value",
+            TEXT,
+            "Text, a plain number, true or false, or an ISO 8601 year, month or day. Null unless found.",
+        ),
+        Column("status", TEXT, "found, not found, or failed. The reason for a failure is in `failures`."),
+        Column("start_char", INT, "The quote's first offset in the document."),
+        Column("end_char", INT, "The offset after the quote."),
+        Column("quote", TEXT, "The sentences that state the value, from start_char up to end_char."),
+        Column("share_read", FLOAT, "How much of the document the model was shown, from 0 to 1."),
+    ],
+)
 COMMUNITIES = Table(
     "communities",
     "One row per community, at the level where it first appears. See communities_at(level).",

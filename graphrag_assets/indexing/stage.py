@@ -107,7 +107,7 @@ class Stage:
     def code(self, settings: Settings) -> str:
         """What the release contributes to the output."""
         functions = filter(None, (self.compute, self.prepare))
-        texts = Prompts().texts if settings.model and self.prompts else {}
+        texts = Prompts().texts if self.prompts and (settings.model or self.model(settings)) else {}
         return content_id(*map(fingerprint, functions), *(texts.get(name) for name in self.prompts))
 
     def choices(self, settings: Settings, counter: str) -> dict[str, Any]:

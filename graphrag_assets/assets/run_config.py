@@ -50,6 +50,9 @@ def resource_of(setting: str) -> str:
 
 def config_type(setting: str) -> Any:
     """Dagster knows no paths, tuples, bounds or unions. Settings checks those when the run starts."""
+    if setting == "fields":
+        # Each is a description or a table.
+        return Any
     schema, *others = _schemas()[setting].get("anyOf", [_schemas()[setting]])
     if others and schema["type"] in ("integer", "number"):
         # It also takes a text: "" to unset it, or a word such as the temperature `none`.

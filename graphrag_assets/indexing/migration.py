@@ -105,6 +105,9 @@ def migrated(snapshot: Snapshot) -> Snapshot:
     names = [name for name, _ in in_shards(tables["documents"])] if "documents" in tables else [""]
     outputs: dict[str, Output] = {}
     for name, stage in STAGES.items():
+        if name not in old:
+            # The asset is newer than the format, and the next run makes it.
+            continue
         if name in tables:
             shards = _shards(stage, old[name], tables, names, snapshot)
         else:

@@ -1,5 +1,6 @@
 """The settings of a build: `fields` declares them, and `sources` finds their values."""
 
+from graphrag_assets.settings.document_fields import DocumentField
 from graphrag_assets.settings.fields import (
     BUDGET,
     DEFAULT,
@@ -21,6 +22,7 @@ __all__ = [
     "GIVEN",
     "LAST_BUILD",
     "Choice",
+    "DocumentField",
     "Price",
     "Record",
     "Settings",

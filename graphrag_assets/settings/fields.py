@@ -15,6 +15,7 @@ from pydantic import (
 )
 
 from graphrag_assets.errors import fix
+from graphrag_assets.settings.document_fields import DocumentFields
 
 DEFAULT_STORE = "graphrag-store"
 SELECTION = {"include", "exclude", "follow_links"}
@@ -151,6 +152,9 @@ class Settings(BaseModel):
     resolution_model: str | None = Field(None, description="Replaces `model` for entity resolution.")
     summary_model: str | None = Field(None, description="Replaces `model` for summarising descriptions.")
     report_model: str | None = Field(None, description="Replaces `model` for community reports.")
+    fields_model: str | None = Field(
+        None, description="Replaces `model` for `fields`. It also works with the local method."
+    )
     reasoning_effort: str | None = Field(None, description="Sent as `reasoning_effort`, such as `low`.")
     temperature: Annotated[float, Field(ge=0, le=2)] | Literal["none"] | None = Field(
         None,
@@ -180,7 +184,7 @@ class Settings(BaseModel):
     domain: str | None = Field(
         None,
         max_length=2000,
-        description="A description of the documents, added to every prompt. `auto`: the model writes it.",
+        description="A description of the documents, for every prompt but `fields`. `auto`: proposed, once.",
     )
     entity_types: Names = Field(
         ("person", "organization", "place", "event", "work", "product", "concept"),
@@ -202,6 +206,7 @@ class Settings(BaseModel):
         "any assertion, allegation or commitment that a reader might want to verify",
         description="What kind of claims to extract.",
     )
+    fields: DocumentFields = Field({}, description="Values to read from every document: [Fields](fields.md).")
     name_extractor: str | None = Field(
         None,
         description="Finds names for the local method: `huggingface:MODEL` or `module:function`.",
@@ -312,13 +317,21 @@ class Settings(BaseModel):
         return self.unit_size // 12 if self.model else 0
 
     def model_for(self, role: str) -> str | None:
-        """The chat model for `extraction`, `resolution`, `summary` or `report`; other roles get `model`."""
+        """The model for `extraction`, `resolution`, `summary`, `report` or `fields`; others get `model`."""
+        if role == "fields":
+            return (self.fields_model or self.model) if self.fields else None
         return self.model and (getattr(self, f"{role}_model", None) or self.model)
 
     @property
     def chat_models(self) -> list[str]:
         """Those that a build asks."""
-        return list(filter(None, map(self.model_for, ("extraction", "resolution", "summary", "report"))))
+        roles = "extraction", "resolution", "summary", "report", "fields"
+        return list(filter(None, map(self.model_for, roles)))
+
+    @property
+    def main_chat_model(self) -> str | None:
+        """All chat models share one endpoint, which the collection remembers under this one's name."""
+        return self.model or self.model_for("fields")
 
     @property
     def batched_models(self) -> list[str]:
@@ -337,12 +350,14 @@ class Settings(BaseModel):
 
     def lasting(self) -> dict[str, Any]:
         """What a snapshot says that it was built with."""
-        return self.model_dump(mode="json", exclude={*ONE_RUN, *ONE_BUILD, *BUDGET}) | self.budget
+        values = self.model_dump(mode="json", exclude={*ONE_RUN, *ONE_BUILD, *BUDGET}) | self.budget
+        # Readers must not take fields that no model has read for fields that were not found.
+        return values if self.model_for("fields") else values | {"fields": {}}
 
     @property
     def pays(self) -> bool:
         """Whether a build calls an endpoint."""
-        return bool(self.model or self.embedding_model)
+        return bool(self.main_chat_model or self.embedding_model)
 
     @property
     def budget(self) -> dict[str, float]:

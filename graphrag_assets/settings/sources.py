@@ -150,7 +150,7 @@ def _explain(error: ValidationError, origins: Mapping[str, str]) -> str:
     message = problem["msg"].removeprefix("Value error, ")
     if not problem["loc"]:
         return "The settings conflict: " + str(problem.get("ctx", {}).get("error", message)) + "."
-    name, origin = ".".join(map(str, problem["loc"])), origins[str(problem["loc"][0])]
+    name, origin = ".".join(map(str, problem["loc"])).removesuffix(".[key]"), origins[str(problem["loc"][0])]
     return f"Setting {name} = {problem['input']!r}, from {origin}: {message}."
 
 

@@ -5,9 +5,11 @@ import glob
 import os
 import re
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import polars as pl
@@ -15,7 +17,7 @@ import polars as pl
 from graphrag_assets.store.files import UNREADABLE, file_digest
 from graphrag_assets.store.question_usage import QUESTION_USAGE
 from graphrag_assets.store.snapshot import Snapshot
-from graphrag_assets.tables import COMMUNITY_REPORTS, EVIDENCE, FINDINGS, TABLES, USAGE, Table
+from graphrag_assets.tables import COMMUNITY_REPORTS, EVIDENCE, FIELD_VALUES, FINDINGS, TABLES, USAGE, Table
 
 _MACROS = Path(__file__).with_name("macros.sql")
 _SQL_TYPES = {
@@ -27,6 +29,16 @@ _SQL_TYPES = {
     pl.Date: "DATE",
     pl.Datetime: "TIMESTAMP",
 }
+# By a field's type. A year or a month stands as its first day.
+_TYPED_VALUES = {
+    "text": "v.value",
+    "number": "TRY_CAST(v.value AS DOUBLE)",
+    "boolean": "TRY_CAST(v.value AS BOOLEAN)",
+    "date": "TRY_CAST(substr(v.value || '-01-01', 1, 10) AS DATE)",
+}
+_DOCUMENT_FIELDS = (
+    "One row per document of a collection with fields, and a column for each. Null if not found."
+)
 
 
 def statements(
@@ -47,6 +59,7 @@ def statements(
         sources[table.name] = _select(table, {name: [*map(locate, paths)] for name, paths in files.items()})
         made += _view(table, sources[table.name])
     made += _view(QUESTION_USAGE, _question_usage(questions and locate(questions), only))
+    made += _document_fields(snapshots, sources[FIELD_VALUES.name])
     return [*made, _macros(sources), *_damage_view(damage or {})]
 
 
@@ -109,6 +122,29 @@ def _macros(sources: Mapping[str, str]) -> str:
 
     script = re.sub(r"\$(\w+)\((\w+)\)", call, script)
     return re.sub(r"\$(\w+)", lambda match: f"({sources[match[1]]})", script)
+
+
+def _document_fields(snapshots: Sequence[Snapshot], field_values: str) -> list[str]:
+    """Collections that give one name different types share a column of text, and of lists if one has many."""
+    namesakes: dict[str, list[tuple[str, dict[str, Any]]]] = defaultdict(list)
+    for snapshot in snapshots:
+        for name, field in snapshot.manifest.settings.get("fields", {}).items():
+            namesakes[name.lower()].append((name, field))
+    columns, comments = ["v.collection", "v.document_id"], []
+    for declared in namesakes.values():
+        names, fields = zip(*declared, strict=True)
+        kind, *others = {field["type"] for field in fields}
+        value, column = _TYPED_VALUES["text" if others else kind], '"' + names[0].replace('"', '""') + '"'
+        is_many = any(field["many"] for field in fields)
+        gathered = f"list({value} ORDER BY v.start_char, v.value)" if is_many else f"min({value})"
+        found = f"v.status = 'found' AND v.field IN ({', '.join(map(literal, names))})"
+        columns.append(f"{gathered} FILTER (WHERE {found}) AS {column}")
+        comments.append(f"COMMENT ON COLUMN document_fields.{column} IS {literal(fields[0]['description'])}")
+    return [
+        f"CREATE VIEW document_fields AS SELECT {', '.join(columns)} FROM ({field_values}) v GROUP BY 1, 2",
+        f"COMMENT ON VIEW document_fields IS {literal(_DOCUMENT_FIELDS)}",
+        *comments,
+    ]
 
 
 def _damage_view(damage: Mapping[str, Sequence[str]]) -> list[str]:

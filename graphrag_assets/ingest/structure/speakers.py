@@ -1,19 +1,29 @@
 """The turns of a transcript, with one name for each speaker, however the labels write it.
 
-A label is a speaker's only if the document as a whole reads as speech.
+Speakers are certain in mail, and where a reader lists them. Elsewhere a label is a speaker's only if the
+document as a whole reads as speech.
 """
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 import regex
 
+from graphrag_assets.ingest.structure.replies import authors
 from graphrag_assets.nlp.lexicon import GIVEN_NAMES, HONORIFICS, OFFICES, PARTICLES, is_common, words
 from graphrag_assets.nlp.outline import Block
 from graphrag_assets.nlp.sentences import one_line
+
+SPEAKER_LABELS = "speaker_labels"
+"""The metadata field in which a reader lists the names that open its turns."""
+UNKNOWN_SPEAKER = "Unknown speaker"
+# A name and a colon, perhaps with a remark in brackets between them
+_WRITTEN_LABEL = re.compile(r"([^:\n]{1,200}):(?= |$)", re.MULTILINE)
+_PASTED_TURNS = 6
+"""With so many labels, a mail holds a transcript. Fewer are often tasks, as in `Ana: book the room`."""
 
 # What manuals, forms, letters, papers and minutes put before a colon.
 _NO_SPEAKERS = words(
@@ -87,6 +97,8 @@ class Label(NamedTuple):
     end: int
     speaker: str | None
     """None after `Q:` and the like, which end a turn and name nobody."""
+    is_certain: bool = False
+    """The format says who speaks, so the turn goes on past a heading."""
 
 
 class _Candidate(NamedTuple):
@@ -105,8 +117,68 @@ class _Candidate(NamedTuple):
         return self.name.casefold()
 
 
-def find_labels(text: str, blocks: Sequence[Block]) -> list[Label]:
+class Spoken(NamedTuple):
+    """A turn, as a reader knows it."""
+
+    speaker: str | None
+    text: str
+    remark: str = ""
+    """Such as `edited`. It has no colon and no brackets."""
+
+
+def written_turns(turns: Sequence[Spoken]) -> tuple[str, dict[str, object]]:
+    """A text and its metadata, from which `find_labels` gets just these speakers back."""
+    names = [one_line((turn.speaker or "").replace(":", " "))[:100].strip("#>|` ") for turn in turns]
+    known = dict.fromkeys(filter(None, names))
+    labels, paragraphs = {*known, UNKNOWN_SPEAKER}, []
+    for name, (_, said, remark) in zip(names, turns, strict=True):
+        # A line that would pass for a label is indented.
+        lines = [f" {line}" if _label_in(line, labels) else line for line in said.strip().split("\n")]
+        gap = "\n" if lines[0].startswith((">", "```", "- ", "• ")) else " "
+        label = (name or UNKNOWN_SPEAKER) + (f" ({remark})" if remark else "")
+        paragraphs.append(f"{label}:{gap}" + "\n".join(lines))
+    return "\n\n".join(paragraphs), {SPEAKER_LABELS: list(known)}
+
+
+def listed_speakers(metadata: Mapping[str, object]) -> list[str]:
+    names = metadata.get(SPEAKER_LABELS)
+    return [str(name) for name in names] if isinstance(names, list) else []
+
+
+def find_labels(text: str, blocks: Sequence[Block], speakers: Sequence[str] = ()) -> list[Label]:
     """Where each turn begins. A speaker has one name throughout."""
+    if speakers:
+        return list(_listed_labels(text, {*speakers, UNKNOWN_SPEAKER}))
+    guessed = _guessed_labels(text, blocks)
+    if not (in_mail := [Label(start, start, author, True) for start, author in authors(text)]):
+        return guessed
+    is_pasted = len(guessed) >= max(_PASTED_TURNS, 2 * len({label.speaker for label in guessed}))
+    return sorted([*in_mail, *guessed], key=lambda label: label.start) if is_pasted else in_mail
+
+
+def _listed_labels(text: str, names: Collection[str]) -> Iterator[Label]:
+    """What a speaker quotes with `>` is nobody's."""
+    speaker, is_quoting = None, False
+    for line in re.finditer(r".+", text):
+        if found := _label_in(line[0], names):
+            name, length = found
+            speaker, is_quoting = None if name == UNKNOWN_SPEAKER else name, False
+            yield Label(line.start(), line.start() + length, speaker, True)
+        elif line[0].startswith(">") != is_quoting:
+            is_quoting = not is_quoting
+            yield Label(line.start(), line.start(), None if is_quoting else speaker, True)
+
+
+def _label_in(line: str, names: Collection[str]) -> tuple[str, int] | None:
+    """The name that opens the line, and the length of its label."""
+    if match := _WRITTEN_LABEL.match(line):
+        for name in (match[1], match[1].rpartition(" (")[0]):
+            if name in names:
+                return name, match.end()
+    return None
+
+
+def _guessed_labels(text: str, blocks: Sequence[Block]) -> list[Label]:
     candidates = sorted(_candidates(text, blocks))
     named = [found for found in candidates if found.key not in _UNNAMED]
     marked = _with_speech(_plausible([found for found in named if not found.is_bare], text), text)

@@ -34,6 +34,8 @@ class InputFile:
     """Whether to read hidden rows and columns, to recognise a workbook that the first release stored."""
     slack_users: Path | None = None
     """For a day of a Slack export: the export's list of users."""
+    depth: int = 0
+    """How many messages it is attached within."""
     warnings: list[str] = field(default_factory=list)
     discards: list[Problem] = field(default_factory=list)
     has_hidden_cells: bool = False
@@ -59,6 +61,9 @@ class InputFile:
         stream = TextStream(self.location, self.settings.encoding, longest or limits.MAX_FILE_BYTES)
         self.warn(stream.warning)
         return stream
+
+    def attached(self, name: str, location: Path) -> "InputFile":
+        return InputFile(f"{self.path}/{name}", location, self.settings, depth=self.depth + 1)
 
     def warn(self, warning: str | None) -> None:
         if warning and warning not in self.warnings:

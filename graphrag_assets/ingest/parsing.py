@@ -8,6 +8,7 @@ import math
 import pickle
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import date, time
 from importlib import import_module
@@ -20,9 +21,10 @@ from graphrag_assets.errors import from_stored, to_stored
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.document_ids import id_by_content
 from graphrag_assets.ingest.formats import STREAMED, readable_types
+from graphrag_assets.ingest.formats.captions import as_transcript
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.listing import extension_of
-from graphrag_assets.ingest.problems import Empty, Problem, Unreadable
+from graphrag_assets.ingest.problems import Empty, LeftOut, Problem, Unreadable
 from graphrag_assets.ingest.spill import NARROW, NOWHERE, PLACE, packed
 
 PARSED = pl.Schema({**NARROW, "line": pl.Int64(), "sheet": pl.String(), "has_id": pl.Boolean()})
@@ -119,6 +121,8 @@ def _parse(file: InputFile, rows: _Rows) -> FileReport:
                 why = _why_nothing(pickle.load(waiting) if broken else None, broken)
                 raise Empty(why) if emptied == broken else Unreadable(why)
             report.problems = [pickle.load(waiting) for _ in range(broken)]
+        except LeftOut as reason:
+            file.discard(str(reason))
         except Unreadable as error:
             problem = file.problem(None, storable_text(str(error)))
             report.documents, report.problems = 0, [replace(problem, is_empty=isinstance(error, Empty))]
@@ -133,17 +137,30 @@ def _parse(file: InputFile, rows: _Rows) -> FileReport:
 
 def _items(file: InputFile) -> Iterator[tuple[Document, str] | Problem]:
     """Each document comes with its metadata as JSON."""
+    with _damage_reported(file):
+        for item in read_file(file):
+            yield _within_limits(file, item) if isinstance(item, Document) else _storable(item)
+
+
+def read_file(file: InputFile) -> Iterator[Document | Problem]:
+    """By the reader of its type. Whatever goes wrong is raised as `Unreadable`."""
     extension = extension_of(file.path)
     module = "slack" if file.slack_users else readable_types(file.settings)[extension]
     read = import_module(f"graphrag_assets.ingest.formats.{module}").read
-    try:
+    with _damage_reported(file):
         size = file.location.stat().st_size
         if size <= _BLANK_FILE_BYTES and not file.location.read_bytes().strip(_BLANKS):
             raise Empty("The file is empty.")
         if extension not in STREAMED:
             limits.check_size(size, limits.MAX_FILE_BYTES)
         for item in read(file):
-            yield _within_limits(file, item) if isinstance(item, Document) else _storable(item)
+            yield as_transcript(item) if module in ("plain", "word") and isinstance(item, Document) else item
+
+
+@contextmanager
+def _damage_reported(file: InputFile) -> Iterator[None]:
+    try:
+        yield
     except Unreadable:
         raise
     except (PermissionError, FileNotFoundError) as error:
@@ -153,7 +170,7 @@ def _items(file: InputFile) -> Iterator[tuple[Document, str] | Problem]:
     except Exception as error:  # Parsers meet a damaged file with errors of every type.
         said = str(error).replace(str(file.location), file.path)
         detail = " ".join(said.split())[:200].rstrip(".") or type(error).__name__
-        raise _Mishap(f"The file is damaged, or is not {extension} at all ({detail}).") from None
+        raise _Mishap(f"The file is damaged, or is not {extension_of(file.path)} at all ({detail}).") from None
 
 
 def _within_limits(file: InputFile, document: Document) -> tuple[Document, str] | Problem:

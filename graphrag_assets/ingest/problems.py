@@ -35,6 +35,10 @@ class Empty(Unreadable):
     """The file is sound, and has no text."""
 
 
+class LeftOut(Unreadable):
+    """The file is sound, and holds nothing to index. It is a discard, and no failure."""
+
+
 def with_folders(path: str) -> Iterator[str]:
     """The path, and then each folder above it: `a/b/c`, `a/b`, `a`."""
     while path:

@@ -33,6 +33,7 @@ from graphrag_assets.indexing.plans import (
 from graphrag_assets.indexing.stage import stage
 from graphrag_assets.ingest.chunking import chunk_documents
 from graphrag_assets.ingest.documents import Shards, read_documents
+from graphrag_assets.ingest.structure.outline import date_warnings
 from graphrag_assets.retrieval.writer import write_segments
 from graphrag_assets.store.shards import Sharded
 from graphrag_assets.store.snapshot import Stored
@@ -47,7 +48,13 @@ def documents(context: Context) -> Shards:
     return read_documents(context)
 
 
-@stage(by_document, settings=["chunk_size", "chunk_overlap"], keeps=keeping.TEXT_UNITS, pace=5e5)
+@stage(
+    by_document,
+    settings=["chunk_size", "chunk_overlap", "date_column"],
+    keeps=keeping.TEXT_UNITS,
+    review=date_warnings,
+    pace=5e5,
+)
 def text_units(documents: DataFrame, context: Context) -> DataFrame:
     return chunk_documents(documents, context)
 

@@ -38,7 +38,9 @@ _PLUMBING = re.compile(
 # The libraries whose releases change results, by the name under which each is imported.
 _LIBRARIES = {
     "Stemmer": "pystemmer",
+    "babel": "babel",
     "chardet": "chardet",
+    "docutils": "docutils",
     "docx": "python-docx",
     "igraph": "igraph",
     "leidenalg": "leidenalg",

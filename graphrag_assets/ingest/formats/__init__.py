@@ -5,6 +5,8 @@ from graphrag_assets.settings import Settings
 _EXTENSIONS = {
     "plain": ".txt .text",
     "markdown": ".md .markdown",
+    "rst": ".rst",
+    "notebook": ".ipynb",
     "html": ".html .htm .xhtml",
     "pdf": ".pdf",
     "word": ".docx",

@@ -58,7 +58,7 @@ class Keeping:
         """The inputs that the stage has still to work on."""
         return {**tables, **{name: kept.rest(tables[name], by) for name, by in self.withheld.items()}}
 
-    def whole(self, fresh: pl.DataFrame, kept: Kept, tables: Tables) -> pl.DataFrame:
+    def whole(self, fresh: pl.DataFrame, tables: Tables, context: Context) -> pl.DataFrame:
         """The stage's output with the kept rows. By default the stage has taken them in itself."""
         return fresh
 
@@ -68,11 +68,11 @@ class KeepingRows(Keeping):
     """An item's rows stay whole."""
 
     order: str = "document_id"
-    update: Callable[[Kept, Tables], pl.DataFrame] = lambda kept, tables: kept.rows
+    update: Callable[[Tables, Context], pl.DataFrame] = lambda tables, context: context.kept.rows
     """Gives the kept rows, with whatever costs nothing made again."""
 
-    def whole(self, fresh: pl.DataFrame, kept: Kept, tables: Tables) -> pl.DataFrame:
-        return pl.concat([self.update(kept, tables), fresh]).sort(self.order, maintain_order=True)
+    def whole(self, fresh: pl.DataFrame, tables: Tables, context: Context) -> pl.DataFrame:
+        return pl.concat([self.update(tables, context), fresh]).sort(self.order, maintain_order=True)
 
 
 @dataclass(frozen=True)
@@ -91,8 +91,8 @@ class KeepingDescriptions(Keeping):
         note = pl.when(~pl.col(by).is_in(kept.ids.implode())).then("description")
         return {**tables, name: tables[name].with_columns(note)}
 
-    def whole(self, fresh: pl.DataFrame, kept: Kept, tables: Tables) -> pl.DataFrame:
-        return fresh.update(kept.rows.select("id", "description"), on="id")
+    def whole(self, fresh: pl.DataFrame, tables: Tables, context: Context) -> pl.DataFrame:
+        return fresh.update(context.kept.rows.select("id", "description"), on="id")
 
 
 def _without_erased(earlier: Earlier, names: Sequence[str]) -> Earlier:
@@ -122,13 +122,19 @@ def _kept_documents(kept: Kept, tables: Tables) -> pl.DataFrame:
     return tables["documents"].filter(pl.col("id").is_in(kept.ids.implode()))
 
 
-def _placed_again(kept: Kept, tables: Tables) -> pl.DataFrame:
+def _placed_again(tables: Tables, context: Context) -> pl.DataFrame:
     """Text units keep their cuts, and get today's titles, dates, sections and speakers."""
-    return placed(kept.rows, _kept_documents(kept, tables))
+    return placed(context.kept.rows, _kept_documents(context.kept, tables), context)
 
 
-def _with_todays_facts(kept: Kept, tables: Tables) -> pl.DataFrame:
+def _without_discards(earlier: Earlier, tables: Tables, context: Context) -> Earlier:
+    """Those of text units are unread dates, which `_placed_again` reports afresh."""
+    return replace(earlier, discards=earlier.discards.clear())
+
+
+def _with_todays_facts(tables: Tables, context: Context) -> pl.DataFrame:
     """Extracted mentions stay, and get today's dates. Imported ones are read again."""
+    kept = context.kept
     extracted, units = kept.rows.filter(pl.col("is_imported").is_null()), tables["text_units"]
     return MENTIONS.conform(dated(with_imported(extracted, units, _kept_documents(kept, tables)), units))
 
@@ -208,7 +214,7 @@ def _with_evidence_moved(earlier: Earlier, tables: Tables, context: Context) -> 
 
 
 TEXT_UNITS = KeepingRows(
-    "document_id", input_hashes.of_texts, withheld={"documents": "id"}, update=_placed_again
+    "document_id", input_hashes.of_texts, withheld={"documents": "id"}, update=_placed_again, repair=_without_discards
 )
 EXTRACTIONS = KeepingRows(
     "document_id",

@@ -76,7 +76,7 @@ def _computed(stage: Stage, tables: Mapping[str, pl.DataFrame], context: Context
         frame: pl.DataFrame = stage.compute(**tables, context=context)
         return frame
     fresh = stage.compute(**stage.keeps.rest(tables, context.kept), context=context)
-    return stage.keeps.whole(fresh, context.kept, tables)
+    return stage.keeps.whole(fresh, tables, context)
 
 
 def result_of(stage: Stage, context: Context) -> ShardResult:

@@ -23,8 +23,8 @@ from graphrag_assets.store.shards import overlap
 from graphrag_assets.store.snapshot import BASES, Output, Snapshot, Stored
 from graphrag_assets.tables import DISCARDS, FAILURES, TEXT_UNITS, content_id
 
-# These choose which results are used, and change none of them.
-_SELECTING = ("overrides", "report_levels")
+# These choose which results are used, or how kept rows are dated, and change no paid result.
+_SELECTING = ("overrides", "report_levels", "date_column")
 _SHOWN = ("text_units", "mentions", "entities", "relationships", "claims", "community_reports")
 
 

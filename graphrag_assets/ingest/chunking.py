@@ -7,17 +7,17 @@ import re
 import zlib
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 import regex
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.ingest.formats.markdown import body_start, is_markdown
 from graphrag_assets.ingest.structure.dated_sections import dated_sections
+from graphrag_assets.ingest.structure.front_matter import stored_front_matter
 from graphrag_assets.ingest.structure.outline import Outline, placed
 from graphrag_assets.nlp.outline import Block, list_items, table_header
 from graphrag_assets.nlp.sentences import Span, sentence_spans
@@ -48,23 +48,31 @@ class _Piece(NamedTuple):
 
 def chunk_documents(documents: pl.DataFrame, context: Context) -> pl.DataFrame:
     size, overlap = context.settings.unit_size, context.settings.unit_overlap
-    return placed(split_documents(documents, size, overlap, context.counter), documents)
+    return placed(split_documents(documents, size, overlap, context.counter), documents, context)
 
 
 def split_documents(documents: pl.DataFrame, size: int, overlap: int, counter: TokenCounter) -> pl.DataFrame:
     rows = []
-    for document_id, text, path in documents.select("id", "text", "path").iter_rows():
-        seen: Counter[str] = Counter()
-        body = body_start(text) if document_id == path and is_markdown(path) else 0
-        # No text unit spans two dates.
-        edges = {edge for start, end, _ in dated_sections(text) for edge in (start, end) if edge > body}
-        for offset, stop in pairwise(sorted({body, *edges, len(text)})):
+    for document in documents.iter_rows(named=True):
+        document_id, text, seen = document["id"], document["text"], Counter[str]()
+        for offset, stop in _stretches(document):
             for start, end, tokens in split_text(text[offset:stop], size, overlap, counter):
                 chunk = text[offset + start : offset + end]
                 seen[chunk] += 1
                 unit_id = content_id(document_id, chunk, seen[chunk])
                 rows.append((unit_id, document_id, chunk, offset + start, offset + end, tokens))
     return pl.DataFrame(rows, schema={name: TEXT_UNITS.schema[name] for name in _CUT}, orient="row")
+
+
+def _stretches(document: Mapping[str, Any]) -> list[Span]:
+    """Those that are chunked, each by itself: the long texts of front matter, and each date's sections."""
+    text, front = document["text"], stored_front_matter(document)
+    # A document needs a text unit to be found by.
+    if front and not (front.long_texts or text[front.end :].strip()):
+        front = None
+    body, fields = (front.end, front.long_texts) if front else (0, [])
+    edges = {edge for start, end, _ in dated_sections(text) for edge in (start, end) if edge > body}
+    return [*((start, end) for start, end, _ in fields), *pairwise(sorted({body, *edges, len(text)}))]
 
 
 def split_text(text: str, size: int, overlap: int, counter: TokenCounter) -> Iterator[tuple[int, int, int]]:

@@ -6,10 +6,10 @@ dateparser is not used: it takes 0.4 s to start, and it guesses. It finds Februa
 import re
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
+from functools import cache
 from typing import NamedTuple
 
 # English first, then German, French, Spanish, Italian, Portuguese, Dutch, Russian and Ukrainian.
-# Polish and Croatian are left out, since "listopada" is November in one and October in the other.
 _MONTH_NAMES = (
     "january jan januar jänner janvier enero gennaio janeiro januari январь января січень січня",
     "february feb februar février febrero febbraio fevereiro februari февраль февраля лютий лютого",
@@ -28,10 +28,12 @@ MONTH_NUMBERS = {name: number for number, names in enumerate(_MONTH_NAMES, 1) fo
 """From 1, by each name and abbreviation in lower case."""
 ENGLISH_MONTHS = tuple(names.split()[0] for names in _MONTH_NAMES)
 """In order, and in lower case."""
+# Babel knows these. They count only between a day and a year, since "Mart 2020" or "Marca 2020" may be names.
+_MORE_LANGUAGES = "be bg ca cs da el et fi hr id lt lv ms nb pl ro sk sl sr sv tr"
 
 _YEAR = r"(?P<year>[12]\d{3})"
 # Any word, which is then looked up: a pattern that lists the names is slow to compile.
-_MONTH = r"(?<![^\W\d_])(?P<name>[^\W\d_]{3,10})\.?"
+_MONTH = r"(?<![^\W\d_])(?P<name>[^\W\d_]{3,13})\.?"
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|er|\.)?"
 _GAP = r"(?:,?[\s_-]+(?:(?:of|de)\s)?)"
 # From the most exact. A later form is not looked for inside an earlier one.
@@ -42,7 +44,7 @@ _FORMS = [
         rf"{_YEAR} ?[年년] ?(?P<month>\d\d?) ?[月월](?: ?(?P<day>\d\d?) ?[日일])?",
         rf"(?P<first>\d\d?)(?P<mark>[-/._])(?P<second>\d\d?)(?P=mark){_YEAR}",
         rf"{_MONTH}{_GAP}{_DAY}(?:{_GAP}|,){_YEAR}",
-        rf"(?<![^\W_]){_DAY}{_GAP}?{_MONTH}{_GAP}?{_YEAR}",
+        rf"(?P<day_leads>)(?<![^\W_]){_DAY}{_GAP}?{_MONTH}{_GAP}?{_YEAR}",
         rf"{_MONTH} +{_DAY} \d\d:\d\d:\d\d (?:[a-z]{{3,4}} |[+-]\d{{4}} )?{_YEAR}",
         rf"{_YEAR}(?P<mark>[-/ ]){_MONTH}(?P=mark){_DAY}(?![\w:])",
         r"(?P<year>(?:19|20)\d\d)(?P<month>[01]\d)(?P<day>[0-3]\d)",
@@ -75,7 +77,7 @@ def find_dates(text: str, *, day_first: bool = False) -> list[DateMention]:
         kept, position = [], 0
         for match in form.finditer(text):
             parts = match.groupdict()
-            if "name" not in parts or parts["name"].lower() in MONTH_NUMBERS:
+            if "name" not in parts or _month(parts):
                 found.append(DateMention(*match.span(), _iso(parts, day_first)))
                 kept += [text[position : match.start()], "\0" * len(match[0])]
                 position = match.end()
@@ -98,6 +100,24 @@ def parse_date(value: str, *, day_first: bool = False) -> str | None:
     return only_date(value, day_first=day_first)
 
 
+def _month(parts: Mapping[str, str | None]) -> int:
+    """0 if the word is no month's name."""
+    name = (parts.get("name") or "").lower()
+    return MONTH_NUMBERS.get(name) or (_more_months().get(name, 0) if "day_leads" in parts else 0)
+
+
+@cache
+def _more_months() -> dict[str, int]:
+    """Less any name of two months: "listopada" is November in Polish and October in Croatian."""
+    from babel.dates import get_month_names  # Its data is slow to load, and few texts need it.
+
+    numbers: dict[str, set[int]] = {}
+    for language in _MORE_LANGUAGES.split():
+        for number, name in get_month_names(locale=language).items():
+            numbers.setdefault(name.lower(), set()).add(number)
+    return {name: min(months) for name, months in numbers.items() if len(months) == 1}
+
+
 def _iso(parts: Mapping[str, str | None], day_first: bool) -> str | None:
     numbers = {name: int(value) for name, value in parts.items() if value and value.isdecimal()}
     year, day = numbers["year"], numbers.get("day")
@@ -112,7 +132,7 @@ def _iso(parts: Mapping[str, str | None], day_first: bool) -> str | None:
         if month == (year + 1) % 100:  # 2011-12 may be a season.
             return None
     else:
-        month = numbers.get("month") or MONTH_NUMBERS.get((parts.get("name") or "").lower(), 0)
+        month = numbers.get("month") or _month(parts)
     try:
         return date(year, month, 1 if day is None else day).isoformat()[: 7 if day is None else 10]
     except ValueError:

@@ -29,9 +29,7 @@ def is_noise(text: str) -> bool:
 
 def without_noise(text: str) -> str:
     """The text around any base64 and minified script. It is empty if only scraps would be left."""
-    rest = text
-    if max(map(len, text.split()), default=0) >= 60:
-        rest = _ENCODED.sub(lambda run: " " if _is_encoded(run[0]) else run[0], text)
+    rest = without_base64(text)
     lines = rest.split("\n")
     shortest = _SHORTEST_MINIFIED if len(lines) > 1 else _SHORTEST_MINIFIED_ALONE
     if any(len(line) >= shortest and _is_minified(line) for line in lines):
@@ -40,6 +38,12 @@ def without_noise(text: str) -> str:
     if rest == text:
         return text
     return rest.strip() if sum(map(str.isalpha, rest)) >= _FEWEST_LETTERS else ""
+
+
+def without_base64(text: str) -> str:
+    if max(map(len, text.split()), default=0) < 60:
+        return text
+    return _ENCODED.sub(lambda run: " " if _is_encoded(run[0]) else run[0], text)
 
 
 def _is_encoded(run: str) -> bool:

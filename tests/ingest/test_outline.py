@@ -31,6 +31,7 @@ Der Wärter prüft das Feuer täglich.
 § 1 Abs. 2 gilt entsprechend.
 § 2 des Hafengesetzes bleibt unberührt.
 """
+TERMS = "You must keep to all of these rules.\n" * 40
 
 
 def units_of(text, size=300, path="a.txt", title="a", row=False, overlap=0, **metadata):
@@ -76,6 +77,24 @@ def speakers(text):
 )
 def test_headings_give_section_paths(text, expected):
     assert sections(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("fourth", "expected"),
+    [
+        ("4. 37SIGNALS PERSONNEL", ["4. 37SIGNALS PERSONNEL"]),
+        ("4. 401(k) Plan", ["4. 401(k) Plan"]),
+        ("4. Staff must keep all of it secret.", ["4"]),
+        ("1. Keep it.\n\n2. Hide it.\n\n3. Lock it.\n\n4. Burn it.\n\n4. STAFF", ["4. STAFF"]),
+        ("4. Keep it.\n\n4. STAFF", ["4. STAFF"]),
+        ("4 ships may dock.", []),
+        ("No stop ends this line\n4. STAFF", ["4. STAFF"]),
+    ],
+)
+def test_a_numbered_outline_survives_an_odd_or_missing_heading(fourth, expected):
+    before, after = ["1. TERMS", "2. DATA", "3. RIGHTS"], ["5. AUDITS", "6. LAW"]
+    text = "".join(f"{line}\n\nIt is agreed.\n\n" for line in [*before, fourth, *after])
+    assert sections(text) == [*before, *expected, *after]
 
 
 def test_a_statute_is_divided_by_its_provisions_and_not_by_references_to_them():
@@ -253,8 +272,19 @@ def test_front_matter_that_gave_no_metadata_is_kept():
         ({"text": "Changes so far\n## 2024-03-05\nFixed it all at last.\n## 2024-01-01\nBegun."}, None),
         ({"text": "Протокол\n12 марта 2023 г.\n\nМы встретились."}, "2023-03-12"),
         ({"text": "Memo\n5 March 2024\n\nHello.", "file_created": "2013-01-01"}, "2024-03-05"),
-        ({"file_created": "2013-01-01"}, "2013-01-01"),
-        ({"file_created": "2025-01-01", "title": "Handbook 2019"}, None),
+        ({"file_created": "2013-01-01"}, None),
+        ({"start_time": "2024-03-05T10:00:00Z", "end_time": "2024-03-06T10:00:00Z"}, "2024-03-05"),
+        ({"start_date": "2024-03-05"}, None),
+        ({"text": "Протокол\nДата: 12 марта 2023 г.\n\nМы встретились."}, "2023-03-12"),
+        ({"text": "Протокол заседания от 12 марта 2023 г.\n\nМы встретились."}, "2023-03-12"),
+        ({"text": "Protokół\n12 października 2023\n\nByło zimno."}, "2023-10-12"),
+        ({"text": "Protokół\n12 listopada 2023\n\nByło zimno."}, None),
+        ({"title": "Mart 2020"}, None),
+        ({"text": TERMS + "Effective date: **October 11, 2017**\n" + TERMS}, "2017-10-11"),
+        ({"text": TERMS * 5 + "Last updated: 5 March 2024"}, "2024-03-05"),
+        ({"text": TERMS * 5 + "Effective date: 5 March 2024\n" + TERMS}, None),
+        ({"text": TERMS + "Effective date: 5 March 2024\n" + TERMS + "Effective date: 1 May 2024"}, None),
+        ({"text": TERMS + "The new fee is effective 5 March 2024.\nDate: 6 March 2024"}, None),
     ],
 )
 def test_a_date_is_stated_and_never_guessed(given, expected):

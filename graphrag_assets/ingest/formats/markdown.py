@@ -1,67 +1,41 @@
 """Markdown. The text stays as written, so that offsets point into the user's own file."""
 
-import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 from typing import Any
 
-import yaml
 from markdown_it import MarkdownIt
 
 from graphrag_assets.ingest import limits
-from graphrag_assets.ingest.formats import FORMATS
 from graphrag_assets.ingest.input_file import Document, InputFile
+from graphrag_assets.ingest.structure.front_matter import body_start, read_front_matter
+from graphrag_assets.ingest.structure.header_lines import header_fields
 
 # A title stands near the top, and parsing a whole book to find it is slow.
 _HEAD_CHARS = 20_000
-_SHORT_FRONT_MATTER = 1000
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _BLOCKS = MarkdownIt().disable("inline")
 _INLINE = MarkdownIt()
 
 
 def read(file: InputFile) -> Iterator[Document]:
-    text = file.text(limit=limits.MAX_TEXT_BYTES)
-    head = text[:_HEAD_CHARS]
-    properties: dict[str, Any] = {}
-    if front := _FRONT_MATTER.match(head):
-        try:
-            properties = _properties(front[1])
-        except yaml.YAMLError:
-            file.warnings.append("the front matter is not plain YAML, so it gave no title or metadata.")
-        head = head[front.end() :]
-    key = next(
-        (key for key, value in properties.items() if key.lower() == "title" and isinstance(value, str)), None
-    )
-    title = properties.pop(key) if key else None
-    yield file.whole(text, title or _heading(head), properties)
+    yield as_document(file, file.text(limit=limits.MAX_TEXT_BYTES))
 
 
-def is_markdown(path: str) -> bool:
-    return FORMATS.get(PurePosixPath(path).suffix.lower()) == "markdown"
-
-
-def body_start(text: str) -> int:
-    """After the front matter, if `read` made metadata of it. One that holds much of the content stays."""
-    front = _FRONT_MATTER.match(text, 0, _HEAD_CHARS)
-    if not front or len(front[1]) > _SHORT_FRONT_MATTER or not text[front.end() :].strip():
-        return 0
+def as_document(file: InputFile, text: str) -> Document:
+    """With the title and metadata that its front matter, its header lines and its first heading give."""
+    fields: dict[str, Any] = {}
     try:
-        return front.end() if _properties(front[1]) else 0
-    except yaml.YAMLError:
-        return 0
-
-
-def _properties(source: str) -> dict[str, Any]:
-    depth = 0
-    for event in yaml.parse(source, yaml.BaseLoader):
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        # A few lines of aliases can expand to gigabytes of JSON.
-        if depth > limits.MAX_NESTING or isinstance(event, yaml.AliasEvent):
-            raise yaml.YAMLError
-    # This loader builds only strings, lists and dicts, so `007` and `no` stay as typed.
-    properties = yaml.load(source, yaml.BaseLoader)
-    return properties if isinstance(properties, dict) else {}
+        fields = front.fields if (front := read_front_matter(text)) else {}
+    except ValueError as error:
+        file.warn(f"the front matter {error}, so it gave no title or metadata.")
+    head = text[body_start(text) :][:_HEAD_CHARS]
+    stated = {name.lower(): name for name in fields}
+    key = stated.get("title", "")
+    title = fields.pop(key) if key and isinstance(fields[key], str) else None
+    fields |= {name: value for name, value in header_fields(head).items() if name not in stated}
+    # Under a heading, `Title:` may be a person's.
+    if not title and "title" not in stated and not head.lstrip().startswith("#"):
+        title = fields.pop("title", None)
+    return file.whole(text, title or _heading(head), fields)
 
 
 def _heading(head: str) -> str | None:

@@ -8,7 +8,7 @@ from graphrag_assets.ingest.structure.headings import Heading
 from graphrag_assets.nlp.dates import only_date, parse_date
 
 FILE_CREATED = "file_created"
-"""The metadata field for a file's own property, which a template or an export often sets. It counts last."""
+"""The metadata field for a file's own property, which dates nothing: a template or an export often sets it."""
 
 _NAMED_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _OCCASIONS = (
@@ -19,22 +19,33 @@ _OCCASIONS = (
 _LABELS = [
     re.compile(rf"(?:dc|dcterms|og|article)?(?:date|last)?(?:{stems})(?:date)?(?:at|on|time|utc|datum|am)?")
     for stems in (
-        "date|dated|datum|fecha|日期|datetime|timestamp",
+        "date|dated|datum|fecha|дата|日期|datetime|timestamp",
         "published|publish|publication|pub|posted|post|issued|issue|sent|filed|filing|recorded|held|"
         f"(?:{_OCCASIONS})(?=date)|of(?:the)?(?:{_OCCASIONS})|aired|ausfertigungs|veröffentlich(?:t|ungs)",
         "created|creation|create|written|uploaded|upload|erstell(?:t|ungs)|effective",
         "updated|modified|mod|revised|edited|reviewed|stand|geändert|änderungs",
+        # A start with a time of day is an event's. `start_date` may be a job's or a lease's.
+        f"(?:start|started|begin|event|{_OCCASIONS})(?=time|datetime|at)(?:timestamp)?",
         "(?:publication|pub)?year|(?:erscheinungs)?jahr",
     )
 ]
 _HEAD_LINES, _HEAD_CHARACTERS, _LONGEST_LINE = 12, 3000, 120
+# These speak of the document itself, so they count below its summary or contents, and at its foot.
+_EDITIONS = [
+    re.compile(r"(?:version)?(?:dateeffective|effective(?:date|asof|on|from)?)"),
+    re.compile(r"(?:date)?last(?:updated|revised|modified)(?:on|date)?"),
+]
+_EDITION_LINE = re.compile(r"(?im)^.{0,20}(?:effective|last[ _](?:updated|revised|modified)).{0,60}$")
+_EDITION_HEAD_LINES, _EDITION_FOOT_LINES = 100, 3
 _LABELLED = re.compile(r"\W*([^\W\d][^:：=\d]{0,30}?)[*_ ]*(?:[:：=]|(?=\d))(.*)")
 # After these, a date is one that the text speaks of.
 _OTHER_DATE = re.compile(
     r"(?i)(?<![^\W_])(?:after|before|born|by|deadline|died|due|end(?:ed|ing|s)|expir\w+|from|next|since|"
-    r"through|till|until|ab|bis|seit)[\s_-]+(?:\w+,? ){0,2}(?:\w+[-_])?\d"
+    r"through|till|until|ab|bis|seit|до|после)[\s_-]+(?:\w+,? ){0,2}(?:\w+[-_])?\d"
 )
-_SENTENCE_END = re.compile(r"[.!?。][\"”')]?(?: \([^()]*\))?$")
+# "2023 г." is how Russian writes a year.
+_SENTENCE_END = re.compile(r"(?<!\d [гр])(?<!\d[гр])[.!?。][\"”')]?(?: \([^()]*\))?$")
+_LINE = re.compile(r"\S.*")
 _ENGLISH = re.compile(r"\b[Tt]he\b")
 
 
@@ -45,7 +56,7 @@ def document_date(
     headings: Sequence[Heading],
     day_first: bool,
 ) -> str | None:
-    """From its fields, else its opening lines or `names` (its title and file name), else the file itself."""
+    """From its fields, else its opening lines or `names` (title and file name), else its edition's line."""
     fields = [(name, str(value)) for name, value in metadata.items()]
     if stated := _labelled_date(fields, day_first):
         return stated
@@ -62,11 +73,42 @@ def document_date(
         candidates.insert(1, in_titles[-1])
     if found := list(filter(None, candidates)):
         return max((other for other in found if other.startswith(found[0])), key=len)
-    created = only_date(str(metadata.get(FILE_CREATED, "")), day_first=day_first)
-    # "Handbook 2019" in a file of 2025 was exported or copied later.
-    years = {int(year) for name in names for year in _NAMED_YEAR.findall(name)}
-    is_belied = created and years and all(abs(year - int(created[:4])) > 1 for year in years)
-    return None if is_belied else created
+    return _edition_date(text, day_first)
+
+
+def named_field(metadata: Mapping[str, object], name: str | None) -> str | None:
+    """The key that `name` means. Letter case, spaces, `_` and `-` matter only if it is there as typed."""
+    if not name or name in metadata:
+        return name
+    return next((key for key in metadata if _bare(key) == _bare(name)), None)
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name.casefold())
+
+
+def _edition_date(text: str, day_first: bool) -> str | None:
+    """From `Effective date:` or `Last updated:`, unless such lines differ, as in a collection of policies."""
+    lines = [
+        (line.start(), _letters(parts[1]), parts[2])
+        for line in _EDITION_LINE.finditer(text)
+        if (parts := _LABELLED.match(line[0])) and not line[0].startswith("|")
+    ]
+    for label in _EDITIONS:
+        dates: dict[str, list[int]] = {}
+        for start, name, value in lines:
+            if label.fullmatch(name) and (date := only_date(value, day_first=day_first)):
+                dates.setdefault(date, []).append(start)
+        if len(dates) == 1:
+            [(date, starts)] = dates.items()
+            above, below = len(_LINE.findall(text, 0, starts[0])), len(_LINE.findall(text, starts[-1]))
+            if above < _EDITION_HEAD_LINES or below <= _EDITION_FOOT_LINES:
+                return date
+    return None
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalpha, name.lower()))
 
 
 def is_day_first(text: str) -> bool:
@@ -81,7 +123,7 @@ def is_date_label(letters: str) -> bool:
 
 def _labelled_date(fields: Sequence[tuple[str, str]], day_first: bool) -> str | None:
     values = [
-        ("".join(filter(str.isalpha, name.lower())), value.strip(" *_\"'"))
+        (_letters(name), value.strip(" *_\"'"))
         for name, value in fields
         if len(value) <= _LONGEST_LINE
     ]

@@ -30,11 +30,16 @@ _NAMED = re.compile(
     r"|第[\d一二三四五六七八九十百千零〇]+(?P<han>[编編章节節条條回])"
     r"|(?P<roman>[IVX]+)(?=\.$))(?P<stop>[.:]?)(?:$|\s*[–—]\s*|\s+(?:- )?)(?P<title>.*)"
 )
-_NUMBERED = re.compile(r"(?P<number>\d\d?(?:\.\d\d?){0,4})\.?\s+(?P<title>[^\W\d_].*)")
+_NUMBERED = re.compile(r"(?P<number>\d\d?(?:\.\d\d?){0,4})(?P<stop>\.?)\s+(?P<title>\S.*)")
+# What may open a title before its first word, as in `4. 37SIGNALS STAFF` or `5. 401(k) Plan`
+_FIGURE = re.compile(r"\d\S*\s+(?=\w)|[\d\"“'‘]+|[a-z](?=[A-Z])")
 # A reference to a provision, a sentence, or a line of a table of contents
 _NO_TITLE = re.compile(
     r"^(?:Abs|Absatz|Satz|Nr|Nummer)\b|[.,;:。，；]$|[a-z]{5}\. [A-Z]|\.{4}|(?:\. ){4}|(?:\t|  )\d+$"
 )
+_WORD = re.compile(r"[^\W\d_]{3}")
+_MOST_SKIPPED = 2
+"""Numbers that an outline may lack in a row, where sections were deleted or not recognised."""
 _LINE = re.compile(r"\S.*")
 _ENDS_SENTENCE = tuple('.!?:)。"”')
 
@@ -146,25 +151,67 @@ def _title_below(lines: Sequence[_Line], position: int) -> _Line | None:
 
 
 def _numbered(lines: Sequence[_Line]) -> list[Heading]:
-    """`2.1 Scope`, if the numbers count up, and with text between them as a list has not."""
-    matches = [_NUMBERED.match(line.text) for line in lines]
+    """`2.1 Scope`, if the numbers count up, and with text between them as a list has not.
+
+    The next number opens a section even if no title follows it, or its text would be cited as the last one's.
+    """
+    matches = [_numbered_line(line.text) for line in lines]
     numbers = [tuple(map(int, match["number"].split("."))) if match else () for match in matches]
-    found: list[Heading] = []
+    found: dict[tuple[int, ...], Heading] = {}
+    titled: set[tuple[int, ...]] = set()
+    doubtful: dict[tuple[int, ...], Heading] = {}  # These count if the outline goes on after them.
     last: tuple[int, ...] = (0,)
-    for position, (line, match, number) in enumerate(zip(lines[:-1], matches, numbers, strict=False)):
-        if not (match and _is_title(match["title"]) and last < number and number[0] <= last[0] + 1):
+    item: tuple[int, ...] = ()  # How far a list inside the section has counted
+    for position, (line, match, number) in enumerate(zip(lines, matches, numbers, strict=True)):
+        if not match:
             continue
-        above = lines[max(0, position - 1)]
+        above, below = lines[max(0, position - 1)], numbers[position + 1 : position + 2]
+        is_apart = _stands_apart(lines, position) or (last in found and found[last].start == above.start)
         is_item = (
-            0 < len(numbers[position + 1]) <= len(number)
+            any(0 < len(other) <= len(number) for other in below)
             or (number == (1,) and above.text.endswith(":"))
             or (len(number) == 1 and numbers[position - 1] == (number[0] - 1,))
         )
-        is_apart = _stands_apart(lines, position) or (found and found[-1].start == above.start)
-        if is_apart and _is_followed(lines, position) and not is_item:
-            found.append(Heading(line.start, line.end, _shown(line.text), "1." * len(number)))
-            last = number
-    return found if len(found) > 1 else []
+        has_title = below and _is_numbered_title(match["title"]) and _is_followed(lines, position)
+        # A stray figure has no stop after it.
+        is_own = titled and (match["stop"] or len(number) > 1) and not _follows(number, item)
+        most = last[0] + 1 + (_MOST_SKIPPED if is_own and len(titled) > 1 else 0)
+        # A line with a title takes its number back from one without.
+        takes_back = number == last and last in found and last not in titled
+        is_next = takes_back or (last < number and number[0] <= most)
+        title, end = line.text, line.end
+        if not has_title or is_item:
+            title, end = match["number"], line.start + match.end("stop")
+        heading = Heading(line.start, end, _shown(title), "1." * len(number))
+        if is_apart and has_title and not is_item and is_next:
+            titled.add(number)
+        elif not (is_own and _follows(number, last)):
+            item = number if number == (1,) or _follows(number, item) else item
+            continue
+        elif not is_apart:
+            doubtful = {number: heading}
+            continue
+        found |= {other: missed for other, missed in doubtful.items() if other < number} | {number: heading}
+        last, item, doubtful = number, (), {}
+    return list(found.values()) if len(titled) > 1 else []
+
+
+def _numbered_line(text: str) -> re.Match[str] | None:
+    """Not a row of figures."""
+    match = _NUMBERED.match(text)
+    if not match or match["title"][0].isalpha():
+        return match
+    return match if (match["stop"] or "." in match["number"]) and _WORD.search(match["title"]) else None
+
+
+def _is_numbered_title(title: str) -> bool:
+    figure = _FIGURE.match(title)
+    return _is_title(title[figure.end() :] if figure else title) or (title.isupper() and _is_title(f"A{title}"))
+
+
+def _follows(number: tuple[int, ...], last: tuple[int, ...]) -> bool:
+    """As 3.2 and 4 follow 3.1."""
+    return len(number) <= len(last) and number == (*last[: len(number) - 1], last[len(number) - 1] + 1)
 
 
 def _stands_apart(lines: Sequence[_Line], position: int) -> bool:

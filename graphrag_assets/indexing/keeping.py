@@ -214,7 +214,11 @@ def _with_evidence_moved(earlier: Earlier, tables: Tables, context: Context) -> 
 
 
 TEXT_UNITS = KeepingRows(
-    "document_id", input_hashes.of_texts, withheld={"documents": "id"}, update=_placed_again, repair=_without_discards
+    "document_id",
+    input_hashes.of_texts,
+    withheld={"documents": "id"},
+    update=_placed_again,
+    repair=_without_discards,
 )
 EXTRACTIONS = KeepingRows(
     "document_id",

@@ -75,7 +75,9 @@ def test_a_title_line_gives_the_title_unless_a_heading_or_front_matter_has(tmp_p
     assert metadata(reading)[2:] == [{"title": "Mate"}, {"Status": "Final"}]
 
 
-DATES = "SELECT DISTINCT document_id, date FROM text_units WHERE document_id IN ('a', 'b', 'c', 'n.md', 'o.txt')"
+DATES = (
+    "SELECT DISTINCT document_id, date FROM text_units WHERE document_id IN ('a', 'b', 'c', 'n.md', 'o.txt')"
+)
 DATED = {
     "log.csv": "id,text,date,Seen On\na,Ice.,2020-01-01,5 March 2024\nb,Fog.,2020-01-01,01/02/2024\nc,Sun.,2020,\n",
     "n.md": f"---\ndate: 2020-01-01\nseen_on: 2024-04-16\nsummary: {SUMMARY}\n---\nSnow.",
@@ -90,13 +92,17 @@ def test_date_column_wins_over_every_guess_and_what_it_cannot_read_is_reported(p
     warnings = project.index(dagster=False, date_column="seen_on").manifest.warnings
     expected = {"a": "2024-03-05", "b": None, "c": None, "n.md": "2024-04-16", "o.txt": "2021-06-01"}
     assert dict(project.rows(DATES)) == expected
-    assert project.rows("SELECT document_id, item FROM discards WHERE stage = 'text_units'") == [("b", "01/02/2024")]
+    assert project.rows("SELECT document_id, item FROM discards WHERE stage = 'text_units'") == [
+        ("b", "01/02/2024")
+    ]
     assert any("could not be read as a date in 1 document" in warning for warning in warnings)
     with Index.open(project.store.root) as index:
         assert "summary: The harbour" in index.retrieve("walrus")[0].text
 
 
-def test_date_column_dates_what_an_earlier_release_paid_for_and_costs_nothing(project, server, earlier_release):
+def test_date_column_dates_what_an_earlier_release_paid_for_and_costs_nothing(
+    project, server, earlier_release
+):
     with earlier_release("nlp/outline.py"):
         project.write(DATED).ask_model()
     server.calls.clear()

@@ -21,7 +21,10 @@ def test_a_notebook_gives_its_text_code_and_output(tmp_path):
     text = {"cell_type": "markdown", "source": ["# Tides\n", f"![chart](data:image/png;base64,{PICTURE})"]}
     reading = read(tmp_path, notebook(text, code({"text": ["12 ships\n"]}), authors=[{"name": "Ana Berg"}]))
     expected = "# Tides\n![chart]()\n\n```\n# count\nrun()\n```\n\nOutput:\n```\n12 ships\n```"
-    assert (rows(reading), metadata(reading)) == ([("a.ipynb", "Tides", expected)], [{"authors": ["Ana Berg"]}])
+    assert (rows(reading), metadata(reading)) == (
+        [("a.ipynb", "Tides", expected)],
+        [{"authors": ["Ana Berg"]}],
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,7 +50,10 @@ def test_a_long_output_keeps_both_ends_and_the_cut_is_reported(tmp_path):
 
 
 def test_format_3_is_read(tmp_path):
-    cells = [{"cell_type": "heading", "level": 1, "source": ["Tides"]}, {"cell_type": "code", "input": ["go()"]}]
+    cells = [
+        {"cell_type": "heading", "level": 1, "source": ["Tides"]},
+        {"cell_type": "code", "input": ["go()"]},
+    ]
     reading = read(tmp_path, {"a.ipynb": json.dumps({"worksheets": [{"cells": cells}]})})
     assert rows(reading) == [("a.ipynb", "Tides", "# Tides\n\n```\ngo()\n```")]
 

@@ -45,7 +45,9 @@ def read(file: InputFile) -> Iterator[Document]:
     names = [one.get("name") if isinstance(one, dict) else one for one in _listed(authors)]
     metadata = {"authors": names, **document.metadata} if names else document.metadata
     title = about.get("title")
-    yield replace(document, title=title if title and isinstance(title, str) else document.title, metadata=metadata)
+    yield replace(
+        document, title=title if title and isinstance(title, str) else document.title, metadata=metadata
+    )
 
 
 def _blocks(cell: Mapping[str, Any], number: int, file: InputFile) -> Iterator[str]:

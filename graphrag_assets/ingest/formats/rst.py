@@ -204,7 +204,9 @@ class _Writer:
 
     def _unparsed(self, message: nodes.system_message) -> list[str]:
         """What docutils could not parse, it quotes in its message. A title is quoted though it was parsed."""
-        if message["level"] < utils.Reporter.ERROR_LEVEL and isinstance(message.previous_sibling(), nodes.title):
+        if message["level"] < utils.Reporter.ERROR_LEVEL and isinstance(
+            message.previous_sibling(), nodes.title
+        ):
             return []
         return self.blocks(child for child in message.children if isinstance(child, nodes.literal_block))
 
@@ -214,7 +216,9 @@ class _Writer:
     def _table(self, group: nodes.tgroup) -> list[str]:
         rows = [
             [
-                markup.Cell(self.blocks(cell.children), cell.get("morecols", 0) + 1, cell.get("morerows", 0) + 1)
+                markup.Cell(
+                    self.blocks(cell.children), cell.get("morecols", 0) + 1, cell.get("morerows", 0) + 1
+                )
                 for cell in row.children
                 if isinstance(cell, nodes.entry)
             ]

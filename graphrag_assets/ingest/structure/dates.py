@@ -123,9 +123,7 @@ def is_date_label(letters: str) -> bool:
 
 def _labelled_date(fields: Sequence[tuple[str, str]], day_first: bool) -> str | None:
     values = [
-        (_letters(name), value.strip(" *_\"'"))
-        for name, value in fields
-        if len(value) <= _LONGEST_LINE
+        (_letters(name), value.strip(" *_\"'")) for name, value in fields if len(value) <= _LONGEST_LINE
     ]
     for value in (value for label in _LABELS for name, value in values if label.fullmatch(name)):
         if found := parse_date(value, day_first=day_first):

@@ -99,7 +99,9 @@ def _yaml(source: str) -> tuple[dict[str, Any], Iterator[_String]]:
 def _yaml_strings(node: yaml.Node, name: str, start: int) -> Iterator[_String]:
     if isinstance(node, yaml.MappingNode):
         for key, value in node.value:
-            yield from _yaml_strings(value, f"{name}.{key.value}" if name else key.value, key.start_mark.index)
+            yield from _yaml_strings(
+                value, f"{name}.{key.value}" if name else key.value, key.start_mark.index
+            )
     elif isinstance(node, yaml.SequenceNode):
         for item in node.value:
             yield from _yaml_strings(item, name, item.start_mark.index)

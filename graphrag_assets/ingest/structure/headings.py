@@ -206,7 +206,9 @@ def _numbered_line(text: str) -> re.Match[str] | None:
 
 def _is_numbered_title(title: str) -> bool:
     figure = _FIGURE.match(title)
-    return _is_title(title[figure.end() :] if figure else title) or (title.isupper() and _is_title(f"A{title}"))
+    return _is_title(title[figure.end() :] if figure else title) or (
+        title.isupper() and _is_title(f"A{title}")
+    )
 
 
 def _follows(number: tuple[int, ...], last: tuple[int, ...]) -> bool:

@@ -109,7 +109,11 @@ def _places(
 
 
 def _dates(
-    document: Mapping[str, Any], metadata: Mapping[str, object], outline: Outline, body: int, context: Context | None
+    document: Mapping[str, Any],
+    metadata: Mapping[str, object],
+    outline: Outline,
+    body: int,
+    context: Context | None,
 ) -> tuple[list[int], list[str | None]]:
     """The offsets where the date changes, and the date from each on."""
     text, path = document["text"], document["path"] or ""
@@ -149,7 +153,9 @@ def _shared_date(dates: Sequence[str | None]) -> str | None:
     return "-".join(part[0] for part in takewhile(lambda part: len(set(part)) == 1, parts)) or None
 
 
-def _changes(text: str, outline: Outline, fields: Sequence[LongText], speaker: str | None, has_pages: bool) -> list[dict[str, Any]]:
+def _changes(
+    text: str, outline: Outline, fields: Sequence[LongText], speaker: str | None, has_pages: bool
+) -> list[dict[str, Any]]:
     """The section, speaker and page at the start, and again wherever one of them changes."""
     events: dict[int, dict[str, Any]] = {}
     for start, end, name in fields:

@@ -46,7 +46,10 @@ DRAFT = {"status": "Draft"}
         ("STATUS: Draft\nReplaced-By: 7\n\nIt froze.", DRAFT | {"replaced_by": "7"}),
         ("# Ice\n\n**Status:** Draft\n\n**Author**: Acme Inc.\n\nIt froze.", DRAFT | {"author": "Acme Inc."}),
         ("Ice\n===\n\n- Status: Draft\n- Crew: Ana,\n  Bo\n\nPlan: sail north", DRAFT | {"crew": "Ana, Bo"}),
-        ("Customer: Acme\nPriority: High\nTicket: 7\n\nIt broke.", {"customer": "Acme", "priority": "High", "ticket": "7"}),
+        (
+            "Customer: Acme\nPriority: High\nTicket: 7\n\nIt broke.",
+            {"customer": "Acme", "priority": "High", "ticket": "7"},
+        ),
         ("Status: Draft\nANA: we grew\nBO: why", DRAFT),
         ("Status: Draft\nXQ: We grew.\nZV: Why?", DRAFT),
         ("Status: Draft\nThe plan was: sail north and\nkeep going.", DRAFT),
@@ -57,7 +60,7 @@ DRAFT = {"status": "Draft"}
         ("It froze.\n\nStatus: Draft", {}),
         ("Owner: Ana\nStatus: Open\n\nIce.\n\nOwner: Bo\nStatus: Closed\n\nFog.", {}),
     ],
-)  # fmt: skip
+)
 def test_only_fields_at_the_top_are_metadata_and_the_text_keeps_them(tmp_path, name, text, expected):
     reading = read(tmp_path, {name: text})
     assert (metadata(reading), rows(reading)[0][2]) == ([expected], text)
@@ -76,7 +79,7 @@ def test_a_title_line_gives_the_title_unless_a_heading_or_front_matter_has(tmp_p
 
 
 DATES = (
-    "SELECT DISTINCT document_id, date FROM text_units WHERE document_id IN ('a', 'b', 'c', 'n.md', 'o.txt')"
+    "SELECT DISTINCT document_id, date FROM text_units"
 )
 DATED = {
     "log.csv": "id,text,date,Seen On\na,Ice.,2020-01-01,5 March 2024\nb,Fog.,2020-01-01,01/02/2024\nc,Sun.,2020,\n",
@@ -85,7 +88,7 @@ DATED = {
 }
 
 
-def test_date_column_wins_over_every_guess_and_what_it_cannot_read_is_reported(project):
+def test_date_column_wins_over_every_guess_and_reports_what_it_cannot_read(project):
     warnings = project.write(DATED).index(dagster=False, date_column="seen").manifest.warnings
     assert dict(project.rows(DATES))["a"] == "2020-01-01"
     assert any("no document has such a field" in warning for warning in warnings)
@@ -96,8 +99,7 @@ def test_date_column_wins_over_every_guess_and_what_it_cannot_read_is_reported(p
         ("b", "01/02/2024")
     ]
     assert any("could not be read as a date in 1 document" in warning for warning in warnings)
-    with Index.open(project.store.root) as index:
-        assert "summary: The harbour" in index.retrieve("walrus")[0].text
+    assert "summary: The harbour" in Index.open(project.store.root).retrieve("walrus")[0].text
 
 
 def test_date_column_dates_what_an_earlier_release_paid_for_and_costs_nothing(

@@ -34,9 +34,17 @@ def test_a_notebook_gives_its_text_code_and_output(tmp_path):
         ({"text": PICTURE}, None),
         ({"text": "10%\r\x1b[32m100%\x1b[0m\r\n"}, "100%"),
         ({"ename": "KeyError", "evalue": "'port'", "traceback": ["long"]}, "KeyError: 'port'"),
-        ({"data": {"text/plain": "<IPython.core.display.HTML object>", "text/html": "<b>Ice</b><script>x</script>"}}, "Ice"),
+        (
+            {
+                "data": {
+                    "text/plain": "<IPython.core.display.HTML object>",
+                    "text/html": "<b>Ice</b><script>x</script>",
+                }
+            },
+            "Ice",
+        ),
     ],
-)  # fmt: skip
+)
 def test_only_an_outputs_text_is_kept(tmp_path, output, expected):
     [text] = texts(read(tmp_path, notebook(code(output))))
     assert text.partition("Output:\n```\n")[2] == (f"{expected}\n```" if expected else "")
@@ -60,8 +68,13 @@ def test_format_3_is_read(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "reason"),
-    [("[1]", "not a notebook"), ('{"cells": [', "damaged"), ('{"cells": []}', "no text"), ("[" * 10**5, "100 levels")],
+    [
+        ("[1]", "not a notebook"),
+        ('{"cells": [', "damaged"),
+        ('{"cells": []}', "no text"),
+        ("[" * 10**5, "100 levels"),
+    ],
     ids=["other JSON", "cut short", "empty", "deep"],
-)  # fmt: skip
+)
 def test_a_bad_notebook_is_refused_with_its_cause(tmp_path, content, reason):
     assert reason in refusal(read(tmp_path, {"a.ipynb": content}))

@@ -22,27 +22,48 @@ GRID = """\
 @pytest.mark.parametrize(
     ("source", "expected"),
     [
-        ("Ships\n:::::\n\nThey\n*float*.\n\nFram of Larvik\n.....\n\nx", "# Ships\n\nThey float.\n\n## Fram of Larvik\n\nx"),
+        (
+            "Ships\n:::::\n\nThey\n*float*.\n\nFram of Larvik\n.....\n\nx",
+            "# Ships\n\nThey float.\n\n## Fram of Larvik\n\nx",
+        ),
         ("* rope\n\n  (c) tar\n  (#) salt", "- rope\n\n  (c) tar\n  (d) salt"),
         ("Run::\n\n    a *b\n      c", "Run:\n\n```\na *b\n  c\n```"),
-        (".. code-block:: sh\n   :caption: Setup\n   :linenos:\n\n   ls *", "caption: Setup\n\n```\nls *\n```"),
+        (
+            ".. code-block:: sh\n   :caption: Setup\n   :linenos:\n\n   ls *",
+            "caption: Setup\n\n```\nls *\n```",
+        ),
         (".. code::\n\n   :a: b\n   c", "```\n:a: b\nc\n```"),
         (".. math:: a \\le b", "```\na \\le b\n```"),
         (GRID, "| Ship | Year |\n| --- | --- |\n| Fram | 1892 |\n| Fram | 1910 |"),
-        (".. list-table:: Fleet\n\n   * - a\n     - b\n   * - 1\n     - 2", "Fleet\n\n| a | b |\n| --- | --- |\n| 1 | 2 |"),
+        (
+            ".. list-table:: Fleet\n\n   * - a\n     - b\n   * - 1\n     - 2",
+            "Fleet\n\n| a | b |\n| --- | --- |\n| 1 | 2 |",
+        ),
         (".. warning:: Do not\n   sail.\n\n   It is icy.", "Warning: Do not sail.\n\nIt is icy."),
         (".. deprecated:: 3.1\n   Use ``row``.", "Deprecated: 3.1 Use `row`."),
         (".. py:function:: sail(to)\n\n   :param to: A port.", "Function: sail(to)\n\nparam to: A port."),
-        (".. figure:: a.png\n   :alt: A ship\n   :width: 3\n\n   The Fram", "Figure: a.png\nalt: A ship\n\nThe Fram"),
-        ("See :pep:`8`, :rfc:`mail <822#a>` and :ref:`the log <log>`.", "See PEP 8, mail (RFC 822) and the log."),
+        (
+            ".. figure:: a.png\n   :alt: A ship\n   :width: 3\n\n   The Fram",
+            "Figure: a.png\nalt: A ship\n\nThe Fram",
+        ),
+        (
+            "See :pep:`8`, :rfc:`mail <822#a>` and :ref:`the log <log>`.",
+            "See PEP 8, mail (RFC 822) and the log.",
+        ),
         (":any:new:`Fram`, 10\\ :sup:`6` and :del:`not`", "Fram, 10^6 and ~~not~~"),
-        ("A [1]_ b [#]_ c [#x]_\n\n.. [1] One\n.. [#x] Ex\n.. [#] Two", "A [^1] b [^#1] c [^x]\n\n[^1]: One\n\n[^x]: Ex\n\n[^#1]: Two"),
-        ("|Ship| by `Archer <https://a.example>`_ |v|\n\n.. |ship| replace:: Fram\n.. a comment", "Fram by Archer |v|"),
+        (
+            "A [1]_ b [#]_ c [#x]_\n\n.. [1] One\n.. [#x] Ex\n.. [#] Two",
+            "A [^1] b [^#1] c [^x]\n\n[^1]: One\n\n[^x]: Ex\n\n[^#1]: Two",
+        ),
+        (
+            "|Ship| by `Archer <https://a.example>`_ |v|\n\n.. |ship| replace:: Fram\n.. a comment",
+            "Fram by Archer |v|",
+        ),
         ("On |day|.\n\n.. |day| date::", "On day."),
         ("keel\n   The spine.\n\n-v  Be loud.", "keel\n\nThe spine.\n\n-v\n\nBe loud."),
         ("+---+\n| Fram |\n+--+", "```\n+---+\n| Fram |\n+--+\n```"),
     ],
-)  # fmt: skip
+)
 def test_rst_becomes_markdown(tmp_path, source, expected):
     assert texts(read(tmp_path, {"a.rst": source})) == [expected]
 
@@ -64,9 +85,15 @@ def test_fields_at_the_top_are_metadata_and_text(tmp_path, source):
 
 @pytest.mark.parametrize(
     "form",
-    [".. include:: {}", ".. literalinclude:: {}", ".. raw:: html\n   :file: {}", ".. csv-table::\n   :file: {}",
-     ".. csv-table::\n   :url: file://{}", "|a|\n\n.. |a| raw:: html\n   :file: {}"],
-)  # fmt: skip
+    [
+        ".. include:: {}",
+        ".. literalinclude:: {}",
+        ".. raw:: html\n   :file: {}",
+        ".. csv-table::\n   :file: {}",
+        ".. csv-table::\n   :url: file://{}",
+        "|a|\n\n.. |a| raw:: html\n   :file: {}",
+    ],
+)
 def test_no_other_file_is_read(tmp_path, form):
     (secret := tmp_path / "secret").write_text("walrus,tusk")
     reading = read(tmp_path / "source", {"a.rst": f"Ships.\n\n{form.format(secret)}\n"})

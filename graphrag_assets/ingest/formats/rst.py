@@ -23,7 +23,7 @@ MAX_LINES = 50_000
 MAX_DEPTH = 50
 """Of sections, lists and directives within one another. docutils parses them by recursion."""
 _MOST_INLINE_WORK = 1_000_000
-"""A paragraph's length times its marks, each of which is searched for an end. Past it, marks stay as typed."""
+"""A paragraph's length times its marks, each of which is searched for an end. Past it, it stays as typed."""
 _TOO_DEEP = f"The file nests deeper than the limit of {MAX_DEPTH} levels."
 _SETTINGS = {
     "file_insertion_enabled": False,

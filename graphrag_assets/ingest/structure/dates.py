@@ -8,7 +8,7 @@ from graphrag_assets.ingest.structure.headings import Heading
 from graphrag_assets.nlp.dates import only_date, parse_date
 
 FILE_CREATED = "file_created"
-"""The metadata field for a file's own property, which dates nothing: a template or an export often sets it."""
+"""The metadata field for a file's own property, which dates nothing: it is often a template's."""
 
 _NAMED_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _OCCASIONS = (

@@ -93,7 +93,7 @@ def _yaml(source: str) -> tuple[dict[str, Any], Iterator[_String]]:
     loader = yaml.BaseLoader(source)
     if not isinstance(root := loader.get_single_node(), yaml.MappingNode):
         return {}, iter(())
-    return loader.construct_document(root), _yaml_strings(root, "", 0)  # type: ignore[no-untyped-call]
+    return loader.construct_document(root), _yaml_strings(root, "", 0)
 
 
 def _yaml_strings(node: yaml.Node, name: str, start: int) -> Iterator[_String]:

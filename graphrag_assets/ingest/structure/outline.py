@@ -18,7 +18,7 @@ from graphrag_assets.ingest.structure.dated_sections import dated_sections
 from graphrag_assets.ingest.structure.dates import document_date, is_day_first, named_field
 from graphrag_assets.ingest.structure.front_matter import LongText, stored_front_matter
 from graphrag_assets.ingest.structure.headings import Heading, find_headings, section_paths
-from graphrag_assets.ingest.structure.speakers import Label, find_labels
+from graphrag_assets.ingest.structure.speakers import Label, find_labels, listed_speakers
 from graphrag_assets.nlp.dates import only_date, parse_date
 from graphrag_assets.nlp.language import UNKNOWN, detect
 from graphrag_assets.nlp.outline import Block, blocks, table_header
@@ -44,11 +44,11 @@ class Outline:
     labels: list[Label]
 
     @classmethod
-    def of(cls, text: str) -> Self:
+    def of(cls, text: str, speakers: Sequence[str] = ()) -> Self:
         found = blocks(text)
-        labels = find_labels(text, found)
+        labels = find_labels(text, found, speakers)
         # A speaker's name may be set as a heading.
-        taken = {label.start for label in labels}
+        taken = {label.start for label in labels if not label.is_certain}
         return cls(found, [one for one in find_headings(text, found) if one.start not in taken], labels)
 
 
@@ -72,7 +72,7 @@ def date_warnings(notes: Mapping[str, Any], rows: int, settings: Settings) -> li
     if not (unread := notes.get(_UNREAD_DATES)):
         return []
     return [
-        f"{column!r} could not be read as a date in {counted(unread, 'document')}, which got no date from it. "
+        f"{column!r} could not be read as a date in {counted(unread, 'document')}. "
         "Write dates as 2024-03-05. `discards` lists the values."
     ]
 
@@ -81,7 +81,8 @@ def _places(
     document: Mapping[str, Any], spans: list[tuple[str, int, int]], context: Context | None
 ) -> Iterator[dict[str, Any]]:
     text, path = document["text"], document["path"] or ""
-    metadata, outline = json.loads(document["metadata"] or "{}"), Outline.of(text)
+    metadata = json.loads(document["metadata"] or "{}")
+    outline = Outline.of(text, listed_speakers(metadata))
     front = stored_front_matter(document)
     body, fields = (front.end, front.long_texts) if front else (0, [])
     starts, dates = _dates(document, metadata, outline, body, context)
@@ -160,8 +161,10 @@ def _changes(
     events: dict[int, dict[str, Any]] = {}
     for start, end, name in fields:
         events |= {start: {"section": one_line(name)[:_LONGEST_NAME]}, end: {"section": None}}
+    # A heading ends a turn, but not a mail or a message, which may have headings of its own.
+    ended = {} if any(label.is_certain for label in outline.labels) else {"speaker": speaker}
     for heading, path in zip(outline.headings, section_paths(outline.headings), strict=True):
-        events[heading.start] = {"section": path, "speaker": speaker}  # A heading ends a turn.
+        events[heading.start] = {"section": path, **ended}
     for label in outline.labels:
         events.setdefault(label.start, {})["speaker"] = label.speaker
     page = 1

@@ -23,10 +23,10 @@ from aiohttp import web
 from graphrag_assets.llm.embedder import KNOWN_TEXT
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.nlp.tokens import TokenCounter, counter_for
-from tests import fake_answers, fake_evaluation, fake_replies
+from tests import fake_answers, fake_evaluation, fake_fields, fake_replies
 from tests.fake_batches import BatchRoutes
 
-RULES = fake_replies.RULES | fake_answers.RULES | fake_evaluation.RULES
+RULES = fake_replies.RULES | fake_answers.RULES | fake_evaluation.RULES | fake_fields.RULES
 OPENINGS = {re.split(r"\{\{|\n", text)[0]: name for name, text in Prompts().texts.items()}
 DIMENSIONS = 1536
 NOISE = np.random.default_rng(0).normal(0, 1e-3, DIMENSIONS)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from graphrag_assets.assets.run_config import chosen_store
 from graphrag_assets.errors import GraphRAGError, UsageError, as_keyword, errors_worded, worded
+from graphrag_assets.fields.table import FIELD_COUNTS
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.coordinator import OnProgress
 from graphrag_assets.indexing.startup import open_build
@@ -92,6 +93,7 @@ def run_index(
 
 def _summarise(build: Build, snapshot: Snapshot) -> dict[str, Any]:
     outputs = snapshot.manifest.outputs
+    optional = {"fields": outputs["field_values"].notes.get(FIELD_COUNTS), "evaluation": build.evaluation}
     return {
         "collection": snapshot.collection,
         "snapshot": snapshot.id,
@@ -107,7 +109,7 @@ def _summarise(build: Build, snapshot: Snapshot) -> dict[str, Any]:
         "failures": snapshot.manifest.failures,
         "discards": sum(output.discards for output in outputs.values()),
         "warnings": build.warnings + snapshot.manifest.warnings,
-    } | ({"evaluation": build.evaluation} if build.evaluation else {})
+    } | {name: value for name, value in optional.items() if value}
 
 
 def logged_progress(log: logging.Logger) -> OnProgress:

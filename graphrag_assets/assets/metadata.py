@@ -15,6 +15,7 @@ from graphrag_assets.analysis.plots import plots
 from graphrag_assets.analysis.statistics import level_table
 from graphrag_assets.assets.messages import ResourceKey, in_run_config_terms, redacted, redacted_notes
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.fields.table import FIELD_COUNTS
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.startup import disk_errors
 from graphrag_assets.ingest.last_table import compare_documents
@@ -189,6 +190,9 @@ def output_metadata(output: Output, build: Build, key: ResourceKey) -> dict[str,
     }
     if output.warnings:
         metadata["warnings"] = _warnings(output.warnings, build, key)
+    if counts := output.notes.get(FIELD_COUNTS):
+        # The names are the user's own, so this table holds no text of the documents.
+        metadata[FIELD_COUNTS] = _table([{"field": name, **own} for name, own in counts.items()])
     if output.asset == STATISTICS.name:
         metadata |= _statistics_metadata(build.collection.read(output))
     elif build.settings.previews and (rows := _first_rows([_new_parts(output, build)], _PREVIEW_ROWS)):

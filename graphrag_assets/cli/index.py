@@ -97,7 +97,7 @@ def index(
         raise UsageError("Pass either --model or --no-model.")
     if source == "":
         raise UsageError("The source is an empty string. Name a file or folder.")
-    local = {"model": "", "embedding_model": ""} if no_model else {}
+    local = {"model": "", "embedding_model": "", "fields_model": ""} if no_model else {}
     (_estimate if dry_run else _build)(store, collection, local | given, as_json)
 
 

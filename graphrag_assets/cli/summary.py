@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from graphrag_assets.indexing.estimates.forecast import Forecast
 
 _SHOWN_FAILURES = 8
+# What these spend is shown apart from the method's.
+_OWN_LINES = ("evaluation", "field_values")
 # A warning names all of its files, and a thousand names would bury the summary.
 _LONGEST_WARNING = 1000
 
@@ -24,7 +26,7 @@ def print_summary(summary: dict[str, Any], build: Build, snapshot: Snapshot, std
     say(f"{state} {snapshot.id} of {snapshot.collection!r}, in {summary['seconds']} s.", stderr, "bold")
     rows = [counted(n, COUNTED[name]) for name, n in summary["rows"].items() if n or name != "claims"]
     model = build.settings.model
-    usage = sum((own for stage, own in build.usage.items() if stage != "evaluation"), Usage())
+    usage = sum((own for stage, own in build.usage.items() if stage not in _OWN_LINES), Usage())
     method = (
         f"{model}: {usage_line(usage)}" if model else "local: no model wrote any of this; it quotes the text"
     )
@@ -33,6 +35,7 @@ def print_summary(summary: dict[str, Any], build: Build, snapshot: Snapshot, std
         "Index": ", ".join(rows),
         "Alone": f"{counted(summary['entities_alone'], 'entity')} with no relationship, so in no community",
         "Method": method + (f"; embeddings: {usage_line(usage)}" if usage.calls and not model else ""),
+        "Fields": _fields(summary["fields"], build) if "fields" in summary else "",
         "Left out": f"{counted(summary['failures'], 'failure')}, {counted(summary['discards'], 'discard')}",
         "Catalog": build.store.catalog_hint,
     }
@@ -42,7 +45,8 @@ def print_summary(summary: dict[str, Any], build: Build, snapshot: Snapshot, std
         spent = f" Used {usage_line(own)}." if (own := build.usage.get("evaluation")) else ""
         lines["Scores"] = build.evaluation["summary"] + spent
     for label, text in lines.items():
-        say(f"  {label:<10} {text}", stderr)
+        if text:
+            say(f"  {label:<10} {text}", stderr)
     _print_warnings(summary["warnings"])
     if summary["failures"]:
         _print_failures(snapshot.read("failures").to_dicts())
@@ -109,6 +113,13 @@ def _documents(changes: dict[str, int], other_files: dict[str, int]) -> str:
         )
         text += f"; skipped {counted(sum(other_files.values()), 'file')} of other types ({kinds})"
     return text
+
+
+def _fields(counts: dict[str, dict[str, int]], build: Build) -> str:
+    totals = {kind: sum(own[kind] for own in counts.values()) for kind in next(iter(counts.values()))}
+    told = ", ".join(f"{total:,} {kind}" for kind, total in totals.items() if total or kind == "found")
+    used = usage_line(build.usage.get("field_values", Usage()))
+    return f"{told}; {build.settings.model_for('fields')}: {used}"
 
 
 def _print_warnings(warnings: list[str]) -> None:

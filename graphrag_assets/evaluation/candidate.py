@@ -51,7 +51,7 @@ def check_model(settings: Settings, model: str | None) -> None:
 def _asking(settings: Settings, model: str | None) -> Settings:
     """The build's other models have no part in an evaluation, and so need no price."""
     others = {f"{role}_model": None for role in ("extraction", "resolution", "summary", "report")}
-    return settings.model_copy(update={"model": model, **others})
+    return settings.model_copy(update={"model": model, "fields": {}, **others})
 
 
 class Candidate(Index):

@@ -31,7 +31,8 @@ class Lookups:
         """`endpoints` are this run's, by model. One name can mean another model at another endpoint."""
 
         def fits(sibling: Collection, entry: CacheEntry) -> bool:
-            model = settings.embedding_model if entry.kind == "vector" else settings.model_for("extraction")
+            chat_model = next(iter(settings.chat_models), None)
+            model = settings.embedding_model if entry.kind == "vector" else chat_model
             if not model:
                 return entry.kind == "vector" and not entry.endpoint
             same_server = bool(entry.endpoint) and entry.endpoint == endpoints.get(model)

@@ -25,7 +25,7 @@ from graphrag_assets.indexing.upgrades import EarlierResults
 from graphrag_assets.store.parts import Part, Parts, decode, encode
 from graphrag_assets.store.proposals import REVISION
 from graphrag_assets.store.snapshot import Output, Shard, Stored
-from graphrag_assets.tables import DISCARDS, FAILURES, MENTIONS, content_id
+from graphrag_assets.tables import DISCARDS, FAILURES, FIELD_VALUES, MENTIONS, content_id
 
 # These count what one run did, so a shard that is used again adds nothing to them.
 _OF_ONE_RUN = ("embedded",)
@@ -49,7 +49,8 @@ class StageRun:
         context.driver = replace(self.driver, spread=self.scheduler.spread, recipe=self.recipe)
         # A proposal is one small call that all the others wait for, so it is not worth a wave of batches.
         enqueues, context.cache.enqueues = context.cache.enqueues, False
-        if self.stage.role and context.settings.model:
+        # The prompt for fields has no domain and no entity types.
+        if self.stage.role and context.settings.model and self.stage.table is not FIELD_VALUES:
             context.share(settle_proposals(tables, context))
         self.earlier.follow_moves(tables)
         if self.stage.keeps and self.stage.keeps.repair:

@@ -218,7 +218,7 @@ async def _awaited(task: asyncio.Task[Any]) -> Any:
 def _endpoints(settings: Settings) -> dict[bool, Endpoint]:
     """By whether it is the one for embeddings. A dry run may have none."""
     found: dict[bool, Endpoint] = {}
-    for model, embeddings in ((settings.model, False), (settings.embedding_model, True)):
+    for model, embeddings in ((settings.main_chat_model, False), (settings.embedding_model, True)):
         with suppress(UsageError):
             found |= {embeddings: endpoint_for(settings, embeddings)} if model else {}
     return found

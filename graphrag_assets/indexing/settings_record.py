@@ -43,7 +43,7 @@ class RecordWriter:
 
 def budget_warnings(settings: Settings, before: Record) -> list[str]:
     had = [f"{limit} = {before.value(limit):,}" for limit in BUDGET if before.value(limit) is not None]
-    if had and not settings.budget and (paid := settings.model or settings.embedding_model):
+    if had and not settings.budget and (paid := settings.main_chat_model or settings.embedding_model):
         return [f"{paid} has no budget in this run. The collection's last build had {' and '.join(had)}."]
     return []
 
@@ -59,7 +59,7 @@ def _record_of(settings: Settings) -> Record:
         record.settings.pop("source", None)
     if settings.embedding_model:
         record.endpoints[settings.embedding_model] = endpoint_for(settings, embeddings=True).address
-    for model in filter(None, (settings.evaluation_model, settings.model)):
+    for model in filter(None, (settings.evaluation_model, settings.model, settings.model_for("fields"))):
         # An evaluation that is switched off needs no endpoint.
         with suppress(UsageError):
             record.endpoints[model] = endpoint_for(settings.model_copy(update={"model": model})).address

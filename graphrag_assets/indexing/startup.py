@@ -25,12 +25,13 @@ from graphrag_assets.llm.budget import Prices
 from graphrag_assets.llm.openai.endpoint import EndpointMoved, endpoint_for
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.nlp.tokens import ESTIMATE, TokenCounter, counter_for
-from graphrag_assets.settings import DEFAULT, Record, Settings, resolve_settings
+from graphrag_assets.settings import DEFAULT, GIVEN, Record, Settings, resolve_settings
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.settings_record import allow_rebuild, has_paid, read_record, repair_state
 from graphrag_assets.store.store import Store
 
 _PLAIN_TEXT, _LARGE_SOURCE = (".txt", ".md", ".jsonl", ".csv"), 3 * 2**20
+_GRAPH_MODELS = ("extraction_model", "resolution_model", "summary_model", "report_model")
 
 
 @contextmanager
@@ -91,14 +92,16 @@ def open_build(
         stack.callback(build.scheduler.close)
         stack.callback(build.batches.close)
         build.warnings += repairs + warnings + budget_warnings(settings, record)
-        if not settings.model and (
-            idle := [
-                n for n in given if n.endswith("_model") and n not in ("embedding_model", "evaluation_model")
-            ]
-        ):
+        if not settings.model and (idle := [name for name in given if name in _GRAPH_MODELS]):
             build.warnings.append(
                 f"{idle[0]} " + fix("has no effect without {model}, so this is the local method.")
             )
+        if settings.fields and not settings.model_for("fields"):
+            build.warnings.append(
+                "The fields are left out, since there is no model. " + fix("Pass {fields_model} to fill them.")
+            )
+        if given.get("fields_model") and not settings.fields:
+            build.warnings.append("fields_model has no effect, since no fields are declared.")
         if settings.model and "name_extractor" in given and settings.name_extractor:
             build.warnings.append("name_extractor has no effect with a model, which finds the names itself.")
         if given.get("batch") and settings.batch and not settings.batched_models:
@@ -195,7 +198,15 @@ def _check(settings: Settings, name: str, dry: bool) -> None:
     if settings.overrides:
         read_overrides(settings.overrides)
     check_extractor(settings)
-    for model, embeddings in ((settings.model, False), (settings.embedding_model, True)):
+    # Whoever switches the model off knows that the fields go with it.
+    is_switched_off = "model" in settings.record.settings and settings.origin_of("fields") != GIVEN
+    if settings.fields and not (settings.model_for("fields") or is_switched_off):
+        raise UsageError(
+            "Fields need a model. "
+            + fix("Pass {fields_model} for them alone, which keeps the graph free. ")
+            + fix("Or pass {model}.")
+        )
+    for model, embeddings in ((settings.main_chat_model, False), (settings.embedding_model, True)):
         try:
             if model:
                 endpoint_for(settings, embeddings)

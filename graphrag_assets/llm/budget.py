@@ -139,7 +139,7 @@ def _url(settings: Settings, embeddings: bool) -> str:
         return endpoint_for(settings, embeddings).shown
     except UsageError:
         # A dry run needs no endpoint.
-        model = settings.embedding_model if embeddings else settings.model
+        model = settings.embedding_model if embeddings else settings.main_chat_model
         return settings.base_url or settings.record.endpoints.get(model or "", _OPENAI)
 
 

@@ -20,7 +20,7 @@ from graphrag_assets.store.reply_cache import CacheEntry
 from graphrag_assets.tables import content_id
 
 Values = Mapping[str, object]
-_ASK_AGAIN = fix("{retry_failed=True} asks again")
+ASK_AGAIN = fix("{retry_failed=True} asks again")
 
 
 class Unpaid(JobFailed):
@@ -81,7 +81,7 @@ class CachedClient:
         """The reply, or if the job is too large, the replies to the smaller jobs that `shrink` makes."""
         messages = self.render(task, values)
         key = self.key(task, messages)
-        async with self._claimed(key) as found:
+        async with self.claimed(key) as found:
             if self.former or self.erased:
                 found = (await self.carried_over(task, {key: values}, {key: found} if found else {})).get(key)
             entry = self.use(key, found)
@@ -140,7 +140,7 @@ class CachedClient:
             )
             return await self.client.complete(task, messages, replay.send)
         except Refused as refusal:
-            reason = f"{refusal}. " + _ASK_AGAIN
+            reason = f"{refusal}. " + ASK_AGAIN
             if key:
                 self.keep({key: CacheEntry("refusal", (reason + self._signature).encode(errors="replace"))})
             raise Refused(reason) from None
@@ -189,7 +189,7 @@ class CachedClient:
             self._note(key, entry)
             if entry.kind == "refusal":
                 reason = entry.value.decode().partition("\0")[0]
-                raise Refused(reason.removesuffix(_ASK_AGAIN) + _ASK_AGAIN)
+                raise Refused(reason.removesuffix(ASK_AGAIN) + ASK_AGAIN)
         return entry
 
     def keep(self, entries: Mapping[str, CacheEntry]) -> None:
@@ -217,7 +217,7 @@ class CachedClient:
         return self.build and f"\0{self.build}"
 
     @asynccontextmanager
-    async def _claimed(self, key: str) -> AsyncIterator[CacheEntry | None]:
+    async def claimed(self, key: str) -> AsyncIterator[CacheEntry | None]:
         """Two equal jobs wait for one call, on whichever workers they are."""
         entry = await self._driver.claim(key)
         try:

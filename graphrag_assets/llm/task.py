@@ -18,8 +18,8 @@ _PLACEHOLDER = re.compile(r"\{\{\s*([^{}\"]*?)\s*\}\}")
 # What stands above this line is the system message: the same for every job, so that servers cache it.
 _INPUT_MARK = re.compile(r"^<!-- input -->$", re.MULTILINE)
 _OUR_TAGS = re.compile(
-    r"<(?=/?(?:context|conversation|documents|first|found|job|known|passage|question|records|related|sample"
-    r"|second|step|text|title)(?: id=[^<>]*| *)>)",
+    r"<(?=/?(?:context|conversation|documents|fields|first|found|job|known|passage|question|records|related"
+    r"|sample|second|step|text|title)(?: id=[^<>]*| *)>)",
     re.IGNORECASE,
 )
 # The placeholders that a user's copy of a released prompt must have, and those that it may have besides.

@@ -220,7 +220,7 @@ class Settings(BaseModel):
     seed: int = Field(0, ge=0, lt=2**31, description="The random seed for clustering.")
     report_levels: Levels = Field((), description="The levels that get reports. Empty: all.")
     context_tokens: int = Field(
-        8000, ge=500, description="The maximum input tokens for one report or summary."
+        8000, ge=500, description="The maximum input tokens for one report, summary or call for fields."
     )
 
     requests_per_minute: float | None = Field(

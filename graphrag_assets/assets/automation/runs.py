@@ -56,7 +56,7 @@ def collection_sensor(names: Names) -> dg.SensorDefinition:
 def request_run(
     name: str, settings: Settings, key: str, log: logging.Logger, tags: Mapping[str, str] | None = None
 ) -> dg.RunRequest:
-    paid = settings.model or settings.embedding_model
+    paid = settings.main_chat_model or settings.embedding_model
     if paid and not settings.budget:
         log.warning(f"{name!r} uses {paid} with no budget. Set max_tokens or max_cost in graphrag.toml.")
     # A retry would get a fresh budget, even where the instance retries runs by default.

@@ -178,7 +178,7 @@ class Batches:
                 seen.add(endpoint)
                 advice = (
                     fix("To make embedding calls live, pass {batch_embeddings=False}.")
-                    if embeddings and settings.model
+                    if embeddings and settings.chat_models
                     else fix("To make live calls instead, pass {batch=False}.")
                 )
                 with BatchAPI(endpoint, settings.retry_wait) as api:

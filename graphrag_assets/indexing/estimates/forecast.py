@@ -19,6 +19,7 @@ from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.snapshot import Stored
+from graphrag_assets.tables import FIELD_VALUES
 
 # When so many tokens of a collection have been read, its own figures count as much as the priors.
 _EVIDENCE_TOKENS = 20_000
@@ -105,6 +106,11 @@ def _amounts(
     amounts: dict[str, Amount] = {}
     upstream_owes = False
     for name, tally in tallies.items():
+        if name == FIELD_VALUES.name:
+            # Its prompts are known exactly, and no other stage's rest on its replies.
+            owed = sum(tally.owed.values(), Usage())
+            amounts[name] = Amount(owed.calls, owed.prompt_tokens, owed.completion_tokens * scenario.cap_used)
+            continue
         if name == "mentions":
             amounts |= _extraction(tally, unread, priors, scenario)
         else:

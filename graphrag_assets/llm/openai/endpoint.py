@@ -67,7 +67,7 @@ def endpoint_for(settings: Settings, embeddings: bool = False) -> Endpoint:
         is_foreign = _foreign_shell(settings, "embedding_base_url", endpoint)
         return _keyless(endpoint, "embedding_base_url") if is_foreign else endpoint
     # An embedder with no URL of its own goes where the chat model goes.
-    model = settings.model or settings.embedding_model or ""
+    model = settings.main_chat_model or settings.embedding_model or ""
     if settings.base_url:
         if not (shell := _foreign_shell(settings, "base_url", endpoint)):
             return endpoint

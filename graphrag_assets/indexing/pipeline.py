@@ -9,6 +9,7 @@ from polars import DataFrame
 from graphrag_assets.analysis.statistics import measure_stored
 from graphrag_assets.context.context import Context
 from graphrag_assets.embeddings.texts import embed_index, embed_names
+from graphrag_assets.fields.table import fill_fields
 from graphrag_assets.graph.communities import cluster_stored
 from graphrag_assets.graph.extraction import mentions as extraction
 from graphrag_assets.graph.extraction.claims import extract_claims
@@ -145,6 +146,11 @@ def claims(
     text_units: DataFrame, mentions: DataFrame, entity_mentions: DataFrame, context: Context
 ) -> DataFrame:
     return extract_claims(text_units, mentions, entity_mentions, context)
+
+
+@stage(by_document, settings=["fields", "context_tokens"], prompts=["fields"], role="fields", pace=5e5)
+def field_values(documents: DataFrame, context: Context) -> DataFrame:
+    return fill_fields(documents, context)
 
 
 @stage(settings=["max_community_size", "seed"])

@@ -74,7 +74,9 @@ def main() -> None:
         ("among policies", padded, default),
     ):
         for together in (1, 3, len(gold)):
-            print(f"{label}, {tokens} tokens, {together} fields:", measure(agreements, gold, together, tokens))
+            print(
+                f"{label}, {tokens} tokens, {together} fields:", measure(agreements, gold, together, tokens)
+            )
 
 
 if __name__ == "__main__":

@@ -98,7 +98,8 @@ def open_build(
             )
         if settings.fields and not settings.model_for("fields"):
             build.warnings.append(
-                "The fields are left out, since there is no model. " + fix("Pass {fields_model} to fill them.")
+                "The fields are left out, since there is no model. "
+                + fix("Pass {fields_model} to fill them.")
             )
         if given.get("fields_model") and not settings.fields:
             build.warnings.append("fields_model has no effect, since no fields are declared.")

@@ -89,7 +89,9 @@ def test_a_bad_value_is_a_failure_that_is_asked_for_again_only_on_request(projec
     assert rows.select("status", "value").rows() == [("failed", None), ("found", "1911")]
     assert len(server.calls) == 2 and server.calls[-1].batched == bool(mode)
     [failure] = project.build.collection.read(project.build.outputs["field_values"], "failures").to_dicts()
-    assert failure["document_id"] == "kiln.txt" and "rent: the model pointed at sentence 9" in failure["reason"]
+    assert (
+        failure["document_id"] == "kiln.txt" and "rent: the model pointed at sentence 9" in failure["reason"]
+    )
     project.build.batches.end()
     server.calls.clear()
     server.intercept = lambda call: None
@@ -114,14 +116,16 @@ def test_a_model_for_fields_alone_is_guarded_as_any_other(project, server, monke
 
 
 def test_the_view_has_typed_columns_for_all_collections_and_erasure_holds(project, server):
-    own = {"tenant": {"many": True}, "takes the": {"type": "boolean", "description": "It's \"let\"; --"}}
+    own = {"tenant": {"many": True}, "takes the": {"type": "boolean", "description": 'It\'s "let"; --'}}
     project.write(LEASES).index(fields=FIELDS | own, **LOCAL)
     assert project.rows("SELECT * EXCLUDE (collection) FROM document_fields ORDER BY 1") == [
         ("kiln.txt", 2000.0, date(1911, 1, 1), None, True),
         ("mill.txt", 350.5, None, ["The tenant is Zyxxaquil."], True),
     ]
     slices = "substr(text, start_char + 1, end_char - start_char) = quote"
-    assert project.column(f"SELECT bool_and({slices}) FROM field_values JOIN documents ON id = document_id") == [True]
+    assert project.column(
+        f"SELECT bool_and({slices}) FROM field_values JOIN documents ON id = document_id"
+    ) == [True]
     project.write({"mill.txt": None}).index(allow_removals=True, **LOCAL)
     assert project.cli("prune", "--keep", "1").returncode == 0
     assert files_with(project, "Zyxxaquil") == []

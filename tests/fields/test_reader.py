@@ -92,7 +92,9 @@ def test_a_document_cannot_pose_as_a_sentence_number_or_a_list_of_fields(server)
 
 
 @settings(max_examples=40)
-@given(st.lists(st.sampled_from(["Rent is due. ", "# Rent\n", "\n\n", "- 租金。", "a|b\n-|-\n", " ", "x" * 700])))
+@given(
+    st.lists(st.sampled_from(["Rent is due. ", "# Rent\n", "\n\n", "- 租金。", "a|b\n-|-\n", " ", "x" * 700]))
+)
 def test_every_letter_of_a_short_document_can_be_pointed_at_once(pieces):
     text = "".join(pieces)
     [excerpt] = Document(text).excerpts({"rent": DocumentField()}, 10**6)

@@ -28,6 +28,12 @@ MAX_NESTING = 100
 MAX_TITLE_CHARACTERS = 300
 # Parsing HTML takes time by the square of its depth, and old pages leave thousands of tags open.
 MAX_OPEN_TAGS = 20_000
+# Of a PDF or a TIFF file. All its pages are held, as phrases with their places.
+MAX_PAGES = 10_000
+# A newspaper's page has a tenth as many.
+MAX_PAGE_CHARACTERS = 300_000
+# Of one picture, which is unpacked whole. A4 at 1,200 dpi has 139 million.
+MAX_PIXELS = 150_000_000
 
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 

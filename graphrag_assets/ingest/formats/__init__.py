@@ -1,5 +1,6 @@
 """One module per file format, each with a `read` function. Its library loads with its first file."""
 
+from graphrag_assets.ingest.scans import PICTURES, ocr_state
 from graphrag_assets.settings import Settings
 
 _EXTENSIONS = {
@@ -22,4 +23,5 @@ STREAMED = {name for name, module in FORMATS.items() if module in ("delimited", 
 
 def readable_types(settings: Settings) -> dict[str, str]:
     """The module that reads each extension."""
-    return dict.fromkeys(settings.text_extensions, "plain") | FORMATS
+    pictures = dict.fromkeys(PICTURES if ocr_state(settings) == "on" else (), "picture")
+    return dict.fromkeys(settings.text_extensions, "plain") | FORMATS | pictures

@@ -32,6 +32,8 @@ class InputFile:
     settings: Settings
     reads_hidden: bool = False
     """Whether to read hidden rows and columns, to recognise a workbook that the first release stored."""
+    text_only: bool = False
+    """Whether a table needs a text column, and gives only that as its text."""
     slack_users: Path | None = None
     """For a day of a Slack export: the export's list of users."""
     depth: int = 0

@@ -30,7 +30,7 @@ from graphrag_assets.store.files import file_digest
 _MOST_SENT, _BATCH_BYTES, _BATCH_SECONDS = 2**25, 2**22, 0.5
 # Roughly how many bytes are parsed in a CPU second, and what any file costs.
 _PACES = {".pdf": 3e5, ".docx": 2e5, ".xlsx": 3e5, ".xlsm": 3e5, ".html": 3e6, ".htm": 3e6, ".xhtml": 3e6}
-_PACES |= {".eml": 2e6, ".mbox": 2e6, ".msg": 2e6, ".vtt": 3e6, ".srt": 3e6}
+_PACES |= {".xls": 1e6, ".ods": 1e5, ".eml": 2e6, ".mbox": 2e6, ".msg": 2e6, ".vtt": 3e6, ".srt": 3e6}
 _USUAL_PACE, _FILE_SECONDS = 3e7, 1e-4
 # A worker gives each batch a thread, and not every parser is safe in two.
 _ONE_AT_A_TIME = threading.Lock()

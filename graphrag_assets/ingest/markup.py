@@ -1,13 +1,31 @@
 """The Markdown in which readers write a page's layout: headings, lists, code, raised text and tables."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from string import ascii_lowercase
 
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.limits import MAX_TITLE_CHARACTERS
+from graphrag_assets.ingest.problems import Empty
 
+Mark = Callable[[str, str], str] | None
+"""Writes a stretch of text, given the text before it."""
+Piece = tuple[Mark, str]
+
+TICKED, UNTICKED = "☒", "☐"
+UNREAD_FIELD = "[?]"
+UNREAD_FIELDS = (
+    f"has check boxes or other form fields whose state cannot be read. Each is written {UNREAD_FIELD}."
+)
+# Stands for a page's number while a header or footer is read. Unicode keeps it for such use.
+PAGE_NUMBER = "\ufdef"
+_PAGE_LABEL = re.compile(
+    rf"(?:\b(?:page|p\.|seite|p[aá]gina|side|sida|strona|стр\.) ?|[-–] ?)?{PAGE_NUMBER}"
+    rf"(?: ?(?:\w{{1,3}}|/) ?{PAGE_NUMBER})?(?: ?[-–](?!\S))?",
+    re.IGNORECASE,
+)
 _LOOKS_LIKE_MARKUP = re.compile(r"^(?=#{1,6} |```)", re.MULTILINE)
 _ONE_TERM = re.compile(r"[-−+]?(?:\d+(?:[.,]\d+)*|[^\W\d_]+)|\([^()]*\)|.")
 _ORDINAL_ENDINGS = {"st", "nd", "rd", "th", "er", "re", "e", "ème", "º", "ª"}
@@ -84,6 +102,38 @@ def subscript(before: str, text: str) -> str:
 def struck(_: str, text: str) -> str:
     core = text.strip()
     return text.replace(core, f"~~{core}~~") if core else text
+
+
+def mark(rise: float, is_struck: bool) -> Mark:
+    """For text that stands above the line (`rise` is positive) or below it, or is struck out."""
+    if is_struck:
+        return _struck_superscript if rise > 0 else struck
+    return superscript if rise > 0 else subscript if rise < 0 else None
+
+
+def _struck_superscript(before: str, text: str) -> str:
+    return struck(before, superscript(before, text))
+
+
+def marked(pieces: Iterable[Piece]) -> str:
+    """A paragraph's text. Editors split runs anywhere, even inside an exponent."""
+    parts = [""]
+    for write, group in groupby((piece for piece in pieces if piece[1]), lambda piece: piece[0]):
+        text = "".join(characters for _, characters in group)
+        parts.append(write(parts[-1], text) if write else text)
+    return "".join(parts).strip()
+
+
+def document_text(headers: Iterable[str], blocks: Iterable[str], footers: Iterable[str]) -> str:
+    """Each header comes once at the start and each footer once at the end, without page numbers."""
+    top, bottom = (
+        dict.fromkeys(_HEADING_MARK.sub("", _PAGE_LABEL.sub("", block)).strip() for block in margin)
+        for margin in (headers, footers)
+    )
+    kept = [*top, *blocks, *(block for block in bottom if block not in top)]
+    if not (text := "\n\n".join(filter(None, kept))):
+        raise Empty("The document has no text.")
+    return text
 
 
 @dataclass(frozen=True, eq=False)

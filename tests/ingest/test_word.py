@@ -112,3 +112,90 @@ def test_strict_open_xml_is_read(tmp_path, extension):
         for name in source.namelist():
             strict.writestr(name, re.sub(usual, rb"http://purl.oclc.org/ooxml/\1/", source.read(name)))
     assert texts(read(tmp_path)) == ["Calm."]
+
+
+def form_field(inside):
+    return f'<w:r><w:fldChar w:fldCharType="begin"><w:ffData>{inside}</w:ffData></w:fldChar></w:r>'
+
+
+def run(text, font="Arial"):
+    return f'<w:r><w:rPr><w:rFonts w:ascii="{font}"/></w:rPr><w:t>{text}</w:t></w:r>'
+
+
+@pytest.mark.parametrize(
+    ("inside", "text"),
+    [
+        (
+            form_field('<w:checkBox><w:default w:val="1"/><w:checked w:val="0"/></w:checkBox>')
+            + run(" Approved ")
+            + form_field('<w:checkBox><w:default w:val="0"/><w:checked/></w:checkBox>')
+            + run(" Rejected"),
+            "☐ Approved ☒ Rejected",
+        ),
+        (
+            form_field(
+                '<w:ddList><w:result w:val="1"/>'
+                '<w:listEntry w:val="Low"/><w:listEntry w:val="High"/></w:ddList>'
+            ),
+            "High",
+        ),
+        (
+            f"<w:sdt {nsdecls('w14')}><w:sdtPr>"
+            '<w14:checkbox><w14:checked w14:val="1"/></w14:checkbox></w:sdtPr>'
+            f"<w:sdtContent>{run('Z', 'Marlett')}</w:sdtContent></w:sdt>",
+            "☒",
+        ),
+        (run("þ", "Wingdings") + '<w:r><w:sym w:font="Wingdings 2" w:char="F0A3"/></w:r>' + run("þ"), "☑☐þ"),
+        (run("5 ") + run("m", "Symbol") + run("g"), "5 μg"),
+        ("<w:r><w:object><w:control/></w:object></w:r>" + run(" Approved"), "[?] Approved"),
+    ],
+    ids=range(6),
+)
+def test_a_form_shows_its_answers(tmp_path, inside, text):
+    document = docx.Document()
+    document.element.body.append(xml("w:p", inside))
+    assert blocks(tmp_path, document) == [text]
+
+
+def with_graphic(document, reference, content):
+    part = Part(PackURI("/word/graphic.xml"), "application/xml", content.encode(), document.part.package)
+    link = document.part.relate_to(part, RELATIONSHIP_TYPE.CHART)
+    graphic = f"<graphicData {nsdecls('r')}><{reference}='{link}'/></graphicData>"
+    document.element.body.append(xml("w:p", f"<w:r><w:drawing>{graphic}</w:drawing></w:r>"))
+    return document
+
+
+def test_a_diagram_is_a_nested_list(tmp_path):
+    names = ("", "Director", "Milling", "Finance")
+    points = "".join(
+        f'<pt modelId="{n}"><t><p><r><t>{name}</t></r></p></t></pt>' for n, name in enumerate(names)
+    )
+    links = '<cxn srcId="0" destId="1"/><cxn srcId="1" destId="2" srcOrd="1"/><cxn srcId="1" destId="3"/>'
+    document = with_graphic(docx.Document(), "relIds r:dm", f"<dataModel>{points}{links}</dataModel>")
+    assert blocks(tmp_path, document) == ["- Director", "   - Finance", "   - Milling"]
+
+
+def test_a_chart_gives_its_data_or_a_warning(tmp_path):
+    days = '<cat><formatCode>d mmm yyyy</formatCode><pt idx="0"><v>45292</v></pt></cat>'
+    chart = f'<chart><ser><tx><v>Tons</v></tx>{days}<val><pt idx="0"><v>-20</v></pt></val></ser></chart>'
+    [table] = blocks(tmp_path, with_graphic(docx.Document(), "chart r:id", chart))
+    assert table == "|  | Tons |\n| --- | --- |\n| 2024-01-01 | -20 |"
+    document = with_graphic(docx.Document(), "chart r:id", "<chart/>")
+    document.add_paragraph("Calm.")
+    assert "not read" in read(tmp_path, {"a.docx": saved(document.save)}).warnings[0]
+
+
+def test_headers_and_footers_that_are_shown_are_kept_once_without_page_numbers(tmp_path):
+    document = docx.Document()
+    document.add_paragraph("Rinse the tank.")
+    for section in (document.sections[0], document.add_section()):
+        section.header.is_linked_to_previous = False
+        section.header.paragraphs[0].text = "SOP-114 WITHDRAWN"
+    section.first_page_header.paragraphs[0].text = "Turned off"
+    page = f'<w:fldSimple w:instr=" PAGE ">{run("3")}</w:fldSimple>'
+    count = (
+        f'<w:r><w:instrText>NUMPAGES</w:instrText></w:r>{run("9")}<w:r><w:fldChar w:fldCharType="end"/></w:r>'
+    )
+    footer = xml("w:p", run("Page ") + page + run(" of ") + count + run(" Orla Mill"))
+    section.footer.paragraphs[0]._p.addnext(footer)
+    assert blocks(tmp_path, document) == ["SOP-114 WITHDRAWN", "Rinse the tank.", "Orla Mill"]

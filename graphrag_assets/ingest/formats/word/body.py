@@ -1,50 +1,57 @@
-"""Word's XML as Markdown blocks. python-docx's own text leaves out tables, text boxes and insertions."""
+"""Word's XML as Markdown blocks."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from docx.oxml.ns import qn
-
 from graphrag_assets.ingest import limits, markup
-from graphrag_assets.ingest.formats.word.equations import equation
+from graphrag_assets.ingest.archive import Archive, attribute, local_name, number, qn
+from graphrag_assets.ingest.formats.drawings import UNREAD_OBJECT, graphic_blocks
+from graphrag_assets.ingest.formats.equations import equation
 from graphrag_assets.ingest.formats.word.numbering import Numbering
-from graphrag_assets.ingest.formats.word.styles import OFF, Styles, number, value
-from graphrag_assets.ingest.markup import Cell, Grid, table_blocks
-
-Mark = Callable[[str, str], str] | None
+from graphrag_assets.ingest.formats.word.styles import OFF, Styles, value
+from graphrag_assets.ingest.input_file import InputFile
+from graphrag_assets.ingest.markup import TICKED, UNTICKED, Cell, Grid, Mark, Piece, table_blocks
+from graphrag_assets.ingest.symbol_fonts import as_drawn
 
 _PARAGRAPH, _RUN, _TEXT, _SYMBOL, _BOX = map(qn, ("w:p", "w:r", "w:t", "w:sym", "w:txbxContent"))
 _TABLE, _ROW, _CELL, _EQUATION, _ID = map(qn, ("w:tbl", "w:tr", "w:tc", "m:oMath", "w:id"))
-_CHARACTERS = {qn("w:tab"): "\t", qn("w:br"): "\n", qn("w:cr"): "\n", qn("w:noBreakHyphen"): "-"}
+_FORM_FIELD, _CONTROL = qn("w:ffData"), qn("w:control")
+_CHARACTERS = {qn("w:tab"): "\t", qn("w:ptab"): "\t", qn("w:br"): "\n", qn("w:cr"): "\n"}
+_CHARACTERS[qn("w:noBreakHyphen")] = "-"
 _NOTES = {qn("w:footnoteReference"): qn("w:footnote"), qn("w:endnoteReference"): qn("w:endnote")}
-_SCRIPTS: dict[str | None, Mark] = {"superscript": markup.superscript, "subscript": markup.subscript}
+_RISES: dict[str | None, int] = {"superscript": 1, "subscript": -1}
 # A fallback repeats a text box for older programs, and paragraph properties hold tab stops.
 _UNSEEN = {
     *map(qn, ("w:del", "w:moveFrom", "w:pPr", "w:rPr", "w:rt")),
     "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback",
 }
-_SYMBOLS = {
-    "Wingdings": dict(zip(b"\xfb\xfc\xfd\xfe\xa8o\xe0", "✗✓☒☑☐☐→", strict=True)),
-    "Symbol": dict(zip(b"abgdelmpsDSW\xa3\xb0\xb1\xb3\xb4\xae", "αβγδελμπσΔΣΩ≤°±≥×→", strict=True)),
-}
+_PAGE_FIELD = re.compile(r"\s*(?:NUM|SECTION)?PAGES?\b", re.IGNORECASE)
 _WIDEST_TABLE = 1000
 
 
 class Body:
-    def __init__(self, styles: Styles, numbering: Numbering) -> None:
+    def __init__(self, file: InputFile, archive: Archive, styles: Styles, numbering: Numbering) -> None:
+        self._file, self._archive, self._part = file, archive, ""
         self._styles, self._numbering = styles, numbering
         self._labels: dict[str, dict[str, str]] = {kind: {} for kind in _NOTES.values()}
+
+    def read(self, part: str, root: Any, is_margin: bool = False) -> Iterator[str]:
+        self._part = part
+        _show_check_boxes(root)
+        if is_margin:
+            _hide_page_numbers(root)
+        return self.blocks(root)
 
     def blocks(self, parent: Iterable[Any]) -> Iterator[str]:
         for element in _within(parent, _PARAGRAPH, _TABLE):
             yield from self._paragraph(element) if element.tag == _PARAGRAPH else self._table(element)
 
-    def notes(self, notes: Iterable[Any], document: Any) -> Iterator[str]:
+    def notes(self, part: str, document: Any) -> Iterator[str]:
         """To be read after the text. A note whose mark is deleted or hidden goes with it."""
         marked = {(_NOTES[mark.tag], mark.get(_ID)) for mark in document.iter(*_NOTES)}
-        for note in notes:
-            text = "\n\n".join(self.blocks(note))
+        for note in self._archive.xml(part):
+            text = "\n\n".join(self.read(part, note))
             if label := self._labels.get(note.tag, {}).get(note.get(_ID)):
                 yield f"{label}: {text}"
             elif text and (note.tag, note.get(_ID)) not in marked:
@@ -52,13 +59,7 @@ class Body:
 
     def _paragraph(self, paragraph: Any) -> Iterator[str]:
         boxes: list[Any] = []
-        text = ""
-        pieces = self._pieces(paragraph, value(paragraph, "w:pPr/w:pStyle"), None, boxes)
-        # Word splits runs anywhere, even inside an exponent.
-        for mark, group in groupby(pieces, lambda piece: piece[0]):
-            joined = "".join(characters for _, characters in group)
-            text += mark(text, joined) if mark else joined
-        text = text.strip()
+        text = markup.marked(self._pieces(paragraph, value(paragraph, "w:pPr/w:pStyle"), None, boxes))
         is_gone = any(
             value(paragraph, f"w:pPr/w:rPr/w:{n}") is not None for n in ("del", "moveFrom", "vanish")
         )
@@ -68,35 +69,50 @@ class Body:
         elif text:
             text = markup.paragraph(text)
             yield markup.list_item(marker, text, 3 * depth) if marker else text
-        yield from self.blocks(boxes)
+        for box in boxes:
+            if box.tag == _BOX:
+                yield from self.blocks(box)
+            else:
+                yield from graphic_blocks(box, self._part, self._archive, self._file)
 
     def _pieces(
-        self, parent: Any, style: str | None, mark: Mark, boxes: list[Any]
-    ) -> Iterator[tuple[Mark, str]]:
+        self, parent: Any, style: str | None, mark: Mark, boxes: list[Any], font: str | None = None
+    ) -> Iterator[Piece]:
         for element in parent:
             if element.tag == _TEXT:
-                yield mark, element.text or ""
+                yield mark, as_drawn(element.text or "", font)
             elif element.tag in _CHARACTERS:
                 yield None, _CHARACTERS[element.tag]
             elif element.tag == _SYMBOL:
-                code = int(element.get(qn("w:char"), "0"), 16) & 0xFF
-                yield mark, _SYMBOLS.get(element.get(qn("w:font")), {}).get(code, "\ufffd")
+                code = int(element.get(qn("w:char"), "0"), 16)
+                yield mark, as_drawn(chr(code | 0xF000 if code < 0x100 else code), element.get(qn("w:font")))
+            elif element.tag == _FORM_FIELD:
+                yield mark, _answer(element)
+            elif element.tag == _CONTROL:  # An ActiveX control keeps its state in a binary part.
+                self._file.warn(markup.UNREAD_FIELDS)
+                yield None, markup.UNREAD_FIELD
             elif element.tag in _NOTES:
                 yield None, self._label(_NOTES[element.tag], element.get(_ID))
             elif element.tag == _EQUATION:
                 yield None, equation(element)
-            elif element.tag == _BOX:
-                boxes.append(element)
             elif element.tag == _RUN:
                 if not self._is_on(element, style, "w:vanish"):
-                    yield from self._pieces(element, style, self._mark(element, style), boxes)
+                    own_font = self._styles.of_run(element, style, "w:rFonts")
+                    yield from self._pieces(element, style, self._mark(element, style), boxes, own_font)
+            elif element.tag == _BOX:
+                boxes.append(element)
+            elif (name := local_name(element)) in ("relIds", "chart"):
+                boxes.append(parent)
+            elif name == "textpath":  # A watermark, or WordArt
+                yield None, f" {element.get('string', '')} "
+            elif name == "OLEObject":
+                self._file.warn(UNREAD_OBJECT)
             elif element.tag not in _UNSEEN:
                 yield from self._pieces(element, style, mark, boxes)
 
     def _mark(self, run: Any, style: str | None) -> Mark:
-        if script := _SCRIPTS.get(self._styles.of_run(run, style, "w:vertAlign")):
-            return script
-        return markup.struck if any(self._is_on(run, style, n) for n in ("w:strike", "w:dstrike")) else None
+        rise = _RISES.get(self._styles.of_run(run, style, "w:vertAlign"), 0)
+        return markup.mark(rise, any(self._is_on(run, style, name) for name in ("w:strike", "w:dstrike")))
 
     def _is_on(self, run: Any, style: str | None, name: str) -> bool:
         return self._styles.of_run(run, style, name) not in (None, *OFF)
@@ -126,6 +142,42 @@ class Body:
                 limits.check_cells(count := count + width)
             grid.append(row)
         return table_blocks(grid, has_header=len(grid) > 1)
+
+
+def _answer(field: Any) -> str:
+    """The state of a legacy check box or drop-down, which no run holds."""
+    if (box := field.find(qn("w:checkBox"))) is not None:
+        state = value(box, "w:checked")
+        return UNTICKED if (value(box, "w:default") if state is None else state) in (None, *OFF) else TICKED
+    choices = [attribute(entry, "val") for entry in field.iter(qn("w:listEntry"))]
+    chosen = number(value(field, "w:ddList/w:result") or value(field, "w:ddList/w:default"), 0)
+    return choices[chosen] if chosen < len(choices) else ""
+
+
+def _show_check_boxes(root: Any) -> None:
+    """A content control may draw its state with any glyph of any font."""
+    for box in root.findall(".//{*}sdtPr/{*}checkbox"):
+        checked = box.find("{*}checked")
+        is_ticked = checked is not None and attribute(checked, "val") not in OFF
+        glyph = next(box.getparent().getparent().iter(_TEXT, _SYMBOL), None)
+        if glyph is not None and len((glyph.text or "").strip()) <= 1:
+            glyph.tag, glyph.text = _TEXT, TICKED if is_ticked else UNTICKED
+
+
+def _hide_page_numbers(root: Any) -> None:
+    """Each field that counts pages becomes `PAGE_NUMBER`, whether or not it has a saved result."""
+    in_field = False
+    for element in list(root.iter(*map(qn, ("w:fldSimple", "w:instrText", "w:fldChar", "w:t")))):
+        name = local_name(element)
+        if name in ("fldSimple", "instrText") and _PAGE_FIELD.match(
+            attribute(element, "instr", element.text or "")
+        ):
+            in_field = name == "instrText"
+            element.tag, element.text = _TEXT, markup.PAGE_NUMBER
+        elif attribute(element, "fldCharType") == "end":
+            in_field = False
+        elif in_field:
+            element.text = ""
 
 
 def _within(parent: Iterable[Any], *tags: str) -> Iterator[Any]:

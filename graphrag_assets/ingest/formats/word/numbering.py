@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from docx.oxml.ns import qn
-
-from graphrag_assets.ingest.formats.word.styles import OFF, Styles, number, value
+from graphrag_assets.ingest.archive import number, qn
+from graphrag_assets.ingest.formats.word.styles import OFF, Styles, value
 from graphrag_assets.ingest.markup import numeral
+from graphrag_assets.ingest.symbol_fonts import bullet
 
 _STYLES = {"lowerLetter": "a", "upperLetter": "A", "lowerRoman": "i", "upperRoman": "I"}
 _PLACEHOLDER = re.compile("%([1-9])")
@@ -65,7 +65,7 @@ class Numbering:
 
 def _marker(level: Any, levels: dict[int, Any], counts: dict[int, int]) -> str:
     if level is None or value(level, "w:numFmt") == "bullet":
-        return "-"
+        return bullet(value(level, "w:lvlText") or "", value(level, "w:rPr/w:rFonts"))
     is_legal = value(level, "w:isLgl") not in (None, *OFF)
 
     def written(placeholder: re.Match[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from docx.oxml.ns import qn
+from graphrag_assets.ingest.archive import number, qn
 
 _HEADING_NAME = re.compile(r"heading ([1-9])|title", re.IGNORECASE)
 _BODY_LEVEL = 9
@@ -15,11 +15,8 @@ OFF = ("0", "false", "off")
 def value(element: Any, path: str) -> str | None:
     """The `val` of a descendant such as `w:pPr/w:numPr/w:numId`. It is empty if only the element is there."""
     found = None if element is None else element.find(_qualified(path))
-    return None if found is None else str(found.get(_qualified(path.rpartition("/")[2][:2] + "val"), ""))
-
-
-def number(text: str | None, default: int) -> int:
-    return int(text) if text and text.isdecimal() else default
+    name = "w:ascii" if path.endswith("w:rFonts") else "w:val"
+    return None if found is None else str(found.get(qn(name), ""))
 
 
 @cache

@@ -1,11 +1,16 @@
 """An HTML file: its title, its properties, and the text that a browser would show, as Markdown blocks."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from html import escape
+from textwrap import shorten
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from graphrag_assets.ingest import limits, markup
+from graphrag_assets.ingest.formats.html import confluence
+from graphrag_assets.ingest.formats.html.boilerplate import hide_boilerplate
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.limits import MAX_TITLE_CHARACTERS, check_text
 from graphrag_assets.ingest.markup import Cell, placed, table_blocks
@@ -18,23 +23,31 @@ _PUBLISHED = (
 )
 _CHARSET = re.compile(rb"""<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 # Browsers read these labels as Windows' larger code pages, and pages rely on it.
-_SUPERSETS = {"iso-8859-1": "cp1252", "latin1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
+SUPERSETS = {"iso-8859-1": "cp1252", "latin1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932"}
 # Any tag but those that need no closing.
 _NESTING_TAG = re.compile(
     r"<(/?)(?!(?:a|area|br|col|d[dt]|hr|img|input|li|link|meta|option|p|source|t[dhr]|wbr)\b)[a-z][^<>]*(?<!/)>",
     re.I,
 )
-# XHTML may close these as `<script/>`, which an HTML parser takes for an opening tag.
-_SELF_CLOSED = re.compile(r"<(script|style|title|iframe|textarea)\b[^<>]*/>(?!\s*</\1)", re.IGNORECASE)
+# An HTML parser takes XML's `<script/>` for an opening tag, and its CDATA for a comment.
+_SELF_CLOSED = re.compile(r"<(?!br\b)([a-z][\w:-]*+)[^<>]*/>(?!\s*</\1)", re.IGNORECASE)
+_NEVER_LEFT_OPEN = {"script", "style", "title", "iframe", "textarea", "time"}
+_CDATA = re.compile(
+    r"<(script|style)\b[^<>]*(?<!/)>.*?(?:</\1|\Z)|<!--.*?(?:-->|\Z)|<!\[CDATA\[(.*?)(\]\]>|\Z)", re.I | re.S
+)
+_CLASS_SELECTOR = re.compile(r"\s*\w*\.([\w-]+)\s*")
 
-_UNSEEN = {"script", "style", "noscript", "template", "svg", "iframe", "select", "nav", "title", "rt", "rp"}
+_UNSEEN = {"script", "style", "noscript", "template", "svg", "iframe", "datalist", "nav", "title", "rt", "rp"}
+_UNSEEN |= confluence.UNSEEN
+_TYPED_INPUTS = {"text", "number", "date", "time", "datetime-local", "email", "tel", "url"}
+_CODE = {"pre", confluence.CODE}
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
 _LISTS = {"ul", "ol", "menu"}
-_STRUCTURES = {"pre", "table", *_LISTS, *_HEADINGS}
+_STRUCTURES = {*_CODE, "table", *_LISTS, *_HEADINGS}
 _BLOCKS = {
     *("address", "article", "aside", "blockquote", "caption", "dd", "details", "div", "dl", "dt", "fieldset"),
     *("figcaption", "figure", "footer", "form", "header", "hr", "legend", "li", "main", "p", "section"),
-    *("summary", "td", "th", "tr", "center", *_STRUCTURES),
+    *("summary", "td", "th", "tr", "center", *_STRUCTURES, *confluence.BLOCKS),
 }
 _MARKS: dict[str, Callable[[str, str], str]] = {"sup": markup.superscript, "sub": markup.subscript}
 _MARKS |= dict.fromkeys(("del", "s", "strike"), markup.struck)
@@ -52,14 +65,23 @@ _SPACES = re.compile(r"[ \t\n\r\f]+")
 # Lists and tables deeper than this are tags left open, and are read as plain blocks.
 _DEEPEST = 40
 _WIDEST_CELL = 1000
+# Of each banner that `discards` quotes.
+_QUOTED_CHARACTERS = 200
 
 
 def read(file: InputFile) -> Iterator[Document]:
-    markup = _SELF_CLOSED.sub("", file.text(_declared_encoding(file), limits.MAX_MARKUP_BYTES))
-    _check_depth(markup)
-    page = LexborHTMLParser(markup)
-    shown = PageText()
+    page = parse(file.text(_declared_encoding(file), limits.MAX_MARKUP_BYTES), file.path.endswith(".xhtml"))
+    banners = hide_boilerplate(page)
+    shown = PageText(page)
     text = "\n\n".join(shown.blocks(page.body)) if page.body else ""
+    left_out = [words for banner in banners if (words := " ".join(shown.blocks(banner)).strip())]
+    if not text:  # What looked like a banner is all that the page says.
+        text = "\n\n".join(left_out)
+    elif left_out:
+        quotes = "; ".join(
+            f"“{shorten(words, _QUOTED_CHARACTERS, placeholder='…')}”" for words in left_out[:5]
+        )
+        file.discard(f"The site's banners and footers were left out: {quotes}")
     if not text:
         raise Empty("The page has no text. If scripts write it, save it from a browser.")
     title = node.text().strip() if (node := page.css_first("head > title")) else ""
@@ -74,11 +96,42 @@ def read(file: InputFile) -> Iterator[Document]:
     yield file.whole(text, title or shown.first_heading, properties)
 
 
+def body_text(source: str) -> str:
+    """The whole body, banners included."""
+    page = parse(source)
+    return "\n\n".join(PageText(page).blocks(page.body)) if page.body else ""
+
+
+def parse(source: str, is_xml: bool = False) -> LexborHTMLParser:
+    def closed(tag: re.Match[str]) -> str:
+        is_empty = is_xml or ":" in tag[1] or tag[1].lower() in _NEVER_LEFT_OPEN
+        return f"{tag[0][:-2]}></{tag[1]}>" if is_empty else tag[0]
+
+    if "<![CDATA[" in source:
+        source = _CDATA.sub(lambda match: escape(match[2]) if match[3] else match[0], source)
+    source = _SELF_CLOSED.sub(closed, source)
+    _check_depth(source)
+    page = LexborHTMLParser(source)
+    confluence.expand_macros(page)
+    return page
+
+
+def class_marks(sheet: str) -> dict[str, str]:
+    """The classes by which a style sheet raises, lowers or strikes out text, each with its HTML tag."""
+    marks: dict[str, str] = {}
+    for rule in re.sub(r"/\*.*?(?:\*/|\Z)", "", sheet, flags=re.DOTALL).split("}"):
+        selectors, _, style = rule.rpartition("{")
+        if tag := _styled_tag(style):
+            matches = map(_CLASS_SELECTOR.fullmatch, selectors.rpartition(";")[2].split(","))
+            marks |= {match[1]: tag for match in matches if match}
+    return marks
+
+
 def _declared_encoding(file: InputFile) -> str | None:
     with file.location.open("rb") as stream:
         match = _CHARSET.search(stream.read(4096))
     label = match[1].decode().lower() if match else "utf-8"
-    return None if label.startswith("utf") else _SUPERSETS.get(label, label)
+    return None if label.startswith("utf") else SUPERSETS.get(label, label)
 
 
 def _check_depth(markup: str) -> None:
@@ -92,12 +145,24 @@ def _check_depth(markup: str) -> None:
 
 
 class PageText:
-    def __init__(self) -> None:
+    def __init__(self, page: LexborHTMLParser | None = None, sheets: Sequence[dict[str, str]] = ()) -> None:
+        """The page's own styles count if it is given, as do `sheets` from `class_marks`."""
+        own = class_marks("".join(style.text() for style in page.css("style"))) if page else {}
+        self._classes = ChainMap(own, *sheets[:_DEEPEST])
         self.first_heading = ""
         self._depth = self._open_cells = 0
 
     def blocks(self, parent: LexborNode) -> list[str]:
-        return self._read(_children(parent))
+        blocks = self._read(_children(parent))
+        holders = [parent, parent.parent] if parent.tag in ("td", "th") else [parent]
+        if parent.tag in _BLOCKS and any(node and self._mark(node) is markup.struck for node in holders):
+            return [markup.struck("", block) for block in blocks]
+        return blocks
+
+    def _mark(self, node: LexborNode) -> Callable[[str, str], str] | None:
+        names = (node.attributes.get("class") or "").split() if self._classes else []
+        tags = [_styled_tag(_style(node)), *map(self._classes.get, names), node.tag]
+        return _MARKS.get(next(filter(None, tags), ""))
 
     def _read(self, nodes: list[LexborNode]) -> list[str]:
         self._depth += 1
@@ -114,8 +179,13 @@ class PageText:
                 pieces.append(_SPACES.sub(" ", words))
             elif not _is_shown(node):
                 continue
+            elif node.tag != "input" and node.attributes.get("role") in ("checkbox", "radio", "switch"):
+                pieces.append("[x] " if node.attributes.get("aria-checked") == "true" else "[ ] ")
+                stack += reversed(_children(node))
             elif self._depth < _DEEPEST and node.tag in _STRUCTURES:
                 blocks += _paragraph(pieces) + self._structure(node)
+            elif node.tag in _BLOCKS and self._depth < _DEEPEST and self._mark(node) is markup.struck:
+                blocks += _paragraph(pieces) + self.blocks(node)
             elif node.tag in _BLOCKS:
                 stack += [None, *reversed(_children(node)), None]
             elif (text := self._inline(node, pieces[-1] if pieces else "")) is not None:
@@ -130,21 +200,22 @@ class PageText:
         attributes = node.attributes
         if node.tag == "br":
             return "\n"
-        if node.tag == "input" and attributes.get("type") in ("checkbox", "radio") and self._open_cells:
-            return "[x] " if "checked" in attributes else "[ ] "
+        if node.tag in ("input", "select"):
+            return _answer(node)
         if node.tag == "img" and self._open_cells:  # A tick in a table is often a picture.
             return f" {_SPACES.sub(' ', attributes.get('alt') or '')} "
         if node.tag == "math":
             return _SPACES.sub(" ", attributes.get("alttext") or _formula(node, self._depth))
-        if self._depth < _DEEPEST and (mark := _mark(node)):
+        if self._depth < _DEEPEST and (mark := self._mark(node)):
             blocks, raw = self.blocks(node), node.text()
             if len(blocks) > 1:
+                blocks = [mark("", block) for block in blocks] if mark is markup.struck else blocks
                 return "\n\n".join(["", *blocks, ""])
             return mark(before, " " * raw[:1].isspace() + "".join(blocks) + " " * raw[-1:].isspace())
         return None
 
     def _structure(self, node: LexborNode) -> list[str]:
-        if node.tag == "pre":
+        if node.tag in _CODE:
             code = "".join(_code(node)).strip("\n")
             return [markup.fenced(code)] if code.strip() else []
         if node.tag == "table":
@@ -232,9 +303,23 @@ def _formula(node: LexborNode, depth: int) -> str:
     return f"√({text})" if node.tag == "msqrt" else text
 
 
-def _mark(node: LexborNode) -> Callable[[str, str], str] | None:
-    style = _style(node)
-    return _MARKS.get(next((tag for rule, tag in _STYLED_MARKS.items() if rule in style), node.tag or ""))
+def _answer(field: LexborNode) -> str:
+    """What a form's field shows. A drop-down shows its first choice until another is selected."""
+    attributes = field.attributes
+    if field.tag == "select":
+        chosen = field.css("option[selected]") or (
+            [] if "multiple" in attributes else field.css("option")[:1]
+        )
+        return f" {', '.join(' '.join(option.text().split()) for option in chosen)} "
+    kind = (attributes.get("type") or "text").lower()
+    if kind in ("checkbox", "radio") and attributes.get("role") != "button":
+        return " [x] " if "checked" in attributes else " [ ] "
+    return f" {attributes.get('value') or ''} " if kind in _TYPED_INPUTS else ""
+
+
+def _styled_tag(style: str) -> str | None:
+    style = "".join(style.lower().split())
+    return next((tag for rule, tag in _STYLED_MARKS.items() if rule in style), None)
 
 
 def _children(node: LexborNode) -> list[LexborNode]:
@@ -259,4 +344,6 @@ def _is_shown(node: LexborNode) -> bool:
         return False
     attributes = node.attributes
     is_hidden = "hidden" in attributes and attributes["hidden"] != "until-found"
-    return not (node.tag in _UNSEEN or is_hidden or "display:none" in _style(node))
+    # A page may hide a check box to draw its own, and the box still holds the answer.
+    is_box = node.tag == "input" and attributes.get("type") in ("checkbox", "radio") and "name" in attributes
+    return not (node.tag in _UNSEEN or is_hidden or ("display:none" in _style(node) and not is_box))

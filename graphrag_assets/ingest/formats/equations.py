@@ -1,10 +1,8 @@
-"""Word's equations on one line, such as `(a+b)/2` and `x^2`."""
+"""Office's equations on one line, such as `(a+b)/2` and `x^2`."""
 
 from typing import Any
 
-from docx.oxml.ns import qn
-
-from graphrag_assets.ingest.formats.word.styles import value
+from graphrag_assets.ingest.archive import attribute, qn
 from graphrag_assets.ingest.markup import term
 
 _FORMS = {
@@ -44,5 +42,5 @@ def equation(element: Any) -> str:
 
 
 def _sign(element: Any, path: str, default: str) -> str:
-    given = value(element, path)
-    return default if given is None else given
+    given = element.find("/".join(map(qn, path.split("/"))))
+    return default if given is None else attribute(given, "val")

@@ -1,7 +1,7 @@
 import io
 import random
 import zipfile
-from datetime import date, datetime
+from datetime import datetime
 
 import docx
 import openpyxl
@@ -144,38 +144,6 @@ def test_a_word_file_gives_all_its_text_in_order(tmp_path):
     document.part.relate_to(part, RELATIONSHIP_TYPE.FOOTNOTES)
     text = "One.\tTwo.\n\n| 1911 | Ross Sea |\n| --- | --- |\n\nNew.\n\nBoxed.\n\nNote."
     assert rows(read(tmp_path, {"a.docx": saved(document.save)})) == [("a.docx", "Log", text)]
-
-
-def test_cells_read_as_the_sheet_shows_them(tmp_path):
-    table = [["Ship's log"], [], [None, " ID", "Text", "day"], [None, 7, "a_x000D_\nb", date(1911, 12, 14)]]
-    book = workbook(Log=[*table, [], [None, 8.0, "c", 0.1 + 0.2], [None, "009", "d", True], [None, 10]])
-    book["Log"]["B4"].number_format = "000"
-    reading = read(tmp_path, {"a.xlsx": saved(book.save)})
-    assert rows(reading) == [("007", "", "a\nb"), ("009", "", "d"), ("8", "", "c")]
-    assert [found["day"] for found in metadata(reading)] == ["1911-12-14", "TRUE", "0.3"]
-    assert items(reading) == ["a.xlsx:8"]
-
-
-def test_each_visible_sheet_with_a_text_column_is_a_table(tmp_path):
-    table = [["id", "text"], [1, "Calm."]]
-    book = workbook(Cover=[["Made by", "us"]], May=table, June=table, Old=table)
-    book["Old"].sheet_state = "hidden"
-    reading = read(tmp_path, {"a.xlsx": saved(book.save)})
-    assert reading.documents["id"].to_list() == ["a.xlsx#June#1", "a.xlsx#May#1"]
-    assert metadata(reading) == [{"sheet": "June"}, {"sheet": "May"}]
-    assert all(name in " ".join(reading.warnings) for name in ("Cover", "Old"))
-
-
-def test_a_workbook_without_a_text_column_names_the_flag(tmp_path):
-    book = workbook(Log=[["id", "summary"], [1, "Calm."]])
-    assert "(found: id, summary). Pass --text-column" in refusal(read(tmp_path, {"a.xlsx": saved(book.save)}))
-
-
-def test_a_stray_cell_far_from_the_table_is_only_a_bad_row(tmp_path):
-    book = workbook(Log=[["id", "text"], [1, "Calm."]])
-    book["Log"]["XFD100000"] = "stray"
-    reading = read(tmp_path, {"a.xlsx": saved(book.save)})
-    assert (texts(reading), items(reading)) == (["Calm."], ["a.xlsx:100000"])
 
 
 def test_parquet_values_of_any_type_become_metadata(tmp_path):

@@ -144,6 +144,11 @@ def test_a_slide_keeps_struck_text_tables_and_the_data_of_charts(tmp_path, name,
     assert f"Chart: Share\n\n|  | 2023 | 2024 |\n| --- | --- | --- |\n| North | {chart}" in text
 
 
+def test_a_slide_without_a_title_is_not_filed_under_the_one_before(tmp_path):
+    deck = edited("deck.pptx", "ppt/slides/slide3.xml", "Routes", "")
+    assert text_of(tmp_path, "a.pptx", deck).split("\f\n")[2].startswith("# Slide 3\n\n| Ship")
+
+
 def test_arrows_join_shapes_and_a_hidden_shape_is_left_out(tmp_path):
     def shape(number, text, more=""):
         body = f"<p:txBody><a:p><a:r><a:t>{text}</a:t></a:r></a:p></p:txBody>"
@@ -188,8 +193,12 @@ def form_field(kind, data):
         (form_field("FORMCHECKBOX", r"\ffres25\ffdefres0") + form_field("FORMCHECKBOX", r"\ffres1"), "☐☒"),
         (form_field("FORMDROPDOWN", r"\ffres1{\*\ffl Low}{\*\ffl High}"), "High"),
         (r"{\strike 10{\super 6}}", "~~10~~~~^6~~"),
+        (
+            r"\trowd\cellx900\cellx1800 Yes\cell No\cell\row\trowd\trleft910\cellx1810 Carl\cell\row",
+            "| Yes | No |\n| --- | --- |\n|  | Carl |",
+        ),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_rtf_as_word_writes_it(content, text):
     assert rtf_text(rf"{{\rtf1 {content}}}".encode()) == text
@@ -260,8 +269,9 @@ def test_a_crash_of_the_native_reader_is_one_failure(tmp_path, monkeypatch):
         ("a.odt", odt("<text:p>&a;</text:p>", prolog='<!DOCTYPE d [<!ENTITY a "b">]>'), "entities"),
         ("a.odt", zipped({"content.xml": "<a/>"}, zipfile.ZIP_BZIP2), "not deflated"),
         ("a.rtf", r"{\rtf1" + "{" * 999, "nests"),
+        ("a.rtf", r"{\rtf1 One.}\par Two.}", "before its end"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
-def test_a_file_past_a_limit_is_refused(tmp_path, name, content, reason):
+def test_a_file_that_is_malformed_or_past_a_limit_is_refused(tmp_path, name, content, reason):
     assert reason in refusal(read(tmp_path, {name: content}))

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from copy import copy
@@ -60,6 +61,8 @@ _HEADING_NAME = re.compile(r"\s*heading ([1-9])\b", re.IGNORECASE)
 _SYMBOL_FIELD = re.compile(r'\s*SYMBOL (\d{1,3}) .*?\\f "([^"]*)"')
 # A form field's result when it still has its default.
 _DEFAULT_RESULT = 25
+# Edges of cells that lie this close are one. In twips: about a millimetre.
+_SLACK = 60
 
 
 @dataclass
@@ -76,8 +79,10 @@ class _Story:
     edges: list[tuple[int, str]] = field(default_factory=list)
     """Each cell's right edge, and the word by which it is merged with another."""
     merge: str = ""
-    rows: list[dict[int, Cell]] = field(default_factory=list)
-    """Each row's cells by their right edges."""
+    left: int = 0
+    rows: list[tuple[int, dict[int, Cell]]] = field(default_factory=list)
+    """Each row's left edge, and its cells by their right edges, which tell the columns that they span."""
+    cell_count: int = 0
 
     def end_paragraph(self, numbers: dict[str, int], in_table: bool) -> None:
         # A character beyond U+FFFF comes in two halves.
@@ -94,14 +99,14 @@ class _Story:
 
     def end_row(self) -> None:
         row: dict[int, Cell] = {}
-        edge, before = 0, Cell()
+        edge, before = self.left, Cell()
         for at, cell in enumerate(self.cells):
             right, merge = self.edges[at] if at < len(self.edges) else (0, "")
-            edge = max(right, edge + 1)
+            edge = max(right, edge + 2 * _SLACK + 1)
             if merge == "clvmrg" and self.rows and not cell.blocks:
-                cell = self.rows[-1].get(edge, cell)
+                cell = self.rows[-1][1].get(edge, cell)
             row[edge] = before = before if merge == "clmrg" and not cell.blocks else cell
-        self.rows.append(row)
+        self.rows.append((self.left, row))
         self.cells = []
 
     def end_table(self) -> None:
@@ -109,15 +114,21 @@ class _Story:
             self.end_row()
         if not self.rows:
             return
-        grid: Grid = [dict(enumerate(row.values())) for row in self.rows]
-        if len(set(map(len, grid))) > 1:  # Then only their edges tell which columns the cells span.
-            edges = sorted({edge for row in self.rows for edge in row})
-            limits.check_cells(len(edges) * len(grid))
-            columns = {edge: column for column, edge in enumerate(edges)}
-            grid = [{} for _ in grid]
-            for places, row in zip(grid, self.rows, strict=True):
-                for edge, cell in row.items():
-                    places |= dict.fromkeys(range(len(places), columns[edge] + 1), cell)
+        columns: dict[int, int] = {}
+        ends: list[int] = []
+        for edge in sorted({edge for _, row in self.rows for edge in row}):
+            if not ends or edge > ends[-1] + _SLACK:
+                ends.append(edge)
+            columns[edge] = len(ends) - 1
+        self.cell_count += len(ends) * len(self.rows)
+        limits.check_cells(self.cell_count)
+        grid: Grid = []
+        for left, row in self.rows:
+            grid.append({})
+            start = bisect_right(ends, left + _SLACK)
+            for edge, cell in row.items():
+                grid[-1] |= dict.fromkeys(range(min(start, columns[edge]), columns[edge] + 1), cell)
+                start = columns[edge] + 1
         self.blocks += table_blocks(grid, has_header=len(grid) > 1)
         self.rows = []
 
@@ -183,6 +194,8 @@ class _Reader:
             elif token["brace"]:
                 self._brace(token["brace"] == b"{")
                 if len(self._groups) == 1:
+                    if data.find(b"\\par", position) >= 0:
+                        raise ValueError("a brace closes it before its end")
                     return
             elif self._groups[-1].is_skipped:
                 continue
@@ -283,7 +296,9 @@ class _Reader:
         elif word in ("s", "intbl", "outlinelevel", "ilvl"):
             group.paragraph = group.paragraph | {word: max(number, 0)}
         elif word == "trowd":
-            story.edges = []
+            story.edges, story.left = [], 0
+        elif word == "trleft":
+            story.left = number
         elif word in ("clvmrg", "clmrg"):
             story.merge = word
         elif word == "cellx":

@@ -38,6 +38,7 @@ def deck_text(file: InputFile, slides: Iterable[Slide]) -> str:
     """A hidden slide is an empty page, so that the others keep their numbers. A footer is kept once."""
     pages = []
     seen: set[str] = set()
+    has_titles = False
     for page, slide in enumerate(slides, 1):
         blocks = []
         if slide.is_hidden:
@@ -49,6 +50,10 @@ def deck_text(file: InputFile, slides: Iterable[Slide]) -> str:
                 blocks += ["Notes on this slide:", *slide.notes]
             if not blocks:
                 file.discard("The slide has no text. Its pictures are not read.", page)
+            elif blocks[0].startswith("# "):
+                has_titles = True
+            elif has_titles:  # Or it would be cited under the title of the slide before.
+                blocks.insert(0, f"# Slide {page}")
         pages.append("\n\n".join(blocks))
     if not any(pages):
         raise Empty("The presentation has no text on the slides that it shows.")

@@ -150,7 +150,7 @@ class PageText:
         own = class_marks("".join(style.text() for style in page.css("style"))) if page else {}
         self._classes = ChainMap(own, *sheets[:_DEEPEST])
         self.first_heading = ""
-        self._depth = self._open_cells = 0
+        self._depth = self._open_cells = self._cells = 0
 
     def blocks(self, parent: LexborNode) -> list[str]:
         blocks = self._read(_children(parent))
@@ -261,6 +261,8 @@ class PageText:
         self._open_cells += 1
         grid = [row for rows in sections for row in placed([[*map(self._cell, row)] for row in rows])]
         self._open_cells -= 1
+        self._cells += sum(map(len, grid))
+        limits.check_cells(self._cells)
         return captions + table_blocks(grid, any(cell.tag == "th" for cell in cells))
 
     def _cell(self, node: LexborNode) -> Cell:

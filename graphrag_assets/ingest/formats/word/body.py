@@ -34,6 +34,7 @@ class Body:
     def __init__(self, file: InputFile, archive: Archive, styles: Styles, numbering: Numbering) -> None:
         self._file, self._archive, self._part = file, archive, ""
         self._styles, self._numbering = styles, numbering
+        self._cells = 0
         self._labels: dict[str, dict[str, str]] = {kind: {} for kind in _NOTES.values()}
 
     def read(self, part: str, root: Any, is_margin: bool = False) -> Iterator[str]:
@@ -124,7 +125,6 @@ class Body:
 
     def _table(self, table: Any) -> list[str]:
         grid: Grid = []
-        count = 0
         for element in _within(table, _ROW):
             if value(element, "w:trPr/w:del") is not None:
                 continue
@@ -139,7 +139,8 @@ class Body:
                 width = min(number(value(source, "w:tcPr/w:gridSpan"), 1) or 1, _WIDEST_TABLE)
                 row |= dict.fromkeys(range(column, column + width), cell)
                 column += width
-                limits.check_cells(count := count + width)
+                self._cells += width
+                limits.check_cells(self._cells)
             grid.append(row)
         return table_blocks(grid, has_header=len(grid) > 1)
 

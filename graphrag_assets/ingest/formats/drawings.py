@@ -153,7 +153,7 @@ def _points(source: Any, is_1904: bool) -> dict[int, str]:
             text = point.findtext("{*}v") or ""
             if code:
                 with suppress(ValueError, OverflowError):  # Such as #N/A
-                    text = shown(float(text), point.get("formatCode", code), is_1904)
+                    text = _as_shown(float(text), point.get("formatCode", code), is_1904)
             own[number(point.get("idx"), 0)] = text
         outer = ""
         for place in sorted(points):
@@ -164,7 +164,7 @@ def _points(source: Any, is_1904: bool) -> dict[int, str]:
     return points
 
 
-def shown(value: float, code: str, is_1904: bool) -> str:
+def _as_shown(value: float, code: str, is_1904: bool) -> str:
     if is_date_format(code):
         return str(from_excel(value, MAC_EPOCH if is_1904 else WINDOWS_EPOCH)).removesuffix(" 00:00:00")
     return f"{value * 100:.12g}%" if "%" in code and '"%' not in code else f"{value:.15g}"

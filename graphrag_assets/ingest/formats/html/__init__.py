@@ -4,7 +4,6 @@ import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from html import escape
-from textwrap import shorten
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
@@ -65,12 +64,15 @@ _SPACES = re.compile(r"[ \t\n\r\f]+")
 # Lists and tables deeper than this are tags left open, and are read as plain blocks.
 _DEEPEST = 40
 _WIDEST_CELL = 1000
-# Of each banner that `discards` quotes.
+# `discards` quotes enough of the banners to recognise them.
+_QUOTED_BANNERS = 5
 _QUOTED_CHARACTERS = 200
 
 
 def read(file: InputFile) -> Iterator[Document]:
-    page = parse(file.text(_declared_encoding(file), limits.MAX_MARKUP_BYTES), file.path.endswith(".xhtml"))
+    page = parse(
+        file.text(_declared_encoding(file), limits.MAX_MARKUP_BYTES), file.path.lower().endswith(".xhtml")
+    )
     banners = hide_boilerplate(page)
     shown = PageText(page)
     text = "\n\n".join(shown.blocks(page.body)) if page.body else ""
@@ -78,9 +80,7 @@ def read(file: InputFile) -> Iterator[Document]:
     if not text:  # What looked like a banner is all that the page says.
         text = "\n\n".join(left_out)
     elif left_out:
-        quotes = "; ".join(
-            f"“{shorten(words, _QUOTED_CHARACTERS, placeholder='…')}”" for words in left_out[:5]
-        )
+        quotes = "; ".join(map(_quoted, left_out[:_QUOTED_BANNERS]))
         file.discard(f"The site's banners and footers were left out: {quotes}")
     if not text:
         raise Empty("The page has no text. If scripts write it, save it from a browser.")
@@ -125,6 +125,11 @@ def class_marks(sheet: str) -> dict[str, str]:
             matches = map(_CLASS_SELECTOR.fullmatch, selectors.rpartition(";")[2].split(","))
             marks |= {match[1]: tag for match in matches if match}
     return marks
+
+
+def _quoted(text: str) -> str:
+    text = " ".join(text.split())
+    return f"“{text[:_QUOTED_CHARACTERS]}{'…' * (len(text) > _QUOTED_CHARACTERS)}”"
 
 
 def _declared_encoding(file: InputFile) -> str | None:

@@ -17,6 +17,7 @@ from graphrag_assets.indexing.estimates.priors import (
 from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
+from graphrag_assets.nlp.tokens import ESTIMATE
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import FIELD_VALUES
@@ -107,9 +108,8 @@ def _amounts(
     upstream_owes = False
     for name, tally in tallies.items():
         if name == FIELD_VALUES.name:
-            # Its prompts are known exactly, and no other stage's rest on its replies.
-            owed = sum(tally.owed.values(), Usage())
-            amounts[name] = Amount(owed.calls, owed.prompt_tokens, owed.completion_tokens * scenario.cap_used)
+            # No other stage's prompts rest on its replies, nor its prompts on theirs.
+            amounts[name] = _of_fields(tally, scenario, client)
             continue
         if name == "mentions":
             amounts |= _extraction(tally, unread, priors, scenario)
@@ -124,6 +124,13 @@ def _amounts(
                 amounts[name] = counted.times(scenario.drift if upstream_owes else 1)
         upstream_owes = upstream_owes or bool(tally.owed)
     return amounts
+
+
+def _of_fields(tally: StageCost, scenario: Scenario, client: Client) -> Amount:
+    """The prompts are known. But the local method counts tokens by the estimate, which runs high."""
+    owed = sum(tally.owed.values(), Usage())
+    share = min(scenario.drift, 1) if client.counter.name == ESTIMATE else 1
+    return Amount(owed.calls, owed.prompt_tokens * share, owed.completion_tokens * scenario.cap_used)
 
 
 def _unwritten_reports(tallies: Mapping[str, StageCost], scenario: Scenario) -> Amount:

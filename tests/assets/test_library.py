@@ -164,7 +164,8 @@ def test_a_change_shows_as_stale_through_a_table_that_it_leaves_the_same(project
     assert run(defs, instance, "kg/documents").success and stale() == []
     # Only the search index reads metadata, and it has no edge from `documents`.
     rows[0]["team"] = "south"
-    assert run(defs, instance, "tickets", "kg/documents").success and stale() == ["text_units"]
+    assert run(defs, instance, "tickets", "kg/documents").success
+    assert stale() == ["text_units", "field_values"]
     between = list(STAGES)[1 : list(STAGES).index("search_index")]
     assert run(defs, instance, *(f"kg/{name}" for name in between)).success and "search_index" in stale()
 

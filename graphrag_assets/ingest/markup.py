@@ -169,7 +169,9 @@ def table_blocks(grid: Grid, has_header: bool = False) -> list[str]:
     grid = [row for row in grid if any(cell.blocks for cell in row.values())]
     starts = sorted({at for row in grid for at, cell in row.items() if row.get(at - 1) is not cell})
     cells = list(dict.fromkeys(row[at] for row in grid for at in sorted(row)))
-    if len(starts) < 2 or (not has_header and any(_is_page_part(cell, len(grid)) for cell in cells)):
+    filled = {at for row in grid for at, cell in row.items() if cell.blocks and row.get(at - 1) is not cell}
+    is_layout = not has_header and (len(filled) < 2 or any(_is_page_part(cell, len(grid)) for cell in cells))
+    if len(starts) < 2 or is_layout:
         return [block for cell in cells for block in cell.blocks]
     limits.check_cells(len(grid) * len(starts))
     texts = {cell: _on_one_line(cell.blocks) for cell in cells}

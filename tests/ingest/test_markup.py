@@ -109,9 +109,10 @@ def shown(tmp_path, page):
         ("<ol type=I reversed><li>a<li>b</ol>", "II. a\n\nI. b"),
         ("<pre>a<br>```<span hidden>x</span></pre>", "````\na\n```\n````"),
         ("<table><tr><td>Menu<td><h1>Fram</h1><p>A ship.</table>", "Menu\n\n# Fram\n\nA ship."),
+        ("<table><tr><td><td><p>Fram<p>A ship.<td></table>", "Fram\n\nA ship."),
         ("<ul><li>" * 500 + "Calm.", "- " * 39 + "Calm."),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_what_a_page_shows_by_layout_is_written_as_markdown(tmp_path, page, text):
     assert shown(tmp_path, page) == text

@@ -117,6 +117,18 @@ TEXT_UNITS = Table(
     ],
     key=["id"],
 )
+VERSIONS = Table(
+    "versions",
+    "One row per document that may be a version of another, by its name or its metadata.",
+    [
+        Column("document_id", TEXT, "The document.", "documents"),
+        Column("later_version_id", TEXT, "The next version of it. Null if none was found.", "documents"),
+        Column("version", TEXT, "The version number in its name or metadata, such as 2.1."),
+        Column("date", TEXT, "The date in its name, else its own: an ISO 8601 year, month or day."),
+        Column("input_hash", TEXT, "A hash of what was compared. An update compares only what has changed."),
+    ],
+    key=["document_id"],
+)
 _IMPORTED = Column("is_imported", pl.Boolean(), "True if it comes from an imported graph; null if extracted.")
 MENTIONS = Table(
     "mentions",

@@ -35,6 +35,7 @@ from graphrag_assets.indexing.stage import stage
 from graphrag_assets.ingest.chunking import chunk_documents
 from graphrag_assets.ingest.documents import Shards, read_documents
 from graphrag_assets.ingest.structure.outline import date_warnings
+from graphrag_assets.ingest.versions import find_versions
 from graphrag_assets.retrieval.writer import write_segments
 from graphrag_assets.store.shards import Sharded
 from graphrag_assets.store.snapshot import Stored
@@ -58,6 +59,11 @@ def documents(context: Context) -> Shards:
 )
 def text_units(documents: DataFrame, context: Context) -> DataFrame:
     return chunk_documents(documents, context)
+
+
+@stage()
+def versions(documents: Stored, text_units: Stored, context: Context) -> DataFrame:
+    return find_versions(documents, text_units, context)
 
 
 @stage(

@@ -4,13 +4,14 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from graphrag_assets.evidence.sentences import LONGEST_QUOTE, LONGEST_SENTENCE, Sentence, sentences_of
 from graphrag_assets.nlp.outline import Place, place_at, table_header
 from graphrag_assets.nlp.sentences import one_line
-from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.retrieval.reader import Reader, own_metadata, per_reader
 from graphrag_assets.retrieval.timeline import periods_asked, timeline
+from graphrag_assets.retrieval.writer import PAGE_LABELS
 
 _LONGEST_VALUE = 80
 """In characters. A longer value of the metadata is content, and no label."""
@@ -45,26 +46,61 @@ class Citation:
     speaker: str | None = None
     section: str | None = None
     page: int | None = None
+    page_label: str | None = None
+    """The number that is printed on that page, such as "xii", if the document's differ from their places."""
+    later_version_id: str | None = None
+    """The id of the document's next version, if the collection holds one."""
+    status: str | None = None
+    """The document's metadata of that name, such as "Rejected"."""
 
 
-def place_line(title: str, place: Place) -> str:
-    """As people cite: title, date, speaker, section and page, where each is known."""
+class Standing(TypedDict):
+    """What a passage or a citation says beside its place."""
+
+    page_label: str | None
+    later_version_id: str | None
+    status: str | None
+
+
+def standing_of(document: Mapping[str, Any], page: int | None, reader: Reader) -> Standing:
+    metadata = json.loads(document["metadata"] or "{}")
+    labels = metadata.get(PAGE_LABELS)
+    label = labels[page - 1] if page and isinstance(labels, list) and page <= len(labels) else None
+    status = next((value for name, value in metadata.items() if name.lower() == "status"), None)
+    is_label = isinstance(status, str) and 0 < len(status.strip()) <= _LONGEST_VALUE
+    return Standing(
+        page_label=str(label) if label else None,
+        later_version_id=reader.later_versions.get(document["id"]),
+        status=one_line(str(status)) if is_label else None,
+    )
+
+
+def place_line(title: str, place: Place, standing: Standing) -> str:
+    """As people cite: title, date, speaker, section and page, where each is known, and whether it holds."""
     # The outermost heading is often the title, and a meeting's is often its date.
     section = "" if place.section == title else (place.section or "").removeprefix(f"{title} > ")
-    parts = (title, place.date, place.speaker, section, f"p. {place.page}" if place.page else "")
+    page = f"p. {standing['page_label'] or place.page}" if place.page else ""
+    earlier = "earlier version" if standing["later_version_id"] else ""
+    status = f"status: {standing['status']}" if standing["status"] else ""
+    parts = (title, place.date, place.speaker, section, page, earlier, status)
     return ", ".join(dict.fromkeys(filter(None, parts)))
 
 
 def short_metadata(document: Mapping[str, Any]) -> dict[str, str]:
     """The fields that say in a few words what a document is, such as its author."""
     kept, headroom = {}, _MOST_METADATA
-    for field, value in json.loads(document["metadata"] or "{}").items():
+    for field, value in own_metadata(document).items():
         items = value if isinstance(value, list) else [value]
         text = one_line(", ".join(str(item) for item in items if isinstance(item, str | int | float)))
         if 0 < len(text) <= min(_LONGEST_VALUE, headroom - len(field)) and text != document["title"]:
             kept[one_line(field)] = text
             headroom -= len(field) + len(text)
     return kept
+
+
+@per_reader
+def _with_versions(reader: Reader) -> set[str]:
+    return {*reader.later_versions, *reader.later_versions.values()}
 
 
 class Quoter:
@@ -74,6 +110,7 @@ class Quoter:
         self.reader = reader
         self.row = row = cache(lambda unit: reader.units.row(unit, named=True))
         self.document = cache(reader.document_of)
+        self.standing = cache(lambda unit, page=None: standing_of(reader.document_of(unit), page, reader))
         self._sentences = cache(
             lambda unit: {Quote(unit, s.start, s.end): s for s in sentences_of(row(unit))}
         )
@@ -90,15 +127,16 @@ class Quoter:
 
     def source(self, quote: Quote) -> str:
         """Where a quote stands."""
-        document, period = self.document(quote.unit), self.period_source(quote.unit)
-        line = place_line(document["title"] or document["id"], self.place(quote))
-        return one_line(f"{line} ({period})" if period else line)
+        document, place, edition = self.document(quote.unit), self.place(quote), self.edition(quote.unit)
+        line = place_line(document["title"] or document["id"], place, self.standing(quote.unit, place.page))
+        return one_line(f"{line} ({edition})" if edition else line)
 
-    def period_source(self, unit: int) -> str:
-        """The document's id, if that may be all that names its period. The period itself is only a guess."""
+    def edition(self, unit: int) -> str:
+        """The document's id, if that may be all that names its period or version. Those are only guesses."""
         document = self.document(unit)
         title = document["title"] or document["id"]
-        is_needed = timeline(self.reader).label(unit) and not periods_asked(title)
+        has_period = timeline(self.reader).label(unit) and not periods_asked(title)
+        is_needed = has_period or document["id"] in _with_versions(self.reader)
         return str(document["id"]) if is_needed and title != document["id"] else ""
 
     def within(self, quote: Quote) -> list[Quote]:
@@ -191,6 +229,7 @@ class Sources:
     def _cite(self, quote: Quote) -> Citation:
         unit, document = self.quoter.row(quote.unit), self.quoter.document(quote.unit)
         start, end = unit["start_char"] + quote.start, unit["start_char"] + quote.end
+        place = self.quoter.place(quote)
         citation = Citation(
             number=len(self._cited) + 1,
             document_id=document["id"],
@@ -199,6 +238,7 @@ class Sources:
             end_char=end,
             quote=self.quoter.text(quote),
             text_unit_id=unit["id"],
-            **self.quoter.place(quote)._asdict(),
+            **place._asdict(),
+            **self.quoter.standing(quote.unit, place.page),
         )
         return self._cited.setdefault((document["id"], start, end), citation)

@@ -12,7 +12,7 @@ from graphrag_assets.evidence.sentences import with_numbers
 from graphrag_assets.nlp.outline import context_of
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.nlp.tokens import TokenCounter
-from graphrag_assets.retrieval.reader import Reader, Rows
+from graphrag_assets.retrieval.reader import Mask, Reader, Rows, per_reader
 from graphrag_assets.tables import content_id
 
 # Loading tiktoken costs a third of a query's CPU time, and a budget needs only a cautious figure.
@@ -109,9 +109,15 @@ def passage_heading(quote: Quote, quoter: Quoter, notes: Sequence[str] = ()) -> 
     """The line that says where a passage stands, for its text from a quote on."""
     document, place = quoter.document(quote.unit), quoter.place(quote)
     about = context_of(quoter.row(quote.unit) | place._asdict(), title=False).splitlines()
-    about += [f"{name}: {text}" for name, text in short_metadata(document).items() if text != place.date]
-    if period := quoter.period_source(quote.unit):
-        about.append(f"Document: {period}")
+    standing = quoter.standing(quote.unit)
+    if later := standing["later_version_id"]:
+        about.append(f"An earlier version; the next is {later}")
+    # The status must not be among the metadata that has no room.
+    labels = {name: text for name, text in short_metadata(document).items() if name.lower() != "status"}
+    labels = ({"Status": standing["status"]} if standing["status"] else {}) | labels
+    about += [f"{name}: {text}" for name, text in labels.items() if text != place.date]
+    if edition := quoter.edition(quote.unit):
+        about.append(f"Document: {edition}")
     return one_line(f"Passage of {document['title'] or document['id']}{_aside([*about, *notes])}:")
 
 
@@ -193,7 +199,15 @@ def _aside(notes: Iterable[str | None]) -> str:
 
 def _dates(units: Rows, reader: Reader) -> str:
     """When the passages behind a description were written, since it may blend old facts with new."""
-    if reader.units["date"].null_count() == reader.units.height:
-        return ""
-    dates = reader.units["date"].gather(units).drop_nulls().sort()
-    return f"sources dated {' to '.join(dict.fromkeys([dates[0], dates[-1]]))}" if len(dates) else ""
+    notes = []
+    if reader.units["date"].null_count() < reader.units.height:
+        dates = reader.units["date"].gather(units).drop_nulls().sort()
+        notes += [f"sources dated {' to '.join(dict.fromkeys([dates[0], dates[-1]]))}"] if len(dates) else []
+    if reader.later_versions and (earlier := _in_earlier_versions(reader)[units]).any():
+        notes.append(f"{'only' if earlier.all() else 'partly'} from earlier versions")
+    return "; ".join(notes)
+
+
+@per_reader
+def _in_earlier_versions(reader: Reader) -> Mask:
+    return reader.units["document_id"].is_in(list(reader.later_versions)).to_numpy()

@@ -6,7 +6,8 @@ from graphrag_assets.query.results import Passage
 
 
 def metadata_of(passage: Passage) -> dict[str, Any]:
-    place = {name: getattr(passage, name) for name in ("date", "speaker", "section", "page")}
+    names = ("date", "speaker", "section", "page", "page_label", "later_version_id")
+    place = {name: getattr(passage, name) for name in names}
     known = {name: value for name, value in place.items() if value is not None}
     return (known | ({"copies": list(passage.copies)} if passage.copies else {}) | passage.metadata) | {
         "document_id": passage.document_id,

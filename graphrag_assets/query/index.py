@@ -16,6 +16,7 @@ from graphrag_assets.query.communities import Report
 from graphrag_assets.query.conversation import History, checked, read_in_turn
 from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.graph import Entity, Neighbour, Path
+from graphrag_assets.query.listing import DocumentList, Selection
 from graphrag_assets.query.loop import (
     ANSWERS,
     HOSTED_RETRIEVALS,
@@ -31,7 +32,7 @@ from graphrag_assets.query.rerank import DEFAULT_BUDGET, Reranker
 from graphrag_assets.query.results import Answer, Passage, passage_of
 from graphrag_assets.query.spending import QuestionMeter, Recorder
 from graphrag_assets.query.tools import Tools
-from graphrag_assets.retrieval.filters import Filters, Where
+from graphrag_assets.retrieval.filters import Where
 from graphrag_assets.retrieval.ranking import rank
 from graphrag_assets.retrieval.reader import Reader
 from graphrag_assets.settings import DEFAULT_STORE, Settings
@@ -48,10 +49,10 @@ class Index:
         """Use `open`."""
         self._settings, self._warnings = settings, warnings
         self._reader = Reader(snapshot)
-        self._filters = Filters(self._reader)
         self._embedder = QuestionEmbedder(self._reader)
         self._capabilities: ServerCapabilities = {}
         self._tools = Tools(self._reader)
+        self._filters = self._tools.filters
         self._recorder = Recorder(None, snapshot.collection)
 
     @classmethod
@@ -101,7 +102,7 @@ class Index:
     ) -> list[Passage]:
         """The best passages, by words, meaning and the entity graph.
 
-        `where` keeps to documents whose metadata has these values; a list means any of them.
+        `where` keeps to documents whose metadata or fields have these values; a list means any of them.
         `history` holds the earlier turns of a conversation, as for `ask`.
         No chat model is called, unless `rerank` has it choose among up to `relevance_budget` candidates.
         """
@@ -161,6 +162,29 @@ class Index:
             return await arun(
                 ANSWERS, partial(self._ask, Request(question, method, **options), settings), on_text
             )
+
+    @errors_worded(as_keyword)
+    def documents(
+        self,
+        where: Where | None = None,
+        *,
+        contains: str | None = None,
+        order_by: str | None = None,
+        group_by: str | None = None,
+        aggregate: str | None = None,
+        limit: int | None = 100,
+        offset: int = 0,
+    ) -> DocumentList:
+        """An exact list and count of the documents that meet `where` and hold the phrase `contains`.
+
+        `order_by`, `group_by` and `aggregate` each name a field; `order_by="-date"` puts the newest first.
+        `aggregate` gives the sum, mean, least and most of a number. `limit` and `offset` page only the rows,
+        and `limit=None` gives them all. No model is called.
+        """
+        check_count("limit", limit, 0)
+        check_count("offset", offset, 0)
+        rows = slice(offset, None if limit is None else (offset or 0) + limit)
+        return self._tools.lister.documents(Selection(where, contains, order_by, group_by, aggregate), rows)
 
     def entity(self, name: str) -> Entity:
         """The entity with this id or title, in any case, or else with this alias."""

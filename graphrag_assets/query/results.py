@@ -1,15 +1,14 @@
 """What a question gives back."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from graphrag_assets.evidence.quotes import Citation, place_line
+from graphrag_assets.evidence.quotes import Citation, Standing, place_line, standing_of
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.nlp.outline import Place, place_at
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.retrieval.ranking import Hit
-from graphrag_assets.retrieval.reader import Reader
+from graphrag_assets.retrieval.reader import Reader, own_metadata
 
 __all__ = [
     "Answer",
@@ -46,6 +45,12 @@ class Passage:
     page: int | None = None
     copies: tuple[str, ...] = ()
     """The ids of the other documents that hold the same text."""
+    page_label: str | None = None
+    """The number that is printed on its page, such as "xii", if the document's differ from their places."""
+    later_version_id: str | None = None
+    """The id of the document's next version, if the collection holds one."""
+    status: str | None = None
+    """The document's metadata of that name, such as "Rejected"."""
 
 
 def passage_of(hit: Hit, reader: Reader) -> Passage:
@@ -62,13 +67,14 @@ def passage_of(hit: Hit, reader: Reader) -> Passage:
         start_char=unit["start_char"],
         end_char=unit["end_char"],
         text_unit_id=unit["id"],
-        metadata=json.loads(document["metadata"] or "{}"),
+        metadata=own_metadata(document),
         via=tuple(reader.entity_titles[entity] for entity in hit.via),
         date=date,
         speaker=speaker,
         section=section,
         page=page,
         copies=other_documents(hit, reader),
+        **standing_of(document, page, reader),
     )
 
 
@@ -79,9 +85,12 @@ def other_documents(hit: Hit, reader: Reader) -> tuple[str, ...]:
 
 
 def source_line(source: Passage | Citation) -> str:
-    """As people cite: title, date, speaker, section and page, where each is known."""
+    """As people cite: title, date, speaker, section and page, where each is known, and whether it holds."""
     place = Place(source.date, source.speaker, source.section, source.page)
-    return place_line(source.title or source.document_id, place)
+    standing = Standing(
+        page_label=source.page_label, later_version_id=source.later_version_id, status=source.status
+    )
+    return place_line(source.title or source.document_id, place, standing)
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,12 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, Field
 
+from graphrag_assets.query.listing import Aggregate
+
 T = TypeVar("T")
 IfAny = Annotated[T | None, Field(exclude_if=lambda value: not value)]
 NextOffset = Annotated[IfAny[int], Field(description="If there is more: the `offset` of the next page.")]
+LaterVersion = Annotated[IfAny[str], Field(description="If this is an earlier version: the id of the next.")]
 
 
 class Span(BaseModel):
@@ -26,6 +29,9 @@ class Excerpt(Span):
     speaker: IfAny[str] = None
     section: IfAny[str] = None
     page: IfAny[int] = None
+    page_label: IfAny[str] = Field(None, description="The number printed on the page. Cite this one.")
+    later_version_id: LaterVersion = None
+    status: IfAny[str] = None
 
 
 class Found(Excerpt):
@@ -135,12 +141,77 @@ class ReportResult(BaseModel):
     note: IfAny[str] = None
 
 
+class SectionStart(BaseModel):
+    start_char: int
+    section: IfAny[str] = None
+    date: IfAny[str] = None
+    page: IfAny[int] = None
+    page_label: IfAny[str] = None
+
+
 class DocumentResult(Span):
     title: str
     text: str
     length: int = Field(description="Of the whole document.")
     next_start_char: IfAny[int] = Field(None, description="If there is more: the next `start_char`.")
+    later_version_id: LaterVersion = None
+    status: IfAny[str] = None
     metadata: IfAny[dict[str, Any]] = Field(None, description="With a range that starts at 0.")
+    fields: IfAny[dict[str, Any]] = Field(None, description="The same. Null where nothing was found.")
+    outline: IfAny[list[SectionStart]] = None
+
+
+class Quoted(BaseModel):
+    """`quote` is the document's text from `start_char` up to `end_char`."""
+
+    start_char: int
+    end_char: int
+    quote: str
+
+
+class Occurrence(Quoted):
+    context: str
+
+
+class ListedDocument(BaseModel):
+    id: str
+    title: IfAny[str] = None
+    date: IfAny[str] = None
+    later_version_id: LaterVersion = None
+    metadata: IfAny[dict[str, Any]] = None
+    fields: IfAny[dict[str, Any]] = Field(None, description="Null where nothing was found.")
+    matches: IfAny[list[Occurrence]] = Field(None, description="The first places that hold the phrase.")
+    match_count: IfAny[int] = None
+
+
+class GroupSummary(BaseModel):
+    value: Any = Field(description="Null for the documents that have none.")
+    documents: int
+    aggregate: IfAny[Aggregate] = None
+
+
+class DocumentsResult(BaseModel):
+    total: int = Field(description="The exact number of documents that match, on all pages.")
+    of: int = Field(description="The number of documents in the collection.")
+    rows: list[ListedDocument]
+    groups: IfAny[list[GroupSummary]] = None
+    group_count: IfAny[int] = None
+    aggregate: IfAny[Aggregate] = Field(None, description="`missing` counts the documents with no number.")
+    next_offset: NextOffset = None
+    warnings: IfAny[list[str]] = None
+
+
+class Difference(BaseModel):
+    """What stands at one place in each document. An empty quote means that it has nothing there."""
+
+    first: Quoted
+    second: Quoted
+
+
+class CompareResult(BaseModel):
+    total: int = Field(description="The number of differences, on all pages. Metadata is not compared.")
+    differences: list[Difference]
+    next_offset: NextOffset = None
 
 
 class CollectionSummary(BaseModel):

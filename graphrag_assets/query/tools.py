@@ -1,26 +1,30 @@
 """The read model of one snapshot, which `Index`, the MCP server and the page share.
 
-`graph`, `communities` and `documents` give whole results. The methods here give them as an agent needs them:
-short, a page at a time, and leading to the text.
+`graph`, `communities`, `documents` and `lister` give whole results. The methods here give them as an agent
+needs them: short, a page at a time, and leading to the text.
 """
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
 
-from graphrag_assets.evidence.quotes import Quote, Quoter
+from graphrag_assets.evidence.quotes import Quote, Quoter, Standing, standing_of
 from graphrag_assets.evidence.scorer import Scorer
 from graphrag_assets.locking import locked_property
 from graphrag_assets.nlp.outline import Place
+from graphrag_assets.nlp.sentences import Span
 from graphrag_assets.query import tool_results as results
 from graphrag_assets.query.communities import Communities
 from graphrag_assets.query.documents import Documents
 from graphrag_assets.query.graph import Graph
+from graphrag_assets.query.listing import DocumentRow, Lister, Selection
 from graphrag_assets.query.results import Citation, Passage
+from graphrag_assets.retrieval.filters import Filters
 from graphrag_assets.retrieval.lists import Rows
 from graphrag_assets.retrieval.reader import Reader
 
@@ -35,6 +39,8 @@ _NAMES_IN_A_PASSAGE = 5
 _MENTIONS_IN_A_PAGE = 5
 _COMMUNITIES_IN_A_PAGE = 10
 _SPANS_IN_A_FINDING = 2
+_MATCHES = 3
+_SECTIONS_IN_A_PAGE = 100
 _FIELDS = 20
 _VALUES_OF_A_FIELD = 3
 
@@ -47,6 +53,8 @@ class Tools:
         self.graph = Graph(reader)
         self.communities = Communities(reader, self.graph)
         self.documents = Documents(reader)
+        self.filters = Filters(reader)
+        self.lister = Lister(reader, self.filters)
 
     def excerpts(self, passages: Iterable[Passage], question: str) -> list[results.Found]:
         """The passages that a search found, each cut to the part that matches."""
@@ -54,12 +62,57 @@ class Tools:
 
     def read_document(self, document_id: str, start: int, characters: int) -> results.DocumentResult:
         part = self.documents.read(document_id, start, characters)
-        metadata = {} if start else self.documents.metadata(document_id)
+        row = self.documents.row(document_id)
+        standing = self._standing(row, None)
         return results.DocumentResult(
             **vars(part),
             next_start_char=part.end_char if part.end_char < part.length else None,
-            metadata={name: _short(value) for name, value in [*metadata.items()][:_FIELDS]},
+            later_version_id=standing["later_version_id"],
+            status=standing["status"],
+            metadata=None if start else _few(self.documents.metadata(document_id)),
+            fields=None if start else _short_fields(self.lister.fields(np.array([row]))[row]),
         )
+
+    def outline(self, document_id: str, start: int) -> results.DocumentResult:
+        """The sections that begin from `start` on, in place of the text."""
+        opening, row = self.read_document(document_id, start, 0), self.documents.row(document_id)
+        sections = [each for each in self.documents.outline(document_id) if each.start_char >= start]
+        shown, more = page_of(sections, 0, _SECTIONS_IN_A_PAGE)
+        outline = [
+            results.SectionStart(**each._asdict(), page_label=self._standing(row, each.page)["page_label"])
+            for each in shown
+        ]
+        following = sections[more].start_char if more else None
+        return opening.model_copy(update={"outline": outline, "next_start_char": following})
+
+    def list_documents(self, asked: Selection, limit: int, offset: int) -> results.DocumentsResult:
+        """A page of the documents, or with `group_by` of their groups."""
+        page, nothing = slice(offset, offset + limit), slice(0)
+        found = self.lister.documents(asked, *((nothing, page) if asked.group_by else (page, nothing)))
+        groups = [
+            results.GroupSummary(value=_short(group.value), documents=group.documents, aggregate=aggregate)
+            for group, aggregate in zip_longest(found.groups, found.group_aggregates)
+        ]
+        has_more = page.stop < (found.group_count if asked.group_by else found.total)
+        return results.DocumentsResult(
+            total=found.total,
+            of=self.reader.documents.height,
+            rows=list(map(_listed, found.rows)),
+            groups=groups,
+            group_count=found.group_count,
+            aggregate=found.aggregate,
+            next_offset=page.stop if has_more else None,
+            warnings=found.warnings,
+        )
+
+    def compare(self, first_id: str, second_id: str, limit: int, offset: int) -> results.CompareResult:
+        changes = self.documents.changes(first_id, second_id)
+        shown, next_offset = page_of(changes, offset, limit)
+        differences = [
+            results.Difference(first=self._quoted(first_id, first), second=self._quoted(second_id, second))
+            for first, second in shown
+        ]
+        return results.CompareResult(total=len(changes), differences=differences, next_offset=next_offset)
 
     def entity(self, name: str, offset: int) -> results.EntityResult:
         named = self.graph.entity(name)
@@ -149,9 +202,10 @@ class Tools:
         sizes = reader.entity_units.sizes[entities]
         telling = entities[np.lexsort((sizes, sizes == 1, reader.is_term[entities]))][:_NAMES_IN_A_PASSAGE]
         is_whole = end - start == len(passage.text)
+        # An excerpt may lie on a later page, or be another speaker's.
+        own = {} if is_whole else {**place._asdict(), **self._standing(reader.unit_documents[unit], place.page)}
         return results.Found(
-            # An excerpt may lie on a later page, or be another speaker's.
-            **place_of(passage) if is_whole else {"title": passage.title, **place._asdict()},
+            **place_of(passage) | own,
             document_id=passage.document_id,
             start_char=passage.start_char + start,
             end_char=passage.start_char + end,
@@ -185,19 +239,25 @@ class Tools:
     @locked_property
     def _filter_fields(self) -> dict[str, list[Any]]:
         """Those that some document has, each with its commonest values."""
-        documents = self.reader.documents
-        values: dict[str, Counter[Any]] = defaultdict(Counter)
-        for name in ("id", "title"):
-            values[name].update(filter(None, documents[name].head(1)))
-        for name in ("date", "speaker", "section"):
-            values[name].update(self.reader.units[name].drop_nulls())
-        for metadata in documents["metadata"]:
-            for name, held in json.loads(metadata or "{}").items():
-                values[name].update(map(_short, held if isinstance(held, list) else [held]))
-        known = [(name, counts) for name, counts in values.items() if counts][:_FIELDS]
+        documents, filters = self.reader.documents, self.filters
+        values = {name: list(filter(None, documents[name].head(1))) for name in ("id", "title")}
+        values |= {name: self.reader.units[name].drop_nulls().to_list() for name in ("date", "speaker", "section")}
+        values = {name: own for name, own in values.items() if own}
+        for name in filters.names:
+            if name in filters.declared or (name != "date" and len(values) < _FIELDS):
+                values[name] = list(map(_short, filters.column(name).written))
         return {
-            name: [value for value, _ in counts.most_common(_VALUES_OF_A_FIELD)] for name, counts in known
+            name: [value for value, _ in Counter(own).most_common(_VALUES_OF_A_FIELD)]
+            for name, own in values.items()
         }
+
+    def _standing(self, document: int, page: int | None) -> Standing:
+        return standing_of(self.reader.documents.row(int(document), named=True), page, self.reader)
+
+    def _quoted(self, document_id: str, span: Span) -> results.Quoted:
+        start, end = span
+        text = self.documents.read(document_id, start, end - start).text
+        return results.Quoted(start_char=start, end_char=end, quote=text)
 
     def _relationships(self, ids: list[str]) -> dict[str, results.RelationshipSummary]:
         reader, summaries = self.reader, {}
@@ -233,6 +293,7 @@ class Tools:
             title=self.reader.document_of(unit)["title"],
             date=row["date"],
             text=row["text"][start:end],
+            **self._standing(self.reader.unit_documents[unit], None),
         )
 
     def _best_part(self, unit: int, words: str, characters: int) -> tuple[Quote, Place]:
@@ -251,7 +312,24 @@ def page_of(items: Sequence[T], offset: int, limit: int) -> tuple[Sequence[T], i
 
 
 def place_of(source: Passage | Citation) -> dict[str, Any]:
-    return {name: getattr(source, name) for name in ("title", "date", "speaker", "section", "page")}
+    return {name: getattr(source, name) for name in ("title", *Place._fields, *Standing.__annotations__)}
+
+
+def _listed(row: DocumentRow) -> results.ListedDocument:
+    matches = [results.Occurrence(**vars(match)) for match in row.matches[:_MATCHES]]
+    short = {"metadata": _few(row.metadata), "fields": _short_fields(row.fields), "matches": matches}
+    return results.ListedDocument(**vars(row) | short)
+
+
+def _few(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: _short(value) for name, value in [*metadata.items()][:_FIELDS]}
+
+
+def _short_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: list(map(_short, value)) if isinstance(value, list) else _short(value)
+        for name, value in fields.items()
+    }
 
 
 def _headings(reports: pl.DataFrame) -> list[results.CommunityHeading]:

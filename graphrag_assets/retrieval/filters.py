@@ -1,4 +1,4 @@
-"""Narrowing a search to the text units whose metadata or built-in fields meet some conditions."""
+"""The values of metadata, declared fields and built-in fields, and what meets a filter on them."""
 
 import json
 import math
@@ -11,9 +11,10 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from fnmatch import fnmatchcase
+from itertools import chain
 from numbers import Real
 from pathlib import PurePath
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 from uuid import UUID
 
 import numpy as np
@@ -26,22 +27,26 @@ from graphrag_assets.nlp.lexicon import HONORIFICS
 from graphrag_assets.nlp.outline import SECTION_SEPARATOR
 from graphrag_assets.nlp.terms import phrase
 from graphrag_assets.retrieval.reader import Mask, Reader, Rows, Scores
+from graphrag_assets.retrieval.writer import PAGE_LABELS
 
 Where = Mapping[str, object]
-_Pairs = list[tuple[int, str]]
-_OF_DOCUMENTS = ("id", "title", "path")
+_Pairs = list[tuple[int, Any]]
+_OF_DOCUMENTS = ("id", "title", "path", "later_version_id")
 _OF_PLACES = ("speaker", "section")
 _BUILT_IN = (*_OF_DOCUMENTS, "date", *_OF_PLACES)
 _COMPARISONS = {"$gt": np.greater, "$gte": np.greater_equal, "$lt": np.less, "$lte": np.less_equal}
 _OPERATORS = (*_COMPARISONS, "$ne", "$in", "$eq", "$nin")
 _WITH_POINT = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+|[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?)(?:e[+-]?\d+)?")
 _WITH_COMMA = re.compile(r"[+-]?(?:\d+|[1-9]\d{0,2}(?:[. \u00a0\u202f]\d{3})+)(?:,\d+)?")
+_PLAIN_NUMBER = r"^(?:-?[0-9]+(?:\.[0-9]+)?|none|)$"
 _YEAR_OR_MONTH = re.compile(r"(\d{4})(?:-(\d\d))?")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(?!\d)")
 _LONGEST_DATE = 40
 """A longer value is text that mentions a date."""
 _EXACT = 2**53
 """Beyond this, two whole numbers can be the same float."""
+_DATE_PARTS = {"year": 4, "month": 7}
+"""What documents can also be grouped by, with the length of that start of a date."""
 
 
 class _Time(NamedTuple):
@@ -65,32 +70,39 @@ class _Values:
     1.200 is over a thousand.
     """
 
-    def __init__(self, name: str, texts: Iterable[str], *, only_dates: bool = False) -> None:
-        self.name, self._only_dates = name, only_dates
+    def __init__(self, name: str, texts: Iterable[str], kind: str | None = None) -> None:
+        """`kind` is the type of all of them, as a field declares it. Otherwise they show their own."""
+        self.name, self.kind = name, kind
         self.places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
 
     def among(self, wanted: Iterable[object]) -> Mask:
         found = np.zeros(len(self.places), bool)
         if isinstance(wanted, range):
-            if self.places and np.isnan(self._numbers).all():
+            if self.places and np.isnan(self.numbers).all():
                 raise self._incomparable(wanted)
-            steps = (self._numbers - wanted.start) / wanted.step
+            steps = (self.numbers - wanted.start) / wanted.step
             return np.asarray((steps >= 0) & (steps < len(wanted)) & (steps == np.floor(steps)))
         numbers, times = [], []
         for value in wanted:
+            if value is None and self.kind:
+                continue
             text = _as_text(value)
+            if self.kind == "boolean" and text not in ("true", "false"):
+                raise UsageError(f"The field {self.name!r} is true or false, not {value!r}.")
+            if self.kind == "number" and math.isnan(_number(text)):
+                raise self._incomparable(value)
             found[self._spelt(text)] = True
             may_be_a_date = isinstance(value, date) or self._holds_dates
             if may_be_a_date and not math.isnan((time := _time(self.iso(text))).first):
                 times.append(time)
-            elif self._only_dates:
+            elif self.kind == "date":
                 raise self._incomparable(value)
             # As text, 2.10 is not 2.1, and 007 is not 7.
-            is_number = isinstance(value, Real | Decimal) or self._has_decimal_commas
+            is_number = isinstance(value, Real | Decimal) or self.kind == "number" or self._has_decimal_commas
             if is_number and abs(number := _number(text)) < _EXACT:
                 numbers.append(number)
         if numbers:
-            found |= np.isin(self._numbers, numbers)
+            found |= np.isin(self.numbers, numbers)
         for is_instant in {time.is_instant for time in times}:
             edges = np.sort([time[:2] for time in times if time.is_instant == is_instant], 0).T
             # A moment is in some period if more of them have begun by then than have ended.
@@ -101,18 +113,27 @@ class _Values:
     def compared(self, operator: str, bound: object) -> Mask:
         """A year, a month or a day stands for all of itself: `$lte "2024"` takes in December."""
         text = _as_text(bound)
-        number, time = _number(text), _time(self.iso(text))
-        is_date = not math.isnan(time.first)
+        number, time = math.nan if self.kind == "date" else _number(text), _time(self.iso(text))
+        is_date = not math.isnan(time.first) and self.kind != "number"
         starts = self._starts(time.is_instant) if is_date else np.full(len(self.places), math.nan)
-        by_number = ~np.isnan(self._numbers) & (not math.isnan(number))
+        by_number = ~np.isnan(self.numbers) & (not math.isnan(number))
         by_date = ~np.isnan(starts) & ~by_number
-        if by_number.any() or by_date.any() or (self._only_dates and is_date):
+        if by_number.any() or by_date.any() or (self.kind == "date" and is_date):
             moment = time.end if operator in ("$gt", "$lte") else time.first
             dates = starts >= moment if operator in ("$gt", "$gte") else starts < moment
-            return np.where(by_number, _COMPARISONS[operator](self._numbers, number), by_date & dates)
-        if not self.places and not self._only_dates:
+            return np.where(by_number, _COMPARISONS[operator](self.numbers, number), by_date & dates)
+        if not self.places and self.kind != "date":
             return by_number
         raise self._incomparable(bound)
+
+    @locked_property
+    def ranks(self) -> Scores:
+        """They order the values as numbers or as dates, if most are such, or else as text. NaN has no place."""
+        if self.kind != "date" and 2 * np.count_nonzero(~np.isnan(self.numbers)) > len(self.places):
+            return self.numbers
+        if self._holds_dates:
+            return self._starts(True)
+        return pl.Series(list(self.places), dtype=pl.String).rank().cast(pl.Float64).to_numpy()
 
     def iso(self, text: str) -> str:
         """Write a date as ISO 8601 does, and return any other text as it is."""
@@ -146,7 +167,10 @@ class _Values:
         )
 
     @locked_property
-    def _numbers(self) -> Scores:
+    def numbers(self) -> Scores:
+        """NaN for a value that is none."""
+        if self._are_plain_numbers:
+            return pl.Series(list(self.places), dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
         return np.array([_number(text, self._has_decimal_commas) for text in self.places], np.float64)
 
     @locked_property
@@ -155,12 +179,21 @@ class _Values:
 
     @locked_property
     def _holds_dates(self) -> bool:
+        if self.kind:
+            return self.kind == "date"
         if self.name in _BUILT_IN:
             return self.name == "date"
         return bool(2 * np.count_nonzero(~np.isnan(self._starts(True))) > len(self.places))
 
     @locked_property
+    def _are_plain_numbers(self) -> bool:
+        """Those need no rules, so a long column of them is read at once."""
+        return bool(pl.Series(list(self.places), dtype=pl.String).str.contains(_PLAIN_NUMBER).all())
+
+    @locked_property
     def _has_decimal_commas(self) -> bool:
+        if self._are_plain_numbers:
+            return False
         readings = {(bool(_WITH_COMMA.fullmatch(t)), bool(_WITH_POINT.fullmatch(t))) for t in self.places}
         return (True, False) in readings and (False, True) not in readings
 
@@ -173,7 +206,7 @@ class _Values:
 
 
 @dataclass(frozen=True)
-class _Field:
+class Field:
     """The values that its holders have: documents, text units, or the places within text units."""
 
     values: _Values
@@ -181,27 +214,47 @@ class _Field:
     held: Rows
     """Beside each holder, a value's place. A holder with a list of values comes once for each."""
     count: int
+    written: list[Any]
+    """Beside each holder, its value as it was given."""
 
     @classmethod
-    def of(cls, name: str, pairs: _Pairs, count: int, *, only_dates: bool = False) -> Self:
-        values = _Values(name, (text for _, text in pairs), only_dates=only_dates)
+    def of(cls, name: str, pairs: _Pairs, count: int, kind: str | None = None) -> Self:
+        written = [value for _, value in pairs]
+        texts = list(map(_as_text, written))
+        values = _Values(name, texts, kind)
         holders = np.array([holder for holder, _ in pairs], np.int64)
-        return cls(values, holders, np.array([values.places[text] for _, text in pairs], np.int64), count)
+        return cls(values, holders, np.array([values.places[text] for text in texts], np.int64), count, written)
 
     def meeting(self, wanted: object) -> Mask:
-        """One value must meet all the bounds; `$ne` holds where no value is among those given."""
+        """One value must meet all the bounds; `$ne` holds where no value is among those given.
+
+        `None` stands for having no value.
+        """
         name = self.values.name
         conditions = _conditions(wanted, name)
         passing, barred = np.ones(len(self.values.places), bool), np.zeros(len(self.values.places), bool)
+        takes_none = True
         for operator, operand in conditions.items():
-            if operator in ("$ne", "$nin"):
-                barred |= self.values.among(_listed(operand, name))
-            elif operator in ("$in", "$eq"):
-                passing &= self.values.among(_listed(operand, name))
-            else:
+            if operator in _COMPARISONS:
                 passing &= self.values.compared(operator, _single(operand, name))
-        only_bars = set(conditions) <= {"$ne", "$nin"}
-        return (self._holding(passing) | only_bars) & ~self._holding(barred)
+                takes_none = False
+                continue
+            listed = _listed(operand, name)
+            has_none = not isinstance(listed, range) and None in listed
+            if operator in ("$ne", "$nin"):
+                barred |= self.values.among(listed)
+                takes_none &= not has_none
+            else:
+                passing &= self.values.among(listed)
+                takes_none &= has_none
+        without = ~self._holding(np.ones(len(passing), bool))
+        return (self._holding(passing) | (without & takes_none)) & ~self._holding(barred)
+
+    @locked_property
+    def known(self) -> pl.DataFrame:
+        """Each holder's `row`, with a value's `place` and its `item` in `written`. A blank is no value."""
+        has_value = pl.Series([value is not None and value != "" for value in self.written], dtype=pl.Boolean)
+        return pl.DataFrame({"row": self.holders, "place": self.held}).with_row_index("item").filter(has_value)
 
     def _holding(self, values: Mask) -> Mask:
         found = np.zeros(self.count, bool)
@@ -215,48 +268,113 @@ class Filters:
 
     def units(self, where: Where | None) -> Mask | None:
         """The text units that meet the conditions on every field."""
-        if where is not None and not isinstance(where, Mapping):
-            raise UsageError('`where` maps metadata fields to values, such as {"year": 1911}.')
+        documents, units = self.matching(where)
         if not where:
             return None
-        reader = self._reader
-        allowed, inside = np.ones(len(reader.unit_documents), bool), []
-        for name, wanted in where.items():
-            if name in self._metadata and name != "date":
-                allowed &= self._by_metadata(name, wanted)
-            elif name in _OF_PLACES:
-                inside.append(self._built_in(name, wanted))
+        return np.asarray(documents[self._reader.unit_documents] & (True if units is None else units))
+
+    def matching(self, where: Where | None) -> tuple[Mask, Mask | None]:
+        """The documents that meet the conditions on documents, and the same for text units if there are any."""
+        if where is not None and not isinstance(where, Mapping):
+            raise UsageError('`where` maps metadata fields to values, such as {"year": 1911}.')
+        documents, units, inside = np.ones(self._reader.documents.height, bool), [], []
+        for given, wanted in (where or {}).items():
+            name = self.name_of(given)
+            if name in self.declared:
+                documents &= self._declared(name).meeting(wanted)
+            elif name in self._metadata_names and name not in _BUILT_IN:
+                documents &= self._own(name).meeting(wanted)
+            elif name in self._metadata_names and name != "date":
+                units.append(self._by_both(name, wanted))
+            elif name in _OF_DOCUMENTS:
+                documents &= self._built_in(name, wanted)
             else:
-                allowed &= self._units_of(name, self._built_in(name, wanted))
-        # The speaker must be speaking in that section.
-        return allowed & self._units_of("speaker", np.all(inside, axis=0)) if inside else allowed
+                (inside if name in _OF_PLACES else units).append(self._built_in(name, wanted))
+        if inside:
+            # The speaker must be speaking in that section.
+            units.append(self._units_of("speaker", np.all(inside, axis=0)))
+        return documents, np.all(units, axis=0) if units else None
+
+    def name_of(self, given: object, also: Iterable[str] = ()) -> str:
+        """The field of that name, or else the only one that differs just in case, spaces, _ and -."""
+        known = dict.fromkeys([*self.declared, *self._metadata_names, *_BUILT_IN, *also])
+        if isinstance(given, str) and given in known:
+            return given
+        if len(alike := [name for name in known if _bare(name) == _bare(str(given))]) == 1:
+            return alike[0]
+        fields = ", ".join([*self.declared, *sorted(self._metadata_names)][:30]) or "none"
+        raise UsageError(
+            f"No document has the metadata field {given!r}. The fields are: {fields}. "
+            f"Built in are: {', '.join([*_BUILT_IN, *also])}."
+        )
+
+    def column(self, given: str) -> Field:
+        """A field's values for each document, to order, group or add up."""
+        name = self.name_of(given, _DATE_PARTS)
+        if name in self.declared:
+            return self._declared(name)
+        if name in self._metadata_names and name != "date":
+            return self._own(name)
+        return kept_on(self, f"column {name}", lambda: self._built_in_column(name))
+
+    @locked_property
+    def declared(self) -> dict[str, str]:
+        """The type of each field that a model filled. It hides metadata of the same name."""
+        return dict(self._reader.field_values.select("field", "type").unique(maintain_order=True).iter_rows())
+
+    @property
+    def names(self) -> list[str]:
+        """Of the declared fields and the metadata."""
+        return list(dict.fromkeys([*self.declared, *self._metadata_names]))
 
     def speakers(self, where: Where | None) -> list[str]:
         """Those whom a condition on the built-in `speaker` lets through. A text unit may hold others."""
-        if not where or "speaker" not in where or "speaker" in self._metadata:
+        if not where or "speaker" not in where or "speaker" in self.names:
             return []
         names = self._reader.places["speaker"].filter(self._built_in("speaker", where["speaker"]))
         return names.drop_nulls().unique().sort().to_list()
 
-    def _by_metadata(self, name: str, wanted: object) -> Mask:
-        """A document without the field is judged by the built-in one of that name, if there is one."""
-        reader = self._reader
-        field = kept_on(
-            self, f"own {name}", lambda: _Field.of(name, self._metadata[name], reader.documents.height)
-        )
-        meeting = field.meeting(wanted)[reader.unit_documents]
-        if name in _BUILT_IN:
-            with suppress(UsageError):
-                otherwise = self._units_of(name, self._built_in(name, wanted))
-                return np.where(np.isin(reader.unit_documents, field.holders), meeting, otherwise)
+    def _declared(self, name: str) -> Field:
+        def read() -> Field:
+            kind, found = self.declared[name], self._reader.field_values.filter(field=name, status="found")
+            pairs = [(row, typed(value, kind)) for row, value in found.select("row", "value").iter_rows()]
+            return Field.of(name, pairs, self._reader.documents.height, kind)
+
+        return kept_on(self, f"declared {name}", read)
+
+    def _own(self, name: str) -> Field:
+        count = self._reader.documents.height
+        return kept_on(self, f"own {name}", lambda: Field.of(name, self._in_metadata(name), count))
+
+    def _by_both(self, name: str, wanted: object) -> Mask:
+        """A document without this metadata is judged by the built-in field of that name."""
+        field, documents = self._own(name), self._reader.unit_documents
+        meeting = field.meeting(wanted)[documents]
+        with suppress(UsageError):
+            otherwise = self._units_of(name, self._built_in(name, wanted))
+            return np.where(np.isin(documents, field.holders), meeting, otherwise)
         return meeting
 
     def _built_in(self, name: str, wanted: object) -> Mask:
-        only_dates = name == "date" and name not in self._metadata
-        field = kept_on(
-            self, f"built-in {name}", lambda: _Field.of(name, *self._pairs(name), only_dates=only_dates)
-        )
-        return field.meeting(wanted)
+        kind = "date" if name == "date" and name not in self._metadata_names else None
+        return kept_on(self, f"built-in {name}", lambda: Field.of(name, *self._pairs(name), kind)).meeting(wanted)
+
+    def _built_in_column(self, name: str) -> Field:
+        reader, is_date = self._reader, name == "date" or name in _DATE_PARTS
+        if name in _OF_PLACES:
+            rows = pl.Series(reader.unit_documents[reader.places["unit"]])
+            pairs = reader.places.select(rows, name).drop_nulls().unique(maintain_order=True).rows()
+        elif is_date:
+            pairs = _known(reader.document_dates.str.slice(0, _DATE_PARTS.get(name)))
+        else:
+            pairs = _known(self._of_documents(name))
+        return Field.of(name, pairs, reader.documents.height, "date" if is_date else None)
+
+    def _of_documents(self, name: str) -> pl.Series:
+        documents, later = self._reader.documents, self._reader.later_versions
+        if name == "later_version_id":
+            return documents["id"].replace_strict(later, default=None, return_dtype=pl.String)
+        return documents[name]
 
     def _units_of(self, name: str, holders: Mask) -> Mask:
         reader = self._reader
@@ -268,26 +386,20 @@ class Filters:
     def _pairs(self, name: str) -> tuple[_Pairs, int]:
         """Each holder with each of its values, and how many holders there are."""
         reader = self._reader
-        if name not in _BUILT_IN:
-            fields = ", ".join(sorted(self._metadata)[:30]) or "none"
-            raise UsageError(
-                f"No document has the metadata field {name!r}. The fields are: {fields}. "
-                f"Built in are: {', '.join(_BUILT_IN)}."
-            )
         if name == "date":
             return self._dates(), reader.units.height
         table = reader.documents if name in _OF_DOCUMENTS else reader.places
-        known = [(row, value) for row, value in enumerate(table[name].to_list()) if value]
+        known = _known(self._of_documents(name) if name in _OF_DOCUMENTS else table[name])
         if name == "section":
             known = [(row, form) for row, section in known for form in _headings(section)]
         elif name == "speaker":
             names, documents = self._speakers_names(), reader.unit_documents[table["unit"]].tolist()
             known = [(row, form) for row, speaker in known for form in names[documents[row], speaker]]
-        return [(row, _as_text(value)) for row, value in known], table.height
+        return known, table.height
 
     def _dates(self) -> _Pairs:
         """Each text unit's date. Its document's field `date` serves where that is more exact, or is all."""
-        stated, own = self._metadata.get("date", []), defaultdict(list)
+        stated, own = [(row, _as_text(value)) for row, value in self._in_metadata("date")], defaultdict(list)
         column = _Values("date", (text for _, text in stated))
         written = {text: column.iso(text) for text in column.places}
         for document, text in stated:
@@ -319,13 +431,37 @@ class Filters:
             names[document, speaker] = {speaker, *short, *others}
         return names
 
+    def _in_metadata(self, name: str) -> _Pairs:
+        held = [(row, metadata[name]) for row, metadata in enumerate(self._metadata) if name in metadata]
+        if not any(isinstance(value, list) for _, value in held):
+            return held
+        return [(row, item) for row, value in held for item in (value if isinstance(value, list) else [value])]
+
     @locked_property
-    def _metadata(self) -> dict[str, _Pairs]:
-        found: dict[str, _Pairs] = defaultdict(list)
-        for row, metadata in enumerate(self._reader.documents["metadata"]):
-            for field, held in json.loads(metadata or "{}").items():
-                found[field] += [(row, _as_text(v)) for v in (held if isinstance(held, list) else [held])]
-        return dict(found)
+    def _metadata(self) -> list[dict[str, Any]]:
+        texts = self._reader.documents["metadata"].fill_null("{}").to_list()
+        return list(json.loads(f"[{','.join(texts)}]"))
+
+    @locked_property
+    def _metadata_names(self) -> dict[str, None]:
+        names = dict.fromkeys(chain.from_iterable(self._metadata))
+        names.pop(PAGE_LABELS, None)
+        return names
+
+
+def typed(value: str, kind: str) -> str | float | bool:
+    """A value of `field_values`, as its field's type. A date stays text, since it may be only a year."""
+    if kind == "number":
+        return int(value) if value.lstrip("-").isdecimal() else float(value)
+    return value == "true" if kind == "boolean" else value
+
+
+def _known(column: pl.Series) -> _Pairs:
+    return [(row, value) for row, value in enumerate(column.to_list()) if value]
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[ _-]", "", name.casefold())
 
 
 def _as_text(value: object) -> str:

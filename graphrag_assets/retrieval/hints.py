@@ -1,4 +1,4 @@
-"""What a question says of where to look: its periods, speakers and documents, and "the latest".
+"""What a question says of where to look: its periods, speakers, documents and versions, and "the latest".
 
 Each is a guess, so it only adds to a score. Its words are still searched for, and every passage can be found.
 """
@@ -16,6 +16,7 @@ from graphrag_assets.nlp.sentences import Span
 from graphrag_assets.nlp.terms import fold, term, terms, word_spans, words
 from graphrag_assets.retrieval.reader import Mask, Reader, Rows, Scores, per_reader
 from graphrag_assets.retrieval.timeline import Period, blanked, periods_asked, timeline
+from graphrag_assets.retrieval.versions import versions_asked
 
 Order = Literal["over time", "latest"]
 _STEP = r"(?:time|years?|quarters?|months?|periods?|calls|reports|meetings|versions)"
@@ -57,6 +58,8 @@ class Hints:
     """The text units of the speakers that it names, and those of the documents."""
     speakers: tuple[str, ...] = ()
     order: Order | None = None
+    other_versions: Scores | None = None
+    """For each text unit, from 0 to 1: how far it is from another version than the one that is meant."""
 
     @property
     def fits(self) -> list[Scores]:
@@ -75,17 +78,23 @@ def read_hints(text: str, reader: Reader) -> Hints:
     documents, document_spans = _documents_named(text, reader)
     rest = blanked(text, document_spans)
     speakers, speaker_spans = _speakers_asked(rest, reader)
-    periods = periods_asked(rest) if timeline(reader).known_share else []
+    asked = periods_asked(rest)
+    periods = asked if timeline(reader).known_share else []
     order, spans = _order(rest, periods, reader) if timeline(reader).has_several else (None, [])
+    versions = versions_asked(rest, documents, asked, order == "over time", reader)
+    spans += versions.spans if versions else []
     fits = {}
     for period in sorted(periods, key=lambda period: period.days):
-        fits[text[slice(*period.span)]], is_only_a_hint = _fit(period, text, reader)
+        fit, is_only_a_hint = _fit(period, text, reader)
+        # A policy of 2021 may be the one that held in 2022.
+        fits[text[slice(*period.span)]] = np.maximum(fit, versions.in_force) if versions and len(periods) == 1 else fit
         spans += [period.span] if is_only_a_hint else []
     places = [np.isin(reader.unit_documents, documents)] if documents else []
     if speakers:
         places.append(np.zeros(len(reader.unit_documents), bool))
         places[-1][np.concatenate([_turns(reader)[name] for name in speakers])] = True
-    return Hints(blanked(rest, spans + speaker_spans), fits, places, tuple(speakers), order)
+    subject = blanked(rest, spans + speaker_spans)
+    return Hints(subject, fits, places, tuple(speakers), order, versions.doubts if versions else None)
 
 
 def _fit(period: Period, text: str, reader: Reader) -> tuple[Scores, bool]:

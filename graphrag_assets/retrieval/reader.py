@@ -1,5 +1,6 @@
 """One snapshot, open for search. It stays readable after later runs, and even after it is pruned."""
 
+import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,18 +18,20 @@ from graphrag_assets.locking import kept_on, locked_property
 from graphrag_assets.nlp.language import ENGLISH
 from graphrag_assets.retrieval import segments
 from graphrag_assets.retrieval.lists import Mask, Rows, Scores, Vocabulary
-from graphrag_assets.retrieval.writer import SEGMENTS, decode_segment, part_name
+from graphrag_assets.retrieval.writer import PAGE_LABELS, SEGMENTS, decode_segment, part_name
 from graphrag_assets.store.files import UNREADABLE
 from graphrag_assets.store.parts import decode
 from graphrag_assets.store.shards import positions_of, shard_of
 from graphrag_assets.store.snapshot import Snapshot, Stored
 from graphrag_assets.tables import DOCUMENTS
 
-__all__ = ["HeldTable", "Mask", "Reader", "Rows", "Scores", "best", "per_reader", "standardised"]
+__all__ = ["HeldTable", "Mask", "Reader", "Rows", "Scores", "best", "own_metadata", "per_reader", "standardised"]
 T = TypeVar("T")
 _TABLES = (
     "documents",
     "text_units",
+    "versions",
+    "field_values",
     "entities",
     "relationships",
     "claims",
@@ -47,9 +50,19 @@ class HeldTable:
         names = [shard.name for shard in stored.shards if stored.table in shard.parts]
         hold = _mapped if sum(path.stat().st_size for path in paths) > _MOST_READ else Path.read_bytes
         self._parts: dict[str, bytes | memoryview] = dict(zip(names, map(hold, paths), strict=True))
+        self._sizes = [part.rows for part in stored.parts]
 
     def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
         return decode(map(bytes, self._parts.values()), self._schema, columns).rechunk()
+
+    def batches(self, wanted: Mask, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """The wanted rows of one part at a time, each with its `row` in the whole table."""
+        first = 0
+        for part, size in zip(self._parts.values(), self._sizes, strict=True):
+            if (own := wanted[first : first + size]).any():
+                rows = decode([bytes(part)], self._schema, columns).with_row_index("row", first)
+                yield rows.filter(pl.Series(own))
+            first += size
 
     def of_document(self, document_id: str, columns: Sequence[str]) -> pl.DataFrame:
         """For a table that is sharded by document: the shard that holds this one."""
@@ -123,6 +136,30 @@ class Reader:
     @locked_property
     def units(self) -> pl.DataFrame:
         return self._table("text_units")
+
+    @locked_property
+    def document_dates(self) -> pl.Series:
+        """That of each one's opening text unit."""
+        units = self.units.select("date", "start_char", row=pl.Series(self.unit_documents))
+        openings = units.sort("start_char").unique("row", keep="first")
+        unknown = pl.repeat(None, self.documents.height, dtype=pl.String, eager=True)
+        return unknown.scatter(openings["row"], openings["date"])
+
+    @locked_property
+    def versions(self) -> pl.DataFrame:
+        return self._table("versions")
+
+    @locked_property
+    def later_versions(self) -> dict[str, str]:
+        """The id of the next version, for each document that has one."""
+        return dict(self.versions.select("document_id", "later_version_id").drop_nulls().iter_rows())
+
+    @locked_property
+    def field_values(self) -> pl.DataFrame:
+        """With each document's `row`."""
+        values = self._table("field_values", ["document_id", "field", "type", "value", "status"])
+        rows = self.documents.select(document_id="id").with_row_index("row")
+        return values.join(rows, on="document_id", maintain_order="left")
 
     @locked_property
     def places(self) -> pl.DataFrame:
@@ -234,6 +271,11 @@ class Reader:
             rows = self._tables["documents"].of_document(document_id, ["id", "text"])
         return str(rows.filter(id=document_id)["text"][0])
 
+    def document_texts(self, wanted: Mask) -> Iterator[pl.DataFrame]:
+        """The `row` and `text` of some documents, a shard at a time."""
+        with self._reading():
+            yield from self._tables["documents"].batches(wanted, ["text"])
+
     @locked_property
     def _entity_aliases(self) -> pl.Series:
         return self._table("entities", ["aliases"])["aliases"].fill_null([])
@@ -290,6 +332,13 @@ def per_reader(derive: Callable[[Reader], T]) -> Callable[[Reader], T]:
         return kept_on(reader, f"{derive.__module__}.{derive.__qualname__}", lambda: derive(reader))
 
     return cached
+
+
+def own_metadata(document: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the printed page numbers, which are kept there only for citations."""
+    metadata: dict[str, Any] = json.loads(document["metadata"] or "{}")
+    metadata.pop(PAGE_LABELS, None)
+    return metadata
 
 
 def _rows_of(ids: pl.Series) -> dict[str, int]:

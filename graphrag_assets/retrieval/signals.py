@@ -121,11 +121,16 @@ class Signals:
             self.hybrid = _scaled(self.hybrid + follow_up.weight * earlier.hybrid)
         self.penalty = sum((_ELSEWHERE * (fit.max() - fit) for fit in hints.fits), np.zeros(self._count))
         """What each text unit lacks of the credit for fitting every hint."""
+        doubts = np.zeros(self._count) if hints.other_versions is None else hints.other_versions
+        # A filter may allow only an earlier version.
+        self.penalty += _ELSEWHERE * np.maximum(doubts - doubts[self.allowed].min(initial=1), 0)
         self.matches = np.where(self.allowed, self.hybrid - self.penalty, -np.inf)
         """Higher is better. For a text unit that fits the hints, it is `hybrid`."""
         times = timeline(reader).times if hints.order == "latest" else None
         self.allowed = self.allowed.copy()
-        self.allowed[_copies(reader).spare(self.matches if times is None else times, self._filtered)] = False
+        # The latest version may be the one without a date.
+        merits = self.matches if times is None else np.where(doubts > 0, -1, times)
+        self.allowed[_copies(reader).spare(merits, self._filtered)] = False
         self.newest = [] if times is None else self._newest_rivals(times)
         """For a question on how things stand now, the newest text units that rival the best match."""
         # They draw level with the best match, and take nothing from it.

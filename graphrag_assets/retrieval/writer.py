@@ -7,7 +7,7 @@ positions in that shard, and it names terms and entities by their hashes. It hol
 import hashlib
 import io
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -27,6 +27,8 @@ Segment = dict[str, NDArray[Any]]
 Analyse = Callable[[str], list[str]]
 LAYOUT = 4
 """Raise this when a segment's arrays or the terms of a text change: readers then rebuild older segments."""
+PAGE_LABELS = "page_labels"
+"""The metadata field that lists a PDF's printed page numbers."""
 _OPENING_CHARACTERS = 24
 """A name that starts within these opens its text unit, as after "Sir" or "The late"."""
 _BATCH = 16_384
@@ -34,7 +36,7 @@ _BATCH = 16_384
 _LONGEST_VALUE = 120
 """A longer metadata value is prose, and no label."""
 _MOST_VALUES = 40
-"""Every text unit repeats its document's labels, so a wide row would swell the index."""
+"""Only a document's first text unit has more labels, or a wide row would swell the index."""
 _CONTEXT = ("title", "date", "section", "speaker", "table_header")
 
 
@@ -85,7 +87,7 @@ def _unit_segment(documents: pl.DataFrame, text_units: pl.DataFrame, mentions: p
     about = documents.select(
         document_id="id",
         title=pl.col("title").fill_null(""),
-        labels=pl.Series(map(_labels, documents["id"], documents["metadata"]), dtype=pl.String),
+        labels=pl.Series(map(_labels, documents["id"], documents["metadata"]), dtype=pl.List(pl.String)),
     )
     units = (
         text_units.drop("title")
@@ -93,6 +95,8 @@ def _unit_segment(documents: pl.DataFrame, text_units: pl.DataFrame, mentions: p
         .with_row_index("unit")
         .with_columns(is_first=pl.col("start_char") == pl.col("start_char").min().over("document"))
     )
+    labels = pl.when("is_first").then("labels").otherwise(pl.col("labels").list.head(1 + _MOST_VALUES))
+    units = units.with_columns(labels.list.join("\n"))
     searched = pl.concat_str(*_CONTEXT, "text", separator="\n", ignore_nulls=True)
     placed = _placed_mentions(mentions, units)
     pairs = placed.group_by("unit", "entity_id", maintain_order=True).agg(pl.max("is_title", "opens"))
@@ -147,12 +151,18 @@ SEGMENTS: dict[str, tuple[Callable[..., Segment], Sequence[str]]] = {
 """For each kind: how it is built, and from which tables."""
 
 
-def _labels(document_id: str, metadata: str | None) -> str:
+def _labels(document_id: str, metadata: str | None) -> list[str]:
     """The id and the short metadata values, such as an author or a ticket's number."""
-    fields = json.loads(metadata or "{}").values()
-    values = chain.from_iterable(held if isinstance(held, list) else [held] for held in fields)
-    texts = dict.fromkeys(str(value) for value in values if type(value) in (str, int))
-    return "\n".join([document_id, *[text for text in texts if len(text) <= _LONGEST_VALUE][:_MOST_VALUES]])
+    values = [value for name, value in json.loads(metadata or "{}").items() if name != PAGE_LABELS]
+    return [document_id, *(text for text in dict.fromkeys(_leaves(values)) if len(text) <= _LONGEST_VALUE)]
+
+
+def _leaves(values: list[Any]) -> Iterator[str]:
+    """The texts and whole numbers at any depth, the outermost first."""
+    while values:
+        yield from (str(value) for value in values if type(value) in (str, int))
+        nested = (held.values() if isinstance(held, dict) else held for held in values if isinstance(held, dict | list))
+        values = list(chain.from_iterable(nested))
 
 
 def _postings(

@@ -1,4 +1,4 @@
-"""What any route can ask for, and the server's own routes: list the collections, retrieve and query."""
+"""What any route can ask for, and the server's own routes: collections, documents, retrieve and query."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Request, Response
 
+from graphrag_assets.query.listing import Selection
 from graphrag_assets.query.results import Answer, answer_json
+from graphrag_assets.server import limits
 from graphrag_assets.server.access import Access
 from graphrag_assets.server.errors import ApiError
 from graphrag_assets.server.index import ServedIndex
@@ -16,6 +18,8 @@ from graphrag_assets.server.schemas import (
     Answered,
     Collections,
     CollectionState,
+    DocumentsFound,
+    DocumentsRequest,
     QueryRequest,
     Retrieved,
     RetrieveRequest,
@@ -54,6 +58,16 @@ async def collections(service: TheService, access: CallerAccess) -> Collections:
     entries, is_stale = service.registry.entries.items(), service.registry.is_stale
     states = [_state(name, entry, is_stale) for name, entry in entries if access.allows(name)]
     return Collections(collections=states)
+
+
+@router.post("/{collection}/documents", response_model=DocumentsFound)
+async def documents(body: DocumentsRequest, index: NamedIndex, service: TheService) -> Response:
+    """An exact list and count of documents, by their fields and a phrase. No model is called."""
+    asked = Selection(body.where, body.contains, body.order_by, body.group_by, body.aggregate)
+    rows = slice(body.offset, body.offset + body.limit)
+    groups = slice(body.group_offset, body.group_offset + limits.MAX_DOCUMENTS)
+    found = await service.look_up(partial(index.tools.lister.documents, asked, rows, groups))
+    return json_response({"snapshot": index.snapshot, **vars(found)})
 
 
 @router.post("/{collection}/retrieve", response_model=Retrieved)

@@ -5,6 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from graphrag_assets.llm.budget import Usage
+from graphrag_assets.query.listing import Aggregate, DocumentRow
+from graphrag_assets.query.phrases import LONGEST_PHRASE
 from graphrag_assets.query.request import METHODS
 from graphrag_assets.query.results import Citation, Passage
 from graphrag_assets.server import limits
@@ -83,6 +85,31 @@ class QueryRequest(Search):
     model: Text | None = Field(None, description='`""` calls no model. The server chooses any other.')
     max_tokens: int | None = Field(None, ge=0, description="Lowers the server's budget for this question.")
     max_cost: float | None = Field(None, ge=0, description="The same, in US dollars.")
+
+
+class DocumentsRequest(RequestBody):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"contains": "lock file", "limit": 20}]})
+    where: dict[str, Any] | None = Field(None, description="Only documents that match, as for `retrieve`.")
+    contains: Text | None = Field(
+        None, max_length=LONGEST_PHRASE, description="A phrase, in any letter case. `*` at an end opens it."
+    )
+    order_by: Text | None = Field(None, description="A field. With `-` before it, the highest comes first.")
+    group_by: Text | None = Field(None, description="A field, or `year` or `month`.")
+    aggregate: Text | None = Field(None, description="A field of numbers, for their sum, mean, min and max.")
+    limit: int = Field(100, ge=0, le=limits.MAX_DOCUMENTS, description="The number of rows.")
+    offset: int = Field(0, ge=0)
+    group_offset: int = Field(0, ge=0, description=f"A reply has up to {limits.MAX_DOCUMENTS:,} groups.")
+
+
+class DocumentsFound(BaseModel):
+    snapshot: str
+    total: int = Field(description="All the documents that match.")
+    rows: list[DocumentRow]
+    groups: list[tuple[Any, int]] = Field(description="Each value with its count, the largest first.")
+    group_count: int
+    aggregate: Aggregate | None
+    group_aggregates: list[Aggregate] = Field(description="Beside each of `groups`.")
+    warnings: list[str]
 
 
 class Retrieved(BaseModel):

@@ -1,10 +1,10 @@
 """What the routes and the MCP tools share: the open indexes, the limits and the budgets."""
 
 import asyncio
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from graphrag_assets.errors import BudgetReached, as_field_of, errors_worded, fix, worded
 from graphrag_assets.query.loop import OnText
@@ -17,6 +17,7 @@ from graphrag_assets.server.limits import Limits
 from graphrag_assets.server.registry import Registry
 from graphrag_assets.store.store import Store
 
+T = TypeVar("T")
 _OPENING_SECONDS = 30
 _OVER_BUDGET = "The next model call could pass this question's budget. " + fix(
     "Lower {context_tokens}, or choose a cheaper {method}."
@@ -118,6 +119,11 @@ class Service:
             answer = await index.aask(question, method, on_text=on_text, **options)
         warnings = [without_secrets(worded(warning, as_field_of(fields))) for warning in answer.warnings]
         return replace(answer, warnings=warnings)
+
+    async def look_up(self, read: Callable[[], T]) -> T:
+        """What calls no model runs in a thread, and counts as a retrieval."""
+        with self.retrievals.one():
+            return await asyncio.to_thread(read)
 
     def _open(self, name: str) -> ServedIndex:
         index = ServedIndex.open(self._store.location, name, **self._settings)

@@ -110,6 +110,7 @@ def sentence_priors(search: Search, units: Iterable[int], fits: Scores, worth: f
         prior = worth * max(float(fits[unit]), 0) + _HINT_WORTH * sum(
             bool(mask[unit]) for mask in hints.masks
         )
+        prior -= 0 if hints.other_versions is None else _HINT_WORTH * hints.other_versions[unit]
         prior += _EARLY_WORTH / (1 + search.reader.units["start_char"][unit] / _EARLY)
         prior += _RECENCY_WORTH * newness * (hints.order == "latest")
         sentences = search.scorer.quoter.sentences(unit)

@@ -1,13 +1,14 @@
 """The tools. An agent reads their docstrings and the descriptions of their arguments."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from mcp.server.mcpserver import Context
 from pydantic import Field
 
 from graphrag_assets.query import tool_results as results
+from graphrag_assets.query.listing import Selection
+from graphrag_assets.query.phrases import LONGEST_PHRASE
 from graphrag_assets.query.request import METHODS
 from graphrag_assets.query.results import Answer, shows_quote
 from graphrag_assets.query.tools import QUOTE_CHARACTERS, page_of, place_of
@@ -17,7 +18,6 @@ from graphrag_assets.server.index import ServedIndex
 from graphrag_assets.server.schemas import EarlierTurn, Question
 from graphrag_assets.server.service import Service
 
-T = TypeVar("T")
 AccessOf = Callable[[Context[Any, Any]], Awaitable[Access]]
 _COLLECTIONS = 10
 _ASK_FIELDS = ("method", "where", "history", "context_tokens")
@@ -29,11 +29,12 @@ _STALE = "The store cannot be read, so these collections may be out of date."
 Name = Annotated[str, Field(min_length=1, max_length=2000, coerce_numbers_to_str=True)]
 EntityName = Annotated[Name, Field(description="An entity's title, alias or id.")]
 CollectionName = Annotated[Name | None, Field(description="Needed only if `collections` lists several.")]
+DocumentId = Annotated[Name, Field(description="From another tool's result.")]
 Offset = Annotated[int, Field(ge=0, le=10_000, description="The `next_offset` of the page before.")]
 Where = Annotated[
     dict[str, Any] | None,
     Field(
-        description='Only passages that match, such as {"id": ["a.md"], "date": {"$gte": "2024-01-01"}}. '
+        description='Only what matches, such as {"id": ["a.md"], "date": {"$gte": "2024-01-01"}}. '
         "A field takes a value, a list, or $gt, $gte, $lt, $lte and $ne. `collections` lists the fields."
     ),
 ]
@@ -46,7 +47,7 @@ class McpTools:
     @property
     def all(self) -> list[Callable[..., Any]]:
         graph = self.entity, self.neighbours, self.paths, self.community_report
-        return [self.search, self.ask, self.read_document, *graph, self.collections]
+        return [self.search, self.ask, self.documents, self.read_document, self.compare, *graph, self.collections]
 
     async def search(
         self,
@@ -65,7 +66,7 @@ class McpTools:
         end = min(offset + k, limits.MAX_K)
         passages = await self._service.retrieve(index, ("k", "where"), question, end, where=where)
         return results.SearchResult(
-            passages=await self._look_up(lambda: index.tools.excerpts(passages[offset:], question)),
+            passages=await self._service.look_up(lambda: index.tools.excerpts(passages[offset:], question)),
             next_offset=end if len(passages) == end < limits.MAX_K else None,
             note="No passage matches `where`. `collections` shows values."
             if where and not passages
@@ -104,18 +105,63 @@ class McpTools:
         )
         return _answered(answer)
 
+    async def documents(
+        self,
+        context: Context[Any, Any],
+        collection: CollectionName = None,
+        where: Where = None,
+        contains: Annotated[
+            Annotated[str, Field(max_length=LONGEST_PHRASE, coerce_numbers_to_str=True)] | None,
+            Field(description="An exact phrase of whole words, in any letter case. `licen*` opens its end."),
+        ] = None,
+        order_by: Annotated[Name | None, Field(description="A field. `-date` puts the newest first.")] = None,
+        group_by: Annotated[
+            Name | None, Field(description="A field, `year` or `month`. Gives groups in place of rows.")
+        ] = None,
+        aggregate: Annotated[
+            Name | None, Field(description="A field of numbers, for their sum, mean, min and max.")
+        ] = None,
+        limit: Annotated[int, Field(ge=0, le=100, description="The number of rows or groups.")] = 20,
+        offset: Annotated[int, Field(ge=0, description="The `next_offset` of the page before.")] = 0,
+    ) -> results.DocumentsResult:
+        """List, count, group or add up documents exactly, by their fields and by a phrase in their text. Use
+        this for "which documents", "list all" and "how many", since `search` finds only the best few. It
+        covers the whole collection and calls no model. A phrase does not find other wordings."""
+        index = await self._index(context, collection)
+        asked = Selection(where, contains, order_by, group_by, aggregate)
+        return await self._service.look_up(lambda: index.tools.list_documents(asked, limit, offset))
+
     async def read_document(
         self,
         context: Context[Any, Any],
-        document_id: Annotated[Name, Field(description="From another tool's result.")],
+        document_id: DocumentId,
         collection: CollectionName = None,
         start_char: Annotated[int, Field(ge=0, description="Start before a passage to see its lead-in.")] = 0,
         characters: Annotated[int, Field(ge=1, le=20_000, description="How many to read.")] = 4000,
+        outline: Annotated[bool, Field(description="Give where each section starts, and no text.")] = False,
     ) -> results.DocumentResult:
         """Read a range of a document's text. Every passage, citation and piece of evidence gives a
-        `document_id` and a `start_char` for this. To read on, pass `next_start_char` as `start_char`."""
+        `document_id` and a `start_char` for this. To read on, pass `next_start_char` as `start_char`.
+        To find your way in a long document, ask for its `outline`."""
         index = await self._index(context, collection)
-        return await self._look_up(lambda: index.tools.read_document(document_id, start_char, characters))
+        if outline:
+            return await self._service.look_up(lambda: index.tools.outline(document_id, start_char))
+        return await self._service.look_up(lambda: index.tools.read_document(document_id, start_char, characters))
+
+    async def compare(
+        self,
+        context: Context[Any, Any],
+        first_id: DocumentId,
+        second_id: Annotated[Name, Field(description="Such as the first one's `later_version_id`.")],
+        collection: CollectionName = None,
+        limit: Annotated[int, Field(ge=1, le=50)] = 10,
+        offset: Offset = 0,
+    ) -> results.CompareResult:
+        """Find what differs between two documents, such as two versions of a policy: the sentences that were
+        changed, added or removed, in order and with their offsets. Text that only moved shows as removed in
+        one place and added in another."""
+        index = await self._index(context, collection)
+        return await self._service.look_up(lambda: index.tools.compare(first_id, second_id, limit, offset))
 
     async def entity(
         self,
@@ -127,7 +173,7 @@ class McpTools:
         """Look up a person, organisation, place, concept or other thing by name: what it is, its
         communities, and a page of the passages that mention it. `neighbours` gives related entities."""
         index = await self._index(context, collection)
-        return await self._look_up(lambda: index.tools.entity(name, offset))
+        return await self._service.look_up(lambda: index.tools.entity(name, offset))
 
     async def neighbours(
         self,
@@ -140,7 +186,7 @@ class McpTools:
         """List the entities that are directly related to one, strongest first, with what ties each to it and
         where the documents say so. Pass a neighbour's `id` to `entity` or `neighbours` to go on."""
         index = await self._index(context, collection)
-        return await self._look_up(lambda: index.tools.neighbours(name, limit, offset))
+        return await self._service.look_up(lambda: index.tools.neighbours(name, limit, offset))
 
     async def paths(
         self,
@@ -155,7 +201,7 @@ class McpTools:
         """Find how two entities are connected: the shortest chains of relationships between them. A
         relationship may mean only that two names occur together, so read its evidence."""
         index = await self._index(context, collection)
-        return await self._look_up(lambda: index.tools.paths(source, target, max_hops, limit, offset))
+        return await self._service.look_up(lambda: index.tools.paths(source, target, max_hops, limit, offset))
 
     async def community_report(
         self,
@@ -167,7 +213,7 @@ class McpTools:
         """Read the report on a community, which is a group of closely related entities, and list the smaller
         communities inside it. With no `community_id`, it lists the broadest: the collection's main topics."""
         index = await self._index(context, collection)
-        return await self._look_up(lambda: index.tools.community_report(community_id, offset))
+        return await self._service.look_up(lambda: index.tools.community_report(community_id, offset))
 
     async def collections(self, context: Context[Any, Any], offset: Offset = 0) -> results.CollectionsResult:
         """List the collections of documents that you may read, with each one's size, main entities and the
@@ -179,7 +225,7 @@ class McpTools:
         shown, next_offset = page_of(entries, offset, _COLLECTIONS)
         stale = _STALE if self._service.registry.is_stale else None
         return results.CollectionsResult(
-            collections=await self._look_up(lambda: [_collection(*entry) for entry in shown]),
+            collections=await self._service.look_up(lambda: [_collection(*entry) for entry in shown]),
             next_offset=next_offset,
             note=stale if entries else "No collection that you may read is published yet.",
         )
@@ -187,16 +233,13 @@ class McpTools:
     async def _index(self, context: Context[Any, Any], collection: str | None) -> ServedIndex:
         return await self._service.index(await self._access_of(context), collection)
 
-    async def _look_up(self, read: Callable[[], T]) -> T:
-        with self._service.retrievals.one():
-            return await asyncio.to_thread(read)
-
 
 def _answered(answer: Answer) -> results.AskResult:
     citations, titled = [], set()
     for place, cited in enumerate(answer.citations):
         # A broad answer has hundreds, so the later ones name each document once.
-        details = place_of(cited) if place < _QUOTED or cited.document_id not in titled else {}
+        is_first = place < _QUOTED or cited.document_id not in titled
+        details = place_of(cited) if is_first else {"later_version_id": cited.later_version_id}
         titled.add(cited.document_id)
         is_quoted = place < _QUOTED and not shows_quote(answer, cited)
         citations.append(

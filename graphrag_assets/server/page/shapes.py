@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
+from graphrag_assets.evidence.quotes import standing_of
 from graphrag_assets.query.tool_results import Span
 from graphrag_assets.query.tools import Tools
 from graphrag_assets.retrieval.lists import Rows
@@ -97,6 +98,9 @@ class PassageRow(Span):
     date: str | None
     speaker: str | None
     page: int | None
+    page_label: str | None
+    later_version_id: str | None
+    status: str | None
 
 
 class PassageList(Listed[PassageRow]):
@@ -164,9 +168,12 @@ def relationship_rows(tools: Tools, relationships: Rows) -> list[RelationshipRow
 def passage_rows(tools: Tools, units: Rows) -> list[PassageRow]:
     """Each has the title of its document."""
     reader = tools.reader
-    titles = reader.documents["title"].gather(reader.unit_documents[units])
-    found = picked(reader.units, units, *PassageRow.model_fields)
-    return [PassageRow(**row | {"title": title}) for row, title in zip(found, titles, strict=True)]
+    documents = picked(reader.documents, reader.unit_documents[units], "id", "title", "metadata")
+    found = picked(reader.units, units, *(name for name in PassageRow.model_fields if name in reader.units))
+    return [
+        PassageRow(**row | {"title": document["title"], **standing_of(document, row["page"], reader)})
+        for row, document in zip(found, documents, strict=True)
+    ]
 
 
 def spellings(tools: Tools, entities: Rows | Sequence[int]) -> list[list[str]]:

@@ -70,10 +70,11 @@ function widened(text, start, end, length) {
 
 // The cards of passages and claims.
 
-/** As people cite: the date, speaker, section and page, where each is known. */
-function whereFrom({ title, date, speaker, section, page }) {
+/** As people cite: the date, speaker, section and page, where each is known, and whether it holds. */
+function whereFrom({ title, date, speaker, section, page, page_label, later_version_id, status }) {
   const within = section === title ? "" : section?.replace(`${title} > `, "");
-  return [date, speaker, within, page && `p. ${page}`].filter(Boolean).map(named);
+  const standing = [later_version_id && "earlier version", status && `status: ${status}`];
+  return [date, speaker, within, page && `p. ${page_label ?? page}`, ...standing].filter(Boolean).map(named);
 }
 
 function documentLink(range) {

@@ -185,7 +185,9 @@ def _successions(name: str, group: Sequence[Row]) -> Iterator[tuple[Row, Row]]:
     known = sorted((each for each in ranked if each[1] or each[0] not in ordered_ages), key=lambda e: e[:2])
     steps = [list(same) for _, same in groupby(known, lambda each: each[:2])]
     for place, step in enumerate(steps):
-        following = [each for after in steps[place + 1 : place + 1 + _MOST_TRIED] for each in after[:_MOST_TRIED]]
+        following = [
+            each for after in steps[place + 1 : place + 1 + _MOST_TRIED] for each in after[:_MOST_TRIED]
+        ]
         for age, rank, row in step:
             for other_age, other_rank, other in following[:_MOST_TRIED]:
                 # March 2024 is not later than 2024.
@@ -200,7 +202,9 @@ def _is_series(name: str, group: Sequence[Row], by_version: bool) -> bool:
     days = {(*_numbers(row["date"]), 1)[:3] for row in group if len(_numbers(row["date"])) > 1}
     months = sorted(12 * year + month + day / 31 for year, month, day in days)
     gaps = sorted(later - earlier for earlier, later in pairwise(months))
-    return bool(gaps) and not by_version and gaps[(len(gaps) - 1) // 2] <= (_QUARTERLY if gaps[1:] else _MONTHLY)
+    return (
+        bool(gaps) and not by_version and gaps[(len(gaps) - 1) // 2] <= (_QUARTERLY if gaps[1:] else _MONTHLY)
+    )
 
 
 def _numbers(text: str | None) -> tuple[int, ...]:
@@ -221,7 +225,9 @@ def _compared(candidates: Mapping[str, Sequence[_Candidate]], documents: Stored)
         return {}
     ids = pl.Series([*candidates, *(each.id for own in candidates.values() for each in own)])
     batches = documents.of_documents(ids).batches(["id", "text"])
-    texts = {key: text for b in batches for key, text in b.filter(pl.col("id").is_in(ids.implode())).iter_rows()}
+    texts = {
+        key: text for b in batches for key, text in b.filter(pl.col("id").is_in(ids.implode())).iter_rows()
+    }
     return {
         key: next((each.id for each in own if _is_revision(texts[key], texts[each.id], each)), None)
         for key, own in candidates.items()
@@ -258,7 +264,8 @@ def _stated(described: pl.DataFrame) -> dict[str, str]:
         metadata = {name.lower(): value for name, value in json.loads(row["metadata"]).items()}
         for name, value in metadata.items():
             if re.fullmatch(_REPLACED_BY, name):
-                replaced |= {row["id"]: other for other in _referred(value, row, known)[:1]}
+                for other in _referred(value, row, known):
+                    replaced.setdefault(row["id"], other)
             elif re.fullmatch(_REPLACES, name) and str(metadata.get("status")).lower() not in _NOT_IN_FORCE:
                 replacing |= dict.fromkeys(_referred(value, row, known), row["id"])
     return replacing | replaced

@@ -57,7 +57,7 @@ class Documents:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._text = lru_cache(_KEPT_TEXTS)(reader.document_text)
-        self._changes = lru_cache(_KEPT_TEXTS)(_changes)
+        self._changes = lru_cache(_KEPT_TEXTS)(changes_between)
 
     def row(self, document_id: str) -> int:
         if document_id not in self._rows:
@@ -94,7 +94,9 @@ class Documents:
         """The sentences that differ by more than their line breaks, in order."""
         for key in (first_id, second_id):
             if (length := self.read(key, 0, 0).length) > _MOST_COMPARED:
-                raise UsageError(f"{key!r} has {length:,} characters. Up to {_MOST_COMPARED:,} can be compared.")
+                raise UsageError(
+                    f"{key!r} has {length:,} characters. Up to {_MOST_COMPARED:,} can be compared."
+                )
         return self._changes(self._text(first_id), self._text(second_id))
 
     def units_in(self, document_id: str, start: int, end: int) -> Rows:
@@ -116,7 +118,7 @@ class Documents:
         return grouped(np.arange(len(owners)), owners, self._reader.documents.height)
 
 
-def _changes(first: str, second: str) -> list[Change]:
+def changes_between(first: str, second: str) -> list[Change]:
     texts, numbers = (first, second), dict[str, int]()
     spans = [_sentences(text) for text in texts]
     if (most := max(map(len, spans))) > _MOST_SENTENCES:

@@ -105,21 +105,23 @@ class Lister:
 
     def documents(self, asked: Selection, rows: slice, groups: slice = slice(None)) -> DocumentList:
         """A page of the rows, and one of the groups."""
-        filters, order_name = self._filters, (asked.order_by or "").removeprefix("-")
+        filters, order_name = self._filters, asked.order_by and asked.order_by.removeprefix("-")
         names = (order_name, asked.group_by, asked.aggregate)
-        order, grouping, numbers = columns = [filters.column(name) if name else None for name in names]
+        order, grouping, numbers = columns = [
+            None if name is None else filters.column(name) for name in names
+        ]
         phrase = None if asked.contains is None else Phrase(asked.contains)
         chosen, units = filters.matching(asked.where)
         if units is not None:
             chosen &= np.bincount(self._reader.unit_documents[units], minlength=len(chosen)) > 0
         used = [*map(filters.name_of, asked.where or ()), *(own.values.name for own in columns if own)]
-        warnings, ranges = self._failures(used), self._ranges(units) if phrase else {}
+        warnings, ranges = self._gaps(used), self._ranges(units) if phrase else {}
         if phrase:
             chosen, in_longer = self._holding(phrase, chosen, ranges)
             if in_longer:
                 warnings.append(
-                    f"Not counted: {counted(in_longer, 'document')} with the phrase only inside a longer word "
-                    "or number. To count those too, put * at its start or end."
+                    f"Not counted: {counted(in_longer, 'document')} with the phrase only inside a longer "
+                    "word or number. To count those too, put * at its start or end."
                 )
         page = self._ordered(chosen, order, order_name != asked.order_by)[rows]
         everything = pl.DataFrame({"row": np.flatnonzero(chosen)}).with_columns(place=pl.lit(0))
@@ -129,7 +131,9 @@ class Lister:
         return DocumentList(
             total=everything.height,
             rows=self._rows(page, phrase, ranges),
-            groups=[Group(None if item is None else written[item], size) for _, size, item in shown.iter_rows()],
+            groups=[
+                Group(None if item is None else written[item], size) for _, size, item in shown.iter_rows()
+            ],
             group_count=sizes.height,
             aggregate=_aggregates(everything, [0], numbers)[0] if numbers else None,
             group_aggregates=_aggregates(members, shown["place"].to_list(), numbers) if numbers else [],
@@ -138,19 +142,28 @@ class Lister:
 
     def fields(self, rows: Rows) -> dict[int, dict[str, Any]]:
         """The declared fields of some documents."""
-        found: dict[int, dict[str, Any]] = {row: dict.fromkeys(self._filters.declared) for row in rows.tolist()}
+        found: dict[int, dict[str, Any]] = {
+            row: dict.fromkeys(self._filters.declared) for row in rows.tolist()
+        }
         values = self._reader.field_values.filter(pl.col("row").is_in(list(found)), status="found")
         for row, name, kind, value in values.select("row", "field", "type", "value").iter_rows():
             own = typed(value, kind)
             found[row][name] = [*(found[row][name] or ()), own] if name in self._many else own
         return found
 
-    def _failures(self, names: list[str]) -> list[str]:
-        failed = self._reader.field_values.filter(pl.col("field").is_in(names), status="failed")
+    def _gaps(self, names: list[str]) -> list[str]:
+        """Where a declared field may lack a value that the document has."""
+        values = self._reader.field_values.filter(pl.col("field").is_in(names))
+        causes = {
+            "The model failed to read {field!r} in {documents}.": pl.col("status") == "failed",
+            "The model did not find {field!r} in {documents} that it read only in part.": (
+                (pl.col("status") == "not found") & (pl.col("share_read") < 1)
+            ),
+        }
         return [
-            f"The model failed to read {name!r} in {counted(count, 'document')} of the collection. "
-            "Those count as having no value."
-            for name, count in failed.group_by("field").agg(pl.n_unique("row")).sort("field").iter_rows()
+            cause.format(field=name, documents=counted(count, "document")) + " Those count as having no value."
+            for cause, applies in causes.items()
+            for name, count in values.filter(applies).group_by("field").len().sort("field").iter_rows()
         ]
 
     def _ranges(self, units: Mask | None) -> dict[int, list[Span]]:
@@ -240,10 +253,14 @@ def _sizes(members: pl.DataFrame, grouping: Field | None) -> pl.DataFrame:
 def _aggregates(members: pl.DataFrame, places: list[int], field: Field) -> list[Aggregate]:
     """For the groups at these places."""
     known, number = field.known, pl.col("number")
-    numbers = known.select("row", number=field.values.numbers[known["place"].to_numpy()]).filter(number.is_finite())
+    numbers = known.select("row", number=field.values.numbers[known["place"].to_numpy()]).filter(
+        number.is_finite()
+    )
     if numbers.is_empty() and known.height:
         example = str(field.written[known["item"][0]])[:_CONTEXT]
-        raise UsageError(f"`aggregate` needs numbers, but {field.values.name!r} has values such as {example!r}.")
+        raise UsageError(
+            f"`aggregate` needs numbers, but {field.values.name!r} has values such as {example!r}."
+        )
     figures = {"sum": number.sum(), "mean": number.mean(), "min": number.min(), "max": number.max()}
     rows = (
         members.select("row", "place")

@@ -12,7 +12,7 @@ from graphrag_assets.settings import BUDGET, Choice, Record, Settings, resolve_s
 from graphrag_assets.store.snapshot import Snapshot
 
 # These only shape a build, and could conflict with asking by another model or none.
-_NEUTRAL = {"claims": False, "chunk_overlap": 0}
+_NEUTRAL = {"claims": False, "chunk_overlap": 0, "fields": {}}
 
 
 def query_settings(

@@ -203,7 +203,9 @@ class Tools:
         telling = entities[np.lexsort((sizes, sizes == 1, reader.is_term[entities]))][:_NAMES_IN_A_PASSAGE]
         is_whole = end - start == len(passage.text)
         # An excerpt may lie on a later page, or be another speaker's.
-        own = {} if is_whole else {**place._asdict(), **self._standing(reader.unit_documents[unit], place.page)}
+        own = (
+            {} if is_whole else {**place._asdict(), **self._standing(reader.unit_documents[unit], place.page)}
+        )
         return results.Found(
             **place_of(passage) | own,
             document_id=passage.document_id,
@@ -241,7 +243,9 @@ class Tools:
         """Those that some document has, each with its commonest values."""
         documents, filters = self.reader.documents, self.filters
         values = {name: list(filter(None, documents[name].head(1))) for name in ("id", "title")}
-        values |= {name: self.reader.units[name].drop_nulls().to_list() for name in ("date", "speaker", "section")}
+        values |= {
+            name: self.reader.units[name].drop_nulls().to_list() for name in ("date", "speaker", "section")
+        }
         values = {name: own for name, own in values.items() if own}
         for name in filters.names:
             if name in filters.declared or (name != "date" and len(values) < _FIELDS):

@@ -128,7 +128,7 @@ class _Values:
 
     @locked_property
     def ranks(self) -> Scores:
-        """They order the values as numbers or as dates, if most are such, or else as text. NaN has no place."""
+        """They order the values as numbers or dates, if most are such, or else as text. NaN has no place."""
         if self.kind != "date" and 2 * np.count_nonzero(~np.isnan(self.numbers)) > len(self.places):
             return self.numbers
         if self._holds_dates:
@@ -223,7 +223,9 @@ class Field:
         texts = list(map(_as_text, written))
         values = _Values(name, texts, kind)
         holders = np.array([holder for holder, _ in pairs], np.int64)
-        return cls(values, holders, np.array([values.places[text] for text in texts], np.int64), count, written)
+        return cls(
+            values, holders, np.array([values.places[text] for text in texts], np.int64), count, written
+        )
 
     def meeting(self, wanted: object) -> Mask:
         """One value must meet all the bounds; `$ne` holds where no value is among those given.
@@ -254,7 +256,9 @@ class Field:
     def known(self) -> pl.DataFrame:
         """Each holder's `row`, with a value's `place` and its `item` in `written`. A blank is no value."""
         has_value = pl.Series([value is not None and value != "" for value in self.written], dtype=pl.Boolean)
-        return pl.DataFrame({"row": self.holders, "place": self.held}).with_row_index("item").filter(has_value)
+        return (
+            pl.DataFrame({"row": self.holders, "place": self.held}).with_row_index("item").filter(has_value)
+        )
 
     def _holding(self, values: Mask) -> Mask:
         found = np.zeros(self.count, bool)
@@ -268,16 +272,16 @@ class Filters:
 
     def units(self, where: Where | None) -> Mask | None:
         """The text units that meet the conditions on every field."""
-        documents, units = self.matching(where)
-        if not where:
+        if where is None or where == {}:
             return None
+        documents, units = self.matching(where)
         return np.asarray(documents[self._reader.unit_documents] & (True if units is None else units))
 
     def matching(self, where: Where | None) -> tuple[Mask, Mask | None]:
-        """The documents that meet the conditions on documents, and the same for text units if there are any."""
+        """The documents that meet the conditions on documents, and the same for text units, if any."""
         if where is not None and not isinstance(where, Mapping):
             raise UsageError('`where` maps metadata fields to values, such as {"year": 1911}.')
-        documents, units, inside = np.ones(self._reader.documents.height, bool), [], []
+        documents, units, inside = np.ones(self._reader.documents.height, bool), list[Mask](), list[Mask]()
         for given, wanted in (where or {}).items():
             name = self.name_of(given)
             if name in self.declared:
@@ -329,7 +333,8 @@ class Filters:
 
     def speakers(self, where: Where | None) -> list[str]:
         """Those whom a condition on the built-in `speaker` lets through. A text unit may hold others."""
-        if not where or "speaker" not in where or "speaker" in self.names:
+        where = {self.name_of(name): wanted for name, wanted in (where or {}).items()}
+        if "speaker" not in where or "speaker" in self.names:
             return []
         names = self._reader.places["speaker"].filter(self._built_in("speaker", where["speaker"]))
         return names.drop_nulls().unique().sort().to_list()
@@ -357,7 +362,9 @@ class Filters:
 
     def _built_in(self, name: str, wanted: object) -> Mask:
         kind = "date" if name == "date" and name not in self._metadata_names else None
-        return kept_on(self, f"built-in {name}", lambda: Field.of(name, *self._pairs(name), kind)).meeting(wanted)
+        return kept_on(self, f"built-in {name}", lambda: Field.of(name, *self._pairs(name), kind)).meeting(
+            wanted
+        )
 
     def _built_in_column(self, name: str) -> Field:
         reader, is_date = self._reader, name == "date" or name in _DATE_PARTS
@@ -435,7 +442,9 @@ class Filters:
         held = [(row, metadata[name]) for row, metadata in enumerate(self._metadata) if name in metadata]
         if not any(isinstance(value, list) for _, value in held):
             return held
-        return [(row, item) for row, value in held for item in (value if isinstance(value, list) else [value])]
+        return [
+            (row, item) for row, value in held for item in (value if isinstance(value, list) else [value])
+        ]
 
     @locked_property
     def _metadata(self) -> list[dict[str, Any]]:

@@ -87,7 +87,9 @@ def read_hints(text: str, reader: Reader) -> Hints:
     for period in sorted(periods, key=lambda period: period.days):
         fit, is_only_a_hint = _fit(period, text, reader)
         # A policy of 2021 may be the one that held in 2022.
-        fits[text[slice(*period.span)]] = np.maximum(fit, versions.in_force) if versions and len(periods) == 1 else fit
+        fits[text[slice(*period.span)]] = (
+            np.maximum(fit, versions.in_force) if versions and len(periods) == 1 else fit
+        )
         spans += [period.span] if is_only_a_hint else []
     places = [np.isin(reader.unit_documents, documents)] if documents else []
     if speakers:

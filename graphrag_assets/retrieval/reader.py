@@ -25,7 +25,17 @@ from graphrag_assets.store.shards import positions_of, shard_of
 from graphrag_assets.store.snapshot import Snapshot, Stored
 from graphrag_assets.tables import DOCUMENTS
 
-__all__ = ["HeldTable", "Mask", "Reader", "Rows", "Scores", "best", "own_metadata", "per_reader", "standardised"]
+__all__ = [
+    "HeldTable",
+    "Mask",
+    "Reader",
+    "Rows",
+    "Scores",
+    "best",
+    "own_metadata",
+    "per_reader",
+    "standardised",
+]
 T = TypeVar("T")
 _TABLES = (
     "documents",
@@ -157,7 +167,7 @@ class Reader:
     @locked_property
     def field_values(self) -> pl.DataFrame:
         """With each document's `row`."""
-        values = self._table("field_values", ["document_id", "field", "type", "value", "status"])
+        values = self._table("field_values", ["document_id", "field", "type", "value", "status", "share_read"])
         rows = self.documents.select(document_id="id").with_row_index("row")
         return values.join(rows, on="document_id", maintain_order="left")
 

@@ -22,7 +22,8 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _EARLIER = re.compile(
-    rf"\b(?:previous|prior|earlier|older|old|former|original|first) (?:{_EDITION}|policy|terms)", re.IGNORECASE
+    rf"\b(?:previous|prior|earlier|older|old|former|original|first) (?:{_EDITION}|policy|terms)",
+    re.IGNORECASE,
 )
 _COMPARES = re.compile(r"\b(?:changed|differ\w*|compared?|versions|did\b.*\bchange)\b", re.IGNORECASE)
 _EARLIER_DOUBT = 0.4

@@ -161,7 +161,11 @@ def _leaves(values: list[Any]) -> Iterator[str]:
     """The texts and whole numbers at any depth, the outermost first."""
     while values:
         yield from (str(value) for value in values if type(value) in (str, int))
-        nested = (held.values() if isinstance(held, dict) else held for held in values if isinstance(held, dict | list))
+        nested = (
+            held.values() if isinstance(held, dict) else held
+            for held in values
+            if isinstance(held, dict | list)
+        )
         values = list(chain.from_iterable(nested))
 
 

@@ -8,6 +8,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,18 @@ import polars as pl
 from graphrag_assets.store.files import UNREADABLE, file_digest
 from graphrag_assets.store.question_usage import QUESTION_USAGE
 from graphrag_assets.store.snapshot import Snapshot
-from graphrag_assets.tables import COMMUNITY_REPORTS, EVIDENCE, FIELD_VALUES, FINDINGS, TABLES, USAGE, Table
+from graphrag_assets.tables import (
+    COMMUNITY_REPORTS,
+    DOCUMENTS,
+    EVIDENCE,
+    FIELD_VALUES,
+    FINDINGS,
+    TABLES,
+    TEXT,
+    USAGE,
+    Column,
+    Table,
+)
 
 _MACROS = Path(__file__).with_name("macros.sql")
 _SQL_TYPES = {
@@ -36,6 +48,15 @@ _TYPED_VALUES = {
     "boolean": "TRY_CAST(v.value AS BOOLEAN)",
     "date": "TRY_CAST(substr(v.value || '-01-01', 1, 10) AS DATE)",
 }
+DOCUMENTS_VIEW = replace(
+    DOCUMENTS,
+    columns=[
+        *DOCUMENTS.columns,
+        Column("date", TEXT, "The date of its opening passage: an ISO 8601 year, month or day."),
+        Column("later_version_id", TEXT, "Its next version, if the collection holds one."),
+    ],
+)
+"""The last two come from later stages, so that a new version changes no input of a paid stage."""
 _DOCUMENT_FIELDS = (
     "One row per document of a collection with fields, and a column for each. Null if not found."
 )
@@ -57,7 +78,8 @@ def statements(
         else:
             files = {snapshot.collection: snapshot.files(table.name) for snapshot in snapshots}
         sources[table.name] = _select(table, {name: [*map(locate, paths)] for name, paths in files.items()})
-        made += _view(table, sources[table.name])
+        made += [] if table is DOCUMENTS else _view(table, sources[table.name])
+    made += _view(DOCUMENTS_VIEW, _documents(sources))
     made += _view(QUESTION_USAGE, _question_usage(questions and locate(questions), only))
     made += _document_fields(snapshots, sources[FIELD_VALUES.name])
     return [*made, _macros(sources), *_damage_view(damage or {})]
@@ -122,6 +144,16 @@ def _macros(sources: Mapping[str, str]) -> str:
 
     script = re.sub(r"\$(\w+)\((\w+)\)", call, script)
     return re.sub(r"\$(\w+)", lambda match: f"({sources[match[1]]})", script)
+
+
+def _documents(sources: Mapping[str, str]) -> str:
+    opening = "first(date ORDER BY start_char) AS date"
+    dates = f"SELECT collection, document_id, {opening} FROM ({sources['text_units']})"
+    return (
+        f"SELECT d.*, u.date, v.later_version_id FROM ({sources['documents']}) d "
+        f"LEFT JOIN ({dates} GROUP BY 1, 2) u ON u.collection = d.collection AND u.document_id = d.id "
+        f"LEFT JOIN ({sources['versions']}) v ON v.collection = d.collection AND v.document_id = d.id"
+    )
 
 
 def _document_fields(snapshots: Sequence[Snapshot], field_values: str) -> list[str]:

@@ -22,6 +22,7 @@ from tests.project import COMMAND, Project
 from tests.server.running import bearer, serving, stall_answers, until
 
 TOOLS = {"search", "ask", "entity", "neighbours", "paths", "community_report", "read_document", "collections"}
+TOOLS |= {"documents", "compare"}
 QUESTION = "Who reached the South Pole first?"
 FILLER = " ".join(f"Crate {number} held salted herring." for number in range(130))
 LEDGER = f"🐟 {FILLER} Orla Finch hid the lantern under the stairs. {FILLER}"
@@ -71,6 +72,38 @@ def scoped(two):
     tokens = {"all": Access(), "narrow": Access(frozenset({"harbour"}))}
     with serving(two.store, Policy(tokens)) as running:
         yield running
+
+
+def test_documents_are_counted_and_compared_only_within_a_tokens_collections(scoped):
+    found = call(scoped, "documents", "narrow", contains="THE LANTERN")
+    [row] = found["rows"]
+    [match] = row["matches"]
+    assert (found["total"], row["id"]) == (1, "17")
+    assert LEDGER[match["start_char"] : match["end_char"]] == match["quote"] == "the lantern"
+    assert call(scoped, "documents", "narrow", group_by="owner")["groups"] == [
+        {"value": "Finch", "documents": 1}
+    ]
+    assert call(scoped, "compare", "narrow", first_id=17, second_id=17)["total"] == 0
+    assert "`collections` lists the fields" in call(scoped, "documents", "narrow", order_by="colour")
+    assert "no collection" in call(scoped, "documents", "narrow", collection="private")
+    assert "no collection" in call(
+        scoped, "compare", "narrow", collection="private", first_id="pay", second_id="pay"
+    )
+
+    def post(collection, **body):
+        return scoped.http.post(
+            f"/v1/collections/{collection}/documents", json=body, headers=bearer("narrow")
+        )
+
+    listed = post("harbour", contains="salted herring", group_by="owner").json()
+    assert (listed["total"], listed["groups"], listed["rows"][0]["match_count"]) == (1, [["Finch", 1]], 260)
+    refused = [
+        post("private"),
+        post("harbour", limit=1001),
+        post("harbour", contains=" "),
+        post("harbour", sql=""),
+    ]
+    assert [reply.status_code for reply in refused] == [404, 400, 400, 400]
 
 
 def test_over_stdio_every_tool_is_read_only_and_structured(examples):

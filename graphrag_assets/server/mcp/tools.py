@@ -47,7 +47,15 @@ class McpTools:
     @property
     def all(self) -> list[Callable[..., Any]]:
         graph = self.entity, self.neighbours, self.paths, self.community_report
-        return [self.search, self.ask, self.documents, self.read_document, self.compare, *graph, self.collections]
+        return [
+            self.search,
+            self.ask,
+            self.documents,
+            self.read_document,
+            self.compare,
+            *graph,
+            self.collections,
+        ]
 
     async def search(
         self,
@@ -146,7 +154,9 @@ class McpTools:
         index = await self._index(context, collection)
         if outline:
             return await self._service.look_up(lambda: index.tools.outline(document_id, start_char))
-        return await self._service.look_up(lambda: index.tools.read_document(document_id, start_char, characters))
+        return await self._service.look_up(
+            lambda: index.tools.read_document(document_id, start_char, characters)
+        )
 
     async def compare(
         self,

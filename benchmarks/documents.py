@@ -110,9 +110,8 @@ def time_versions(snapshot: Snapshot) -> None:
     again = milliseconds(
         partial(find, with_shards(snapshot, {VERSIONS.name: [Shard(name="", parts={VERSIONS.name: part})]}))
     )
-    print(
-        f"Finding {found[0]['later_version_id'].count():,} versions: {first:.0f} ms, and {again:.0f} ms in an update"
-    )
+    count = found[0]["later_version_id"].count()
+    print(f"Finding {count:,} versions: {first:.0f} ms, and {again:.0f} ms in an update")
 
 
 def main() -> None:

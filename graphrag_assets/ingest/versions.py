@@ -147,6 +147,9 @@ def _plain(name: pl.Expr) -> pl.Expr:
 def _candidates(described: pl.DataFrame) -> dict[str, list[_Candidate]]:
     """For each document, those that its name would make its next version, the surest first."""
     found: dict[str, dict[str, _Candidate]] = defaultdict(dict)
+    # Beside ticket-1899 or ticket-2100, the number in ticket-2023 is no year.
+    shape, dated = pl.col("place").str.replace_all(r"[0-9]+", "0"), pl.col("named_date").is_not_null()
+    described = described.filter(~(pl.col("stem").str.contains(_YEAR) & dated & ~dated.all().over(shape)))
     marks = f"{_OLD}|{_NEW}|{_VERSION}|{_DATE}|{_DOTTED}"
     for name, ignored in (("place", _VERSION), ("place", marks), ("title", marks), ("stem", marks)):
         for key, group in _groups(described, name, ignored):

@@ -161,7 +161,8 @@ class Lister:
             ),
         }
         return [
-            cause.format(field=name, documents=counted(count, "document")) + " Those count as having no value."
+            cause.format(field=name, documents=counted(count, "document"))
+            + " Those count as having no value."
             for cause, applies in causes.items()
             for name, count in values.filter(applies).group_by("field").len().sort("field").iter_rows()
         ]

@@ -150,7 +150,7 @@ class Reader:
     @locked_property
     def document_dates(self) -> pl.Series:
         """That of each one's opening text unit."""
-        units = self.units.select("date", "start_char", row=pl.Series(self.unit_documents))
+        units = self._table("text_units", ["date", "start_char"]).with_columns(row=self.unit_documents)
         openings = units.sort("start_char").unique("row", keep="first")
         unknown = pl.repeat(None, self.documents.height, dtype=pl.String, eager=True)
         return unknown.scatter(openings["row"], openings["date"])
@@ -167,7 +167,9 @@ class Reader:
     @locked_property
     def field_values(self) -> pl.DataFrame:
         """With each document's `row`."""
-        values = self._table("field_values", ["document_id", "field", "type", "value", "status", "share_read"])
+        values = self._table(
+            "field_values", ["document_id", "field", "type", "value", "status", "share_read"]
+        )
         rows = self.documents.select(document_id="id").with_row_index("row")
         return values.join(rows, on="document_id", maintain_order="left")
 

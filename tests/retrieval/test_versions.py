@@ -49,6 +49,7 @@ OTHERS = {
     **{f"harbour-2024-03-{day}.md": filled("Harbour", "tides") for day in (11, 18, 25)},
     **{f"Invoice {year}.md": filled("Invoice", "herring") for year in (2022, 2023)},
     **{f"Acme Q{quarter} 2023.md": filled("Acme", "revenue") for quarter in (1, 2)},
+    **{f"ticket-{number}.md": filled("Ticket", "printer") for number in (1899, 1990, 2023)},
     "nda-2021.md": filled("NDA", "secrets", "Bolt Ltd"),
     "nda-2023.md": filled("NDA", "secrets", "Norvane AG"),
     "uk/leave-2021.md": filled("Leave", "leave"),

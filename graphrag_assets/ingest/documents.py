@@ -15,6 +15,7 @@ from graphrag_assets.ingest.graphs.importing import import_graph
 from graphrag_assets.ingest.last_table import FACT_HASHES, LISTING, LastTable, listing_of
 from graphrag_assets.ingest.listing import list_files
 from graphrag_assets.ingest.new_types import without_new_types
+from graphrag_assets.ingest.ocr import Ocr
 from graphrag_assets.ingest.source import Source
 from graphrag_assets.ingest.spill import open_spill
 from graphrag_assets.store.parts import Part, encode
@@ -33,8 +34,10 @@ _SAME = ["id", "path", "hash"]
 def read_documents(context: Context) -> Shards:
     last = _last_table(context)
     listing = without_new_types(list_files(context.settings, context.driver.store), last, context)
+    ocr = Ocr(context, last)
+    listing = ocr.with_indexed_pictures(listing)
     with open_spill() as spill:
-        source = Source(listing, context.settings, context.driver, spill, last.parsed_files())
+        source = Source(listing, context.settings, context.driver, spill, last.parsed_files(), ocr)
         own = current_documents(with_earlier_readings(source, last, context), source.listing, last, context)
         imported = import_graph(own, last, spill, context)
         documents = pl.concat([own, imported.documents]).sort("id")

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.decoding import TextStream, decode
 from graphrag_assets.ingest.problems import Empty, Problem
+from graphrag_assets.ingest.scans import Scans
 from graphrag_assets.settings import Settings
 
 STREAM_FROM_BYTES = 2**24
@@ -38,6 +39,7 @@ class InputFile:
     """For a day of a Slack export: the export's list of users."""
     depth: int = 0
     """How many messages it is attached within."""
+    scans: Scans = field(default_factory=Scans)
     warnings: list[str] = field(default_factory=list)
     discards: list[Problem] = field(default_factory=list)
     has_hidden_cells: bool = False
@@ -65,7 +67,9 @@ class InputFile:
         return stream
 
     def attached(self, name: str, location: Path) -> "InputFile":
-        return InputFile(f"{self.path}/{name}", location, self.settings, depth=self.depth + 1)
+        return InputFile(
+            f"{self.path}/{name}", location, self.settings, depth=self.depth + 1, scans=self.scans
+        )
 
     def warn(self, warning: str | None) -> None:
         if warning and warning not in self.warnings:

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from graphrag_assets.errors import UsageError, fix
 from graphrag_assets.ingest.formats import readable_types
 from graphrag_assets.ingest.problems import Problem
+from graphrag_assets.ingest.scans import PICTURES, WHY_UNREAD, ocr_state
 from graphrag_assets.settings import Settings
 
 _STORE_MARKER = "graphrag-store.json"
@@ -88,7 +89,7 @@ def extension_of(path: str) -> str:
 class _Walk:
     def __init__(self, settings: Settings, store: Path) -> None:
         self.listing = Listing()
-        self._types = readable_types(settings)
+        self._types, self._ocr = readable_types(settings), ocr_state(settings)
         self._include = globs(settings.include) if settings.include else None
         self._exclude = globs(settings.exclude) if settings.exclude else None
         self._follows_links, self._root = settings.follow_links, Path()
@@ -101,7 +102,9 @@ class _Walk:
     def add_named_file(self, location: Path, status: os.stat_result) -> None:
         path = _printable(location.name)
         self._add_file(location, path, status)
-        if self.listing.other_files:
+        if self.listing.other_files.keys() & PICTURES:
+            self._refuse(path, self.listing.discards[0].reason)
+        elif self.listing.other_files:
             reason = f"This type of file is not read. The types are {' '.join(self._types)}. "
             self._refuse(path, reason + "If it is text, add its extension to `text_extensions`.")
 
@@ -179,7 +182,8 @@ class _Walk:
         if extension not in self._types:
             self.listing.other_files[extension or _NO_EXTENSION] += 1
             kind = f"of the type {extension}" if extension else "without an extension"
-            self._discard(path, f"Files {kind} are not read.")
+            picture = extension in PICTURES and "This is a picture. " + WHY_UNREAD[self._ocr]
+            self._discard(path, picture or f"Files {kind} are not read.")
         elif location.parent in self._slack_exports and _SLACK_LISTS.fullmatch(location.name):
             self._discard(path, "This describes a Slack export, and holds none of its messages.")
         elif not stat.S_ISREG(status.st_mode):

@@ -25,6 +25,7 @@ from graphrag_assets.ingest.formats.captions import as_transcript
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.listing import extension_of
 from graphrag_assets.ingest.problems import Empty, LeftOut, Problem, Unreadable
+from graphrag_assets.ingest.scans import State
 from graphrag_assets.ingest.spill import NARROW, NOWHERE, PLACE, packed
 
 PARSED = pl.Schema({**NARROW, "line": pl.Int64(), "sheet": pl.String(), "has_id": pl.Boolean()})
@@ -54,6 +55,10 @@ class FileReport:
     refused_sheets: dict[str, str] = field(default_factory=dict)
     slack_users: str | None = None
     """A hash of the list of users that it was read with."""
+    scans: list[str] = field(default_factory=list)
+    """The keys of the pictures whose text it asked for."""
+    ocr: State | None = None
+    """The state of OCR, if it met such a picture."""
     is_repeatable: bool = True
     """Whether the same bytes would surely give the same again."""
 
@@ -129,6 +134,7 @@ def _parse(file: InputFile, rows: _Rows) -> FileReport:
             report.is_repeatable = not isinstance(error, _Mishap)
     report.warnings = list(dict.fromkeys(map(storable_text, file.warnings)))
     report.discards = [replace(one, reason=storable_text(one.reason)) for one in file.discards]
+    report.scans, report.ocr = file.scans.keys, file.scans.state if file.scans.is_needed else None
     report.has_hidden_cells = file.has_hidden_cells
     report.named_columns = sorted(file.named_columns)
     report.lacking_columns, report.refused_sheets = file.lacking_columns, file.refused_sheets
@@ -170,7 +176,9 @@ def _damage_reported(file: InputFile) -> Iterator[None]:
     except Exception as error:  # Parsers meet a damaged file with errors of every type.
         said = str(error).replace(str(file.location), file.path)
         detail = " ".join(said.split())[:200].rstrip(".") or type(error).__name__
-        raise _Mishap(f"The file is damaged, or is not {extension_of(file.path)} at all ({detail}).") from None
+        raise _Mishap(
+            f"The file is damaged, or is not {extension_of(file.path)} at all ({detail})."
+        ) from None
 
 
 def _within_limits(file: InputFile, document: Document) -> tuple[Document, str] | Problem:

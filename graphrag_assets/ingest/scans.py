@@ -27,7 +27,7 @@ Picture = NDArray[np.uint8]
 _INSTALL = "OCR needs the extra `ocr`. Install graphrag-assets[ocr]."
 WHY_UNREAD: dict[State, str] = {
     "on": "OCR failed on it, perhaps for lack of memory. " + fix("{retry_failed=True} tries again."),
-    "off": "OCR is off. " + fix("To read it, set {ocr=True}."),
+    "off": "OCR is off. " + fix("To read it, pass {ocr=True}."),
     "absent": _INSTALL,
     "waiting": "OCR did not read it before, and its text would cost model calls. "
     + fix("To take it in, pass {retry_failed=True}."),

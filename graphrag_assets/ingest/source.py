@@ -6,7 +6,7 @@ Files are parsed in batches that a worker can take, or in the driver if one is t
 import io
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -21,8 +21,10 @@ from graphrag_assets.ingest.decoding import check_encoding
 from graphrag_assets.ingest.document_ids import unique_in_files, unique_in_source
 from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.listing import Listing, SourceFile, extension_of
+from graphrag_assets.ingest.ocr import Ocr
 from graphrag_assets.ingest.parsing import FileReport, ParsedFiles, parse_files, storable_text, unopened
 from graphrag_assets.ingest.problems import Problem, about_files
+from graphrag_assets.ingest.scans import PICTURES, Scans, State
 from graphrag_assets.ingest.spill import NARROW, PLACE, Spill
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.files import file_digest
@@ -31,6 +33,7 @@ _MOST_SENT, _BATCH_BYTES, _BATCH_SECONDS = 2**25, 2**22, 0.5
 # Roughly how many bytes are parsed in a CPU second, and what any file costs.
 _PACES = {".pdf": 3e5, ".docx": 2e5, ".xlsx": 3e5, ".xlsm": 3e5, ".html": 3e6, ".htm": 3e6, ".xhtml": 3e6}
 _PACES |= {".xls": 1e6, ".ods": 1e5, ".eml": 2e6, ".mbox": 2e6, ".msg": 2e6, ".vtt": 3e6, ".srt": 3e6}
+_PACES |= dict.fromkeys(PICTURES, 5e6)
 _USUAL_PACE, _FILE_SECONDS = 3e7, 1e-4
 # A worker gives each batch a thread, and not every parser is safe in two.
 _ONE_AT_A_TIME = threading.Lock()
@@ -49,32 +52,57 @@ class Reading:
 
 class Source:
     def __init__(
-        self, listing: Listing, settings: Settings, driver: Driver, spill: Spill, before: ParsedFiles
+        self,
+        listing: Listing,
+        settings: Settings,
+        driver: Driver,
+        spill: Spill,
+        before: ParsedFiles,
+        ocr: Ocr | None = None,
     ) -> None:
         """Parses the files that are not as they were before."""
         if settings.encoding:
             check_encoding(settings.encoding)
         self._settings, self._spread, self.spill = settings, driver.spread, spill
-        self.listing = listing
+        self.listing, self._ocr = listing, ocr
         digests, users, users_digest = {}, {}, cache(file_digest)
         for file in self.listing.files:
             with suppress(OSError):  # Parsing it will say why.
                 digests[file.path] = file_digest(file.location)
                 users[file.path] = users_digest(file.slack_users) if file.slack_users else None
+        self._states = {
+            file.path: ocr.state_of(file, digests.get(file.path)) for file in listing.files if ocr
+        }
         same = {
             path: report
             for path, report in before.reports.items()
             if (digests.get(path), users.get(path)) == (before.digests[path], report.slack_users)
             and not (settings.retry_failed and report.problems)
+            and _stays_as_scanned(report.ocr, self._states.get(path))
         }
         changed = [file for file in self.listing.files if file.path not in same]
-        reports, rows = parse_all(changed, settings, spill, driver.spread)
+        reports, rows = self._parse(changed)
         for file in changed:
             # What was parsed may then not be what was hashed.
             reports[file.path].is_repeatable &= not _was_touched(file)
             reports[file.path].slack_users = users.get(file.path)
         rows = pl.concat([before.rows.filter(pl.col("path").is_in(list(same))), rows])
         self.parsed = ParsedFiles(digests, same | reports, rows)
+        if ocr:
+            ocr.keep([key for report in self.parsed.reports.values() for key in report.scans])
+
+    def _parse(self, files: Sequence[SourceFile]) -> tuple[dict[str, FileReport], pl.DataFrame]:
+        """A file that names pictures is parsed again, with what OCR finds in them."""
+        ocr, states, tools = self._ocr, self._states, (self._settings, self.spill, self._spread)
+        reports, rows = parse_all(files, *tools, lambda path: Scans(states.get(path, "off")))
+        scanned = [file for file in files if reports[file.path].scans]
+        if not (ocr and scanned):
+            return reports, rows
+        ocr.recognise({file: reports[file.path].scans for file in scanned if states[file.path] == "on"})
+        again, more = parse_all(
+            scanned, *tools, lambda path: Scans(states[path], ocr.look_up(reports[path].scans))
+        )
+        return reports | again, pl.concat([rows.filter(~pl.col("path").is_in(list(again))), more])
 
     def reading(self, unreported: Collection[str] = ()) -> Reading:
         """Of the `unreported` files, only broken rows are reported."""
@@ -112,7 +140,7 @@ class Source:
         """Rows of files that were not parsed in this run, with a place in the spill file after all."""
         paths = set(rows["path"].unique())
         files = [file for file in self.listing.files if file.path in paths]
-        _, parsed = parse_all(files, self._settings, self.spill, self._spread)
+        _, parsed = self._parse(files)
         placed = rows.drop(PLACE).join(parsed.select("hash", *PLACE).unique("hash"), on="hash", how="left")
         if (gone := placed.filter(pl.col("offset").is_null())).height:
             raise GraphRAGError(
@@ -120,6 +148,11 @@ class Source:
                 + fix("Run again if it was being written, or pass {refresh=True} to read every file afresh.")
             )
         return placed
+
+
+def _stays_as_scanned(then: State | None, now: State | None) -> bool:
+    """What OCR has read stays read until the user turns it off."""
+    return then in (None, now) or (then == "on" and now != "off")
 
 
 def _was_touched(file: SourceFile) -> bool:
@@ -160,11 +193,15 @@ def _grouped_warnings(listing: Listing, reports: Sequence[FileReport]) -> list[s
 
 
 def parse_all(
-    files: Sequence[SourceFile], settings: Settings, spill: Spill, spread: Spread
+    files: Sequence[SourceFile],
+    settings: Settings,
+    spill: Spill,
+    spread: Spread,
+    scans_of: Callable[[str], Scans],
 ) -> tuple[dict[str, FileReport], pl.DataFrame]:
     """The reports by path, and the documents, with ids that are unique in each file or sheet."""
     here = (
-        InputFile(file.path, file.location, settings, slack_users=file.slack_users)
+        InputFile(file.path, file.location, settings, slack_users=file.slack_users, scans=scans_of(file.path))
         for file in files
         if not _is_sent(file)
     )
@@ -172,11 +209,11 @@ def parse_all(
     frames, sent = [rows], list(filter(_is_sent, files))
     batches = list(_batches(sent))
 
-    def contents(batch: Sequence[SourceFile]) -> dict[str, bytes]:
+    def contents(batch: Sequence[SourceFile]) -> dict[str, tuple[bytes, Scans]]:
         found = {}
         for file in batch:
             try:
-                found[file.path] = file.location.read_bytes()
+                found[file.path] = file.location.read_bytes(), scans_of(file.path)
             except OSError as error:
                 reports.append(unopened(file.path, error))
         return found
@@ -194,14 +231,14 @@ def parse_all(
 
 
 def _parse_batch(
-    settings: Settings, contents: dict[str, bytes]
+    settings: Settings, contents: dict[str, tuple[bytes, Scans]]
 ) -> tuple[list[FileReport], pl.DataFrame, bytes]:
     def files() -> Iterator[InputFile]:
-        for path, data in contents.items():
+        for path, (data, scans) in contents.items():
             with NamedTemporaryFile(prefix="graphrag-", suffix=extension_of(path)) as copy:
                 copy.write(data)
                 copy.flush()
-                yield InputFile(path, Path(copy.name), settings)
+                yield InputFile(path, Path(copy.name), settings, scans=scans)
 
     with _ONE_AT_A_TIME:
         reports, rows = parse_files(files(), sink := io.BytesIO())

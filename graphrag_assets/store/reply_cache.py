@@ -31,9 +31,9 @@ UsageRow = tuple[str, str, str, str, int, int, int, float | None]
 
 
 class CacheEntry(NamedTuple):
-    kind: Literal["reply", "vector", "refusal", "split", "attempts"]
+    kind: Literal["reply", "vector", "refusal", "split", "attempts", "scan"]
     """`split` marks a job that was too large, and whose parts are asked for in its place. `attempts` holds
-    what batches have returned for a job, until a reply is read from it."""
+    what batches have returned for a job, until a reply is read from it. `scan` is what OCR found."""
     value: bytes
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -143,7 +143,8 @@ class ReplyCache:
 
     def has_pending_replies(self) -> bool:
         """Of a chat model."""
-        return bool(self._rows("pending JOIN entries USING (key) WHERE kind != 'vector' LIMIT 1"))
+        kinds = "kind NOT IN ('vector', 'scan')"
+        return bool(self._rows(f"pending JOIN entries USING (key) WHERE {kinds} LIMIT 1"))
 
     def erase_all_but(self, keys: Iterable[str], pending_too: bool) -> int:
         """Erase the other entries from the disk, and if asked, those that an unfinished run paid for."""

@@ -87,7 +87,7 @@ def test_running_headers_are_left_out_and_a_word_is_joined_across_them(tmp_path)
         for number, body in enumerate(bodies, 4)
     ]
     assert pages_of(tmp_path, *pages) == ["They are confirming", "it now.", "All is well."]
-    assert metadata(read(tmp_path)) == [{"running_headers": "Polar Review"}]
+    assert metadata(read(tmp_path)) == [{"running_headers": "Polar Review", "page_labels": ["4", "5", "6"]}]
 
 
 def test_lines_that_only_resemble_each_other_are_not_running_headers(tmp_path):
@@ -144,11 +144,9 @@ def test_filled_form_fields_are_read(tmp_path):
     assert texts(reading) == ["Claim\nName: Dora Lund\nInsured: ticked\nPaid: not ticked"]
 
 
-def test_a_table_of_wrapped_cells_keeps_its_words_and_gives_a_warning(tmp_path):
+def test_texts_side_by_side_are_not_read_across(tmp_path):
     page = b"".join(at(x, y, word) for x in (10, 70, 130) for y, word in ((150, "Signed"), (143, "today")))
-    reading = read(tmp_path, {"a.pdf": pdf(page)})
-    assert texts(reading)[0].split() == ["Signed", "today"] * 3
-    assert "columns of a table" in reading.warnings[0]
+    assert pages_of(tmp_path, page)[0].split() == ["Signed", "today"] * 3
 
 
 @pytest.mark.parametrize("word", ["مرحبا", "שלומך"])

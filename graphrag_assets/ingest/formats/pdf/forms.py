@@ -11,26 +11,26 @@ _DEEPEST = 20
 def filled_fields(page: PageObject) -> list[tuple[float, str]]:
     """Each field's height on the page, with its name and value."""
     fields = []
-    annotations = _entry(page, "/Annots")
+    annotations = entry(page, "/Annots")
     for reference in annotations if isinstance(annotations, list) else []:
         widget = reference.get_object()
-        box = _entry(widget, "/Rect")
+        box = entry(widget, "/Rect")
         if isinstance(box, list) and len(box) == 4 and (text := _text(widget)):
             fields.append((float(min(box[1].get_object(), box[3].get_object())), text))
     return fields
 
 
 def has_xfa_only(reader: PdfReader) -> bool:
-    form = _entry(reader.root_object, "/AcroForm")
-    return bool(_entry(form, "/XFA")) and not _entry(form, "/Fields")
+    form = entry(reader.root_object, "/AcroForm")
+    return bool(entry(form, "/XFA")) and not entry(form, "/Fields")
 
 
 def _text(widget: Any) -> str:
-    if _flags(_entry(widget, "/F")) & _HIDDEN:
+    if _flags(entry(widget, "/F")) & _HIDDEN:
         return ""
-    if _entry(widget, "/Subtype") == "/FreeText":
-        return _plain(_entry(widget, "/Contents"))
-    value = _value(widget) if _entry(widget, "/Subtype") == "/Widget" else ""
+    if entry(widget, "/Subtype") == "/FreeText":
+        return _plain(entry(widget, "/Contents"))
+    value = _value(widget) if entry(widget, "/Subtype") == "/Widget" else ""
     name = _plain(_inherited(widget, "/TU") or _inherited(widget, "/T")).rstrip(":")
     return f"{name}: {value}" if name and value else value
 
@@ -41,7 +41,7 @@ def _value(widget: Any) -> str:
         return ""
     options = [option.get_object() for option in _inherited(widget, "/Opt") or []]
     if _inherited(widget, "/FT") == "/Btn":
-        state = _plain(_entry(widget, "/AS") or value).removeprefix("/")
+        state = _plain(entry(widget, "/AS") or value).removeprefix("/")
         if state in ("", "Off"):
             return "" if flags & _RADIO else "not ticked"
         if state.isdecimal() and int(state) < len(options):
@@ -54,13 +54,13 @@ def _value(widget: Any) -> str:
 
 def _inherited(field: Any, key: str) -> Any:
     for _ in range(_DEEPEST):
-        if (found := _entry(field, key)) is not None:
+        if (found := entry(field, key)) is not None:
             return found
-        field = _entry(field, "/Parent")
+        field = entry(field, "/Parent")
     return None
 
 
-def _entry(parent: Any, key: str) -> Any:
+def entry(parent: Any, key: str) -> Any:
     """Indexing follows a reference, and `get` does not."""
     return parent[key] if isinstance(parent, dict) and key in parent else None
 

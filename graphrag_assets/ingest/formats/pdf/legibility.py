@@ -2,7 +2,7 @@
 
 import regex
 
-from graphrag_assets.ingest.formats.pdf.pages import Line, Page
+from graphrag_assets.ingest.formats.pdf.pages import Page, Phrase
 
 _NO_CHARACTER = regex.compile(r"[\p{Cc}\p{Co}\p{Cn}\ufffd]")
 # UTF-8 read as a Western code page.
@@ -13,38 +13,44 @@ _SIGNS_IN_A_WORD = regex.compile(r"(?=[!-@]*[!\"#&][!\"#$%&'*])[!-@]{6}")
 _ALPHABETS = ("Latin", "Cyrillic", "Greek", "Arabic", "Hebrew", "Armenian", "Syriac", "Thaana", "Nko")
 _ALPHABETS_OF_ASIA = ("Devanagari", "Bengali", "Gurmukhi", "Gujarati", "Oriya", "Tamil", "Thai", "Tibetan")
 _SCRIPTS = [regex.compile(rf"\p{{Script={name}}}") for name in _ALPHABETS + _ALPHABETS_OF_ASIA]
-_SHORTEST_JUDGED, _GARBLED_PAGE = 8, 0.3
-_STAMP_LETTERS, _CAPTION_LETTERS, _MARGIN = 25, 200, 0.12
+# A shorter phrase may be a formula or a code.
+_SHORTEST_JUDGED = 8
+# The share of a page's text that makes all of it suspect.
+_GARBLED_PAGE = 0.3
+# A scan may have a stamp or a title of so many letters, and a picture that fills a page a caption.
+_STAMP_LETTERS, _CAPTION_LETTERS = 25, 200
+# The share of a page's height, at its top and its bottom, where a stamp may be longer.
+_MARGIN = 0.12
+
+GARBLED = "has garbled text, because its fonts do not say which letters they show."
+SCAN = "is a picture with little or no text."
+CAPTIONED = "is mostly a picture."
 
 
-def drop_unreadable(page: Page, warnings: list[str]) -> str | None:
-    """Take what is not the page's own text out of its lines, and say what is wrong with the page."""
-    if page.is_damaged:
-        return "is damaged."
-    garbled = {line for line in page.lines if _is_garbled(line)}
-    size = sum(len(line.text) for line in page.lines)
-    if garbled and sum(len(line.text) for line in garbled) > _GARBLED_PAGE * size:
-        rest = [line for line in page.lines if line not in garbled]
-        page.lines = rest if sum(map(_letters, rest)) > _CAPTION_LETTERS else []
-        return "has garbled text, because its fonts do not say which letters they show. Run OCR on it."
+def why_ocr(page: Page, warnings: list[str]) -> str | None:
+    """What is wrong with the page, if OCR could tell more than its text layer. Garbled text is taken out."""
+    garbled = {phrase for phrase in page.phrases if _is_garbled(phrase)}
+    size = sum(len(phrase.text) for phrase in page.phrases)
+    if garbled and sum(len(phrase.text) for phrase in garbled) > _GARBLED_PAGE * size:
+        rest = [phrase for phrase in page.phrases if phrase not in garbled]
+        page.phrases = rest if sum(map(_letters, rest)) > _CAPTION_LETTERS else []
+        return GARBLED
     if garbled:
         warnings.append("a few lines are garbled, because their fonts do not say which letters they show.")
-    body = [line for line in page.lines if not page.is_in_margin(line, _MARGIN)]
+    body = [phrase for phrase in page.phrases if not page.is_in_margin(phrase.baseline, _MARGIN)]
     letters, is_filled = sum(map(_letters, body)), page.picture_share > 0.5
-    is_bare = page.picture_share > 0 and not any(map(_letters, page.lines)) and size < _STAMP_LETTERS
+    is_bare = page.picture_share > 0 and not any(map(_letters, page.phrases)) and size < _STAMP_LETTERS
     if is_bare or (is_filled and letters < _STAMP_LETTERS) or (page.picture_share > 0.2 and not body):
-        page.lines, page.is_scan = body if letters else [], True
-        return "is a picture with little or no text. Run OCR on it."
-    if is_filled and letters < _CAPTION_LETTERS:
-        warnings.append("some pages are mostly a picture. If those show text, run OCR on the file.")
-    return None
+        page.phrases, page.asides = body if letters else [], []
+        return SCAN
+    return CAPTIONED if is_filled and letters < _CAPTION_LETTERS else None
 
 
-def _letters(line: Line) -> int:
+def _letters(line: Phrase) -> int:
     return sum(map(str.isalpha, line.text))
 
 
-def _is_garbled(line: Line) -> bool:
+def _is_garbled(line: Phrase) -> bool:
     text = line.text
     if len(text) < _SHORTEST_JUDGED:
         return False

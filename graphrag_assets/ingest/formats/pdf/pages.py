@@ -1,217 +1,180 @@
-"""A PDF's pages as lines with their places, from PDFium's characters."""
+"""A page as phrases with their places, whether a PDF's text layer or OCR gave them.
+
+Places are in points, with y upwards, after the page is turned so that its text runs from left to right.
+A distance in ems is a multiple of the font's size.
+"""
 
 import math
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from ctypes import c_double
-from dataclasses import dataclass, field
-from itertools import groupby
-from pathlib import Path
-from threading import Lock
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-import pypdfium2
-from pypdfium2 import raw
+from graphrag_assets.ingest.markup import Grid
 
-from graphrag_assets.ingest import markup
+UNREAD = "\ufffd"
+"""Stands for a glyph, or a line of a scan, that cannot be read."""
+WRAP = "\x02"
+"""Stands for a line's end in a cell or a heading, until the broken words are joined."""
+# In ems. A narrower gap is kerning.
+WORD_GAP = 0.15
+# In ems. Columns stand at least so far apart, and words seldom do.
+COLUMN_GAP = 0.8
+# In ems. Even a newspaper's line is wider, and most cells are not.
+PROSE_WIDTH = 9
+# In ems. Baselines that are closer than this make one row.
+_SAME_ROW = 0.45
+# In ems: how far letters reach above the baseline, and below it.
+_ASCENT, _DESCENT = 0.75, 0.25
 
-_PDFIUM = Lock()  # It is not thread-safe.
-_LIGATURE = re.compile("[\ufb00-\ufb06]")
-_LIST_MARKER = re.compile(r"[^\w\s]|\(?\w{1,3}[.)]|\[\d+\]")
-# Distances, as shares of the font's size.
-_WORD_GAP, _COLUMN_GAP, _SAME_LINE, _RAISED, _LOWERED = 0.2, 0.8, 0.6, 0.2, -0.1
-_SCRIPT_SIZE = 0.9
+LIST_MARKER = re.compile(r"[^\w\s]|o|\(?\w{1,3}[.)]|\[[\w+]{1,8}\]|\d{1,2}(?:\.\d{1,2})+\.")
+_FIGURE = re.compile(r"[\W_]*\d[\d\W]*(?:[eE][-−+]?\d+)?")
 
 
-class Phrase(NamedTuple):
-    """Words with no wide gap between them."""
+class Rule(NamedTuple):
+    """A drawn line. A horizontal one is `at` a height, and runs from left to right."""
+
+    at: float
+    start: float
+    end: float
+
+
+@dataclass
+class Table:
+    grid: Grid
+    columns: list[tuple[float, float]]
+    """The left and right edge of each."""
+    opens_in_bold: bool
+
+
+@dataclass(slots=True, eq=False)
+class Phrase:
+    """Words with no wide gap between them, or a whole table."""
 
     text: str
     left: float
     right: float
+    baseline: float
+    size: float
+    order: int = 0
+    """Its place in the order of drawing."""
+    is_bold: bool = False
+    unmapped: int = 0
+    """How many of its characters the font gives no meaning for."""
+    turn: int = 0
+    """The direction in which it runs, in degrees. Its place is measured along and across that."""
+    table: Table | None = None
+    depth: float = 0
+    """How far a table's last baseline is below its first."""
+
+    @property
+    def top(self) -> float:
+        return self.baseline + _ASCENT * self.size
+
+    @property
+    def bottom(self) -> float:
+        return self.baseline - self.depth - _DESCENT * self.size
+
+    @property
+    def ems(self) -> float:
+        return (self.right - self.left) / self.size
 
 
 @dataclass(eq=False)
 class Line:
     phrases: list[Phrase]
-    baseline: float
-    size: float
-    unmapped: int = 0
-    """How many of its characters the font gives no meaning for."""
-    is_table: bool = False
+    level: int = 0
+    """Of a heading."""
+    is_note: bool = False
 
-    @property
-    def text(self) -> str:
-        return " ".join(phrase.text for phrase in self.phrases)
+    def __post_init__(self) -> None:
+        main = max(self.phrases, key=lambda phrase: len(phrase.text))
+        self.baseline, self.size, self.is_bold = main.baseline, main.size, main.is_bold
+        self.table, self.left, self.right = main.table, self.phrases[0].left, self.phrases[-1].right
+        self.text = " ".join(phrase.text for phrase in self.phrases)
 
 
 @dataclass
 class Page:
-    lines: list[Line] = field(default_factory=list)
+    phrases: list[Phrase] = field(default_factory=list)
     bottom: float = 0
     top: float = 1
+    turn: int = 0
+    """The direction of most of its text."""
+    asides: list[list[Phrase]] = field(default_factory=list)
+    """Text whose places cannot be compared with the rest, such as a stamp up the margin."""
+    horizontals: list[Rule] = field(default_factory=list)
+    verticals: list[Rule] = field(default_factory=list)
     picture_share: float = 0
-    is_damaged: bool = False
-    is_scan: bool = False
+    pixels: int = 0
+    """Of its largest picture."""
+    label: str = ""
+    """Its number as a reader sees it, such as `iv` or `212`."""
+    fault: str = ""
+    """Why nothing of it can be read, as the rest of a sentence."""
     fields: list[tuple[float, str]] = field(default_factory=list)
     """Each filled form field's height on the page, and its name and value."""
+    lines: list[Line] = field(default_factory=list)
+    """In reading order, once the page is laid out."""
 
-    def is_in_margin(self, line: Line, share: float) -> bool:
-        return min(line.baseline - self.bottom, self.top - line.baseline) < share * (self.top - self.bottom)
-
-
-class _Character(NamedTuple):
-    text: str
-    left: float
-    right: float
-    baseline: float
-    size: float
-    follows_blank: bool
-    is_unmapped: bool
+    def is_in_margin(self, baseline: float, share: float) -> bool:
+        return min(baseline - self.bottom, self.top - baseline) < share * (self.top - self.bottom)
 
 
-def read_pages(location: Path) -> list[Page]:
-    with _PDFIUM, location.open("rb") as stream, closing(pypdfium2.PdfDocument(stream)) as document:
-        return [_page(document, number) for number in range(len(document))]
+def turned(x: float, y: float, degrees: float) -> tuple[float, float]:
+    """A point, measured along and across that direction."""
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    return x * cos + y * sin, y * cos - x * sin
 
 
-def _page(document: Any, number: int) -> Page:
-    try:
-        with closing(document[number]) as page, closing(page.get_textpage()) as text:
-            left, bottom, right, top = page.get_bbox()
-            share = _picture_area(page) / max((right - left) * (top - bottom), 1)
-            if page.get_rotation() in (90, 270):  # Heights are measured across the lines of text.
-                bottom, top = (-right, -left) if page.get_rotation() == 90 else (left, right)
-            lines = [_line(_in_reading_order(characters)) for characters in _characters_by_line(text.raw)]
-            # Letters that were turned into outlines are as good as a picture.
-            is_drawn = not lines and raw.FPDFPage_CountObjects(page) > 50
-            return Page(lines, bottom, top, 1 if is_drawn else share)
-    except pypdfium2.PdfiumError:
-        return Page(is_damaged=True)
+def is_figure(text: str) -> bool:
+    return bool(_FIGURE.fullmatch(text))
 
 
-def _picture_area(page: Any) -> float:
-    area = 0.0
-    for picture in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]):
-        scale = 1.0
-        while picture is not None:
-            a, b, c, d, _, _ = picture.get_matrix().get()
-            scale, picture = scale * abs(a * d - b * c), picture.container
-        area += scale
-    return area
+def usual_size(phrases: Iterable[Phrase]) -> float:
+    sizes: Counter[float] = Counter()
+    for phrase in phrases:
+        sizes[phrase.size] += len(phrase.text)
+    return max(sizes, key=sizes.__getitem__, default=1)
 
 
-def _characters_by_line(text: Any) -> Iterator[list[_Character]]:
-    line: list[_Character] = []
-    follows_blank = follows_break = False
-    for index in range(raw.FPDFText_CountChars(text)):
-        letter = chr(min(raw.FPDFText_GetUnicode(text, index), 0x10FFFF))
-        if letter in "\r\n":
-            follows_break = True
-        elif letter.isspace():
-            follows_blank = True
+def rows_of(phrases: Iterable[Phrase]) -> list[list[Phrase]]:
+    """From the top, and each from the left. A table is a row by itself."""
+    rows: list[list[Phrase]] = []
+    for phrase in sorted(phrases, key=lambda phrase: -phrase.baseline):
+        first = rows[-1][0] if rows and not (phrase.table or rows[-1][0].table) else None
+        if first and first.baseline - phrase.baseline < _SAME_ROW * min(first.size, phrase.size):
+            rows[-1].append(phrase)
         else:
-            ends_line = letter in "\x02\ufffe" and bool(raw.FPDFText_IsHyphen(text, index))
-            character = _character(text, index, "-" if ends_line else letter, follows_blank)
-            if follows_break and line:
-                # PDFium also breaks the line at raised text.
-                last, size = line[-1], max(line[-1].size, character.size)
-                gap = character.left - last.right
-                if abs(character.baseline - last.baseline) > _SAME_LINE * size or gap < -size:
-                    yield line
-                    line = []
-                elif gap > _WORD_GAP * size:
-                    character = character._replace(follows_blank=True)
-            line.append(character)
-            follows_blank, follows_break = False, ends_line
-    if line:
-        yield line
+            rows.append([phrase])
+    return [sorted(row, key=lambda phrase: phrase.left) for row in rows]
 
 
-def _character(text: Any, index: int, letter: str, follows_blank: bool) -> _Character:
-    """Measured along and across its own direction, so that a turned page reads like any other."""
-    matrix, box, x, y = raw.FS_MATRIX(), raw.FS_RECTF(), c_double(), c_double()
-    raw.FPDFText_GetMatrix(text, index, matrix)
-    raw.FPDFText_GetLooseCharBox(text, index, box)
-    raw.FPDFText_GetCharOrigin(text, index, x, y)
-    angle = math.atan2(matrix.b, matrix.a)
-    cos, sin = math.cos(angle), math.sin(angle)
-    left, right = sorted((box.left * cos + box.bottom * sin, box.right * cos + box.top * sin))
-    size = abs(raw.FPDFText_GetFontSize(text, index)) * math.hypot(matrix.c, matrix.d)
-    is_unmapped = raw.FPDFText_HasUnicodeMapError(text, index) == 1
-    return _Character(letter, left, right, y.value * cos - x.value * sin, size, follows_blank, is_unmapped)
+def joined(first: Phrase, second: Phrase) -> Phrase:
+    is_spaced = abs(second.left - first.right) > WORD_GAP * first.size
+    return replace(
+        max(first, second, key=lambda phrase: len(phrase.text)),
+        text=first.text + " " * is_spaced + second.text,
+        left=first.left,
+        right=max(first.right, second.right),
+    )
 
 
-def _in_reading_order(characters: Sequence[_Character]) -> list[_Character]:
-    """PDFium leaves some right-to-left words in the order in which they are drawn."""
-    words: list[list[_Character]] = []
-    was_leftward = False
-    for character in characters:
-        is_leftward = unicodedata.bidirectional(character.text) in ("R", "AL")
-        if character.follows_blank or not (is_leftward and was_leftward):
-            words.append([])
-        words[-1].append(character)
-        was_leftward = is_leftward
-    for word in words:
-        if word[-1].left > word[0].left:
-            first = word[0]
-            word.reverse()
-            word[0] = word[0]._replace(follows_blank=first.follows_blank)
-            word[-1] = first._replace(follows_blank=False)
-    return [character for word in words for character in word]
+def wrapped(phrases: Sequence[Phrase]) -> str:
+    """The text of a cell."""
+    return WRAP.join(" ".join(phrase.text for phrase in row) for row in rows_of(phrases))
 
 
-def _line(characters: Sequence[_Character]) -> Line:
-    size, baseline = _main_type(characters)
-    groups: list[list[_Character]] = []
-    for character in characters:
-        is_apart = not groups or _is_apart(groups[-1][-1], character, size)
-        if is_apart and len(groups) == 1 and _LIST_MARKER.fullmatch("".join(c.text for c in groups[0])):
-            groups[0].append(character._replace(follows_blank=True))
-        elif is_apart:
-            groups.append([character])
-        else:
-            groups[-1].append(character)
-    phrases = [Phrase(_words(group), group[0].left, group[-1].right) for group in groups]
-    return Line(phrases, baseline, size, sum(character.is_unmapped for character in characters))
-
-
-def _is_apart(last: _Character, following: _Character, size: float) -> bool:
-    """Justified text stretches most after punctuation."""
-    return following.left - last.right > _COLUMN_GAP * size * (2 if last.text in ".,;:!?" else 1)
-
-
-def _main_type(characters: Sequence[_Character]) -> tuple[float, float]:
-    """The size and baseline that take the most ink."""
-    ink: Counter[tuple[float, float]] = Counter()
-    for character in characters:
-        ink[round(character.size, 1), round(character.baseline, 1)] += round(character.size**3)
-    return ink.most_common(1)[0][0]
-
-
-def _words(characters: Sequence[_Character]) -> str:
-    size, baseline = _main_type(characters)
-
-    def mark_of(character: _Character) -> Any:
-        if character.size > _SCRIPT_SIZE * size:
-            return None
-        rise = character.baseline - baseline
-        return (
-            markup.superscript
-            if rise > _RAISED * size
-            else markup.subscript
-            if rise < _LOWERED * size
-            else None
-        )
-
-    text = ""
-    for mark, group in groupby(characters, mark_of):
-        run = "".join(" " * character.follows_blank + character.text for character in group)
-        # A footnote's own mark stands close before its first word.
-        text += mark(text, run) + " " * (not text) if mark else run
-    # PDFium gives a character beyond U+FFFF as two halves.
-    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return _LIGATURE.sub(lambda ligature: unicodedata.normalize("NFKC", ligature[0]), " ".join(text.split()))
+def table_phrase(table: Table, phrases: Sequence[Phrase]) -> Phrase:
+    heights = [phrase.baseline for phrase in phrases]
+    return Phrase(
+        " ".join(phrase.text for phrase in phrases),
+        table.columns[0][0],
+        table.columns[-1][1],
+        max(heights),
+        usual_size(phrases),
+        min(phrase.order for phrase in phrases),
+        table=table,
+        depth=max(heights) - min(heights),
+    )

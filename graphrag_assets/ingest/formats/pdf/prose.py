@@ -1,4 +1,4 @@
-"""A PDF's lines as one text, with broken words joined and a form feed between pages."""
+"""Pages as one text, with broken words joined and a form feed between pages."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,29 +6,55 @@ from itertools import pairwise
 from statistics import median
 
 from graphrag_assets.ingest import markup
-from graphrag_assets.ingest.formats.pdf.pages import Line, Page
+from graphrag_assets.ingest.formats.pdf.headings import Bookmark, mark_headings
+from graphrag_assets.ingest.formats.pdf.layout import lay_out
+from graphrag_assets.ingest.formats.pdf.pages import UNREAD, WRAP, Line, Page
+from graphrag_assets.ingest.formats.pdf.running_lines import drop_running_lines
+from graphrag_assets.ingest.formats.pdf.table_headers import settle_headers
 from graphrag_assets.nlp.lexicon import FUNCTION
 
 _PAGE_BREAK = "\n\f\n"
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
-# Chinese and Japanese that is written downwards comes as one character to a line.
-_STACKED = re.compile("[\u3001-\u9fff\uff01-\uff60]{2}")
+_CONTROL = re.compile(r"[\x00\x01\x03-\x08\x0b-\x1f\x7f]")
 _WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
 _BROKEN_WORD = re.compile(
-    r"(?<![\w-])(?P<head>\w++(?:-\w++)*+)(?P<hyphen>[-\u2010\xad])(?P<break>\n(?:\f\n)?)"
-    r"(?P<tail>\w++)(?P<rest>\S*+(?<![-\u2010\xad]) ?)?"
+    rf"(?<![\w-])(?P<head>\w++(?:-\w++)*+)(?P<hyphen>[-\u2010\xad])(?P<break>\n(?:\f\n)?|{WRAP})"
+    r"(?P<tail>\w++)(?P<rest>[^\s\x02]*+(?<![-\u2010\xad]) ?)?"
 )
 # After these, as in "pre- and post-war", the hyphen stands for a word.
 _CONJUNCTIONS = {"and", "or", "und", "oder", "bzw"}
 _COMPOUND_OPENINGS = {"self", "well"}
-_PARAGRAPH_GAP, _SHORTEST_PART, _LONGER_THAN_AN_ENDING = 1.4, 4, 7
+# A step so many times the usual one begins a paragraph.
+_PARAGRAPH_GAP = 1.4
+# In letters. A shorter part of a broken word may be a syllable, or an ending such as `ments`.
+_SHORTEST_PART, _LONGER_THAN_AN_ENDING = 4, 7
 
 
-def document_text(pages: Sequence[Page]) -> str:
+def laid_out_text(
+    pages: Sequence[Page], bookmarks: Sequence[Bookmark], warnings: list[str]
+) -> tuple[str, dict[str, object]]:
+    """The text, and the metadata that the pages give."""
+    for page in pages:
+        lay_out(page, warnings)
+    metadata: dict[str, object] = {}
+    if running := drop_running_lines(pages):
+        metadata["running_headers"] = "\n".join(running).replace(WRAP, " ")
+    numbers = [str(number) for number in range(1, len(pages) + 1)]
+    if (labels := [page.label or number for page, number in zip(pages, numbers, strict=True)]) != numbers:
+        metadata["page_labels"] = labels
+    mark_headings(pages, bookmarks)
+    settle_headers(pages)
+    text = _document_text(pages)
+    if UNREAD in text:
+        warnings.append(f"some characters could not be read, and stand as {UNREAD}.")
+    return text, metadata
+
+
+def _document_text(pages: Sequence[Page]) -> str:
     """An empty page keeps its form feed, so the form feeds before a place count the pages before it."""
     text = _PAGE_BREAK.join(_CONTROL.sub("", "".join(_page_text(page))).strip() for page in pages)
     words = {word.lower() for word in _WORD.findall(_BROKEN_WORD.sub(" ", text))}
-    return _BROKEN_WORD.sub(lambda broken: _joined(broken, words), text).replace("\xad", "")
+    text = _BROKEN_WORD.sub(lambda broken: _joined(broken, words), text)
+    return text.replace("\xad", "").replace(WRAP, " ")
 
 
 def _page_text(page: Page) -> Iterator[str]:
@@ -39,11 +65,27 @@ def _page_text(page: Page) -> Iterator[str]:
         beside = min(page.lines, key=lambda line: abs(line.baseline - height), default=None)
         fields.setdefault(beside, []).append(text)
     for above, line in zip([None, *page.lines], page.lines, strict=False):
-        is_far = above and above.baseline - line.baseline > _PARAGRAPH_GAP * max(usual, line.size)
-        if not (above and _STACKED.fullmatch(above.text + line.text)):
-            yield "\n\n" if is_far or line.is_table or (above and above.is_table) else "\n"
-        yield "\n".join([markup.paragraph(line.text), *fields.get(line, [])])
+        yield "\n\n" if above and _begins_block(above, line, usual) else "\n"
+        yield ("\n\n" if line.table or line.level else "\n").join([_text(line), *fields.get(line, [])])
     yield "\n".join(fields.get(None, []))
+
+
+def _begins_block(above: Line, line: Line, usual: float) -> bool:
+    if any(one.table or one.level for one in (above, line)) or above.is_note != line.is_note:
+        return True
+    step = above.baseline - line.baseline
+    if step < -line.size:  # The top of the next column
+        return not (line.text[0].islower() or above.text.endswith(("-", ",")))
+    return step > _PARAGRAPH_GAP * max(usual, line.size)
+
+
+def _text(line: Line) -> str:
+    if not line.table:
+        return markup.heading(line.level, line.text) if line.level else markup.paragraph(line.text)
+    if len(grid := line.table.grid) == 1:  # Boxes in a row have no header.
+        cells = dict.fromkeys(grid[0][at] for at in sorted(grid[0]))
+        return markup.paragraph("\n".join(block for cell in cells for block in cell.blocks))
+    return "\n\n".join(markup.table_blocks(grid, has_header=True))
 
 
 def _joined(broken: re.Match[str], words: set[str]) -> str:

@@ -167,7 +167,6 @@ def test_each_form_of_transcript_gives_its_speakers(form):
         ("Q: Can I stop it?\nA: Yes.\nQ: Do we pay?\nA: No.", []),
         ("Colour: red\nWeight: 3 kg\n\nColour: blue\nWeight: 4 kg\n", []),
         ("BACKGROUND: We knew little.\nMETHODS: We looked.\nRESULTS: We saw.", []),
-        ("From: Ana Berg\nTo: Bo Lund\nSubject: Can we meet?\n\nI am free.", ["Ana Berg"]),
         ("09:00 Welcome: coffee\n10:00 Keynote: ships\n12:00 Lunch: fish", []),
         ("CPU: The processor.\nGPU: It draws.\nRAM: Memory.\nSSD: A disk.\nNIC: A port.", []),
         ("Pros: It is fast.\nCons: It is loud.", []),

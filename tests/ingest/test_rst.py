@@ -101,6 +101,11 @@ def test_no_other_file_is_read(tmp_path, form):
     assert ("include" in form) == any("not followed" in warning for warning in reading.warnings)
 
 
+def test_a_very_long_list_keeps_every_item_and_its_number(tmp_path):
+    source = "".join(f"{n}. Ship\n\n   {n} tons\n\n" for n in range(1, 400))
+    assert texts(read(tmp_path, {"a.rst": source}))[0].split() == source.split()
+
+
 def test_docutils_is_left_as_it_was(tmp_path):
     before = directives.directive, roles.role
     read(tmp_path, {"a.rst": ".. note:: x"})

@@ -5,10 +5,11 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 from docutils import frontend, nodes, utils
 from docutils.parsers.rst import Directive, Parser, directives, roles, states
+from docutils.statemachine import StringList, string2lines
 
 from graphrag_assets.ingest import limits, markup
 from graphrag_assets.ingest.formats.markdown import as_document
@@ -17,20 +18,23 @@ from graphrag_assets.ingest.problems import Empty, Unreadable
 from graphrag_assets.ingest.structure.header_lines import header_fields
 
 MAX_BYTES = 2 * limits.MB
-"""docutils is slow, and copies the rest of the file for each list."""
+"""docutils is slow, and its tree is large."""
 MAX_LINES = 50_000
 """For the same reason."""
 MAX_DEPTH = 50
 """Of sections, lists and directives within one another. docutils parses them by recursion."""
-_MOST_INLINE_WORK = 1_000_000
+_MOST_INLINE_WORK = 2_000_000
 """A paragraph's length times its marks, each of which is searched for an end. Past it, it stays as typed."""
+_LONGEST_WORD = 1000
+"""A paragraph with a longer one stays as typed too."""
+_LINES_AHEAD = 1000
+"""A longer list is parsed as several, each of which ends with an item."""
 _TOO_DEEP = f"The file nests deeper than the limit of {MAX_DEPTH} levels."
 _SETTINGS = {
     "file_insertion_enabled": False,
     "raw_enabled": False,
     "report_level": 5,
     "halt_level": 5,
-    "line_length_limit": MAX_BYTES,
 }
 
 # Only these are left to docutils. Of its others, `date` reads the clock and `role` changes later files.
@@ -65,17 +69,42 @@ def read(file: InputFile) -> Iterator[Document]:
 def _parse(source: str) -> nodes.document:
     settings = frontend.get_default_settings(Parser)
     vars(settings).update(_SETTINGS)
-    document, inliner = utils.new_document("", settings), states.Inliner()
-    parse_inline = inliner.parse
-
-    def parse_within_limit(text: str, *place: Any) -> Any:
-        is_too_much = len(text) * sum(map(text.count, "*`|_:@")) > _MOST_INLINE_WORK
-        return ([nodes.Text(text)], []) if is_too_much else parse_inline(text, *place)
-
-    inliner.parse = parse_within_limit  # type: ignore[method-assign, assignment]
+    document = utils.new_document("", settings)
+    lines = _Lines(string2lines(source, convert_whitespace=True), "")
+    first_state = "RFC2822Body" if header_fields(source) else "Body"
     with _own_directives_and_roles():
-        Parser(rfc2822=bool(header_fields(source)), inliner=inliner).parse(source, document)
+        states.RSTStateMachine(states.state_classes, first_state).run(lines, document, inliner=_inliner())
     return document
+
+
+class _Lines(StringList):
+    """docutils copies the rest of the file to parse each list, which takes quadratic time. It gets a part."""
+
+    def __getitem__(self, where: Any) -> Any:
+        if not isinstance(where, slice):
+            return self.data[where]
+        start, stop, _ = where.indices(len(self.data))
+        if where.stop is None:
+            ahead = range(start + _LINES_AHEAD, stop)
+            stop = next((at for at in ahead if not self.data[at - 1] and self.data[at][:1].strip()), stop)
+        return StringList(self.data[start:stop], items=self.items[start:stop], parent=self, parent_offset=start)
+
+
+def _inliner() -> states.Inliner:
+    """docutils' own, less what takes quadratic time. Its class cannot be extended."""
+    inliner: Any = states.Inliner()
+    parse = inliner.parse
+
+    def parse_within_limits(text: str, *place: Any) -> Any:
+        marks = sum(map(text.count, "*`|_"))
+        if 0 < len(text) * marks <= _MOST_INLINE_WORK and max(map(len, text.split())) <= _LONGEST_WORD:
+            return parse(text, *place)[0], []
+        return [nodes.Text(text)], []
+
+    inliner.parse = parse_within_limits
+    inliner.implicit_inline = lambda text, line: [nodes.Text(text)]  # An address stays text.
+    inliner.problematic = lambda text, source, message: nodes.Text(text)
+    return cast(states.Inliner, inliner)
 
 
 @contextmanager

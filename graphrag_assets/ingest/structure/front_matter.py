@@ -11,7 +11,7 @@ import yaml
 from graphrag_assets.ingest import limits
 
 MAX_CHARACTERS = 200_000
-"""PyYAML takes about a second for so many."""
+"""PyYAML takes a few seconds for so many."""
 _LONGEST_LABEL = 120
 """The search index holds shorter values of metadata by itself."""
 _FRONT_MATTER = re.compile(
@@ -23,6 +23,8 @@ _TOML_TOKEN = re.compile(
     r"#.*|(?<![\w.-])(?P<key>[\w.-]++|\"[^\"\n]*+\")[ \t]*=[ \t]*"
     r"|(?P<string>\"{3}(?:\\[\s\S]|[^\\])*?\"{3,5}|'{3}[\s\S]*?'{3,5}|\"(?:\\.|[^\"\\])*+\"|'[^']*+')"
 )
+# tomllib takes quadratic memory for a key such as `a.a.a...`.
+_DEEP_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')[ \t]*+){{{limits.MAX_NESTING}}}""")
 
 
 class LongText(NamedTuple):
@@ -47,7 +49,7 @@ def read_front_matter(text: str) -> FrontMatter | None:
     if len(source) > MAX_CHARACTERS:
         raise ValueError(f"is over the limit of {MAX_CHARACTERS:,} characters")
     try:
-        fields, strings = _yaml(source) if is_yaml else (tomllib.loads(source), _toml_strings(source))
+        fields, strings = _yaml(source) if is_yaml else _toml(source)
         if limits.nests_too_deeply(fields):
             raise RecursionError
     except (yaml.YAMLError, ValueError, RecursionError):
@@ -107,6 +109,12 @@ def _yaml_strings(node: yaml.Node, name: str, start: int) -> Iterator[_String]:
             yield from _yaml_strings(item, name, item.start_mark.index)
     else:
         yield start, node.end_mark.index, name, node.value
+
+
+def _toml(source: str) -> tuple[dict[str, Any], Iterator[_String]]:
+    if _DEEP_KEY.search(source):
+        raise RecursionError
+    return tomllib.loads(source), _toml_strings(source)
 
 
 def _toml_strings(source: str) -> Iterator[_String]:

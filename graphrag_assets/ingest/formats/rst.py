@@ -87,7 +87,9 @@ class _Lines(StringList):
         if where.stop is None:
             ahead = range(start + _LINES_AHEAD, stop)
             stop = next((at for at in ahead if not self.data[at - 1] and self.data[at][:1].strip()), stop)
-        return StringList(self.data[start:stop], items=self.items[start:stop], parent=self, parent_offset=start)
+        return StringList(
+            self.data[start:stop], items=self.items[start:stop], parent=self, parent_offset=start
+        )
 
 
 def _inliner() -> states.Inliner:

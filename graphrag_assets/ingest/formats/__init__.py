@@ -20,9 +20,11 @@ _EXTENSIONS = {
     "json_records": ".json .jsonl .ndjson",
     "parquet": ".parquet",
     "workbook": ".xlsx .xlsm",
+    "captions": ".vtt .srt",
+    "mail": ".eml .msg .mbox",
 }
 FORMATS = {extension: module for module, names in _EXTENSIONS.items() for extension in names.split()}
-STREAMED = {name for name, module in FORMATS.items() if module in ("delimited", "json_records", "parquet")}
+STREAMED = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".mbox"}
 """These may be of any size. Their readers set a limit where they must hold something whole."""
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import NamedTuple
+from unicodedata import normalize
 
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.input_file import Document, InputFile
@@ -24,7 +25,7 @@ _ZOOM_HEAD = re.compile(r"(?m)^\[(?P<name>[^\[\]\n]{1,80})\] (?P<start>\d\d:\d\d
 _TEAMS_HEAD = re.compile(r"(?m)^ ?(?P<name>\S.{0,79}?)[ \xa0]{2,4}(?P<start>\d\d?(?::\d\d){1,2})[ \t]*$")
 _TEAMS_NOTICE = re.compile(r"(?m)^.{0,80} (?:started|stopped) transcription[ \t]*$")
 _NO_SPEECH = re.compile(r"(?m)(?:\A\s*WEBVTT|(?<=\n\n)(?:NOTE(?!\S)|STYLE$|REGION$)).*(?:\n(?!.*-->).+)*")
-_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?(?:[ \t]([^<>]*))?>")
+_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?(?:\s([^<>]*))?>")
 _TAG = re.compile(
     r"(?i)</?(?:[biucv]|font|lang|ruby)(?:[. ][^<>]*)?>|<\d[\d:.]+>|<rt>[^<]*(?:</rt>)?|\{\\[^{}]*\}"
 )
@@ -124,8 +125,8 @@ def _cues(head: re.Match[str], piece: str) -> Iterator[_Cue]:
     start, end = _seconds(head["start"]), _seconds(fields.get("end") or head["start"])
     parts = [fields.get("name"), *_VOICE.split(piece)]
     for name, said in zip(parts[::2], parts[1::2], strict=True):
-        if lines := list(filter(None, map(_plain, said.split("\n")))):
-            yield _Cue(start, end, _plain(name or "") or None, lines)
+        if lines := list(filter(None, map(_plain, (said or "").split("\n")))):
+            yield _Cue(start, end, normalize("NFC", _plain(name or "")) or None, lines)
 
 
 def _plain(text: str) -> str:

@@ -45,7 +45,8 @@ _PRONOUNS = words("i you he she we they someone somebody ich du sie er wir vous 
 # Such answers differ from the quoted text only in colour, so that nobody can be credited with either.
 _ANSWERS_WITHIN = re.compile(
     r"(?i)\b(?:answers?|comments?|repl(?:y|ies)|responses?|see|notes?)\b[^.\n]{0,30}"
-    r"\b(?:in-?line|in (?:red|blue|green|bold|caps))\b|\bmy (?:answers|comments|replies|responses)\b.{0,9} below"
+    r"\b(?:in-?line|in (?:red|blue|green|bold|caps))\b"
+    r"|\bmy (?:answers|comments|replies|responses)\b.{0,9} below"
 )
 _INITIALLED = re.compile(r"\[([^\[\]]{2,40})\]|(\w{2,20})[:>]")
 
@@ -68,6 +69,8 @@ class _Header(NamedTuple):
     end: int
     """The number of the line after it."""
     sender: str | None
+    subject: int | None
+    """The number of its line."""
 
 
 def authors(text: str) -> list[tuple[int, str | None]]:
@@ -92,7 +95,7 @@ def person(mailbox: str) -> str | None:
     if address and address[0] in name:
         commented = re.search(r"\(([^()@]+)\)", mailbox[address.end() :])
         name = commented[1] if commented else name[: address.start()]
-    name = " ".join(name.replace("\\", "").replace('"', "").strip(" \t'*|,(").split())
+    name = " ".join(name.replace("\\", "").replace('"', "").strip(" \t'*|,;(").split())
     return (name or (address[0] if address else ""))[:_LONGEST_NAME] or None
 
 
@@ -124,7 +127,13 @@ def _credited(lines: Sequence[_Line], number: int) -> Iterator[tuple[_Line, str 
             repliers |= _short_forms(by_depth.get(depth))
             _open(by_depth, depth, None if answers_within else author)
             answers_within = False
-        elif _SEPARATOR.match(line.text[:_LONGEST_ATTRIBUTION]):
+            # A subject is a title, which whoever began the thread has chosen.
+            for at in range(number, end):
+                if lines[at].text:
+                    yield lines[at], None if at == header.subject else author
+            number = end
+            continue
+        if _SEPARATOR.match(line.text[:_LONGEST_ATTRIBUTION]):
             repliers |= _short_forms(by_depth.get(depth))
             _open(by_depth, depth, author := None)
         elif attribution := _attribution(lines, number):
@@ -141,7 +150,7 @@ def _credited(lines: Sequence[_Line], number: int) -> Iterator[tuple[_Line, str 
 
 def _open(by_depth: dict[int, str | None], depth: int, author: str | None) -> None:
     """Another message begins at this depth, so what it quotes has no known author yet."""
-    while by_depth and max(by_depth) >= depth:
+    while by_depth and next(reversed(by_depth)) >= depth:
         by_depth.popitem()
     by_depth[depth] = author
 
@@ -156,7 +165,7 @@ def _short_forms(name: str | None) -> dict[str, str]:
 
 def _header(lines: Sequence[_Line], first: int) -> _Header | None:
     fields: dict[str, str] = {}
-    end, kind = first, None
+    end, kind, subject = first, None, None
     for number in range(first, len(lines)):
         line = lines[number]
         field = _FIELD.match(line.text)
@@ -169,6 +178,7 @@ def _header(lines: Sequence[_Line], first: int) -> _Header | None:
             break
         if field and known:
             fields[known], end, kind = field[2], number + 1, known
+            subject = number if known == "subject" else subject
         elif not fields:
             return None
         elif line.text.strip("|- "):
@@ -178,8 +188,8 @@ def _header(lines: Sequence[_Line], first: int) -> _Header | None:
     sender = fields.get("from", "")
     # A journey has `From:`, `To:` and `Date:` too.
     if sender and ("subject" in fields or "sent" in fields or ("@" in sender and len(fields) > 1)):
-        return _Header(end, person(sender))
-    return _Header(end, None) if fields.keys() >= {"to", "cc", "subject"} else None
+        return _Header(end, person(sender), subject)
+    return _Header(end, None, subject) if fields.keys() >= {"to", "cc", "subject"} else None
 
 
 def _attribution(lines: Sequence[_Line], first: int) -> tuple[int, int, str | None] | None:

@@ -14,7 +14,8 @@ from graphrag_assets.errors import UsageError, as_assignment, worded
 from graphrag_assets.ingest.formats import FORMATS, delimited, json_records
 from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.problems import Problem, Unreadable
-from graphrag_assets.ingest.tabular import as_text, is_blank, is_gap
+from graphrag_assets.ingest.records import as_text
+from graphrag_assets.ingest.tabular import is_blank, is_gap
 from graphrag_assets.query.conversation import History, checked
 from graphrag_assets.query.request import check_question
 from graphrag_assets.retrieval.filters import Where

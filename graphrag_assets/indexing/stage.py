@@ -53,6 +53,8 @@ _LIBRARIES = {
     "pypdfium2": "pypdfium2",
     "rapidfuzz": "rapidfuzz",
     "selectolax": "selectolax",
+    "xlfmt": "xlfmt",
+    "xlrd": "xlrd",
 }
 
 

@@ -35,6 +35,7 @@ _OWN_ID = pl.col("id").str.strip_prefix(pl.col("path") + "#")
 _ID_FORMS = pl.concat_list(_OWN_ID, _OWN_ID.str.replace("^[^#]*#", "")).alias("own")
 
 _KEY = re.compile(r'"[^"]{1,100}"\s*:')
+_FIELD_NAME = re.compile(r"(?:^|\n\n)[^\n:]{1,100}: ")
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[nrt]")
 _WORD = re.compile(r"\w+")
 _CELL_START = re.compile(r'^|[,;\t|"]+')
@@ -218,6 +219,9 @@ class MissingRows:
             self._rows.append(
                 _Row(wording, row["id"], others, bool(ends) and len(wording) >= _SHORTEST_OPENING)
             )
+            # A record's text names its fields, and its row does not.
+            if _FIELD_NAME.match(row["text"]):
+                self._rows.append(_Row(_wording(_FIELD_NAME.sub(" ", row["text"])), row["id"], others, False))
         self._rows.sort()
 
     def find(self, problem: Problem) -> str | None:
@@ -234,7 +238,7 @@ class MissingRows:
 
     def _by_words(self, remains: str) -> str | None:
         whole: dict[_Row, int] = {}
-        cut_short: set[_Row] = set()
+        cut_short: set[str] = set()
         for cell in islice(_CELL_START.finditer(remains), _MOST_CELLS):
             onwards = _wording(remains[cell.end() :])
             place = bisect_left(self._rows, (onwards,))
@@ -248,10 +252,10 @@ class MissingRows:
                     if is_whole and (stands_alone or added <= _ADDED_WORDS * len(row.wording.split())):
                         whole[row] = added
                     elif not added:
-                        cut_short.add(row)
+                        cut_short.add(row.id)
         if whole:
             return min(whole, key=whole.__getitem__).id
-        return cut_short.pop().id if len(cut_short) == 1 else None
+        return cut_short.pop() if len(cut_short) == 1 else None
 
 
 def _wording(text: str) -> str:

@@ -1,10 +1,12 @@
 """An unchanged file stays as an earlier release read it, since a better reading would be paid for again.
 
-A file that has moved takes that reading along.
+A file that has moved takes that reading along. A table keeps its way of being read even when it is edited,
+so that its other rows cost nothing.
 """
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from pathlib import PurePosixPath
@@ -16,8 +18,12 @@ from rapidfuzz import fuzz
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import FIRST_RELEASE, Earlier
 from graphrag_assets.errors import fix
+from graphrag_assets.ingest.document_ids import unique_in_files
+from graphrag_assets.ingest.formats import FORMATS
+from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.last_table import LastTable
 from graphrag_assets.ingest.listing import extension_of
+from graphrag_assets.ingest.parsing import FileReport, parse_files
 from graphrag_assets.ingest.problems import Problem, about_files
 from graphrag_assets.ingest.source import Reading, Source
 from graphrag_assets.ingest.spill import NARROW, packed
@@ -25,6 +31,12 @@ from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.tables import DOCUMENTS
 
 _LAID_OUT = (".docx", ".pdf", ".html", ".htm", ".xhtml")
+_PLAIN = (".txt", ".text", ".md", ".markdown")
+_TABLE_READERS = ("delimited", "json_records", "parquet", "workbook")
+_TABLES_WAIT = (
+    "read as an earlier release did, by the text column alone. Reading every field and sheet costs model "
+    "calls, so it waits for you: " + fix("pass {refresh=True}.")
+)
 _ALIKE, _LONG_TITLE = 50, 200
 _STILL_HELD = (
     "the index still holds hidden rows or columns, which an earlier release read. Removing them can cost "
@@ -51,10 +63,22 @@ def with_earlier_readings(source: Source, last: LastTable, context: Context) -> 
     earlier = replace(earlier, hashes=bases.filter(~pl.col("id").is_in(list(failing))))
     earlier = with_moved_files(earlier, source, reading.documents, last, _same_document)
     kept = earlier.keep(now, "path", context.settings.retry_failed)
+    tables = _earlier_tables(source, last, context)
+    edited = tables.keys() - set(kept.ids)
+    refused = (tables.keys() - edited) & set(kept.failures["item"]) - set(kept.rows["path"] if kept else ())
+    if edited:
+        # Nor may a sheet that waits in an unchanged workbook take an id from them.
+        edited |= tables.keys() & set(source.parsed.rows.drop_nulls("sheet")["path"].unique())
+    source, held = _by_text_column(source, edited - refused, refused, last, context)
+    if held or refused:
+        reading = source.reading()
+    # The next run must still know them for an earlier release's.
+    code = pl.col("id").replace_strict({path: tables[path] for path in held}, default=pl.col("code"))
+    kept = replace(kept, hashes=kept.hashes.with_columns(code=code)) if held else kept
     # Its failures and discards go through the reading, as those of this run do.
     context.kept = replace(kept, failures=kept.failures.clear(), discards=kept.discards.clear())
     if not kept:
-        return reading
+        return _with_tables_named(reading, held)
     fresh = kept.rest(reading.documents, "path")
     # Where a new file has come to share their ids, they need the ids that they were just given.
     contested = kept.rows.join(fresh, on="id", how="semi")["path"].implode()
@@ -74,13 +98,81 @@ def with_earlier_readings(source: Source, last: LastTable, context: Context) -> 
         reading = source.reading(unreported)
     if hiding:
         reading.warnings.append(about_files(sorted(hiding), _STILL_HELD))
-    if others := sorted(differing - hiding):
+    if others := sorted(differing - hiding - tables.keys()):
         reading.warnings.append(
             f"This release reads {counted(len(others), 'unchanged file')} differently. "
             + fix("The earlier reading is kept until a file changes, or until you pass {refresh=True}")
             + f": {', '.join(others)}."
         )
-    return replace(reading, documents=documents, problems=reading.problems + unread)
+    reading = replace(reading, documents=documents, problems=reading.problems + unread)
+    return _with_tables_named(reading, held | ((differing - hiding) & tables.keys()))
+
+
+def _with_tables_named(reading: Reading, paths: Collection[str]) -> Reading:
+    if paths:
+        reading.warnings.append(about_files(sorted(paths), _TABLES_WAIT))
+    return reading
+
+
+def _earlier_tables(source: Source, last: LastTable, context: Context) -> dict[str, str]:
+    """The tables that an earlier release read or refused, each with the code that did."""
+    earlier, previous, digests = context.earlier, context.driver.previous, source.parsed.digests
+    if not (previous and earlier.table):
+        return {}
+    known, failed = set(last.rows["path"].unique()), set(earlier.failures["item"])
+    codes = dict(earlier.hashes.select("id", "code").iter_rows())
+    if (code := previous.manifest.outputs[DOCUMENTS.name].code) != earlier.code:
+        codes = dict.fromkeys(known | failed, code) | codes  # Not all of those have a hash.
+    moved = {
+        basis: codes[path]
+        for path, basis in earlier.hashes.select("id", "basis").rows()
+        if path not in digests
+    }
+    codes |= {
+        path: moved[digest] for path, digest in digests.items() if digest in moved and path not in known
+    }
+    retried = failed - known if context.settings.retry_failed else set()
+    return {
+        path: code
+        for path, code in codes.items()
+        if path in digests and path not in retried and FORMATS.get(extension_of(path)) in _TABLE_READERS
+    }
+
+
+def _by_text_column(
+    source: Source, edited: Collection[str], refused: Collection[str], last: LastTable, context: Context
+) -> tuple[Source, set[str]]:
+    """The source with these tables read as they were before, and the edited ones for which that matters.
+
+    The refused ones give no documents, so that they take no id from another table.
+    """
+    parsed = source.parsed
+    files = [
+        InputFile(file.path, file.location, context.settings, text_only=True)
+        for file in source.listing.files
+        if file.path in edited and not file.slack_users
+    ]
+    if not (files or refused):
+        return source, set()
+    reports, rows = parse_files(files, source.spill.file)
+    rows, repeats = unique_in_files(rows, source.spill)
+    held = set(
+        _unmatched(rows, parsed.rows.filter(pl.col("path").is_in(list(edited))), ["path", "id", "text_hash"])
+    )
+    # A table that is broken for now keeps its last version, and with it the way in which that was read.
+    known = set(last.rows["path"].unique())
+    held |= {report.path for report in reports if not report.documents and report.path in known}
+    held &= {file.path for file in files}
+    changed = {report.path: report for report in reports if report.path in held}
+    for problem in repeats:
+        if problem.path in held:
+            changed[problem.path].problems.append(problem)
+    changed |= {path: FileReport(path) for path in refused}
+    others = parsed.rows.filter(~pl.col("path").is_in(list(changed)))
+    rows = pl.concat([others, rows.filter(pl.col("path").is_in(list(held)))])
+    source = copy(source)  # What is cached must stay this release's reading.
+    source.parsed = replace(parsed, reports={**parsed.reports, **changed}, rows=rows)
+    return source, held
 
 
 def _unmatched(one: pl.DataFrame, other: pl.DataFrame, key: list[str]) -> pl.Series:
@@ -120,6 +212,8 @@ def _seem_unchanged(source: Source, last: LastTable, earlier: Earlier, context: 
 def _same_document(old: dict[str, Any], new: dict[str, Any], is_old: bool) -> bool:
     title = old["title"] or ""
     same_title = title == new["title"] or len(title) > _LONG_TITLE
+    if extension_of(old["path"]) in _PLAIN:
+        return bool(old["text"] == new["text"])  # Its title and metadata come from its text.
     if extension_of(old["path"]) not in _LAID_OUT:
         return same_title and (old["text"], old["metadata"]) == (new["text"], new["metadata"])
     if is_old:

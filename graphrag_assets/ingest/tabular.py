@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from itertools import chain, compress, count, dropwhile, islice
 
 from graphrag_assets.errors import fix
+from graphrag_assets.ingest.cells import Formatted, Merged
 from graphrag_assets.ingest.decoding import unix_lines
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.problems import Problem, Unreadable
+from graphrag_assets.ingest.records import adds_prose, as_text, fields_text, flattened, is_prose
 from graphrag_assets.settings import Settings
 
 # Each role's usual names, best first. Two columns of the same rank are ambiguous.
@@ -23,6 +25,14 @@ USUAL_NAMES = {
     "id": ({"id"}, {"documentid", "docid"}, {"uuid", "guid", "uid"}),
 }
 HEADER_ROWS = 50
+ABOVE_HEADER = "The row stands above the header of the table."
+
+# In a price list or a ledger, such a column holds a name or a number of a few words.
+_ALSO_LABELS, _LABEL_WORDS = ("article", "document"), 5
+_FIGURE = re.compile(
+    r"(?P<year>(?:19|20)\d\d)|(?P<date>\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[ T].{1,30})?)"
+    r"|(?P<number>[-+−(]?[$€£¥]? ?-?\d[\d.,' \u00a0\u202f]*(?:e[-+]?\d+)?[%$€£¥]?\)?)"
+)
 
 Row = tuple[int, Sequence[str]]
 
@@ -31,10 +41,14 @@ Row = tuple[int, Sequence[str]]
 class Columns:
     """Positions in a row."""
 
-    text: int
+    text: int | None
     title: int | None
     id: int | None
     metadata: dict[str, int]
+    names: Sequence[str]
+    """Of every column."""
+    is_text_only: bool
+    """Whether the other columns stay out of the text, whatever they hold."""
 
 
 def named_column(role: str, settings: Settings) -> str | None:
@@ -60,23 +74,21 @@ def candidates(role: str, header: Sequence[str], settings: Settings) -> list[int
     return []
 
 
-def choose_columns(header: Sequence[str], settings: Settings, numbers: Sequence[int] = ()) -> Columns:
-    """`numbers` says which columns of the file these are, if some are left out."""
+def _chosen(header: Sequence[str], file: InputFile) -> dict[str, int]:
     chosen: dict[str, int] = {}
     for role in USUAL_NAMES:
-        found = candidates(role, header, settings)
-        if len(found) > 1:
+        found, name = candidates(role, header, file.settings), named_column(role, file.settings)
+        # Without a text column every field is in the text, so a role may stay unfilled.
+        if len(found) > 1 and ("text" in chosen or file.text_only or (name and called(name, header))):
             names = [header[position].strip() for position in found]
             mend = name_the_column(role) if len(set(names)) > 1 else "Rename one. " + name_the_column(role)
             raise Unreadable(f"More than one column could be the {role} ({', '.join(names)}). " + mend)
         # A column that the user names as the text is not also the title by its usual name.
-        if found and (found[0] not in chosen.values() or named_column(role, settings)):
+        if len(found) == 1 and (found[0] not in chosen.values() or name):
             chosen[role] = found[0]
-    if "text" not in chosen:
-        raise Unreadable(lacks("text", header, settings))
-    distinct = _distinct(header, numbers or count(1))
-    others = {name: position for position, name in enumerate(distinct) if position not in chosen.values()}
-    return Columns(chosen["text"], chosen.get("title"), chosen.get("id"), others)
+    if file.text_only and "text" not in chosen:
+        raise Unreadable(lacks("text", header, file.settings))
+    return chosen
 
 
 def lacks(role: str, header: Sequence[str], settings: Settings) -> str:
@@ -97,9 +109,9 @@ def roles_found(header: Sequence[str], settings: Settings) -> int:
 def find_header(rows: Sequence[Sequence[str]], settings: Settings) -> int:
     """The header's position among a table's first rows, below any title rows. Not all may be blank."""
     widths = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    usual = max(Counter(filter(None, widths)).items(), key=lambda pair: (pair[1], pair[0]))[0]
-    best = next(position for position, width in enumerate(widths) if width >= usual)
-    best_score = (0, 0)
+    usual, first = _usual(filter(None, widths)), next(compress(count(), widths))
+    is_one_column = max(widths) == 1 or usual == len(rows[first]) == 1
+    best, best_score = first if is_one_column else _first_across(rows), (0, 0)
     for position, (row, width) in enumerate(zip(rows, widths, strict=True)):
         roles = roles_found(row, settings)
         # `text` may be a mere value, so alone it counts only in a row that stands where a header would.
@@ -112,6 +124,34 @@ def find_header(rows: Sequence[Sequence[str]], settings: Settings) -> int:
         if roles and is_plausible and (roles, width) > best_score:
             best, best_score = position, (roles, width)
     return best
+
+
+def _usual(numbers: Iterable[int]) -> int:
+    return max(Counter(numbers).items(), key=lambda pair: (pair[1], pair[0]))[0]
+
+
+def _first_across(rows: Sequence[Sequence[str]]) -> int:
+    """The first row that fills most of the table's width. A header may leave a column unnamed."""
+    filled = {position: cells for position, row in enumerate(rows) if len(cells := list(_filled(row))) > 1}
+    width, end = _usual(map(len, filled.values())), _usual(cells[-1] for cells in filled.values())
+    return next(
+        position
+        for position, cells in filled.items()
+        if (2 * len(cells) > width and cells[-1] >= end) or 3 * len(cells) > 2 * width
+    )
+
+
+def figure_kind(cell: str) -> str | None:
+    """`year`, `date` or `number`; None for words."""
+    match = _FIGURE.fullmatch(cell.strip())
+    return match.lastgroup if match else None
+
+
+def is_data(row: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether a table's first row is no header: it has figures only where the next has, or only prose."""
+    kinds = [(figure_kind(cell), figure_kind(under)) for cell, under in zip(row, below, strict=False)]
+    figures = [kind == under for kind, under in kinds if kind]
+    return all(figures) if figures else all(map(is_prose, row))
 
 
 def _plain(name: str) -> str:
@@ -133,44 +173,90 @@ def name_the_column(role: str) -> str:
 
 
 def columns_of(file: InputFile, header: Sequence[str], numbers: Sequence[int] = ()) -> Columns:
-    """Choose the columns, and note on the file whether it has those that the settings name."""
+    """Choose the columns, and note on the file whether it has those that the settings name.
+
+    `numbers` says which columns of the file these are, if some are left out.
+    """
     for role in USUAL_NAMES:
         if name := named_column(role, file.settings):
             if called(name, header):
                 file.named_columns.add(role)
             else:
                 file.lacking_columns.setdefault(role, lacks(role, header, file.settings))
-    return choose_columns(header, file.settings, numbers)
+    chosen, names = _chosen(header, file), _distinct(header, numbers or count(1))
+    others = {name: position for position, name in enumerate(names) if position not in chosen.values()}
+    is_named = bool(file.settings.text_column and called(file.settings.text_column, header))
+    text, title, given_id = map(chosen.get, USUAL_NAMES)
+    return Columns(text, title, given_id, others, names, is_named or file.text_only)
 
 
 def row_document(file: InputFile, line: int, cells: Sequence[object], columns: Columns) -> Document | Problem:
-    text = as_text(cells[columns.text])
-    title = "" if columns.title is None else as_text(cells[columns.title])
-    given_id = "" if columns.id is None else as_text(cells[columns.id])
-    if text is None or title is None or given_id is None:
-        role = "text" if text is None else "title" if title is None else "id"
-        reason = f"The {role} is a nested value, not a string. " + name_the_column(role)
-        return file.problem(line, reason, given_id or None, given_id or text or "")
+    """The text is that of the text column alone, or else every field under its name."""
+    roles = {"text": columns.text, "title": columns.title, "id": columns.id}
+    values = {role: "" if at is None else as_text(cells[at]) for role, at in roles.items()}
+    metadata = {name: cells[position] for name, position in columns.metadata.items()}
+    for role, at in roles.items():
+        if at is None:
+            continue
+        if values[role] is None:
+            if columns.is_text_only or (role != "text" and named_column(role, file.settings)):
+                reason = f"The {role} is a nested value, not a string. " + name_the_column(role)
+                return file.problem(line, reason, values["id"] or None, values["id"] or values["text"] or "")
+            metadata[columns.names[at]] = cells[at]
+        # An id that is merged down several rows would be repeated.
+        elif isinstance(cell := cells[at], Merged) and cell.top < line and (role == "id" or file.text_only):
+            values[role] = ""
+    text, title, given_id = (value or "" for value in values.values())
+    has_text = columns.text is not None and values["text"] is not None
+    if not columns.is_text_only and (
+        not has_text or _is_label(text, columns) or adds_prose(metadata.values(), text)
+    ):
+        places = {*columns.metadata.values(), *roles.values()} - {columns.id if given_id else None}
+        text = fields_text(
+            (columns.names[at], cells[at]) for at in sorted(at for at in places if at is not None)
+        )
+        metadata = metadata if has_text else flattened(metadata)
+    else:
+        formatted = {name: cell for name, cell in metadata.items() if isinstance(cell, Formatted)}
+        metadata |= {
+            f"{name} (as shown)": cell.shown for name, cell in formatted.items() if cell.shown != cell
+        }
     if not text or text.isspace():
         return replace(file.problem(line, "The text is empty.", given_id.strip() or None), is_empty=True)
-    metadata = {name: cells[position] for name, position in columns.metadata.items()}
     return Document(given_id.strip() or None, title, unix_lines(text), metadata, line)
 
 
-def grid_documents(
-    file: InputFile, grid: Iterable[Row | Problem], numbers: Sequence[int] = ()
-) -> Iterator[Document | Problem]:
-    """The documents of a CSV file or a sheet, whose header is somewhere among the first rows.
+def _is_label(text: str, columns: Columns) -> bool:
+    if columns.text is None or columns.names[columns.text].casefold() not in _ALSO_LABELS:
+        return False
+    is_short = text[-1:].isalnum() and len(text.split(maxsplit=_LABEL_WORDS)) <= _LABEL_WORDS
+    return is_short and bool(columns.metadata) and not is_prose(text)
 
-    `numbers` says which columns the cells are from, if some are left out.
-    """
+
+def grid_documents(file: InputFile, grid: Iterable[Row | Problem]) -> Iterator[Document | Problem]:
+    """The documents of one table, whose header is somewhere among the first rows."""
     rows = dropwhile(is_gap, grid)
     head = list(islice(rows, HEADER_ROWS))
     readable = [row for row in head if not isinstance(row, Problem)]
     if all(map(is_gap, readable)):
         yield from (row for row in head if isinstance(row, Problem))
         return
-    header_line, header = readable[find_header([cells for _, cells in readable], file.settings)]
+    start = find_header([cells for _, cells in readable], file.settings)
+    line, header = readable[start]
+    below = next((cells for _, cells in readable[start + 1 :] if not is_blank(cells)), [])
+    if not roles_found(header, file.settings) and is_data(header, below):
+        line, header = 0, [""] * len(header)
+    for above, cells in readable:
+        if above < line and not is_blank(cells):
+            file.discard(ABOVE_HEADER, above)
+    body = (row for row in chain(head, rows) if isinstance(row, Problem) or row[0] > line)
+    yield from table_documents(file, header, body)
+
+
+def table_documents(
+    file: InputFile, header: Sequence[str], rows: Iterable[Row | Problem], numbers: Sequence[int] = ()
+) -> Iterator[Document | Problem]:
+    """`numbers` says which columns the cells are from, if some are left out."""
     columns = columns_of(file, header, numbers)
     # Spreadsheets pad a table with thousands of columns that have neither a name nor values.
     unnamed = {at: name for name, at in columns.metadata.items() if not header[at].strip()}
@@ -178,13 +264,13 @@ def grid_documents(
     columns, width = replace(columns, metadata=named), len(header)
     while width - 1 in unnamed:
         width -= 1
-    for row in chain(head, rows):
+    for row in rows:
         if isinstance(row, Problem):
             yield replace(row, document_id=_id_in(row.cells, len(header), columns))
             continue
         line, cells = row
         # Files that were joined end to end repeat their header.
-        if line <= header_line or cells == header or is_blank(cells):
+        if cells == header or is_blank(cells):
             continue
         if not is_blank(cells[len(header) :]):
             counts = f"The row has {len(cells)} cells and the header {len(header)}."
@@ -204,7 +290,8 @@ def _id_in(cells: Sequence[str], width: int, columns: Columns) -> str | None:
     """A broken row's id. Its text may have fallen into several cells, so count from the nearer end."""
     if columns.id is None or len(cells) < (1 if columns.id == 0 else width):
         return None
-    return cells[columns.id if columns.id < columns.text else columns.id - width].strip(' "') or None
+    is_before = columns.id < (width / 2 if columns.text is None else columns.text)
+    return cells[columns.id if is_before else columns.id - width].strip(' "') or None
 
 
 def is_gap(row: Row | Problem) -> bool:
@@ -213,23 +300,3 @@ def is_gap(row: Row | Problem) -> bool:
 
 def is_blank(cells: Sequence[str]) -> bool:
     return not any(cell and not cell.isspace() for cell in cells)
-
-
-def as_text(value: object) -> str | None:
-    """A cell as the user would read it; None for a value with no such form."""
-    if isinstance(value, str):
-        return value
-    if value is None or value != value:  # NaN is how pandas writes a gap.
-        return ""
-    if type(value) is float and value.is_integer():  # A gap turns pandas' whole numbers into floats.
-        return str(int(value))
-    if isinstance(value, list) and all(isinstance(part, str) for part in value):
-        return "\n\n".join(value)
-    if isinstance(value, dict) and len(value) == 1 and "$oid" in value:  # MongoDB's exports
-        return as_text(value["$oid"])
-    if isinstance(value, bytes):
-        try:
-            return value.decode()
-        except UnicodeError:
-            return None
-    return None if isinstance(value, dict | list) else str(value)

@@ -22,7 +22,7 @@ def test_a_name_reaches_the_history_only_with_previews(site, server, previews):
     )
     site.declare(mill=MODEL | {"domain": "auto", "overrides": str(overrides)})
     rows = "\n".join([json.dumps({"id": NAME, "text": "The ferry left Orla Mill."})] * 2)
-    site.fill("mill", {"Ann's list (old).csv": f"{NAME},born 1880\nIvo,born 1881\n", "rows.jsonl": rows})
+    site.fill("mill", {"Ann's list (old).csv": f"text,title,title\n{NAME},born,1880\n", "rows.jsonl": rows})
     book = openpyxl.Workbook()
     for row in (["text"], ["The weir of Orla Mill."]):
         book.active.append(row)
@@ -44,7 +44,7 @@ def test_a_name_reaches_the_history_only_with_previews(site, server, previews):
         assert (words in site.history()) == bool(previews)
     shown = metadata_of(result, "published_index")
     failed = dict(rows_of(shown["failed_items"], "item", "reason"))
-    assert failed["Ann's list (old).csv"].startswith("There is no text column")
+    assert failed["Ann's list (old).csv"].startswith("More than one column")
     assert shown["failures"].value == 3 and "book (2).xlsx" in site.history()
     assert ("The life of" in site.history()) == bool(previews)
 

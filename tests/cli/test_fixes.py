@@ -38,7 +38,7 @@ def test_a_warning_of_build_names_a_keyword_and_leaves_the_files_names(project):
 def test_dagster_names_run_config_even_for_files_that_an_earlier_run_read(site, server):  # noqa: F811
     for name in NAMES:
         (site.source / "mill" / name).write_bytes(LEGACY)
-    site.fill("mill", {"rows.csv": "id,first,second\n1,Ann rowed.,Bo sailed.\n"})
+    site.fill("mill", {"rows.csv": "text,title,title\n1,Ann rowed.,Bo sailed.\n"})
     for _ in range(2):
         shown = metadata_of(site.materialize("documents"), "documents")
         assert all(name in shown["warnings"].value for name in NAMES)
@@ -46,9 +46,9 @@ def test_dagster_names_run_config_even_for_files_that_an_earlier_run_read(site, 
             shown["warnings"].value
         )
         [(reason,)] = rows_of(shown["failed_items"], "reason")
-        assert "Pass `text_column`" in reason and "--" not in reason
+        assert "Pass `title_column`" in reason and "--" not in reason
     collection = site.store.collection("mill")
-    assert "Pass --text-column" in collection.read(collection.staged("documents"), "failures")["reason"][0]
+    assert "Pass --title-column" in collection.read(collection.staged("documents"), "failures")["reason"][0]
 
 
 def test_a_questions_error_and_warning_name_keywords_in_python_and_flags_in_the_command(examples):

@@ -154,8 +154,8 @@ def test_a_deleted_row_goes_while_another_is_broken(project, server):
 
 def test_an_emptied_file_of_any_type_is_removed(project, server):
     secret = "Ida Vik met Erik Moe."
-    cover, table = [["Made by", "us"]], [["id", "text"], [1, secret]]
-    hidden = workbook(Cover=cover, Log=table)
+    table = [["id", "text"], [1, secret]]
+    hidden = workbook(Log=table)
     hidden["Log"].sheet_state = "hidden"
     versions = {
         "zero.txt": (secret, ""),
@@ -169,7 +169,7 @@ def test_an_emptied_file_of_any_type_is_removed(project, server):
         "blank.docx": (saved(word(secret).save), saved(word("").save)),
         "echo.docx": (saved(word(secret).save), "\n"),
         "blank.pdf": (pdf(secret), pdf(b"")),
-        "header.xlsx": (saved(workbook(Log=table).save), saved(workbook(Cover=cover, Log=table[:1]).save)),
+        "header.xlsx": (saved(workbook(Log=table).save), saved(workbook(Log=table[:1]).save)),
         "hidden.xlsx": (saved(workbook(Log=table).save), saved(hidden.save)),
     }
     write(project.source, MILL | {name: before for name, (before, _) in versions.items()})

@@ -48,7 +48,7 @@ def test_broken_lines_are_listed_and_the_rest_is_read(tmp_path):
         "[1]",
         '{"id": "x"}',
         '{"text": null}',
-        '{"text": {"a": 1}}',
+        '{"text": {}}',
         '{"n": ' + "9" * 5000,
     ]
     reading = read(tmp_path, {"a.jsonl": "\n".join([LINES[0], "", *bad, LINES[1]])})
@@ -66,8 +66,6 @@ def test_a_bad_record_in_an_array_is_listed_with_its_line(tmp_path):
     [
         ("a.json", '[\n{"text": "a"},\n{"text": "b', "Line 3"),
         ("a.json", "[]", "no rows"),
-        ("a.json", '{"name": "app", "version": "1"}', "found: name, version"),
-        ("a.jsonl", '{"summary": "a"}\n{"summary": "b"}', "--text-column"),
         ("a.jsonl", "not\njson", "Line 1"),
     ],
 )
@@ -99,7 +97,7 @@ def test_prose_beside_the_records_is_not_passed_over_in_silence(tmp_path):
     assert "'story'" in warning and "--text-column" in warning
 
 
-def test_among_records_keyed_by_id_one_without_text_fails_alone(tmp_path):
+def test_among_records_keyed_by_id_one_may_lack_the_text(tmp_path):
     keyed = {"a": {"text": "Calm."}, "b": {"note": "none"}, "c": {"text": "Cold."}}
     reading = read(tmp_path, {"a.json": json.dumps(keyed)})
-    assert texts(reading) == ["Calm.", "Cold."] and len(reading.problems) == 1
+    assert texts(reading) == ["Calm.", "Cold.", "note: none"]

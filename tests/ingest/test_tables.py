@@ -107,12 +107,6 @@ def test_other_columns_become_metadata_as_typed(tmp_path):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ("id,summary\n1,Calm.\n", ["found: id, summary", "--text-column"]),
-        ("Log\nid;summary\n1;Calm, cold.\n", ["found: id, summary", "--text-column"]),
-        ("key,summary,kind\n1,Calm.,text\n2,Cold.,photo\n", ["found: key, summary, kind"]),
-        ("key,summary,kind\n1,,photo\n2,Calm.,text\n3,Cold.,photo\n", ["found: key, summary, kind"]),
-        ('key,summary\n1,"Part one\nTranscript\nCalm."\n', ["found: key, summary"]),
-        ("content,body\na,b\n", ["content, body", "--text-column"]),
         ("title,title,text\na,b,c\n", ["--title-column"]),
         ("doc_id,document_id,text\na,b,c\n", ["--id-column"]),
         ("id,text\n", ["no rows"]),

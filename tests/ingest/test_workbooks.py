@@ -1,11 +1,13 @@
 """What a workbook hides, and cells that are only formatted."""
 
+from datetime import date
+
 import pytest
 from openpyxl.styles import Font
 from openpyxl.worksheet.filters import AutoFilter, CustomFilter, CustomFilters, FilterColumn, Filters, Top10
 from openpyxl.worksheet.table import Table
 
-from tests.ingest.reading import metadata, read, refusal, texts
+from tests.ingest.reading import items, metadata, read, refusal, rows, texts
 from tests.ingest.test_binary_formats import saved, workbook
 from tests.stories import MILL
 
@@ -98,3 +100,30 @@ def test_the_last_column_adds_only_the_values_that_it_holds(tmp_path):
     padded = "".join(row + "," * 16_382 + "\n" for row in ("id,text", "7,Calm.", "8,Calm."))
     reading = read(tmp_path, {"a.xlsx": saved(book.save), "b.csv": padded})
     assert metadata(reading) == [{"column 16384": "stray"}, *[{}] * 201] and reading.problems == []
+
+
+def test_cells_read_as_the_sheet_shows_them(tmp_path):
+    table = [["Ship's log"], [], [None, " ID", "Text", "day"], [None, 7, "a_x000D_\nb", date(1911, 12, 14)]]
+    book = workbook(Log=[*table, [], [None, 8.0, "c", 0.1 + 0.2], [None, "009", "d", True], [None, 10]])
+    book["Log"]["B4"].number_format = "000"
+    reading = read(tmp_path, {"a.xlsx": saved(book.save)})
+    assert rows(reading) == [("007", "", "a\nb"), ("009", "", "d"), ("8", "", "c")]
+    assert [found["day"] for found in metadata(reading)] == ["1911-12-14", "TRUE", "0.3"]
+    assert items(reading) == ["a.xlsx:8"]
+
+
+def test_a_stray_cell_far_from_the_table_is_only_a_bad_row(tmp_path):
+    book = workbook(Log=[["id", "text"], [1, "Calm."]])
+    book["Log"]["XFD100000"] = "stray"
+    reading = read(tmp_path, {"a.xlsx": saved(book.save)})
+    assert (texts(reading), items(reading)) == (["Calm."], ["a.xlsx:100000"])
+
+
+def test_each_visible_sheet_is_read(tmp_path):
+    table = [["id", "text"], [1, "Calm."]]
+    book = workbook(Cover=[["Made by", "us"]], May=table, June=table, Old=table)
+    book["Old"].sheet_state = "hidden"
+    reading = reading_of(book, tmp_path)
+    assert reading.documents["id"].to_list() == ["a.xlsx#Cover", "a.xlsx#June#1", "a.xlsx#May#1"]
+    assert metadata(reading) == [{"sheet": "Cover"}, {"sheet": "June"}, {"sheet": "May"}]
+    assert "'Old'" in reading.warnings[0]

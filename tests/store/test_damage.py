@@ -16,14 +16,13 @@ JSONL = "".join(f'{{"id": "{name}", "text": "{text}"}}\n' for name, text in ROWS
         ("t.csv", CSV, CSV.replace("A cart", "Then, a cart")),
         ("t.csv", CSV, CSV.replace("A cart", '"A cart')),
         ("t.jsonl", JSONL, JSONL.replace('Vexford."}', "Vexford.")),
-        ("t.jsonl", JSONL, JSONL.replace('"text": "A cart', '"txt": "A cart')),
         (
             "t.csv",
             CSV.replace("id,", "code,"),
             CSV.replace("id,", "code,").replace("Vexford.", "Vexford., too"),
         ),
     ],
-    ids=["comma", "quote", "brace", "key", "no ids"],
+    ids=["comma", "quote", "brace", "no ids"],
 )
 def test_a_row_that_broke_keeps_its_last_version_and_one_that_was_deleted_goes(
     project, server, name, whole, broken
@@ -42,7 +41,7 @@ def test_a_blanked_row_is_removed(project, server):
     assert project.column("SELECT document_id FROM failures") == ["b2"]
 
 
-def test_a_sheet_that_lost_its_text_column_keeps_its_documents(project, server):
+def test_a_sheet_whose_columns_became_ambiguous_keeps_its_documents(project, server):
     def save(header):
         book = openpyxl.Workbook()
         for sheet, rows in {
@@ -55,7 +54,7 @@ def test_a_sheet_that_lost_its_text_column_keeps_its_documents(project, server):
         project.ask_model()
         return project.rows("SELECT id, text FROM documents ORDER BY 1")
 
-    assert save(("id", "text")) == save(("id", "txt"))
+    assert save(("id", "text")) == save(("id", "text", "id"))
     [reason] = project.column("SELECT reason FROM failures")
     assert "'June'" in reason and "last version is kept" in reason
 

@@ -73,3 +73,32 @@ def test_hidden_cells_that_were_paid_for_stay_with_a_warning_until_a_refresh(
         assert server.calls == [] and project.graph(before) == before
     project.ask_model(refresh=True)
     assert project.tables_with("Ida Vik") == project.tables_with("91000") == []
+
+
+TICKETS = "id,body,fix\n1,Ida Vik saw smoke.,Bo Lind put it out.\n2,Cleo Dahl fell.,Erik Moe helped her.\n"
+FAQ = "id,question,answer\n1,Who rows?,Anna Berg rows.\n"
+
+
+def test_edited_tables_are_read_as_before_until_a_refresh(project, server, earlier_release):
+    def documents():
+        return dict(project.rows("SELECT id, text FROM documents WHERE path LIKE '%.csv'"))
+
+    with earlier_release("ingest/tabular.py") as patch:
+        patch.setattr(source_module, "InputFile", partial(InputFile, text_only=True))
+        project.write(MILL | {"tickets.csv": TICKETS, "faq.csv": FAQ}).ask_model()
+    expected = {"1": "Ida Vik saw smoke.", "2": "Cleo Dahl fell.", "3": "Joel Dahl left."}
+    for edit in [
+        {"tickets.csv": TICKETS + "3,Joel Dahl left.,He came back.\n"},
+        {"tickets.csv": "\0\1" * 50, "faq.csv": FAQ + "2,Who sails?,Hugo Prell sails.\n"},
+        {},
+        {"tickets.csv": TICKETS + "3,Joel Dahl left.,He stayed away.\n"},
+    ]:
+        server.calls.clear()
+        warnings = project.write(edit).ask_model().manifest.warnings
+        assert documents() == expected
+        assert not any("smoke" in call.prompt or "rows." in call.prompt for call in server.asked("extract"))
+    assert any("tickets.csv" in line and "--refresh" in line for line in warnings)
+    project.ask_model(retry_failed=True)
+    assert "Anna Berg rows." in documents()["faq.csv#1"] and "Ida Vik saw smoke." in documents().values()
+    project.ask_model(refresh=True)
+    assert "fix: Bo Lind put it out." in documents()["tickets.csv#1"]

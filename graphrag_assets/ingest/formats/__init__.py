@@ -19,7 +19,7 @@ _EXTENSIONS = {
     "delimited": ".csv .tsv",
     "json_records": ".json .jsonl .ndjson",
     "parquet": ".parquet",
-    "workbook": ".xlsx .xlsm",
+    "workbook": ".xlsx .xlsm .xls .ods",
     "captions": ".vtt .srt",
     "mail": ".eml .msg .mbox",
 }

@@ -8,9 +8,12 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import dropwhile, islice
 
+from graphrag_assets.ingest.cells import SheetRow
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.limits import MAX_ROW_BYTES
 from graphrag_assets.ingest.problems import Problem, Unreadable
+from graphrag_assets.ingest.sheet_documents import sheet_documents
+from graphrag_assets.ingest.sheet_layout import find_tables, is_records
 from graphrag_assets.ingest.tabular import (
     HEADER_ROWS,
     Row,
@@ -22,6 +25,8 @@ from graphrag_assets.ingest.tabular import (
 )
 
 _SEPARATOR_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
+_LARGEST_SHEET = 2**18
+"""In bytes. A larger file is taken for one table, and is streamed."""
 HeaderFinder = Callable[[Sequence[Sequence[str]]], tuple[int, int]]
 """From a table's first rows: the header's position, and how many of the wanted columns it has."""
 
@@ -53,7 +58,24 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
         start = find_header(rows, file.settings)
         return start, roles_found(rows[start], file.settings)
 
-    return grid_documents(file, grid(file, header_of))
+    rows = grid(file, header_of)
+    if file.location.stat().st_size > _LARGEST_SHEET:
+        return grid_documents(file, rows)
+    # It may be a sheet that was saved as CSV, with several tables or a report on it.
+    held = list(rows)
+    if not any(isinstance(row, Problem) for row in held):
+        tables = find_tables(_as_sheet(row for row in held if not isinstance(row, Problem)), file.settings)
+        if len(tables) > 1 or not all(is_records(table, file.settings, True, False) for table in tables):
+            return iter(sheet_documents(file, tables, None))
+    return grid_documents(file, held)
+
+
+def _as_sheet(rows: Iterable[Row]) -> list[SheetRow]:
+    sheet = []
+    for line, cells in rows:
+        if values := {at: cell for at, cell in enumerate(cells, 1) if cell.strip()}:
+            sheet.append(SheetRow(line, values, len(cells), line_breaks="".join(cells).count("\n")))
+    return sheet
 
 
 def grid(file: InputFile, header_of: HeaderFinder) -> Iterator[Row | Problem]:

@@ -10,6 +10,7 @@ from graphrag_assets.errors import fix
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.limits import MAX_NESTING, nests_too_deeply
 from graphrag_assets.ingest.problems import Problem, Unreadable
+from graphrag_assets.ingest.records import adds_prose
 from graphrag_assets.ingest.tabular import Columns, candidates, columns_of, row_document
 
 Record = tuple[int, object]
@@ -21,6 +22,7 @@ _MEMBER_OR_BRACKET = re.compile(
     r'"(?P<key>[^"\\]*+)"\s*+:\s*+(?P<value>"[^"\\]*+"|[-\d.]++)(?=\s*+[,}])|"(?:[^"\\]|\\.)*+"?|[{}]'
 )
 _FIRST_LINES = 50
+_MOST_WRAPPERS = 3  # Objects around a list of records, as in {"data": {"search": {"edges": [...]}}}
 
 
 class _Number(float):
@@ -184,6 +186,12 @@ def _unwrapped(file: InputFile, text: str, start: int, value: object) -> list[tu
     if 2 * texts >= len(value) and all(isinstance(member, dict) for member in value.values()):
         return [(offsets[key], _with_id(file, key, member)) for key, member in value.items()]
     lists = [key for key, member in value.items() if _holds_records(file, member)]
+    if not file.text_only:
+        # A ticket with its comments is one record.
+        if candidates("id", list(value), file.settings) and (not lists or adds_prose(_scalars(value), "")):
+            return [(start, value)]
+        if not lists:
+            return _without_text(file, text, start, value, offsets)
     lists = lists or [key for key, member in value.items() if _is_objects(member)][:1]
     prose = [key for key, member in value.items() if isinstance(member, str) and " " in member]
     if not lists:
@@ -195,6 +203,40 @@ def _unwrapped(file: InputFile, text: str, start: int, value: object) -> list[tu
             + fix("If one of those is the text, pass {text_column}.")
         )
     return [record for key in lists for record in _unwrapped(file, text, offsets[key], value[key])]
+
+
+def _without_text(
+    file: InputFile, text: str, start: int, value: dict[str, Any], offsets: Mapping[str, int]
+) -> list[tuple[int, object]]:
+    """The records of an object that has no text key. What stands beside them is one more, if it has words."""
+    members = list(value.values())
+    if len(members) > 1 and (rows := _transposed(value)):
+        if isinstance(members[0], dict) and not all(key.isdigit() for key in members[0]):
+            return [(offsets[key], _with_id(file, key, member)) for key, member in value.items()]
+        if not any(map(_is_objects, members)):
+            return [(start, row) for row in rows]
+    wrappers = {key: member for key, member in value.items() if _wraps_records(member)}
+    rest = {key: member for key, member in value.items() if key not in wrappers}
+    records = [record for key in wrappers for record in _unwrapped(file, text, offsets[key], value[key])]
+    # `{"data": [], "page": 1}` is a table without rows.
+    is_envelope = wrappers or [] in members
+    return records if is_envelope and not _has_words(rest) else [(start, rest), *records]
+
+
+def _wraps_records(value: object, depth: int = _MOST_WRAPPERS) -> bool:
+    if isinstance(value, dict):
+        return depth > 0 and any(_wraps_records(member, depth - 1) for member in value.values())
+    return _is_objects(value)
+
+
+def _has_words(value: object) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_has_words, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str) and " " in value
+
+
+def _scalars(fields: dict[str, Any]) -> list[object]:
+    return [member for member in fields.values() if not isinstance(member, dict | list)]
 
 
 def _plain(value: object) -> str:

@@ -1,63 +1,56 @@
-"""Each visible sheet of an .xlsx file is a table. Cells become strings, as they would in a CSV file."""
+"""The visible cells of a spreadsheet in any format, sheet by sheet."""
 
-import warnings
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 
-import openpyxl
 from openpyxl.utils.cell import get_column_letter
 
 from graphrag_assets.errors import fix, joined
-from graphrag_assets.ingest import limits
-from graphrag_assets.ingest.formats.sheets import Sheet, SheetRow, read_sheet
+from graphrag_assets.ingest.cells import Sheet, SheetRow, Tally, with_merged_cells
+from graphrag_assets.ingest.formats import html, ods, xls, xlsx
 from graphrag_assets.ingest.input_file import Document, InputFile
+from graphrag_assets.ingest.listing import extension_of
 from graphrag_assets.ingest.problems import Empty, Problem, Unreadable
-from graphrag_assets.ingest.strict_office import as_transitional
-from graphrag_assets.ingest.tabular import (
-    HEADER_ROWS,
-    USUAL_NAMES,
-    Row,
-    called,
-    find_header,
-    grid_documents,
-    is_blank,
-    named_column,
-    roles_found,
-)
+from graphrag_assets.ingest.sheet_documents import sheet_documents
+from graphrag_assets.ingest.sheet_layout import find_tables
+from graphrag_assets.ingest.tabular import HEADER_ROWS, USUAL_NAMES, called, named_column, roles_found
+
+_WEB_PAGE = re.compile(rb"(?is)\W*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html|head|meta|style|div|table)\b")
 
 
 def read(file: InputFile) -> Iterator[Document | Problem]:
-    limits.check_office_archive(file.location, limits.MAX_UNPACKED_BYTES)
-    tables, refusals, emptied, characters = {}, {}, {}, 0
-    # openpyxl warns of each feature that it would lose on saving.
-    with file.location.open("rb") as stream, warnings.catch_warnings(action="ignore"):
-        # It streams rows, whereas calamine allocates the whole rectangle up to the farthest cell.
-        book = openpyxl.load_workbook(
-            as_transitional(stream), read_only=True, data_only=True, keep_links=False
-        )
-        for worksheet in book.worksheets:
-            name = worksheet.title
-            if worksheet.sheet_state != "visible":
-                file.warn(f"skipped the hidden sheet {name!r}.")
-                file.discard(f"Sheet {name!r} is hidden.")
-                continue
-            sheet = read_sheet(worksheet, characters)
-            characters += sheet.characters
-            try:
-                if items := _table(file, name, sheet):
-                    tables[name] = items
-            except Empty as error:
-                emptied[name] = f"Sheet {name!r}: {error}"
-            except Unreadable as error:
-                refusals[name] = str(error)
-        # A cover sheet has no text column. It must not make an emptied or hidden table look unreadable.
-        for worksheet in () if tables else book.worksheets:
-            if worksheet.sheet_state != "visible":
-                header = _header(file, read_sheet(worksheet, characters).rows)
-                if roles_found(list(header.values()), file.settings):
-                    emptied[worksheet.title] = f"Sheet {worksheet.title!r} is hidden."
-    if refusals and not (tables or emptied):
+    extension, tally = extension_of(file.path), Tally()
+    sheets = ods.sheets if extension == ".ods" else xlsx.sheets
+    if extension == ".xls":
+        # Many programs export a web page or an .xlsx file under this name.
+        with file.location.open("rb") as stream:
+            opening = stream.read(200)
+        if _WEB_PAGE.match(opening):
+            yield from html.read(file)
+            return
+        sheets = xlsx.sheets if opening.startswith(b"PK") else xls.sheets
+    tables, refusals, emptied = {}, {}, []
+    for sheet in sheets(file.location, tally):
+        if sheet.is_hidden:
+            file.warn(f"skipped the hidden sheet {sheet.name!r}.")
+            file.discard(f"Sheet {sheet.name!r} is hidden.")
+            emptied.append(f"Sheet {sheet.name!r} is hidden.")
+            continue
+        try:
+            rows = sheet.rows if file.reads_hidden else _visible(file, sheet)
+        except Empty as error:
+            emptied.append(f"Sheet {sheet.name!r}: {error}")
+            continue
+        rows = with_merged_cells(_without_blanks(rows), sheet, tally)
+        try:
+            if items := sheet_documents(file, find_tables(rows, file.settings), sheet.name):
+                tables[sheet.name] = items
+            elif rows:
+                emptied.append(f"Sheet {sheet.name!r}: The table has no rows.")
+        except Unreadable as error:
+            refusals[sheet.name] = str(error)
+    if refusals and not (tables or (emptied and file.text_only)):
         named = [f"Sheet {name!r}: " + reason for name, reason in refusals.items()]
         raise Unreadable(joined(" ", named if len(named) > 1 else refusals.values()))
     file.refused_sheets = refusals
@@ -65,7 +58,7 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
         file.warn(f"skipped the sheet {name!r}. " + reason)
         file.discard(f"Sheet {name!r}: " + reason)
     if not tables and emptied:
-        raise Empty(" ".join(emptied.values()))
+        raise Empty(" ".join(emptied))
     for name, items in tables.items():
         yield from items if len(tables) == 1 else (_on_sheet(item, name) for item in items)
 
@@ -73,25 +66,20 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
 def _on_sheet(item: Document | Problem, sheet: str) -> Document | Problem:
     if isinstance(item, Problem):
         return replace(item, reason=f"Sheet {sheet!r}: " + item.reason)
-    return replace(item, sheet=sheet, metadata={"sheet": sheet, **item.metadata})
+    return replace(item, sheet=item.sheet or sheet, metadata={"sheet": sheet, **item.metadata})
 
 
-def _table(file: InputFile, name: str, sheet: Sheet) -> list[Document | Problem]:
-    rows = sheet.rows if file.reads_hidden else _visible(file, name, sheet)
-    # The first column stays even if it is empty, because an unnamed one marks a header that pandas wrote.
-    numbers = sorted({1}.union(*(row.values for row in rows)))
-    items = list(grid_documents(file, _grid(rows, numbers), numbers))
-    if rows and not items:
-        raise Empty("The table has no rows.")
-    return items
+def _without_blanks(rows: list[SheetRow]) -> list[SheetRow]:
+    return [row for row in rows if not all(map(str.isspace, row.values.values()))]
 
 
-def _visible(file: InputFile, name: str, sheet: Sheet) -> list[SheetRow]:
+def _visible(file: InputFile, sheet: Sheet) -> list[SheetRow]:
     """The rows without what is hidden, which is listed. A column that a setting names is still read."""
     if not (sheet.hidden_rows or sheet.hidden_columns):
         return sheet.rows
-    rows = [row for row in sheet.rows if row.number not in sheet.hidden_rows]
-    header = _header(file, rows)
+    name, rows = sheet.name, [row for row in sheet.rows if row.number not in sheet.hidden_rows]
+    tables = find_tables(_without_blanks(rows[:HEADER_ROWS]), file.settings)
+    header = max(tables, key=lambda table: table.has_text).names if tables else {}
     chosen = list(filter(None, (named_column(role, file.settings) for role in USUAL_NAMES)))
     hidden = {
         at for at in sheet.hidden_columns if not any(called(one, [header.get(at, "")]) for one in chosen)
@@ -112,23 +100,3 @@ def _visible(file: InputFile, name: str, sheet: Sheet) -> list[SheetRow]:
         for row in rows
         if (values := {at: cell for at, cell in row.values.items() if at not in hidden})
     ]
-
-
-def _header(file: InputFile, rows: Sequence[SheetRow]) -> dict[int, str]:
-    """The name of each column that has one."""
-    head = rows[:HEADER_ROWS]
-    numbers = sorted({1}.union(*(row.values for row in head)))
-    grid = [cells for _, cells in _grid(head, numbers)]
-    if all(map(is_blank, grid)):
-        return {}
-    names = zip(numbers, grid[find_header(grid, file.settings)], strict=False)
-    return {at: cell for at, cell in names if cell}
-
-
-def _grid(rows: Sequence[SheetRow], numbers: Sequence[int]) -> Iterator[Row]:
-    """The cells in these columns. A gap between rows is kept, since it can mark the header."""
-    last = 0
-    for number, values, last_column in rows:
-        yield from ((blank, []) for blank in range(last + 1, number)[:HEADER_ROWS])
-        yield number, [values.get(at, "") for at in numbers[: bisect_right(numbers, last_column)]]
-        last = number

@@ -15,7 +15,7 @@ import polars as pl
 from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.parsing import storable_text, storable_title
 from graphrag_assets.ingest.problems import Problem, Unreadable
-from graphrag_assets.ingest.tabular import as_text
+from graphrag_assets.ingest.records import as_text
 from graphrag_assets.nlp.normalise import name_key
 
 LONGEST_NAME = 1000

@@ -1,18 +1,19 @@
-"""A worksheet's cells as Excel shows them, and which of its rows and columns are hidden.
+"""The sheets of an .xlsx file, and which of their rows and columns are hidden.
 
 openpyxl's streaming sheets tell nothing of what is hidden, and pad each row to its last formatted cell,
-which may be the 16,384th. So this goes one level down, to its parser of rows.
+which may be the 16,384th. So this goes one level down, to its parser of rows. calamine gives neither number
+formats nor hidden rows, and allocates the whole rectangle up to the farthest cell.
 """
 
 import operator
-import re
+import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from datetime import date, datetime, time
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element
 
+import openpyxl
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.packaging.relationship import get_dependents
 from openpyxl.utils.cell import range_boundaries
@@ -21,6 +22,8 @@ from openpyxl.worksheet._reader import ROW_TAG, WorkSheetParser
 from openpyxl.xml.functions import fromstring, iterparse
 
 from graphrag_assets.ingest import limits
+from graphrag_assets.ingest.cells import Range, Sheet, SheetRow, Tally, cell_of, shown
+from graphrag_assets.ingest.strict_office import as_transitional
 
 _TRUE = ("1", "true")
 _INVISIBLE = 0.1
@@ -33,27 +36,20 @@ _COMPARISONS = {
 }
 
 
-class SheetRow(NamedTuple):
-    number: int
-    values: dict[int, str]
-    """By column, from 1. Only the cells that hold something."""
-    last_column: int
-    """Of any cell, even one that is only formatted."""
+def sheets(location: Path, tally: Tally) -> Iterator[Sheet]:
+    limits.check_office_archive(location, limits.MAX_UNPACKED_BYTES)
+    # openpyxl warns of each feature that it would lose on saving.
+    with location.open("rb") as stream, warnings.catch_warnings(action="ignore"):
+        book = openpyxl.load_workbook(
+            as_transitional(stream), read_only=True, data_only=True, keep_links=False
+        )
+        for worksheet in book.worksheets:
+            is_visible = worksheet.sheet_state == "visible"
+            yield _sheet(worksheet, tally) if is_visible else Sheet(worksheet.title, is_hidden=True)
 
 
-@dataclass
-class Sheet:
-    rows: list[SheetRow] = field(default_factory=list)
-    """Those that hold something."""
-    hidden_rows: set[int] = field(default_factory=set)
-    """Without those that only a filter hides."""
-    hidden_columns: set[int] = field(default_factory=set)
-    characters: int = 0
-
-
-def read_sheet(worksheet: Any, characters_before: int) -> Sheet:
-    """`characters_before` are those of the workbook's other sheets, which share a limit."""
-    book, sheet, hidden = worksheet.parent, Sheet(), []
+def _sheet(worksheet: Any, tally: Tally) -> Sheet:
+    book, sheet, hidden = worksheet.parent, Sheet(worksheet.title), []
     with worksheet._get_source() as source:
         parser: Any = WorkSheetParser(
             source, worksheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
@@ -66,12 +62,13 @@ def read_sheet(worksheet: Any, characters_before: int) -> Sheet:
             limits.check_rows(number)
             values = {}
             for cell in cells:
-                if cell["value"] is not None and (shown := _shown(ReadOnlyCell(worksheet, **cell))):
-                    values[cell["column"]] = shown
-                    sheet.characters += len(shown)
-                    limits.check_workbook(characters_before + sheet.characters)
+                if cell["value"] is not None and (value := _value(ReadOnlyCell(worksheet, **cell))):
+                    values[cell["column"]] = value
+                    tally.add(value)
+                    last = cell
             if values:
-                sheet.rows.append(SheetRow(number, values, max(cell["column"] for cell in cells)))
+                is_bold = _is_bold(ReadOnlyCell(worksheet, **last))
+                sheet.rows.append(SheetRow(number, values, max(cell["column"] for cell in cells), is_bold))
                 hidden += sheet.rows[-1:] if _is_hidden(element, "ht") else []
             element.clear()
             parser.row_dimensions.clear()
@@ -82,26 +79,25 @@ def read_sheet(worksheet: Any, characters_before: int) -> Sheet:
             sheet.hidden_columns |= {n for n in used if first <= n <= int(columns.get("max", first))}
     filters = [*events.root.iterfind("{*}autoFilter"), *_table_filters(worksheet)] if hidden else []
     sheet.hidden_rows = {row.number for row in hidden if not any(_filters_out(one, row) for one in filters)}
+    for merged in events.root.iterfind("{*}mergeCells/{*}mergeCell"):
+        sheet.merged.append(Range(*(edge or 0 for edge in range_boundaries(merged.get("ref")))))
     return sheet
 
 
-def _shown(cell: Any) -> str:
+def _value(cell: Any) -> str:
     value = cell.value
     if isinstance(value, str):
         return unescape(value)  # Excel writes a carriage return as _x000D_.
     if isinstance(value, bool):
         return str(value).upper()
-    if isinstance(value, datetime) and value.time() == time():
-        value = value.date()
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, float) and not value.is_integer():
-        return f"{value:.15g}"
-    if isinstance(value, int | float):
-        # The format 000 shows the number 7 as 007.
-        width = len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0
-        return str(int(value)).zfill(width)
-    return str(value)
+    return cell_of(value, cell.number_format)
+
+
+def _is_bold(cell: Any) -> bool:
+    try:
+        return bool(cell.font.b)
+    except IndexError:  # Some programs write no fonts.
+        return False
 
 
 def _is_hidden(element: Element, size: str) -> bool:
@@ -127,12 +123,13 @@ def _filters_out(auto_filter: Element, row: SheetRow) -> bool:
     )
 
 
-def _surely_meets(criterion: Element, value: str) -> bool:
+def _surely_meets(criterion: Element, cell: str) -> bool:
     """False where that cannot be worked out, as for a filter by colour or for the top ten."""
-    value = value.strip().casefold()
+    value = cell.strip().casefold()
     if criterion.tag.endswith("}filters"):
         chosen = (one.get("val", "").strip().casefold() for one in criterion.iterfind("{*}filter"))
-        return value in chosen if value else criterion.get("blank") in _TRUE
+        forms = {value, shown(cell).strip().casefold()}
+        return not forms.isdisjoint(chosen) if value else criterion.get("blank") in _TRUE
     tests = [
         _compares(value, one.get("operator", "equal"), one.get("val", "").strip().casefold())
         for one in criterion.iterfind("{*}customFilter")

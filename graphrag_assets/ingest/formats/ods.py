@@ -1,0 +1,142 @@
+"""The sheets of an OpenDocument spreadsheet, which stores each cell both as a value and as it is shown.
+
+The XML is streamed, and a repeated cell is counted before it is made. calamine tells nothing of what is
+hidden, and odfpy and odfdo hold the whole tree.
+"""
+
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+from xml.etree.ElementTree import Element, iterparse
+
+from graphrag_assets.ingest import limits
+from graphrag_assets.ingest.cells import Formatted, Range, Sheet, SheetRow, Tally, in_full
+from graphrag_assets.ingest.problems import Unreadable
+
+_OFFICE, _STYLE, _TABLE, _TEXT = (
+    f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "style", "table", "text")
+)
+_STYLE_NAME = f"{_TABLE}style-name"
+_WEIGHT = "{urn:oasis:names:tc:opendocument:xmlns:xsl-fo-compatible:1.0}font-weight"
+_BREAKS = {f"{_TEXT}tab": "\t", f"{_TEXT}line-break": "\n"}
+_MOST_SPACES = 100  # One element can stand for any number.
+_LAST_COLUMN = 16_384  # As in LibreOffice and Excel
+
+
+def sheets(location: Path, tally: Tally) -> Iterator[Sheet]:
+    limits.check_office_archive(location, limits.MAX_UNPACKED_BYTES)
+    with zipfile.ZipFile(location) as archive:
+        manifest = "META-INF/manifest.xml"
+        if manifest in archive.namelist() and b":encryption-data" in archive.read(manifest):
+            raise Unreadable("The file is encrypted. Save a copy without a password.")
+        with archive.open("content.xml") as content:
+            yield from _sheets(content, tally)
+
+
+def _sheets(content: IO[bytes], tally: Tally) -> Iterator[Sheet]:
+    styles: dict[str | None, dict[str, str]] = {}
+    reader, depth, tables = _SheetReader(Sheet(""), tally, styles), 0, 0
+    for event, element in iterparse(content, ("start", "end")):
+        depth += 1 if event == "start" else -1
+        if depth > limits.MAX_NESTING:
+            raise Unreadable(f"The XML nests more than {limits.MAX_NESTING} levels deep, which is the limit.")
+        if element.tag == f"{_TABLE}table":
+            tables += 1 if event == "start" else -1
+            if event == "start" and tables == 1:
+                name = element.get(f"{_TABLE}name", "")
+                is_hidden = styles.get(element.get(_STYLE_NAME), {}).get(f"{_TABLE}display") == "false"
+                reader = _SheetReader(Sheet(name, is_hidden), tally, styles)
+            elif not tables:
+                # A link to another file keeps a table of that file's values, which has no name.
+                yield from [reader.finished()] if element.get(f"{_TABLE}name") else []
+                element.clear()
+        elif event == "start" or tables > 1:
+            continue
+        elif element.tag == f"{_TABLE}table-row":
+            reader.add_row(element)
+            element.clear()
+        elif element.tag == f"{_TABLE}table-column":
+            reader.add_column(element)
+        elif element.tag == f"{_STYLE}style":
+            styles[element.get(f"{_STYLE}name", "")] = {
+                key: value for one in element for key, value in one.items()
+            }
+
+
+class _SheetReader:
+    def __init__(self, sheet: Sheet, tally: Tally, styles: dict[str | None, dict[str, str]]) -> None:
+        self._sheet, self._tally, self._styles = sheet, tally, styles
+        self._row = self._column = 1
+
+    def finished(self) -> Sheet:
+        self._sheet.hidden_columns &= {at for row in self._sheet.rows for at in row.values}
+        return self._sheet
+
+    def add_column(self, column: Element) -> None:
+        end = min(self._column + _count(column, "columns-repeated"), _LAST_COLUMN + 1)
+        if _is_hidden(column):
+            self._sheet.hidden_columns.update(range(self._column, end))
+        self._column = end
+
+    def add_row(self, row: Element) -> None:
+        numbers = range(self._row, self._row + _count(row, "rows-repeated"))
+        self._row = numbers.stop
+        if self._sheet.is_hidden or not (values := self._values(row, numbers)):
+            return
+        limits.check_rows(numbers[-1])
+        style = [cell.get(_STYLE_NAME) for cell in row if len(cell)][-1:]
+        is_bold = any(self._styles.get(name, {}).get(_WEIGHT) == "bold" for name in style)
+        self._sheet.rows += [SheetRow(number, values, max(values), is_bold) for number in numbers]
+        if _is_hidden(row):
+            self._sheet.hidden_rows.update(numbers)
+
+    def _values(self, row: Element, numbers: range) -> dict[int, str]:
+        values, left = dict[int, str](), 1
+        for cell in row:
+            end = left + _count(cell, "columns-repeated")
+            # A cell that a merged one covers may still hold an old value.
+            if cell.tag == f"{_TABLE}table-cell" and (value := _value(cell)):
+                self._tally.add(value)
+                self._tally.repeat(value, (end - left) * (numbers.stop - numbers.start) - 1)
+                if end > _LAST_COLUMN + 1:
+                    raise Unreadable(f"A sheet has more columns than the limit of {_LAST_COLUMN:,}.")
+                values |= dict.fromkeys(range(left, end), value)
+                across, down = _count(cell, "columns-spanned"), _count(cell, "rows-spanned")
+                if across * down > 1:
+                    self._sheet.merged += [
+                        Range(left, top, left + across - 1, top + down - 1) for top in numbers
+                    ]
+            left = end
+        return values
+
+
+def _count(element: Element, what: str) -> int:
+    return max(1, int(element.get(f"{_TABLE}number-{what}", 1)))
+
+
+def _is_hidden(element: Element) -> bool:
+    """What only a filter hides is marked `filter`."""
+    return element.get(f"{_TABLE}visibility") == "collapse"
+
+
+def _value(cell: Element) -> str:
+    text = "\n".join(_text(part) for part in cell if part.tag in (f"{_TEXT}p", f"{_TEXT}h"))
+    if day := cell.get(f"{_OFFICE}date-value"):
+        return Formatted.of(day.removesuffix("T00:00:00"), text.strip())
+    if truth := cell.get(f"{_OFFICE}boolean-value"):
+        return truth.upper()
+    # A formula that failed has the value 0, and a code such as 007 is not the number 7.
+    is_code = text.startswith(("#", "Err:")) or (text.isdigit() and text.startswith("0") and len(text) > 1)
+    if (number := cell.get(f"{_OFFICE}value")) and not is_code:
+        value = in_full(float(number))
+        is_negative_in_red = value.startswith("-") and text.strip() and not set("-−(") & set(text)
+        return Formatted.of(value, ("-" if is_negative_in_red else "") + " ".join(text.split()))
+    return text or cell.get(f"{_OFFICE}string-value", "")
+
+
+def _text(element: Element) -> str:
+    if element.tag == f"{_TEXT}s":
+        return " " * min(int(element.get(f"{_TEXT}c", 1)), _MOST_SPACES)
+    inner = "".join(_text(part) + (part.tail or "") for part in element)
+    return _BREAKS.get(element.tag, element.text or "") + inner

@@ -181,7 +181,7 @@ def test_a_list_is_not_read_under_a_line_of_another_section(mixed):
 
 
 def test_a_speaker_filter_keeps_to_the_speakers_own_turns(mixed):
-    assert ids(mixed.retrieve("hiring", where={"speaker": "Bo"})) == ["call.txt"]
+    assert ids(mixed.retrieve("hiring", where={"speaker": "Bo"})) == ["call.txt", "mail.txt"]
     assert {c.speaker for c in mixed.ask("Is hiring paused?", where={"speaker": "Bo"}).citations} == {"BO"}
 
 

@@ -115,8 +115,10 @@ class _Values:
         text = _as_text(bound)
         number, time = math.nan if self.kind == "date" else _number(text), _time(self.iso(text))
         is_date = not math.isnan(time.first) and self.kind != "number"
-        starts = self._starts(time.is_instant) if is_date else np.full(len(self.places), math.nan)
         by_number = ~np.isnan(self.numbers) & (not math.isnan(number))
+        # 5000 could be a year, but a column of numbers need not be read as dates for that.
+        needs_dates = is_date and not by_number.all()
+        starts = self._starts(time.is_instant) if needs_dates else np.full(len(self.places), math.nan)
         by_date = ~np.isnan(starts) & ~by_number
         if by_number.any() or by_date.any() or (self.kind == "date" and is_date):
             moment = time.end if operator in ("$gt", "$lte") else time.first
@@ -406,17 +408,19 @@ class Filters:
 
     def _dates(self) -> _Pairs:
         """Each text unit's date. Its document's field `date` serves where that is more exact, or is all."""
-        stated, own = [(row, _as_text(value)) for row, value in self._in_metadata("date")], defaultdict(list)
-        column = _Values("date", (text for _, text in stated))
+        reader, stated = self._reader, self._in_metadata("date")
+        texts = [_as_text(value) for _, value in stated]
+        column = _Values("date", texts)
         written = {text: column.iso(text) for text in column.places}
-        for document, text in stated:
-            own[document].append(written[text])
-        pairs = []
-        documents, dates = self._reader.unit_documents.tolist(), self._reader.units["date"].fill_null("")
-        for unit, (document, read) in enumerate(zip(documents, dates, strict=True)):
-            agreeing = [text for text in own.get(document, ()) if text.startswith(read)]
-            pairs += [(unit, text) for text in agreeing or [read] if text]
-        return pairs
+        own = pl.DataFrame(
+            {"row": [row for row, _ in stated], "own": [written[text] for text in texts]},
+            {"row": pl.Int64, "own": pl.String},
+        )
+        units = reader.units.select(pl.col("date").fill_null(""), row=pl.Series(reader.unit_documents, dtype=pl.Int64))
+        units = units.with_row_index("unit")
+        agreeing = units.join(own, on="row").filter(pl.col("own").str.starts_with(pl.col("date")))
+        dated = units.join(agreeing.select("unit", "own"), on="unit", how="left", maintain_order="left")
+        return dated.select("unit", date=pl.coalesce("own", "date")).filter(pl.col("date") != "").rows()
 
     def _speakers_names(self) -> dict[tuple[int, str], set[str]]:
         """Find all that each speaker of each document goes by, since the indexer gives them one name."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypedDict
 from graphrag_assets.evidence.sentences import LONGEST_QUOTE, LONGEST_SENTENCE, Sentence, sentences_of
 from graphrag_assets.nlp.outline import Place, place_at, table_header
 from graphrag_assets.nlp.sentences import one_line
-from graphrag_assets.retrieval.reader import Reader, own_metadata, per_reader
+from graphrag_assets.retrieval.reader import Reader, own_metadata
 from graphrag_assets.retrieval.timeline import periods_asked, timeline
 from graphrag_assets.retrieval.writer import PAGE_LABELS
 
@@ -62,7 +62,7 @@ class Standing(TypedDict):
     status: str | None
 
 
-def standing_of(document: Mapping[str, Any], page: int | None, reader: Reader) -> Standing:
+def standing_of(document: Mapping[str, Any], page: int | None, later_versions: Mapping[str, str]) -> Standing:
     metadata = json.loads(document["metadata"] or "{}")
     labels = metadata.get(PAGE_LABELS)
     label = labels[page - 1] if page and isinstance(labels, list) and page <= len(labels) else None
@@ -70,7 +70,7 @@ def standing_of(document: Mapping[str, Any], page: int | None, reader: Reader) -
     is_label = isinstance(status, str) and 0 < len(status.strip()) <= _LONGEST_VALUE
     return Standing(
         page_label=str(label) if label else None,
-        later_version_id=reader.later_versions.get(document["id"]),
+        later_version_id=later_versions.get(document["id"]),
         status=one_line(str(status)) if is_label else None,
     )
 
@@ -98,11 +98,6 @@ def short_metadata(document: Mapping[str, Any]) -> dict[str, str]:
     return kept
 
 
-@per_reader
-def _with_versions(reader: Reader) -> set[str]:
-    return {*reader.later_versions, *reader.later_versions.values()}
-
-
 class Quoter:
     """It reads each text unit once for a question."""
 
@@ -110,7 +105,9 @@ class Quoter:
         self.reader = reader
         self.row = row = cache(lambda unit: reader.units.row(unit, named=True))
         self.document = cache(reader.document_of)
-        self.standing = cache(lambda unit, page=None: standing_of(reader.document_of(unit), page, reader))
+        self.standing = cache(
+            lambda unit, page=None: standing_of(reader.document_of(unit), page, reader.later_versions)
+        )
         self._sentences = cache(
             lambda unit: {Quote(unit, s.start, s.end): s for s in sentences_of(row(unit))}
         )
@@ -136,7 +133,7 @@ class Quoter:
         document = self.document(unit)
         title = document["title"] or document["id"]
         has_period = timeline(self.reader).label(unit) and not periods_asked(title)
-        is_needed = has_period or document["id"] in _with_versions(self.reader)
+        is_needed = has_period or document["id"] in self.reader.with_versions
         return str(document["id"]) if is_needed and title != document["id"] else ""
 
     def within(self, quote: Quote) -> list[Quote]:

@@ -119,7 +119,10 @@ def _described(documents: Stored, text_units: Stored) -> pl.DataFrame:
     frame = (
         documents.read(["id", "title", "path", "metadata"])
         .join(units, left_on="id", right_on="document_id", how="left", maintain_order="left")
-        .with_columns(place=_plain(place), title=_plain(pl.col("title").fill_null("")))
+        .with_columns(
+            place=_plain(place.str.replace_all(r"([a-z])(\d{4})", "${1}-${2}")),
+            title=_plain(pl.col("title").fill_null("")),
+        )
         .with_columns(stem=pl.col("place").str.extract(r"([^/]*)$"))
     )
     names = [pl.col(name) for name in ("stem", "title", "place")]
@@ -140,7 +143,7 @@ def _described(documents: Stored, text_units: Stored) -> pl.DataFrame:
 
 
 def _plain(name: pl.Expr) -> pl.Expr:
-    apart = name.str.replace_all(r"([a-z])(V\d|\d{4})", "${1}-${2}")
+    apart = name.str.replace_all(r"([a-z])(V\d)", "${1}-${2}")
     return apart.str.to_lowercase().str.replace_all("_", "-")
 
 

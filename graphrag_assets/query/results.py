@@ -74,7 +74,7 @@ def passage_of(hit: Hit, reader: Reader) -> Passage:
         section=section,
         page=page,
         copies=other_documents(hit, reader),
-        **standing_of(document, page, reader),
+        **standing_of(document, page, reader.later_versions),
     )
 
 

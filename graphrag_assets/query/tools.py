@@ -256,7 +256,9 @@ class Tools:
         }
 
     def _standing(self, document: int, page: int | None) -> Standing:
-        return standing_of(self.reader.documents.row(int(document), named=True), page, self.reader)
+        return standing_of(
+            self.reader.documents.row(int(document), named=True), page, self.reader.later_versions
+        )
 
     def _quoted(self, document_id: str, span: Span) -> results.Quoted:
         start, end = span

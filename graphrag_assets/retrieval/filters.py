@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -416,7 +416,9 @@ class Filters:
             {"row": [row for row, _ in stated], "own": [written[text] for text in texts]},
             {"row": pl.Int64, "own": pl.String},
         )
-        units = reader.units.select(pl.col("date").fill_null(""), row=pl.Series(reader.unit_documents, dtype=pl.Int64))
+        units = reader.units.select(
+            pl.col("date").fill_null(""), row=pl.Series(reader.unit_documents, dtype=pl.Int64)
+        )
         units = units.with_row_index("unit")
         agreeing = units.join(own, on="row").filter(pl.col("own").str.starts_with(pl.col("date")))
         dated = units.join(agreeing.select("unit", "own"), on="unit", how="left", maintain_order="left")

@@ -165,6 +165,11 @@ class Reader:
         return dict(self.versions.select("document_id", "later_version_id").drop_nulls().iter_rows())
 
     @locked_property
+    def with_versions(self) -> set[str]:
+        """The ids of the documents that have an earlier or a later version."""
+        return {*self.later_versions, *self.later_versions.values()}
+
+    @locked_property
     def field_values(self) -> pl.DataFrame:
         """With each document's `row`."""
         values = self._table(

@@ -156,7 +156,10 @@ class Signals:
         return self._bm25(owners[owners >= 0])
 
     def _newest_rivals(self, times: Rows) -> list[int]:
-        bearing = self.bearing * self.allowed
+        reader, bearing = self._reader, self.bearing * self.allowed
+        # The latest of several versions still holds, however old it is.
+        if bearing.any() and reader.document_of(int(bearing.argmax()))["id"] in reader.with_versions:
+            return []
         units = np.flatnonzero((bearing >= _RIVAL * bearing.max(initial=0)) & (bearing > 0) & (times > 0))
         newest: list[int] = units[np.lexsort((-bearing[units], -times[units]))][:_NEWEST].tolist()
         return newest

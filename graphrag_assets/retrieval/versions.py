@@ -108,7 +108,7 @@ def _versions(reader: Reader) -> _Versions | None:
     linked = (
         reader.documents.select("title", "path", document_id="id")
         .with_row_index("row")
-        .filter(pl.col("document_id").is_in([*links, *links.values()]))
+        .filter(pl.col("document_id").is_in(reader.with_versions))
         .join(reader.versions, on="document_id", maintain_order="left")
     )
     items = {key: item for item, key in enumerate(linked["document_id"])}

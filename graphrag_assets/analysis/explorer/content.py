@@ -14,6 +14,7 @@ from graphrag_assets.analysis.communities import listed_communities, memberships
 from graphrag_assets.analysis.explorer.folding import RULES
 from graphrag_assets.analysis.plots import plots
 from graphrag_assets.analysis.statistics import level_table
+from graphrag_assets.evidence.quotes import standing_of
 from graphrag_assets.store.snapshot import Snapshot
 
 # For each entity that the page may hold.
@@ -89,8 +90,18 @@ def page_content(snapshot: Snapshot, max_entities: int) -> dict[str, Any]:
         ),
         "communities": [row | {"findings": findings_of[row["id"]]} for row in communities_out.to_dicts()],
         "claims": claims_out.to_dicts(),
-        "passages": passages.drop("id").to_dicts(),
+        "passages": _with_standing(passages.drop("id").to_dicts(), snapshot),
     }
+
+
+def _with_standing(passages: list[dict[str, Any]], snapshot: Snapshot) -> list[dict[str, Any]]:
+    """Each gains its printed page, its later version and its status, where it has them."""
+    documents = {row["id"]: row for row in snapshot.read("documents", ["id", "metadata"]).to_dicts()}
+    later = dict(snapshot.read("versions", ["document_id", "later_version_id"]).iter_rows())
+    for passage in passages:
+        standing = standing_of(documents[passage["document_id"]], passage["page"], later)
+        passage.update({name: value for name, value in standing.items() if value})
+    return passages
 
 
 def _passages(

@@ -171,7 +171,9 @@ def passage_rows(tools: Tools, units: Rows) -> list[PassageRow]:
     documents = picked(reader.documents, reader.unit_documents[units], "id", "title", "metadata")
     found = picked(reader.units, units, *(name for name in PassageRow.model_fields if name in reader.units))
     return [
-        PassageRow(**row | {"title": document["title"], **standing_of(document, row["page"], reader)})
+        PassageRow(
+            **row | {"title": document["title"], **standing_of(document, row["page"], reader.later_versions)}
+        )
         for row, document in zip(found, documents, strict=True)
     ]
 

@@ -31,6 +31,8 @@ class Lookups:
         """`endpoints` are this run's, by model. One name can mean another model at another endpoint."""
 
         def fits(sibling: Collection, entry: CacheEntry) -> bool:
+            if entry.kind == "scan":
+                return True
             chat_model = next(iter(settings.chat_models), None)
             model = settings.embedding_model if entry.kind == "vector" else chat_model
             if not model:

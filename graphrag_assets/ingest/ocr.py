@@ -1,22 +1,19 @@
 """OCR of the pictures that readers have named. It is slow, so each result is kept in the reply cache."""
 
-import json
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.last_table import LastTable
 from graphrag_assets.ingest.listing import Listing, SourceFile, extension_of
+from graphrag_assets.ingest.ocr_engine import recognise
 from graphrag_assets.ingest.parsing import read_file
 from graphrag_assets.ingest.problems import Unreadable
 from graphrag_assets.ingest.scans import PICTURES, Picture, Scans, State, ocr_state
@@ -26,19 +23,9 @@ from graphrag_assets.tables import DOCUMENTS, FAILURES
 
 # Roughly, of CPU time for a page.
 _SECONDS = 4
-# Named by their paths, since rapidocr would otherwise download any that it misses.
-_MODELS = {"Det": "PP-OCRv6_det_small.onnx", "Rec": "PP-OCRv6_rec_small.onnx"}
-# A page that is read with less confidence is tried upside down too.
-_CONFIDENT = 0.9
-# The detector enlarges a picture until its shorter side is long enough, so a thin strip is padded.
-_THINNEST = 1 / 6
-# A worker gives each picture a thread, and each takes hundreds of megabytes.
-_ONE_AT_A_TIME = threading.Lock()
 
 
 class Ocr:
-    """The driver's part."""
-
     def __init__(self, context: Context, last: LastTable) -> None:
         self._context, self._last, self._state = context, last, ocr_state(context.settings)
         settings, previous = context.settings, context.driver.previous
@@ -84,7 +71,7 @@ class Ocr:
         if not wanted:
             return
         context.progress.expect(len(wanted))
-        for key, found in context.driver.spread(_recognise, self._pictures(missing), _SECONDS * len(wanted)):
+        for key, found in context.driver.spread(recognise, self._pictures(missing), _SECONDS * len(wanted)):
             if found is not None:
                 context.jobs.run(self._store(key, found))
             context.progress.advance()
@@ -118,56 +105,3 @@ class Ocr:
         hashes, failures = (replace(stored, table=table).read() for table in (BASES, FAILURES.name))
         paths = {*self._last.rows["path"].unique(), *failures["item"]}
         return set(hashes["basis"]), paths - set(hashes["id"])
-
-
-def _recognise(job: tuple[str, Picture]) -> tuple[str, bytes | None]:
-    """As JSON: the picture's size, and each line's four corners, text and confidence."""
-    key, picture = job
-    least = int(_THINNEST * max(picture.shape))
-    picture = np.pad(picture, [(0, max(0, least - side)) for side in picture.shape], constant_values=255)
-    with _ONE_AT_A_TIME:
-        engine = _engine()
-        try:
-            lines = _lines(engine, picture)
-            if lines and _confidence(lines) < _CONFIDENT:
-                lines = max(lines, _lines(engine, picture[::-1, ::-1]), key=_confidence)
-        except Exception:  # Its libraries each have their own error for a lack of memory.
-            return key, None
-    height, width = picture.shape
-    return key, json.dumps({"width": width, "height": height, "lines": lines}).encode()
-
-
-def _lines(engine: Any, picture: Picture) -> list[tuple[Any, str, float]]:
-    """Calling the engine whole would drop each line in a script that it does not know."""
-    found, _, read, _ = engine.run_ocr_steps(*engine.preprocess_img(engine.load_img(picture.copy())))
-    if found.boxes is None or read.txts is None:
-        return []
-    scores = [round(float(score), 3) for score in read.scores]
-    return list(zip(found.boxes.round().tolist(), read.txts, scores, strict=True))
-
-
-def _confidence(lines: Sequence[tuple[Any, str, float]]) -> float:
-    return sum(score for _, _, score in lines) / max(len(lines), 1)
-
-
-@cache
-def _engine() -> Any:
-    try:
-        import rapidocr
-    except ImportError as error:
-        raise GraphRAGError(
-            f"OCR cannot start ({error}). Install graphrag-assets[ocr] on every node, or set ocr = false."
-        ) from None
-    folder = Path(rapidocr.__file__).with_name("models")
-    if lost := [name for name in _MODELS.values() if not (folder / name).is_file()]:
-        raise GraphRAGError(f"rapidocr lacks its model {lost[0]}. Install graphrag-assets[ocr] again.")
-    return rapidocr.RapidOCR(
-        params={f"{step}.model_path": str(folder / name) for step, name in _MODELS.items()}
-        | {
-            "Global.log_level": "critical",
-            "Global.use_cls": False,  # It turns single lines over, and would hide that the page is.
-            "Global.use_preprocess_img": False,  # A picture comes in the right size and shape.
-            "Global.use_vertical_padding": False,
-            "EngineConfig.onnxruntime.intra_op_num_threads": 1,
-        }
-    )

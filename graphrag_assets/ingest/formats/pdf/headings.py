@@ -148,7 +148,7 @@ def _by_type(blocks: Sequence[_Block], size: float, is_all_bold: bool) -> set[in
 
 def _stands_out(block: _Block, size: float, is_all_bold: bool) -> bool:
     first, text = block.lines[0], block.text
-    if first.table or len(block.lines) > _MOST_LINES or len(text) > _MOST_CHARACTERS:
+    if first.table or first.is_note or len(block.lines) > _MOST_LINES or len(text) > _MOST_CHARACTERS:
         return False
     has_cells = any(
         len(line.phrases) > 1 + bool(_NUMBER.fullmatch(line.phrases[0].text)) for line in block.lines

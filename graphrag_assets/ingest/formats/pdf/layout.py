@@ -7,6 +7,7 @@ import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from statistics import median
 
@@ -15,6 +16,7 @@ from graphrag_assets.ingest.formats.pdf.pages import (
     COLUMN_GAP,
     LIST_MARKER,
     PROSE_WIDTH,
+    SAME_ROW,
     Line,
     Page,
     Phrase,
@@ -50,10 +52,10 @@ def lay_out(page: Page, warnings: list[str]) -> None:
         lines = _lines(part)
         start = _first_note(lines, size, marks, page)
         page.lines += with_tables(lines[:start], page.horizontals, warnings)
-        notes += [Line(line.phrases, is_note=True) for line in lines[start:]]
-    page.lines += notes
-    for aside in page.asides:
-        page.lines += [line for part in _parts(aside, _DEEPEST) for line in with_tables(_lines(part), [], [])]
+        notes += lines[start:]
+    for part in (part for aside in page.asides for part in _parts(aside, _DEEPEST)):
+        notes += with_tables(_lines(part), [], [])
+    page.lines += [replace(line, is_note=True) for line in notes]
 
 
 def _lines(phrases: Sequence[Phrase]) -> list[Line]:
@@ -177,7 +179,7 @@ def _are_columns(left: Sequence[Phrase], right: Sequence[Phrase], gutter: float)
     heights = sorted(phrase.baseline for phrase in more)
 
     def is_level(phrase: Phrase) -> bool:
-        low, high = (bisect_left(heights, phrase.baseline + way * phrase.size / 4) for way in (-1, 1))
+        low, high = (bisect_left(heights, phrase.baseline + way * SAME_ROW * phrase.size) for way in (-1, 1))
         return low < high
 
     has_labels = 2 * sum(phrase.text.endswith(":") for phrase in sides[0]) > len(sides[0])

@@ -24,7 +24,7 @@ COLUMN_GAP = 0.8
 # In ems. Even a newspaper's line is wider, and most cells are not.
 PROSE_WIDTH = 9
 # In ems. Baselines that are closer than this make one row.
-_SAME_ROW = 0.45
+SAME_ROW = 0.45
 # In ems: how far letters reach above the baseline, and below it.
 _ASCENT, _DESCENT = 0.75, 0.25
 
@@ -87,6 +87,7 @@ class Line:
     level: int = 0
     """Of a heading."""
     is_note: bool = False
+    """A footnote or an aside, which comes after the page's text."""
 
     def __post_init__(self) -> None:
         main = max(self.phrases, key=lambda phrase: len(phrase.text))
@@ -144,7 +145,7 @@ def rows_of(phrases: Iterable[Phrase]) -> list[list[Phrase]]:
     rows: list[list[Phrase]] = []
     for phrase in sorted(phrases, key=lambda phrase: -phrase.baseline):
         first = rows[-1][0] if rows and not (phrase.table or rows[-1][0].table) else None
-        if first and first.baseline - phrase.baseline < _SAME_ROW * min(first.size, phrase.size):
+        if first and first.baseline - phrase.baseline < SAME_ROW * min(first.size, phrase.size):
             rows[-1].append(phrase)
         else:
             rows.append([phrase])

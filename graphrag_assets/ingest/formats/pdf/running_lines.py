@@ -1,4 +1,4 @@
-"""Running headers, footers and page numbers: lines apart from the text that recur at one height."""
+"""Running headers, footers, watermarks and page numbers: lines apart from the text that recur."""
 
 import re
 from collections import defaultdict
@@ -18,6 +18,8 @@ _GAP = 1.7
 _LARGER = 1.15
 # In points. Lines that recur are this near to one height.
 _SAME_HEIGHT = 4
+# In characters, of a watermark or a stamp up the margin. A chart's axis may have shorter labels.
+_SHORTEST_STAMP = 5
 
 
 def drop_running_lines(pages: Sequence[Page]) -> list[str]:
@@ -29,6 +31,9 @@ def drop_running_lines(pages: Sequence[Page]) -> list[str]:
     groups: dict[tuple[str, int | None, int], dict[int, Line]] = defaultdict(dict)
     dropped = set()
     for number, page in enumerate(pages, 1):
+        for line in page.lines:
+            if line.phrases[0].turn != page.turn and len(line.text) >= _SHORTEST_STAMP:
+                groups[line.text, None, int(line.baseline)][number] = line
         for line in _at_the_edges(page):
             if line.text in (page.label, markup.numeral(number, "i")):
                 page.label = page.label or line.text
@@ -58,7 +63,7 @@ def _prints(line: Line, number: str) -> bool:
 
 def _at_the_edges(page: Page) -> Iterator[Line]:
     """The outermost few lines in each margin, if a gap parts them from the rest."""
-    upwards = sorted(page.lines, key=lambda line: line.baseline)
+    upwards = sorted((one for one in page.lines if one.phrases[0].turn == page.turn), key=lambda line: line.baseline)
     for lines in (upwards, upwards[::-1]):
         for place, (line, inner) in enumerate(pairwise(lines[: _MOST_LINES + 1]), 1):
             if not page.is_in_margin(line.baseline, _MARGIN):

@@ -22,7 +22,7 @@ ILLEGIBLE = "OCR could not read it. It knows print in Latin letters, Chinese and
 
 
 def scanned_page(file: InputFile, picture: Picture) -> Page:
-    """Its fault is a whole sentence."""
+    """If it has a fault, that is a whole sentence."""
     if (found := file.scans.found_in(picture)) is None:
         if file.scans.state != "dry":
             return Page(fault=WHY_UNREAD[file.scans.state])

@@ -70,7 +70,7 @@ def _lines(engine: Any, picture: Picture) -> list[Found]:
 def _parts(text: str, places: Sequence[float], crop: Picture) -> Iterator[tuple[float, float, str]]:
     """The white between the letters shows the blanks that the model missed, and the gutters that it crossed.
 
-    Places, starts and ends are shares of the line's length.
+    Places, starts and ends are shares of the line's length. A part begins and ends where its ink does.
     """
     height, width = crop.shape
     letters = [index for index, letter in enumerate(text) if not letter.isspace()]
@@ -86,18 +86,17 @@ def _parts(text: str, places: Sequence[float], crop: Picture) -> Iterator[tuple[
     blank = max(_BLANK * height, _BLANK_GAPS * float(np.median(gaps[1:-1])))
     blanks = [gap for (last, index), _, gap in pairs if index > last + 1] or [blank]
     gutter = max(_GUTTER * height, _GUTTER_BLANKS * float(np.median(blanks)))
-    start, part = 0.0, text[letters[0]]
+    start, part = ink[0] / width, text[letters[0]]
     for (last, index), (left, right), gap in pairs:
         if gap > gutter and text[last] not in ".:!?" and text[index].isascii():
-            # Each box has a margin, as the detector's have.
-            middle, half = (left + right) / 2, (gap - _BLANK * height) / 2 / width
+            middle, half = (left + right) / 2, gap / 2 / width
             yield start, middle - half, part
             start, part = middle + half, ""
         # It misses them before capitals. A narrow digit or small letter has white beside it anyway.
         elif index > last + 1 or (gap > blank and text[last].isalpha() and text[index].isupper()):
             part += " "
         part += text[index]
-    yield start, 1, part
+    yield start, ink[-1] / width, part
 
 
 def _confidence(lines: Sequence[Found]) -> float:

@@ -143,7 +143,8 @@ def test_a_glyph_without_a_letter_is_marked_and_reported(tmp_path):
 
 def test_a_bookmark_makes_a_heading_at_its_level(tmp_path):
     writer = PdfWriter(io.BytesIO(pdf(at(10, 180, "Voyage") + at(10, 165, "1.1 Departure") + lines(*PROSE))))
-    writer.add_outline_item("Departure", 0, writer.add_outline_item("Voyage", 0))
+    voyage = writer.add_outline_item(title="Voyage", page_number=0)
+    writer.add_outline_item(title="Departure", page_number=0, parent=voyage)
     (text,) = texts(read(tmp_path, {"a.pdf": saved(writer.write)}))
     assert text.startswith("# Voyage\n\n## 1.1 Departure\n\nThe ship")
 

@@ -30,7 +30,7 @@ class Runs:
         with open_build(self.project.store, "default", given) as build:
             build.previous = self.last
             output = build.materialize(STAGES["documents"])
-            manifest = Manifest.model_construct(outputs={"documents": output})
+            manifest = Manifest.model_construct(outputs={"documents": output}, settings={})
             self.last = Snapshot("default", manifest, build.collection.parts)
         return output
 

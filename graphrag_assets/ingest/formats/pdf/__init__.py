@@ -7,7 +7,7 @@ PDFium gives the glyphs and their places. pypdf gives the properties and the for
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from threading import Lock
 from typing import Any
@@ -40,8 +40,9 @@ _NO_TITLE = re.compile(
 _DRAWN_FORM = re.compile(rb"(/[^\s/()<>\[\]]+)\s+Do\b")
 # Out of 100. A line that OCR finds is already in the text layer if it is so like a part of it.
 _ALIKE = 80
-# PDFium holds a page at many times the size of its instructions.
-_MOST_PAGE_BYTES = 75 * limits.MB
+# PDFium holds a page at some thirty times the size of its instructions, and aborts if memory runs out.
+_MOST_PAGE_BYTES = 20 * limits.MB
+_TOO_LARGE = f"unpacks to more than the limit of {_MOST_PAGE_BYTES // limits.MB} MB."
 # Each use of a shared part takes as much memory as about so many bytes of instructions.
 _FORM_BYTES = 100
 _PDFIUM = Lock()  # It is not thread-safe.
@@ -54,11 +55,12 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
         if reader.is_encrypted and reader.decrypt("") == PasswordType.NOT_DECRYPTED:
             raise Unreadable("The file is encrypted. Save a copy without the password.")
         properties = _properties(reader)
-        pages, bookmarks = _pages(file, _unpacked_size(reader))
+        pages, bookmarks = _pages(file, _unpacked_sizes(reader))
         for page, source in zip(pages, reader.pages, strict=False):
             try:
                 page.fields = filled_fields(source)
-                source.get_contents()  # PDFium shows a page that it cannot unpack as blank.
+                if not page.fault:
+                    source.get_contents()  # PDFium shows a page that it cannot unpack as blank.
             except Exception:  # pypdf meets a damaged page with errors of every type.
                 page.fault = "is damaged."
         if has_xfa_only(reader):
@@ -78,11 +80,15 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
     yield from gaps
 
 
-def _pages(file: InputFile, size: int) -> tuple[list[Page], list[Bookmark]]:
+def _pages(file: InputFile, sizes: Sequence[int]) -> tuple[list[Page], list[Bookmark]]:
     with _PDFIUM, file.location.open("rb") as stream, closing(pypdfium2.PdfDocument(stream)) as document:
-        if size > limits.MAX_TEXT_BYTES:
-            _check_text_size(document)
-        pages = [_page(file, document, number) for number in range(len(document))]
+        too_large = {number for number, size in enumerate(sizes) if size > _MOST_PAGE_BYTES}
+        if sum(sizes) > limits.MAX_TEXT_BYTES:
+            _check_text_size(document, too_large)
+        pages = [
+            Page(fault=_TOO_LARGE) if number in too_large else _page(file, document, number)
+            for number in range(len(document))
+        ]
         bookmarks = [
             Bookmark(number, mark.get_title(), mark.level + 1)
             for mark in document.get_toc()
@@ -126,8 +132,8 @@ def _with_ocr(file: InputFile, source: Any, page: Page, flaw: str, number: int) 
     return page
 
 
-def _unpacked_size(reader: PdfReader) -> int:
-    """Of the pages' drawing instructions. PDFium reads a shared part anew wherever it is drawn."""
+def _unpacked_sizes(reader: PdfReader) -> list[int]:
+    """Of each page's drawing instructions. PDFium reads a shared part anew wherever it is drawn."""
     if len(reader.pages) > limits.MAX_PAGES:
         raise Unreadable(f"The PDF has more pages than the limit of {limits.MAX_PAGES:,}. Split it.")
     sizes: dict[int, int] = {}
@@ -147,28 +153,27 @@ def _unpacked_size(reader: PdfReader) -> int:
                 size += count * sizes[id(form)]
         return size
 
-    total = 0
+    found, total = [], 0
     for page in reader.pages:
         try:
             contents = page.get_contents()
             size = 0 if contents is None else size_of(contents, entry(page, "/Resources"), 0)
         except LimitReachedError:
-            size = limits.MAX_MARKUP_BYTES
+            size = _MOST_PAGE_BYTES + 1
         except Unreadable:
             raise
         except Exception:  # Reported when the page is read.
-            continue
-        total += size
-        if size > _MOST_PAGE_BYTES:
-            raise Unreadable(f"A page unpacks to more than the limit of {_MOST_PAGE_BYTES // limits.MB} MB.")
+            size = 0
+        found.append(size)
+        total += min(size, _MOST_PAGE_BYTES)
         limits.check_size(total, limits.MAX_MARKUP_BYTES, "The pages unpack to at least")
-    return total
+    return found
 
 
-def _check_text_size(document: Any) -> None:
+def _check_text_size(document: Any, skipped: set[int]) -> None:
     """Counting takes a fraction of the time that reading does."""
     count = 0
-    for number in range(len(document)):
+    for number in sorted(set(range(len(document))) - skipped):
         with suppress(pypdfium2.PdfiumError), closing(document[number]) as page:
             count += page.get_textpage().count_chars()
         limits.check_size(count, limits.MAX_TEXT_BYTES, "The document's text is at least")

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from ctypes import c_double, create_string_buffer
+from ctypes import PYFUNCTYPE, addressof, c_double, c_int, c_uint, c_void_p, cast, create_string_buffer
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
@@ -42,6 +42,12 @@ _RIGHTWARD_RUN = re.compile(r"L(?:[^R]*L)?(?:[ S]?D)*|T?D(?:S?D)*T?|.")
 _LEFTWARD_RUN = re.compile(r"R(?:[^L]*R)?|.")
 _BACKWARD_BRACKETS = re.compile(r"[^(]*\).*\([^)]*")
 
+# These run for every glyph. With plain addresses for pypdfium2's typed pointers, they take half the time.
+_UNICODE = cast(raw.FPDFText_GetUnicode, PYFUNCTYPE(c_uint, c_void_p, c_int))
+_IS_UNMAPPED = cast(raw.FPDFText_HasUnicodeMapError, PYFUNCTYPE(c_int, c_void_p, c_int))
+_PIECE = cast(raw.FPDFText_GetTextObject, PYFUNCTYPE(c_void_p, c_void_p, c_int))
+_BOX = cast(raw.FPDFText_GetLooseCharBox, PYFUNCTYPE(c_int, c_void_p, c_int, c_void_p))
+
 
 @dataclass(slots=True)
 class Glyph:
@@ -73,20 +79,27 @@ def glyphs_of(text: Any) -> list[Glyph]:
     glyphs: list[Glyph] = []
     missized: list[tuple[float, Glyph]] = []
     box, x, y = raw.FS_RECTF(), c_double(), c_double()
+    handle, into_box = cast(text, c_void_p).value, addressof(box)
     follows_blank, last_piece, font = False, None, _Font("", 1, 0, False)
     for index in range(raw.FPDFText_CountChars(text)):
-        letter = chr(min(raw.FPDFText_GetUnicode(text, index), 0x10FFFF))
-        is_unmapped = letter != " " and raw.FPDFText_HasUnicodeMapError(text, index) == 1
-        if letter.isspace() and not is_unmapped:
+        code = _UNICODE(handle, index)
+        letter = chr(code) if code < 0x110000 else UNREAD
+        is_unmapped = letter != " " and _IS_UNMAPPED(handle, index) == 1
+        if letter.isspace() and not (is_unmapped and letter < " "):
             # PDFium also breaks the line at raised text.
             follows_blank = follows_blank or letter not in "\r\n"
             continue
-        piece = bytes(raw.FPDFText_GetTextObject(text, index))
+        piece = _PIECE(handle, index)
         if piece != last_piece:
             font = _font(text, index)
-        raw.FPDFText_GetLooseCharBox(text, index, box)
-        raw.FPDFText_GetCharOrigin(text, index, x, y)
-        left, right, origin, baseline = box.left, box.right, x.value, y.value
+        _BOX(handle, index, into_box)
+        # The pen's place is asked for only where it can matter, since each call takes time.
+        if piece != last_piece or font.turn or not letter.isascii():
+            raw.FPDFText_GetCharOrigin(text, index, x, y)
+            origin = x.value
+        else:
+            origin = box.left
+        left, right, baseline = box.left, box.right, y.value
         if font.turn:
             origin, baseline = turned(origin, baseline, font.turn)
             corners = [turned(a, b, font.turn)[0] for a in (left, right) for b in (box.bottom, box.top)]
@@ -94,9 +107,9 @@ def glyphs_of(text: Any) -> list[Glyph]:
         if not letter.isprintable() and _NO_LETTER.match(letter):
             letter = _sign(text, index, letter, font, baseline)
             is_unmapped = letter == UNREAD
-        if letter.isspace():
-            follows_blank = True
-            continue
+            if letter.isspace():
+                follows_blank = True
+                continue
         traits = font.is_bold, is_unmapped, follows_blank, piece != last_piece
         glyphs.append(Glyph(letter, left, right, baseline, font.size, font.turn, origin, *traits))
         if (scale := (box.top - box.bottom) / font.size) > _MISSIZED:

@@ -31,6 +31,8 @@ from graphrag_assets.ingest.formats.pdf.ruled_tables import take_ruled_tables
 _MOST_GUTTERS, _DEEPEST = 8, 6
 # In ems: a blank strip across the page that may end a set of columns, and one that always does.
 _BREAK, _WIDE_BREAK = 0.8, 2.5
+# In ems. A title that is centred over ragged columns is no further from their middle.
+_OFF_CENTRE = 3
 # Fewer lines do not show that a text flows, or that numbers count lines.
 _FEWEST_LINES, _FEWEST_NUMBERS = 3, 4
 # Columns of short entries, as in an index, have at least so many. So has a court's numbered paper.
@@ -144,12 +146,18 @@ def _stories(stretch: Sequence[Phrase], gutter: float, size: float) -> Iterator[
             # A scan is read line by line, so its order says nothing.
             is_plain = len(story) > 2 and _switches(story, gutter) == 1
             is_other_kind = _has_cells(above) != _has_cells(band)
-            if (is_done and (is_plain or is_other_kind)) or (gap > _WIDE_BREAK and (is_done or is_margin)):
+            is_title = number == len(above) == 1 and abs(_middle(above) - _middle(stretch)) < _OFF_CENTRE * size
+            is_wide = gap > _WIDE_BREAK and (is_done or is_margin)
+            if is_title or is_wide or (is_done and (is_plain or is_other_kind)):
                 yield story
                 story = []
         story += band
     if story:
         yield story
+
+
+def _middle(phrases: Sequence[Phrase]) -> float:
+    return (min(phrase.left for phrase in phrases) + max(phrase.right for phrase in phrases)) / 2
 
 
 def _has_cells(band: Sequence[Phrase]) -> bool:

@@ -12,8 +12,8 @@ from graphrag_assets.ingest.scans import WHY_UNREAD, Picture
 _SURE, _LEGIBLE = 0.85, 0.6
 # In characters an em. The model skips letters that it does not know, and is sure of what is left.
 _SPARSEST = 0.6
-# A line's box is so many ems high. It reaches the second figure past the text at each end.
-_BOX_HEIGHT, _BOX_MARGIN = 1.3, 0.15
+# A line's box is so many ems high.
+_BOX_HEIGHT = 1.3
 # Boxes of one size of type differ in height by up to this factor.
 _SAME_SIZE = 1.35
 # In points, so that distances mean on a scan what they do on any page.
@@ -66,8 +66,7 @@ def _phrase(corners: list[tuple[float, float]], text: str, score: float) -> Phra
     """Its baseline is the middle of its box."""
     xs, ys = (sorted(values) for values in zip(*corners, strict=True))
     size = max(1, (ys[2] + ys[3] - ys[0] - ys[1]) / 2 / _BOX_HEIGHT)
-    margin = min(_BOX_MARGIN * size, (xs[3] - xs[0]) / 4)
     words = text.split() if score >= _LEGIBLE else []
     if score < _SURE or len("".join(words)) < max(1, _SPARSEST * ((xs[3] - xs[0]) / size - 2)):
         words.append(UNREAD)
-    return Phrase(" ".join(words), xs[0] + margin, xs[3] - margin, sum(ys) / 4, size)
+    return Phrase(" ".join(words), xs[0], xs[3], sum(ys) / 4, size)

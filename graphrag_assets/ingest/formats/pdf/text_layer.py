@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from itertools import groupby, pairwise
+from operator import attrgetter
 from statistics import median
 from typing import Any
 
@@ -63,13 +64,16 @@ def read_page(source: Any) -> Page:
 
 def _runs(glyphs: Sequence[Glyph]) -> list[list[Glyph]]:
     """Glyphs that are drawn one after another on one line."""
-    runs: list[list[Glyph]] = []
-    for last, glyph in zip([None, *glyphs], glyphs, strict=False):
-        if last and len(runs[-1]) == 1 and _is_drop_capital(last, glyph):
+    runs = [[glyph] for glyph in glyphs[:1]]
+    for last, glyph in pairwise(glyphs):
+        if last.baseline == glyph.baseline and last.turn == glyph.turn:
+            runs[-1].append(glyph)
+            continue
+        if len(runs[-1]) == 1 and _is_drop_capital(last, glyph):
             last.baseline, last.size, last.right = glyph.baseline, glyph.size, glyph.left
             glyph.follows_blank = False
-        is_level = last and abs(glyph.baseline - last.baseline) <= _SAME_LINE * max(last.size, glyph.size)
-        if last and is_level and last.turn == glyph.turn:
+        is_level = abs(glyph.baseline - last.baseline) <= _SAME_LINE * max(last.size, glyph.size)
+        if is_level and last.turn == glyph.turn:
             runs[-1].append(glyph)
         else:
             runs.append([glyph])
@@ -105,7 +109,7 @@ def _laid_down(glyph: Glyph) -> Glyph:
 
 def _parts(run: list[Glyph], page: Page) -> Iterator[list[Glyph]]:
     """The glyphs of each phrase, in reading order."""
-    is_leftward = RIGHT_TO_LEFT.search("".join(glyph.text for glyph in run))
+    is_leftward = RIGHT_TO_LEFT.search("".join([glyph.text for glyph in run]))
     run = as_shown(run) if is_leftward else run
     is_upright = run[0].turn == page.turn
     if is_upright and page.horizontals:
@@ -113,12 +117,15 @@ def _parts(run: list[Glyph], page: Page) -> Iterator[list[Glyph]]:
     usual, verticals = _usual_blank(run), page.verticals if is_upright else []
     parts = [[run[0]]]
     for last, glyph in pairwise(run):
-        gap, size = glyph.left - last.right, max(last.size, glyph.size)
+        gap = glyph.left - last.right
+        if not glyph.opens_piece and gap < glyph.size / 2:
+            parts[-1].append(glyph)
+            continue
+        size = max(last.size, glyph.size)
         # The letters of a ligature share one box, and a subscript may begin under a superscript.
         goes_back = glyph.opens_piece and gap < -size
-        may_cross = verticals and (glyph.opens_piece or gap > size / 2)
         is_wide = gap > COLUMN_GAP * size and gap > _widest_blank(usual, last.text) * size
-        if is_wide or goes_back or (may_cross and _is_ruled_off(last, glyph, verticals)):
+        if is_wide or goes_back or (verticals and _is_ruled_off(last, glyph, verticals)):
             parts.append([])
         elif glyph.opens_piece and gap > WORD_GAP * size and last.baseline != glyph.baseline:
             glyph.follows_blank = True
@@ -162,7 +169,7 @@ def _strike(run: Sequence[Glyph], horizontals: Sequence[Rule]) -> None:
 
 def _main_type(glyphs: Sequence[Glyph]) -> tuple[float, float]:
     """The size and baseline that take the most ink."""
-    counts = Counter((glyph.size, glyph.baseline) for glyph in glyphs)
+    counts = Counter(map(attrgetter("size", "baseline"), glyphs))
     return max(counts, key=lambda kind: counts[kind] * kind[0] ** 3)
 
 
@@ -176,7 +183,7 @@ def _phrase(glyphs: Sequence[Glyph], order: int) -> Phrase:
         return markup.superscript if rise > _RAISED else markup.subscript if rise < _LOWERED else None
 
     text = ""
-    for is_struck, stretch in groupby(glyphs, lambda glyph: glyph.is_struck):
+    for is_struck, stretch in groupby(glyphs, attrgetter("is_struck")):
         words = ""
         for script, group in groupby(stretch, script_of):
             run = "".join([" " + glyph.text if glyph.follows_blank else glyph.text for glyph in group])
@@ -193,7 +200,7 @@ def _phrase(glyphs: Sequence[Glyph], order: int) -> Phrase:
         baseline,
         size,
         order,
-        is_bold=all(glyph.is_bold or not glyph.text.isalpha() for glyph in glyphs) and glyphs[-1].is_bold,
+        is_bold=glyphs[-1].is_bold and all(glyph.is_bold or not glyph.text.isalpha() for glyph in glyphs),
         unmapped=sum([glyph.is_unmapped for glyph in glyphs]),
         turn=glyphs[0].turn,
     )

@@ -47,8 +47,9 @@ def main() -> None:
             began = time.process_time()
             (document,) = pdf.read(InputFile(path.name, path, Settings()))
             pace = pages / (time.process_time() - began)
-        mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        print(f"{pages:,} pages, {len(document.text):,} characters: {pace:.0f} pages a CPU second, {mib:.0f} MiB")
+        unit = 2**20 if sys.platform == "darwin" else 2**10
+        mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+        print(f"{pages} pages, {len(document.text):,} characters: {pace:.0f} a CPU second, {mib:.0f} MiB")
         if pace < _LEAST_PACE or mib > _MOST_MIB:
             sys.exit(f"The limits are {_LEAST_PACE} pages a CPU second and {_MOST_MIB:,} MiB.")
 

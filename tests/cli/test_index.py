@@ -13,12 +13,12 @@ from tests.stories import MILL
 
 
 def test_the_local_method_says_what_it_built_and_that_no_model_wrote_it(project):
-    project.write(MILL | {"photo.png": "", "empty.txt": ""})
+    project.write(MILL | {"film.mp4": "", "empty.txt": ""})
     done = project.run("index", project.source, "--json")
     assert done.returncode == 3 and done.json["failures"] == 1
     assert done.json["documents"] == {"added": 3, "changed": 0, "removed": 0, "unchanged": 0}
     assert done.json["usage"] == {"calls": 0, "prompt_tokens": 0, "completion_tokens": 0, "cost": 0}
-    for words in ("no model wrote", "1 .png", "empty.txt: The file is empty", "with no relationship"):
+    for words in ("no model wrote", "1 .mp4", "empty.txt: The file is empty", "with no relationship"):
         assert words in done.stderr
     assert "Tessa Marlow" in project.column("SELECT title FROM entities")
 
@@ -28,7 +28,7 @@ def test_the_local_method_says_what_it_built_and_that_no_model_wrote_it(project)
     [
         (["{folder}/nowhere"], 2, "does not exist"),
         ([""], 2, "empty string"),
-        (["{folder}/pictures"], 1, "No documents"),
+        (["{folder}/films"], 1, "No documents"),
         (["--collection", "../x"], 2, "cannot name a collection"),
         (["--collection", "new"], 2, "has no source"),
         (["--set", "chunk_sise=5"], 2, "Did you mean chunk_size"),
@@ -46,8 +46,8 @@ def test_the_local_method_says_what_it_built_and_that_no_model_wrote_it(project)
 )
 def test_bad_input_is_named_and_leaves_the_published_index_alone(examples, tmp_path, arguments, code, words):
     before = examples.store.histories()
-    (tmp_path / "pictures").mkdir()
-    (tmp_path / "pictures" / "cat.png").write_bytes(b"\x89PNG")
+    (tmp_path / "films").mkdir()
+    (tmp_path / "films" / "cat.mp4").write_bytes(b"film")
     done = examples.cli("index", *(argument.format(folder=tmp_path) for argument in arguments), "--json")
     assert (done.returncode, done.json["exit_code"]) == (code, code) and words in done.stderr
     assert examples.store.histories() == before and examples.store.unpublished() == []

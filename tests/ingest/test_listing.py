@@ -15,12 +15,12 @@ def listed(source, **settings):
 
 
 def test_files_are_listed_in_order_with_size_and_time(tmp_path):
-    write(tmp_path, {"b.txt": "four", "a/z [1] (copy).MD": "x", "c.png": "", "d.PNG": "", "LICENSE": ""})
+    write(tmp_path, {"b.txt": "four", "a/z [1] (copy).MD": "x", "c.mp4": "", "d.MP4": "", "LICENSE": ""})
     os.utime(tmp_path / "b.txt", ns=(0, 5_000_000_000))
     listing = list_files(Settings(source=tmp_path), tmp_path / "out")
     assert [file.path for file in listing.files] == ["a/z [1] (copy).MD", "b.txt"]
     assert (listing.files[1].size, listing.files[1].mtime_ns) == (4, 5_000_000_000)
-    assert listing.other_files == {".png": 2, "(none)": 1}
+    assert listing.other_files == {".mp4": 2, "(none)": 1}
 
 
 def test_hidden_files_lock_files_and_stores_are_passed_over(tmp_path):
@@ -52,9 +52,9 @@ def test_patterns_choose_files_and_folders(tmp_path, include, exclude, expected)
 
 
 def test_a_single_file_is_known_by_its_name(tmp_path):
-    write(tmp_path, {"deep/Log book.txt": "Calm.", "map.png": "x"})
+    write(tmp_path, {"deep/Log book.txt": "Calm.", "map.mp4": "x"})
     assert rows(read(tmp_path / "deep/Log book.txt")) == [("Log book.txt", "Log book", "Calm.")]
-    assert ".docx" in refusal(read(tmp_path / "map.png"))
+    assert ".docx" in refusal(read(tmp_path / "map.mp4"))
 
 
 def test_a_missing_or_unset_source_and_a_store_are_usage_errors(tmp_path):

@@ -24,7 +24,9 @@ def scan(*shades):
 
 
 def picture(first, *others, kind="PNG"):
-    first.save(stream := io.BytesIO(), kind, **({"save_all": True, "append_images": others} if others else {}))
+    first.save(
+        stream := io.BytesIO(), kind, **({"save_all": True, "append_images": others} if others else {})
+    )
     return stream.getvalue()
 
 
@@ -40,7 +42,11 @@ def asked(monkeypatch):
     def recognise(job):
         key, pixels = job
         shades.append(value := int(pixels[5, 5]))
-        line = [[10, 90], [130, 90], [130, 100], [10, 100]], f"Frank Wild counted {value} seals.", 0.99 * bool(value)
+        line = (
+            [[10, 90], [130, 90], [130, 100], [10, 100]],
+            f"Frank Wild counted {value} seals.",
+            0.99 * bool(value),
+        )
         return key, json.dumps({"width": 200, "height": 200, "lines": [line] * (value < 255)}).encode()
 
     monkeypatch.setattr(ocr, "recognise", recognise)

@@ -82,13 +82,23 @@ def test_a_footnote_comes_after_both_columns(tmp_path):
 
 
 def test_wide_blanks_after_sentences_make_no_table(tmp_path):
-    rows = ["it was late.   Then all of us went", "to the ship.   There it was warm", "at the fire.   So we slept in"]
+    rows = [
+        "it was late.   Then all of us went",
+        "to the ship.   There it was warm",
+        "at the fire.   So we slept in",
+    ]
     assert pages_of(tmp_path, lines(*rows))[0].split() == " ".join(rows).split()
 
 
 def test_a_ruled_table_keeps_wrapped_and_merged_cells(tmp_path):
     rules = grid([5, 65, 185], [160, 145, 125, 110]) + b"125 160 m 125 125 l S "
-    words = [(10, 150, "Ship"), (70, 150, "Out"), (130, 150, "Home"), (10, 137, "Aurora"), (70, 137, "Port of")]
+    words = [
+        (10, 150, "Ship"),
+        (70, 150, "Out"),
+        (130, 150, "Home"),
+        (10, 137, "Aurora"),
+        (70, 137, "Port of"),
+    ]
     words += [(70, 130, "Hobart"), (130, 137, "Sydney"), (10, 115, "Endurance"), (115, 115, "Lost at sea")]
     assert pages_of(tmp_path, rules + drawn(words))[0].split("\n")[2:] == [
         "| Aurora | Port of Hobart | Sydney |",
@@ -103,7 +113,12 @@ def test_rows_between_ruled_columns_stay_rows(tmp_path):
 
 
 def test_a_borderless_table_keeps_wrapped_cells_and_its_header_on_the_next_page(tmp_path):
-    first = [["Item", "Use", "Price"], ["Rope", "For the", "30"], ["", "main mast", ""], ["Tar", "Hull", "12"]]
+    first = [
+        ["Item", "Use", "Price"],
+        ["Rope", "For the", "30"],
+        ["", "main mast", ""],
+        ["Tar", "Hull", "12"],
+    ]
     pages = pages_of(tmp_path, table(first, step=7), table([["Oil", "Lamps", "4"], ["Tea", "Crew", "9"]]))
     header = "| Item | Use | Price |\n| --- | --- | --- |\n"
     assert pages == [
@@ -113,7 +128,10 @@ def test_a_borderless_table_keeps_wrapped_cells_and_its_header_on_the_next_page(
 
 
 def test_a_row_of_figures_is_no_header_but_a_row_of_years_is(tmp_path):
-    totals, years = [["Net", "100"], ["Tax", "20"], ["Due", "120"]], [["Year", "2023"], ["In", "5"], ["Out", "3"]]
+    totals, years = (
+        [["Net", "100"], ["Tax", "20"], ["Due", "120"]],
+        [["Year", "2023"], ["In", "5"], ["Out", "3"]],
+    )
     assert pages_of(tmp_path, table(totals))[0].startswith("|  |  |\n| --- | --- |\n| Net | 100 |")
     assert pages_of(tmp_path, table(years))[0].startswith("| Year | 2023 |")
 
@@ -124,7 +142,9 @@ def test_numbered_rows_are_not_line_numbers(tmp_path):
 
 
 def test_an_underline_and_a_line_across_the_page_strike_nothing(tmp_path):
-    assert pages_of(tmp_path, lines(*PROSE) + b"10 149 m 60 149 l S 0 145 m 200 145 l S") == ["\n".join(PROSE)]
+    assert pages_of(tmp_path, lines(*PROSE) + b"10 149 m 60 149 l S 0 145 m 200 145 l S") == [
+        "\n".join(PROSE)
+    ]
 
 
 def test_a_reviewers_strike_is_marked(tmp_path):
@@ -161,7 +181,10 @@ def test_no_word_is_lost_wherever_it_stands(tmp_path):
         places = chance.sample([(x, y) for x in range(5, 180, 30) for y in range(50, 150, 8)], 30)
         words.append([f"w{page}x{number}z" for number in range(30)])
         rules = grid(sorted(chance.sample(range(2, 200, 30), 3)), sorted(chance.sample(range(47, 160, 8), 4)))
-        pages.append(rules * (page % 2) + drawn((*place, word, 5) for place, word in zip(places, words[-1], strict=True)))
+        pages.append(
+            rules * (page % 2)
+            + drawn((*place, word, 5) for place, word in zip(places, words[-1], strict=True))
+        )
     for page, expected in zip(pages_of(tmp_path, *pages), words, strict=True):
         assert [word for word in expected if word not in page] == []
 

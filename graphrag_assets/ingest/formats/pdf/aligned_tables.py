@@ -1,5 +1,6 @@
 """Tables without borders, which are only phrases that stand under one another."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -29,12 +30,15 @@ _OVERLAPPING = 0.8
 _ALIGNED = 0.4
 # The share of a table's phrases that may line up with no other.
 _MOST_STRAYS = 0.2
+# The share of rows that may fill only one of two columns. More are text with notes in its margin.
+_MOST_HALF_ROWS = 0.3
 # One step is longer than another if it is so many times as long.
 _UNEVEN = 1.15
 # More phrases in a line are a diagram, or letters that are spaced out.
 _MOST_COLUMNS = 60
 # A cell is compared with those of so many rows above and below.
 _NEARBY_ROWS = 10
+_LEADER = re.compile(r"(?:\. ?){5}")
 _UNSURE = "the columns of a table could not all be told apart, so check the figures taken from it."
 
 
@@ -56,7 +60,9 @@ def with_tables(lines: Sequence[Line], horizontals: Sequence[Rule], warnings: li
         if widest > 2 and len(full) > 2 and not is_table and any(is_figure(one.text) for one in phrases):
             warnings.append(_UNSURE)
         rows = _rows(run, columns, horizontals) if is_table else []
-        if sum(len(row) > 1 for row in rows) > 1:
+        if len(columns) == 2 and sum(len(row) == 1 for row in rows) > _MOST_HALF_ROWS * len(rows):
+            result += run
+        elif sum(len(row) > 1 for row in rows) > 1:
             result.append(Line([table_phrase(_table(rows, columns), phrases)]))
         elif rows or median(phrase.ems for phrase in phrases) > PROSE_WIDTH:
             # Texts side by side must not be read across.
@@ -102,19 +108,22 @@ def _goes_on(run: Sequence[Line], line: Line, following: Sequence[Line]) -> bool
         return False
     if places and step < _LEADING * line.size and (places[0] or line.text[0].islower()):
         return True
+    if line.text.endswith(".") and line.phrases[0].ems > PROSE_WIDTH:
+        return False
     has_more = any(len(row.phrases) > 1 and _is_under(row, line) for row in following)
     return has_more and step <= _UNEVEN * max(steps, default=step)
 
 
 def _is_list(lines: Sequence[Line]) -> bool:
-    """Items with hanging numbers, labels with their values, or equations."""
+    """Items with hanging numbers, labels with their values, equations, or a table of contents."""
     phrases = [phrase for line in lines for phrase in line.phrases]
     labels = sum(phrase.text.endswith(":") for phrase in phrases)
     items = sum(
         len(line.phrases) == 2 and bool(LIST_MARKER.fullmatch(line.phrases[0].text)) for line in lines
     )
     equations = sum(phrase.text.startswith("=") or phrase.text.endswith("=") for phrase in phrases)
-    return 3 * labels >= len(phrases) or 3 * equations >= len(lines) or 2 * items > len(lines)
+    contents = sum(bool(_LEADER.search(line.phrases[-1].text)) for line in lines)
+    return 3 * labels >= len(phrases) or 3 * max(equations, contents) >= len(lines) or 2 * items > len(lines)
 
 
 def _columns(run: Sequence[Line]) -> list[Column]:
@@ -217,6 +226,8 @@ def _table(rows: Sequence[Row], columns: list[Column]) -> Table:
             is_flush = len(grid) > 1 and first.left - columns[places[0]][0] < _ALIGNED * first.size
             if len(words) == len(places) and (is_flush or all(map(is_figure, words))):
                 grid[-1] |= {at: Cell([word]) for at, word in zip(places, words, strict=True)}
+            elif len(grid) > 1:  # Nothing shows that it holds for the other columns too.
+                grid[-1] |= {at: Cell() for at in places[1:]}
     is_bold = [all(phrase.is_bold for phrases in row.values() for phrase in phrases) for row in rows]
     return Table(grid, columns, is_bold[0] and not all(is_bold))
 

@@ -146,7 +146,9 @@ def _stories(stretch: Sequence[Phrase], gutter: float, size: float) -> Iterator[
             # A scan is read line by line, so its order says nothing.
             is_plain = len(story) > 2 and _switches(story, gutter) == 1
             is_other_kind = _has_cells(above) != _has_cells(band)
-            is_title = number == len(above) == 1 and abs(_middle(above) - _middle(stretch)) < _OFF_CENTRE * size
+            is_title = (
+                number == len(above) == 1 and abs(_middle(above) - _middle(stretch)) < _OFF_CENTRE * size
+            )
             is_wide = gap > _WIDE_BREAK and (is_done or is_margin)
             if is_title or is_wide or (is_done and (is_plain or is_other_kind)):
                 yield story

@@ -63,7 +63,9 @@ def _prints(line: Line, number: str) -> bool:
 
 def _at_the_edges(page: Page) -> Iterator[Line]:
     """The outermost few lines in each margin, if a gap parts them from the rest."""
-    upwards = sorted((one for one in page.lines if one.phrases[0].turn == page.turn), key=lambda line: line.baseline)
+    upwards = sorted(
+        (one for one in page.lines if one.phrases[0].turn == page.turn), key=lambda line: line.baseline
+    )
     for lines in (upwards, upwards[::-1]):
         for place, (line, inner) in enumerate(pairwise(lines[: _MOST_LINES + 1]), 1):
             if not page.is_in_margin(line.baseline, _MARGIN):

@@ -164,7 +164,7 @@ def claim_record(row: Mapping[str, Any], reader: Reader) -> Record:
 def report_record(report: int, reader: Reader, brief: bool = False) -> Record:
     """A brief report has its findings' headings, without their explanations."""
     row = reader.reports.row(report, named=True)
-    text, parts, evidence = f"Report on {row['title']}: {row['summary']}", [], []
+    text, parts, evidence = f"Report on {row['title']}: {own_summary(row)}", [], []
     for finding in row["findings"][: 2 if brief and not row["model"] else None]:
         evidence.append(own := _stored_evidence(finding, reader))
         text += " - "
@@ -180,6 +180,14 @@ def report_record(report: int, reader: Reader, brief: bool = False) -> Record:
     return Record(
         "report", row["community_id"], text, Evidence.of_all([*evidence, Evidence((), members)]), parts
     )
+
+
+def own_summary(report: Mapping[str, Any]) -> str:
+    """A report's summary, less what it quotes of its findings."""
+    summary: str = report["summary"]
+    for finding in report["findings"]:
+        summary = summary.replace(f"“{finding['explanation']}”", "", 1)
+    return summary.strip()
 
 
 def _stored_evidence(row: Mapping[str, Any], reader: Reader) -> Evidence:

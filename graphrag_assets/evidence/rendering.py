@@ -70,7 +70,7 @@ def render(listing: Listing, sources: Sources) -> Iterator[str]:
     for item in listing.items:
         if isinstance(item, Theme):
             themes += 1
-            yield f"\n\n### {themes}. {plain(item.title)}\n\n{plain(item.summary)}"
+            yield f"\n\n### {themes}. {plain(item.title)}\n\n{plain(item.summary)}".rstrip()
         else:
             yield ("\n" if starts_list else "") + f"\n- {_line(item, sources)}".rstrip(" ")
         starts_list = isinstance(item, Theme)

@@ -81,6 +81,12 @@ class EntityResult(BaseModel):
     mention_count: int = Field(description="The number of passages that mention it.")
     communities: list[CommunityHeading] = Field(description="Broadest first.")
     mentions: list[Excerpt]
+    timeline: IfAny[list[Excerpt]] = Field(
+        None, description="A passage for each date on which it is mentioned, earliest first."
+    )
+    dates_left_out: IfAny[int] = Field(
+        None, description="So many dates after the first are not in `timeline`."
+    )
     next_offset: NextOffset = None
 
 

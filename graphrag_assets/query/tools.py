@@ -39,6 +39,7 @@ _NAMES_IN_A_PASSAGE = 5
 _MENTIONS_IN_A_PAGE = 5
 _COMMUNITIES_IN_A_PAGE = 10
 _SPANS_IN_A_FINDING = 2
+_DATES_IN_A_TIMELINE = 8
 _MATCHES = 3
 _SECTIONS_IN_A_PAGE = 100
 _FIELDS = 20
@@ -120,6 +121,8 @@ class Tools:
         shown, next_offset = page_of(units.tolist(), offset, _MENTIONS_IN_A_PAGE)
         names = " ".join([named.title, *named.aliases])
         reports = self.reader.reports.filter(pl.col("community_id").is_in(named.community_ids))
+        dated = [] if offset else self._one_for_each_date(units)
+        timeline = [*dated[:1], *dated[1:][1 - _DATES_IN_A_TIMELINE :]]
         return results.EntityResult(
             id=named.id,
             title=named.title,
@@ -131,6 +134,8 @@ class Tools:
             mention_count=named.frequency,
             communities=_headings(reports.sort("level")),
             mentions=[self._mention(unit, names) for unit in shown],
+            timeline=[self._mention(unit, names) for unit in timeline],
+            dates_left_out=len(dated) - len(timeline),
             next_offset=next_offset,
         )
 
@@ -288,6 +293,12 @@ class Tools:
             for run in runs[:most]
             for unit in self.reader.unit_rows([run["text_unit_id"]]).tolist()
         ]
+
+    def _one_for_each_date(self, units: Rows) -> list[int]:
+        """The first of the text units of each date, in date order. One date alone makes no timeline."""
+        dated = pl.DataFrame({"unit": units, "date": self.reader.units["date"].gather(units)}).drop_nulls()
+        firsts = dated.unique("date", keep="first").sort("date")["unit"].to_list()
+        return firsts if len(firsts) > 1 else []
 
     def _mention(self, unit: int, names: str) -> results.Excerpt:
         row = self.reader.units.row(unit, named=True)

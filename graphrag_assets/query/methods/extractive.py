@@ -9,7 +9,7 @@ from itertools import chain, islice
 import numpy as np
 
 from graphrag_assets.evidence.quotes import Quote, Quoter
-from graphrag_assets.evidence.records import Evidence, passage_record, report_record
+from graphrag_assets.evidence.records import Evidence, own_summary, passage_record, report_record
 from graphrag_assets.evidence.rendering import NOTHING_FOUND, Excerpt, Item, Listing, Statement, Theme, plain
 from graphrag_assets.evidence.scorer import EMBEDDED, PLAINLY, Match, Wanted
 from graphrag_assets.evidence.sentences import LONGEST_QUOTE
@@ -268,7 +268,7 @@ def _theme(search: Search, row: int, most: int) -> Iterator[Item]:
     """A report's title and summary, and those of its findings that are nearest to the question."""
     report, record = search.reader.reports.row(row, named=True), report_record(row, search.reader)
     search.context.append(record)
-    yield Theme(report["title"], report["summary"], bool(report["model"]))
+    yield Theme(report["title"], own_summary(report), bool(report["model"]))
     subject = search.question.subject
     findings = [
         (f["explanation"] or f["summary"], part.source)

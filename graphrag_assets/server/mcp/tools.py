@@ -181,7 +181,8 @@ class McpTools:
         offset: Offset = 0,
     ) -> results.EntityResult:
         """Look up a person, organisation, place, concept or other thing by name: what it is, its
-        communities, and a page of the passages that mention it. `neighbours` gives related entities."""
+        communities, a timeline of what is said of it, and a page of the passages that mention it.
+        `neighbours` gives related entities."""
         index = await self._index(context, collection)
         return await self._service.look_up(lambda: index.tools.entity(name, offset))
 

@@ -239,6 +239,8 @@ RELATIONSHIPS = Table(
         Column("types", TEXTS, "All the types of its mentions, in either direction. `type` is the first."),
         Column("strength", FLOAT, "The highest strength of its mentions, from 1 to 10."),
         _EVIDENCE,
+        Column("forward_types", TEXTS, "Those of `types` that a mention gives from source to target."),
+        Column("reverse_types", TEXTS, "Those that a mention gives from target to source."),
     ],
     key=["id"],
 )
@@ -259,6 +261,7 @@ CLAIMS = Table(
         _DOCUMENT,
         Column("start_char", INT, "The quote's first offset in the document."),
         Column("end_char", INT, "The offset after the quote."),
+        _DATE,
     ],
     key=["id"],
 )

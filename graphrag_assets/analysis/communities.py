@@ -98,17 +98,13 @@ def traced_findings(
 
 
 def _with_relationships(findings: pl.DataFrame, relationships: pl.DataFrame) -> pl.DataFrame:
-    """One sentence may describe several relationships. The heading names the ends of the right one."""
-    stated = (
-        relationships.filter(pl.col("description").is_in(findings["explanation"].implode()))
-        .select("id", explanation="description", unit="text_unit_ids")
-        .explode("unit")
-    )
+    """A text unit states several relationships. The heading names the ends of the right one."""
+    stated = relationships.select("id", unit="text_unit_ids").explode("unit")
     ends = relationships.select("id", "source_id", "target_id", "source", "target", all_units="text_unit_ids")
     heading, source, target = pl.col("summary"), pl.col("source"), pl.col("target")
     return (
         findings.with_columns(unit=pl.col("text_unit_ids").list.first())
-        .join(stated, on=["explanation", "unit"])
+        .join(stated, on="unit")
         .join(ends, on="id")
         .filter(
             heading.str.starts_with(source),

@@ -238,6 +238,7 @@ FOUND_CLAIMS = KeepingRows(
     input_hashes.of_placed_chunks,
     withheld={"text_units": "document_id"},
     repair=_with_claims_repointed,
+    update=lambda tables, context: CLAIMS.conform(dated(context.kept.rows, tables["text_units"])),
 )
 REPORTS = Keeping("community_id", input_hashes.of_report_material, repair=_with_evidence_moved)
 VECTORS = KeepingRows(

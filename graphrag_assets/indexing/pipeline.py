@@ -16,7 +16,7 @@ from graphrag_assets.graph.extraction.claims import extract_claims
 from graphrag_assets.graph.extraction.mentions import dated, to_extract, with_imported
 from graphrag_assets.graph.merging import merge
 from graphrag_assets.graph.merging.quotes import with_evidence, with_quotes
-from graphrag_assets.graph.reports.writing import top_rank, write_reports
+from graphrag_assets.graph.reports.writing import standings, write_reports
 from graphrag_assets.graph.resolution.aliases import resolve_stored
 from graphrag_assets.graph.vocabulary import corrections
 from graphrag_assets.graph.vocabulary.corrections import unmatched_relationships
@@ -170,7 +170,7 @@ def communities(entities: Stored, relationships: Stored, context: Context) -> Da
     prompts=["report"],
     role="report",
     keeps=keeping.REPORTS,
-    prepare=top_rank,
+    prepare=standings,
     pace=4e5,
 )
 def community_reports(

@@ -90,6 +90,28 @@ CREATE MACRO passages(entity_name) AS TABLE
     ORDER BY e.collection, u.document_id, u.start_char;
 COMMENT ON MACRO TABLE passages IS 'The text units that mention an entity, in reading order.';
 
+CREATE MACRO timeline(entity_name) AS TABLE
+    SELECT e.collection, e.title AS entity, coalesce(n.start_date, u.date) AS date, n.kind, n.description,
+        n.status, u.date AS passage_date, u.document_id, min(u.start_char) AS start_char,
+        e.id AS entity_id, arg_min(u.id, u.start_char) AS text_unit_id
+    FROM $entities_named(entity_name) e
+    JOIN (
+        SELECT collection, entity_id, text_unit_id, 'mention' AS kind, description,
+            NULL::VARCHAR AS status, NULL::VARCHAR AS start_date
+        FROM $entity_mentions
+        UNION ALL
+        SELECT collection, unnest([source_id, target_id]), text_unit_id, 'relationship', description, NULL, NULL
+        FROM $relationship_mentions
+        UNION ALL
+        SELECT collection, unnest([subject_id, object_id]), text_unit_id, 'claim', description, status, start_date
+        FROM $claims
+    ) n ON n.collection = e.collection AND n.entity_id = e.id
+    JOIN $text_units u ON u.collection = n.collection AND u.id = n.text_unit_id
+    WHERE n.description <> ''
+    GROUP BY ALL
+    ORDER BY 1, 3 NULLS LAST, 8, 9, 4, 5;
+COMMENT ON MACRO TABLE timeline IS 'What is said of an entity, earliest first and undated last. Kind is mention, relationship or claim. Date is the start of a claim that has one, and else the date of the passage.';
+
 -- Listing every walk explodes at a hub. So measure distances from the far end, and only ever step closer.
 CREATE MACRO paths(from_name, to_name, max_hops := 6) AS TABLE
     WITH RECURSIVE

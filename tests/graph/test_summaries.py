@@ -11,7 +11,8 @@ from tests.stories import MILL
 
 def notes_on(hubs, count):
     return {
-        f"{hub}-{day}.txt": f"On day {day} of the long and bitter winter, {hub} wrote a line in the log."
+        f"{hub}-{day}.txt": f"On day {day} of the long and bitter winter, {hub} wrote a line in the log, "
+        "and then went down to the shore to see how the ice stood."
         for hub in hubs
         for day in range(count)
     }

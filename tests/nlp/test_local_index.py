@@ -1,10 +1,7 @@
 """The local method, as the published tables show it."""
 
-import polars as pl
 import pytest
 
-from graphrag_assets.graph.reports.extractive import extractive_reports
-from graphrag_assets.graph.reports.subgraphs import Subgraphs
 from graphrag_assets.nlp.sentences import one_line
 from tests.project import Project
 
@@ -19,6 +16,19 @@ STORIES |= {
     "6.txt": "Odo Brandt, Ines Falk and Piet Lund met. Odo Brandt, Ines Falk and Piet Lund mended a sluice.",
     "7.txt": "Odo Brandt, Ines Falk and Piet Lund left. Then Piet Lund shut the sluice.",
 }
+STORIES |= {
+    f"show-{number}.txt": f"This show is hosted by Max Dahl together with Runa Sand. {said}"
+    for number, said in enumerate(
+        [
+            "Runa Sand sailed north with Leif Moe.",
+            "That autumn Runa Sand sold her boat to Siri Holt.",
+            "Years later, Leif Moe wrote a book about Siri Holt and Runa Sand.",
+            "It rained.",
+            "It snowed.",
+        ]
+    )
+}
+STORIES["8.txt"] = "Die Brücke gehört der Stadt, und die Stadt ist nicht reich. Dort sagte Gregor viel."
 STORIES["deed.txt"] = "Anna Smith founded Orla Mill in 1910."
 
 
@@ -39,16 +49,24 @@ def test_an_entity_is_described_first_by_the_sentence_that_defines_it(built):
     assert description.startswith("Anna Smith is a miller from Tarnwick.")
 
 
-def test_a_report_leads_with_a_definition_or_with_no_quotation(built):
-    assert report(built, "Anna Smith")[0].startswith("Anna Smith is a miller from Tarnwick. The text links")
-    assert report(built, "Joel Finn")[0].startswith("The text links")
+def test_a_summary_quotes_the_most_central_statements(built):
+    summary, findings, _ = report(built, "Anna Smith")
+    assert summary == "“Anna Smith is a miller from Tarnwick.” “Anna Smith founded Orla Mill in 1910.”"
+    assert not any(finding["explanation"].endswith("?") for finding in findings)
 
 
 def test_a_finding_quotes_the_sentence_that_states_the_relationship(built):
-    finding = report(built, "Anna Smith")[1][0]
+    finding = report(built, "Anna Smith")[1][1]
     assert finding["summary"] == "Anna Smith founded Orla Mill (together in 14 passages)"
     assert finding["explanation"] == STORIES["deed.txt"]
     assert len(finding["text_unit_ids"]) < 14
+
+
+def test_boilerplate_is_in_no_title_and_is_not_quoted(built):
+    [(title, content)] = built.rows(
+        "SELECT title, full_content FROM community_reports WHERE contains(title, 'Runa Sand')"
+    )
+    assert title.startswith("Runa Sand") and "Max Dahl" not in title and "hosted by" not in content
 
 
 def test_a_finding_does_not_stop_inside_a_quotation(built):
@@ -57,13 +75,8 @@ def test_a_finding_does_not_stop_inside_a_quotation(built):
 
 
 def test_a_findings_evidence_leads_with_the_unit_that_it_quotes(built):
-    def table(name):
-        return built.build.collection.read(built.build.staged(name))
-
-    material = Subgraphs(*map(table, ("communities", "entities", "relationships")))
-    reports = extractive_reports(material.communities, material, table("relationship_mentions"))
-    texts = dict(table("text_units").select("id", pl.col("text")).iter_rows())
-    findings = [finding for written in reports.values() for finding in written["findings"]]
+    texts = dict(built.rows("SELECT id, text FROM text_units"))
+    findings = built.column("SELECT unnest(findings) FROM community_reports")
     assert findings
     assert all(found["explanation"] in one_line(texts[found["text_unit_ids"][0]]) for found in findings)
 

@@ -137,6 +137,7 @@ def _row(
         "document_id": unit.document_id,
         "start_char": unit.start_char + span[0],
         "end_char": unit.start_char + span[1],
+        "date": unit.date,
     }
     return row | {"id": content_id(*(row[column] for column in CLAIM_IDENTITY))}
 

@@ -105,7 +105,7 @@ def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, context:
             weight=pl.col("weight").fill_null(1).sort().sum(),
             strength=pl.col("strength").max(),
         )
-        .join(_vote(mentions, "type", "source_id", "target_id"), on="id")
+        .join(_with_directions(_vote(mentions, "type", "source_id", "target_id"), mentions), on="id")
         .join(merged_evidence(mentions), on="id", how="left")
         .join(entities.select(source_id="id", source="title"), on="source_id")
         .join(entities.select(target_id="id", target="title"), on="target_id")
@@ -115,6 +115,20 @@ def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, context:
     named = mentions.rename({"source": "name"})
     described = describe(relationships.select("id", subject=subject), named, context, sentences=1)
     return RELATIONSHIPS.conform(relationships.join(described, on="id")).sort("id")
+
+
+def _with_directions(pairs: pl.DataFrame, mentions: pl.DataFrame) -> pl.DataFrame:
+    """Each pair's `types`, by the way in which they run. One that is told both ways is in both lists."""
+    told = mentions.select("id", "type", start="source_id").unique()
+    kind, is_forward = pl.col("type"), pl.col("start") == pl.col("source_id")
+    directions = (
+        pairs.select("id", "source_id", type="types")
+        .explode("type")
+        .join(told, on=["id", "type"], maintain_order="left")
+        .group_by("id")
+        .agg(forward_types=kind.filter(is_forward), reverse_types=kind.filter(~is_forward))
+    )
+    return pairs.join(directions, on="id")
 
 
 def _without_stray_types(mentions: pl.DataFrame) -> pl.DataFrame:

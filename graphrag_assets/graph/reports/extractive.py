@@ -1,99 +1,166 @@
-"""The local method's reports: a community's main entities, and the sentences that tie them."""
+"""The local method's reports: a community's most central sentences, quoted, under its main entities."""
 
 import math
-import re
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from rapidfuzz import fuzz
 
-from graphrag_assets.graph.reports.records import MOST_EVIDENCE, Report, sourced
+from graphrag_assets.graph.reports.records import MOST_EVIDENCE, Report, listed, sourced
 from graphrag_assets.graph.reports.subgraphs import Community, Evidence, Subgraphs
 from graphrag_assets.nlp.extraction.corpus_checks import CONCEPT
-from graphrag_assets.nlp.extraction.relations import DEFINED, RELATED
+from graphrag_assets.nlp.extraction.relations import RELATED, sentence_score
 from graphrag_assets.nlp.lexicon import NATIONALITIES, SMALL
 from graphrag_assets.nlp.normalise import name_key
-from graphrag_assets.nlp.quotations import has_open_quotation
-from graphrag_assets.nlp.sentences import sentences
 
-_TITLE_NAMES, _TITLE_TOPICS, _SUMMARY_NAMES = 3, 2, 8
-_FINDINGS, _EDGES_READ = 6, 60
-_DEFINITION = re.compile(rf"(?P<subject>[^,(:]{{1,80}}?){DEFINED}")
+_NOTE = "Extractive report: quotations from the text. No model wrote it."
+# A title is so many names and topics, from among so many of the main entities.
+_TITLE_NAMES, _TITLE_TOPICS, _MAIN_ENTITIES = 3, 2, 8
+# So many sentences are quoted, from among so many candidates. The first few are the summary.
+_FINDINGS, _CANDIDATES, _SUMMARY_SENTENCES = 6, 40, 2
+# A sentence is boilerplate if so many documents have one that starts or ends with so many of its letters.
+_FEWEST_COPIES, _LETTERS_COMPARED = 3, 40
+# What a name counts for in boilerplate, as a speaker's label, or as an adjective such as "Norwegian".
+_IN_PASSING = 0.02
+# A list names many entities and says little, so only a sentence's heaviest few count.
+_NAMES_COUNTED = 3
+# The heaviest entity adds this to the score of a sentence that names it.
+_CENTRALITY = 2.5
+# A sentence's wording adds at most this, so that definitions of minor things do not lead.
+_BEST_WORDING = 4
+# Boilerplate, a question, a heading or a table's row loses this, and is quoted only for want of a statement.
+_NO_STATEMENT = 20
+# Of two sentences that are this alike, out of 100, only one is quoted.
+_ALIKE = 85
 
 
 class _Entity(NamedTuple):
     title: str
-    description: str
     type: str
     frequency: int
 
 
-class _Edge(NamedTuple):
-    source: str
-    target: str
-    type: str
-    description: str
-    passages: int
-    units: list[str]
+class _Sentence(NamedTuple):
+    text: str
+    wording: float
+    entities: list[int]
+    """The rows of those that it names, the heaviest first."""
+    weights: list[float]
+    edge: int
+    """The row of the relationship that it best states."""
+    text_unit_id: str
     evidence: Evidence | None
 
 
 def extractive_reports(
-    communities: Sequence[Community],
-    subgraphs: Subgraphs,
-    relationship_mentions: pl.DataFrame | None = None,
-    top_rank: int | None = None,
+    communities: Sequence[Community], subgraphs: Subgraphs, mentions: pl.DataFrame, top_rank: int | None
 ) -> dict[str, Report]:
-    """Given the mentions, a finding's evidence is the sentence that it quotes, whose text unit leads."""
-    weights = subgraphs.relationships["weight"].to_numpy()
-    edges = _edges(subgraphs.relationships, relationship_mentions)
-    entities = subgraphs.entities.select(_Entity._fields)
-    # "Norwegian" may have many edges, but no community is about it.
-    is_adjective = entities["title"].str.to_lowercase().is_in(sorted(NATIONALITIES)).to_numpy()
-    is_adjective = np.append(is_adjective, False)  # For the ends that are in other shards
-    weights = np.where(is_adjective[subgraphs.sources] | is_adjective[subgraphs.targets], 0.1, weights)
-    top_rank = top_rank or max((community.rank for community in subgraphs.communities), default=1)
+    if not communities:
+        return {}
+    names = _weighed_names(communities, subgraphs, mentions)
+    heaviest = names.unique(["place", "row"]).sort(-pl.col("weight"), "title", "row").group_by("place")
+    main = heaviest.head(_MAIN_ENTITIES).select("place", *_Entity._fields).rows_by_key("place")
+    candidates = _candidates(names).rows_by_key("place")
+    edges = subgraphs.relationships.select("source", "type", "target", "text_unit_ids")
+    top_rank = top_rank or max(community.rank for community in communities)
     reports = {}
-    for community in communities:
-        inner = weights[community.edges]
-        ends = np.concatenate([subgraphs.sources[community.edges], subgraphs.targets[community.edges]])
-        rows, places = np.unique(ends, return_inverse=True)
-        order = np.lexsort((-np.bincount(places, np.tile(inner, 2)), is_adjective[rows]))
-        main = [_Entity(*entities.row(int(row))) for row in rows[order[:_SUMMARY_NAMES]]]
-        names = [entity.title for entity in main]
-        strongest = community.edges[np.argsort(-inner, kind="stable")[:_EDGES_READ]]
-        lead = next(
-            filter(None, (_definition(entity.title, entity.description) for entity in main[:_TITLE_NAMES])),
-            "",
-        )
+    for place, community in enumerate(communities):
+        central = _central([_Sentence(*row) for row in candidates[place]])
         reports[community.id] = {
-            "title": _title(main),
-            "summary": f"{lead} {_membership(community, names)}".lstrip(),
+            "title": _title([_Entity(*row) for row in main[place]]),
+            "summary": " ".join(f"“{sentence.text}”" for sentence in central[:_SUMMARY_SENTENCES]),
             "rating": round(10 * math.log1p(community.rank) / math.log1p(top_rank), 1),
-            "findings": _findings([_Edge(*edges.row(int(edge))) for edge in strongest], lead),
+            "findings": [_finding(sentence, *edges.row(sentence.edge)) for sentence in central],
             "model": None,
-            "note": "Extractive report: counts and quotations from the text. No model wrote it.",
+            "note": _NOTE,
         }
     return reports
 
 
-def _edges(relationships: pl.DataFrame, mentions: pl.DataFrame | None) -> pl.DataFrame:
-    units = ordered = pl.col("text_unit_ids")
-    if mentions is not None:
-        placed = mentions.select("relationship_id", "description", "text_unit_id", "evidence")
-        holders = (
-            placed.sort("text_unit_id", maintain_order=True)
-            .group_by("description", id="relationship_id")
-            .agg(pl.col("text_unit_id", "evidence").first())
+def _weighed_names(
+    communities: Sequence[Community], subgraphs: Subgraphs, mentions: pl.DataFrame
+) -> pl.DataFrame:
+    """A row for each end of each mention within each community, which is known by its `place` in the list.
+
+    An entity's `weight` grows with the number of distinct sentences that name it there, up to 1.
+    """
+    sizes = [len(community.edges) for community in communities]
+    edges = np.concatenate([community.edges for community in communities])
+    inside = pl.DataFrame({"place": np.arange(len(communities)).repeat(sizes), "edge": edges})
+    numbered = subgraphs.relationships.select(relationship_id="id").with_row_index("edge")
+    stated = mentions.rename({"description": "text"}).join(numbered, on="relationship_id")
+    columns = ("edge", "text", "text_unit_id", "document_id", "evidence", "strength")
+    ends = pl.concat(stated.select(*columns, id=f"{end}_id", name=end) for end in ("source", "target"))
+    entities = subgraphs.entities.select("id", *_Entity._fields).with_row_index("row")
+    text = pl.col("text")
+    letters = text.str.to_lowercase().str.replace_all(r"\W", "")
+    parts = letters.str.head(_LETTERS_COMPARED), letters.str.tail(_LETTERS_COMPARED)
+    copies = pl.max_horizontal(pl.col("document_id").n_unique().over("place", part) for part in parts)
+    is_passing = text.str.starts_with(pl.col("name") + ":") | pl.col("title").str.to_lowercase().is_in(
+        sorted(NATIONALITIES)
+    )
+    is_statement = ~text.str.contains(r"^(?:[#|]|[^\p{Ll}\p{Lo}]*$|(?:\P{Ll}\S*\s+)+\p{Lu}\S*$)|[?？]$")
+    named = (
+        ends.join(entities, on="id")
+        .with_columns(
+            wording=sentence_score(pl.col("name"), text).clip(upper_bound=_BEST_WORDING),
+            is_passing=is_passing,
+            is_statement=is_statement,
         )
-        relationships = relationships.drop("evidence").join(
-            holders, on=["id", "description"], how="left", maintain_order="left"
+        .join(inside, on="edge")
+        .with_columns(is_boilerplate=copies >= _FEWEST_COPIES)
+    )
+    counts = pl.when(pl.col("is_passing") | pl.col("is_boilerplate")).then(_IN_PASSING).otherwise(1)
+    weights = (
+        named.group_by("place", "row", "text")
+        .agg(count=counts.max())
+        .group_by("place", "row")
+        .agg(pl.col("count").sort().sum())
+        .select("place", "row", weight=(pl.col("count") / pl.col("count").max().over("place")).sqrt())
+    )
+    return named.join(weights, on=["place", "row"])
+
+
+def _candidates(names: pl.DataFrame) -> pl.DataFrame:
+    """Each community's best sentences, taken one by one."""
+    is_poor = pl.col("is_boilerplate").any() | ~pl.col("is_statement").first()
+    counted = pl.col("row").is_first_distinct() & ~pl.col("is_passing")
+    # Of a sentence's relationships, a typed one is the strongest.
+    merit = pl.col("strength").fill_null(0) + pl.col("weight").min().over("place", "text", "edge")
+    stating = pl.col("edge", "text_unit_id", "evidence").get(pl.col("merit").arg_max())
+    sentences = (
+        names.with_columns(merit=merit)
+        .sort(-pl.col("weight"), "title", "text_unit_id", "edge")
+        .group_by("place", "text")
+        .agg(
+            stating,
+            wording=pl.col("wording").max() - _NO_STATEMENT * is_poor,
+            entities=pl.col("row").filter(counted).head(_NAMES_COUNTED),
+            weights=pl.col("weight").filter(counted).head(_NAMES_COUNTED),
         )
-        ordered = pl.concat_list("text_unit_id", units).list.drop_nulls().list.unique(maintain_order=True)
-    counted = relationships.with_columns(passages=units.list.len(), units=ordered.list.head(MOST_EVIDENCE))
-    return counted.select(_Edge._fields)
+    )
+    score = pl.col("wording") + _CENTRALITY * pl.col("weights").list.sum()
+    return (
+        sentences.sort(-score, "text").group_by("place").head(_CANDIDATES).select("place", *_Sentence._fields)
+    )
+
+
+def _central(candidates: Sequence[_Sentence]) -> list[_Sentence]:
+    """The best in turn. An entity's weight halves each time it is quoted, so that others get their turn."""
+    left = [sentence for sentence in candidates if sentence.wording > -_NO_STATEMENT / 2] or [candidates[0]]
+    chosen: list[_Sentence] = []
+
+    def score(sentence: _Sentence) -> float:
+        times = (sum(row in other.entities for other in chosen) for row in sentence.entities)
+        weights = (weight / 2**n for weight, n in zip(sentence.weights, times, strict=True))
+        return sentence.wording + _CENTRALITY * sum(weights)
+
+    while left and len(chosen) < _FINDINGS:
+        chosen.append(best := max(left, key=score))
+        left = [other for other in left if fuzz.token_set_ratio(other.text, best.text) < _ALIKE]
+    return chosen
 
 
 def _title(main: Sequence[_Entity]) -> str:
@@ -105,68 +172,18 @@ def _title(main: Sequence[_Entity]) -> str:
         keys = (f" {name_key(other.title)} " for other in distinct)
         if len(main) <= _TITLE_NAMES or not any(own in key or key in own for key in keys):
             distinct.append(entity)
-    leading = _listed([entity.title for entity in distinct[:_TITLE_NAMES]])
+    leading = listed([entity.title for entity in distinct[:_TITLE_NAMES]])
     if any(entity.type == CONCEPT for entity in distinct[:_TITLE_NAMES]):
         return leading
     topics = [entity.title for entity in distinct if entity.type == CONCEPT and entity.frequency > 1]
-    return f"{leading}: {_listed(topics[:_TITLE_TOPICS])}" if topics else leading
+    return f"{leading}: {listed(topics[:_TITLE_TOPICS])}" if topics else leading
 
 
-def _definition(title: str, description: str) -> str:
-    """The sentence that says what the entity is. Any other would mislead at the head of a report."""
-    sentence = next(iter(sentences(description)), "")
-    match = _DEFINITION.match(sentence)
-    subject = name_key(match["subject"]).split() if match else []
-    own = set(name_key(title).split())
-    is_about_it = 2 * sum(word in own for word in subject) > len(subject)
-    return sentence if is_about_it and not has_open_quotation(sentence) else ""
-
-
-def _membership(community: Community, names: list[str]) -> str:
-    others = len(community.members) - len(names)
-    members = _listed([*names, f"{others:,} more"] if others else names)
-    passages = "one passage" if community.rank == 1 else f"{community.rank:,} passages"
-    return f"The text links {members}, and names them in {passages}."
-
-
-def _findings(edges: Sequence[_Edge], lead: str) -> list[dict[str, object]]:
-    """Each sentence once, and no entity in every finding while others wait."""
-    findings: dict[str, dict[str, object]] = {}
-    seen: Counter[str] = Counter()
-    worthy = [edge for edge in edges if edge.description != lead and _is_statement(edge)]
-    for patience in (3, _FINDINGS):
-        for edge in worthy or edges[:1]:
-            is_due = max(seen[edge.source], seen[edge.target]) < patience
-            if is_due and len(findings) < _FINDINGS and edge.description not in findings:
-                seen.update((edge.source, edge.target))
-                findings[edge.description] = {
-                    "summary": _heading(edge),
-                    "explanation": edge.description,
-                } | sourced(edge.units, edge.evidence)
-    return list(findings.values())
-
-
-def _is_statement(edge: _Edge) -> bool:
-    """Not a fragment, a question, a heading or a row of a table."""
-    sentence = edge.description
-    is_cut = sentence[:1].islower() and not sentence.lower().startswith(edge.source.lower())
-    is_label = all(word[0].isupper() for word in sentence.split())
-    return not (
-        is_label
-        or is_cut
-        or sentence.startswith(("#", "|"))
-        or sentence.endswith("?")
-        or has_open_quotation(sentence)
-    )
-
-
-def _heading(edge: _Edge) -> str:
-    """As in "Anna founded Orla Mill", "Anna, daughter of Joel" or "Anna and Joel"."""
-    is_verb = edge.type.rpartition(" ")[2] not in SMALL | {"after", "starring"}
-    link = " and" if edge.type == RELATED else f" {edge.type}" if is_verb else f", {edge.type}"
-    together = f" (together in {edge.passages:,} passages)" if edge.passages > 1 else ""
-    return f"{edge.source}{link} {edge.target}{together}"
-
-
-def _listed(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+def _finding(sentence: _Sentence, source: str, kind: str, target: str, units: list[str]) -> dict[str, object]:
+    """Its heading is as in "Anna founded Orla Mill", "Anna, daughter of Joel" or "Anna and Joel"."""
+    is_verb = kind.rpartition(" ")[2] not in SMALL | {"after", "starring"}
+    link = " and" if kind == RELATED else f" {kind}" if is_verb else f", {kind}"
+    together = f" (together in {len(units):,} passages)" if len(units) > 1 else ""
+    quoted_first = list(dict.fromkeys([sentence.text_unit_id, *units[:MOST_EVIDENCE]]))
+    told = {"summary": f"{source}{link} {target}{together}", "explanation": sentence.text}
+    return told | sourced(quoted_first, sentence.evidence)

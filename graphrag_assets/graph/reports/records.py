@@ -1,5 +1,6 @@
 """The records that a model is shown about one community, within a budget of tokens."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice, zip_longest
@@ -8,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from graphrag_assets.graph.reports.subgraphs import Community, Evidence, Rows, Sources, Subgraphs
+from graphrag_assets.graph.merging.descriptions import period
+from graphrag_assets.graph.reports.claims import PLACE, ranked_claims
+from graphrag_assets.graph.reports.subgraphs import MIDDLING, Community, Evidence, Rows, Sources, Subgraphs
 from graphrag_assets.llm.task import tagged
 from graphrag_assets.nlp.tokens import TokenCounter
 
@@ -17,26 +20,42 @@ MOST_EVIDENCE = 8
 _NUMBERING_TOKENS = 3
 _REPORT, _ENTITY, _EDGE, _OUTER_EDGE, _CLAIM, _QUOTATION = range(6)
 _OUTSIDE = "(outside) "
+# Of a pair's types in one direction, the commonest few are shown.
 _MOST_TYPES = 5
-_PLACE = ("text_unit_id", "start_char", "end_char")
 # One part in so many of the budget is kept for the documents and their quotations.
 _FOR_SOURCES = 12
+# An entity brings its claims with it, up to one part in so many of the budget.
+_FOR_CLAIMS = 10
+# The reports on a community's parts describe its ties to the outside, so it only has the strongest named.
+_OUTER_EDGES_OF_A_PARENT = 8
 
 
 class ReportRecord(NamedTuple):
+    """Records sort by kind, and then by name. Only claims have a `time`, and sort by that."""
+
     kind: int
+    time: str
+    head: str
     text: str
-    row: int = 0
+    date: str = ""
+    """When the documents said it."""
+    rows: Sequence[int] = ()
+    """Of its entity or its relationships."""
     units: Sequence[str] = ()
     evidence: Evidence = ()
+
+    @property
+    def line(self) -> str:
+        head = f"{self.head} [{self.date}]" if self.date else self.head
+        return ": ".join(filter(None, (head, self.text)))
 
 
 def sourced(units: Sequence[str], evidence: Evidence | None) -> dict[str, Any]:
     """A finding's `text_unit_ids`, and as its `evidence` the sentences that lie in those."""
-    listed = list(units[:MOST_EVIDENCE])
-    distinct = {tuple(run.values()): run for run in evidence or () if run["text_unit_id"] in listed}
-    within = sorted(distinct.values(), key=lambda run: (listed.index(run["text_unit_id"]), run["start_char"]))
-    return {"text_unit_ids": listed, "evidence": within or None}
+    first = list(units[:MOST_EVIDENCE])
+    distinct = {tuple(run.values()): run for run in evidence or () if run["text_unit_id"] in first}
+    within = sorted(distinct.values(), key=lambda run: (first.index(run["text_unit_id"]), run["start_char"]))
+    return {"text_unit_ids": first, "evidence": within or None}
 
 
 def interleaved(lists: Iterable[Sequence[str]]) -> list[str]:
@@ -45,58 +64,102 @@ def interleaved(lists: Iterable[Sequence[str]]) -> list[str]:
     return list(islice(dict.fromkeys(filter(None, in_turn)), MOST_EVIDENCE))
 
 
+def listed(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
+def directed(edge: Mapping[str, Any]) -> list[tuple[str, str, str]]:
+    """A relationship as a subject, its types and an object, for each direction in which it is told."""
+    ways = (
+        (edge["source"], edge["forward_types"] or [edge["type"]], edge["target"]),
+        (edge["target"], edge["reverse_types"], edge["source"]),
+    )
+    return [(start, _types(types), end) for start, types, end in ways if types]
+
+
+def _types(types: Sequence[str]) -> str:
+    return f"{types[0]} (also {'; '.join(sorted(types[1:_MOST_TYPES]))})" if types[1:] else types[0]
+
+
 class Contexts:
     def __init__(
-        self, subgraphs: Subgraphs, claims: pl.DataFrame, sources: Sources, counter: TokenCounter, budget: int
+        self,
+        subgraphs: Subgraphs,
+        claims: pl.DataFrame,
+        mentions: pl.DataFrame,
+        counter: TokenCounter,
+        budget: int,
     ) -> None:
-        self._subgraphs, self._counter, self._budget = subgraphs, counter, budget
-        entities = subgraphs.entities.select(pl.format("{} ({}): {}", "title", "type", "description"))
-        self._sources = sources
-        others = pl.col("types").list.slice(1, _MOST_TYPES - 1).list.sort().list.join("; ")
-        also = pl.when(others != "").then(pl.format(" (also {})", others)).otherwise(pl.lit(""))
-        edges = subgraphs.relationships.select(
-            pl.format("{} > {}{} > {}: {}", "source", "type", also, "target", "description")
-        )
-        worth = pl.sum_horizontal("source_degree", "target_degree") * pl.col("strength").fill_null(5)
+        self.subgraphs, self.sources = subgraphs, Sources(subgraphs, mentions)
+        self._counter, self._budget = counter, budget
+        worth = pl.sum_horizontal("source_degree", "target_degree") * pl.col("strength").fill_null(MIDDLING)
         self._worth = subgraphs.relationships.select(worth).to_series().to_numpy()
-        self._entities, self._entity_tokens = self._lines(entities.to_series())
-        self._edges, self._edge_tokens = self._lines(edges.to_series())
+        order = pl.struct(pl.col("strength").fill_null(MIDDLING), "weight", "id").rank("ordinal")
+        self._strength = subgraphs.relationships.select(order).to_series().to_numpy()
+        entities, edges = (
+            table.drop("text_unit_ids", "evidence", strict=False).iter_rows(named=True)
+            for table in (subgraphs.entities, subgraphs.relationships)
+        )
+        self._entities = [
+            self._record(_ENTITY, f"{entity['title']} ({entity['type']})", entity, row)
+            for row, entity in enumerate(entities)
+        ]
+        self._edges = [
+            self._record(_EDGE, "; ".join(map(" > ".join, directed(edge))), edge, row)
+            for row, edge in enumerate(edges)
+        ]
+        self._entity_tokens, self._edge_tokens = (
+            np.fromiter(map(self._tokens, records), np.int64) for records in (self._entities, self._edges)
+        )
         self._claims: dict[int, list[ReportRecord]] = defaultdict(list)
-        subjects = subgraphs.entities.select(subject_id="id", subject="title").with_row_index("row")
-        line = pl.format("Claim about {} ({}): {}", "subject", "status", "description").alias("line")
-        claimed = claims.join(subjects, on="subject_id").select("row", line, *_PLACE).sort(pl.all())
-        # An entity brings its claims with it, up to a share of the budget.
-        room: dict[int, int] = defaultdict(lambda: budget // 10)
-        for row, text, *place in claimed.unique(["row", "line"], keep="first", maintain_order=True).rows():
-            if (tokens := counter.count(text) + _NUMBERING_TOKENS) <= room[row]:
+        self._spare_claims: dict[int, list[ReportRecord]] = defaultdict(list)
+        room: dict[int, int] = defaultdict(lambda: budget // _FOR_CLAIMS)
+        for claim in ranked_claims(claims, mentions, subgraphs).iter_rows(named=True):
+            row, record = claim["row"], _claim_record(claim)
+            if (tokens := self._tokens(record)) <= room[row]:
                 room[row] -= tokens
                 self._entity_tokens[row] += tokens
-                quoted = dict(zip(_PLACE, place, strict=True))
-                self._claims[row].append(ReportRecord(_CLAIM, text, units=place[:1], evidence=[quoted]))
+                self._claims[row].append(record)
+            else:
+                self._spare_claims[row].append(record)
 
     def fits(self, community: Community) -> bool:
         return self._size(community) <= self._budget - self._budget // _FOR_SOURCES
 
     def documents(self, community: Community, budget: int) -> str:
-        listed = self._counter.clip(
-            "; ".join(self._sources.documents(community)), budget // _FOR_SOURCES // 2
-        )
-        return tagged("documents", listed)
+        titles = self._counter.clip("; ".join(self.sources.documents(community)), budget // _FOR_SOURCES // 2)
+        return tagged("documents", titles)
 
     def claims(self, community: Community) -> list[ReportRecord]:
-        return [claim for member in community.members.tolist() for claim in self._claims.get(member, [])]
+        """All of them, in date order."""
+        members = community.members.tolist()
+        return sorted(
+            chain(*(held.get(row, []) for held in (self._claims, self._spare_claims) for row in members))
+        )
+
+    def ranked(self, edges: Rows) -> list[int]:
+        return list(edges[np.argsort(-self._worth[edges], kind="stable")].tolist())
+
+    def outer_edges(self, community: Community) -> list[int]:
+        """The strongest first. The far end's degree has no say, since the shard may lack that entity."""
+        edges = community.outer_edges
+        return list(edges[np.argsort(self._strength[edges])[::-1]].tolist())
 
     def records(self, community: Community, reports: Mapping[str, Report], budget: int) -> list[ReportRecord]:
         """Chosen by degree and strength but listed by name, so that a changed degree changes no prompt."""
         room = budget // _FOR_SOURCES - self._counter.count(self.documents(community, budget))
         budget -= budget // _FOR_SOURCES
         quotations = []
-        for quotation in self._sources.quotations(community):
-            if (tokens := self._counter.count(quotation.line) + _NUMBERING_TOKENS) <= room:
+        for quotation in self.sources.quotations(community):
+            units, evidence = [quotation.text_unit_id], quotation.evidence
+            record = ReportRecord(_QUOTATION, "", quotation.line, "", units=units, evidence=evidence)
+            if (tokens := self._tokens(record)) <= room:
                 room -= tokens
-                units = [quotation.text_unit_id]
-                quotations.append(ReportRecord(_QUOTATION, quotation.line, 0, units, quotation.evidence))
-        return sorted([*self._graph(community, reports, budget), *quotations], key=lambda record: record[:2])
+                quotations.append(record)
+        chosen = sorted(
+            [*self._graph(community, reports, budget), *quotations], key=lambda record: record[:5]
+        )
+        return _without_repeats(chosen)
 
     def _graph(self, community: Community, reports: Mapping[str, Report], budget: int) -> list[ReportRecord]:
         swapped = self._swap(community, reports, budget)
@@ -109,42 +172,49 @@ class Contexts:
         edges = community.edges
         if swapped:
             edges = edges[~np.isin(edges, np.concatenate([child.edges for child, _, _ in swapped]))]
-        for edge in self._ranked(edges):
-            ends = {int(self._subgraphs.sources[edge]), int(self._subgraphs.targets[edge])} - described
+        for edge in self.ranked(edges):
+            ends = {int(self.subgraphs.sources[edge]), int(self.subgraphs.targets[edge])} - described
             room -= int(self._edge_tokens[edge]) + sum(int(self._entity_tokens[end]) for end in ends)
             if room < 0 and chosen:
                 break
             described |= ends
-            chosen.append(ReportRecord(_EDGE, self._edges[int(edge)], int(edge)))
+            chosen.append(self._edges[edge])
             for end in ends:
-                chosen += [ReportRecord(_ENTITY, self._entities[end], end), *self._claims.get(end, [])]
-        for edge in self._ranked(community.outer_edges):
-            if (room := room - int(self._edge_tokens[edge]) - _NUMBERING_TOKENS) < 0:
+                chosen += [self._entities[end], *self._claims.get(end, [])]
+        for record in self._extras(community):
+            if (room := room - self._tokens(record)) < 0:
                 break
-            chosen.append(ReportRecord(_OUTER_EDGE, _OUTSIDE + self._edges[int(edge)], int(edge)))
+            chosen.append(record)
         return chosen
 
-    def _ranked(self, edges: Rows) -> Rows:
-        return edges[np.argsort(-self._worth[edges], kind="stable")]
+    def _extras(self, community: Community) -> Iterable[ReportRecord]:
+        """For the room that is left. Of a leaf, these are records that no other report would see."""
+        outer = (
+            record._replace(kind=_OUTER_EDGE, head=_OUTSIDE + record.head)
+            for record in map(self._edges.__getitem__, self.outer_edges(community))
+        )
+        if community.children:
+            return (record._replace(text="", date="") for record in islice(outer, _OUTER_EDGES_OF_A_PARENT))
+        spare = (self._spare_claims.get(member, []) for member in sorted(community.members.tolist()))
+        return filter(None, chain.from_iterable(zip_longest(outer, *filter(None, spare))))
 
     def behind(self, cited: Sequence[ReportRecord], community: Community) -> dict[str, Any]:
         """The text units and the evidence that a finding inherits from the records that it cites.
 
         An entity has no evidence. It gives the text units that tie it to this community.
         """
-        subgraphs = self._subgraphs
+        subgraphs = self.subgraphs
         units, sentences = subgraphs.relationships["text_unit_ids"], subgraphs.relationships["evidence"]
         lists, evidence = [], [run for record in cited for run in record.evidence]
         for record in sorted(cited, key=lambda record: record.kind == _ENTITY):
-            edges: Sequence[int] | Rows = []
-            if record.kind in (_EDGE, _OUTER_EDGE):
-                edges = [record.row]
-                evidence += sentences[record.row : record.row + 1].to_list()[0] or []
-            elif record.kind == _ENTITY:
-                touching = (subgraphs.sources[community.edges] == record.row) | (
-                    subgraphs.targets[community.edges] == record.row
-                )
-                edges = community.edges[touching][:2]
+            edges: Sequence[int] | Rows = record.rows
+            if record.kind == _ENTITY:
+                [row], inner = record.rows, community.edges
+                edges = inner[(subgraphs.sources[inner] == row) | (subgraphs.targets[inner] == row)][:2]
+            else:
+                evidence += [
+                    run for row in record.rows for run in sentences[row : row + 1].to_list()[0] or []
+                ]
             lists += [list(record.units), *(units[int(edge)].head(MOST_EVIDENCE).to_list() for edge in edges)]
         return sourced(interleaved(lists), evidence)
 
@@ -158,7 +228,7 @@ class Contexts:
                 break
             if report := reports.get(child.id):
                 record = self._report_record(report, budget // 6)
-                tokens = self._counter.count(record.text) + _NUMBERING_TOKENS
+                tokens = self._tokens(record)
                 if tokens < self._size(child):
                     swapped.append((child, record, tokens))
                     total += tokens - self._size(child)
@@ -166,9 +236,7 @@ class Contexts:
             return swapped
         # Even the reports are too long, so each gives its summary alone, and the edges between them get room.
         brief = [(child, self._report_record(reports[child.id], 0)) for child, _, _ in swapped]
-        return [
-            (child, record, self._counter.count(record.text) + _NUMBERING_TOKENS) for child, record in brief
-        ]
+        return [(child, record, self._tokens(record)) for child, record in brief]
 
     def _report_record(self, report: Report, room: int) -> ReportRecord:
         text = f"Report on {report['title']}: {report['summary']}"
@@ -180,15 +248,61 @@ class Contexts:
         units = interleaved(finding["text_unit_ids"] for finding in report["findings"])
         evidence = [run for finding in report["findings"] for run in finding["evidence"] or ()]
         text = self._counter.clip(" ".join(text.split()), self._budget // 4)
-        return ReportRecord(_REPORT, text, units=units, evidence=evidence)
+        return ReportRecord(_REPORT, "", text, "", units=units, evidence=evidence)
 
     def _size(self, community: Community) -> int:
         return int(self._entity_tokens[community.members].sum() + self._edge_tokens[community.edges].sum())
 
-    def _lines(self, texts: pl.Series) -> tuple[pl.Series, Any]:
-        """No line may crowd out the rest."""
-        most = self._budget // 8
-        tokens = np.fromiter(map(self._counter.count, texts), dtype=np.int64, count=len(texts))
-        if (long := np.flatnonzero(tokens > most)).size:
-            texts = texts.scatter(long, [self._counter.clip(text, most) for text in texts.gather(long)])
-        return texts, np.minimum(tokens, most) + _NUMBERING_TOKENS
+    def _record(self, kind: int, head: str, subject: Mapping[str, Any], row: int) -> ReportRecord:
+        """No description may crowd out the rest."""
+        text = self._counter.clip(subject["description"] or "", self._budget // 8)
+        date = period(subject["first_mentioned"], subject["last_mentioned"])
+        return ReportRecord(kind, "", head, text, date, (row,))
+
+    def _tokens(self, record: ReportRecord) -> int:
+        return self._counter.count(record.line) + _NUMBERING_TOKENS
+
+
+def _claim_record(claim: Mapping[str, Any]) -> ReportRecord:
+    start, end, said = claim["start_date"], claim["end_date"], period(claim["first"], claim["last"])
+    held = (
+        f"for {period(start, end)}" if start and end else f"from {start}" if start else end and f"until {end}"
+    )
+    head = ", ".join(filter(None, (f"Claim about {claim['subject']} ({claim['status']})", held)))
+    time, place = start or end or claim["first"] or "", {name: claim[name] for name in PLACE}
+    return ReportRecord(_CLAIM, time, head, claim["description"], said, (), [claim["text_unit_id"]], [place])
+
+
+def _without_repeats(records: Sequence[ReportRecord]) -> list[ReportRecord]:
+    """The same facts in fewer words.
+
+    Relationships with one description share a record, and an entity's description loses the sentences that
+    they have. A date that the whole graph has is left to the list of documents.
+    """
+    kept: list[ReportRecord] = []
+    told: dict[tuple[str, str], int] = {}
+    for record in records:
+        may_share = record.text and record.kind in (_EDGE, _OUTER_EDGE)
+        at = told.setdefault((record.text, record.date), len(kept)) if may_share else len(kept)
+        if at < len(kept):
+            first = kept[at]
+            kept[at] = first._replace(head=f"{first.head}; {record.head}", rows=(*first.rows, *record.rows))
+        else:
+            kept.append(record)
+    texts = sorted({text for text, _ in told}, key=lambda text: (-len(text), text))
+    graph = (_ENTITY, _EDGE, _OUTER_EDGE)
+    has_one_date = len({record.date for record in kept if record.kind in graph and record.text}) == 1
+    return [
+        record._replace(
+            text=_without(record.text, texts) if record.kind == _ENTITY else record.text,
+            date="" if has_one_date and record.kind in graph else record.date,
+        )
+        for record in kept
+    ]
+
+
+def _without(description: str, texts: Sequence[str]) -> str:
+    """Only whole sentences go. One that follows a date stays, so that the date is still of something."""
+    for text in filter(description.__contains__, texts):
+        description = re.sub(rf"(?:^|(?<=[.!?] )){re.escape(text)}(?: |$)", "", description)
+    return description.rstrip()

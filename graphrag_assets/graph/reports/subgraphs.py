@@ -27,6 +27,8 @@ MENTION_COLUMNS = [
     "strength",
     "evidence",
 ]
+# The strength or the rating of what no model has rated.
+MIDDLING = 5.0
 _MOST_DOCUMENTS, _MOST_QUOTES, _LONGEST_TITLE = 5, 4, 120
 
 

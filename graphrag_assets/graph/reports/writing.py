@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Annotated, Any
 
@@ -13,22 +14,30 @@ from graphrag_assets.context.context import Context
 from graphrag_assets.evidence.pointers import Numbers
 from graphrag_assets.graph.grounding import Screen, discard_skipped
 from graphrag_assets.graph.reports.extractive import extractive_reports
-from graphrag_assets.graph.reports.records import Contexts, Report, ReportRecord, sourced
-from graphrag_assets.graph.reports.subgraphs import Community, Sources, Subgraphs
+from graphrag_assets.graph.reports.plain import (
+    MOST_FINDINGS,
+    is_plain,
+    main_part,
+    plain_report,
+    report_from_parts,
+    small_but_leading,
+)
+from graphrag_assets.graph.reports.records import Contexts, Report, ReportRecord
+from graphrag_assets.graph.reports.subgraphs import MIDDLING, Community, Subgraphs
 from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
 from graphrag_assets.llm.task import Task
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import COMMUNITY_REPORTS, RELATIONSHIP_MENTIONS
 
-_MIDDLING = 5.0
-
-_MOST_FINDINGS, _HIGHEST_RATING = 8, 5.0
-_NOTE = "Plain report: the descriptions of two entities and their relationships, as they were extracted."
+# A large community that cannot be split, such as a hub's, gets a finding for every two members, up to this.
+_MOST_HUB_FINDINGS = 24
+# What a finding may take of a reply, with its share of the title and the summary.
+_FINDING_TOKENS = 225
 
 
 def _rating(value: Any) -> float:
-    return _MIDDLING if value is None else on_scale(value, 10)
+    return MIDDLING if value is None else on_scale(value, 10)
 
 
 class Finding(BaseModel):
@@ -40,18 +49,23 @@ class Finding(BaseModel):
 class WrittenReport(Salvageable):
     title: Text = Field(min_length=1)
     summary: Text = Field(min_length=1)
-    rating: Annotated[float, BeforeValidator(_rating)] = _MIDDLING
-    findings: list[Finding] = Field(json_schema_extra={"maxItems": 8})
+    rating: Annotated[float, BeforeValidator(_rating)] = MIDDLING
+    findings: list[Finding] = Field(json_schema_extra={"maxItems": MOST_FINDINGS})
 
 
-REPORT = Task("report", WrittenReport, cap=1800, role="report")
+class HubReport(WrittenReport):
+    findings: list[Finding] = Field(json_schema_extra={"maxItems": _MOST_HUB_FINDINGS})
 
 
-def top_rank(tables: Mapping[str, Stored], context: Context) -> dict[str, Any]:
-    """The local method rates a community against the largest."""
+REPORT = Task("report", WrittenReport, cap=MOST_FINDINGS * _FINDING_TOKENS, role="report")
+
+
+def standings(tables: Mapping[str, Stored], context: Context) -> dict[str, Any]:
+    """What a shard must know of the others' communities. The local method rates each against the largest."""
+    communities = tables["communities"].read(["id", "size", "rank"])
     if context.settings.model:
-        return {}
-    return {"top_rank": tables["communities"].read(["rank"])["rank"].max()}
+        return {"leading": small_but_leading(communities)}
+    return {"top_rank": communities["rank"].max()}
 
 
 def write_reports(
@@ -71,11 +85,12 @@ def write_reports(
         if len(community.members) > 1 and (not levels or _stands_at(community, levels))
     ]
     due = [community for community in wanted if community.id not in settled]
-    reports = kept | (
-        _written(due, subgraphs, claims, relationship_mentions, kept, context)
-        if context.settings.model
-        else extractive_reports(due, subgraphs, relationship_mentions, context.shared.get("top_rank"))
-    )
+    mentions = RELATIONSHIP_MENTIONS.frame() if relationship_mentions is None else relationship_mentions
+    if context.settings.model:
+        contexts = Contexts(subgraphs, claims, mentions, context.counter, context.settings.context_tokens)
+        reports = _written(due, contexts, kept, context)
+    else:
+        reports = kept | extractive_reports(due, subgraphs, mentions, context.shared.get("top_rank"))
     rows = (
         {"full_content": _markdown(report)}
         | report
@@ -92,65 +107,78 @@ def _stands_at(community: Community, levels: Sequence[int]) -> bool:
 
 
 def _written(
-    wanted: list[Community],
-    subgraphs: Subgraphs,
-    claims: pl.DataFrame,
-    mentions: pl.DataFrame | None,
-    kept: dict[str, Report],
-    context: Context,
+    due: list[Community], contexts: Contexts, kept: dict[str, Report], context: Context
 ) -> dict[str, Report]:
-    budget = context.settings.context_tokens
-    sources = Sources(subgraphs, RELATIONSHIP_MENTIONS.frame() if mentions is None else mentions)
-    contexts = Contexts(subgraphs, claims, sources, context.counter, budget)
-    reports = kept | {
-        pair.id: plain_report(pair, subgraphs, contexts.claims(pair), sources.documents(pair))
-        for pair in filter(is_pair, wanted)
-    }
-    wanted = [community for community in wanted if community.id not in reports]
-    echoed: list[Community] = []
+    plain = (each for each in due if is_plain(each, contexts, context.shared.get("leading", ())))
+    reports = kept | {community.id: plain_report(community, contexts) for community in plain}
+    due = [community for community in due if community.id not in reports]
+    reported = {*reports, *(community.id for community in due)}
+    repeating = {whole.id for whole in due if (part := main_part(whole)) and part.id in reported}
 
     async def write(community: Community) -> None:
-        shown: dict[int, list[ReportRecord]] = {}
+        reports[community.id] = await _asked(community, contexts, reports, context)
 
-        def values(tokens: int) -> Mapping[str, object]:
-            shown[tokens] = contexts.records(community, reports, tokens)
-            numbered = (f"{number}. {record.text}" for number, record in enumerate(shown[tokens], 1))
-            return {"documents": contexts.documents(community, tokens), "records": "\n".join(numbered)}
+    # Only a community that is too large, or that repeats a part, has to wait for the reports on its parts.
+    def wave(community: Community) -> float:
+        waits = community.id in repeating or (community.children and not contexts.fits(community))
+        return -community.level if waits else -math.inf
 
-        def with_less(last: Mapping[str, object]) -> list[Mapping[str, object]]:
-            less = values(context.counter.count(str(last["records"])) // 2)
-            return [less] if less != last else []
+    context.progress.expect(len(due) - len(repeating))
+    for _, group in groupby(sorted(due, key=wave), key=wave):
+        together = list(group)
+        asked = [community for community in together if community.id not in repeating]
+        context.jobs.each(asked, write, lambda community: (community.id, None))
+        reports |= {
+            whole.id: report_from_parts(whole, reports, contexts)
+            for whole in together
+            if whole.id in repeating
+        }
+    return reports
 
-        [reply] = await context.cache.ask(REPORT, values(budget), with_less)
-        records = shown[min(shown)]
-        told = [
-            reply.title,
-            reply.summary,
-            *(finding.explanation or finding.summary for finding in reply.findings),
-        ]
-        discard_skipped(reply, None, context, community.id)
-        material = [*sources.documents(community), *(record.text for record in records)]
-        screen = Screen(context, "\n".join(material), None, REPORT)
-        if screen.rejects(community.id, "its report is extractive, because the model's", *told):
-            echoed.append(community)
-            return
-        findings = [_finding(finding, records, community, contexts, context) for finding in reply.findings]
-        reports[community.id] = {
-            "title": one_line(reply.title),
-            "summary": reply.summary,
-            "rating": reply.rating,
-            "findings": list({(f["summary"], f["explanation"]): f for f in findings if f}.values()),
-            "model": context.settings.model_for(REPORT.role),
+
+async def _asked(
+    community: Community, contexts: Contexts, reports: Mapping[str, Report], context: Context
+) -> Report:
+    budget = context.settings.context_tokens
+    # A reply is never given more room than its input, so that a small context holds both.
+    room = min(len(community.members) // 2, _MOST_HUB_FINDINGS, budget // _FINDING_TOKENS)
+    most = MOST_FINDINGS if community.children else max(room, MOST_FINDINGS)
+    task = replace(REPORT, reply=HubReport, cap=most * _FINDING_TOKENS) if most > MOST_FINDINGS else REPORT
+    shown: dict[int, list[ReportRecord]] = {}
+
+    def values(tokens: int) -> Mapping[str, object]:
+        shown[tokens] = contexts.records(community, reports, tokens)
+        numbered = "\n".join(f"{number}. {record.line}" for number, record in enumerate(shown[tokens], 1))
+        return {
+            "documents": contexts.documents(community, tokens),
+            "records": numbered,
+            "most_findings": most,
         }
 
-    # Only a community that is too large has to wait for the reports on its parts.
-    def wave(community: Community) -> float:
-        return -community.level if community.children and not contexts.fits(community) else -math.inf
+    def with_less(last: Mapping[str, object]) -> list[Mapping[str, object]]:
+        less = values(context.counter.count(str(last["records"])) // 2)
+        return [less] if less != last else []
 
-    context.progress.expect(len(wanted))
-    for _, together in groupby(sorted(wanted, key=wave), key=wave):
-        context.jobs.each(list(together), write, lambda community: (community.id, None))
-    return reports | (extractive_reports(echoed, subgraphs) if echoed else {})
+    [reply] = await context.cache.ask(task, values(budget), with_less)
+    records = shown[min(shown)]
+    told = [
+        reply.title,
+        reply.summary,
+        *(finding.explanation or finding.summary for finding in reply.findings),
+    ]
+    discard_skipped(reply, None, context, community.id)
+    material = [*contexts.sources.documents(community), *(record.line for record in records)]
+    screen = Screen(context, "\n".join(material), None, REPORT)
+    if screen.rejects(community.id, "its report is a plain one, because the model's", *told):
+        return plain_report(community, contexts)
+    findings = [_finding(finding, records, community, contexts, context) for finding in reply.findings]
+    return {
+        "title": one_line(reply.title),
+        "summary": reply.summary,
+        "rating": reply.rating,
+        "findings": list({(f["summary"], f["explanation"]): f for f in findings if f}.values()),
+        "model": context.settings.model_for(REPORT.role),
+    }
 
 
 def _finding(
@@ -160,7 +188,7 @@ def _finding(
     told = f"{finding.summary} {finding.explanation}".strip()
     if not cited:
         # A weak model forgets to cite. A record that says nearly the same is evidence all the same.
-        texts = [record.text for record in records]
+        texts = [record.line for record in records]
         near = process.extract(told, texts, scorer=fuzz.token_set_ratio, score_cutoff=60, limit=2)
         cited = [records[position] for _, _, position in near]
     behind = contexts.behind(cited, community)
@@ -179,40 +207,3 @@ def _markdown(report: Report) -> str:
     if note := report.get("note"):
         parts.append(f"*{note}*")
     return "\n\n".join(parts)
-
-
-def is_pair(community: Community) -> bool:
-    return len(community.members) == 2 and len(community.edges) == 1
-
-
-def plain_report(
-    community: Community, subgraphs: Subgraphs, claims: Sequence[ReportRecord], documents: Sequence[str]
-) -> Report:
-    rows = [*community.edges.tolist(), *community.outer_edges.tolist()][:_MOST_FINDINGS]
-    edges = [subgraphs.relationships.row(row, named=True) for row in rows]
-    told = [
-        (
-            f"{edge['source']} {edge['type']} {edge['target']}",
-            edge["description"],
-            sourced(edge["text_unit_ids"], edge["evidence"]),
-        )
-        for edge in edges
-    ]
-    told += [(*claim.text.partition(": ")[::2], sourced(claim.units, claim.evidence)) for claim in claims]
-    members = sorted(subgraphs.entities[community.members].select("title", "description").iter_rows())
-    summary = list(
-        dict.fromkeys(text if title in text else f"{title}: {text}" for title, text in members if text)
-    )
-    summary += [f"From: {'; '.join(documents)}."] if documents else []
-    rating = (edges[0]["strength"] or 5) / 4 + math.log2(len(edges[0]["text_unit_ids"]))
-    return {
-        "title": f"{edges[0]['source']} and {edges[0]['target']}",
-        "summary": " ".join(summary) or f"{told[0][0]}.",
-        "rating": round(min(rating, _HIGHEST_RATING), 1),
-        "findings": [
-            {"summary": heading, "explanation": text or heading} | behind
-            for heading, text, behind in told[:_MOST_FINDINGS]
-        ],
-        "model": None,
-        "note": _NOTE,
-    }

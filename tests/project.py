@@ -96,8 +96,12 @@ class Project:
         return self
 
     def graph(self, tables=("text_units", "entities", "relationships", "claims")):
-        # Of text units, the columns that a store of any format has.
-        columns = {"text_units": "id, document_id, text, start_char, end_char, n_tokens"}
+        # Without the columns that an upgrade fills in.
+        columns = {
+            "text_units": "id, document_id, text, start_char, end_char, n_tokens",
+            "relationships": "COLUMNS(lambda name: name NOT IN ('forward_types', 'reverse_types'))",
+            "claims": "COLUMNS(lambda name: name != 'date')",
+        }
         with self.connect() as db:
             return {
                 t: db.execute(f"SELECT {columns.get(t, '*')} FROM {t} ORDER BY ALL").fetchall()

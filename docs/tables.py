@@ -4,7 +4,7 @@ from pathlib import Path
 
 import duckdb
 
-from graphrag_assets.store.catalog import statements
+from graphrag_assets.store.catalog import DOCUMENTS_VIEW, statements
 from graphrag_assets.tables import TABLES, Table
 
 PAGE = Path(__file__).with_suffix(".md")
@@ -35,7 +35,7 @@ def page() -> str:
         for name, parameters, comment in db.execute(_MACROS).fetchall():
             columns = _columns(db, f"{name}({', '.join('NULL' for _ in parameters)})")
             lines.append(f"| `{name}({', '.join(parameters)})` | {comment} | {columns} |")
-        for table in TABLES.values():
+        for table in (TABLES | {DOCUMENTS_VIEW.name: DOCUMENTS_VIEW}).values():
             lines += _section(db, table)
     return "\n".join(lines) + "\n"
 

@@ -1,9 +1,10 @@
-"""The graph keeps the order of events: a deadline that is set, and put off, in four dated minutes."""
+"""The graph keeps the order of events: a deadline that is set, and put off, in dated minutes."""
 
 import json
 
 import pytest
 
+from graphrag_assets import Index
 from graphrag_assets.graph.merging.descriptions import distinct_notes
 from tests.fake_replies import jobs
 from tests.project import Project
@@ -43,6 +44,11 @@ def test_the_timeline_lists_what_is_said_from_the_earliest(built):
         assert sorted(built.rows(query, kind)) == list(MINUTES.items())
     dates = built.column("SELECT date FROM timeline('Tarn Bridge')")
     assert dates == sorted(dates)
+
+
+def test_the_entity_tool_has_the_timeline(built):
+    timeline = Index.open(built.store.root).tools.entity("Tarn Bridge", 0).timeline
+    assert [(passage.date, passage.text) for passage in timeline] == list(MINUTES.items())
 
 
 def test_a_later_note_is_not_dropped_for_an_earlier_one_that_says_more():

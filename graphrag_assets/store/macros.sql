@@ -109,7 +109,7 @@ CREATE MACRO timeline(entity_name) AS TABLE
     JOIN $text_units u ON u.collection = n.collection AND u.id = n.text_unit_id
     WHERE n.description <> ''
     GROUP BY ALL
-    ORDER BY 1, 3 NULLS LAST, 8, 9, 4, 5;
+    ORDER BY e.collection, date NULLS LAST, passage_date, u.document_id, start_char, n.kind, n.description;
 COMMENT ON MACRO TABLE timeline IS 'What is said of an entity, earliest first and undated last. Kind is mention, relationship or claim. Date is the start of a claim that has one, and else the date of the passage.';
 
 -- Listing every walk explodes at a hub. So measure distances from the far end, and only ever step closer.

@@ -47,7 +47,7 @@ def test_the_timeline_lists_what_is_said_from_the_earliest(built):
 
 
 def test_the_entity_tool_has_the_timeline(built):
-    timeline = Index.open(built.store.root).tools.entity("Tarn Bridge", 0).timeline
+    timeline = Index.open(built.store.root)._tools.entity("Tarn Bridge", 0).timeline
     assert [(passage.date, passage.text) for passage in timeline] == list(MINUTES.items())
 
 

@@ -61,9 +61,13 @@ def erase(project, server, secret=None, **settings):
 
 
 @pytest.mark.parametrize("auto", [{"entity_types": "auto"}, AUTO], ids=" and ".join)
-def test_a_proposal_goes_with_a_sampled_document_and_nothing_is_paid_again(project, server, auto):
+def test_a_proposal_goes_with_a_sampled_document_and_nothing_is_paid_again(
+    project, server, auto, monkeypatch
+):
+    # So that a corpus which is small enough to be sampled has summaries.
+    monkeypatch.setattr("graphrag_assets.graph.merging.descriptions._SHORT_TOKENS", 100)
     server.intercept = indiscreet
-    project.write(MILL | SECRET | villages(1, people=3, sentences=80)).ask_model(chunk_size=100, **auto)
+    project.write(MILL | SECRET | villages(1, people=3, sentences=40)).ask_model(chunk_size=100, **auto)
     assert "state.json" in files_with(project, "Zyxxaquil") and server.asked("summarise")
     paid = {call.prompt for call in server.calls if call.task != "embed"}
     calls = erase(project, server)

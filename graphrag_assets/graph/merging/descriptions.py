@@ -17,6 +17,8 @@ from graphrag_assets.nlp.lexicon import CALENDAR, NUMBERS, ORDINALS, words
 from graphrag_assets.nlp.tokens import TokenCounter, most_tokens
 from graphrag_assets.tables import content_id
 
+AS_OF = "As of"
+"""In a description, this and a date stand before the notes of that date."""
 # So few notes are joined as they are.
 _FEW = 3
 # So are notes of so many tokens in all: their summary, of about 130, would be little shorter.
@@ -89,7 +91,7 @@ def _joined(notes: Sequence[Note]) -> str:
         (period(first, last), " ".join(note.text for note in run))
         for (last, first), run in groupby(sorted(notes, key=dates), dates)
     ]
-    return " ".join(f"As of {when}: {text}" if when and len(runs) > 1 else text for when, text in runs)
+    return " ".join(f"{AS_OF} {when}: {text}" if when and len(runs) > 1 else text for when, text in runs)
 
 
 def _quoted(mentions: pl.DataFrame, sentences: int) -> pl.DataFrame:

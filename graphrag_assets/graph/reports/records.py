@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from graphrag_assets.graph.merging.descriptions import period
+from graphrag_assets.graph.merging.descriptions import AS_OF, period
 from graphrag_assets.graph.reports.claims import PLACE, ranked_claims
 from graphrag_assets.graph.reports.subgraphs import MIDDLING, Community, Evidence, Rows, Sources, Subgraphs
 from graphrag_assets.llm.task import tagged
+from graphrag_assets.nlp.extraction.relations import RELATED
 from graphrag_assets.nlp.tokens import TokenCounter
 
 Report = dict[str, Any]
@@ -72,7 +73,7 @@ def directed(edge: Mapping[str, Any]) -> list[tuple[str, str, str]]:
     """A relationship as a subject, its types and an object, for each direction in which it is told."""
     ways = (
         (edge["source"], edge["forward_types"] or [edge["type"]], edge["target"]),
-        (edge["target"], edge["reverse_types"], edge["source"]),
+        (edge["target"], [kind for kind in edge["reverse_types"] or () if kind != RELATED], edge["source"]),
     )
     return [(start, _types(types), end) for start, types, end in ways if types]
 
@@ -289,7 +290,8 @@ def _without_repeats(records: Sequence[ReportRecord]) -> list[ReportRecord]:
             kept[at] = first._replace(head=f"{first.head}; {record.head}", rows=(*first.rows, *record.rows))
         else:
             kept.append(record)
-    texts = sorted({text for text, _ in told}, key=lambda text: (-len(text), text))
+    # What follows a date is of that date, so no date may go.
+    texts = sorted({text for text, _ in told if AS_OF not in text}, key=lambda text: (-len(text), text))
     graph = (_ENTITY, _EDGE, _OUTER_EDGE)
     has_one_date = len({record.date for record in kept if record.kind in graph and record.text}) == 1
     return [

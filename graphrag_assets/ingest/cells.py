@@ -159,8 +159,9 @@ def with_merged_cells(rows: Sequence[SheetRow], sheet: Sheet, tally: Tally) -> l
     numbers, columns = [row.number for row in rows], sorted({at for row in rows for at in row.values})
     for left, top, right, bottom in sheet.merged:
         down = range(bisect_left(numbers, top), bisect_right(numbers, bottom))
-        across = columns[bisect_left(columns, left) : bisect_right(columns, right)]
-        if down and across and (value := by_number.get(top, {}).get(left)):
+        if not (down and (value := by_number.get(top, {}).get(left))):
+            continue
+        if across := columns[bisect_left(columns, left) : bisect_right(columns, right)]:
             tally.repeat(value, len(down) * len(across))
             cell = Merged.over(value, numbers[down[0]], across[0], right > left)
             for at in down:

@@ -13,6 +13,7 @@ _LONGEST_LABEL = 80
 """In characters. A model is shown no longer value of the metadata, so that must be in the text."""
 # "Bulb changed." is a sentence, and "Acme Inc." and "Smith et al." are not.
 _SENTENCE = re.compile(r"\S (?P<last>[^\W\d_]{3,})[.!?…]$|(?:\S+ ){4}\S+[.!?…]$|\w{4}[。！？]$")
+_STOPS = tuple(".!?…。！？")
 _UNSPACED_PROSE = re.compile("[，、。]")
 _LONGEST_NAME = 100  # A name is repeated in every row, and before every value that is nested under it.
 _MOST_NUMBERS = 50  # A longer list of numbers is a vector or a series, which nobody reads.
@@ -22,7 +23,7 @@ _MOST_COMPARED = 100  # Each is looked for in the whole text.
 def is_prose(text: str) -> bool:
     if len(text) > _LONGEST_LABEL:
         return len(text.split(maxsplit=4)) > 4 or bool(_UNSPACED_PROSE.search(text))
-    if not text.rstrip().endswith(tuple(".!?…。！？")) or not (end := _SENTENCE.search(text.rstrip())):
+    if not text.rstrip().endswith(_STOPS) or not (end := _SENTENCE.search(text.rstrip())):
         return False
     return not end["last"] or end["last"].islower()
 
@@ -41,9 +42,9 @@ def _prose(values: Iterable[object]) -> Iterator[str]:
             yield from _prose(value.values() if isinstance(value, dict) else value)
 
 
-def fields_text(fields: Iterable[tuple[str, object]]) -> str:
-    """A paragraph for each field that holds something. A nested one goes by its path: `comments 2 author`."""
-    return "\n\n".join(line for name, value in fields for line in _lines(name, value))
+def field_text(name: str, value: object) -> str:
+    """A paragraph for each value in the field. A nested one goes by its path: `comments 2 author`."""
+    return "\n\n".join(_lines(name, value))
 
 
 def _lines(name: str, value: object) -> Iterator[str]:

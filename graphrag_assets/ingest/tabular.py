@@ -11,7 +11,7 @@ from graphrag_assets.ingest.cells import Formatted, Merged
 from graphrag_assets.ingest.decoding import unix_lines
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.problems import Problem, Unreadable
-from graphrag_assets.ingest.records import adds_prose, as_text, fields_text, flattened, is_prose
+from graphrag_assets.ingest.records import adds_prose, as_text, field_text, flattened, is_prose
 from graphrag_assets.settings import Settings
 
 # Each role's usual names, best first. Two columns of the same rank are ambiguous.
@@ -29,6 +29,7 @@ ABOVE_HEADER = "The row stands above the header of the table."
 
 # In a price list or a ledger, such a column holds a name or a number of a few words.
 _ALSO_LABELS, _LABEL_WORDS = ("article", "document"), 5
+_FENCE = ["```"]  # It ends a table that was pasted from a chat.
 _FIGURE = re.compile(
     r"(?P<year>(?:19|20)\d\d)|(?P<date>\d{1,4}[-/.]\d\d?[-/.]\d{1,4}(?:[ T].{1,30})?)"
     r"|(?P<number>[-+−(]?[$€£¥]? ?-?\d[\d.,' \u00a0\u202f]*(?:e[-+]?\d+)?[%$€£¥]?\)?)"
@@ -192,38 +193,43 @@ def columns_of(file: InputFile, header: Sequence[str], numbers: Sequence[int] = 
 
 def row_document(file: InputFile, line: int, cells: Sequence[object], columns: Columns) -> Document | Problem:
     """The text is that of the text column alone, or else every field under its name."""
-    roles = {"text": columns.text, "title": columns.title, "id": columns.id}
-    values = {role: "" if at is None else as_text(cells[at]) for role, at in roles.items()}
     metadata = {name: cells[position] for name, position in columns.metadata.items()}
-    for role, at in roles.items():
+    values: dict[str, str] = {}
+    for role, at in (("id", columns.id), ("text", columns.text), ("title", columns.title)):
         if at is None:
             continue
-        if values[role] is None:
+        if (value := as_text(cell := cells[at])) is None:
             if columns.is_text_only or (role != "text" and named_column(role, file.settings)):
                 reason = f"The {role} is a nested value, not a string. " + name_the_column(role)
-                return file.problem(line, reason, values["id"] or None, values["id"] or values["text"] or "")
-            metadata[columns.names[at]] = cells[at]
+                return file.problem(line, reason, values.get("id") or None, " ".join(values.values()))
+            metadata[columns.names[at]] = cell
         # An id that is merged down several rows would be repeated.
-        elif isinstance(cell := cells[at], Merged) and cell.top < line and (role == "id" or file.text_only):
-            values[role] = ""
-    text, title, given_id = (value or "" for value in values.values())
-    has_text = columns.text is not None and values["text"] is not None
-    if not columns.is_text_only and (
-        not has_text or _is_label(text, columns) or adds_prose(metadata.values(), text)
+        elif not (isinstance(cell, Merged) and cell.top < line and (role == "id" or file.text_only)):
+            values[role] = value
+    text, given_id = values.get("text", ""), values.get("id", "").strip() or None
+    if columns.is_text_only or (
+        "text" in values and not _is_label(text, columns) and not adds_prose(metadata.values(), text)
     ):
-        places = {*columns.metadata.values(), *roles.values()} - {columns.id if given_id else None}
-        text = fields_text(
-            (columns.names[at], cells[at]) for at in sorted(at for at in places if at is not None)
-        )
-        metadata = metadata if has_text else flattened(metadata)
+        for name, cell in list(metadata.items()):
+            if isinstance(cell, Formatted) and cell.shown != cell:
+                metadata[f"{name} (as shown)"] = cell.shown
     else:
-        formatted = {name: cell for name, cell in metadata.items() if isinstance(cell, Formatted)}
-        metadata |= {
-            f"{name} (as shown)": cell.shown for name, cell in formatted.items() if cell.shown != cell
-        }
+        text = _all_fields(cells, columns)
+        metadata = metadata if "text" in values else flattened(metadata)
     if not text or text.isspace():
-        return replace(file.problem(line, "The text is empty.", given_id.strip() or None), is_empty=True)
-    return Document(given_id.strip() or None, title, unix_lines(text), metadata, line)
+        return replace(file.problem(line, "The text is empty.", given_id), is_empty=True)
+    return Document(given_id, values.get("title", ""), unix_lines(text), metadata, line)
+
+
+def _all_fields(cells: Sequence[object], columns: Columns) -> str:
+    """A row that has only an id is empty."""
+    roles = (at for at in (columns.id, columns.text, columns.title) if at is not None)
+    fields = {
+        at: field_text(columns.names[at], cells[at]) for at in sorted({*roles, *columns.metadata.values()})
+    }
+    if not any(text for at, text in fields.items() if at != columns.id):
+        return ""
+    return "\n\n".join(filter(None, fields.values()))
 
 
 def _is_label(text: str, columns: Columns) -> bool:
@@ -270,7 +276,7 @@ def table_documents(
             continue
         line, cells = row
         # Files that were joined end to end repeat their header.
-        if cells == header or is_blank(cells):
+        if cells == header or is_blank(cells) or cells == _FENCE:
             continue
         if not is_blank(cells[len(header) :]):
             counts = f"The row has {len(cells)} cells and the header {len(header)}."

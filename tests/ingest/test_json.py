@@ -100,4 +100,4 @@ def test_prose_beside_the_records_is_not_passed_over_in_silence(tmp_path):
 def test_among_records_keyed_by_id_one_may_lack_the_text(tmp_path):
     keyed = {"a": {"text": "Calm."}, "b": {"note": "none"}, "c": {"text": "Cold."}}
     reading = read(tmp_path, {"a.json": json.dumps(keyed)})
-    assert texts(reading) == ["Calm.", "Cold.", "note: none"]
+    assert texts(reading) == ["Calm.", "Cold.", "id: b\n\nnote: none"]

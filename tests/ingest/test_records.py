@@ -73,8 +73,22 @@ def test_a_second_table_has_its_own_header_and_title():
 def test_each_format_shows_the_same_cells_and_hides_the_same(extension):
     reading = read(SAMPLES / f"fares.{extension}")
     assert [text.split("\n\n") for text in reading.documents["text"]] == [
-        ["route: Night  crossing", "fare: €1,234.50", "discount: 7.5%", "from: 14 March 2024", "site: Tenby"],
-        ["route: Day crossing", "fare: -€20.00", "discount: 50.0%", "from: 2 April 2024", "site: Tenby"],
+        [
+            "id: f1",
+            "route: Night  crossing",
+            "fare: €1,234.50",
+            "discount: 7.5%",
+            "from: 14 March 2024",
+            "site: Tenby",
+        ],
+        [
+            "id: f2",
+            "route: Day crossing",
+            "fare: -€20.00",
+            "discount: 50.0%",
+            "from: 2 April 2024",
+            "site: Tenby",
+        ],
     ]
     values = [(one["fare"], one["discount"], one["from"]) for one in metadata(reading)]
     assert values == [("1234.5", "0.075", "2024-03-14"), ("-20", "0.5", "2024-04-02")]
@@ -102,7 +116,7 @@ def test_a_second_text_column_joins_the_text_unless_a_setting_names_the_first(tm
     frame = pl.DataFrame({"id": ["1"], "body": ["It flickers."], "fix": ["Bulb changed."], "by": ["Ann"]})
     write = {"a.csv": frame.write_csv, "a.jsonl": frame.write_ndjson, "a.parquet": frame.write_parquet}[name]
     reading = read(tmp_path, {name: saved(write)})
-    assert texts(reading) == ["body: It flickers.\n\nfix: Bulb changed.\n\nby: Ann"]
+    assert texts(reading) == ["id: 1\n\nbody: It flickers.\n\nfix: Bulb changed.\n\nby: Ann"]
     assert metadata(reading) == [{"fix": "Bulb changed.", "by": "Ann"}]
     assert texts(read(tmp_path, text_column="body")) == ["It flickers."]
 
@@ -110,7 +124,7 @@ def test_a_second_text_column_joins_the_text_unless_a_setting_names_the_first(tm
 @pytest.mark.parametrize(
     ("content", "expected"),
     [
-        ("Log\nid;summary\n1;Calm, cold.\n", ["summary: Calm, cold."]),
+        ("Log\nid;summary\n1;Calm, cold.\n", ["id: 1\n\nsummary: Calm, cold."]),
         ("note,kind\nCalm.,text\nCold.,\n", ["note: Calm.\n\nkind: text", "note: Cold."]),
         ("content,body\na,b\n", ["content: a\n\nbody: b"]),
         ("Article,Price\nOak chair,20\n", ["Article: Oak chair\n\nPrice: 20"]),
@@ -152,7 +166,7 @@ TICKET = {
 def test_a_nested_field_goes_by_its_path(tmp_path, value):
     reading = read(tmp_path, {"a.json": json.dumps(value)})
     assert rows(reading) == [
-        ("t1", "", "fields by name: Ann\n\nfields tags: gate, frost\n\nlog 1 note: Oiled")
+        ("t1", "", "id: t1\n\nfields by name: Ann\n\nfields tags: gate, frost\n\nlog 1 note: Oiled")
     ]
     assert metadata(reading)[0]["fields.by.name"] == "Ann"
 

@@ -232,7 +232,7 @@ def _wraps_records(value: object, depth: int = _MOST_WRAPPERS) -> bool:
 def _has_words(value: object) -> bool:
     if isinstance(value, dict | list):
         return any(map(_has_words, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and " " in value
+    return isinstance(value, str) and bool(value.strip())
 
 
 def _scalars(fields: dict[str, Any]) -> list[object]:

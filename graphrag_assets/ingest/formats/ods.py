@@ -17,6 +17,7 @@ from graphrag_assets.ingest.problems import Unreadable
 _OFFICE, _STYLE, _TABLE, _TEXT = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "style", "table", "text")
 )
+_ROW = f"{_TABLE}table-row"
 _STYLE_NAME = f"{_TABLE}style-name"
 _WEIGHT = "{urn:oasis:names:tc:opendocument:xmlns:xsl-fo-compatible:1.0}font-weight"
 _BREAKS = {f"{_TEXT}tab": "\t", f"{_TEXT}line-break": "\n"}
@@ -36,11 +37,8 @@ def sheets(location: Path, tally: Tally) -> Iterator[Sheet]:
 
 def _sheets(content: IO[bytes], tally: Tally) -> Iterator[Sheet]:
     styles: dict[str | None, dict[str, str]] = {}
-    reader, depth, tables = _SheetReader(Sheet(""), tally, styles), 0, 0
-    for event, element in iterparse(content, ("start", "end")):
-        depth += 1 if event == "start" else -1
-        if depth > limits.MAX_NESTING:
-            raise Unreadable(f"The XML nests more than {limits.MAX_NESTING} levels deep, which is the limit.")
+    reader, tables = _SheetReader(Sheet(""), tally, styles), 0
+    for event, element in _events(content):
         if element.tag == f"{_TABLE}table":
             tables += 1 if event == "start" else -1
             if event == "start" and tables == 1:
@@ -50,18 +48,35 @@ def _sheets(content: IO[bytes], tally: Tally) -> Iterator[Sheet]:
             elif not tables:
                 # A link to another file keeps a table of that file's values, which has no name.
                 yield from [reader.finished()] if element.get(f"{_TABLE}name") else []
-                element.clear()
         elif event == "start" or tables > 1:
             continue
-        elif element.tag == f"{_TABLE}table-row":
+        elif element.tag == _ROW:
             reader.add_row(element)
-            element.clear()
         elif element.tag == f"{_TABLE}table-column":
             reader.add_column(element)
         elif element.tag == f"{_STYLE}style":
             styles[element.get(f"{_STYLE}name", "")] = {
                 key: value for one in element for key, value in one.items()
             }
+
+
+def _events(content: IO[bytes]) -> Iterator[tuple[str, Element]]:
+    """Each row is emptied once it has been given."""
+    depth = held = 0
+    for event, element in iterparse(content, ("start", "end")):
+        if event == "start":
+            depth += 1
+            limits.check_cells(held := held + 1)
+            if depth > limits.MAX_NESTING:
+                raise Unreadable(
+                    f"The XML nests more than {limits.MAX_NESTING} levels deep, which is the limit."
+                )
+        else:
+            depth -= 1
+        yield event, element
+        if event == "end" and element.tag == _ROW:
+            held -= sum(1 for _ in element.iter()) - 1
+            element.clear()
 
 
 class _SheetReader:

@@ -14,8 +14,6 @@ from graphrag_assets.ingest.cells import Range, Sheet, SheetRow, Tally, cell_of
 from graphrag_assets.ingest.problems import Unreadable
 
 _BOLD = 700  # A font's weight
-_MOST_CELLS = 10_000_000
-"""Of one sheet, with the empty ones before each row's last, since xlrd holds those too."""
 
 
 def sheets(location: Path, tally: Tally) -> Iterator[Sheet]:
@@ -36,8 +34,6 @@ def sheets(location: Path, tally: Tally) -> Iterator[Sheet]:
 
 
 def _sheet(book: xlrd.Book, source: xlrd.sheet.Sheet, tally: Tally) -> Sheet:
-    if sum(map(source.row_len, range(source.nrows))) > _MOST_CELLS:
-        raise Unreadable(f"A sheet has more cells than the limit of {_MOST_CELLS:,}. Save it as .xlsx.")
     sheet = Sheet(source.name)
     for row in range(source.nrows):
         values = {}

@@ -76,9 +76,8 @@ def is_records(table: Table, settings: Settings, is_alone: bool, is_sheet: bool)
     if not table.header or (is_sheet and not rows):
         return is_alone and not is_sheet
     names = list(table.names.values())
-    if candidates("id", names, settings) or 2 * sum(any(map(is_prose, row.values())) for row in rows) > len(
-        rows
-    ):
+    with_prose = sum(any(map(is_prose, row.values())) for row in rows)
+    if candidates("id", names, settings) or 2 * with_prose > len(rows):
         return True
     has_periods = sum(map(bool, map(figure_kind, names))) > 1
     if not is_alone or len(table.header) > 1 or has_periods or any(map(_is_total, rows)):
@@ -88,6 +87,7 @@ def is_records(table: Table, settings: Settings, is_alone: bool, is_sheet: bool)
     figures = [bool(figure_kind(cell)) for row in rows for cell in row.values()]
     if len(names) < 2 or table.is_form(is_alone):
         return False
+    # A title over little but figures makes a report.
     return not table.above or 3 * sum(figures) <= 2 * len(figures)
 
 
@@ -156,7 +156,9 @@ def _start_of_table(
         figure_kind(cell) or cell.endswith(":") for cell in header.cells.values()
     )
     start = first if has_title else at
-    if shared or roles_found(list(cells.values()), settings) > header.has_text:
+    # One name in another column may be a mere value, such as `text` under `kind`.
+    is_in_place = any(cell.strip().casefold() in shared for _, cell in cells.items() & header.cells.items())
+    if is_in_place or len(shared) > 1 or roles_found(list(cells.values()), settings) > header.has_text:
         return start
     if rows[header.at].is_bold and not rows[last].is_bold:
         return start if row.is_bold and below else None

@@ -276,7 +276,7 @@ def table_documents(
             continue
         line, cells = row
         # Files that were joined end to end repeat their header.
-        if cells == header or is_blank(cells) or cells == _FENCE:
+        if cells in (header, _FENCE) or is_blank(cells):
             continue
         if not is_blank(cells[len(header) :]):
             counts = f"The row has {len(cells)} cells and the header {len(header)}."

@@ -250,7 +250,13 @@ def test_a_bold_row_after_a_gap_heads_a_table_of_the_same_shape(tmp_path):
 
 
 def test_blank_rows_and_columns_do_not_divide_a_table(tmp_path):
-    table = [["id", "text", None, "by", "site"], ["a", "Calm", None, "Ann", "Hull"], [], [], ["b", "Cold"]]
+    table = [
+        ["id", "text", None, "by", "site"],
+        ["a", "Calm", None, "Ann", "Hull"],
+        [],
+        [],
+        ["b", "Cold", None, "text"],
+    ]
     assert rows(sheet(tmp_path, table)) == [("a", "", "Calm"), ("b", "", "Cold")]
 
 

@@ -70,7 +70,7 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
         for number, page in enumerate(pages, 1)
         if page.fault
     ]
-    if not any(page.fields or (page.phrases and not page.fault.startswith(SCAN)) for page in pages):
+    if not any(page.fields or (page.phrases and not page.is_unread_scan) for page in pages):
         if gaps:
             raise Unreadable("The PDF has no text that can be read. " + gaps[0].reason)
         raise Empty("The PDF has no text.")
@@ -127,6 +127,7 @@ def _with_ocr(file: InputFile, source: Any, page: Page, flaw: str, number: int) 
         return scan
     elif scan.fault or flaw != SCAN:
         page.fault = f"{flaw} " + (scan.fault or "OCR found no text on it.")
+        page.is_unread_scan = flaw == SCAN
     else:
         file.discard(f"Page {number} is a picture in which OCR found no text.", number)
     return page

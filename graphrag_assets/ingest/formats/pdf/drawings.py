@@ -18,6 +18,8 @@ _THICKEST = 3
 _SLACK = 1.5
 # A page with more shapes, or a shape with more corners, is a map or a chart.
 _MOST_SHAPES, _MOST_CORNERS = 30_000, 5_000
+# So many of a page's shapes, pictures and pieces of text are looked at.
+_MOST_OBJECTS = 100_000
 
 
 @dataclass
@@ -42,8 +44,8 @@ class Drawings:
 
 def drawings_of(page: Any) -> Drawings:
     found = Drawings(strokes=list(_strike_annotations(page)))
-    count = raw.FPDFPage_CountObjects(page)
-    pending = [(raw.FPDFPage_GetObject(page, index), PdfMatrix()) for index in range(count)]
+    count, matrix = min(raw.FPDFPage_CountObjects(page), _MOST_OBJECTS), PdfMatrix()
+    pending = [(raw.FPDFPage_GetObject(page, index), matrix) for index in range(count)]
     own, width, height = raw.FS_MATRIX(), c_uint(), c_uint()
     while pending:
         item, outer = pending.pop()
@@ -56,7 +58,7 @@ def drawings_of(page: Any) -> Drawings:
         if kind == raw.FPDF_PAGEOBJ_PATH:
             found.strokes += _strokes(item, matrix)
         elif kind == raw.FPDF_PAGEOBJ_FORM:
-            count = raw.FPDFFormObj_CountObjects(item)
+            count = min(raw.FPDFFormObj_CountObjects(item), _MOST_OBJECTS)
             pending += [(raw.FPDFFormObj_GetObject(item, index), matrix) for index in range(count)]
         elif kind == raw.FPDF_PAGEOBJ_IMAGE:
             found.picture_area += abs(matrix.a * matrix.d - matrix.b * matrix.c)

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from ctypes import PYFUNCTYPE, addressof, c_double, c_int, c_uint, c_void_p, cast, create_string_buffer
 from dataclasses import dataclass
@@ -182,8 +183,8 @@ def as_shown(run: Sequence[Glyph]) -> list[Glyph]:
         shown.append(first)
     shown.sort(key=lambda glyph: glyph.left + glyph.right)
     for mark in marks if shown else ():
-        middle = (mark.left + mark.right) / 2
-        min(shown, key=lambda glyph: max(glyph.left - middle, middle - glyph.right)).text += mark.text
+        place = bisect_left(shown, (mark.left + mark.right) / 2, key=lambda glyph: glyph.right)
+        shown[min(place, len(shown) - 1)].text += mark.text
     return shown or marks
 
 

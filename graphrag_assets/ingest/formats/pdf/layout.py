@@ -31,6 +31,8 @@ from graphrag_assets.ingest.formats.pdf.ruled_tables import take_ruled_tables
 _MOST_GUTTERS, _DEEPEST = 8, 6
 # In ems: a blank strip across the page that may end a set of columns, and one that always does.
 _BREAK, _WIDE_BREAK = 0.8, 2.5
+# More such strips lie between the rows of a table.
+_MOST_BANDS = 200
 # In ems. A title that is centred over ragged columns is no further from their middle.
 _OFF_CENTRE = 3
 # Fewer lines do not show that a text flows, or that numbers count lines.
@@ -129,7 +131,7 @@ def _stories(stretch: Sequence[Phrase], gutter: float, size: float) -> Iterator[
     bands: list[list[Phrase]] = []
     gaps, floor = [], float("inf")
     for phrase in stretch:
-        if floor - phrase.top > _BREAK * size:
+        if floor - phrase.top > _BREAK * size and len(bands) < _MOST_BANDS:
             bands.append([])
             gaps.append((floor - phrase.top) / size)
         bands[-1].append(phrase)
@@ -225,7 +227,7 @@ def _without_line_numbers(phrases: list[Phrase]) -> list[Phrase]:
     for row in rows_of(phrases):
         for place, phrase in enumerate(row):
             if phrase.text.isdecimal() and len(phrase.text) < 6:
-                beside = next(iter(row[place + 1 :] or row[:place][-1:]), None)
+                beside = next(iter(row[place + 1 : place + 2] or row[-2:-1]), None)
                 for edge, x in (("left", phrase.left), ("right", phrase.right)):
                     stacks[edge, round(x / 3)].append((phrase, beside))
     dropped: set[Phrase] = set()

@@ -113,7 +113,9 @@ class Page:
     label: str = ""
     """Its number as a reader sees it, such as `iv` or `212`."""
     fault: str = ""
-    """Why nothing of it can be read, as the rest of a sentence."""
+    """Why it cannot be read in full, as the rest of a sentence."""
+    is_unread_scan: bool = False
+    """Its phrases are then only a stamp or a title."""
     fields: list[tuple[float, str]] = field(default_factory=list)
     """Each filled form field's height on the page, and its name and value."""
     lines: list[Line] = field(default_factory=list)

@@ -30,6 +30,8 @@ _STRETCH = 1.5
 _STRIKE_FROM, _STRIKE_TO = 0.12, 0.55
 # In ems. A line that runs on further past the text belongs to a chart or a border.
 _STRIKE_OVERHANG = 1.5
+# On one line. More pieces are a dotted line.
+_MOST_STRIKES = 100
 # A page with this many shapes and no text may have letters that were turned into outlines.
 _OUTLINED = 50
 _DOWNWARDS = 270
@@ -158,7 +160,7 @@ def _strike(run: Sequence[Glyph], horizontals: Sequence[Rule]) -> None:
     first, end = (bisect_left(horizontals, (baseline + rise * size,)) for rise in (_STRIKE_FROM, _STRIKE_TO))
     rules = [rule for rule in horizontals[first:end] if rule.start < run[-1].right and run[0].left < rule.end]
     # A strike is single or double. More lines are shading.
-    for rule in rules if len({rule.at for rule in rules}) <= 2 else ():
+    for rule in rules if len({rule.at for rule in rules}) <= 2 and len(rules) <= _MOST_STRIKES else ():
         crossed = [glyph for glyph in run if rule.start < (glyph.left + glyph.right) / 2 < rule.end]
         if not any(rule.at > glyph.baseline + _STRIKE_FROM * glyph.size for glyph in crossed):
             continue  # It underlines raised text.

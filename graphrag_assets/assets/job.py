@@ -83,4 +83,7 @@ def _instance(build: Build) -> AbstractContextManager[dg.DagsterInstance]:
                 f"This run is not in Dagster's UI, because the instance at {home} did not open: {cause}. "
                 "Unset DAGSTER_HOME to run without it."
             )
-    return dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
+    instance = dg.DagsterInstance.ephemeral(settings={"telemetry": {"enabled": False}})
+    # Nobody can read this history, and keeping it would take half of Dagster's time.
+    setattr(instance.event_log_storage, "store_event", lambda event: None)  # noqa: B010
+    return instance

@@ -103,6 +103,8 @@ def result_of(stage: Stage, context: Context) -> ShardResult:
 
 
 def _with_kept(found: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
+    if not (found.height or kept.height):
+        return found
     return pl.concat([found, kept.join(found, on=kept.columns, how="anti", nulls_equal=True)]).sort(pl.all())
 
 
@@ -110,6 +112,8 @@ def problems_of(table: Table, frame: pl.DataFrame, inputs: Mapping[str, pl.DataF
     """The inputs have passed these checks, so they vouch for the ids that they hold."""
     if frame.schema != table.schema:
         return [f"{table.name} has the schema {dict(frame.schema)}, not {dict(table.schema)}."]
+    if not frame.height:
+        return []
     problems = []
     if table.key:
         keys = frame.select(table.key)

@@ -3,9 +3,11 @@
 import asyncio
 import base64
 import json
+import ssl
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -63,7 +65,7 @@ class Connection:
         self._client: openai.AsyncOpenAI = kind(
             **sdk_options(endpoint),
             timeout=openai.Timeout(None, connect=_CONNECT_SECONDS),
-            http_client=openai.DefaultAioHttpClient(limits=limits),
+            http_client=openai.DefaultAioHttpClient(limits=limits, verify=_tls_context()),
         )
 
     async def post(self, body: Body, seconds: float, on_text: Callable[[str], None]) -> Response:
@@ -115,6 +117,14 @@ class Connection:
             await raw.aclose()
         if "input" in body and not response.error and not response.has_vectors(len(body["input"])):
             response.error = "its answer lacks a usable vector for each input"
+
+
+@cache
+def _tls_context() -> ssl.SSLContext:
+    """One for the process, since loading the certificates takes 30 ms."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 def sdk_options(endpoint: Endpoint) -> dict[str, Any]:

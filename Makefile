@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/graphrag-assets query "Who reached the South Pole first?"
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest -n 3 --dist loadfile $(TESTS)
+	$(BIN)/python -m pytest -n 3 --dist loadfile --no-loadscope-reorder --durations 15 $(TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

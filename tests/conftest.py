@@ -7,6 +7,9 @@ from contextlib import contextmanager
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests import savings
+
+# isort: split
 from graphrag_assets import Index
 from graphrag_assets.indexing import stage
 from graphrag_assets.llm import task
@@ -18,8 +21,36 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-# As the command line does. With so many modules loaded, each full collection takes a long time.
-gc.set_threshold(50_000, 20, 100)
+# A worker takes whole files, so one of these that began last would leave the other workers idle.
+LONGEST_FIRST = [
+    "test_cluster.py",
+    "test_explorer.py",
+    "test_live_dagster.py",
+    "test_crashes.py",
+    "test_upgrades.py",
+    "test_shards.py",
+    "test_changes.py",
+    "test_remembered_settings.py",
+    "test_commands.py",
+    "test_bucket_store.py",
+    "test_server_faults.py",
+]
+
+
+def pytest_collection_modifyitems(items):
+    places = {name: place for place, name in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: places.get(item.path.name, len(places)))
+    # The modules and the tests last until the end, so no collection needs to search them.
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def saving_time(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        savings.start_processes_quickly(patch)
+        savings.write_the_empty_catalog_once(patch, tmp_path_factory.mktemp("catalog"))
+        savings.embed_each_text_once(patch)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

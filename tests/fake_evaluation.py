@@ -1,7 +1,9 @@
 """What the stand-in model replies to each prompt of `evaluate`."""
 
+import re
+
 from graphrag_assets.nlp.sentences import sentences
-from tests.fake_replies import checksum, tagged
+from tests.fake_replies import as_shown, checksum, tagged
 
 CRITERIA = ("comprehensiveness", "diversity", "empowerment", "directness")
 
@@ -11,6 +13,23 @@ def judge(prompt):
         name: {"reason": "A hash.", "winner": ("first", "second", "tie")[checksum(name + prompt) % 3]}
         for name in CRITERIA
     }
+
+
+def correctness(prompt):
+    return {"reason": "A hash.", "winner": ("first", "second", "tie")[checksum(prompt) % 3]}
+
+
+def stated_count(prompt):
+    """The answer's first number."""
+    found = re.search(r"\d+", as_shown(prompt, "text"))
+    return {"words": found[0], "count": int(found[0])} if found else {"words": "", "count": None}
+
+
+def stated_items(prompt):
+    """The answer's bullets, each matched to the entry with the same text."""
+    known = {item: int(number) for number, item in re.findall(r"(\d+)\. (.+)", as_shown(prompt, "known"))}
+    bullets = map(str.strip, re.findall(r"^- (.+)", as_shown(prompt, "text"), re.MULTILINE))
+    return {"items": [{"words": words, "match": known.get(words)} for words in bullets]}
 
 
 def question(prompt):
@@ -34,4 +53,7 @@ def answered(prompt):
     return {"answered": bool(asked & set(tagged(prompt, "passage").lower().split()))}
 
 
-RULES = {rule.__name__: rule for rule in (judge, question, unanswerable, answered)}
+RULES = {
+    rule.__name__: rule
+    for rule in (judge, correctness, stated_count, stated_items, question, unanswerable, answered)
+}

@@ -44,7 +44,9 @@ def evaluate(
     ] = None,
     no_model: Annotated[bool, Option("--no-model", help="Answer by quoting; call no chat model.")] = False,
     k: Annotated[int, Option("--k", "-k", min=1, help="How many documents recall looks at.")] = 5,
-    judge: Annotated[str | None, Option(metavar="MODEL", help="A model to compare two answers.")] = None,
+    judge: Annotated[
+        str | None, Option(metavar="MODEL", help="A model to compare two answers, and read lists and counts.")
+    ] = None,
     threshold: Annotated[
         list[str] | None, Option(metavar="MEASURE=VALUE", help="Exit with 6 if worse, such as recall=80%.")
     ] = None,

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -31,7 +31,14 @@ class _Documents:
                 for name in filter(None, (own, title, path, place.name, place.stem)):
                     self._named[_key(name)].add(own)
 
-    def meant_by(self, name: str) -> list[str]:
+    def with_ids(self, question: Question) -> Question:
+        gold, exact, forbidden = (
+            tuple(dict.fromkeys(own for name in names for own in self._meant_by(name)))
+            for names in (question.gold_ids, question.exact_ids, question.forbidden_ids)
+        )
+        return replace(question, gold_ids=gold, exact_ids=exact, forbidden_ids=forbidden)
+
+    def _meant_by(self, name: str) -> list[str]:
         """A cell may list several. A name that fits no document, or more than one, stays as it is."""
         if (whole := self._one(name)) in self.ids:
             return [whole]
@@ -48,25 +55,29 @@ def _key(name: str) -> str:
 
 
 def with_known_gold(
-    file: QuestionFile, snapshots: Sequence[Snapshot], strict: bool
+    file: QuestionFile, snapshots: Sequence[Snapshot], strict: bool, limits_forbidden: bool
 ) -> tuple[QuestionFile, list[str]]:
     """Also gives the gold ids that no snapshot has. They are left out, unless `strict`.
 
     A threshold is strict, or a collection could meet it by losing the documents that are hard to find.
+    `limits_forbidden` says that there is a threshold on forbidden documents.
     """
     documents = _Documents(snapshots)
-    questions = [
-        replace(
-            q, gold_ids=tuple(dict.fromkeys(own for name in q.gold_ids for own in documents.meant_by(name)))
-        )
-        for q in file.questions
-    ]
-    gold = dict.fromkeys(own for question in questions for own in question.gold_ids)
+    questions = list(map(documents.with_ids, file.questions))
+    refuse(list(_contradictions(file, questions)))
+    gold = dict.fromkeys(own for question in questions for own in question.gold_ids + question.exact_ids)
     unknown = [own for own in gold if own not in documents.ids]
     warnings = list(file.warnings)
+    like = f"The collection's ids look like {min(documents.ids, default='')!r}."
+    # No answer can cite a misspelt id, so to score it would be to pass every answer.
+    if absent := sorted({own for question in questions for own in question.forbidden_ids} - documents.ids):
+        problem = f"Some forbidden ids fit no document, or more than one: {_some(absent)}. {like}"
+        if limits_forbidden:
+            raise UsageError(f"{problem} Correct or remove them in {file.path}.")
+        warnings.append(f"{problem} They are left out of the scores.")
+        questions = [replace(q, forbidden_ids=_except(q.forbidden_ids, set(absent))) for q in questions]
     if unknown:
-        named = ", ".join(map(repr, unknown[:_NAMED])) + (", ..." if len(unknown) > _NAMED else "")
-        like = f"The collection's ids look like {min(documents.ids, default='')!r}."
+        named = _some(unknown)
         if len(unknown) == len(gold) and not strict:
             raise UsageError(f"No gold id of {file.path} is in the collection: {named}. {like}")
         effect = "count as misses" if strict else "are left out of the scores"
@@ -85,11 +96,27 @@ def with_known_gold(
     return QuestionFile(file.path, questions, warnings), unknown
 
 
+def _some(ids: Sequence[str]) -> str:
+    return ", ".join(map(repr, ids[:_NAMED])) + (", ..." if len(ids) > _NAMED else "")
+
+
+def _except(ids: tuple[str, ...], unknown: set[str]) -> tuple[str, ...]:
+    return tuple(own for own in ids if own not in unknown)
+
+
+def _contradictions(file: QuestionFile, questions: list[Question]) -> Iterator[Problem]:
+    for question in questions:
+        if both := [own for own in question.forbidden_ids if own in question.gold_ids + question.exact_ids]:
+            reason = f"A document is both wanted and forbidden: {_some(both)}."
+            yield Problem(str(file.path), question.line, None, reason)
+
+
 def _without(question: Question, unknown: set[str]) -> Question:
-    gold = tuple(own for own in question.gold_ids if own not in unknown)
-    if gold or not question.gold_ids:
-        return replace(question, gold_ids=gold)
+    gold, exact = _except(question.gold_ids, unknown), _except(question.exact_ids, unknown)
+    if gold or exact or not (question.gold_ids or question.exact_ids):
+        return replace(question, gold_ids=gold, exact_ids=exact)
     # With none of its documents there, neither a miss nor a refusal says anything.
+    question = replace(question, exact_ids=(), exact_items=(), exact_count=None)
     return replace(question, gold_ids=(), gold_spans=(), evidence=(), answers=(), answerable=None)
 
 

@@ -1,4 +1,4 @@
-"""A model's choice between two answers, by the four criteria of the GraphRAG paper."""
+"""A model's choice between two answers, by correctness and by the four criteria of the GraphRAG paper."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,10 +9,11 @@ from pydantic import BaseModel, BeforeValidator
 from graphrag_assets.evaluation.candidate import Candidate
 from graphrag_assets.evaluation.questions import Question
 from graphrag_assets.evaluation.scores import Estimate, mean_share
-from graphrag_assets.llm.task import Task
+from graphrag_assets.llm.task import Tagged, Task, tagged
 from graphrag_assets.query.conversation import checked, transcript
+from graphrag_assets.query.results import Answer, source_line
 
-CRITERIA = ("comprehensiveness", "diversity", "empowerment", "directness")
+CRITERIA = ("correctness", "comprehensiveness", "diversity", "empowerment", "directness")
 _CONVERSATION_TOKENS = 1500
 _FOR_SECOND = {"first": 0.0, "tie": 0.5, "second": 1.0}
 Votes = dict[str, tuple[float, float]]
@@ -32,6 +33,7 @@ class Judgement(BaseModel):
 
 
 JUDGE = Task("judge", Judgement, cap=600)
+CORRECTNESS = Task("correctness", Preference, cap=400)
 
 
 @dataclass(frozen=True)
@@ -48,18 +50,45 @@ class Criterion:
     """Of the verdicts that name a winner, the share for the answer shown first, and for the longer one."""
 
 
-async def judge(asker: Candidate, model: str, question: Question, a: str, b: str) -> Votes:
-    if a == b:
-        return dict.fromkeys(CRITERIA, (0.5, 0.5))
+def asked(question: Question) -> dict[str, str]:
+    """The question's values in a prompt."""
     conversation = transcript(checked(question.history), _CONVERSATION_TOKENS)
-    shared = {"question": question.text, "conversation": conversation}
-    verdicts = [
-        await asker.call(JUDGE, model, **shared, first=first, second=second)
-        for first, second in ((a, b), (b, a))
-    ]
-    scores = ({name: _FOR_SECOND[getattr(verdict, name).winner] for name in CRITERIA} for verdict in verdicts)
-    b_second, a_second = scores
-    return {name: (b_second[name], 1 - a_second[name]) for name in CRITERIA}
+    return {"question": question.text, "conversation": conversation}
+
+
+async def judge(asker: Candidate, model: str, question: Question, a: Answer, b: Answer) -> Votes:
+    """Correctness has its own call, so that quotes and the reference answer sway no other criterion."""
+
+    async def by_quotes(first: str, second: str) -> dict[str, Preference]:
+        values = asked(question) | {"reference": tagged("known", _reference(question))}
+        return {"correctness": await asker.call(CORRECTNESS, model, **values, first=first, second=second)}
+
+    async def by_text(first: str, second: str) -> dict[str, Preference]:
+        return dict(await asker.call(JUDGE, model, **asked(question), first=first, second=second))
+
+    votes = dict.fromkeys(CRITERIA, (0.5, 0.5))
+    for compare, of_a, of_b in ((by_quotes, _with_quotes(a), _with_quotes(b)), (by_text, a.text, b.text)):
+        if of_a != of_b:
+            b_second, a_second = await compare(of_a, of_b), await compare(of_b, of_a)
+            for name in b_second:
+                votes[name] = _FOR_SECOND[b_second[name].winner], 1 - _FOR_SECOND[a_second[name].winner]
+    return votes
+
+
+def _with_quotes(answer: Answer) -> Tagged:
+    quotes = (tagged("passage", f"{source_line(c)}\n{c.quote}", f" id={c.number}") for c in answer.citations)
+    return Tagged(tagged("text", answer.text) + "".join(quotes))
+
+
+def _reference(question: Question) -> str:
+    if question.answerable is False:
+        return "The documents do not answer this question."
+    lines = [f"A right answer: {answer}" for answer in question.answers]
+    if question.exact_items:
+        lines.append(f"The whole list: {'; '.join(question.exact_items)}")
+    if question.exact_count is not None:
+        lines.append(f"The count: {question.exact_count}")
+    return "\n".join(lines)
 
 
 def tally(votes: Sequence[tuple[float, float]], extra_words: Sequence[float]) -> Criterion:

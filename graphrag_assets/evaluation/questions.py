@@ -30,12 +30,18 @@ _SPELLINGS = {
     "gold_ids": "gold_ids gold_id gold gold_docs gold_documents gold_document document_ids document_id "
     "doc_ids doc_id relevant_ids relevant_docs",
     "gold_spans": "gold_spans",
+    "exact_ids": "exact_ids",
+    "exact_items": "exact_items",
+    # A plain "count" is no label: in a log of searches it says how often a question was asked.
+    "exact_count": "exact_count expected_count",
+    "forbidden_ids": "forbidden_ids must_not_cite",
     "evidence": "evidence evidences evidence_list evidence_text reference_contexts",
     "answer": "answer answers answer_aliases reference reference_answer expected_answer gold_answer "
     "ground_truth",
     "unanswerable": "unanswerable no_answer is_impossible",
     "answerable": "answerable",
     "type": "type question_type",
+    "kind": "kind",
     "history": "history chat_history",
     "where": "where",
     "written_by": "written_by",
@@ -68,10 +74,22 @@ class Question:
     where: Where | None = None
     written_by: str | None = None
     """The model that wrote it, if one did."""
+    exact_ids: tuple[str, ...] = ()
+    """The answer must cite these documents and no other."""
+    exact_items: tuple[str, ...] = ()
+    """It must list these names or values and no other."""
+    exact_count: int | None = None
+    forbidden_ids: tuple[str, ...] = ()
+
+    @property
+    def needs_reading(self) -> bool:
+        """It has a label that can be scored only if a model reads the answer."""
+        return bool(self.exact_items) or self.exact_count is not None
 
     @property
     def is_unlabelled(self) -> bool:
-        return self.answerable is None and not self.answers and plain_name(self.type or "") not in _UNCLEAR
+        has_label = self.answers or self.exact_ids or self.forbidden_ids or self.needs_reading
+        return self.answerable is None and not has_label and plain_name(self.type or "") not in _UNCLEAR
 
 
 def plain_name(name: str) -> str:
@@ -99,7 +117,13 @@ def question_from(line: int, record: Iterable[tuple[str, object]]) -> Question:
 
     if not (question := one("question")):
         raise UsageError('There is no question. Put it in a field named "question".')
-    kind = plain_name(one("type") or "")
+    type_name = one("type") or next(
+        (own.strip() for own in given.get("kind", ()) if isinstance(own, str)), None
+    )
+    kind = plain_name(type_name or "")
+    given["exact_items"] = list(map(_listed, given.get("exact_items", ())))
+    exact_ids, items, count = texts("exact_ids"), texts("exact_items"), _count(one("exact_count"))
+    is_exact = bool(exact_ids or items) or count is not None
     gold, answers = texts("gold_ids"), () if kind in _UNCLEAR else texts("answer")
     evidence = tuple(_evidence(item) for value in given.get("evidence", ()) for item in _items(value))
     marks = {_truth(value, "answerable") for value in given.get("answerable", ())}
@@ -109,7 +133,9 @@ def question_from(line: int, record: Iterable[tuple[str, object]]) -> Question:
         raise UsageError("The question is marked as both answerable and unanswerable.")
     # Beside an empty list of documents, an answer may be the wording of a refusal.
     is_labelled = bool(gold or evidence or (answers and "gold_ids" not in given)) and kind not in _UNCLEAR
-    answerable = marks.pop() if marks else is_labelled or None
+    answerable = marks.pop() if marks else is_labelled or is_exact or None
+    if is_exact and not answerable:
+        raise UsageError("The question is marked as unanswerable, but has an exact set or count.")
     spans = _spans(given["gold_spans"][0], gold) if "gold_spans" in given else ()
     if answerable is False:
         # Its answer is a refusal's wording, and its documents are those that only seem to answer.
@@ -122,7 +148,7 @@ def question_from(line: int, record: Iterable[tuple[str, object]]) -> Question:
         check_question(question),
         line,
         one("id"),
-        one("type"),
+        type_name,
         gold,
         spans,
         tuple(filter(None, evidence)),
@@ -131,6 +157,10 @@ def question_from(line: int, record: Iterable[tuple[str, object]]) -> Question:
         history,
         where,
         one("written_by"),
+        exact_ids,
+        items,
+        count,
+        texts("forbidden_ids"),
     )
 
 
@@ -151,9 +181,26 @@ def _items(value: object) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
+def _listed(value: object) -> object:
+    """A cell may separate names by semicolons or lines. A comma may be part of a name, as in "Acme, Inc."."""
+    if not isinstance(value := _nested(value), str):
+        return value
+    parts = re.split(r"[;\n]", value.strip())
+    if value.lstrip().startswith("[") or (len(parts) == 1 and "," in value):
+        raise UsageError('Write "exact_items" as a JSON list, or put semicolons between the items.')
+    return parts
+
+
+def _count(text: str | None) -> int | None:
+    # A gap in a column makes pandas write 7 as 7.0.
+    if text and not re.fullmatch(r"[0-9]{1,15}(\.0)?", text):
+        raise UsageError(f'"exact_count" must be a whole number in plain digits, not {text[:60]!r}.')
+    return int(float(text)) if text else None
+
+
 def _text(value: object, field: str) -> str:
     if isinstance(value, dict):
-        keys = ("id", "document_id") if field == "gold_ids" else ("text", "quote", "fact")
+        keys = ("id", "document_id") if field.endswith("_ids") else ("text", "quote", "fact")
         value = next((value[key] for key in keys if key in value), value)
     if isinstance(value, bool) and field == "answer":
         return "yes" if value else "no"
@@ -241,7 +288,8 @@ def _unlabelled(questions: list[Question]) -> Iterator[str]:
     if lines := [question.line for question in questions if question.is_unlabelled]:
         yield (
             f"{len(lines):,} of {len(questions):,} questions, from line {lines[0]}, count in no score "
-            'of quality. For that, a question needs gold_ids, evidence, an answer or "unanswerable": true.'
+            "of quality. For that, a question needs gold_ids, evidence, an answer, exact_ids, exact_items, "
+            'exact_count, forbidden_ids or "unanswerable": true.'
         )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphrag_assets.errors import EXIT_WITH_GAPS, GraphRAGError
+from graphrag_assets.evaluation.exact import some_of
 from graphrag_assets.evaluation.judge import CRITERIA, Criterion, tally
 from graphrag_assets.evaluation.questions import Question
 from graphrag_assets.evaluation.run import Evaluation, QuestionResult, Trial
@@ -41,7 +42,7 @@ class Side:
     measures: Estimates
     by_type: dict[str, Estimates]
     usage: Usage
-    """Without the judge's."""
+    """Without the calls that read or judge its answers."""
     misses: list[Miss]
     """The worst first."""
 
@@ -167,14 +168,14 @@ def _reasons(question: Question, attempt: Trial) -> list[str]:
     scores, reasons = attempt.scores, []
     if scores.get("recall", 1) < 1:
         lacking = [own for own in question.gold_ids if own not in attempt.retrieved]
-        more = f" and {len(lacking) - 3:,} more" if len(lacking) > 3 else ""
-        reasons.append(f"did not retrieve {', '.join(lacking[:3])}{more}")
+        reasons.append(f"did not retrieve {some_of(lacking)}")
     elif scores.get("evidence_retrieved", 1) < FOUND:
         reasons.append("did not retrieve the evidence")
     if scores.get("right_refusals") == 0:
         reasons.append("did not refuse")
     if scores.get("wrong_refusals"):
-        return [*reasons, "refused"]
+        return [*reasons, "refused", *filter(None, [attempt.faults.get("forbidden_ids")])]
+    reasons += attempt.faults.values()
     if scores.get("evidence", 1) < FOUND:
         reasons.append("the answer lacks the evidence")
     if scores.get("answer", 1) < FOUND:

@@ -4,18 +4,20 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError, as_flag, worded
 from graphrag_assets.evaluation.candidate import Candidate, check_model
+from graphrag_assets.evaluation.exact import citation_faults, count_fault, items_fault
 from graphrag_assets.evaluation.gold import with_known_gold
 from graphrag_assets.evaluation.judge import Votes, judge
 from graphrag_assets.evaluation.questions import Question, QuestionFile, refuse
-from graphrag_assets.evaluation.scores import answer_scores, first_documents, retrieval_scores
+from graphrag_assets.evaluation.scores import MEASURES, answer_scores, first_documents, retrieval_scores
 from graphrag_assets.evaluation.thresholds import read_thresholds
 from graphrag_assets.ingest.problems import Problem
 from graphrag_assets.llm.errors import Refused, TooLarge
 from graphrag_assets.query.loop import ANSWERS, OnText, run
+from graphrag_assets.query.results import Answer
 
 OnProgress = Callable[[str, int, int], None]
 AT_ONCE = 4
@@ -30,6 +32,13 @@ class Trial:
     retrieved: list[str] = field(default_factory=list)
     answer: str | None = None
     warnings: list[str] = field(default_factory=list)
+    faults: dict[str, str] = field(default_factory=dict)
+    """By measure, why the answer fails an exact set, a count or the forbidden documents."""
+
+    def score(self, measure: str, fault: str) -> None:
+        self.scores[measure] = float(not fault if MEASURES[measure].more_is_better else bool(fault))
+        if fault:
+            self.faults[measure] = fault
 
 
 @dataclass
@@ -56,11 +65,21 @@ class Evaluation:
         """With `strict` or a threshold, a gold document that the collection lacks is a miss."""
         self.candidates, self.k, self.judge_model = candidates, k, judge_model
         answering = [candidate.answers for candidate in candidates]
-        if judge_model and answering != [True, True]:
+        to_read = sum(question.needs_reading for question in file.questions)
+        if judge_model and not (all(answering) and (len(candidates) == 2 or to_read)):
             raise UsageError(
                 "--judge compares two answers. Give an option twice, as in --method local --method basic."
             )
-        self.thresholds = read_thresholds(thresholds, file.questions, all(answering))
+        # One model reads both sides' lists and counts, or a difference could be the readers'.
+        readers = [(candidates[0], judge_model), *((own, own.model) for own in candidates)]
+        self._reader = next(((asker, model) for asker, model in readers if model), None)
+        self.thresholds = read_thresholds(thresholds, file.questions, all(answering), bool(self._reader))
+        if to_read and any(answering) and not self._reader:
+            unread = (
+                f"exact_items and exact_count are not scored ({to_read:,} of the questions): a model must "
+                "read the answers."
+            )
+            file = replace(file, warnings=[*file.warnings, unread])
         self.budget = candidates[0].budget
         for candidate in candidates:
             candidate.spend_from(self.budget)
@@ -68,7 +87,10 @@ class Evaluation:
         check_model(candidates[0].settings, judge_model)
         refuse(list(self._problems(file)))
         snapshots = [candidate.reader.snapshot for candidate in candidates]
-        self.file, self.unknown_gold_ids = with_known_gold(file, snapshots, strict or bool(thresholds))
+        limits_forbidden = any(threshold.measure == "forbidden_ids" for threshold in self.thresholds)
+        self.file, self.unknown_gold_ids = with_known_gold(
+            file, snapshots, strict or bool(thresholds), limits_forbidden
+        )
         self.results = [QuestionResult(q, [Trial() for _ in candidates]) for q in self.file.questions]
         self.stopped: GraphRAGError | None = None
         self.seconds = 0.0
@@ -107,12 +129,15 @@ class Evaluation:
 
     async def _ask(self, result: QuestionResult) -> None:
         question, names = result.question, ("A: ", "B: ") if len(self.candidates) > 1 else ("",)
+        answers: list[Answer] = []
         try:
             for name, candidate, attempt in zip(names, self.candidates, result.attempts, strict=True):
                 with self._noting_failure(result, name):
-                    await self._attempt(candidate, question, attempt)
-            if self.judge_model and not result.errors:
-                a, b = (attempt.answer or "" for attempt in result.attempts)
+                    if answer := await self._attempt(candidate, question, attempt):
+                        answers.append(answer)
+                        await self._check_exact(question, answer, attempt)
+            if self.judge_model and len(answers) == 2 and not result.errors:
+                a, b = answers
                 with self._noting_failure(result, "The judge: "):
                     result.votes = await judge(self.candidates[0], self.judge_model, question, a, b)
         except BudgetReached as error:
@@ -124,7 +149,7 @@ class Evaluation:
         if not result.errors:
             self._failures_in_a_row = 0
 
-    async def _attempt(self, candidate: Candidate, question: Question, attempt: Trial) -> None:
+    async def _attempt(self, candidate: Candidate, question: Question, attempt: Trial) -> Answer | None:
         started = time.monotonic()
         if question.gold_ids or question.evidence or not candidate.answers:
             passages = await candidate.passages_for(question, self.k)
@@ -132,11 +157,19 @@ class Evaluation:
             attempt.scores |= retrieval_scores(question, passages, self.k)
         if not candidate.answers:
             attempt.scores["seconds"] = time.monotonic() - started
-            return
+            return None
         started = time.monotonic()
         answer = await candidate.answer_to(question)
         attempt.scores |= {"seconds": time.monotonic() - started} | answer_scores(question, answer)
         attempt.answer, attempt.warnings = answer.text, [worded(text, as_flag) for text in answer.warnings]
+        return answer
+
+    async def _check_exact(self, question: Question, answer: Answer, attempt: Trial) -> None:
+        for measure, fault in citation_faults(question, answer).items():
+            attempt.score(measure, fault)
+        for measure, check in (("exact_items", items_fault), ("exact_count", count_fault)):
+            if self._reader and MEASURES[measure].applies(question):
+                attempt.score(measure, await check(*self._reader, question, answer))
 
     @contextmanager
     def _noting_failure(self, result: QuestionResult, name: str) -> Iterator[None]:

@@ -37,6 +37,8 @@ class Measure:
     is_share: bool = True
     """From 0 to 1, and reported as a mean. Any other is reported as a median."""
     more_is_better: bool = True
+    needs_model: bool = False
+    """A model must read the answer."""
 
 
 MEASURES = {
@@ -47,6 +49,14 @@ MEASURES = {
     "cited": Measure("Gold documents cited", "gold_ids", lambda q: q.gold_ids),
     "evidence": Measure("Evidence in the answer", "evidence", lambda q: q.evidence or q.gold_spans),
     "answer": Measure("Reference answer", "an answer", lambda q: q.answers),
+    "exact_ids": Measure("Exact documents", "exact_ids", lambda q: q.exact_ids),
+    "exact_items": Measure("Exact list", "exact_items", lambda q: q.exact_items, needs_model=True),
+    "exact_count": Measure(
+        "Exact count", "exact_count", lambda q: q.exact_count is not None, needs_model=True
+    ),
+    "forbidden_ids": Measure(
+        "Forbidden documents cited", "forbidden_ids", lambda q: q.forbidden_ids, more_is_better=False
+    ),
     "right_refusals": Measure("Right refusals", "the mark unanswerable", lambda q: q.answerable is False),
     "wrong_refusals": Measure(
         "Wrong refusals", "gold_ids, evidence or an answer", lambda q: q.answerable, more_is_better=False
@@ -111,9 +121,13 @@ def retrieval_scores(question: Question, passages: Sequence[Passage], k: int) ->
     return scores
 
 
+def without_marks(answer: str) -> str:
+    """A citation's number must not pass for the answer "3"."""
+    return _MARK.sub(" ", answer)
+
+
 def answer_scores(question: Question, answer: Answer) -> dict[str, float]:
-    # A citation's number must not pass for the answer "3".
-    said = _MARK.sub(" ", answer.text)
+    said = without_marks(answer.text)
     scores: dict[str, float] = {"words": len(words_of(said)), "tokens": answer.usage.tokens}
     if answer.usage.cost is not None:
         scores["cost"] = answer.usage.cost

@@ -44,14 +44,18 @@ def shown(measure: str, value: float, sign: str = "") -> str:
     return f"{value:{sign},.{3 if measure == 'seconds' else 0}f}"
 
 
-def read_thresholds(texts: Iterable[str], questions: Sequence[Question], answers: bool) -> list[Threshold]:
-    """Refuses one that these questions, or an evaluation without `answers`, could never meet."""
+def read_thresholds(
+    texts: Iterable[str], questions: Sequence[Question], answers: bool, has_model: bool = False
+) -> list[Threshold]:
+    """Refuses one that these questions, or an evaluation without `answers` or a model, could never meet."""
     thresholds = [_parse(part) for text in texts for part in text.split(",")]
     for name in (threshold.measure for threshold in thresholds):
         if not any(map(MEASURES[name].applies, questions)):
             raise UsageError(f"A threshold on {name} needs questions with {MEASURES[name].needs}.")
         if MEASURES[name].of_answer and not answers:
             raise UsageError(f"A threshold on {name} needs answers. Choose another method than retrieve.")
+        if MEASURES[name].needs_model and not has_model:
+            raise UsageError(f"A threshold on {name} needs a model to read the answers.")
     return thresholds
 
 

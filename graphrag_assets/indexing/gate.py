@@ -41,7 +41,8 @@ class Gate:
             check_method(self._method)
             check_model(settings, settings.evaluation_model)
             self._file = read_questions(settings.evaluation_questions)
-            read_thresholds(settings.evaluation_thresholds, self._file.questions, self._method != RETRIEVE)
+            answers, has_model = self._method != RETRIEVE, bool(settings.evaluation_model)
+            read_thresholds(settings.evaluation_thresholds, self._file.questions, answers, has_model)
         except UsageError as error:
             raise _unusable(error) from None
 

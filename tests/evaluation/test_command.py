@@ -116,12 +116,12 @@ def test_one_budget_covers_both_candidates_and_the_judge(examples, questions, se
     many = [{"question": f"What did Shackleton do in {year}?"} for year in range(1907, 1917)]
     path, small = questions(*many), ("--set", "context_tokens=500")
     flags = (*MODEL, "--model", "none", "--judge", "other", *small, "--json")
-    done = examples.cli("evaluate", path, *flags, "--max-tokens", 16_000)
+    done = examples.cli("evaluate", path, *flags, "--max-tokens", 32_000)
     used = done.json["usage"]
     assert done.returncode == 4
     assert 0 < done.json["finished"] < 10
     assert used["calls"] == len(server.calls) > len(server.asked("answer"))
-    assert used["prompt_tokens"] + used["completion_tokens"] <= 16_000
+    assert used["prompt_tokens"] + used["completion_tokens"] <= 32_000
 
 
 def test_generated_questions_are_seeded_checked_and_marked(examples, server, tmp_path):

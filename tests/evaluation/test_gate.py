@@ -45,6 +45,16 @@ def test_a_missed_threshold_holds_back_the_publish_and_loses_nothing(
     assert all(ASKED["question"] in call.prompt for call in server.jobs)
 
 
+def test_a_forbidden_citation_holds_back_the_publish(project, questions):
+    source, store = project.write(DOCUMENTS).source, project.store.root
+    path = questions({"question": "Who sells flour?", "forbidden_ids": ["mill.txt"], "exact_count": 1})
+    gate = {"evaluation_questions": path, "evaluation_method": "local"}
+    with pytest.raises(UsageError, match="exact_count needs a model"):
+        build(source, store=store, **gate, evaluation_thresholds="exact_count=1")
+    with pytest.raises(ThresholdMissed, match=r"cited the forbidden mill\.txt"):
+        build(source, store=store, **gate, evaluation_thresholds="forbidden_ids=0")
+
+
 def test_a_bad_question_file_stops_a_build_before_it_pays(project, server, questions):
     path = questions(ASKED, {"answer": "flour"})
     done = project.write(DOCUMENTS).cli(

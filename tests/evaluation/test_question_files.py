@@ -85,11 +85,22 @@ def test_aliases_are_further_answers_and_a_triple_is_its_two_ends():
         ('{"question": "Who?", "answerable": "perhaps"}', "true or false"),
         ('{"question": "Who?", "answerable": true, "type": "unanswerable"}', "both"),
         ('{"question": "Who?", "gold_spans": [[1, 5]]}', "one gold id"),
+        ('{"question": "Who?", "exact_count": -1}', "whole number"),
+        ('{"question": "Who?", "exact_count": "1.000"}', "whole number"),
+        ('{"question": "Who?", "exact_count": true}', "whole number"),
+        ('{"question": "Who?", "exact_items": "Fram, Nimrod"}', "semicolons"),
+        ('{"question": "Who?", "exact_count": 0, "unanswerable": true}', "exact set or count"),
     ],
 )
 def test_a_bad_line_is_named_with_its_cause(tmp_path, line, cause):
     with pytest.raises(UsageError, match=f"q.jsonl, line 3: .*{cause}"):
         read(tmp_path, "q.jsonl", LINES + line)
+
+
+def test_exact_labels_are_read_from_a_tables_cells(tmp_path):
+    rows = 'question,kind,Exact items,exact_count,count\nWho?,list,"Acme, Inc.; Orla",2.0,\nWhy?,,[],0,many\n'
+    found = [(q.type, q.exact_items, q.exact_count) for q in read(tmp_path, "q.csv", rows).questions]
+    assert found == [("list", ("Acme, Inc.", "Orla"), 2), (None, (), 0)]
 
 
 def test_a_misspelt_field_is_pointed_out(tmp_path):

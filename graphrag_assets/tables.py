@@ -146,6 +146,7 @@ MENTIONS = Table(
         _IMPORTED,
         Column("is_row", pl.Boolean(), "True if it was imported from a row that has no passage."),
         Column("spans", SPANS, "The sentences that state a relationship, by offsets in the text unit."),
+        Column("alias_of", TEXT, "The name of the entity for which the model gave this name as an alias."),
     ],
 )
 NAME_EMBEDDINGS = Table(

@@ -18,6 +18,7 @@ from graphrag_assets.graph.merging import merge
 from graphrag_assets.graph.merging.quotes import with_evidence, with_quotes
 from graphrag_assets.graph.reports.writing import standings, write_reports
 from graphrag_assets.graph.resolution.aliases import resolve_stored
+from graphrag_assets.graph.resolution.known_names import with_known_mentions
 from graphrag_assets.graph.vocabulary import corrections
 from graphrag_assets.graph.vocabulary.corrections import unmatched_relationships
 from graphrag_assets.graph.vocabulary.glossary import with_terms
@@ -97,6 +98,7 @@ def entity_mentions(
     mentions: DataFrame, entity_aliases: DataFrame, text_units: DataFrame, context: Context
 ) -> DataFrame:
     mentions = with_terms(mentions, text_units, entity_aliases, context)
+    mentions = with_known_mentions(mentions, text_units, entity_aliases, context)
     return merge.resolve_entity_mentions(mentions, entity_aliases)
 
 

@@ -32,6 +32,12 @@ def run_peer(corpus: Path, root: Path, server: Server) -> Cost:
     return measured([PEER / "bin" / "python", "-c", LAUNCH, "index", "--root", root], variables)
 
 
+def price(server: Server) -> int:
+    """In prompt tokens. Providers charge about four times as much for a completion token."""
+    used = server.chat()
+    return int(used["prompt_tokens"] + 4 * used["completion_tokens"])
+
+
 def overlap(theirs: Path, store: Path) -> str:
     """The share of the peer's names that are a title or alias of ours, and of its pairs that we relate."""
     ours = Store(store).snapshot("default")
@@ -59,11 +65,15 @@ def main() -> None:
             peer = run_peer(options.corpus, folder / "peer", server)
             reports = pl.read_parquet(folder / "peer" / "output" / "community_reports.parquet").height
             print(f"Peer: {peer}\n  chat {server.chat()}, {reports:,} reports", flush=True)
+            peer_price = price(server)
         for limit in dict.fromkeys([None, options.concurrency]):
             store, flags = folder / f"ours-{limit}", ["--concurrency", limit] if limit else []
             with stand_in(options.latency) as server:
                 ours = index(options.corpus, store, server, *flags)
                 print(f"Ours {' '.join(flags)}: {ours}\n  chat {server.chat()}\n  rows {ours.json['rows']}")
+                print(
+                    f"  price {price(server):,}: {price(server) / peer_price:.1%} of the peer's {peer_price:,}"
+                )
             print(f"  {ours.wall / peer.wall:.3f} of the peer's wall time")
             print(f"  {overlap(folder / 'peer' / 'output', store)}", flush=True)
 

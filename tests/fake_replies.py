@@ -70,6 +70,7 @@ def extraction(prompt, known, most):
             for (a, b), told in pairs.items()
             if {a, b} <= {*known, *new} and not {a, b} <= known
         ],
+        "aliases": [],
     }
 
 

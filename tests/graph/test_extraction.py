@@ -3,6 +3,7 @@
 import pytest
 
 from graphrag_assets.graph.grounding import Ground, locate
+from graphrag_assets.nlp.extraction.finder import find_names
 from tests.fake_openai import Reply
 from tests.fake_replies import tagged
 from tests.stories import MILL, names
@@ -29,7 +30,7 @@ def test_gleaning_is_sent_only_the_sentences_with_missed_names(project, server):
 
 @pytest.mark.parametrize(
     ("text", "settings"),
-    [(MILL["mill.txt"], {"gleaning": "whole"}), ("鑫淼灯塔守望着𠮷野河口。" * 8, {})],
+    [(MILL["mill.txt"], {"gleaning": "whole"}), ("鑫淼灯塔守望着𠮷野河口。" * 30, {})],
     ids=["on request", "where the finder is blind"],
 )
 def test_gleaning_is_sent_the_whole_chunk(project, server, text, settings):
@@ -131,3 +132,37 @@ def test_a_loosely_copied_quote_gives_its_whole_sentence():
 def test_a_title_grounds_a_name_whatever_its_punctuation_case_and_leading_zeros(name, kept):
     ground = Ground("The field is optional, and Apollo reads it.", "pep-0566\nNotes of 2024-03-05", "")
     assert ground.spelling(name) == (name if kept else None)
+
+
+def test_a_pair_that_the_reply_shows_to_be_unrelated_is_a_discard(project, server):
+    text = "Orla Mill bought rollers. Halvik Line changed its timetable. Ada Moss runs Orla Mill."
+    pairs = [
+        ("Ada Moss", "Orla Mill", "runs", 1),
+        ("Orla Mill", "Halvik Line", "no relationship", 5),
+        ("Ada Moss", "Halvik Line", "keine Beziehung", 1),
+    ]
+    related = [dict(zip(("source", "target", "type", "strength"), pair, strict=True)) for pair in pairs]
+    reply = {"entities": [{"name": "Halvik Line"}], "relationships": related}
+    server.intercept = lambda call: Reply(reply) if call.task == "extract" else None
+    project.write({"a.txt": text}).ask_model(gleanings=0)
+    assert project.column("SELECT type FROM relationships") == ["runs"]
+    assert project.column("SELECT count(*) FROM discards WHERE reason LIKE '%does not relate%'") == [2]
+
+
+@pytest.mark.parametrize(
+    ("text", "wrong", "right"),
+    [
+        ("Present: Ada Moss, Mark\nApologies: none", "Mark Apologies", "Mark"),
+        ("## J. Beta Previews\n\nThey are run by J. Marlow.", "J. Beta Previews", "J. Marlow"),
+        (
+            "| [I. Fees](#i) |\n| [J. Beta Previews](#j) |\n| [K. Orla](#k) |\n\nAsk Ada.",
+            "J. Beta Previews",
+            "Ada",
+        ),
+        ("J. Marlow spoke first.\nK. Finn spoke next.", "Marlow", "J. Marlow"),
+    ],
+)
+def test_a_label_or_an_items_letter_is_no_part_of_a_name(text, wrong, right):
+    found = [name.text for name in find_names(text)]
+    assert wrong not in found
+    assert any(name.endswith(right) for name in found)

@@ -2,7 +2,7 @@
 
 import random
 
-from graphrag_assets.graph.extraction.gleaning import GAP, passages_to_glean, sentences_of
+from graphrag_assets.graph.extraction.gleaning import GAP, passages_to_glean, seems_incomplete, sentences_of
 from graphrag_assets.graph.extraction.units import MARK, Part, Unit
 from tests.stories import names
 
@@ -64,3 +64,23 @@ def test_the_second_half_of_a_split_job_is_told_its_own_speaker():
     first, second = unit.halves(unit.values())
     assert "start: ANA" in first["context"] and "start: BO" in second["context"]
     assert "Date: 2024-03" in second["context"] and "BO:" not in second["text"]
+
+
+def is_incomplete(text, known, pointed=()):
+    unit = Unit("unit", "talk", "Talk", text, 0, 600)
+    return seems_incomplete(unit, sentences_of(unit) or (), known, pointed)
+
+
+def test_many_absent_names_are_a_sign_and_one_is_not():
+    crowd = names(12)
+    text = " ".join(f"That year, {name} kept a stall." for name in crowd)
+    assert is_incomplete(text, crowd[::2])
+    assert not is_incomplete(text, crowd[1:])
+
+
+def test_a_long_stretch_that_no_record_touches_is_a_sign_in_any_script():
+    text = "灯塔守望着河口。" + "渔船每天清晨出海捕鱼。" * 9
+    assert is_incomplete(text, ["灯塔"])
+    assert not is_incomplete(text, ["灯塔", "渔船"])
+    assert is_incomplete(ARGUMENT, [], pointed={1})
+    assert not is_incomplete(ARGUMENT, [], pointed={1, 3})

@@ -1,4 +1,4 @@
-"""The parts of a chunk that are worth a second reading, each under its speaker's name."""
+"""Whether a chunk is worth a second reading, and which parts of it, each under its speaker's name."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -17,6 +17,14 @@ GAP = "\n[…]\n"
 _SHARE = 0.15
 # In characters. Less than this is small talk or a caption.
 _SHORTEST_STRETCH = 400
+# A good reading passes over a few names, and the finder sees some that are none. This many are a sign.
+_MANY_NAMES = 5
+# Fewer are a sign too, from this many on, if they are most of the chunk's names.
+_SEVERAL_NAMES = 2
+# A stretch that no record touches is a sign if it has this share of the chunk,
+_UNTOUCHED_SHARE = 0.6
+# and this many tokens, which is more than an aside.
+_UNTOUCHED_TOKENS = 300
 _REFERS_BACK = re.compile(r"^(?:It|Its|This|That|These|Those)\b|\b(?i:he|she|they|him|his|her|them|their)\b")
 _ENGLISH = re.compile(r"\b(?i:the|of|and|that|with|you)\b")
 _LONG_WORD = re.compile(r"(\w{6})\w*")
@@ -40,6 +48,30 @@ def sentences_of(unit: Unit) -> list[Sentence] | None:
     ]
 
 
+def seems_incomplete(
+    unit: Unit, sentences: Sequence[Sentence], names: Iterable[str], pointed: Collection[int]
+) -> bool:
+    """Whether a reading that gave these names, and pointed at these sentence numbers, left much out."""
+    known = list(map(name_key, names))
+    seen, missed = {key for each in sentences for key in each.names}, len(_missed_names(sentences, known))
+    if missed >= _MANY_NAMES or (missed >= _SEVERAL_NAMES and 2 * missed > len(seen)):
+        return True
+    share = _longest_untouched(unit, known, pointed) / len(unit.text)
+    return share >= _UNTOUCHED_SHARE and share * unit.n_tokens >= _UNTOUCHED_TOKENS
+
+
+def _longest_untouched(unit: Unit, known: Sequence[str], pointed: Collection[int]) -> int:
+    """The characters in the longest run of sentences that have no known name and are no record's evidence."""
+    longest = start = 0
+    for number, sentence in enumerate(unit.sentences, 1):
+        text = name_key(unit.spoken((sentence.start, sentence.end)))
+        # A script without spaces shows no ends of words.
+        if number in pointed or any((f" {key} " if key.isascii() else key) in f" {text} " for key in known):
+            start = sentence.end
+        longest = max(longest, sentence.end - start)
+    return longest
+
+
 def passages_to_glean(
     unit: Unit,
     sentences: Sequence[Sentence],
@@ -50,7 +82,7 @@ def passages_to_glean(
     """What the first reading, which gave these names, pairs and descriptions, seems to have passed over."""
     known, room = list(map(name_key, names)), _SHARE * len(unit.text)
     related = {frozenset(map(name_key, pair)) for pair in pairs}
-    missed = list(_with_missed_names(sentences, known))
+    missed = list(_missed_names(sentences, known).values())
     aimed = {*missed, *_within(room, sentences, _with_unrelated_names(unit, sentences, known, related))}
     aimed |= {_lead_in(unit, sentences, position) for position in aimed}
     aimed.update(
@@ -66,13 +98,14 @@ def passages_to_glean(
     return GAP.join(_labelled(unit, run) for run in runs)
 
 
-def _with_missed_names(sentences: Sequence[Sentence], known: Sequence[str]) -> Iterable[int]:
+def _missed_names(sentences: Sequence[Sentence], known: Sequence[str]) -> dict[str, int]:
+    """Each with the position of its first sentence."""
     listed, first = f" {' | '.join(known)} ", dict[str, int]()
     for position, sentence in enumerate(sentences):
         for key in sentence.names:
             if f" {key} " not in listed:
                 first.setdefault(key, position)
-    return first.values()
+    return first
 
 
 def _with_unrelated_names(

@@ -1,5 +1,6 @@
 """Mentions from one chunk by a model: a first pass, then gleanings aimed at what it missed."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -8,7 +9,12 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, Field
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.graph.extraction.gleaning import Sentence, passages_to_glean, sentences_of
+from graphrag_assets.graph.extraction.gleaning import (
+    Sentence,
+    passages_to_glean,
+    seems_incomplete,
+    sentences_of,
+)
 from graphrag_assets.graph.extraction.units import MARK, Unit
 from graphrag_assets.graph.grounding import (
     Ground,
@@ -23,11 +29,14 @@ from graphrag_assets.graph.merging.descriptions import distinct_notes
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.replies.parsing import Salvageable, Text, on_scale
 from graphrag_assets.llm.task import Task, tagged
+from graphrag_assets.nlp.names.forms import numbers
 from graphrag_assets.nlp.normalise import comparable, is_written, marked_key, name_key
 from graphrag_assets.nlp.sentences import one_line
 
 Row = dict[str, Any]
 _LONGEST_LABEL = 300
+# What a model writes for a type where it has none to give.
+_NO_TYPE = re.compile(r"none|unrelated|no (?:\w+ )?relation(?:ship)?")
 
 
 def _strength(value: Any) -> int:
@@ -52,9 +61,16 @@ class FoundRelationship(BaseModel):
     sentences: SentenceNumbers = []
 
 
+class FoundAlias(BaseModel):
+    name: Unmarked
+    alias: Unmarked
+
+
 class Extraction(Salvageable):
     entities: list[FoundEntity]
     relationships: list[FoundRelationship] = Field([])
+    # A list of its own, since most entities have none and an empty field on each would be paid for.
+    aliases: list[FoundAlias] = Field([])
 
 
 EXTRACT = Task("extract", Extraction, cap=3000, role="extraction")
@@ -77,6 +93,9 @@ async def model_mentions(unit: Unit, entity_types: Sequence[str], context: Conte
         found.add(reply, values["text"])
     for _ in range(settings.gleanings):
         size = found.size()
+        if aimed and not (found.is_cut_short or found.seems_incomplete(sentences())):
+            break
+        found.is_cut_short = False
         if not (again := _to_glean(unit, sentences(), found)):
             break
         task = GLEAN.sized(context.counter.count(str(again["text"])))
@@ -129,6 +148,8 @@ class _Found:
         self.relationships: dict[tuple[str, str, str], Row] = {}
         self._pointed: dict[tuple[str, str, str], set[int]] = defaultdict(set)
         """The numbers of the sentences behind each relationship."""
+        self.is_cut_short = False
+        """Whether a reply used all its room for relationships, or had parts that could not be read."""
 
     def rows(self) -> list[Row]:
         related = (
@@ -147,6 +168,11 @@ class _Found:
     def size(self) -> int:
         return len(self.names()) + len(self.relationships)
 
+    def seems_incomplete(self, sentences: Sequence[Sentence] | None) -> bool:
+        return seems_incomplete(
+            self._unit, sentences or (), self.names(), set().union(*self._pointed.values())
+        )
+
     def descriptions(self) -> str:
         return " ".join(row["description"] for row in (*self.entities.values(), *self.relationships.values()))
 
@@ -163,6 +189,8 @@ class _Found:
                 self._add_entity(name, entity.type, entity.description)
             else:
                 self._discard(entity.name, "the chunk does not name it")
+        for alias in reply.aliases:
+            self._add_alias(alias)
         room = self._context.settings.max_relationships
         for relationship in reply.relationships:
             label = f"{relationship.source} > {relationship.target}"
@@ -171,10 +199,36 @@ class _Found:
                 self._discard(label, "the chunk does not name one of its ends")
             elif source == target:
                 self._discard(label, "relates an entity to itself")
+            elif self._is_no_relationship(source, target, relationship):
+                self._discard(label, "the reply shows that the chunk does not relate them")
             elif not room:
                 self._discard(label, "over max_relationships")
             else:
                 room -= self._add_relationship(source, target, relationship, pointers)
+        self.is_cut_short |= not room or bool(reply.skipped)
+
+    def _is_no_relationship(self, source: str, target: str, found: FoundRelationship) -> bool:
+        """Its type says so, or it has the least strength and no sentence to show for it."""
+        if _NO_TYPE.fullmatch(name_key(found.type)):
+            return True
+        if found.strength > 1 or found.sentences:
+            return False
+        said = (name_key(self._unit.text[each.start : each.end]) for each in self._unit.sentences)
+        return not any(name_key(source) in text and name_key(target) in text for text in said)
+
+    def _add_alias(self, found: FoundAlias) -> None:
+        if name_key(found.alias) in ("", name_key(found.name)):
+            return
+        label = f"{found.alias} = {found.name}"
+        alias, name = self._ground.spelling(found.alias), self._end(found.name)
+        if not (alias and name and name in self.entities):
+            self._discard(label, "the chunk does not name the alias or its entity")
+            return
+        own, other = (set(numbers(name_key(each))) for each in (name, alias))
+        if own and other and own.isdisjoint(other):
+            self._discard(label, "an alias has other numbers than its entity")
+        elif alias != name:
+            self.entities.setdefault(alias, self.entities[name] | {"name": alias})["alias_of"] = name
 
     def _end(self, name: str) -> str | None:
         """The listed entity that a relationship's end means, or else a name of the chunk."""

@@ -7,10 +7,10 @@ import polars as pl
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Kept
-from graphrag_assets.graph.resolution.candidates import Candidate, candidate_groups, same_things
+from graphrag_assets.graph.resolution.known_names import with_known_names
 from graphrag_assets.graph.resolution.neighbours import narrowed
 from graphrag_assets.graph.resolution.overrides import Overrides, read_overrides
-from graphrag_assets.graph.resolution.rules import Links, NameGroups, apply_rules
+from graphrag_assets.graph.resolution.rules import Links, NameGroups, apply_rules, join_variants
 from graphrag_assets.graph.resolution.senses import find_namesakes
 from graphrag_assets.graph.resolution.usages import (
     USE,
@@ -22,6 +22,7 @@ from graphrag_assets.graph.resolution.usages import (
     usages_of,
     votes,
 )
+from graphrag_assets.graph.resolution.verdicts import join_by_model, repeat_earlier_merges
 from graphrag_assets.graph.vocabulary.corrections import corrected
 from graphrag_assets.nlp.extraction.corpus_checks import (
     CONCEPT,
@@ -38,7 +39,6 @@ from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import ENTITY_ALIASES, content_id
 
 _ROW = ["document_id", "name"]
-_JUDGED = "model: judged to be the same"
 
 
 def resolve_names(
@@ -85,9 +85,16 @@ def resolve_names(
         for singular, plural in plural_concepts(usages):
             groups.join(singular, plural, "rule: singular and plural")
     listings = set(named.filter("is_row")["document_id"])
-    links = _link_table(apply_rules(usages, groups, pinned, listings))
+    join_variants(usages, groups)
     if has_model:
-        _ask_model(usages.join(links, on=USE, how="anti"), name_embeddings, overrides, groups, context)
+        repeat_earlier_merges(usages, overrides, groups, context.kept)
+        heads = _canonical_keys(usages, groups, overrides, context.kept)
+        found = join_by_model(
+            named, usages, name_embeddings, overrides, groups, heads, pinned, listings, context
+        )
+    else:
+        found = apply_rules(usages, groups, pinned, listings)
+    links = _link_table(found)
     canonical = _canonical_keys(usages, groups, overrides, context.kept)
     named = _with_entities(named, voted, links, groups, canonical)
     aliases = _aliases(named, find_namesakes(_open_to_senses(named, pinned, context), context))
@@ -137,50 +144,6 @@ def _canonical_keys(
     for key, *_ in ranked:
         canonical.setdefault(groups.root(key), key)
     return canonical
-
-
-def _ask_model(
-    usages: pl.DataFrame,
-    name_embeddings: pl.DataFrame,
-    overrides: Overrides,
-    groups: NameGroups,
-    context: Context,
-) -> None:
-    settled = _repeat_earlier_verdicts(usages, overrides, groups, context)
-    canonical = _canonical_keys(usages, groups, overrides, context.kept)
-    spelt = spellings(usages, ["key"]).iter_rows()
-    names = {key: name for key, name in spelt if canonical.get(groups.root(key), key) == key}
-    rows = keyed(name_embeddings.select("name").with_row_index(), overrides).sort("key", "name")
-    rows = rows.filter(pl.col("key").is_in(list(names)), pl.col("key").is_first_distinct())
-    keys = pl.Series("key", [None] * name_embeddings.height, pl.String).scatter(rows["index"], rows["key"])
-    embedded = pl.DataFrame([keys, name_embeddings["vector"]])
-    found = [g for g in candidate_groups(names, embedded, groups.may_join) if not settled.issuperset(g)]
-
-    asked = usages.filter(pl.col("key").is_in([key for group in found for key in group]))
-    best: dict[str, tuple[bool, str, str, str]] = {}
-    for key, kind, told in asked.select("key", "type", "context").iter_rows():
-        # The least hash: a new document seldom displaces it, so the job stays the same and is not paid again.
-        choice = (not told, content_id(told), kind, told)
-        best[key] = min(best.get(key, choice), choice)
-    candidates = {key: Candidate(names[key], kind, told) for key, (_, _, kind, told) in best.items()}
-    for first, *others in same_things(found, candidates, context):
-        for key in others:
-            groups.join(first, key, _JUDGED)
-
-
-def _repeat_earlier_verdicts(
-    usages: pl.DataFrame, overrides: Overrides, groups: NameGroups, context: Context
-) -> set[str]:
-    """Merge again what the model merged for an earlier release. Gives the keys that it had before it."""
-    if not context.kept:
-        return set()
-    known = set(usages["key"])
-    for name, title in (
-        context.kept.rows.filter(reason=_JUDGED).select("name", "title").unique().sort("name").rows()
-    ):
-        if known.issuperset(keys := (overrides.key(title), overrides.key(name))):
-            groups.join(*keys, _JUDGED)
-    return set(map(overrides.key, context.kept.ids))
 
 
 def _with_entities(
@@ -253,7 +216,8 @@ def resolve_stored(
     all_units = text_units
     if context.settings.model:
         text_units = text_units.of_documents(passages_with_look_alikes(named)["document_id"])
-    aliases = resolve_names(named, vectors, context, text_units.read(["id", "document_id", "text"]))
+    texts = text_units.read(["id", "document_id", "text"])
+    aliases = with_known_names(resolve_names(named, vectors, context, texts), named, texts, context)
     aliases = corrected(aliases, all_units, context)
     return split(aliases, positions_of(aliases["document_id"]), mentions.names)
 

@@ -18,6 +18,7 @@ from graphrag_assets.llm.task import Task
 from graphrag_assets.nlp.lexicon import SMALL, is_common
 from graphrag_assets.nlp.names.forms import initials, must_differ
 from graphrag_assets.nlp.names.other_names import is_acronym
+from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.nlp.sentences import one_line
 
 LARGEST_GROUP = 6
@@ -28,6 +29,8 @@ _WINDOW = 3
 # A short name inside more names than this is a common word or a family name.
 _MOST_CONTAINERS = 3
 _CONTAINED, _ACRONYM, _NUMBERED = 0.8, 0.85, 0.75
+# What parts a name from its subtitle or its gloss.
+_SUBTITLE = re.compile(r"\s-+\s|--|—|\s–\s|:\s|：|(?<=\d),?\s(?=\W?[^\W\d])|\s\(")
 _NUMBER_LAST = re.compile(r"(\D{3,}?) ?(\d{1,3})")
 
 Pair = tuple[str, str, float]
@@ -62,6 +65,13 @@ def candidate_groups(
         return may_join(one, other) and ((one, other) in numbered or not must_differ(one, other))
 
     return _gathered(links, may_be_same)
+
+
+def subtitled_pairs(names: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """The keys of `RFC 2119` and `RFC 2119: Key words for use in RFCs`, however long the subtitle."""
+    for key, name in names.items():
+        if (gap := _SUBTITLE.search(name)) and (short := name_key(name[: gap.start()])) in names:
+            yield short, key
 
 
 def _embedded_pairs(embedded: pl.DataFrame) -> Iterator[Pair]:
@@ -186,13 +196,11 @@ class Candidate:
     context: str
 
 
-def same_things(
-    groups: Sequence[Sequence[str]], candidates: Mapping[str, Candidate], context: Context
-) -> Iterator[list[str]]:
-    """The keys that the model takes for one entity. A failed job merges nothing."""
-    jobs = [[candidates[key] for key in group] for group in groups]
-    for group, verdict in zip(groups, _grouped(RESOLVE, jobs, context), strict=True):
-        yield from ([group[at] for at in same] for same in verdict if len(same) > 1)
+def same_things(jobs: Sequence[Mapping[str, Candidate]], context: Context) -> Iterator[list[list[str]]]:
+    """For each job, the lists of its keys that the model takes for one entity. A failed job has none."""
+    verdicts = _grouped(RESOLVE, [list(job.values()) for job in jobs], context)
+    for keys, verdict in zip(map(list, jobs), verdicts, strict=True):
+        yield [[keys[at] for at in same] for same in verdict if len(same) > 1]
 
 
 def different_things(jobs: Sequence[Sequence[Candidate]], context: Context) -> Iterator[dict[int, int]]:

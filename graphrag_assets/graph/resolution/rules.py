@@ -1,4 +1,4 @@
-"""The safe rules over the whole collection, and the groups of names that they and the model join."""
+"""The rules over the whole collection, and the groups of names that they and the model join."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ import polars as pl
 from graphrag_assets.graph.resolution.overrides import Overrides
 from graphrag_assets.nlp.lexicon import GIVEN_NAMES, LEGAL_FORMS, NATIONALITIES, NOBLES, is_common
 from graphrag_assets.nlp.names.forms import INCORPORATIONS, PERSON, UNTYPED, Usage, numbers, variant_form
-from graphrag_assets.nlp.names.other_names import ACRONYM, MAY_STATE
+from graphrag_assets.nlp.names.other_names import ACRONYM, DEFINED_ACRONYM, MAY_STATE
 from graphrag_assets.nlp.names.short_forms import PERSON_VARIANT, Link, short_forms
 from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.nlp.titles import split_qualifier
@@ -20,6 +20,7 @@ Links = dict[tuple[str, str], Link]
 """What a key means in one document, by document and key, where that is not the key's own group."""
 
 OVERRIDE = "override: listed under merge"
+VARIANT = "rule: differs only by spacing, abbreviation or legal form"
 
 
 class NameGroups:
@@ -102,12 +103,11 @@ class NameGroups:
 
 
 def apply_rules(usages: pl.DataFrame, groups: NameGroups, pinned: set[str], listings: set[str]) -> Links:
-    """Join the keys that are one entity everywhere, and return those that depend on their document.
+    """Join the keys that seem one entity everywhere, and return those that depend on their document.
 
     `usages` has `document_id` and the fields of `Usage`, sorted by document and key. A pinned key means the
     same in every document. `listings` are documents of imported rows, where no name is short for another.
     """
-    _join_variants(usages, groups)
     mains = set(usages.filter("is_main").select("document_id", "key").iter_rows())
     titled = {groups.root(key) for _, key in mains}
     links: Links = {}
@@ -131,7 +131,8 @@ def _by_document(usages: pl.DataFrame) -> Iterator[tuple[str, list[Usage]]]:
         yield document_id, [Usage(*row[1:]) for row in found]
 
 
-def _join_variants(usages: pl.DataFrame, groups: NameGroups) -> None:
+def join_variants(usages: pl.DataFrame, groups: NameGroups) -> None:
+    """Join the spellings of one name, which need no model's verdict."""
     keys = usages.group_by("key").agg(is_person=(pl.col("type") == PERSON).mean() > 0.5).sort("key")
     _keep_firms_apart(usages, groups)
     alike: dict[str, list[tuple[str, bool]]] = defaultdict(list)
@@ -144,7 +145,7 @@ def _join_variants(usages: pl.DataFrame, groups: NameGroups) -> None:
         # "Morgan Stanley & Co." is not a man called Morgan Stanley.
         is_firm = key.rpartition(" ")[2] in LEGAL_FORMS or other.rpartition(" ")[2] in LEGAL_FORMS
         if other != key and not (is_firm and is_person != other_is_person):
-            groups.join(other, key, "rule: differs only by spacing, abbreviation, rank or legal form")
+            groups.join(other, key, VARIANT)
 
 
 def _keep_firms_apart(usages: pl.DataFrame, groups: NameGroups) -> None:
@@ -173,7 +174,7 @@ def _spread(usages: pl.DataFrame, links: Links, groups: NameGroups, titles: set[
     uses = dict(usages.filter(pl.col("key").is_in(list(meanings)))["key"].value_counts().iter_rows())
     for key, found in sorted(meanings.items()):
         target, reason = min(found.values())
-        is_telling = reason == ACRONYM or (
+        is_telling = reason in (ACRONYM, DEFINED_ACRONYM) or (
             reason == PERSON_VARIANT and len(key.split()[0]) > 1 and key not in titles
         )
         # One document does not speak for the many that use a name without explaining it.

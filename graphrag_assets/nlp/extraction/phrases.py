@@ -39,6 +39,9 @@ _WORK_CUE = regex.compile(
     r"\b(?:album|book|film|movie|novel|song|single|series|play|poem|opera|musical|show|titled|entitled|"
     r"episode|drama|comedy|documentary|game|podcast|sitcom|memoir),? $"
 )
+# "Apologies:" or "Action items:" at a line's start does not go on with the line before.
+_LINE_LABEL = regex.compile(r"\p{Lu}[\p{L}-]*(?: \p{Lu}[\p{L}-]*){0,2}(?: \p{Ll}+s)?[*_]*:(?!\S*\w)")
+_ITEM_LETTER = regex.compile(r"(?m)^[ \t>|*_\[-]*(?P<heading>#+ [*_]*)?(?P<letter>[A-Z])\.\s")
 _OWNERS = words("children king men people queen women workers writers")
 _TAKES_FOR = words(
     "agency alliance association award campaign center centre coalition college commission committee "
@@ -136,6 +139,8 @@ def phrases(text: str, found: list[Word], first_person: bool) -> list[list[Word]
     """The words of a sentence, grouped. Where the writer says "I", that letter is no numeral."""
     runs: list[list[Word]] = []
     for word in found:
+        if len(word.text) == 2 and word.text[1] == "." and _is_item_letter(text, word):
+            continue
         if runs and _is_adjacent(text, runs[-1], word, first_person):
             runs[-1].append(word)
         else:
@@ -155,9 +160,22 @@ def phrases(text: str, found: list[Word], first_person: bool) -> list[list[Word]
     return joined
 
 
+def _is_item_letter(text: str, word: Word) -> bool:
+    """Whether "J." numbers a heading or an item of a lettered list, and so is no initial."""
+    own = _ITEM_LETTER.match(text, text.rfind("\n", 0, word.start) + 1)
+    if not own or own.start("letter") != word.start:
+        return False
+    letters = {ord(item["letter"]) for item in _ITEM_LETTER.finditer(text)}
+    # Two letters in a row may be two people's initials, as in a list of authors.
+    in_series = any(
+        letters.issuperset(range(ord(word.text[0]) - back, ord(word.text[0]) - back + 3)) for back in range(3)
+    )
+    return bool(own["heading"]) or in_series
+
+
 def _is_adjacent(text: str, left: list[Word], word: Word, first_person: bool) -> bool:
     gap = text[left[-1].end : word.start]
-    if gap.strip() or len(gap) > 3:
+    if gap.strip() or len(gap) > 3 or ("\n" in gap and _LINE_LABEL.match(text, word.start)):
         return False
     if len(left) == 1 and left[0].lower in ("i", "it") and left[0].text != "It":
         return word.lower in lexicon.FUNCTION or is_common(word.lower)

@@ -41,9 +41,7 @@ _DIGITS = re.compile(r"\d+|[〇零一二三四五六七八九十百千]+")
 _MONTHS = {month[:length]: month for month in lexicon.MONTHS for length in (3, 4, 9)}
 RANKS = lexicon.HONORIFICS | lexicon.NOBLES | lexicon.OFFICES
 GENERATIONS = words("jr sr")
-# "Mrs. John Smith" is not John Smith.
-_OWN_RANKS = RANKS - {"mrs", "frau", "mme", "madame", "madam"}
-_VARYING = _OWN_RANKS.union(_ABBREVIATIONS, _NUMERALS, lexicon.LEGAL_FORMS, ("us", "uk"))
+_VARYING = lexicon.LEGAL_FORMS.union(_ABBREVIATIONS, _NUMERALS, ("us", "uk"))
 _PLAIN_WORDS = re.compile(r"[a-z]{2,}(?: [a-z]{2,})*")
 _OPPOSED = [set(two.split("/")) for two in words("jr/sr mr/mrs mr/ms men/women mens/womens king/queen")]
 # Ways of writing other scripts differ in these: Gaddafi and Qaddafi, Busan and Pusan.
@@ -119,13 +117,10 @@ def spelt_out(key: str) -> str:
 
 
 def variant_form(key: str) -> str:
-    """What a name shares with those that differ only by spacing, abbreviation, rank or legal form."""
+    """What a name shares with those that differ only by spacing, abbreviation or legal form."""
     if _PLAIN_WORDS.fullmatch(key) and key not in _WELL_KNOWN and _VARYING.isdisjoint(key.split()):
         return key.replace(" ", "")
     parts = [_ABBREVIATIONS.get(part, part) for part in spelt_out(key).split()]
-    if parts[-1] not in lexicon.HEADS:
-        while len(parts) > 2 and parts[0] in _OWN_RANKS and not is_common(parts[1]):
-            del parts[0]
     bare = list(parts)
     while len(bare) > 1 and (bare[-1] in lexicon.LEGAL_FORMS or (bare[-1] == "and" and bare != parts)):
         bare.pop()

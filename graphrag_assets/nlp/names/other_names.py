@@ -10,6 +10,7 @@ from graphrag_assets.nlp.lexicon import FOREIGN_FUNCTION, HEADS, KNOWN_PLACES, P
 from graphrag_assets.nlp.names.forms import PERSON, UNTYPED, Usage
 
 ACRONYM = "rule: acronym"
+DEFINED_ACRONYM = "rule: acronym that the text defines"
 # With more names than this in a document, only initials lead to an acronym's full form.
 _MOST_SEARCHED = 2000
 _GLOSS = re.compile(r"(?:,? or|,|\s?[–—-]+) ?[\"“]?$")
@@ -62,12 +63,12 @@ def acronym_fits(
         before = before.rstrip().lower()
         for full in searched:
             if before.endswith(full.name.lower()) and _may_stand_for(short, full):
-                yield full, ACRONYM
+                yield full, DEFINED_ACRONYM
                 return
     _, bracket, after = context.partition(f"{short.name} (")
     for full in searched if bracket else ():
         if after.startswith(f"{full.name})") and _may_stand_for(short, full):
-            yield full, ACRONYM
+            yield full, DEFINED_ACRONYM
             return
     yield from ((full, ACRONYM) for full in same_initials if _is_no_chance(short, full))
 

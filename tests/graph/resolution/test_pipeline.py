@@ -172,3 +172,42 @@ def test_a_mention_reaches_the_document_that_its_qualified_title_heads(project):
     assert project.rows("SELECT title, frequency FROM entities WHERE title LIKE 'Body%'") == [
         ("Body Count (1987 film)", 2)
     ]
+
+
+LONG_PEP = "PEP 563 -- Postponed Evaluation of Annotations"
+
+
+def test_the_model_settles_ranks_and_subtitles_as_they_were_written(project, server):
+    offices = ["Deputy Developer-in-Residence", "Developer-in-Residence"]
+    stories = {
+        f"The {offices[0]} helps the {offices[1]}.": dict.fromkeys(offices, "person"),
+        "They put off PEP 563.": {"PEP 563": "work"},
+        f"They read {LONG_PEP}.": {LONG_PEP: "work"},
+    }
+    server.intercept = scripted(stories, lambda name: "PEP" in name)
+    write(project, stories).index(dagster=False, **MODEL)
+    assert entities(project) == [[offices[0]], [offices[1]], ["PEP 563", LONG_PEP]]
+    assert any(f"{offices[0]} (person)" in call.prompt for call in server.asked("resolve"))
+
+
+def test_an_extracted_alias_joins_the_short_name_unless_the_text_lacks_it(project, server):
+    reply = {
+        "entities": [{"name": "PEP 563", "type": "work", "description": "A proposal."}],
+        "aliases": [{"name": "PEP 563", "alias": alias} for alias in (LONG_PEP, "Lazy Hints", "PEP 649")],
+    }
+    server.intercept = lambda call: Reply(reply) if call.task == "extract" else None
+    write(project, [f"They read {LONG_PEP}, then PEP 649."]).index(dagster=False, gleanings=0, **MODEL)
+    assert project.rows("SELECT title, aliases, frequency FROM entities") == [("PEP 563", [LONG_PEP], 1)]
+    assert project.column("SELECT count(*) FROM discards") == [2]
+
+
+def test_the_local_method_counts_a_known_name_wherever_it_plainly_stands(project):
+    texts = [
+        "We follow the Open Data Policy in Lillevik.",
+        "# Open Data Policy\n\nIt was changed in the spring.",
+        "They joined the Open Data Policy Forum, and want an open data policy.",
+    ]
+    write(project, texts).index(dagster=False)
+    query = """SELECT document_id FROM entity_mentions JOIN entities ON entities.id = entity_id
+        WHERE title = 'Open Data Policy' ORDER BY 1"""
+    assert project.column(query) == ["0.txt", "1.txt"]

@@ -1,0 +1,184 @@
+"""Merging with a model: the rules and the search for similar names only propose, and the model decides."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+
+import polars as pl
+
+from graphrag_assets.context.context import Context
+from graphrag_assets.context.kept import Kept
+from graphrag_assets.graph.resolution.candidates import (
+    Candidate,
+    candidate_groups,
+    same_things,
+    subtitled_pairs,
+)
+from graphrag_assets.graph.resolution.overrides import Overrides
+from graphrag_assets.graph.resolution.rules import Links, NameGroups, apply_rules
+from graphrag_assets.graph.resolution.usages import USE, keyed, spellings
+from graphrag_assets.nlp.names.other_names import DEFINED_ACRONYM
+from graphrag_assets.tables import content_id
+
+_JUDGED = "model: judged to be the same"
+_JUDGED_HERE = "model: judged to be the same in this document"
+_STATED = "model: extracted as an alias in this document"
+# Stores of formats 1 and 2 have this reason, for a rule that also took ranks off names.
+_EARLIER_VARIANT = "rule: differs only by spacing, abbreviation, rank or legal form"
+
+Pair = tuple[str, str]
+
+
+def join_by_model(
+    named: pl.DataFrame,
+    usages: pl.DataFrame,
+    name_embeddings: pl.DataFrame,
+    overrides: Overrides,
+    groups: NameGroups,
+    canonical: Mapping[str, str],
+    pinned: set[str],
+    listings: set[str],
+    context: Context,
+) -> Links:
+    """Join the keys that the model takes for one entity, and return those that depend on their document.
+
+    No job rests on another's verdict, so they all go in one round.
+    """
+    stated = _stated_aliases(named, overrides, pinned)
+    trial = deepcopy(groups)
+    proposed = apply_rules(_unlinked(usages, stated), trial, pinned, listings)
+    free = _unlinked(usages, stated | proposed)
+    names = dict(spellings(free, ["key"]).iter_rows())
+
+    here = {(key, target) for (_, key), (target, reason) in proposed.items() if reason != DEFINED_ACRONYM}
+    by_rule = {(key, other) for key, linked in trial.links.items() for other, _ in linked if key < other}
+    everywhere = {
+        (min(pair), max(pair))
+        for pair in (*by_rule, *subtitled_pairs(names), *_aliases_used_elsewhere(stated, names))
+        if groups.root(pair[0]) != groups.root(pair[1]) and groups.may_join(*pair)
+    }
+    heads = {key: name for key, name in names.items() if canonical.get(groups.root(key), key) == key}
+    similar = candidate_groups(
+        heads,
+        _embedded(name_embeddings, heads, overrides),
+        lambda one, other: (one, other) not in everywhere and groups.may_join(one, other),
+    )
+
+    earlier = _earlier_entities(context.kept, overrides)
+    # An earlier release has settled the names that it knew, and an upgrade must cost nothing.
+    agreed = {pair for pair in here if not earlier.get(pair[0], set()).isdisjoint(earlier.get(pair[1], ()))}
+    joins = [pair for pair in sorted(everywhere) if len(earlier.get(pair[0], ())) == 1]
+    joins = [(one, other) for one, other in joins if earlier[one] == earlier.get(other)]
+    pairs = [pair for pair in sorted(here) if not earlier.keys() >= set(pair)]
+    lists = [keys for keys in (*sorted(everywhere), *similar) if not earlier.keys() >= set(keys)]
+
+    asked = usages.filter(pl.col("key").is_in([key for keys in (*pairs, *lists) for key in keys]))
+    local, usual = _jobs_in_documents(asked, proposed), _usual_notes(asked, free)
+    jobs = [local[pair] for pair in pairs] + [{key: usual[key] for key in keys} for keys in lists]
+    verdicts = list(same_things(jobs, context))
+    agreed.update(pair for pair, same in zip(pairs, verdicts, strict=False) if same)
+    joins += [(first, key) for same in verdicts[len(pairs) :] for first, *others in same for key in others]
+
+    accepted = {
+        use: (target, reason if reason == DEFINED_ACRONYM else _JUDGED_HERE)
+        for use, (target, reason) in proposed.items()
+        if reason == DEFINED_ACRONYM or (use[1], target) in agreed
+    }
+    links = _lent(stated | accepted, groups)
+    for one, other in joins:
+        groups.join(one, other, _JUDGED)
+    return links
+
+
+def repeat_earlier_merges(usages: pl.DataFrame, overrides: Overrides, groups: NameGroups, kept: Kept) -> None:
+    """Merge again what an earlier release merged in the whole collection, and today's rules would not."""
+    if not kept:
+        return
+    known = set(usages["key"])
+    merged = kept.rows.filter(pl.col("reason").is_in([_JUDGED, _EARLIER_VARIANT]))
+    for name, title, reason in sorted(merged.select("name", "title", "reason").unique().rows()):
+        if known.issuperset(keys := (overrides.key(title), overrides.key(name))):
+            groups.join(*keys, reason)
+
+
+def _earlier_entities(kept: Kept, overrides: Overrides) -> dict[str, set[str]]:
+    """The ids that an earlier release gave to each key that it knew."""
+    entities: dict[str, set[str]] = {overrides.key(name): set() for name in kept.ids}
+    for name, entity_id in kept.rows.select("name", "entity_id").unique().iter_rows() if kept else ():
+        entities[overrides.key(name)].add(entity_id)
+    return entities
+
+
+def _stated_aliases(named: pl.DataFrame, overrides: Overrides, pinned: set[str]) -> Links:
+    """The aliases from extraction that have one meaning in their document."""
+    meanings: dict[Pair, set[str]] = defaultdict(set)
+    for document_id, key, name in named.drop_nulls("alias_of").select(*USE, "alias_of").iter_rows():
+        if key not in pinned and key != overrides.key(name):
+            meanings[document_id, key].add(overrides.key(name))
+    return {use: (min(targets), _STATED) for use, targets in meanings.items() if len(targets) == 1}
+
+
+def _aliases_used_elsewhere(stated: Links, names: Mapping[str, str]) -> Iterator[Pair]:
+    """An alias with one meaning may have it in other documents too, where it is an entity's name."""
+    pairs = {(key, target) for (_, key), (target, _) in stated.items() if key in names}
+    meanings: dict[str, list[str]] = defaultdict(list)
+    for key, target in pairs:
+        meanings[key].append(target)
+    return ((key, targets[0]) for key, targets in meanings.items() if len(targets) == 1)
+
+
+def _lent(links: Links, groups: NameGroups) -> Links:
+    """The links that no override forbids, and that close no loop."""
+    lent: Links = {}
+    for (document_id, key), (target, reason) in sorted(links.items()):
+        end = target
+        while (document_id, end) in lent:
+            end = lent[document_id, end][0]
+        if end != key and groups.lend(key, end):
+            lent[document_id, key] = target, reason
+    return lent
+
+
+def _unlinked(usages: pl.DataFrame, links: Links) -> pl.DataFrame:
+    uses = pl.DataFrame(list(links), schema=dict.fromkeys(USE, pl.String), orient="row")
+    return usages.join(uses, on=USE, how="anti", maintain_order="left")
+
+
+def _embedded(name_embeddings: pl.DataFrame, names: Mapping[str, str], overrides: Overrides) -> pl.DataFrame:
+    """The vectors, with a `key` on one row for each of the names."""
+    rows = keyed(name_embeddings.select("name").with_row_index(), overrides).sort("key", "name")
+    rows = rows.filter(pl.col("key").is_in(list(names)), pl.col("key").is_first_distinct())
+    keys = pl.Series("key", [None] * name_embeddings.height, pl.String).scatter(rows["index"], rows["key"])
+    return pl.DataFrame([keys, name_embeddings["vector"]])
+
+
+def _rank(candidate: Candidate) -> tuple[bool, str, str, str]:
+    """The least hash: a new document seldom displaces it, so the job stays the same and is not paid again."""
+    return not candidate.context, content_id(candidate.context), candidate.type, candidate.name
+
+
+def _usual_notes(asked: pl.DataFrame, free: pl.DataFrame) -> dict[str, Candidate]:
+    """For each key, one note: if possible from a document where it is not short for another name."""
+    notes: dict[str, list[Candidate]] = defaultdict(list)
+    unlinked = asked.join(free, on=USE, how="semi")
+    rows = pl.concat([unlinked, asked.join(unlinked, on="key", how="anti")])
+    names = dict(spellings(rows, ["key"]).iter_rows())
+    for key, kind, told in rows.select("key", "type", "context").iter_rows():
+        notes[key].append(Candidate(names[key], kind, told))
+    return {key: min(found, key=_rank) for key, found in notes.items()}
+
+
+def _jobs_in_documents(asked: pl.DataFrame, proposed: Links) -> dict[Pair, dict[str, Candidate]]:
+    """For each short form and full name, their notes from one of the documents that have both."""
+    rows = asked.select(*USE, "name", "type", "context").iter_rows()
+    notes = {(document_id, key): Candidate(*note) for document_id, key, *note in rows}
+    jobs: dict[Pair, list[dict[str, Candidate]]] = defaultdict(list)
+    for (document_id, key), (target, _) in proposed.items():
+        if (document_id, key) in notes and (full := notes.get((document_id, target))):
+            jobs[key, target].append({target: full, key: notes[document_id, key]})
+    # A title may be the full name without being in the short form's document.
+    usual = _usual_notes(asked, asked)
+    for (document_id, key), (target, _) in sorted(proposed.items()):
+        if (key, target) not in jobs and (document_id, key) in notes and target in usual:
+            jobs[key, target].append({target: usual[target], key: notes[document_id, key]})
+    return {pair: min(found, key=lambda job: list(map(_rank, job.values()))) for pair, found in jobs.items()}

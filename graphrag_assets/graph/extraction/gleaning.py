@@ -18,11 +18,11 @@ _SHARE = 0.15
 # In characters. Less than this is small talk or a caption.
 _SHORTEST_STRETCH = 400
 # A good reading passes over a few names, and the finder sees some that are none. This many are a sign.
-_MANY_NAMES = 5
+_MANY_NAMES = 6
 # Fewer are a sign too, from this many on, if they are most of the chunk's names.
-_SEVERAL_NAMES = 2
+_SEVERAL_NAMES = 3
 # A stretch that no record touches is a sign if it has this share of the chunk,
-_UNTOUCHED_SHARE = 0.6
+_UNTOUCHED_SHARE = 0.75
 # and this many tokens, which is more than an aside.
 _UNTOUCHED_TOKENS = 300
 _REFERS_BACK = re.compile(r"^(?:It|Its|This|That|These|Those)\b|\b(?i:he|she|they|him|his|her|them|their)\b")
@@ -54,7 +54,8 @@ def seems_incomplete(
     """Whether a reading that gave these names, and pointed at these sentence numbers, left much out."""
     known = list(map(name_key, names))
     seen, missed = {key for each in sentences for key in each.names}, len(_missed_names(sentences, known))
-    if missed >= _MANY_NAMES or (missed >= _SEVERAL_NAMES and 2 * missed > len(seen)):
+    is_most = missed >= _SEVERAL_NAMES and 2 * missed > len(seen)
+    if missed >= _MANY_NAMES or is_most or (missed and not known):
         return True
     share = _longest_untouched(unit, known, pointed) / len(unit.text)
     return share >= _UNTOUCHED_SHARE and share * unit.n_tokens >= _UNTOUCHED_TOKENS

@@ -71,9 +71,8 @@ def main() -> None:
             with stand_in(options.latency) as server:
                 ours = index(options.corpus, store, server, *flags)
                 print(f"Ours {' '.join(flags)}: {ours}\n  chat {server.chat()}\n  rows {ours.json['rows']}")
-                print(
-                    f"  price {price(server):,}: {price(server) / peer_price:.1%} of the peer's {peer_price:,}"
-                )
+                paid = price(server)
+            print(f"  price {paid:,}: {paid / peer_price:.1%} of the peer's {peer_price:,}")
             print(f"  {ours.wall / peer.wall:.3f} of the peer's wall time")
             print(f"  {overlap(folder / 'peer' / 'output', store)}", flush=True)
 

@@ -91,7 +91,9 @@ def write_catalog(path: Path, script: Sequence[str]) -> None:
     for leftover in path.parent.glob("draft.duckdb*"):
         leftover.unlink()
     try:
-        with duckdb.connect() as db:
+        # Hundreds of small statements, none of which reads a row: threads and the optimizer only slow them.
+        with duckdb.connect(config={"threads": 1}) as db:
+            db.execute("PRAGMA disable_optimizer")
             # The old storage version lets older clients open the file.
             db.execute(f"ATTACH {literal(draft)} AS catalog (STORAGE_VERSION 'v1.0.0'); USE catalog; BEGIN")
             db.execute(";\n".join(script))

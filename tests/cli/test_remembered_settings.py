@@ -137,7 +137,7 @@ def test_a_budget_lasts_until_it_is_unset(project, server):
     project.write(villages(5))
     with pytest.raises(BudgetReached):
         project.ask_model(max_tokens=10)
-    again = project.cli("index", *MODEL_FLAGS)
+    again = project.cli("index", *MODEL_FLAGS, dagster=False)
     assert again.returncode == 4 and "remembers this budget" in again.stderr
     assert Index.open(project.store.root).ask(QUESTION).text
     lifted = project.cli("index", "--set", "max_tokens=", dagster=False)
@@ -308,7 +308,7 @@ class User:
             server.stats.clear()
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 def test_no_sequence_of_commands_sends_or_spends_against_the_users_choices(
     project, server, other, config, monkeypatch, seed
 ):

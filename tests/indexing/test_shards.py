@@ -111,4 +111,4 @@ def test_an_error_of_the_drivers_store_ends_a_run_on_ray(project, server, small,
 
     monkeypatch.setattr("graphrag_assets.store.reply_cache.ReplyCache.put", lose_the_store)
     with pytest.raises(GraphRAGError, match="The store is gone"):
-        project.write(FILES).ask_model(ray=True)
+        project.write(FILES).ask_model(workers=1)

@@ -61,7 +61,7 @@ def test_gaps_give_exit_code_3_unless_they_are_allowed(project, server):
     done = project.write(MILL).cli("index", project.source, *MODEL_FLAGS, "--json")
     assert (done.returncode, done.json["failures"]) == (3, 1)
     assert "bridge.txt" in done.stderr
-    assert project.cli("index", "--allow-gaps").returncode == 0
+    assert project.cli("index", "--allow-gaps", dagster=False).returncode == 0
 
 
 def test_one_bad_input_of_an_embedding_batch_fails_alone(project, server):
@@ -117,7 +117,7 @@ def test_an_unreachable_endpoint_leaves_the_published_index_alone(project, serve
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
-        done = project.write(villages(3)).cli("index", "--set", f"base_url={url}")
+        done = project.write(villages(3)).cli("index", "--set", f"base_url={url}", dagster=False)
     assert done.returncode == 1 and f"no answer from {url}" in " ".join(done.stderr.split())
     assert "Traceback" not in done.stderr
     assert project.store.snapshot("default").id == first.id
@@ -201,11 +201,10 @@ def test_a_passing_fault_is_not_taken_for_too_long_a_prompt(project, server, sta
     assert len({call.prompt for call in server.asked("extract")}) == 1
 
 
-def test_a_streamed_answer_that_times_out_is_not_taken_for_a_dead_server(project, server):
+def test_a_streamed_answer_that_times_out_is_not_taken_for_a_dead_server(project, server, mill):
     async def slow_when_streamed(call):
         await asyncio.sleep(2 if call.body.get("stream") and len(server.asked("answer")) == 1 else 0)
 
-    project.write(MILL).ask_model()
     server.intercept = slow_when_streamed
     answer = Index.open(project.store.root, timeout=1).ask("Who built Orla Mill?", on_text=lambda piece: None)
     assert answer.citations and not answer.extractive

@@ -27,9 +27,9 @@ FLAGS = frozenset(
     (
         *("allow_gaps", "allow_removals", "batch", "claims", "collection", "concurrency", "context_tokens"),
         *("embedding_model", "encoding", "entity_types", "exclude", "exhaustive", "graph", "id_column"),
-        *("include", "level", "max_cost", "max_tokens", "method", "model", "ray_address", "recluster"),
-        *("refresh", "relevance_budget", "requests_per_minute", "retry_failed", "snapshot", "store", "style"),
-        *("text_column", "title_column", "tokens_per_minute", "wait", "where"),
+        *("include", "level", "max_cost", "max_steps", "max_tokens", "method", "model", "ray_address"),
+        *("recluster", "refresh", "relevance_budget", "requests_per_minute", "retry_failed", "snapshot"),
+        *("store", "style", "text_column", "title_column", "tokens_per_minute", "wait", "where"),
     )
 )
 """The options that have a flag of their own. The command line takes any other after `--set`."""

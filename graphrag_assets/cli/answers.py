@@ -9,7 +9,7 @@ from graphrag_assets.cli.output import console, print_json, printable, say, usag
 from graphrag_assets.errors import as_flag, worded
 from graphrag_assets.evidence.rendering import has_layout
 from graphrag_assets.nlp.sentences import one_line
-from graphrag_assets.query.results import Answer, answer_json, shows_quote, source_line
+from graphrag_assets.query.results import Answer, Step, answer_json, shows_quote, source_line
 
 if TYPE_CHECKING:
     from rich.markdown import Markdown
@@ -61,6 +61,10 @@ def rendered(text: str) -> "Markdown":
     markdown = Markdown("", hyperlinks=False)
     markdown.parsed = parser.parse(printable(text))
     return markdown
+
+
+def print_step(step: Step) -> None:
+    say(step, stderr=True, style="dim")
 
 
 def print_sources(answer: Answer, with_context: bool) -> None:

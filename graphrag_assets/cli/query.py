@@ -45,7 +45,9 @@ def _without_collector() -> Iterator[None]:
 @_without_collector()
 def query(
     question: Annotated[str, typer.Argument(help="What to ask.")],
-    method: Annotated[str, Option(help="local, global, drift, basic or lazy.")] = "local",
+    method: Annotated[
+        str | None, Option(help="agent, local, global, drift, basic or lazy. Default: agent, given a model.")
+    ] = None,
     store: StoreOption = STORE,
     collection: CollectionOption = COLLECTION,
     as_json: JsonOption = False,
@@ -72,6 +74,7 @@ def query(
         int | None,
         Option(metavar="N", help="Lazy: the most passages to test. Default: 36,000 tokens of them."),
     ] = None,
+    max_steps: Annotated[int | None, Option(metavar="N", help="Agent: the most steps. Default: 6.")] = None,
     max_tokens: MaxTokensOption = None,
     max_cost: MaxCostOption = None,
     show_context: Annotated[bool, Option("--context", help="Also give the records that were used.")] = False,
@@ -82,7 +85,7 @@ def query(
         raise UsageError("Pass either --model or --no-model.")
     # One question is too little work for a pool of threads, which only spins.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from graphrag_assets.cli.answers import answer_display, print_answer_json, print_sources
+    from graphrag_assets.cli.answers import answer_display, print_answer_json, print_sources, print_step
     from graphrag_assets.query.index import Index
 
     flags = {
@@ -98,6 +101,7 @@ def query(
             question,
             method,
             on_text=on_text,
+            on_step=print_step,
             history=_read_history(history) if history else None,
             style=style,
             where=_parse_where(where or []),
@@ -105,6 +109,7 @@ def query(
             exhaustive=exhaustive,
             context_tokens=context_tokens,
             relevance_budget=relevance_budget,
+            max_steps=max_steps,
         )
     (print_answer_json if as_json else print_sources)(answer, show_context)
 

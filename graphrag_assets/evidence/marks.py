@@ -125,7 +125,8 @@ class MarkReader:
             if not any(quote.overlaps(given) for given in self._quotes + new):
                 new.append(quote)
         self._quotes += new
-        if not self._quotes and any(resolve(Pointer(each.record), self._records) for each in cited):
+        records = [self._records[each.record - 1] for each in cited if 0 < each.record <= len(self._records)]
+        if not self._quotes and not all(record.is_exact for record in records):
             self.unsupported.append(self._clause)
         return self._sources.marks(new)
 
@@ -159,8 +160,8 @@ class MarkReader:
 
     def _restates(self, record: Record) -> bool:
         """Whether the clause gives what a record's quotes share, and not a detail of one of them."""
-        if not record.shared:
-            return False
+        if record.is_exact or not record.shared:
+            return record.is_exact
         wanted = self._scorer.clause(self._clause)
         shared = wanted.share(dict.fromkeys(wanted.weights.keys() & terms(record.shared), 1.0))
         detail = max((match.share for match in self._scorer.among(wanted, record.evidence)), default=0)

@@ -56,6 +56,8 @@ class Record:
     parts: Sequence[Part] = ()
     shared: str = ""
     """A statement that a model found in every one of the evidence's quotes."""
+    is_exact: bool = False
+    """It is a line of a tool's result, such as a listed document. Citing it cites all its evidence."""
 
     @cached_property
     def shown(self) -> str:
@@ -86,6 +88,13 @@ def fill(records: Iterable[Record], budget: int) -> list[Record]:
         kept.append(record)
         budget -= record.tokens
     return kept
+
+
+def within_filter(records: Iterable[Record], allowed: Mask | None) -> Iterable[Record]:
+    """A description blends its sources, so one source outside the filter rules it out."""
+    if allowed is None:
+        return records
+    return (record for record in records if record.kind != "report" and allowed[record.evidence.units].all())
 
 
 def size(records: Iterable[Record]) -> int:

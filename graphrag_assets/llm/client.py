@@ -160,9 +160,8 @@ class Client:
             await self._before_chat()
         return await self.retrier(request.body["model"]).send(request)
 
-    async def stream(self, task: Task[Prose], **values: object) -> AsyncIterator[str | Retraction]:
+    async def stream(self, task: Task[Prose], messages: list[Message]) -> AsyncIterator[str | Retraction]:
         """A prose reply, piece by piece. If it breaks off, JobFailed follows the pieces that came."""
-        messages = self.prompts.render(task.name, values)
         request, retrier = self.request(task, messages), self.retrier(self.model(task))
         pieces: asyncio.Queue[str | None] = asyncio.Queue()
         request = replace(request, on_text=pieces.put_nowait, attempts=1)

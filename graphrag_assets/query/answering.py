@@ -1,6 +1,6 @@
 """From a request to an answer, by the method that it names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
 
@@ -13,23 +13,27 @@ from graphrag_assets.llm.client import Client
 from graphrag_assets.query import conversation
 from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.loop import OnText
+from graphrag_assets.query.methods.agent.rounds import Agent
 from graphrag_assets.query.request import METHODS, Request, check_question
-from graphrag_assets.query.results import Answer
-from graphrag_assets.query.search import Result, Search
+from graphrag_assets.query.results import Answer, Step
+from graphrag_assets.query.search import AgentLimits, Result, Search
+from graphrag_assets.query.tools import Tools
 from graphrag_assets.query.writing import Writer, check_prompts
-from graphrag_assets.retrieval.reader import Mask, Reader
+from graphrag_assets.retrieval.reader import Reader
 
 
 async def answer(
     request: Request,
-    reader: Reader,
+    tools: Tools,
     embedder: QuestionEmbedder,
     client: Client,
-    allowed: Mask | None,
-    speakers: list[str],
+    limits: AgentLimits,
     on_text: OnText | None,
+    on_step: Callable[[Step], object] | None,
     warnings: Sequence[str],
 ) -> Answer:
+    reader, filters = tools.reader, tools.filters
+    allowed, speakers = filters.units(request.where), filters.speakers(request.where)
     text, turns = check_question(request.question), conversation.checked(request.history)
     # A collection that was built for a small model is asked with a small context too.
     budget = request.context_tokens or client.settings.context_tokens * 3 // 2
@@ -51,6 +55,7 @@ async def answer(
     try:
         search = Search(
             reader=reader,
+            tools=tools,
             scorer=Scorer(Quoter(reader), client.settings, speakers),
             client=client,
             read=read,
@@ -58,6 +63,8 @@ async def answer(
             allowed=allowed,
             values=values,
             context_tokens=budget,
+            limits=limits,
+            on_step=on_step,
             level=request.level,
             exhaustive=request.exhaustive,
             relevance_budget=request.relevance_budget,
@@ -83,6 +90,7 @@ async def answer(
         coverage=search.coverage,
         context=[{"kind": kind, "id": key, "text": told} for (kind, key), told in used.items()],
         refused=writer.refused,
+        steps=search.steps,
     )
 
 
@@ -104,7 +112,7 @@ def _domain(client: Client, reader: Reader) -> str:
     return str(reader.snapshot.manifest.outputs["mentions"].notes.get("domain") or "")
 
 
-async def _search(request: Request, search: Search) -> Result:
+async def _search(request: Request, search: Search) -> Result | Agent:
     if search.allowed is not None and not search.allowed.any():
         search.warn("No document matches the filter.")
     if request.style and not search.has_model:

@@ -1,7 +1,7 @@
 """The Python interface to a published index."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from numbers import Integral
@@ -27,15 +27,16 @@ from graphrag_assets.query.loop import (
     run,
 )
 from graphrag_assets.query.query_settings import for_one_question, query_settings
-from graphrag_assets.query.request import AskOptions, Request, check_count, check_question
+from graphrag_assets.query.request import AGENT_STEPS, AGENT_TOKENS, AskOptions, Request, check_count, check_question, default_method
 from graphrag_assets.query.rerank import DEFAULT_BUDGET, Reranker
-from graphrag_assets.query.results import Answer, Passage, passage_of
+from graphrag_assets.query.results import Answer, OnStep, Passage, Step, passage_of
+from graphrag_assets.query.search import AgentLimits
 from graphrag_assets.query.spending import QuestionMeter, Recorder
 from graphrag_assets.query.tools import Tools
 from graphrag_assets.retrieval.filters import Where
 from graphrag_assets.retrieval.ranking import rank
 from graphrag_assets.retrieval.reader import Reader
-from graphrag_assets.settings import DEFAULT_STORE, Settings
+from graphrag_assets.settings import DEFAULT_STORE, GIVEN, Settings
 from graphrag_assets.store.history import find_snapshot
 from graphrag_assets.store.settings_record import read_record
 from graphrag_assets.store.snapshot import Snapshot
@@ -54,6 +55,10 @@ class Index:
         self._tools = Tools(self._reader)
         self._filters = self._tools.filters
         self._recorder = Recorder(None, snapshot.collection)
+        # A limit in the file or the environment may be meant for a whole build, so it raises nothing.
+        self._agent_tokens = settings.max_tokens if settings.origin_of("max_tokens") == GIVEN else None
+        self._shared_budgets: list[Budget] = []
+        """Those that the agent must also leave headroom in."""
 
     @classmethod
     @errors_worded(as_keyword)
@@ -128,40 +133,45 @@ class Index:
     def ask(
         self,
         question: str,
-        method: str = "local",
+        method: str | None = None,
         *,
         on_text: OnText | None = None,
+        on_step: OnStep | None = None,
         model: str | None = None,
         max_tokens: int | None = None,
         max_cost: float | None = None,
         **options: Unpack[AskOptions],
     ) -> Answer:
-        """An answer with citations, by one of the search methods.
+        """An answer with citations, by a search method: by default `agent`, or `local` without a model.
 
-        `on_text` is called with each piece of the answer's text as it is written. The options are `history`,
-        `style`, `where`, `level`, `exhaustive`, `context_tokens` and `relevance_budget`.
+        `on_text` is called with each piece of the answer's text as it is written, and `on_step` with each
+        step that the agent has taken. The options are `history`, `style`, `where`, `level`, `exhaustive`,
+        `context_tokens`, `relevance_budget` and `max_steps`.
         `model`, `max_tokens` and `max_cost` replace the index's settings for this question.
         """
         settings = for_one_question(self._settings, model=model, max_tokens=max_tokens, max_cost=max_cost)
-        return run(ANSWERS, partial(self._ask, Request(question, method, **options), settings), on_text)
+        request = Request(question, default_method(settings.model) if method is None else method, **options)
+        job = partial(self._ask, request, settings, max_tokens, bool(on_text))
+        return run(ANSWERS, job, partial(_deliver, on_text, on_step))
 
     async def aask(
         self,
         question: str,
-        method: str = "local",
+        method: str | None = None,
         *,
         on_text: OnText | None = None,
+        on_step: OnStep | None = None,
         model: str | None = None,
         max_tokens: int | None = None,
         max_cost: float | None = None,
         **options: Unpack[AskOptions],
     ) -> Answer:
-        """`ask`, without blocking the event loop. `on_text` may be async. Cancelling it stops its calls."""
+        """`ask`, without blocking the event loop. A callback may be async. Cancelling it stops its calls."""
         with errors_worded(as_keyword):
             settings = for_one_question(self._settings, model=model, max_tokens=max_tokens, max_cost=max_cost)
-            return await arun(
-                ANSWERS, partial(self._ask, Request(question, method, **options), settings), on_text
-            )
+            method = default_method(settings.model) if method is None else method
+            job = partial(self._ask, Request(question, method, **options), settings, max_tokens, bool(on_text))
+            return await arun(ANSWERS, job, partial(_deliver, on_text, on_step))
 
     @errors_worded(as_keyword)
     def documents(
@@ -252,15 +262,25 @@ class Index:
             hits = rank(question, reader, k, allowed)
         return [passage_of(hit, reader) for hit in hits]
 
-    async def _ask(self, request: Request, settings: Settings, on_text: OnText | None) -> Answer:
+    async def _ask(
+        self,
+        request: Request,
+        settings: Settings,
+        max_tokens: int | None,
+        streams_text: bool,
+        emit: Callable[[str | Step], object] | None,
+    ) -> Answer:
         warnings = list(self._warnings) if settings.model else []
         meter = QuestionMeter(self._recorder, request.method)
-        client = meter.client(
-            settings, self._budget(settings), self._capabilities, on_warning=warnings.append
+        budget, on_text = self._budget(settings), emit if streams_text else None
+        client = meter.client(settings, budget, self._capabilities, on_warning=warnings.append)
+        tokens = settings.max_tokens if max_tokens else self._agent_tokens
+        limits = AgentLimits(
+            request.max_steps or AGENT_STEPS, tokens or AGENT_TOKENS, [budget, *self._shared_budgets]
         )
-        allowed = self._filters.units(request.where)
-        speakers = self._filters.speakers(request.where)
         async with meter:
-            return await answer(
-                request, self._reader, self._embedder, client, allowed, speakers, on_text, warnings
-            )
+            return await answer(request, self._tools, self._embedder, client, limits, on_text, emit, warnings)
+
+
+def _deliver(on_text: OnText | None, on_step: OnStep | None, piece: str | Step) -> object:
+    return (on_text and on_text(piece)) if isinstance(piece, str) else (on_step and on_step(piece))

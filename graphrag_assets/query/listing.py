@@ -103,8 +103,10 @@ class Lister:
     def __init__(self, reader: Reader, filters: Filters) -> None:
         self._reader, self._filters = reader, filters
 
-    def documents(self, asked: Selection, rows: slice, groups: slice = slice(None)) -> DocumentList:
-        """A page of the rows, and one of the groups."""
+    def documents(
+        self, asked: Selection, rows: slice, groups: slice = slice(None), within: Mask | None = None
+    ) -> DocumentList:
+        """A page of the rows, and one of the groups. Only the text units `within` count."""
         filters, order_name = self._filters, asked.order_by and asked.order_by.removeprefix("-")
         names = (order_name, asked.group_by, asked.aggregate)
         order, grouping, numbers = columns = [
@@ -112,10 +114,12 @@ class Lister:
         ]
         phrase = None if asked.contains is None else Phrase(asked.contains)
         chosen, units = filters.matching(asked.where)
+        if within is not None:
+            units = within if units is None else units & within
         if units is not None:
             chosen &= np.bincount(self._reader.unit_documents[units], minlength=len(chosen)) > 0
         used = [*map(filters.name_of, asked.where or ()), *(own.values.name for own in columns if own)]
-        warnings, ranges = self._gaps(used), self._ranges(units) if phrase else {}
+        warnings, ranges = self._gaps(used, within), self._ranges(units) if phrase else {}
         if phrase:
             chosen, in_longer = self._holding(phrase, chosen, ranges)
             if in_longer:
@@ -151,9 +155,11 @@ class Lister:
             found[row][name] = [*(found[row][name] or ()), own] if name in self._many else own
         return found
 
-    def _gaps(self, names: list[str]) -> list[str]:
+    def _gaps(self, names: list[str], within: Mask | None) -> list[str]:
         """Where a declared field may lack a value that the document has."""
         values = self._reader.field_values.filter(pl.col("field").is_in(names))
+        if within is not None:
+            values = values.filter(np.isin(values["row"], self._reader.unit_documents[within]))
         causes = {
             "The model failed to read {field!r} in {documents}.": pl.col("status") == "failed",
             "The model did not find {field!r} in {documents} that it read only in part.": (

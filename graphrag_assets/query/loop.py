@@ -20,8 +20,9 @@ from graphrag_assets.cluster.threads import DaemonThreads, in_this_loop
 from graphrag_assets.llm.transport import Transport
 
 T = TypeVar("T")
+Piece = TypeVar("Piece")
 OnText = Callable[[str], object]
-Job = Callable[[OnText | None], Coroutine[Any, Any, T]]
+Job = Callable[[Callable[[Piece], object] | None], Coroutine[Any, Any, T]]
 # Of each pool. Computing mostly holds the GIL, so more threads at once only get in each other's way.
 _COMPUTING = 2
 # How long the process's exit waits for questions to end, and then for their calls.
@@ -108,14 +109,14 @@ HOSTED_RETRIEVALS = QuestionPool(64)
 ANSWERS = QuestionPool(128)
 
 
-def run(pool: QuestionPool, job: Job[T], on_text: OnText | None = None) -> T:
-    """Wait for a job. Its text reaches `on_text` in the caller's thread."""
-    pieces: queue.SimpleQueue[str | None] = queue.SimpleQueue()
-    future = pool.submit(partial(job, on_text and pieces.put))
+def run(pool: QuestionPool, job: Job[Piece, T], on_piece: Callable[[Piece], object] | None = None) -> T:
+    """Wait for a job. What it streams reaches `on_piece` in the caller's thread."""
+    pieces: queue.SimpleQueue[Piece | None] = queue.SimpleQueue()
+    future = pool.submit(partial(job, on_piece and pieces.put))
     future.add_done_callback(lambda _: pieces.put(None))
     try:
-        while (piece := _next(pieces)) is not None and on_text:
-            on_text(piece)
+        while (piece := _next(pieces)) is not None and on_piece:
+            on_piece(piece)
         return future.result()
     finally:
         future.cancel()
@@ -123,22 +124,22 @@ def run(pool: QuestionPool, job: Job[T], on_text: OnText | None = None) -> T:
         del future
 
 
-def _next(pieces: "queue.SimpleQueue[str | None]") -> str | None:
+def _next(pieces: "queue.SimpleQueue[Piece | None]") -> Piece | None:
     """Polars' handler of Ctrl-C has the system resume a wait that has no time limit."""
     while True:
         with suppress(queue.Empty):
             return pieces.get(timeout=1)
 
 
-async def arun(pool: QuestionPool, job: Job[T], on_text: OnText | None = None) -> T:
-    """Await a job. Its text reaches `on_text`, which may be async, in the caller's loop."""
-    pieces: asyncio.Queue[str | None] = asyncio.Queue()
-    submitted = pool.submit(partial(job, on_text and in_this_loop(pieces.put_nowait)))
+async def arun(pool: QuestionPool, job: Job[Piece, T], on_piece: Callable[[Piece], object] | None = None) -> T:
+    """Await a job. What it streams reaches `on_piece`, which may be async, in the caller's loop."""
+    pieces: asyncio.Queue[Piece | None] = asyncio.Queue()
+    submitted = pool.submit(partial(job, on_piece and in_this_loop(pieces.put_nowait)))
     future = asyncio.wrap_future(submitted)
     future.add_done_callback(lambda _: pieces.put_nowait(None))
     try:
-        while (piece := await pieces.get()) is not None and on_text:
-            if inspect.isawaitable(shown := on_text(piece)):
+        while (piece := await pieces.get()) is not None and on_piece:
+            if inspect.isawaitable(shown := on_piece(piece)):
                 await shown
         return await future
     finally:

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypedDict
 
 from graphrag_assets.errors import UsageError, fix
 from graphrag_assets.query.conversation import History
+from graphrag_assets.query.methods.agent.rounds import Agent, agent_search
 from graphrag_assets.query.methods.basic_search import basic_search
 from graphrag_assets.query.methods.drift_search import drift_search
 from graphrag_assets.query.methods.global_search import global_search
@@ -14,6 +15,10 @@ from graphrag_assets.query.methods.local_search import local_search
 from graphrag_assets.query.search import Result, Search
 from graphrag_assets.retrieval.filters import Where
 
+AGENT_STEPS = 6
+"""Enough to find a document, read it, and follow it to another twice."""
+AGENT_TOKENS = 100_000
+"""Enough for those steps at the default context."""
 _LEAST_TOKENS = 500
 """A smaller context has no room for one passage."""
 _DIRECT = "the direct answer first, then the detail that a careful reader needs, in Markdown"
@@ -21,7 +26,7 @@ _THOROUGH = "thorough, in Markdown, with a heading for each theme"
 
 
 class Method(NamedTuple):
-    search: Callable[[Search], Awaitable[Result]]
+    search: Callable[[Search], Awaitable[Result | Agent]]
     title: str
     hint: str
     """When to choose it, in one line. The page shows it, and an agent reads it over MCP."""
@@ -32,6 +37,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
+    "agent": Method(agent_search, "Agent", "For any question; may search again, list, count and read"),
     "local": Method(local_search, "Local search", "For particular people, things and events"),
     "global": Method(
         global_search,
@@ -52,6 +58,10 @@ METHODS = {
 }
 
 
+def default_method(model: str | None) -> str:
+    return "agent" if model else "local"
+
+
 class AskOptions(TypedDict, total=False):
     history: History | None
     style: str | None
@@ -60,6 +70,7 @@ class AskOptions(TypedDict, total=False):
     exhaustive: bool
     context_tokens: int | None
     relevance_budget: int | None
+    max_steps: int | None
 
 
 @dataclass(frozen=True)
@@ -73,6 +84,7 @@ class Request:
     exhaustive: bool = False
     context_tokens: int | None = None
     relevance_budget: int | None = None
+    max_steps: int | None = None
 
     @property
     def is_lazy(self) -> bool:
@@ -86,6 +98,9 @@ class Request:
             raise UsageError(fix("{level} and {exhaustive} belong to global search. Pass {method=global}."))
         if self.relevance_budget is not None and not self.is_lazy:
             raise UsageError(fix("{relevance_budget} belongs to lazy search. Pass {method=lazy}."))
+        if self.max_steps is not None and self.method != "agent":
+            raise UsageError(fix("{max_steps} belongs to the agent. Pass {method=agent}."))
+        check_count("max_steps", self.max_steps, 1)
         check_count("level", self.level, 0)
         check_count("context_tokens", self.context_tokens, _LEAST_TOKENS)
         check_count("relevance_budget", self.relevance_budget, 1)

@@ -1,5 +1,6 @@
 """What a question gives back."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -13,7 +14,9 @@ from graphrag_assets.retrieval.reader import Reader, own_metadata
 __all__ = [
     "Answer",
     "Citation",
+    "OnStep",
     "Passage",
+    "Step",
     "answer_json",
     "other_documents",
     "passage_of",
@@ -94,6 +97,24 @@ def source_line(source: Passage | Citation) -> str:
 
 
 @dataclass(frozen=True)
+class Step:
+    """One use of a tool by the `agent` method."""
+
+    tool: str
+    arguments: dict[str, Any]
+    """As the model gave them."""
+    summary: str
+    """What was done and found, or what was wrong, as one line of plain text."""
+    failed: bool
+
+    def __str__(self) -> str:
+        return f"A step failed: {self.summary}" if self.failed else self.summary
+
+
+OnStep = Callable[[Step], object]
+
+
+@dataclass(frozen=True)
 class Answer:
     text: str
     """Markdown."""
@@ -110,6 +131,8 @@ class Answer:
     """The records that the answer was drawn from, each with its `kind`, `id` and `text`."""
     refused: bool = False
     """It says that no answer to the question was found."""
+    steps: list[Step] = field(default_factory=list)
+    """Those that the `agent` method took after its first search."""
 
     def __str__(self) -> str:
         return self.text

@@ -1,19 +1,22 @@
 """One question's search: what a method is given, and what it gives back."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from graphrag_assets.errors import fix
 from graphrag_assets.evidence.records import Record, listed, size
 from graphrag_assets.evidence.rendering import Listing
 from graphrag_assets.evidence.scorer import Scorer
+from graphrag_assets.llm.budget import Budget
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.errors import JobFailed, PromptTooLong
 from graphrag_assets.llm.replies.echoes import is_echo
 from graphrag_assets.llm.replies.parsing import Salvageable
-from graphrag_assets.llm.task import Prose, ReplyT, Task
+from graphrag_assets.llm.task import Message, Prose, ReplyT, Task
+from graphrag_assets.query.results import Step
+from graphrag_assets.query.tools import Tools
 from graphrag_assets.retrieval.question import Question
 from graphrag_assets.retrieval.reader import Mask, Reader
 
@@ -36,14 +39,24 @@ class Brief:
     """The fallback is also given if the question's budget has no room for the writing."""
     closing: str = ""
     """Markdown to follow the answer."""
+    prompt: Callable[[Mapping[str, str]], list[Message]] | None = None
+    """It makes the messages from the prompt's values, if they are more than the task's own."""
 
 
 Result = Brief | Listing
 
 
+class AgentLimits(NamedTuple):
+    steps: int
+    tokens: int
+    budgets: Sequence[Budget]
+    """The question's, and any that it shares with others."""
+
+
 @dataclass
 class Search:
     reader: Reader
+    tools: Tools
     scorer: Scorer
     client: Client
     read: Callable[[Sequence[str]], Awaitable[list[Question]]]
@@ -56,6 +69,8 @@ class Search:
     """What every prompt is told: the question as asked, the conversation and the style."""
     context_tokens: int
     """The tokens of records that one prompt may hold."""
+    limits: AgentLimits
+    on_step: Callable[[Step], object] | None = None
     level: int | None = None
     exhaustive: bool = False
     relevance_budget: int | None = None
@@ -63,10 +78,16 @@ class Search:
     context: list[Record] = field(default_factory=list)
     """The records that have been read."""
     coverage: dict[str, float] | None = None
+    steps: list[Step] = field(default_factory=list)
 
     @property
     def has_model(self) -> bool:
         return bool(self.client.settings.model)
+
+    def record(self, step: Step) -> None:
+        self.steps.append(step)
+        if self.on_step:
+            self.on_step(step)
 
     def warn(self, warning: str) -> None:
         if warning not in self.warnings:

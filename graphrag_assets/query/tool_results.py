@@ -58,6 +58,7 @@ class AskResult(BaseModel):
     refused: bool = Field(description="It says that the documents do not answer the question.")
     extractive: bool = Field(description="It is quoted from the documents, and no model wrote it.")
     citations: list[Cited]
+    steps: IfAny[list[str]] = None
     warnings: IfAny[list[str]] = None
     tokens_used: int
 

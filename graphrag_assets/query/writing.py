@@ -11,9 +11,11 @@ from graphrag_assets.evidence.records import MARK_OPENING, Record, listed
 from graphrag_assets.evidence.rendering import NOTHING_FOUND, Listing, render
 from graphrag_assets.llm.client import Retraction
 from graphrag_assets.llm.errors import JobFailed
-from graphrag_assets.llm.task import Prompts, Prose, Task
+from graphrag_assets.llm.task import Prompts
 from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.query.loop import OnText
+from graphrag_assets.query.methods.agent.protocol import StepReader
+from graphrag_assets.query.methods.agent.rounds import Agent
 from graphrag_assets.query.search import Brief, Result, Search
 
 _ANSWER_PROMPTS = ("answer", "reduce", "lazy_answer")
@@ -38,20 +40,37 @@ class Writer:
         self.sources = Sources(search.scorer.quoter)
         self.text = ""
         self.extractive = self.refused = False
+        self._has_counts = False
 
-    async def write(self, result: Result) -> None:
+    async def write(self, result: Result | Agent) -> None:
         if isinstance(result, Listing):
             return self._list(result)
-        try:
-            is_written = await self._by_model(result)
-        except BudgetReached:
-            if not result.outlasts_budget:
-                raise
-            self._search.warn("The question's budget was reached before the model could write an answer.")
-            is_written = False
+        is_written = await (self._by_agent(result) if isinstance(result, Agent) else self._within_budget(result))
         if not is_written:
             self._list(result.fallback())
         return self._say(result.closing)
+
+    async def _by_agent(self, agent: Agent) -> bool:
+        while True:
+            reply, self._has_counts = agent.reply_reader(), bool(agent.closing)
+            is_written = await self._within_budget(agent.next_brief(), reply)
+            if not reply.has_steps or not await agent.take(reply):
+                return is_written
+
+    async def _within_budget(self, brief: Brief, reply: StepReader | None = None) -> bool:
+        try:
+            return await self._by_model(brief, reply)
+        except BudgetReached:
+            if not brief.outlasts_budget:
+                raise
+            self._search.warn("The question's budget was reached before the model could write an answer.")
+            return False
+
+    def _retract(self, marks: MarkReader) -> None:
+        if self.text and self._on_text:
+            self._on_text(_RETRACTED)
+        self.text = ""
+        marks.restart()
 
     def _say(self, text: str) -> None:
         text = text if self.text else text.lstrip()
@@ -64,23 +83,27 @@ class Writer:
         for piece in render(listing, self.sources):
             self._say(piece)
 
-    async def _by_model(self, brief: Brief) -> bool:
-        """False if it could not write, and nothing has been shown."""
+    async def _by_model(self, brief: Brief, reply: StepReader | None) -> bool:
+        """False if it could not write, or its `reply` asks for steps. No text is left then."""
         search = self._search
         while records := brief.gather(search.context_tokens):
             marks = MarkReader(records, self.sources, search.scorer, search.question.text)
+            failure = None
             try:
-                await self._ask(brief.task, marks, f"{_extent(search, records)}\n{listed(records)}")
+                await self._ask(brief, marks, reply, f"{_extent(search, records)}\n{listed(records)}")
             except JobFailed as error:
-                self._say(marks.finish())
-                if self.text:
-                    search.warn(f"The answer is incomplete: {error}.")
-                elif search.shrink(error, records):
-                    continue
-                else:
-                    search.warn(f"The model gave no answer: {error}.")
-                    return False
-            self._say(marks.finish())
+                failure = error
+            if reply and reply.has_steps:
+                self._retract(marks)
+                return False
+            self._say(marks.feed(reply.finish() if reply else "") + marks.finish())
+            if failure and self.text:
+                search.warn(f"The answer is incomplete: {failure}.")
+            elif failure and search.shrink(failure, records):
+                continue
+            elif failure:
+                search.warn(f"The model gave no answer: {failure}.")
+                return False
             search.context += records
             if search.is_echo(self.text, brief.task, records):
                 search.warn("The answer repeats its prompt's example, which is not from the documents.")
@@ -89,18 +112,22 @@ class Writer:
         self._list(Listing(NOTHING_FOUND, extractive=False))
         return True
 
-    async def _ask(self, task: Task[Prose], marks: MarkReader, records: str) -> None:
+    async def _ask(self, brief: Brief, marks: MarkReader, reply: StepReader | None, records: str) -> None:
         client, values = self._search.client, self._search.values | {"records": records}
+        messages = brief.prompt(values) if brief.prompt else client.prompts.render(brief.task.name, values)
+
+        def read(piece: str) -> None:
+            self._say(marks.feed(reply.feed(piece) if reply else piece))
+
         if not self._on_text:
-            return self._say(marks.feed((await client.ask(task, **values)).text))
-        async for piece in client.stream(task, **values):
+            return read((await client.complete(brief.task, messages))[0].text)
+        async for piece in client.stream(brief.task, messages):
             if isinstance(piece, Retraction):
-                if self.text:
-                    self._on_text(_RETRACTED)
-                self.text = ""
-                marks.restart()
+                self._retract(marks)
+                if reply:
+                    reply.restart()
             else:
-                self._say(marks.feed(piece))
+                read(piece)
         return None
 
     def _review(self, marks: MarkReader) -> None:
@@ -120,6 +147,9 @@ class Writer:
             self._say("" if self.text else NOTHING_FOUND)
         elif not self.text:
             warn("The model gave no answer: its reply held nothing else.")
+        elif self._has_counts:
+            # A count needs no source, and the answer ends with what was counted.
+            return
         elif not marks.has_marks and (quotes := marks.unmarked_support()):
             warn("The model cited nothing, so its sources were chosen by likeness of words.")
             self._say(

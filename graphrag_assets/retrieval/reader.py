@@ -173,7 +173,8 @@ class Reader:
     def field_values(self) -> pl.DataFrame:
         """With each document's `row`."""
         values = self._table(
-            "field_values", ["document_id", "field", "type", "value", "status", "share_read"]
+            "field_values",
+            ["document_id", "field", "type", "value", "status", "share_read", "start_char", "end_char"],
         )
         rows = self.documents.select(document_id="id").with_row_index("row")
         return values.join(rows, on="document_id", maintain_order="left")

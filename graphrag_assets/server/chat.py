@@ -8,10 +8,11 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from graphrag_assets.evidence.rendering import plain
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.query.loop import OnText
-from graphrag_assets.query.request import METHODS
-from graphrag_assets.query.results import Answer, answer_json
+from graphrag_assets.query.request import METHODS, default_method
+from graphrag_assets.query.results import Answer, OnStep, Step, answer_json
 from graphrag_assets.server.access import Access
 from graphrag_assets.server.conversation import (
     ChatMessage,
@@ -91,11 +92,11 @@ async def chat_completions(
         ask = partial(service.ask, index, (), method=method, **arguments)
     completion = _Completion(body, index.snapshot, notes)
     if body.stream:
-        return AnswerStream(lambda on_text: ask(on_text=on_text), completion)
+        return AnswerStream(ask, completion)
     return json_response(completion.whole(await while_connected(request.receive, ask())))
 
 
-async def _say(answer: Answer, on_text: OnText | None = None) -> Answer:
+async def _say(answer: Answer, on_text: OnText | None = None, on_step: OnStep | None = None) -> Answer:
     if on_text:
         on_text(answer.text)
     return answer
@@ -110,7 +111,8 @@ async def _find(model: str, service: Service, access: Access) -> tuple[ServedInd
             f"There is no model {model[:100]!r}. A model is COLLECTION or COLLECTION:METHOD. The collections "
             f"are: {', '.join(names) or 'none'}. The methods are: {', '.join(METHODS)}.",
         )
-    return await service.index(access, name), method or "local"
+    index = await service.index(access, name)
+    return index, method or default_method(index.model)
 
 
 def _model(name: str, index: ServedIndex) -> Model:
@@ -141,6 +143,10 @@ class _Completion:
     def text(self, piece: str) -> bytes:
         return self._delta(self._markdown.feed(piece))
 
+    def step(self, step: Step) -> bytes:
+        """Front ends show this field as the model's thinking, apart from the answer."""
+        return self._delta("", reasoning_content=f"{InertMarkdown().finish(plain(str(step)))}\n\n")
+
     def answer(self, answer: Answer) -> bytes:
         last = {"index": 0, "delta": {}, "finish_reason": "stop"}
         return (
@@ -153,8 +159,8 @@ class _Completion:
     def error(self, error: ApiError) -> bytes:
         return event(error.body)
 
-    def _delta(self, content: str) -> bytes:
-        delta, self._first = self._first | {"content": content}, {}
+    def _delta(self, content: str, **more: str) -> bytes:
+        delta, self._first = self._first | {"content": content, **more}, {}
         return self._chunk(choices=[{"index": 0, "delta": delta, "finish_reason": None}])
 
     def _chunk(self, **fields: object) -> bytes:

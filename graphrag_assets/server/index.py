@@ -11,6 +11,7 @@ from graphrag_assets.llm.budget import Budget, Prices
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.llm.task import Prompts
 from graphrag_assets.query.index import Index
+from graphrag_assets.query.request import AGENT_TOKENS
 from graphrag_assets.query.tools import Tools
 from graphrag_assets.query.writing import check_prompts
 from graphrag_assets.retrieval.question import read_question
@@ -49,6 +50,7 @@ class ServedIndex(Index):
         """Do what the first question would have to, but call no endpoint. Damage shows here too."""
         settings, reader = self._settings, self._reader
         self._daily, self._recorder = daily, daily.recorder(self.collection)
+        self._shared_budgets = [daily.budget]
         self._most_tokens = limits.question_tokens
         if settings.max_tokens is not None:
             # A limit in the file or the environment may be meant for a whole build.
@@ -67,6 +69,10 @@ class ServedIndex(Index):
             rank(read_question(text, np.zeros(reader.vector_width, np.float32), reader), reader, 5, None)
         else:
             self.retrieve(text)
+
+    def can_raise(self, max_tokens: int | None) -> bool:
+        """Whether a request could give the agent a larger budget than this."""
+        return (max_tokens or self._agent_tokens or AGENT_TOKENS) < self._most_tokens
 
     def check(self, options: Mapping[str, Any], chat: bool) -> None:
         """A caller may do without the model and lower the budget, and no more."""

@@ -9,8 +9,7 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from graphrag_assets.query.loop import OnText
-from graphrag_assets.query.results import Answer
+from graphrag_assets.query.results import Answer, Step
 from graphrag_assets.server.errors import ApiError, api_error
 
 T = TypeVar("T")
@@ -62,20 +61,23 @@ class Events(Protocol):
 
     def text(self, piece: str) -> bytes: ...
 
+    def step(self, step: Step) -> bytes: ...
+
     def answer(self, answer: Answer) -> bytes: ...
 
     def error(self, error: ApiError) -> bytes: ...
 
 
 class AnswerStream(Response):
-    def __init__(self, ask: Callable[[OnText], Awaitable[Answer]], events: Events) -> None:
+    def __init__(self, ask: Callable[..., Awaitable[Answer]], events: Events) -> None:
+        """`ask` takes `on_text` and `on_step`."""
         super().__init__()
         self._ask, self._events = ask, events
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        pieces: asyncio.Queue[str | None] = asyncio.Queue()
+        pieces: asyncio.Queue[str | Step | None] = asyncio.Queue()
         # Apart from the sending, so that a client that stops reading holds no slot for a question.
-        asking = asyncio.ensure_future(self._ask(pieces.put_nowait))
+        asking = asyncio.ensure_future(self._ask(on_text=pieces.put_nowait, on_step=pieces.put_nowait))
         asking.add_done_callback(lambda _: pieces.put_nowait(None))
         try:
             await while_connected(receive, self._stream(asking, pieces, send))
@@ -83,7 +85,7 @@ class AnswerStream(Response):
             asking.cancel()
 
     async def _stream(
-        self, asking: "asyncio.Future[Answer]", pieces: "asyncio.Queue[str | None]", send: Send
+        self, asking: "asyncio.Future[Answer]", pieces: "asyncio.Queue[str | Step | None]", send: Send
     ) -> None:
         piece = await _next(pieces, _STATUS_SECONDS)
         if piece is None:
@@ -92,8 +94,11 @@ class AnswerStream(Response):
         headers = [(b"content-type", b"text/event-stream; charset=utf-8"), (b"x-accel-buffering", b"no")]
         await send({"type": "http.response.start", "status": 200, "headers": headers})
         while piece is not None:
-            # A comment keeps proxies from closing a stream that is silent for long.
-            body = self._events.text(piece) if piece else b": waiting\n\n"
+            if isinstance(piece, Step):
+                body = self._events.step(piece)
+            else:
+                # A comment keeps proxies from closing a stream that is silent for long.
+                body = self._events.text(piece) if piece else b": waiting\n\n"
             await send({"type": "http.response.body", "body": body, "more_body": True})
             piece = await _next(pieces, _PING_SECONDS)
         try:
@@ -103,7 +108,7 @@ class AnswerStream(Response):
         await send({"type": "http.response.body", "body": body})
 
 
-async def _next(pieces: "asyncio.Queue[str | None]", seconds: float) -> str | None:
+async def _next(pieces: "asyncio.Queue[str | Step | None]", seconds: float) -> str | Step | None:
     """Empty if none comes in time."""
     try:
         async with asyncio.timeout(seconds):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Path, Request, Response
 
 from graphrag_assets.query.listing import Selection
-from graphrag_assets.query.results import Answer, answer_json
+from graphrag_assets.query.results import Answer, Step, answer_json
 from graphrag_assets.server import limits
 from graphrag_assets.server.access import Access
 from graphrag_assets.server.errors import ApiError
@@ -83,12 +83,13 @@ async def retrieve(
 @router.post("/{collection}/query", response_model=Answered, responses=STREAMED)
 async def query(body: QueryRequest, index: NamedIndex, service: TheService, request: Request) -> Response:
     """An answer with citations."""
+    fields = _QUERY_FIELDS | ({"max_tokens"} if index.can_raise(body.max_tokens) else set())
     ask = partial(
-        service.ask, index, _QUERY_FIELDS, **body.model_dump(exclude_none=True, exclude={"stream", "context"})
+        service.ask, index, fields, **body.model_dump(exclude_none=True, exclude={"stream", "context"})
     )
     events = _QueryEvents(index.snapshot, body.context)
     if body.stream:
-        return AnswerStream(lambda on_text: ask(on_text=on_text), events)
+        return AnswerStream(ask, events)
     return json_response(events.whole(await while_connected(request.receive, ask())))
 
 
@@ -102,6 +103,9 @@ class _QueryEvents:
 
     def text(self, piece: str) -> bytes:
         return event({"text": piece}, "text")
+
+    def step(self, step: Step) -> bytes:
+        return event(step, "step")
 
     def answer(self, answer: Answer) -> bytes:
         return event(self.whole(answer), "answer")

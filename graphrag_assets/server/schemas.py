@@ -8,7 +8,7 @@ from graphrag_assets.llm.budget import Usage
 from graphrag_assets.query.listing import Aggregate, DocumentRow
 from graphrag_assets.query.phrases import LONGEST_PHRASE
 from graphrag_assets.query.request import METHODS
-from graphrag_assets.query.results import Citation, Passage
+from graphrag_assets.query.results import Citation, Passage, Step
 from graphrag_assets.server import limits
 
 
@@ -73,8 +73,13 @@ class RetrieveRequest(Search):
 
 class QueryRequest(Search):
     model_config = ConfigDict(json_schema_extra={"examples": [{"question": "Who built the mill?"}]})
-    method: Text = Field("local", max_length=40, json_schema_extra={"enum": list(METHODS)})
-    stream: bool = Field(False, description="Send server-sent events: `text`, then `answer` or `error`.")
+    method: Text | None = Field(
+        None,
+        max_length=40,
+        description="By default `agent`, or `local` without a model.",
+        json_schema_extra={"enum": list(METHODS)},
+    )
+    stream: bool = Field(False, description="Send events: `step` and `text`, then `answer` or `error`.")
     context: bool = Field(False, description="Also give the records that were used.")
     style: Text | None = Field(None, max_length=2000, description="The answer's length and form.")
     level: int | None = Field(None, ge=0, le=100, description="Global: read this level's reports.")
@@ -82,8 +87,9 @@ class QueryRequest(Search):
     context_tokens: int | None = Field(
         None, ge=500, le=limits.MAX_CONTEXT_TOKENS, description="Most context in one call."
     )
+    max_steps: int | None = Field(None, ge=1, le=limits.MAX_STEPS, description="Agent: the most steps.")
     model: Text | None = Field(None, description='`""` calls no model. The server chooses any other.')
-    max_tokens: int | None = Field(None, ge=0, description="Lowers the server's budget for this question.")
+    max_tokens: int | None = Field(None, ge=0, description="This question's budget, up to the server's.")
     max_cost: float | None = Field(None, ge=0, description="The same, in US dollars.")
 
 
@@ -129,6 +135,7 @@ class Answered(BaseModel):
     usage: Usage
     warnings: list[str]
     coverage: dict[str, float] | None
+    steps: list[Step]
     snapshot: str
 
 

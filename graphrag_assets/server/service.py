@@ -106,7 +106,7 @@ class Service:
         index: ServedIndex,
         fields: Container[str],
         question: str,
-        method: str = "local",
+        method: str | None = None,
         on_text: OnText | None = None,
         **options: Any,
     ) -> Answer:

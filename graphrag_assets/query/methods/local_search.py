@@ -1,6 +1,6 @@
 """Local search: an answer from all that the index holds around the question's entities."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from graphrag_assets.evidence.records import (
     relationship_record,
     report_record,
     size,
+    within_filter,
 )
 from graphrag_assets.evidence.rendering import Listing
 from graphrag_assets.nlp.terms import terms
@@ -70,7 +71,7 @@ class Neighbourhood:
         graph = [
             record
             for name, records in sections.items()
-            for record in fill(self._within_filter(records), int(budget * _SHARES[name]))
+            for record in fill(within_filter(records, self._allowed), int(budget * _SHARES[name]))
         ]
         return passage_records(self.hits, self._question, self._scorer, budget - size(graph)) + graph
 
@@ -136,11 +137,3 @@ class Neighbourhood:
         )
         for report in merit["row"].head(_REPORTS):
             yield report_record(report, self._reader)
-
-    def _within_filter(self, records: Iterable[Record]) -> Iterable[Record]:
-        """A description blends its sources, so one source outside the filter rules it out."""
-        if (allowed := self._allowed) is None:
-            return records
-        return (
-            record for record in records if record.kind != "report" and allowed[record.evidence.units].all()
-        )

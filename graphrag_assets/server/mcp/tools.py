@@ -1,6 +1,8 @@
 """The tools. An agent reads their docstrings and the descriptions of their arguments."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextvars import ContextVar
+from functools import partial
 from typing import Annotated, Any
 
 from mcp.server.mcpserver import Context
@@ -8,9 +10,9 @@ from pydantic import Field
 
 from graphrag_assets.query import tool_results as results
 from graphrag_assets.query.listing import Selection
-from graphrag_assets.query.phrases import LONGEST_PHRASE
 from graphrag_assets.query.request import METHODS
 from graphrag_assets.query.results import Answer, shows_quote
+from graphrag_assets.query.tool_arguments import Aggregate, Contains, EntityName, GroupBy, Name, OrderBy, Outline, Where
 from graphrag_assets.query.tools import QUOTE_CHARACTERS, page_of, place_of
 from graphrag_assets.server import limits
 from graphrag_assets.server.access import Access
@@ -25,19 +27,16 @@ _QUOTED = 12
 """So many citations of an answer come with their text."""
 _STALE = "The store cannot be read, so these collections may be out of date."
 
-# An id may be all digits, and agents then send a number.
-Name = Annotated[str, Field(min_length=1, max_length=2000, coerce_numbers_to_str=True)]
-EntityName = Annotated[Name, Field(description="An entity's title, alias or id.")]
 CollectionName = Annotated[Name | None, Field(description="Needed only if `collections` lists several.")]
 DocumentId = Annotated[Name, Field(description="From another tool's result.")]
 Offset = Annotated[int, Field(ge=0, le=10_000, description="The `next_offset` of the page before.")]
-Where = Annotated[
-    dict[str, Any] | None,
-    Field(
-        description='Only what matches, such as {"id": ["a.md"], "date": {"$gte": "2024-01-01"}}. '
-        "A field takes a value, a list, or $gt, $gte, $lt, $lte and $ne. `collections` lists the fields."
-    ),
-]
+progress: ContextVar[Iterator[int]] = ContextVar("progress")
+"""It numbers the notifications of one call, since their progress must rise."""
+
+
+async def report_progress(context: Context[Any, Any], message: object) -> None:
+    """The SDK sends it only to a client that asked for progress."""
+    await context.report_progress(next(progress.get()), message=str(message))
 
 
 class McpTools:
@@ -87,12 +86,12 @@ class McpTools:
         question: Question,
         collection: CollectionName = None,
         method: Annotated[
-            str,
+            str | None,
             Field(
                 description=" ".join(f"{name}: {method.hint}." for name, method in METHODS.items()),
                 json_schema_extra={"enum": list(METHODS)},
             ),
-        ] = "local",
+        ] = None,
         where: Where = None,
         history: Annotated[
             list[EarlierTurn] | None,
@@ -109,7 +108,7 @@ class McpTools:
         index = await self._index(context, collection)
         turns = [turn.model_dump() for turn in history or ()]
         answer = await self._service.ask(
-            index, _ASK_FIELDS, question, method, where=where, history=turns, context_tokens=context_tokens
+            index, _ASK_FIELDS, question, method, where=where, history=turns, context_tokens=context_tokens, on_step=partial(report_progress, context)
         )
         return _answered(answer)
 
@@ -118,17 +117,10 @@ class McpTools:
         context: Context[Any, Any],
         collection: CollectionName = None,
         where: Where = None,
-        contains: Annotated[
-            Annotated[str, Field(max_length=LONGEST_PHRASE, coerce_numbers_to_str=True)] | None,
-            Field(description="An exact phrase of whole words, in any letter case. `licen*` opens its end."),
-        ] = None,
-        order_by: Annotated[Name | None, Field(description="A field. `-date` puts the newest first.")] = None,
-        group_by: Annotated[
-            Name | None, Field(description="A field, `year` or `month`. Gives groups in place of rows.")
-        ] = None,
-        aggregate: Annotated[
-            Name | None, Field(description="A field of numbers, for their sum, mean, min and max.")
-        ] = None,
+        contains: Contains = None,
+        order_by: OrderBy = None,
+        group_by: GroupBy = None,
+        aggregate: Aggregate = None,
         limit: Annotated[int, Field(ge=0, le=100, description="The number of rows or groups.")] = 20,
         offset: Annotated[int, Field(ge=0, description="The `next_offset` of the page before.")] = 0,
     ) -> results.DocumentsResult:
@@ -146,7 +138,7 @@ class McpTools:
         collection: CollectionName = None,
         start_char: Annotated[int, Field(ge=0, description="Start before a passage to see its lead-in.")] = 0,
         characters: Annotated[int, Field(ge=1, le=20_000, description="How many to read.")] = 4000,
-        outline: Annotated[bool, Field(description="Give where each section starts, and no text.")] = False,
+        outline: Outline = False,
     ) -> results.DocumentResult:
         """Read a range of a document's text. Every passage, citation and piece of evidence gives a
         `document_id` and a `start_char` for this. To read on, pass `next_start_char` as `start_char`.
@@ -268,6 +260,7 @@ def _answered(answer: Answer) -> results.AskResult:
         refused=answer.refused,
         extractive=answer.extractive,
         citations=citations,
+        steps=list(map(str, answer.steps)),
         warnings=answer.warnings,
         tokens_used=answer.usage.tokens,
     )

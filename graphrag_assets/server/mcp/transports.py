@@ -20,7 +20,7 @@ from graphrag_assets.errors import NotFound, UsageError
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.server.access import EVERYTHING, Access
 from graphrag_assets.server.errors import api_error
-from graphrag_assets.server.mcp.tools import AccessOf, McpTools
+from graphrag_assets.server.mcp.tools import AccessOf, McpTools, progress, report_progress
 from graphrag_assets.server.service import Service
 
 _PATH = "/mcp"
@@ -77,7 +77,8 @@ class IndexServer(MCPServer[Any]):
             raise ToolError(f"There is no argument {unknown[0][:100]!r}. {takes}")
         # Some models must fill in every argument, and write these for the ones that they do not want.
         given = {key: value for key, value in arguments.items() if value not in (None, "")}
-        reporting = asyncio.create_task(_report_progress(context))
+        progress.set(count(1))
+        reporting = asyncio.create_task(_keep_alive(context))
         try:
             return await super().call_tool(name, given, context)
         except UnexpectedToolError as failure:
@@ -91,13 +92,10 @@ class IndexServer(MCPServer[Any]):
             reporting.cancel()
 
 
-async def _report_progress(context: Context[Any, Any] | None) -> None:
-    """The SDK sends it only to a client that asked for progress."""
-    if not context:
-        return
-    for step in count(1):
+async def _keep_alive(context: Context[Any, Any] | None) -> None:
+    while context:
         await asyncio.sleep(_PROGRESS_SECONDS)
-        await context.report_progress(step, message="Still working.")
+        await report_progress(context, "Still working.")
 
 
 def _explained(tool: str, failure: Exception) -> str:

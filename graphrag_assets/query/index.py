@@ -27,7 +27,15 @@ from graphrag_assets.query.loop import (
     run,
 )
 from graphrag_assets.query.query_settings import for_one_question, query_settings
-from graphrag_assets.query.request import AGENT_STEPS, AGENT_TOKENS, AskOptions, Request, check_count, check_question, default_method
+from graphrag_assets.query.request import (
+    AGENT_STEPS,
+    AGENT_TOKENS,
+    AskOptions,
+    Request,
+    check_count,
+    check_question,
+    default_method,
+)
 from graphrag_assets.query.rerank import DEFAULT_BUDGET, Reranker
 from graphrag_assets.query.results import Answer, OnStep, Passage, Step, passage_of
 from graphrag_assets.query.search import AgentLimits
@@ -170,7 +178,9 @@ class Index:
         with errors_worded(as_keyword):
             settings = for_one_question(self._settings, model=model, max_tokens=max_tokens, max_cost=max_cost)
             method = default_method(settings.model) if method is None else method
-            job = partial(self._ask, Request(question, method, **options), settings, max_tokens, bool(on_text))
+            job = partial(
+                self._ask, Request(question, method, **options), settings, max_tokens, bool(on_text)
+            )
             return await arun(ANSWERS, job, partial(_deliver, on_text, on_step))
 
     @errors_worded(as_keyword)

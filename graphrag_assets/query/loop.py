@@ -20,9 +20,10 @@ from graphrag_assets.cluster.threads import DaemonThreads, in_this_loop
 from graphrag_assets.llm.transport import Transport
 
 T = TypeVar("T")
-Piece = TypeVar("Piece")
 OnText = Callable[[str], object]
-Job = Callable[[Callable[[Piece], object] | None], Coroutine[Any, Any, T]]
+OnPiece = Callable[[Any], object]
+"""It takes what a job streams, such as text and steps."""
+Job = Callable[[OnPiece | None], Coroutine[Any, Any, T]]
 # Of each pool. Computing mostly holds the GIL, so more threads at once only get in each other's way.
 _COMPUTING = 2
 # How long the process's exit waits for questions to end, and then for their calls.
@@ -109,9 +110,9 @@ HOSTED_RETRIEVALS = QuestionPool(64)
 ANSWERS = QuestionPool(128)
 
 
-def run(pool: QuestionPool, job: Job[Piece, T], on_piece: Callable[[Piece], object] | None = None) -> T:
+def run(pool: QuestionPool, job: Job[T], on_piece: OnPiece | None = None) -> T:
     """Wait for a job. What it streams reaches `on_piece` in the caller's thread."""
-    pieces: queue.SimpleQueue[Piece | None] = queue.SimpleQueue()
+    pieces: queue.SimpleQueue[object] = queue.SimpleQueue()
     future = pool.submit(partial(job, on_piece and pieces.put))
     future.add_done_callback(lambda _: pieces.put(None))
     try:
@@ -124,16 +125,18 @@ def run(pool: QuestionPool, job: Job[Piece, T], on_piece: Callable[[Piece], obje
         del future
 
 
-def _next(pieces: "queue.SimpleQueue[Piece | None]") -> Piece | None:
+def _next(pieces: "queue.SimpleQueue[object]") -> object:
     """Polars' handler of Ctrl-C has the system resume a wait that has no time limit."""
     while True:
         with suppress(queue.Empty):
             return pieces.get(timeout=1)
 
 
-async def arun(pool: QuestionPool, job: Job[Piece, T], on_piece: Callable[[Piece], object] | None = None) -> T:
+async def arun(
+    pool: QuestionPool, job: Job[T], on_piece: OnPiece | None = None
+) -> T:
     """Await a job. What it streams reaches `on_piece`, which may be async, in the caller's loop."""
-    pieces: asyncio.Queue[Piece | None] = asyncio.Queue()
+    pieces: asyncio.Queue[object] = asyncio.Queue()
     submitted = pool.submit(partial(job, on_piece and in_this_loop(pieces.put_nowait)))
     future = asyncio.wrap_future(submitted)
     future.add_done_callback(lambda _: pieces.put_nowait(None))

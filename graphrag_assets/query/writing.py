@@ -45,7 +45,9 @@ class Writer:
     async def write(self, result: Result | Agent) -> None:
         if isinstance(result, Listing):
             return self._list(result)
-        is_written = await (self._by_agent(result) if isinstance(result, Agent) else self._within_budget(result))
+        is_written = await (
+            self._by_agent(result) if isinstance(result, Agent) else self._within_budget(result)
+        )
         if not is_written:
             self._list(result.fallback())
         return self._say(result.closing)

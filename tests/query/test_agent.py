@@ -33,7 +33,9 @@ ROWS = [
 
 @pytest.fixture(scope="module")
 def harbour(tmp_path_factory):
-    built = Project(tmp_path_factory.mktemp("harbour")).write({"rows.jsonl": "\n".join(map(json.dumps, ROWS))})
+    built = Project(tmp_path_factory.mktemp("harbour")).write(
+        {"rows.jsonl": "\n".join(map(json.dumps, ROWS))}
+    )
     built.index(dagster=False)
     return built
 
@@ -52,9 +54,8 @@ def script(server, *replies):
     waiting = list(replies)
 
     def intercept(call):
-        if call.task == "answer" and waiting:
-            reply = waiting.pop(0)
-            return Reply(reply(call.prompt) if callable(reply) else reply)
+        reply = waiting.pop(0) if call.task == "answer" and waiting else None
+        return reply and Reply(reply(call.prompt) if callable(reply) else reply)
 
     server.intercept = intercept
 
@@ -74,7 +75,9 @@ def test_a_list_is_exact_and_cited_and_says_what_it_covers(agent, server, harbou
         return " ".join(f"{key} [cite:{number_of(prompt, f'Document {json.dumps(key)}')}]" for key in listed)
 
     listed, told = ["fees-2021", "fees-2024", "log"], []
-    steps = step("documents", contains="a ticket", aggregate="crew") + step("documents", where={"team": "land"})
+    steps = step("documents", contains="a ticket", aggregate="crew") + step(
+        "documents", where={"team": "land"}
+    )
     script(server, f"I will count them.\n{steps}", answer)
     found = agent.ask("Which name a ticket?", on_text=told.append, on_step=told.append)
     assert told[:2] == found.steps and "".join(told[2:]) == found.text
@@ -103,7 +106,9 @@ def test_a_difference_is_cited_in_each_document(agent, server):
     ]
 
 
-@pytest.mark.parametrize("where", [{"team": "sea"}, {"date": {"$gte": "2022"}}], ids=["documents", "passages"])
+@pytest.mark.parametrize(
+    "where", [{"team": "sea"}, {"date": {"$gte": "2022"}}], ids=["documents", "passages"]
+)
 def test_a_filter_binds_every_step(agent, server, where):
     steps = [
         step("search", question="Who pays, and what sank?", where={"id": ["secret", "log"]}),

@@ -52,7 +52,7 @@ def test_answered_and_failed_questions_are_recorded_without_their_text(own):
     index = Index.open(own.store.root, prices=PRICES)
     with own.store.collection("default").writing():
         index.retrieve(QUESTION)
-        answer = index.ask(QUESTION)
+        answer = index.ask(QUESTION, "local")
         with pytest.raises(BudgetReached):
             index.ask(QUESTION, "basic", max_tokens=200)
     assert own.rows(TOTALS) == [

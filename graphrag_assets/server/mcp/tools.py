@@ -12,7 +12,16 @@ from graphrag_assets.query import tool_results as results
 from graphrag_assets.query.listing import Selection
 from graphrag_assets.query.request import METHODS
 from graphrag_assets.query.results import Answer, shows_quote
-from graphrag_assets.query.tool_arguments import Aggregate, Contains, EntityName, GroupBy, Name, OrderBy, Outline, Where
+from graphrag_assets.query.tool_arguments import (
+    Aggregate,
+    Contains,
+    EntityName,
+    GroupBy,
+    Name,
+    OrderBy,
+    Outline,
+    Where,
+)
 from graphrag_assets.query.tools import QUOTE_CHARACTERS, page_of, place_of
 from graphrag_assets.server import limits
 from graphrag_assets.server.access import Access
@@ -108,7 +117,14 @@ class McpTools:
         index = await self._index(context, collection)
         turns = [turn.model_dump() for turn in history or ()]
         answer = await self._service.ask(
-            index, _ASK_FIELDS, question, method, where=where, history=turns, context_tokens=context_tokens, on_step=partial(report_progress, context)
+            index,
+            _ASK_FIELDS,
+            question,
+            method,
+            where=where,
+            history=turns,
+            context_tokens=context_tokens,
+            on_step=partial(report_progress, context),
         )
         return _answered(answer)
 

@@ -84,7 +84,9 @@ class Agent:
         brief = replace(self._local, gather=self._gather, prompt=self._prompt)
         steps = counted(len(search.steps), "step")
         if self._bad_replies >= _BAD_REPLIES:
-            search.warn("The model asked for steps that could not be taken, so it had to answer without them.")
+            search.warn(
+                "The model asked for steps that could not be taken, so it had to answer without them."
+            )
             self._has_tools = False
         elif len(search.steps) >= search.limits.steps:
             search.warn(f"The model had to answer after {steps}. " + fix("Raise {max_steps} for more."))
@@ -116,7 +118,9 @@ class Agent:
             search.warn("The model asked for steps when it had to answer, so their results were not used.")
             return has_another
         self._kept = [self._shown[number - 1] for number in reply.kept if 0 < number <= len(self._shown)]
-        self._taken = self._taken or [_Taken(Outcome(""), fill(self._shown, int(size(self._shown) * _KEPT_SHARE)))]
+        self._taken = self._taken or [
+            _Taken(Outcome(""), fill(self._shown, int(size(self._shown) * _KEPT_SHARE)))
+        ]
         for each in self._taken:
             each.weight = 1
         new = [await self._step(call) for call in reply.calls[: search.limits.steps - len(search.steps)]]
@@ -188,7 +192,11 @@ class Agent:
         """A passage's heading has its title, and a step needs its id."""
         places = defaultdict(list)
         for number, record in enumerate(self._shown, 1):
-            if record.kind == "passage" and record.parts and isinstance(first := record.parts[0].source, Quote):
+            if (
+                record.kind == "passage"
+                and record.parts
+                and isinstance(first := record.parts[0].source, Quote)
+            ):
                 document_id = self._search.scorer.quoter.row(first.unit)["document_id"]
                 places[document_id].append(f"record {number} at {self._scope.span(first)[0]}")
         lines = (f"{written(key)}: {', '.join(own)}" for key, own in places.items())
@@ -199,7 +207,9 @@ class Agent:
             return ""
         outcome, shown = taken.outcome, len(taken.shown)
         numbers = {_identity(record): number for number, record in enumerate(self._shown, 1)}
-        text = f"{step.tool} {written(step.arguments)}\n{'Error' if step.failed else 'Result'}: {step.summary}"
+        text = (
+            f"{step.tool} {written(step.arguments)}\n{'Error' if step.failed else 'Result'}: {step.summary}"
+        )
         if shown:
             text += f"\nRecords: {_ranges([numbers[_identity(record)] for record in taken.shown])}."
         if (left := max(outcome.total, len(taken.records)) - shown) > 0:

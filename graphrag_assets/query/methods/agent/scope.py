@@ -166,13 +166,17 @@ class Scope:
                 names = {filters.name_of(name.removeprefix("-"), _OF_PASSAGES) for name in columns}
                 used = {*names, *map(filters.name_of, asked.where or ())}
                 if barred := names.intersection(_OF_PASSAGES) | used.intersection(filters.declared):
-                    raise StepError(f"The filter allows only parts of documents, so {min(barred)!r} is no use.")
+                    raise StepError(
+                        f"The filter allows only parts of documents, so {min(barred)!r} is no use."
+                    )
             yield
         except UsageError as error:
             if isinstance(error, StepError) or not self.is_filtered:
                 raise
             # The message may give a name or a value from any document.
-            raise StepError("A field is unknown, or its values are of another type. See the fields.") from None
+            raise StepError(
+                "A field is unknown, or its values are of another type. See the fields."
+            ) from None
 
 
 def written(value: object, most: int | None = None) -> str:

@@ -145,7 +145,9 @@ class AgentTools:
                 and any(scope.passages(document_id, each.start_char, each.start_char + 1))
             ]
             starts = [each.start_char for each in sections]
-            known = ({key: own for key, own in each._asdict().items() if own is not None} for each in sections)
+            known = (
+                {key: own for key, own in each._asdict().items() if own is not None} for each in sections
+            )
             records = (self._line("section", f"Section {written(each)}") for each in known)
             summary = f"Read the outline of {written(document_id)}: {counted(len(sections), 'section')}."
         else:
@@ -200,7 +202,9 @@ class AgentTools:
         chains = []
         for path in self._tools.graph.paths(next(ends), next(ends), _HOPS, _PATHS):
             order = pl.DataFrame({"id": path.relationship_ids}, {"id": pl.String})
-            links = [*self._relationships(order.join(self._reader.relationships, "id", maintain_order="left"))]
+            links = [
+                *self._relationships(order.join(self._reader.relationships, "id", maintain_order="left"))
+            ]
             chains += [links] if len(links) == path.hops else []
         summary = f"Looked for chains from “{source}” to “{target}”: found {len(chains)}."
         return Outcome(summary, [link for links in chains for link in links])
@@ -210,7 +214,9 @@ class AgentTools:
         search, count = self._search, self._reader.reports.height
         [asked] = await search.read([question])
         chosen = choose(asked, self._reader, np.arange(count), search.notes_tokens)
-        return Outcome(f"Chose {len(chosen):,} of {counted(count, 'report')} for “{question}”.", chosen.values())
+        return Outcome(
+            f"Chose {len(chosen):,} of {counted(count, 'report')} for “{question}”.", chosen.values()
+        )
 
     async def scan(
         self, question: Name, type: FieldType = "boolean", where: Where = None, contains: Contains = None
@@ -237,7 +243,9 @@ class AgentTools:
             key=lambda pair: pair[1].text == "false",
         )
         tally = Counter(value.text if type == "boolean" else "answered" for _, value in found)
-        tally.update("failed" if each.failure else "not stated" for each in readings.values() if not each.values)
+        tally.update(
+            "failed" if each.failure else "not stated" for each in readings.values() if not each.values
+        )
         partly = sum(each.share_read is not None and each.share_read < 1 for each in readings.values())
         summary = f"A model put “{question}” to {extent} {scope.name}{_conditions(where, contains)}"
         summary += f", and read {partly:,} of them only in part." if partly else "."

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from graphrag_assets.evidence.quotes import Quote, Quoter
+from graphrag_assets.evidence.quotes import Quote, Quoter, short_metadata
 from graphrag_assets.evidence.records import Evidence, own_summary, passage_record, report_record
 from graphrag_assets.evidence.rendering import NOTHING_FOUND, Excerpt, Item, Listing, Statement, Theme, plain
 from graphrag_assets.evidence.scorer import EMBEDDED, PLAINLY, Match, Wanted
@@ -209,8 +209,13 @@ def _in_context(quote: Quote, quoter: Quoter) -> tuple[Quote, Quote | None]:
 
 
 def _notes(search: Search, signals: Signals, unit: int, hits: Sequence[Hit]) -> Iterator[str]:
-    """The way that led to a passage, and its copies."""
-    reader = search.reader
+    """The fields that the question names, the way that led to a passage, and its copies."""
+    reader, fields = search.reader, short_metadata(search.scorer.quoter.document(unit))
+    for name, value in fields.items():
+        is_shown = name.lower() == "status" or f"{name} (as shown)" in fields
+        label = f"{name.removesuffix(' (as shown)')}: {value}"
+        if not is_shown and set(terms(label)).intersection(search.question.subject):
+            yield label
     via = next((hit.via for hit in hits if hit.unit == unit), ())
     # A passage that names the question's entity needs no explaining.
     if len(via) > 1 and via[0] not in reader.unit_entities[unit][0]:

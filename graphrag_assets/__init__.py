@@ -8,7 +8,7 @@ from graphrag_assets.errors import BatchesWaiting, BudgetReached, GraphRAGError,
 if TYPE_CHECKING:
     from graphrag_assets.assets.indexer import build
     from graphrag_assets.query.index import Index
-    from graphrag_assets.query.results import Answer, Citation, Passage
+    from graphrag_assets.query.results import Answer, Citation, Passage, Step
 
 __all__ = [
     "Answer",
@@ -18,6 +18,7 @@ __all__ = [
     "GraphRAGError",
     "Index",
     "Passage",
+    "Step",
     "UsageError",
     "build",
 ]

@@ -35,13 +35,6 @@ _FORMAL = re.compile(
 _LOCATING = words("am da de del della di do sur upon")
 _KINDS = lexicon.ORGANIZATIONS | lexicon.EVENTS | lexicon.PLACES
 _ATTENDED = ("college", "university")
-_STATES, _KINGDOM = ("united states", "us", "usa", "united states of america"), ("united kingdom", "uk")
-INFORMAL = {
-    "america": _STATES,
-    "britain": (*_KINGDOM, "great britain"),
-    "great britain": _KINGDOM,
-    "holland": ("netherlands",),
-}
 _PREFIXES = words("hms hmas rms ss uss mv")
 
 
@@ -119,14 +112,6 @@ def is_variant(short: list[str], full: list[str]) -> bool:
         return False
     given = iter(full[:-1])
     return all(any(is_same_given_name(part, other) for other in given) for part in short[:-1])
-
-
-def informal_fits(short: Usage, by_key: dict[str, Usage]) -> Iterator[tuple[Usage, str]]:
-    """`America` is a continent, but not in a document that names the United States."""
-    for key in INFORMAL[short.key]:
-        if key in by_key:
-            yield by_key[key], "rule: a usual short name, in this document"
-            return
 
 
 def formal_fits(short: Usage, by_key: dict[str, Usage]) -> Iterator[tuple[Usage, str]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import regex
 
 from graphrag_assets.nlp.extraction.corpus_checks import CONCEPT
-from graphrag_assets.nlp.lexicon import FOREIGN_FUNCTION, HEADS, KNOWN_PLACES, PARTICLES, SMALL, is_common
+from graphrag_assets.nlp.lexicon import HEADS, KNOWN_PLACES
 from graphrag_assets.nlp.names.forms import PERSON, UNTYPED, Usage
 
 ACRONYM = "rule: acronym"
@@ -42,7 +42,6 @@ _CUE = regex.compile(
 )
 _DEFINED = regex.compile(r"[ \"”]{0,2}(?: ?\([^()]*\))?,? (?:is|was) (?:an?|the) ")
 _GOES_ON = regex.compile(r"\w|['’]s|-\w| (?:of )?\p{Lu}")
-_FOREIGN = (FOREIGN_FUNCTION | PARTICLES) - SMALL
 _PREPOSITIONS = ("and", "at", "by", "from", "in", "of")
 
 
@@ -112,23 +111,3 @@ def named_before(alias: str, sentence: str) -> Iterator[tuple[str, bool]]:
         # In "the mayor of Oslo, known as Red Anna", the alias is not Oslo's.
         is_object = length < len(before) and before[-length - 1] in _PREPOSITIONS
         yield " ".join(before[-length:]), "(" in cue[0] or not is_object
-
-
-def translated_before(alias: str, sentence: str) -> Iterator[str]:
-    """The runs of words that a name in brackets may translate: "Bank of Tarn (Banco de Tarn)"."""
-    before, found, _ = sentence.partition(f" ({alias})")
-    if not found:
-        return
-    own, words = alias.lower().split(), before.split()
-    for length in range(min(len(own) + 1, len(words)), max(len(own) - 2, 1), -1):
-        other = [word.lower() for word in words[-length:]]
-        if any(_is_foreign(a) and _is_english(b) for a, b in ((own, other), (other, own))):
-            yield " ".join(words[-length:])
-
-
-def _is_foreign(words: list[str]) -> bool:
-    return len(words) > 1 and not _FOREIGN.isdisjoint(words[:-1])
-
-
-def _is_english(words: list[str]) -> bool:
-    return not _is_foreign(words) and any(map(is_common, words))

@@ -6,17 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from graphrag_assets.nlp import lexicon
 from graphrag_assets.nlp.lexicon import is_common
 from graphrag_assets.nlp.names.bearers import (
-    INFORMAL,
     beginning_fits,
     formal_fits,
-    informal_fits,
     is_one_name_of,
     is_variant,
     may_be_same_person,
     why_short_for_body,
 )
 from graphrag_assets.nlp.names.forms import PERSON, Usage, initials, numbers, spelt_out
-from graphrag_assets.nlp.names.other_names import acronym_fits, is_acronym, named_before, translated_before
+from graphrag_assets.nlp.names.other_names import acronym_fits, is_acronym, named_before
 from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.nlp.titles import split_qualifier
 
@@ -27,8 +25,6 @@ _DOMINANCE = 5
 # More names than this share a word only where the word tells nothing.
 _MOST_RIVALS = 50
 _OPENING = 30
-# In brackets after these comes a role, a work or a location.
-_UNTRANSLATED = (PERSON, "place")
 _CASE_ENDINGS = [(ending, "") for ending in ("а", "у", "е", "і", "ом", "ем", "ові")] + [
     (ending, "а") for ending in ("и", "ы", "і", "е", "у", "о", "ою", "ой")
 ]
@@ -77,8 +73,6 @@ def _fits(
     fits: list[tuple[Usage, str]] = []
     if " " not in short.name:
         fits = [*acronym_fits(short, same_initials, usages)] or [*_inflected_fits(short, by_key)]
-    if not fits and short.key in INFORMAL:
-        fits = [*informal_fits(short, by_key)]
     if not fits and len(rivals := by_word.get(short.core[-1], [])) <= _MOST_RIVALS:
         fits = [
             (full, reason)
@@ -100,10 +94,6 @@ def _fits(
 def _stated_fits(alias: Usage, by_key: dict[str, Usage]) -> Iterator[tuple[Usage, str]]:
     if alias.key in lexicon.NATIONALITIES:
         return
-    for before in translated_before(alias.name, alias.context) if alias.type not in _UNTRANSLATED else ():
-        if (full := by_key.get(name_key(before))) and full.type not in _UNTRANSLATED and full is not alias:
-            yield full, "rule: the text gives its translation"
-            return
     for before, is_meant in named_before(alias.name, alias.context):
         if (full := by_key.get(name_key(before))) and full is not alias:
             # A former name, a translation or a nickname still has the same numbers.

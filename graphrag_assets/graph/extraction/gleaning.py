@@ -19,7 +19,7 @@ _SHARE = 0.15
 _SHORTEST_STRETCH = 400
 # A good reading passes over a few names, and the finder sees some that are none. This many are a sign.
 _MANY_NAMES = 6
-# Fewer are a sign too, from this many on, if they are most of the chunk's names.
+# Fewer are a sign too, from this many on, if they are over two thirds of the chunk's names.
 _SEVERAL_NAMES = 3
 # A stretch that no record touches is a sign if it has this share of the chunk,
 _UNTOUCHED_SHARE = 0.75
@@ -53,8 +53,11 @@ def seems_incomplete(
 ) -> bool:
     """Whether a reading that gave these names, and pointed at these sentence numbers, left much out."""
     known = list(map(name_key, names))
-    seen, missed = {key for each in sentences for key in each.names}, len(_missed_names(sentences, known))
-    is_most = missed >= _SEVERAL_NAMES and 2 * missed > len(seen)
+    # The title and the speakers come with every chunk, which need not say anything of them.
+    around = f" {name_key(unit.surroundings())} "
+    seen = {key for each in sentences for key in each.names if f" {key} " not in around}
+    missed = len(seen.intersection(_missed_names(sentences, known)))
+    is_most = missed >= _SEVERAL_NAMES and 3 * missed > 2 * len(seen)
     if missed >= _MANY_NAMES or is_most or (missed and not known):
         return True
     share = _longest_untouched(unit, known, pointed) / len(unit.text)

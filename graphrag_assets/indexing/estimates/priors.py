@@ -15,6 +15,7 @@ from graphrag_assets.graph.extraction.claims import CLAIM
 from graphrag_assets.graph.extraction.model_mentions import EXTRACT, GLEAN
 from graphrag_assets.graph.merging.descriptions import SUMMARISE
 from graphrag_assets.graph.reports.writing import REPORT
+from graphrag_assets.graph.resolution.candidates import RESOLVE
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.task import Task
@@ -23,12 +24,17 @@ from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.store.snapshot import Stored
 
 _SAMPLE = 200
-_JSON_TOKENS = 18
+# The keys, names and numbers around a description: about 15 for an entity, and 32 for a relationship.
+_JSON_TOKENS = 24
 _JOBS_A_CALL = 10
 # The names and relationships that a gleaning is told of, and a report's documents and quotations.
 _KNOWN_TOKENS, _SOURCE_TOKENS = 80, 300
-# A lone pair's report costs no call. A relationship that leaves a community is shown besides those within.
-_NOT_PAIRS, _WITH_OUTER_EDGES = 0.7, 1.1
+# A relationship that leaves a community is shown besides those within.
+_WITH_OUTER_EDGES = 1.1
+# Past this many chunks, more and more of the names are repeats (Heaps' law).
+_FEW_CHUNKS = 20
+# A claim in a reply, with its dates and keys, and as a record in a report's prompt.
+_CLAIM_TOKENS, _CLAIM_RECORD_TOKENS = 100, 45
 
 
 class Amount(NamedTuple):
@@ -53,6 +59,10 @@ class Scenario(NamedTuple):
     description: float
     distinct: float
     """The share of mentions that are no repeat."""
+    saturation: float
+    """The exponent by which that share falls as the text grows."""
+    claims: float
+    """In a full chunk, whose reply has at most 12."""
     gleaned: float
     """The share of chunks that get a gleaning."""
     reread: float
@@ -61,6 +71,8 @@ class Scenario(NamedTuple):
     """The share of names that go to resolution, and of descriptions that are summarised."""
     communities: float
     """For each entity."""
+    written: float
+    """The share of communities whose report takes a call."""
     levels: float
     """How often each record is part of a report's material."""
     report: float
@@ -71,13 +83,28 @@ class Scenario(NamedTuple):
     drift: float
 
 
-SCENARIOS = (
-    Scenario(0.35, 0, 0.5, 12, 0.25, 0, 0, 0, 0.08, 1.0, 300, cap_used=0.1, growth=0.4, reach=0, drift=0.7),
-    Scenario(0.8, 14, 1.2, 25, 0.7, 0.9, 0.35, 0.2, 0.2, 2.0, 800, cap_used=0.45, growth=1, reach=1, drift=1),
-    Scenario(
-        1.2, 22, 1.4, 36, 0.85, 1.0, 0.8, 0.5, 0.3, 3.0, 950, cap_used=0.8, growth=2, reach=3, drift=1.5
-    ),
-)
+# Each field's low, likely and high value.
+_FIGURES = {
+    "of_names": (0.35, 0.8, 1.2),
+    "fewest": (0, 14, 22),
+    "relationships": (0.5, 1.2, 1.4),
+    "description": (12, 25, 36),
+    "distinct": (0.25, 0.7, 0.85),
+    "saturation": (0.15, 0.1, 0),
+    "claims": (0, 7, 12),
+    "gleaned": (0, 0.35, 1),
+    "reread": (0, 0.35, 0.8),
+    "revisited": (0, 0.2, 0.5),
+    "communities": (0.08, 0.2, 0.3),
+    "written": (0.2, 0.4, 0.7),
+    "levels": (0.5, 1.5, 3),
+    "report": (300, 800, 950),
+    "cap_used": (0.1, 0.45, 0.8),
+    "growth": (0.4, 1, 2),
+    "reach": (0, 1, 3),
+    "drift": (0.7, 1, 1.5),
+}
+SCENARIOS = tuple(Scenario(**{name: values[at] for name, values in _FIGURES.items()}) for at in range(3))
 
 
 class Unread(NamedTuple):
@@ -114,7 +141,8 @@ def prior_amounts(unread: Unread, scenario: Scenario, client: Client) -> dict[st
 
     named = max(scenario.of_names * unread.names, scenario.fewest * unread.tokens / 1200)
     mentions = named * (1 + scenario.relationships)
-    entities, line = named * scenario.distinct, scenario.description + 8
+    distinct = scenario.distinct * max(1, unread.tokens / 1200 / _FEW_CHUNKS) ** -scenario.saturation
+    entities, line = named * distinct, scenario.description + 8
     written = min(mentions * (scenario.description + _JSON_TOKENS), 3 * EXTRACT.cap * unread.chunks)
     whole = settings.gleaning == "whole"
     passes = min(settings.gleanings, 1 + (settings.gleanings - 1) * scenario.gleaned) * (
@@ -123,18 +151,20 @@ def prior_amounts(unread: Unread, scenario: Scenario, client: Client) -> dict[st
     gleaned_text = passes * (unread.tokens * (whole or scenario.reread) + unread.chunks * _KNOWN_TOKENS)
     merged, reports = scenario.revisited * mentions, entities * scenario.communities
     summaries = calls(SUMMARISE, merged / 8 / _JOBS_A_CALL, merged * line, merged / 8 * 100)
-    asked = reports * _NOT_PAIRS
-    records = mentions * scenario.distinct * line * scenario.levels * _WITH_OUTER_EDGES
+    asked = reports * scenario.written
+    # As its output cap does, a short chunk gets more than its share.
+    claimed = settings.claims * scenario.claims * (600 * unread.chunks + unread.tokens) / 1800
+    shown = mentions * distinct * line * _WITH_OUTER_EDGES + claimed * _CLAIM_RECORD_TOKENS
+    records = shown * scenario.levels
     candidates = scenario.revisited * entities
-    claims = calls(CLAIM, unread.chunks, unread.tokens + 4 * named, unread.tokens * scenario.cap_used / 2)
-    embedded = unread.tokens + entities * line + reports * scenario.report / 5
+    claims = calls(CLAIM, unread.chunks, unread.tokens + 4 * named, claimed * _CLAIM_TOKENS)
+    # The chunks themselves are counted, since the dry run has them.
+    embedded = entities * line + reports * scenario.report / 5
     return {
         "mentions": Amount(completion=written),
         "gleaning": calls(GLEAN, passes * unread.chunks, gleaned_text, passes * written / 6),
         "name_embeddings": Amount(entities / 256, 4 * entities),
-        "entity_aliases": calls(
-            SUMMARISE, candidates / 2.5 / _JOBS_A_CALL, candidates * line, candidates * 5
-        ),
+        "entity_aliases": calls(RESOLVE, candidates / 2.5 / _JOBS_A_CALL, candidates * line, candidates * 5),
         "entities": summaries.times(0.85),
         "relationships": summaries.times(0.15),
         "claims": claims.times(settings.claims),

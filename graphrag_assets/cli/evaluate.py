@@ -34,7 +34,7 @@ def evaluate(
     ],
     method: Annotated[
         Twice,
-        Option(metavar="NAME", help="A method of `query`, or `retrieve` for no answers. Default: local."),
+        Option(metavar="NAME", help="A method of `query`, with its default, or `retrieve` for no answers."),
     ] = None,
     store: Annotated[Twice, Option(metavar="PLACE", help="A folder, or s3://BUCKET/PREFIX.")] = None,
     collection: Annotated[Twice, Option(metavar="NAME", help="The collection's name.")] = None,
@@ -105,7 +105,7 @@ def _candidate(choices: dict[str, list[Any]], place: int) -> "Candidate":
     given = {name: values[place % len(values)] for name, values in choices.items()}
     label = ", ".join(f"{name} {value}" for name, value in given.items() if len(choices[name]) > 1)
     store, collection = open_store(given.pop("store")).location, given.pop("collection")
-    snapshot, method = given.pop("snapshot", _CURRENT), given.pop("method", "local")
+    snapshot, method = given.pop("snapshot", _CURRENT), given.pop("method", None)
     if given.get("model") == _NONE:
         given["model"] = ""
     candidate = Candidate.published(

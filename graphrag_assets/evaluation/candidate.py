@@ -12,7 +12,7 @@ from graphrag_assets.llm.budget import Budget, Prices
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.llm.task import Prompts, ReplyT, Task
 from graphrag_assets.query.index import Index
-from graphrag_assets.query.request import METHODS, AskOptions, Request
+from graphrag_assets.query.request import METHODS, AskOptions, Request, default_method
 from graphrag_assets.query.results import Answer, Passage
 from graphrag_assets.query.spending import QuestionMeter, Recorder
 from graphrag_assets.query.writing import check_prompts
@@ -67,7 +67,7 @@ class Candidate(Index):
 
     @classmethod
     def published(
-        cls, store: str, collection: str, snapshot: str | None, method: str, given: Mapping[str, Any]
+        cls, store: str, collection: str, snapshot: str | None, method: str | None, given: Mapping[str, Any]
     ) -> Self:
         """`given` holds settings, and options of `ask` and `retrieve`."""
         settings = {name: value for name, value in given.items() if name not in _OPTIONS}
@@ -81,7 +81,8 @@ class Candidate(Index):
         candidate._recorder = Recorder(store, snapshot.collection)
         return candidate._set_up(method, {})
 
-    def _set_up(self, method: str, options: dict[str, Any]) -> Self:
+    def _set_up(self, method: str | None, options: dict[str, Any]) -> Self:
+        method = default_method(self._settings.model) if method is None else method
         check_method(method)
         self.method, self._of_answers, self._of_retrieval = method, options, {}
         self._settings = _asking(self._settings, self._settings.model)
@@ -114,6 +115,8 @@ class Candidate(Index):
 
     def spend_from(self, budget: Budget) -> None:
         self.budget, self.own_budget = budget, Budget(parent=budget)
+        # The evaluation's budget is no allowance for one question, but the agent must stay within it.
+        self._agent_tokens, self._shared_budgets = None, [budget]
 
     @property
     def reader(self) -> Reader:

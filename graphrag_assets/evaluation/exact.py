@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from graphrag_assets.evaluation.candidate import Candidate
 from graphrag_assets.evaluation.judge import asked
 from graphrag_assets.evaluation.questions import Question
-from graphrag_assets.evaluation.scores import Text, without_marks
+from graphrag_assets.evaluation.scores import Text, own_words
 from graphrag_assets.llm.task import Task
 from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.query.results import Answer
@@ -59,7 +59,7 @@ def citation_faults(question: Question, answer: Answer) -> dict[str, str]:
 
 async def count_fault(asker: Candidate, model: str, question: Question, answer: Answer) -> str:
     """The model is not shown the right count, so it cannot be led by it."""
-    said = without_marks(answer.text)
+    said = own_words(answer)
     stated = await asker.call(COUNT, model, **asked(question), answer=said)
     if stated.count is None or not _is_in(stated.words, Text(said)):
         return f"stated no count, where {question.exact_count:,} is right"
@@ -69,7 +69,7 @@ async def count_fault(asker: Candidate, model: str, question: Question, answer: 
 
 
 async def items_fault(asker: Candidate, model: str, question: Question, answer: Answer) -> str:
-    said, expected = without_marks(answer.text), dict(enumerate(question.exact_items, 1))
+    said, expected = own_words(answer), dict(enumerate(question.exact_items, 1))
     numbered = "\n".join(f"{number}. {one_line(item)}" for number, item in expected.items())
     stated = await asker.call(ITEMS, model, **asked(question), expected=numbered, answer=said)
     text = Text(said)

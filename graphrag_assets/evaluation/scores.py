@@ -12,6 +12,7 @@ from statistics import NormalDist, fmean, median
 import regex
 
 from graphrag_assets.evaluation.questions import Question
+from graphrag_assets.evidence.rendering import plain
 from graphrag_assets.nlp.normalise import comparable
 from graphrag_assets.nlp.terms import terms
 from graphrag_assets.query.results import Answer, Passage
@@ -121,13 +122,16 @@ def retrieval_scores(question: Question, passages: Sequence[Passage], k: int) ->
     return scores
 
 
-def without_marks(answer: str) -> str:
-    """A citation's number must not pass for the answer "3"."""
-    return _MARK.sub(" ", answer)
+def own_words(answer: Answer) -> str:
+    """Neither a citation's number nor the closing note on what a step counted may pass for the answer "3"."""
+    text = answer.text
+    for step in reversed(answer.steps):
+        text = text.removesuffix(f"\n\n*{plain(step.summary)}*")
+    return _MARK.sub(" ", text)
 
 
 def answer_scores(question: Question, answer: Answer) -> dict[str, float]:
-    said = without_marks(answer.text)
+    said = own_words(answer)
     scores: dict[str, float] = {"words": len(words_of(said)), "tokens": answer.usage.tokens}
     if answer.usage.cost is not None:
         scores["cost"] = answer.usage.cost

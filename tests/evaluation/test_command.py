@@ -11,6 +11,7 @@ from tests.fake_evaluation import CRITERIA
 from tests.fake_openai import RULES, error
 
 MODEL = ("--model", "stand-in")
+NO_MODEL = ("--model", "none", "--method", "local")
 BOTH = ("--method", "local", "--method", "basic")
 # No search for penguins finds Nansen first.
 MISSED = {"question": "Who collected emperor penguin eggs?", "gold_ids": ["fridtjof-nansen.md"]}
@@ -84,6 +85,12 @@ def test_a_mistake_is_refused_before_any_call(examples, questions, server, last,
     assert cause in done.stderr
 
 
+def test_each_side_takes_the_default_method_for_its_model(examples, questions, server):
+    report = examples.cli("evaluate", questions(QUESTIONS[0]), *MODEL, "--model", "none", "--json").json
+    assert [side["method"] for side in report["candidates"]] == ["agent", "local"]
+    assert values(report)["cited"] == 1
+
+
 def test_one_failing_question_loses_no_other(examples, questions, server):
     path = questions({"question": "Why " * 20_000}, *QUESTIONS[:2])
     done = examples.cli("evaluate", path, *MODEL, "--json")
@@ -100,7 +107,7 @@ def test_the_judge_sees_both_orders_and_its_votes_follow_the_answers(
 
     monkeypatch.setitem(RULES, "answer", lambda prompt: "[model] He opened a pub.")
     monkeypatch.setitem(RULES, "judge", prefers_quotations)
-    command = ("evaluate", questions(*QUESTIONS[:2]), *MODEL, "--model", "none", "--judge", "other")
+    command = ("evaluate", questions(*QUESTIONS[:2]), *MODEL, *NO_MODEL, "--judge", "other")
     report = examples.cli(*command, "--json").json
     assert len(server.asked("judge")) == 4
     assert report["usage"]["calls"] == len(server.calls)
@@ -115,7 +122,7 @@ def test_the_judge_sees_both_orders_and_its_votes_follow_the_answers(
 def test_one_budget_covers_both_candidates_and_the_judge(examples, questions, server):
     many = [{"question": f"What did Shackleton do in {year}?"} for year in range(1907, 1917)]
     path, small = questions(*many), ("--set", "context_tokens=500")
-    flags = (*MODEL, "--model", "none", "--judge", "other", *small, "--json")
+    flags = (*MODEL, *NO_MODEL, "--judge", "other", *small, "--json")
     done = examples.cli("evaluate", path, *flags, "--max-tokens", 32_000)
     used = done.json["usage"]
     assert done.returncode == 4

@@ -11,7 +11,7 @@ from graphrag_assets.evaluation.exact import count_fault, items_fault
 from graphrag_assets.evaluation.judge import judge
 from graphrag_assets.evaluation.questions import Question
 from graphrag_assets.llm.budget import Usage
-from tests.fake_openai import RULES
+from tests.fake_openai import RULES, Reply
 from tests.fake_replies import as_shown
 
 PUB = "Which pub did Tom Crean open in Annascaul?"
@@ -74,6 +74,16 @@ def test_a_judge_reads_the_count_of_a_single_candidate(examples, questions, serv
     report = examples.cli("evaluate", path, "--judge", "other", "--json").json
     assert report["candidates"][0]["measures"]["exact_count"]["n"] == 1
     assert [(call.task, call.body["model"]) for call in server.jobs] == [("stated_count", "other")]
+
+
+def test_the_agents_note_on_what_it_counted_is_not_its_answer(examples, questions, server):
+    replies = iter(["[step] documents {}", "There are a good many."])
+    server.intercept = lambda call: None if call.task == "stated_count" else Reply(next(replies))
+    total = Index.open(examples.store.root).documents().total
+    path = questions({"question": "How many documents are on Crean?", "exact_count": total, "answer": total})
+    [trial] = examples.cli("evaluate", path, "--model", "stand-in", "--json").json["results"][0]["candidates"]
+    assert f"*Counted {total} of" in trial["answer"]
+    assert (trial["scores"]["exact_count"], trial["scores"]["answer"]) == (0, 0)
 
 
 def test_a_citation_mark_or_the_readers_own_answer_is_no_count(asker, monkeypatch):

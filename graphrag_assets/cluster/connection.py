@@ -1,5 +1,6 @@
 """Starting Ray embedded, or joining a cluster."""
 
+import asyncio
 import logging
 import os
 import socket
@@ -58,6 +59,11 @@ class Cluster:
             while not (self._starting.running() or self._starting.done()):
                 time.sleep(0.001)
         return self._starting
+
+    async def started(self) -> None:
+        if not (starting := self.start()).done():
+            await asyncio.wrap_future(starting)
+        starting.result()
 
     def _connect(self) -> None:
         import ray

@@ -88,6 +88,9 @@ def _start(scratch: str, options: Mapping[str, Any]) -> None:
             object_store_memory=96 * 2**20,
             _temp_dir=scratch,
             _system_config={
+                # Nothing reads these, and each message between processes would pay for them.
+                "enable_metrics_collection": False,
+                "event_stats": False,
                 "task_events_report_interval_ms": 0,
                 "prestart_worker_first_driver": False,
                 # At Ray's usual priority, workers get next to no time on a busy machine.

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar, TypeVarTuple, cast
 
-from graphrag_assets.cluster.actor import Actor, Link, release, serve
+from graphrag_assets.cluster.actor import Actor, release
 from graphrag_assets.cluster.connection import Cluster, RayUnavailable, worker_error
+from graphrag_assets.cluster.link import Attendant, Link
 from graphrag_assets.errors import GraphRAGError
 
 Ts = TypeVarTuple("Ts")
@@ -58,7 +59,7 @@ class Pool(Generic[WorkerT]):
         self._tasks: set[asyncio.Task[None]] = set()
         self._surveyed_at, self._closed = -float("inf"), False
         self._queue, self._changed = asyncio.Lock(), asyncio.Event()
-        self._recruiting = threading.Lock()
+        self._trips, self._recruiting = asyncio.Lock(), threading.Lock()
         # At once, in the thread that starts Ray, so that workers load while the driver does other things.
         cluster.start().add_done_callback(lambda start: None if start.exception() else self._recruit())
 
@@ -113,9 +114,7 @@ class Pool(Generic[WorkerT]):
 
     async def _take(self, slots: int) -> _Member:
         """The least busy worker. One that is about to be ready counts, or the first would take everything."""
-        if not (starting := self._cluster.start()).done():
-            await asyncio.wrap_future(starting)
-        starting.result()
+        await self._cluster.started()
         async with self._queue:
             deadline = time.monotonic() + _NO_WORKER_SECONDS
             while not self._broken.done():
@@ -176,7 +175,7 @@ class Pool(Generic[WorkerT]):
             member.ready = True
             self._changed.set()
             with self._service() as service:
-                await serve(member.actor, service, self._break)
+                await Attendant(member.actor, service, self._break).serve(self._trips)
         except RayError as error:
             cannot_import = "ModuleNotFoundError" in str(error) or "ImportError" in str(error)
             if cannot_import or isinstance(error, RayTaskError):

@@ -68,7 +68,7 @@ class Build:
             settings,
             counter,
             cache,
-            on_usage=self._record_call,
+            on_usage=self._record_calls,
             dry=dry,
             collection=collection,
             batch_build=batch_build.id if batch_build else "",
@@ -262,12 +262,12 @@ class Build:
     def _choices(self, stage: Stage) -> dict[str, Any]:
         return stage.choices(self.settings, self.counter.name)
 
-    def _record_call(self, model: str, usage: Usage) -> None:
+    def _record_calls(self, model: str, usage: Usage) -> None:
         if not self.usage and self.settings.model:
             self.collection.remember("counter", self.counter.name)
         self._count(stage := self.scheduler.coordinator.tally.stage, model, usage)
-        spent = usage.prompt_tokens, usage.completion_tokens, usage.cost
-        self.cache.add_call(self.run_id, self.started_at, stage, model, spent)
+        spent = usage.calls, usage.prompt_tokens, usage.completion_tokens, usage.cost
+        self.cache.add_calls(self.run_id, self.started_at, stage, model, spent)
 
     def _count(self, stage: str, model: str, usage: Usage) -> None:
         self.endpoints.record_call(model)

@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Final, Literal, cast
 
 from graphrag_assets.cluster.connection import NAMESPACE, Cluster, worker_error
 from graphrag_assets.cluster.pool import ASYNC_ACTOR
@@ -20,7 +20,7 @@ from graphrag_assets.indexing.lookups import Lookups
 from graphrag_assets.llm.attempts import QueuedRequest, QueuedText
 from graphrag_assets.llm.budget import Budget, Usage
 from graphrag_assets.llm.embedder import Embed
-from graphrag_assets.llm.limiter import CallResult, Limiter, Limiters, Limits
+from graphrag_assets.llm.limiter import CallResult, Limiter, Limits
 from graphrag_assets.llm.openai.capabilities import Capabilities, ServerCapabilities
 from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.llm.openai.endpoint import Endpoint
@@ -32,12 +32,17 @@ if TYPE_CHECKING:
 
 OnProgress = Callable[[str, int, int], None]
 """Told the stage, the jobs done and the jobs known."""
+TAKEN: Final = "taken"
+Claim = CacheEntry | None | Literal["taken"]
+"""What the cache has for a key that the asker now holds, or that another job holds the key."""
 # So many jobs may fail in any stage, so that one bad chunk does not stop a small collection.
 _TOLERATED_FAILURES = 5
 # How often a paused run looks whether its replies have been saved.
 _LOOK_SECONDS = 0.05
 # A pause shorter than a second is a slow upload, and not worth a message.
 _SILENT_LOOKS = 20
+# A lost limiter is made again so often, a second apart, before the run gives up.
+_LIMITER_TRIES = 10
 
 
 @dataclass
@@ -85,7 +90,7 @@ class Tally:
 class Coordinator:
     cache: ReplyCache
     budget: Budget
-    limiters: Limiters
+    new_limiter: Callable[[str], "Limiter | SharedLimiter"]
     capabilities: ServerCapabilities
     on_usage: Callable[[str, Usage], None]
     on_learnt: Callable[[], None]
@@ -95,6 +100,8 @@ class Coordinator:
     queue: Queue = field(default_factory=Queue)
     warnings: list[str] = field(default_factory=list)
     halted: GraphRAGError | None = None
+    limiters: dict[str, "Limiter | SharedLimiter"] = field(default_factory=dict)
+    """By quota."""
     probers: dict[str, tuple["Session", asyncio.Event]] = field(default_factory=dict)
     """By quota: the worker that calls first, so that a bad key or parameter is not met by all of them."""
     claims: dict[str, asyncio.Event] = field(default_factory=dict)
@@ -113,14 +120,18 @@ class Coordinator:
         finally:
             session.abandon()
 
-    async def permit(self, quota: str, tokens: int, limits: Limits) -> str:
+    async def permits(self, quota: str, calls: Sequence[int], limits: Limits) -> list[str]:
         """No call starts while replies cannot be saved, since a run that then ended would lose them all."""
+        if quota not in self.limiters:
+            self.limiters[quota] = self.new_limiter(quota)
         while True:
-            permit = await self.limiters.acquire(quota, tokens, limits)
-            if self.halted or not (self.cache.is_remote and self._bucket_cache.is_behind):
-                return permit
-            # Other runs on the cluster may have use for it.
-            self.limiters.release(quota, permit, CallResult("failed"))
+            permits = await self.limiters[quota].acquire(calls, limits)
+            if not (self.halted or (self.cache.is_remote and self._bucket_cache.is_behind)):
+                return permits
+            # Other runs on the cluster may have use for them.
+            self.limiters[quota].release(_unused(permits))
+            if self.halted:
+                raise self.halted
             await self._pause()
 
     @property
@@ -146,7 +157,7 @@ class Session:
 
     def __init__(self, coordinator: Coordinator) -> None:
         self._run = coordinator
-        self._reserved: list[Usage] = []
+        self._reserved: Counter[Usage] = Counter()
         self._permits: dict[str, str] = {}
         self._claims: set[str] = set()
         self._told: ServerCapabilities = {}
@@ -154,61 +165,91 @@ class Session:
     async def look_up(self, keys: Sequence[str]) -> dict[str, CacheEntry]:
         return await self._run.lookups.look_up(keys)
 
-    async def claim(self, key: str) -> CacheEntry | None:
+    async def claim(self, keys: Sequence[str]) -> list[Claim]:
+        """Of equal keys, the first is claimed."""
+        free: dict[str, int] = {}
+        for position, key in enumerate(keys):
+            if key not in self._run.claims:
+                self._run.claims[key], free[key] = asyncio.Event(), position
+        self._claims.update(free)
+        try:
+            found = await self.look_up(list(free))
+        except Exception:
+            self.unclaim(list(free))
+            raise
+        return [found.get(key) if free.get(key) == position else TAKEN for position, key in enumerate(keys)]
+
+    async def claim_in_turn(self, key: str) -> CacheEntry | None:
         while key in self._run.claims:
             await self._run.claims[key].wait()
-        self._run.claims[key] = asyncio.Event()
-        self._claims.add(key)
-        try:
-            return (await self.look_up([key])).get(key)
-        except Exception:
-            self.unclaim(key)
-            raise
+        [claim] = await self.claim([key])
+        assert claim != TAKEN
+        return claim
 
-    def unclaim(self, key: str) -> None:
-        self._claims.discard(key)
-        self._run.claims.pop(key).set()
+    def unclaim(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            self._claims.discard(key)
+            self._run.claims.pop(key).set()
 
-    def save(self, entries: Mapping[str, CacheEntry]) -> None:
-        self._run.cache.put(entries)
+    def save(self, batch: Sequence[Mapping[str, CacheEntry]]) -> None:
+        self._run.cache.put({key: entry for entries in batch for key, entry in entries.items()})
 
     def enqueue(self, items: Sequence[QueuedRequest | QueuedText]) -> None:
         self._run.queue.add(self._run.tally.stage, self._run.cache.recipe, items)
 
-    async def reserve(self, most: Usage) -> None:
-        await self._run.budget.reserve(most)
-        self._reserved.append(most)
+    async def reserve(self, calls: Sequence[Usage]) -> list[Usage]:
+        """It waits until the first call fits the budget, and adds the next ones for as long as they fit."""
+        reserved: list[Usage] = []
+        for most in calls:
+            if reserved and not self._run.budget.allows(most):
+                break
+            await self._run.budget.reserve(most)
+            reserved.append(most)
+        self._reserved.update(reserved)
+        return reserved
 
-    def free(self, most: Usage) -> None:
-        self._reserved.remove(most)
-        self._run.budget.free(most)
+    def free(self, calls: Sequence[Usage]) -> None:
+        self._reserved -= Counter(calls)
+        for most in calls:
+            self._run.budget.free(most)
 
-    def charge(self, usage: Usage) -> None:
-        self._run.budget.charge(usage)
+    def charge(self, calls: Sequence[Usage]) -> None:
+        for usage in calls:
+            self._run.budget.charge(usage)
 
-    def record_call(self, model: str, usage: Usage) -> None:
-        self._run.on_usage(model, usage)
+    def record_calls(self, calls: Sequence[tuple[str, Usage]]) -> None:
+        totals: defaultdict[str, Usage] = defaultdict(Usage)
+        for model, usage in calls:
+            totals[model] += usage
+        for model, total in totals.items():
+            self._run.on_usage(model, total)
 
-    async def acquire(self, quota: str, tokens: int, limits: Limits) -> tuple[str, ServerCapabilities]:
-        """A permit, and what other workers have learnt since the last."""
+    async def acquire(
+        self, quota: str, calls: Sequence[int], limits: Limits
+    ) -> tuple[list[str], ServerCapabilities]:
+        """A block of permits, and what other workers have learnt since the last."""
         prober, heard = self._run.probers.setdefault(quota, (self, asyncio.Event()))
         if prober is not self:
             await heard.wait()
-        permit = await self._run.permit(quota, tokens, limits)
-        self._permits[permit] = quota
-        if self._run.halted:
-            self.release(permit, CallResult("failed"))
-            raise self._run.halted
+        try:
+            permits = await self._run.permits(quota, calls, limits)
+        except GraphRAGError:
+            heard.set()
+            raise
+        self._permits |= dict.fromkeys(permits, quota)
         news = {
             name: known for name, known in self._run.capabilities.items() if self._told.get(name) is not known
         }
         self._told |= news
-        return permit, news
+        return permits, news
 
-    def release(self, permit: str, outcome: CallResult) -> None:
-        quota = self._permits.pop(permit)
-        self._run.probers[quota][1].set()
-        self._run.limiters.release(quota, permit, outcome)
+    def release(self, outcomes: Sequence[tuple[str, CallResult]]) -> None:
+        by_quota: defaultdict[str, dict[str, CallResult]] = defaultdict(dict)
+        for permit, outcome in outcomes:
+            by_quota[self._permits.pop(permit)][permit] = outcome
+        for quota, landed in by_quota.items():
+            self._run.probers[quota][1].set()
+            self._run.limiters[quota].release(landed)
 
     async def renew(self, endpoint: Endpoint) -> Endpoint:
         return await renew_here(endpoint)
@@ -226,8 +267,10 @@ class Session:
             # At once as well: on a slow server the summary may be hours away.
             logging.getLogger("graphrag_assets").warning(message)
 
-    def advance(self, shard: str, done: int, known: int) -> None:
-        self._run.tally.advance(shard, done, known)
+    def advance(self, steps: Sequence[tuple[str, int, int]]) -> None:
+        latest = {shard: (done, known) for shard, done, known in steps}
+        for shard, (done, known) in latest.items():
+            self._run.tally.advance(shard, done, known)
 
     def job_failed(self, shard: str, reason: str) -> None:
         self._run.halted = self._run.halted or self._run.tally.fail(shard, reason)
@@ -262,13 +305,11 @@ class Session:
 
     def abandon(self) -> None:
         """A lost worker's calls may have been billed, so they count against the budget in full."""
-        for most in self._reserved[:]:
-            self.charge(most)
-            self.free(most)
-        for key in list(self._claims):
-            self.unclaim(key)
-        for permit in list(self._permits):
-            self.release(permit, CallResult("failed"))
+        reserved = list(self._reserved.elements())
+        self.charge(reserved)
+        self.free(reserved)
+        self.unclaim(list(self._claims))
+        self.release(list(_unused(self._permits).items()))
         self._stop_probing()
 
     def _stop_probing(self) -> None:
@@ -277,49 +318,51 @@ class Session:
                 heard.set()
 
 
-class SharedLimiters:
-    """Each model's limiter is a named Ray actor, so that all the runs on a cluster share one quota."""
+class SharedLimiter:
+    """A model's limiter as a named Ray actor, so that all the runs on a cluster share one quota."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._actors: dict[str, Any] = {}
-        # A few askers keep a limiter busy; more would only leave permits behind if the run died.
-        self._asking = asyncio.Semaphore(16)
+    def __init__(self, cluster: Cluster, quota: str) -> None:
+        self._cluster, self._quota = cluster, quota
+        self._actor: Any = None
+        # A run has one place in the limiter's queue, so runs take turns however many workers each has.
+        self._asking = asyncio.Lock()
 
-    async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
-        if not (starting := self._cluster.start()).done():
-            await asyncio.wrap_future(starting)
-        starting.result()
+    async def acquire(self, calls: Sequence[int], limits: Limits) -> list[str]:
+        await self._cluster.started()
         from ray.exceptions import RayActorError
 
         async with self._asking:
-            for _ in range(10):
-                actor = self._actor(quota)
+            for _ in range(_LIMITER_TRIES):
+                self._actor = self._actor or self._found_or_made()
+                block = asyncio.ensure_future(self._actor.acquire.remote(calls, limits))
                 try:
-                    return str(await actor.acquire.remote(tokens, limits))
+                    return list(await asyncio.shield(block))
+                except asyncio.CancelledError:
+                    block.add_done_callback(self._give_back)
+                    raise
                 except RayActorError as error:
-                    failure = error
-                    if self._actors.get(quota) is actor:
-                        del self._actors[quota]
+                    failure, self._actor = error, None
                     await asyncio.sleep(1)
         raise worker_error(failure)
 
-    def release(self, quota: str, permit: str, outcome: CallResult) -> None:
-        if actor := self._actors.get(quota):
-            actor.release.remote(permit, outcome)
+    def release(self, outcomes: Mapping[str, CallResult]) -> None:
+        if self._actor:
+            self._actor.release.remote(outcomes)
 
-    def close(self) -> None:
-        self._actors.clear()
+    def _give_back(self, block: asyncio.Future[list[str]]) -> None:
+        """Its worker was lost while it waited, and the block may be the limiter's whole window."""
+        if not (block.cancelled() or block.exception()):
+            self.release(_unused(block.result()))
 
-    def _actor(self, quota: str) -> Any:
-        """If it is lost, the next asker makes another."""
+    def _found_or_made(self) -> Any:
         import ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        if quota not in self._actors:
-            named = {"name": f"limiter-{quota}", "namespace": NAMESPACE, "get_if_exists": True}
-            # It dies with the run that made it, so it lives on that run's node.
-            here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-            actor = ray.remote(Limiter).options(**ASYNC_ACTOR, **named, scheduling_strategy=here)
-            self._actors[quota] = actor.remote()
-        return self._actors[quota]
+        named = {"name": f"limiter-{self._quota}", "namespace": NAMESPACE, "get_if_exists": True}
+        # It dies with the run that made it, so it lives on that run's node.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+        return ray.remote(Limiter).options(**ASYNC_ACTOR, **named, scheduling_strategy=here).remote()
+
+
+def _unused(permits: Iterable[str]) -> dict[str, CallResult]:
+    return dict.fromkeys(permits, CallResult("failed"))

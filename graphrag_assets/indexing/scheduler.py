@@ -11,17 +11,17 @@ from functools import partial
 from types import FrameType
 from typing import Any, TypeVar
 
-from graphrag_assets.cluster.actor import LocalLink
 from graphrag_assets.cluster.connection import Cluster, RayUnavailable
+from graphrag_assets.cluster.link import LocalLink
 from graphrag_assets.cluster.pool import Pool
 from graphrag_assets.context.context import Context
 from graphrag_assets.embeddings.generations import Generations
 from graphrag_assets.errors import GraphRAGError, UsageError
-from graphrag_assets.indexing.coordinator import Coordinator, Session, SharedLimiters
+from graphrag_assets.indexing.coordinator import Coordinator, Session, SharedLimiter
 from graphrag_assets.indexing.shard import ShardResult, ShardTask
 from graphrag_assets.indexing.worker import Setup, Worker
 from graphrag_assets.llm.budget import Budget, Prices, Usage
-from graphrag_assets.llm.limiter import LocalLimiters
+from graphrag_assets.llm.limiter import Limiter
 from graphrag_assets.llm.openai.capabilities import STATE_KEY, dump_capabilities, load_capabilities
 from graphrag_assets.llm.openai.endpoint import Endpoint, endpoint_for
 from graphrag_assets.llm.task import Prompts
@@ -64,7 +64,7 @@ class Scheduler:
             cache or ReplyCache(),
             Budget(settings.max_tokens, settings.max_cost),
             # No other run can join an embedded Ray, so its limiters need be no actors.
-            SharedLimiters(self._cluster) if settings.ray_address else LocalLimiters(),
+            partial(SharedLimiter, self._cluster) if settings.ray_address else lambda quota: Limiter(),
             load_capabilities(remembered),
             on_usage,
             self._remember_capabilities,
@@ -145,8 +145,7 @@ class Scheduler:
             if self._pool:
                 await self._pool.close()
             await self._here.close()
-            if isinstance(self.coordinator.limiters, SharedLimiters):
-                self.coordinator.limiters.close()
+            self.coordinator.limiters.clear()
 
         try:
             self._runner.run(close_all())

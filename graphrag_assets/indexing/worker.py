@@ -12,17 +12,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar, TypeVarTuple
 
-from graphrag_assets.cluster.actor import Link, LocalLink
+from graphrag_assets.cluster.link import Link, LocalLink
 from graphrag_assets.cluster.threads import DaemonThreads
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.jobs import Diagnostics, Jobs, Progress
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing.coordinator import Session
+from graphrag_assets.indexing.driver_port import DriverPort
 from graphrag_assets.indexing.shard import ShardResult, ShardTask, compute_shard
 from graphrag_assets.llm.budget import Budget, Prices
 from graphrag_assets.llm.cache import CachedClient
 from graphrag_assets.llm.client import Client
-from graphrag_assets.llm.limiter import CallResult, Limits
 from graphrag_assets.llm.openai.capabilities import ServerCapabilities
 from graphrag_assets.llm.openai.endpoint import Endpoint
 from graphrag_assets.llm.task import Prompts
@@ -49,60 +49,11 @@ class Setup:
     vocabulary: Mapping[str, Any] | None = None
 
 
-class DriverPort:
-    """All that a worker may ask of its driver, or tell it. Each function has the type of its method."""
-
-    def __init__(self, link: Link[Session]) -> None:
-        # As a `CachePort`.
-        self.look_up = link.asking(Session.look_up)
-        self.claim = link.asking(Session.claim)
-        self.unclaim = link.telling(Session.unclaim)
-        self.save = link.telling(Session.save)
-        self.enqueue = link.telling(Session.enqueue)
-        # As a `ParentBudget`.
-        self.reserve = link.asking(Session.reserve)
-        self.free = link.telling(Session.free)
-        self.charge = link.telling(Session.charge)
-        # As an `EmbedderPort`.
-        self.embedder_generation = link.asking(Session.embedder_generation)
-        self.local_embedder_digest = link.asking(Session.local_embedder_digest)
-        self.local_embedder = link.asking(Session.local_embedder)
-        self.embed_locally = link.asking(Session.embed_locally)
-        # For the client.
-        self.acquire = link.asking(Session.acquire)
-        self.release = link.telling(Session.release)
-        self.renew = link.asking(Session.renew)
-        self.check_embedder = link.asking(Session.check_embedder)
-        self.record_call = link.telling(Session.record_call)
-        self.learn = link.telling(Session.learn)
-        self.warn = link.telling(Session.warn)
-        # For a shard's progress.
-        self.advance = link.telling(Session.advance)
-        self.job_failed = link.telling(Session.job_failed)
-        self.finish_shard = link.asking(Session.finish_shard)
-
-
-@dataclass
-class _DriverLimiters:
-    """Each permit brings what other workers have learnt of the servers."""
-
-    driver: DriverPort
-    capabilities: ServerCapabilities
-
-    async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
-        permit, news = await self.driver.acquire(quota, tokens, limits)
-        for name, learnt in news.items():
-            self.capabilities[name] = self.capabilities.get(name, learnt).merged(learnt)
-        return permit
-
-    def release(self, quota: str, permit: str, outcome: CallResult) -> None:
-        self.driver.release(permit, outcome)
-
-
 class Worker:
     def __init__(self, setup: Setup, link: Link[Session]) -> None:
         self._setup, self._is_in_driver = setup, isinstance(link, LocalLink)
-        self._driver = driver = DriverPort(link)
+        settings, capabilities = setup.settings, dict(setup.capabilities)
+        self._driver = driver = DriverPort(link, capabilities)
         self._threads = DaemonThreads()
         self._home = threading.get_ident()
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -110,16 +61,15 @@ class Worker:
             adopt_vocabulary(setup.vocabulary)
         if setup.endpoints and not self._is_in_driver:
             import openai  # noqa: F401 - slow, so it must not wait for the first paced call
-        settings, capabilities = setup.settings, dict(setup.capabilities)
         self.client = Client(
             settings,
             setup.counter,
-            transport=Transport(_DriverLimiters(driver, capabilities), driver.renew),
+            transport=Transport(driver, driver.renew),
             # Without a limit, a trip to the driver would only delay each call.
             budget=Budget(parent=driver if settings.budget else None),
             capabilities=capabilities,
             callbacks=Callbacks(
-                on_usage=driver.record_call,
+                on_usage=lambda model, usage: driver.record_call((model, usage)),
                 on_learnt=lambda: driver.learn(dict(capabilities)),
                 on_warning=driver.warn,
             ),
@@ -164,7 +114,7 @@ class Worker:
         self, stage: str, shard: str, endpoint: str, run: Callable[[Coroutine[Any, Any, Any]], Any]
     ) -> Context:
         setup, driver, diagnostics = self._setup, self._driver, Diagnostics(stage)
-        progress = Progress(lambda done, known: self._on_loop(driver.advance, shard, done, known))
+        progress = Progress(lambda done, known: self._on_loop(driver.advance, (shard, done, known)))
         cache = CachedClient(self.client, driver, setup.dry, endpoint, setup.batch_build)
         jobs = Jobs(
             cache, diagnostics, progress, run, lambda why: self._on_loop(driver.job_failed, shard, why)

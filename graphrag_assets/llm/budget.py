@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple, Protocol
 
@@ -35,7 +35,7 @@ class Usage:
 
     def priced(self) -> "Usage":
         """With an unknown cost as 0, so that it does not make a sum unknown."""
-        return replace(self, cost=self.cost or 0)
+        return replace(self, cost=0.0) if self.cost is None else self
 
     def at_batch_price(self) -> "Usage":
         return replace(self, cost=self.cost and self.cost * _BATCH_PRICE)
@@ -265,5 +265,5 @@ class Budget:
         )
 
     def _release(self, most: Usage) -> None:
-        self.held += Usage(*(-amount for amount in astuple(most.priced())))
+        self.held += Usage(-most.calls, -most.prompt_tokens, -most.completion_tokens, -(most.cost or 0))
         self._freed.set()

@@ -8,6 +8,7 @@ import math
 import time
 import uuid
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
@@ -20,6 +21,8 @@ _FIRST_WINDOW = 4
 _TYPICAL_SECONDS = 4
 # Timers fire late. So much of the schedule may be made up, which keeps the rate at the quota.
 _CATCH_UP_SECONDS = 0.25
+# A block of permits may run so far ahead of the schedule, which is too little for a provider to notice.
+_BLOCK_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -57,28 +60,40 @@ class Limiter:
         self._queue = asyncio.Lock()
         self._changed = asyncio.Event()
 
-    async def acquire(self, tokens: int, limits: Limits) -> str:
-        """Wait for a call's turn, first come first served. Gives the permit to release."""
+    async def acquire(self, calls: Sequence[int], limits: Limits) -> list[str]:
+        """Permits for the first of these calls, once its turn has come, and for those that may go with it.
+
+        Each call is given as its tokens. Askers are served in the order that they came.
+        """
         async with self._queue:
             self._limits = limits
-            self._open_to_quota(tokens)
+            self._open_to_quota(calls[0])
             while (wait := self._wait()) > 0:
                 self._changed.clear()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(wait):
                         await self._changed.wait()
-            now = time.monotonic()
-            gap = self._gap(tokens)
-            # After a lull there is nothing to make up, and the schedule starts afresh.
-            behind = now - self._next_start
-            self._next_start = (self._next_start if behind < _CATCH_UP_SECONDS else now) + gap
-            permit = uuid.uuid4().hex
-            self._in_flight[permit] = now
-            return permit
+            now, permits = time.monotonic(), []
+            if now - self._next_start >= _CATCH_UP_SECONDS:
+                # After a lull there is nothing to make up, and the schedule starts afresh.
+                self._next_start = now
+            for tokens in calls:
+                permits.append(permit := uuid.uuid4().hex)
+                self._in_flight[permit] = now
+                self._next_start += self._gap(tokens)
+                if self._is_full or self._next_start > now + _BLOCK_SECONDS:
+                    break
+            return permits
 
-    def release(self, permit: str, outcome: CallResult) -> None:
+    def release(self, outcomes: Mapping[str, CallResult]) -> None:
+        """By permit."""
+        was_busy = len(self._in_flight) >= self._window / 2
+        for permit, outcome in outcomes.items():
+            self._land(permit, outcome, was_busy)
+        self._changed.set()
+
+    def _land(self, permit: str, outcome: CallResult, was_busy: bool) -> None:
         now = time.monotonic()
-        was_full = len(self._in_flight) >= self._window / 2
         started = self._in_flight.pop(permit, now)
         self._learn_quotas(outcome.headers)
         self._next_start += 60 * outcome.extra_tokens / self._quota("tokens")
@@ -86,7 +101,7 @@ class Limiter:
         if outcome.kind == "answered":
             if self._was_queued(outcome):
                 self._window = max(self._window - 1, min(self._window, 2))
-            elif was_full:
+            elif was_busy:
                 # Doubles each round trip, until the server has pushed back once.
                 step = 1 if self._cut_at == -math.inf else max(0.1, 2 / self._window)
                 self._window = min(self._window + step, MOST_IN_FLIGHT)
@@ -94,11 +109,14 @@ class Limiter:
             # Calls that were sent before the last cut say nothing about the new window.
             self._window = max(1, min(self._window, len(self._in_flight) + 1) / 2)
             self._cut_at = now
-        self._changed.set()
+
+    @property
+    def _is_full(self) -> bool:
+        return len(self._in_flight) >= (self._limits.concurrency or int(self._window))
 
     def _wait(self) -> float:
         now = time.monotonic()
-        if len(self._in_flight) >= (self._limits.concurrency or int(self._window)):
+        if self._is_full:
             # The oldest permit lapses if its holder has died.
             permit, started = next(iter(self._in_flight.items()))
             if (left := started + self._limits.timeout + self._limits.overtime + 30 - now) > 0:
@@ -136,7 +154,7 @@ class Limiter:
 
 
 class Limiters(Protocol):
-    """A limiter for each quota: in this process, in a worker's driver, or on the cluster."""
+    """A limiter for each quota: in this process, or behind a worker's port to its driver."""
 
     async def acquire(self, quota: str, tokens: int, limits: Limits) -> str: ...
 
@@ -148,7 +166,8 @@ class LocalLimiters:
         self._limiters: defaultdict[str, Limiter] = defaultdict(Limiter)
 
     async def acquire(self, quota: str, tokens: int, limits: Limits) -> str:
-        return await self._limiters[quota].acquire(tokens, limits)
+        [permit] = await self._limiters[quota].acquire([tokens], limits)
+        return permit
 
     def release(self, quota: str, permit: str, outcome: CallResult) -> None:
-        self._limiters[quota].release(permit, outcome)
+        self._limiters[quota].release({permit: outcome})

@@ -28,6 +28,8 @@ CREATE TABLE IF NOT EXISTS usage (
 
 
 UsageRow = tuple[str, str, str, str, int, int, int, float | None]
+Spent = tuple[int, int, int, float | None]
+"""Calls, prompt tokens, completion tokens and cost."""
 
 
 class CacheEntry(NamedTuple):
@@ -94,26 +96,17 @@ class ReplyCache:
         """Force the writes to the disk, against a power cut."""
         self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
-    def add_call(
-        self, run_id: str, started_at: datetime, stage: str, model: str, spent: tuple[int, int, float | None]
-    ) -> None:
+    def add_calls(self, run_id: str, started_at: datetime, stage: str, model: str, spent: Spent) -> None:
         with self._db:
             self._db.execute(
-                """INSERT INTO usage VALUES (?, ?, ?, ?, 1, ?, ?, ?) ON CONFLICT DO UPDATE SET
-                   calls = calls + 1, prompt_tokens = prompt_tokens + excluded.prompt_tokens,
+                """INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+                   calls = calls + excluded.calls, prompt_tokens = prompt_tokens + excluded.prompt_tokens,
                    completion_tokens = completion_tokens + excluded.completion_tokens,
                    cost = cost + excluded.cost""",
                 (run_id, started_at.replace(tzinfo=None).isoformat(), stage, model, *spent),
             )
 
-    def usage_with(
-        self,
-        run_id: str,
-        started_at: datetime,
-        stage: str,
-        model: str,
-        spent: tuple[int, int, int, float | None],
-    ) -> UsageRow:
+    def usage_with(self, run_id: str, started_at: datetime, stage: str, model: str, spent: Spent) -> UsageRow:
         """The row as it would be with this spending added. Nothing is written."""
         calls, sent, received, cost = spent
         for row in self.usage().filter(run_id=run_id, stage=stage, model=model).iter_rows(named=True):

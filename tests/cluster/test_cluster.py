@@ -31,7 +31,7 @@ from graphrag_assets.llm.limiter import Limiter, Limits
 ray.init(sys.argv[1], namespace="graphrag-assets")
 options = {"name": sys.argv[2], "lifetime": "detached", "num_cpus": 0.1, "max_concurrency": 1000}
 limiter = ray.remote(Limiter).options(**options).remote()
-ray.get(limiter.acquire.remote(1, Limits()))
+ray.get(limiter.acquire.remote([1], Limits()))
 """
 # However little work there is.
 ALWAYS_SPREAD = """

@@ -61,15 +61,14 @@ def test_throttling_halves_the_calls_in_flight():
         granted = []
         try:
             while True:
-                granted.append(await asyncio.wait_for(limiter.acquire(1, Limits()), 0.2))
+                granted += await asyncio.wait_for(limiter.acquire([1] * 3, Limits()), 0.2)
         except TimeoutError:
             return granted
 
     async def scenario():
         limiter = Limiter()
         first = await permits_granted(limiter)
-        for permit in first:
-            limiter.release(permit, CallResult("throttled"))
+        limiter.release(dict.fromkeys(first, CallResult("throttled")))
         return len(first), len(await permits_granted(limiter))
 
     before, after = asyncio.run(scenario())

@@ -20,8 +20,8 @@ def leave_pending(project, kind="reply", at=None):
     collection = project.write(NEW).store.collection("default")
     with collection.lock.held(), closing(collection.open_cache()) as cache:
         cache.put({"an old prompt's key": CacheEntry(kind, b"{}")})
-        cache.add_call(
-            "stopped", at or datetime.max.replace(tzinfo=UTC), "mentions", "stand-in", (9, 9, None)
+        cache.add_calls(
+            "stopped", at or datetime.max.replace(tzinfo=UTC), "mentions", "stand-in", (1, 9, 9, None)
         )
 
 

@@ -25,7 +25,7 @@ import polars as pl
 
 from graphrag_assets.errors import GraphRAGError, StoreDamaged
 from graphrag_assets.store.files import UNREADABLE
-from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache, UsageRow
+from graphrag_assets.store.reply_cache import CacheEntry, ReplyCache, Spent, UsageRow
 from graphrag_assets.store.s3.bucket import Bucket, concurrently
 from graphrag_assets.store.s3.lease import Lease, LeaseLost
 from graphrag_assets.store.storage import SQLITE_CACHE
@@ -102,11 +102,9 @@ class BucketReplyCache(ReplyCache):
         # So that a run does not go on paying for what it cannot keep.
         self.raise_trouble()
 
-    def add_call(
-        self, run_id: str, started_at: datetime, stage: str, model: str, spent: tuple[int, int, float | None]
-    ) -> None:
+    def add_calls(self, run_id: str, started_at: datetime, stage: str, model: str, spent: Spent) -> None:
         with self._guard:
-            super().add_call(run_id, started_at, stage, model, spent)
+            super().add_calls(run_id, started_at, stage, model, spent)
             self._unsaved_usage = True
 
     def set_usage(self, row: UsageRow) -> None:

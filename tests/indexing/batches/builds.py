@@ -23,7 +23,7 @@ def extract(project, **settings):
     """A batch build as far as `mentions`, which is quick. Gives that output."""
     given = {"source": project.source, "model": "stand-in", "gleanings": 0} | BATCH | settings
     with open_build(project.store, "default", given) as project.build:
-        project.build.materialize_all(list(STAGES.values())[:3])
+        project.build.materialize_all(STAGES[name] for name in ("documents", "text_units", "mentions"))
     return project.build.outputs["mentions"]
 
 

@@ -92,7 +92,8 @@ def test_a_claim_is_quoted_from_its_pointer_and_copied_numbers_are_not_kept(proj
 
 def test_a_gleaning_points_only_at_what_it_was_shown(project, server):
     text = "It rained on Orla Mill. The river rose. Then, Tessa Marlow bought Orla Mill."
-    replies = {"extract": [], "glean": [BOUGHT | {"sentences": [1, 3]}]}
+    # A record that cannot be read is the sign for a gleaning.
+    replies = {"extract": [{"source": "Tessa Marlow"}], "glean": [BOUGHT | {"sentences": [1, 3]}]}
     server.intercept = lambda call: (
         Reply({"entities": ENTITIES, "relationships": replies[call.task]}) if call.task in replies else None
     )

@@ -143,6 +143,9 @@ class MarkReader:
                 )
             if isinstance(source, Quote):
                 yield source
+            elif source is not None and self._records[pointer.record - 1].is_exact:
+                nearest = self._support(self._clause, Evidence((), source.units)) if len(source.units) else []
+                yield from nearest or source.quotes
             elif source is not None and self._restates(self._records[pointer.record - 1]):
                 yield from source.quotes
             elif source is not None:
@@ -160,8 +163,8 @@ class MarkReader:
 
     def _restates(self, record: Record) -> bool:
         """Whether the clause gives what a record's quotes share, and not a detail of one of them."""
-        if record.is_exact or not record.shared:
-            return record.is_exact
+        if not record.shared:
+            return False
         wanted = self._scorer.clause(self._clause)
         shared = wanted.share(dict.fromkeys(wanted.weights.keys() & terms(record.shared), 1.0))
         detail = max((match.share for match in self._scorer.among(wanted, record.evidence)), default=0)

@@ -57,7 +57,7 @@ class Record:
     shared: str = ""
     """A statement that a model found in every one of the evidence's quotes."""
     is_exact: bool = False
-    """It is a line of a tool's result, such as a listed document. Citing it cites all its evidence."""
+    """It is a line of a tool's result, such as a listed document. Its citation needs no scorer's consent."""
 
     @cached_property
     def shown(self) -> str:

@@ -83,7 +83,8 @@ async def retrieve(
 @router.post("/{collection}/query", response_model=Answered, responses=STREAMED)
 async def query(body: QueryRequest, index: NamedIndex, service: TheService, request: Request) -> Response:
     """An answer with citations."""
-    fields = _QUERY_FIELDS | ({"max_tokens"} if index.can_raise(body.max_tokens) else set())
+    can_raise = body.method in (None, "agent") and index.can_raise(body.max_tokens)
+    fields = _QUERY_FIELDS | ({"max_tokens"} if can_raise else set())
     ask = partial(
         service.ask, index, fields, **body.model_dump(exclude_none=True, exclude={"stream", "context"})
     )

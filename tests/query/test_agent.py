@@ -87,6 +87,15 @@ def test_a_list_is_exact_and_cited_and_says_what_it_covers(agent, server, harbou
     assert_cited(found, harbour)
 
 
+def test_a_document_that_is_looked_up_is_cited_by_its_best_sentence(agent, server):
+    def answer(prompt):
+        return f"`search('x')` finds that dogs need a lead [cite:{number_of(prompt, 'Document ')}]."
+
+    script(server, step("documents", where={"id": "fees-2024"}), answer)
+    found = agent.ask("May I bring a dog?")
+    assert quotes(found) == ["Dogs need a lead."] and "Counted" not in found.text
+
+
 def test_a_count_needs_no_citation(agent, server):
     script(server, step("documents", group_by="team"), "Three are the sea team's.")
     answer = agent.ask("How many has each team?")

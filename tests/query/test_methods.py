@@ -97,7 +97,7 @@ def test_a_model_may_say_that_the_documents_do_not_answer(index, server, method)
 
 
 def test_local_search_shares_its_budget_among_every_kind_of_record(index, server):
-    answer = index.ask("What did Ernest Shackleton do in 1909?", context_tokens=3000)
+    answer = index.ask("What did Ernest Shackleton do in 1909?", "local", context_tokens=3000)
     assert {record["kind"] for record in answer.context} == {
         "passage",
         "entity",

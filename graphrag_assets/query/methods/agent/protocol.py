@@ -51,7 +51,9 @@ class StepReader:
 
     @property
     def has_steps(self) -> bool:
-        return bool(_STEP.search(self._reply, self._shown) or self._other_syntax.match(self._reply))
+        # An answer may open with code that looks like a call, but it then cites its source.
+        is_attempt = self._other_syntax.match(self._reply) and not MARK.search(self._reply)
+        return bool(is_attempt or _STEP.search(self._reply, self._shown))
 
     @property
     def calls(self) -> list[Call]:

@@ -212,6 +212,7 @@ class Agent:
         )
         if shown:
             text += f"\nRecords: {_ranges([numbers[_identity(record)] for record in taken.shown])}."
+            text += " The last is cut short." if taken.shown[-1] is not taken.records[shown - 1] else ""
         if (left := max(outcome.total, len(taken.records)) - shown) > 0:
             text += f"\nThere is no room to show {left:,} more."
             text += f" For the next, pass {outcome.resume(shown)}." if outcome.resume else ""

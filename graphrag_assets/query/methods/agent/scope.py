@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -100,7 +101,7 @@ class Scope:
         return own_metadata(self._reader.documents.row(row, named=True)) | fields
 
     def document_record(self, row: int, values: Mapping[str, object], spans: Iterable[Span]) -> Record:
-        """A listed document. Citing it cites the sentences at these spans, or else its opening."""
+        """A listed document. Citing it cites the sentences at these spans, or else its first passage."""
         document = self._reader.documents.row(row, named=True)
         opening = next(self.passages(document["id"]), None)
         standing = standing_of(document, None, self._reader.later_versions)
@@ -112,11 +113,11 @@ class Scope:
         quotes = self.sentences(document["id"], spans)
         first = list(self._quoter.sentences(opening.unit))[:1] if opening else []
         heading = one_line(f"Document {written(document['id'])} ({told})")
-        return self.record("document", document["id"], heading, {"": quotes}, quotes or first)
+        record = self.record("document", document["id"], heading, {"": quotes})
+        units = np.array([quote.unit for quote in first], np.int64)
+        return record if quotes else replace(record, evidence=Evidence(first, units))
 
-    def record(
-        self, kind: str, key: str, text: str, quoted: Mapping[str, Sequence[Quote]], evidence: Sequence[Quote]
-    ) -> Record:
+    def record(self, kind: str, key: str, text: str, quoted: Mapping[str, Sequence[Quote]]) -> Record:
         """A line of a tool's result, over numbered sentences under their labels."""
         parts = []
         for label, quotes in quoted.items():
@@ -124,7 +125,8 @@ class Scope:
             for quote in quotes:
                 parts.append(Part(len(text), quote))
                 text += f"{one_line(self._quoter.text(quote))} "
-        return Record(kind, key, text.rstrip(), Evidence(evidence), parts, is_exact=True)
+        evidence = Evidence([quote for quotes in quoted.values() for quote in quotes])
+        return Record(kind, key, text.rstrip(), evidence, parts, is_exact=True)
 
     def described(self, tokens: int) -> str:
         """What the documents can be filtered by, with values that they have."""
@@ -167,7 +169,7 @@ class Scope:
                 used = {*names, *map(filters.name_of, asked.where or ())}
                 if barred := names.intersection(_OF_PASSAGES) | used.intersection(filters.declared):
                     raise StepError(
-                        f"The filter allows only parts of documents, so {min(barred)!r} is no use."
+                        f"The filter allows only parts of documents, so it rules out {min(barred)!r}."
                     )
             yield
         except UsageError as error:

@@ -129,7 +129,9 @@ class AgentTools:
                 for (value, size), own in zip(found.groups, figures, strict=True)
             )
         total = (found.group_count if group_by else found.total) - offset
-        return Outcome(" ".join([summary, *found.warnings]), records, total, _from(offset), is_count=True)
+        # Looking up documents by their ids counts nothing.
+        is_count = [*(where or ())] != ["id"] or any((contains, group_by, aggregate))
+        return Outcome(" ".join([summary, *found.warnings]), records, total, _from(offset), is_count)
 
     async def read_document(
         self, document_id: Name, start_char: Offset = 0, outline: Outline = False
@@ -172,8 +174,7 @@ class AgentTools:
                 f"In {written(key)}: ": scope.sentences(key, [span])
                 for key, span in zip(ids, spans, strict=True)
             }
-            quotes = [quote for side in sides.values() for quote in side]
-            return scope.record("difference", f"{ids} {number}", f"Difference {number}:", sides, quotes)
+            return scope.record("difference", f"{ids} {number}", f"Difference {number}:", sides)
 
         return Outcome(
             f"Compared {written(first_id)} with {written(second_id)}: {counted(len(changes), 'difference')}.",
@@ -260,7 +261,7 @@ class AgentTools:
         return f"{counted(int(self._scope.documents.sum()), 'document')} {self._scope.name}"
 
     def _line(self, kind: str, text: str) -> Record:
-        return self._scope.record(kind, text, text, {}, ())
+        return self._scope.record(kind, text, text, {})
 
     def _rows(self, rows: list[DocumentRow], asked: Selection) -> Iterator[Record]:
         """Each with the sentences that hold the phrase, or that state a field which the step names."""

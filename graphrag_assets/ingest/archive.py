@@ -1,22 +1,26 @@
-"""The zipped formats: Office Open XML, OpenDocument and EPUB. A part is unpacked when it is asked for."""
+"""Files made of parts, each unpacked when it is asked for.
+
+Office Open XML, OpenDocument and EPUB are zipped. Office 97 and Outlook use compound files.
+"""
 
 import posixpath
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from io import BytesIO
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+import olefile
 from lxml import etree
 
 from graphrag_assets.ingest import limits
 from graphrag_assets.ingest.input_file import InputFile
-from graphrag_assets.ingest.problems import Unreadable
+from graphrag_assets.ingest.problems import ENCRYPTED, Unreadable
 from graphrag_assets.ingest.strict_office import with_usual_namespaces
 from graphrag_assets.ingest.structure.dates import FILE_CREATED
 
-ENCRYPTED = "The file is encrypted. Save it without a password."
 # libxml2's own limit.
 MAX_XML_DEPTH = 256
 
@@ -108,6 +112,14 @@ def open_archive(file: InputFile) -> Iterator[Archive]:
     limits.check_office_archive(file.location, limits.MAX_MARKUP_BYTES)
     with zipfile.ZipFile(file.location) as zipped:
         yield Archive(zipped)
+
+
+def open_compound(data: bytes) -> Any:
+    compound = olefile.OleFileIO(BytesIO(data))
+    streams = [one for one in compound.direntries if one and one.entry_type == olefile.STGTY_STREAM]
+    if sum(stream.size for stream in streams) > len(data):
+        raise Unreadable("The file is damaged or cut off: its parts are larger than it is.")
+    return compound
 
 
 def resolved(source: str, address: str | None) -> str:

@@ -2,14 +2,14 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple, Self
 
 from xlfmt import format_value
 
-from graphrag_assets.ingest import limits
+from graphrag_assets.ingest import limits, markup
 
 Figure = float | date | time | timedelta
 
@@ -110,10 +110,18 @@ class Sheet:
     """Without those that only a filter hides."""
     hidden_columns: set[int] = field(default_factory=set)
     merged: list[Range] = field(default_factory=list)
+    lacks_results: bool = False
+    """Whether it has formulas that were never calculated."""
 
 
 def shown(cell: str) -> str:
     return cell.shown if isinstance(cell, Formatted) else cell
+
+
+def with_strikes(cell: str, runs: Iterable[tuple[bool, str]]) -> str:
+    """`runs` are the parts of what the cell shows, each with whether it is struck out."""
+    pieces = [(markup.struck if is_struck else None, text) for is_struck, text in runs]
+    return Formatted.of(str(cell), markup.marked(pieces)) if any(mark for mark, _ in pieces) else cell
 
 
 def cell_of(value: Figure, number_format: str) -> str:

@@ -37,6 +37,9 @@ _TABLES_WAIT = (
     "read as an earlier release did, by the text column alone. Reading every field and sheet costs model "
     "calls, so it waits for you: " + fix("pass {refresh=True}.")
 )
+_REFUSED_TABLE = "An earlier release could not read this table, and reading it costs model calls. " + fix(
+    "To take it in, pass {retry_failed=True}."
+)
 _ALIKE, _LONG_TITLE = 50, 200
 _STILL_HELD = (
     "the index still holds hidden rows or columns, which an earlier release read. Removing them can cost "
@@ -84,7 +87,10 @@ def with_earlier_readings(source: Source, last: LastTable, context: Context) -> 
     contested = kept.rows.join(fresh, on="id", how="semi")["path"].implode()
     rows = kept.rows.filter(~pl.col("path").is_in(contested))
     documents = pl.concat([rows, fresh, reading.documents.filter(pl.col("path").is_in(contested))]).sort("id")
-    unread = [Problem(path, None, None, why) for path, why in kept.failures.select("item", "reason").rows()]
+    unread = [
+        Problem(path, None, None, _REFUSED_TABLE if path in refused else why)
+        for path, why in kept.failures.select("item", "reason").rows()
+    ]
     differing = set(_unmatched(documents, reading.documents, ["id", "hash"])) - set(kept.failures["item"])
     # A release that listed a workbook's hidden cells did not read them.
     listed, reports = set(earlier.discards["item"]), [source.parsed.reports[path] for path in differing]

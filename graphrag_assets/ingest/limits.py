@@ -35,7 +35,8 @@ MAX_PAGE_CHARACTERS = 300_000
 # Of one picture, which is unpacked whole. A4 at 1,200 dpi has 139 million.
 MAX_PIXELS = 150_000_000
 
-_OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
+OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
+"""Opens an Office 97 file, an Outlook message, and an encrypted Office file of any age."""
 
 
 def check_size(size: int, limit: int, what: str = "The file is") -> None:
@@ -67,13 +68,15 @@ def check_rows(count: int) -> None:
 
 def check_cells(count: int) -> None:
     if count > MAX_CELLS:
-        raise Unreadable(f"A table in it has more cells than the limit of {MAX_CELLS:,}. Save that as CSV.")
+        raise Unreadable(
+            f"The file has more cells than the limit of {MAX_CELLS:,}. Split it, or save its tables as CSV."
+        )
 
 
 def check_office_archive(location: Path, markup_limit: int) -> None:
-    """Refuse a .docx or .xlsx file from its directory alone; zipfile reads no more than that declares."""
+    """Refuse a zipped file from its directory alone; zipfile reads no more than that declares."""
     with location.open("rb") as stream:
-        if stream.read(4) == _OLE_SIGNATURE:
+        if stream.read(4) == OLE_SIGNATURE:
             raise Unreadable(
                 "The file is encrypted, or in the Office 97 format. "
                 f"Save it as {location.suffix.lower()} without a password."

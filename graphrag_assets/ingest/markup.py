@@ -37,6 +37,8 @@ _LONGEST_REPEATED, _LONGEST_DATA_CELL = 200, 500
 _STRUCTURE = re.compile(r"#{1,6} |\| |```")
 _NO_CONTENT = re.compile(r"(?:\| --- )+\||`{3,}|")
 _HEADING_MARK = re.compile(r"^#{1,6} ")
+_MARK_IN_CELL = re.compile(r"^#{1,6} |^\\(?=#{1,6} )")
+"""A heading's mark, or the escape of text that only looks like one, such as `# of staff`."""
 _BARE_PIPE = re.compile(r"(?<!\\)\|")
 
 
@@ -210,7 +212,7 @@ def _shown(texts: dict[Cell, str], row: dict[int, Cell], above: dict[int, Cell],
 
 
 def _on_one_line(blocks: Sequence[str]) -> str:
-    lines = (_HEADING_MARK.sub("", " ".join(line.split())) for block in blocks for line in block.split("\n"))
+    lines = (_MARK_IN_CELL.sub("", " ".join(line.split())) for block in blocks for line in block.split("\n"))
     kept = [line for line in lines if not _NO_CONTENT.fullmatch(line)]
     ended = [line if line[-1] in ".,;:!?。" else f"{line};" for line in kept[:-1]]
     return _BARE_PIPE.sub(r"\\|", " ".join(ended + kept[-1:]))

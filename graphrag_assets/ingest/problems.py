@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+ENCRYPTED = "The file is encrypted. Save a copy without the password."
+
 
 @dataclass(frozen=True)
 class Problem:

@@ -106,15 +106,19 @@ def _report(table: Table, is_alone: bool) -> list[str]:
         return blocks + list(map(_paragraph, [*table.header, *body]))
     rows = [row.own for row in body[:end]]
     columns = sorted({column for row in (*(row.own for row in table.header), *rows) for column in row})
-    grid = [{column: markup.Cell([table.names[column]]) for column in columns if column in table.names}]
+    grid = [{column: _cell(table.names[column]) for column in columns if column in table.names}]
     merged: dict[int, markup.Cell] = {}
     for row in body[:end]:
         cells = {}
         for column, value in row.values.items():
-            cell = markup.Cell([shown(value)])
+            cell = _cell(shown(value))
             cells[column] = merged.setdefault(id(value), cell) if isinstance(value, Merged) else cell
         grid.append(cells)
     return blocks + markup.table_blocks(grid, has_header=True) + list(map(_paragraph, body[end:]))
+
+
+def _cell(text: str) -> markup.Cell:
+    return markup.Cell([markup.paragraph(text)])
 
 
 def _paragraph(row: SheetRow) -> str:

@@ -42,14 +42,23 @@ class Table:
     def rows(self) -> list[SheetRow]:
         return [*self.above, *self.header, *self.body]
 
+    @property
+    def has_labels(self) -> bool:
+        """Whether its rows, the first among them, open with labels such as `Name:`."""
+        rows = [row.values for row in (*self.header, *self.body) if len(row.own) > 1]
+        labels = [cells[min(cells)].rstrip().endswith((":", "：")) for cells in rows]
+        return any(labels[:1]) and 2 * sum(labels) > len(labels)
+
     def is_form(self, is_alone: bool) -> bool:
         """Whether it is labels beside their values, so that its first row is no header."""
+        if self.has_labels:
+            return True
         if len(self.names) != 2 or any(len(row.own) > 2 for row in self.body):
             return False
         if self.header[0].is_bold and not any(row.is_bold for row in self.body[:1]):
             return False
         figures = [figure_kind(row.values[max(row.values)]) for row in self.body if len(row.own) > 1]
-        return not all(figures) and (is_alone or any(figures))
+        return {"date", "number"} <= set(figures) or (not all(figures) and (is_alone or any(figures)))
 
 
 def find_tables(rows: Sequence[SheetRow], settings: Settings, cuts: int = _MOST_BESIDE) -> list[Table]:
@@ -72,6 +81,8 @@ def is_records(table: Table, settings: Settings, is_alone: bool, is_sheet: bool)
     """Whether each row stands by itself. A CSV file is nearly always a list, so it needs fewer signs."""
     if table.has_text or len(table.body) > _LONGEST_REPORT:
         return True
+    if table.has_labels:
+        return False
     rows = [cells for row in table.body if len(cells := row.own) > 1]
     if not table.header or (is_sheet and not rows):
         return is_alone and not is_sheet

@@ -16,8 +16,8 @@ def _font(codes: str, drawn: str) -> dict[int, str]:
 
 _FONTS = {
     "wingdings": _font(
-        "\xfb\xfc\xfd\xfex\xa8opqr\xa1lmn\xa7\x9f\xd8\xdf\xe0\xe1\xe2\xe7\xe8\xe9\xeaJKL(*",
-        f"✗✓{TICKED}☑{TICKED}{UNTICKED * 3}❑❒○●○■▪•➢←→↑↓←→↑↓☺😐☹☎✉",
+        "\xfb\xfc\xfd\xfex\xa8opqr\xa1lmn\xa7v\x9f\xd8\xdf\xe0\xe1\xe2\xe7\xe8\xe9\xeaJKL(*",
+        f"✗✓{TICKED}☑{TICKED}{UNTICKED * 3}❑❒○●○■▪❖•➢←→↑↓←→↑↓☺😐☹☎✉",
     ),
     "wingdings 2": _font("OPQRST\xa3*", f"✗✓{TICKED}☑{TICKED * 2}{UNTICKED * 2}"),
     "webdings": _font("acr", f"✓{UNTICKED}✗"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, compress, count, dropwhile, islice
 
 from graphrag_assets.errors import fix
-from graphrag_assets.ingest.cells import Formatted, Merged
+from graphrag_assets.ingest.cells import Formatted, Merged, shown
 from graphrag_assets.ingest.decoding import unix_lines
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.problems import Problem, Unreadable
@@ -213,6 +213,7 @@ def row_document(file: InputFile, line: int, cells: Sequence[object], columns: C
         for name, cell in list(metadata.items()):
             if isinstance(cell, Formatted) and cell.shown != cell:
                 metadata[f"{name} (as shown)"] = cell.shown
+        text = text if file.text_only else shown(text)
     else:
         text = _all_fields(cells, columns)
         metadata = metadata if "text" in values else flattened(metadata)

@@ -28,7 +28,7 @@ def pdf_file(created):
     return stream.getvalue()
 
 
-def test_each_format_gives_a_date_and_the_graph_spans_them(project):
+def test_stated_dates_count_in_each_format_and_the_graph_spans_them(project):
     files = {
         "a.docx": word_file(datetime(2020, 1, 2)),
         "b.pdf": pdf_file("D:20210304100000Z"),
@@ -41,7 +41,8 @@ def test_each_format_gives_a_date_and_the_graph_spans_them(project):
     write(project.source, files)
     project.index(dagster=False)
     dates = project.column("SELECT date FROM text_units ORDER BY document_id")
-    assert dates == ["2020-01-02", "2021-03-04", "2022-05-06", "2023-07", "2019", None, None]
+    # The day that a file was created says nothing of its text.
+    assert dates == [None, None, "2022-05-06", "2023-07", "2019", None, None]
     for table in ("entities", "relationships"):
         spans = project.rows(f"SELECT DISTINCT first_mentioned, last_mentioned FROM {table}")
         assert spans == [("2019", "2023-07")]

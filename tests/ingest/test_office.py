@@ -1,7 +1,7 @@
 """Slides, OpenDocument, RTF, EPUB and Office 97.
 
 In office_files, python-pptx wrote deck.pptx.
-LibreOffice wrote the other decks from it, and one lease in three formats.
+LibreOffice wrote the other decks from it, one lease in three formats, and styled.doc.
 """
 
 import gzip
@@ -275,3 +275,15 @@ def test_a_crash_of_the_native_reader_is_one_failure(tmp_path, monkeypatch):
 )
 def test_a_file_that_is_malformed_or_past_a_limit_is_refused(tmp_path, name, content, reason):
     assert reason in refusal(read(tmp_path, {name: content}))
+
+
+def test_what_an_office_97_file_may_hide_or_strike_out_gives_a_warning(tmp_path):
+    reading = read(tmp_path, {name: sample(name) for name in ("deck.ppt", "styled.doc")})
+    struck = [warning.partition(":")[0] for warning in reading.warnings if "ordinary text" in warning]
+    assert struck == ["deck.ppt", "styled.doc"]
+    assert rows(reading)[-1][1] == "Umowa Łódź"
+
+
+def test_rtf_that_has_two_forms_of_a_title_gives_the_one_in_unicode(tmp_path):
+    content = r"{\rtf1{\info{\upr{\title ?od}{\*\ud{\title \u321?od}}}}Calm.}"
+    assert rows(read(tmp_path, {"a.rtf": content})) == [("a.rtf", "Łod", "Calm.")]

@@ -70,6 +70,10 @@ def speakers(text):
             "Section 1. The harbour shall close at dusk.\n\nSection 2. Fees are due.",
             ["Section 1", "Section 2"],
         ),
+        (
+            "ARTICLE 1 - TERMS\nAll agree.\nARTICLE 2- FEES\nAll pay.\nARTICLE 3 3D MODELS\nNone is sold.",
+            ["ARTICLE 1 - TERMS", "ARTICLE 2- FEES", "ARTICLE 3 3D MODELS"],
+        ),
         ("Pack:\n\n1. Rope\n2. Salt\n3. Tar\n\nThen sail.", []),
         ("Article 3 says that ships float.\n\nPart 2 was lost.\n\n12 Men went.", []),
         ("Chapter 1 Ships ........ 3\nChapter 2 Ports ........ 9", []),

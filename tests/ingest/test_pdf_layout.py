@@ -214,3 +214,26 @@ def test_too_many_pages_refuse_the_file_and_too_many_characters_the_page(tmp_pat
     reading = read(tmp_path, {"a.pdf": pdf("A", "B", "C"), "b.pdf": pdf("Calm.", lines(*PROSE))})
     assert items(reading) == ["a.pdf", "b.pdf:2"]
     assert all("limit" in problem.reason for problem in reading.problems)
+
+
+@pytest.mark.parametrize(("remark", "is_table"), [("# in ", False), ("// in ", False), ("#", True)])
+def test_code_with_aligned_comments_is_no_table(tmp_path, remark, is_table):
+    units = {"speed": "rpm", "flow": "litres", "age": "hours"}
+    (page,) = pages_of(tmp_path, table([(name, remark + unit) for name, unit in units.items()]))
+    assert page.startswith("|") == is_table and f"{remark}litres" in page
+
+
+def test_a_browsers_header_and_footer_are_no_rows_of_a_table(tmp_path):
+    def page(number):
+        rims = [(10, 194, "Printed today", 4), (70, 194, "Fares", 4), (10, 4, "example.org", 4)]
+        body = table([(f"Stop {number}{row}", str(row)) for row in range(21)], top=186, step=8.7)
+        return drawn([*rims, (70, 4, f"{number}/2", 4)]) + body
+
+    for text in pages_of(tmp_path, page(1), page(2)):
+        assert text.count("| Stop") == 21 and "Printed" not in text and "example" not in text
+
+
+def test_a_flag_that_only_its_replacement_text_names_is_kept(tmp_path):
+    flag = b"/Span <</ActualText <FEFF%s>>> BDC " % "🇳🇴".encode("utf-16-be").hex().encode()
+    content = at(10, 150, "Made in") + flag + at(34, 150, "W") + b"EMC " + at(42, 150, "today.")
+    assert pages_of(tmp_path, content) == ["Made in 🇳🇴 today."]

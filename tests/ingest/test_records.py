@@ -32,7 +32,7 @@ def as_csv(folder, table):
 @pytest.fixture(scope="module")
 def index(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("records"))
-    project.index(source=SAMPLES, exclude="fares.*", dagster=False)
+    project.index(source=SAMPLES, exclude=["fares.*", "struck.*"], dagster=False)
     return Index.open(project.store.root)
 
 
@@ -42,6 +42,8 @@ def index(tmp_path_factory):
         ("How was the induction loop repaired?", "cut a new loop"),
         ("Is there a night crossing?", "Only on Fridays"),
         ("Can I bring a bicycle?", "two euros"),
+        ("Who rejected the crane?", "Bram Eng"),
+        ("What is the discount on the season ticket?", "discount: 7.5%"),
     ],
 )
 def test_any_field_answers_a_question(index, question, answer):
@@ -302,3 +304,41 @@ def test_an_ods_file_past_a_limit_is_refused(tmp_path, row):
 def test_a_web_page_or_an_xlsx_file_may_be_named_xls(tmp_path):
     files = {"a.xls": "<html><p>Calm.</p></html>", "b.xls": saved(workbook(Log=[["text"], ["Cold."]]).save)}
     assert texts(read(tmp_path, files)) == ["Calm.", "Cold."]
+
+
+@pytest.mark.parametrize("name", ["struck.xlsx", "struck.xls", "struck.ods"])
+def test_struck_out_cells_and_words_are_marked_and_keep_their_values(tmp_path, name):
+    reading = read(tmp_path, {name: (SAMPLES / name).read_bytes()})
+    text = "\n".join(texts(reading))
+    for shown in ("Customer: Orla Mill", "Amount: ~~-20.00 €~~", "Note: Is ~~not~~ approved"):
+        assert shown in text
+    assert "-20" in [fields.get("Amount") for fields in metadata(reading)]
+
+
+def test_a_struck_out_text_column_is_marked(tmp_path):
+    book = workbook(Data=[["id", "text"], ["a", "Pets are allowed."], ["b", "Pets are banned."]])
+    book["Data"]["B2"].font = Font(strike=True)
+    reading = read(tmp_path, {"a.xlsx": saved(book.save)})
+    assert texts(reading) == ["Pets are banned.", "~~Pets are allowed.~~"]
+
+
+def test_a_formula_without_a_saved_result_gives_a_warning(tmp_path):
+    (warning,) = sheet(tmp_path, [["text", "sum"], ["Calm.", "=1+1"]]).warnings
+    assert "formulas without a saved result" in warning
+
+
+@pytest.mark.parametrize("write", [sheet, as_csv])
+def test_the_first_row_of_a_form_names_no_columns(tmp_path, write):
+    reading = write(tmp_path, [["Name:", "Ida Vik"], ["Room:", 12], ["Grade:", 7]])
+    assert texts(reading) == ["Name: Ida Vik\n\nRoom: 12\n\nGrade: 7"]
+
+
+def test_a_header_keeps_its_number_sign(tmp_path):
+    (text,) = texts(sheet(tmp_path, [["Site", "# of staff"], ["Orla", 3], ["Vik", 4], ["Total", 7]]))
+    assert text.startswith("| Site | # of staff |")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_text_with_tabs_is_read_under_the_name_xls(tmp_path, encoding):
+    reading = read(tmp_path, {"a.xls": "id\ttext\n7\tCalm, then fog.\n".encode(encoding)})
+    assert rows(reading) == [("7", "", "Calm, then fog.")]

@@ -179,7 +179,7 @@ def test_a_chart_gives_its_data_or_a_warning(tmp_path):
     days = '<cat><formatCode>d mmm yyyy</formatCode><pt idx="0"><v>45292</v></pt></cat>'
     chart = f'<chart><ser><tx><v>Tons</v></tx>{days}<val><pt idx="0"><v>-20</v></pt></val></ser></chart>'
     [table] = blocks(tmp_path, with_graphic(docx.Document(), "chart r:id", chart))
-    assert table == "|  | Tons |\n| --- | --- |\n| 2024-01-01 | -20 |"
+    assert table == "|  | Tons |\n| --- | --- |\n| 1 Jan 2024 | -20 |"
     document = with_graphic(docx.Document(), "chart r:id", "<chart/>")
     document.add_paragraph("Calm.")
     assert "not read" in read(tmp_path, {"a.docx": saved(document.save)}).warnings[0]

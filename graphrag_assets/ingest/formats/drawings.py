@@ -10,6 +10,7 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
 
 from graphrag_assets.ingest import limits, markup
 from graphrag_assets.ingest.archive import Archive, attribute, local_name, number, qn
+from graphrag_assets.ingest.cells import as_shown
 from graphrag_assets.ingest.formats.equations import equation
 from graphrag_assets.ingest.input_file import InputFile
 from graphrag_assets.ingest.markup import Cell, Grid, Piece, table_blocks
@@ -165,6 +166,5 @@ def _points(source: Any, is_1904: bool) -> dict[int, str]:
 
 
 def _as_shown(value: float, code: str, is_1904: bool) -> str:
-    if is_date_format(code):
-        return str(from_excel(value, MAC_EPOCH if is_1904 else WINDOWS_EPOCH)).removesuffix(" 00:00:00")
-    return f"{value * 100:.12g}%" if "%" in code and '"%' not in code else f"{value:.15g}"
+    epoch = MAC_EPOCH if is_1904 else WINDOWS_EPOCH
+    return as_shown(from_excel(value, epoch) if is_date_format(code) else value, code)

@@ -11,8 +11,17 @@ from typing import IO
 from xml.etree.ElementTree import Element, iterparse
 
 from graphrag_assets.ingest import limits
-from graphrag_assets.ingest.cells import Formatted, Range, Sheet, SheetRow, Tally, in_full
-from graphrag_assets.ingest.problems import Unreadable
+from graphrag_assets.ingest.cells import (
+    Formatted,
+    Range,
+    Sheet,
+    SheetRow,
+    Tally,
+    in_full,
+    shown,
+    with_strikes,
+)
+from graphrag_assets.ingest.problems import ENCRYPTED, Unreadable
 
 _OFFICE, _STYLE, _TABLE, _TEXT = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}" for name in ("office", "style", "table", "text")
@@ -20,6 +29,7 @@ _OFFICE, _STYLE, _TABLE, _TEXT = (
 _ROW = f"{_TABLE}table-row"
 _STYLE_NAME = f"{_TABLE}style-name"
 _WEIGHT = "{urn:oasis:names:tc:opendocument:xmlns:xsl-fo-compatible:1.0}font-weight"
+_STRIKES = (f"{_STYLE}text-line-through-style", f"{_STYLE}text-line-through-type")
 _BREAKS = {f"{_TEXT}tab": "\t", f"{_TEXT}line-break": "\n"}
 _MOST_SPACES = 100  # One element can stand for any number.
 _LAST_COLUMN = 16_384  # As in LibreOffice and Excel
@@ -30,7 +40,7 @@ def sheets(location: Path, tally: Tally) -> Iterator[Sheet]:
     with zipfile.ZipFile(location) as archive:
         manifest = "META-INF/manifest.xml"
         if manifest in archive.namelist() and b":encryption-data" in archive.read(manifest):
-            raise Unreadable("The file is encrypted. Save a copy without a password.")
+            raise Unreadable(ENCRYPTED)
         with archive.open("content.xml") as content:
             yield from _sheets(content, tally)
 
@@ -83,6 +93,8 @@ class _SheetReader:
     def __init__(self, sheet: Sheet, tally: Tally, styles: dict[str | None, dict[str, str]]) -> None:
         self._sheet, self._tally, self._styles = sheet, tally, styles
         self._row = self._column = 1
+        self._column_styles: list[str | None] = []
+        """A cell that names no style has its column's."""
 
     def finished(self) -> Sheet:
         self._sheet.hidden_columns &= {at for row in self._sheet.rows for at in row.values}
@@ -92,6 +104,7 @@ class _SheetReader:
         end = min(self._column + _count(column, "columns-repeated"), _LAST_COLUMN + 1)
         if _is_hidden(column):
             self._sheet.hidden_columns.update(range(self._column, end))
+        self._column_styles += [column.get(f"{_TABLE}default-cell-style-name")] * (end - self._column)
         self._column = end
 
     def add_row(self, row: Element) -> None:
@@ -111,7 +124,7 @@ class _SheetReader:
         for cell in row:
             end = left + _count(cell, "columns-repeated")
             # A cell that a merged one covers may still hold an old value.
-            if cell.tag == f"{_TABLE}table-cell" and (value := _value(cell)):
+            if cell.tag == f"{_TABLE}table-cell" and (value := self._cell(cell, left)):
                 self._tally.add(value)
                 self._tally.repeat(value, (end - left) * (numbers.stop - numbers.start) - 1)
                 if end > _LAST_COLUMN + 1:
@@ -125,6 +138,27 @@ class _SheetReader:
             left = end
         return values
 
+    def _cell(self, cell: Element, column: int) -> str:
+        style = cell.get(_STYLE_NAME) or next(iter(self._column_styles[column - 1 : column]), None)
+        is_struck = self._is_struck(style, False)
+        lines = [part for part in cell if part.tag in (f"{_TEXT}p", f"{_TEXT}h")]
+        runs = [run for line in lines for run in ((is_struck, "\n"), *self._runs(line, is_struck))][1:]
+        value = _value(cell, text := "".join(part for _, part in runs))
+        return with_strikes(value, runs if shown(value) == text else [(is_struck, shown(value))])
+
+    def _runs(self, element: Element, is_struck: bool) -> Iterator[tuple[bool, str]]:
+        is_struck = self._is_struck(element.get(f"{_TEXT}style-name"), is_struck)
+        if element.tag == f"{_TEXT}s":
+            yield is_struck, " " * min(int(element.get(f"{_TEXT}c", 1)), _MOST_SPACES)
+        yield is_struck, _BREAKS.get(element.tag, element.text or "")
+        for part in element:
+            yield from self._runs(part, is_struck)
+            yield is_struck, part.tail or ""
+
+    def _is_struck(self, style: str | None, inherited: bool) -> bool:
+        lines = [line for name in _STRIKES if (line := self._styles.get(style, {}).get(name))]
+        return any(line != "none" for line in lines) if lines else inherited
+
 
 def _count(element: Element, what: str) -> int:
     return max(1, int(element.get(f"{_TABLE}number-{what}", 1)))
@@ -135,8 +169,7 @@ def _is_hidden(element: Element) -> bool:
     return element.get(f"{_TABLE}visibility") == "collapse"
 
 
-def _value(cell: Element) -> str:
-    text = "\n".join(_text(part) for part in cell if part.tag in (f"{_TEXT}p", f"{_TEXT}h"))
+def _value(cell: Element, text: str) -> str:
     if day := cell.get(f"{_OFFICE}date-value"):
         return Formatted.of(day.removesuffix("T00:00:00"), text.strip())
     if truth := cell.get(f"{_OFFICE}boolean-value"):
@@ -148,10 +181,3 @@ def _value(cell: Element) -> str:
         is_negative_in_red = value.startswith("-") and text.strip() and not set("-−(") & set(text)
         return Formatted.of(value, ("-" if is_negative_in_red else "") + " ".join(text.split()))
     return text or cell.get(f"{_OFFICE}string-value", "")
-
-
-def _text(element: Element) -> str:
-    if element.tag == f"{_TEXT}s":
-        return " " * min(int(element.get(f"{_TEXT}c", 1)), _MOST_SPACES)
-    inner = "".join(_text(part) + (part.tail or "") for part in element)
-    return _BREAKS.get(element.tag, element.text or "") + inner

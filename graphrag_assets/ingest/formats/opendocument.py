@@ -8,7 +8,6 @@ from typing import Any
 
 from graphrag_assets.ingest import limits, markup
 from graphrag_assets.ingest.archive import (
-    ENCRYPTED,
     Archive,
     attribute,
     local_name,
@@ -21,13 +20,14 @@ from graphrag_assets.ingest.formats.drawings import UNREAD_OBJECT
 from graphrag_assets.ingest.formats.slides import Slide, deck_text
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.markup import TICKED, UNTICKED, Cell, Grid, Piece, table_blocks
-from graphrag_assets.ingest.problems import Unreadable
+from graphrag_assets.ingest.problems import ENCRYPTED, Unreadable
 from graphrag_assets.ingest.symbol_fonts import as_drawn, bullet
 
 Style = dict[str, str]
 
 _MANIFEST = "META-INF/manifest.xml"
-_PROPERTIES = ("display", "text-position", "text-line-through-style", "font-name", "visibility")
+_STRIKES = ("text-line-through-style", "text-line-through-type")
+_PROPERTIES = ("display", "text-position", "font-name", "visibility", *_STRIKES)
 _CHARACTERS = {"s": " ", "tab": "\t", "line-break": "\n"}
 # Comments, deleted text, a picture's description, and what is read from elsewhere or repeats other text.
 _UNSEEN = {"annotation", "tracked-changes", "desc", "notes", "forms", "number", "ruby-text", "script"}
@@ -163,7 +163,7 @@ class _Body:
 
     def _pieces(self, parent: Any, style: Style, shapes: list[Any]) -> Iterator[Piece]:
         position = style.get("text-position", "0").split()[0].rstrip("%")
-        is_struck = style.get("text-line-through-style", "none") != "none"
+        is_struck = any(style.get(name, "none") != "none" for name in _STRIKES)
         mark = markup.mark(float(_RISES.get(position, position)), is_struck)
         is_shown = style.get("display") != "none"
 

@@ -55,7 +55,7 @@ _ASIDE |= _BOXES | _MARGINS | _PROPERTIES
 _SKIPPED = {"colortbl", "pict", "shprslt", "sp", "nonesttables", "xe", "tc", "annotation"}
 _OBJECTS = {"object", "mmath"}
 # `\*` tells a reader to skip a group that it does not know. These it need not.
-_KNOWN = {"shpinst", "do", "formfield", "nesttableprops", *_ASIDE}
+_KNOWN = {"shpinst", "do", "formfield", "nesttableprops", "ud", *_ASIDE}
 _PAGE_FIELD = re.compile(r"\s*(?:NUM|SECTION)?PAGES?\b")
 _HEADING_NAME = re.compile(r"\s*heading ([1-9])\b", re.IGNORECASE)
 _SYMBOL_FIELD = re.compile(r'\s*SYMBOL (\d{1,3}) .*?\\f "([^"]*)"')
@@ -148,6 +148,8 @@ class _Group:
     paragraph: dict[str, int] = field(default_factory=dict)
     fallback_length: int = 1
     is_skipped: bool = False
+    has_two_forms: bool = False
+    """Its first inner group has `?` for some letters, and the second says the same in Unicode."""
 
 
 def read(file: InputFile) -> Iterator[Document]:
@@ -213,7 +215,10 @@ class _Reader:
         self._flush()
         self._to_skip, self._is_optional = 0, False
         if opens:
-            self._groups.append(copy(self._groups[-1]))
+            outer = self._groups[-1]
+            self._groups.append(inner := copy(outer))
+            if outer.has_two_forms:
+                inner.is_skipped, inner.has_two_forms, outer.has_two_forms = True, False, False
             if len(self._groups) > limits.MAX_NESTING:
                 raise Unreadable(
                     f"The file nests groups more than {limits.MAX_NESTING} deep, which is the limit."
@@ -253,6 +258,8 @@ class _Reader:
             group.is_skipped = True
             if word in _OBJECTS:
                 self.warnings.add(UNREAD_OBJECT)
+        elif word == "upr":
+            group.has_two_forms = True
         elif word == "fldrslt":
             group.is_skipped, self._hides_result = self._hides_result, False
         elif word in _ASIDE:

@@ -8,7 +8,7 @@ from openpyxl.utils.cell import get_column_letter
 
 from graphrag_assets.errors import fix, joined
 from graphrag_assets.ingest.cells import Sheet, SheetRow, Tally, with_merged_cells
-from graphrag_assets.ingest.formats import html, ods, xls, xlsx
+from graphrag_assets.ingest.formats import delimited, html, ods, xls, xlsx
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.listing import extension_of
 from graphrag_assets.ingest.problems import Empty, Problem, Unreadable
@@ -16,18 +16,24 @@ from graphrag_assets.ingest.sheet_documents import sheet_documents
 from graphrag_assets.ingest.sheet_layout import find_tables
 from graphrag_assets.ingest.tabular import HEADER_ROWS, USUAL_NAMES, called, named_column, roles_found
 
-_WEB_PAGE = re.compile(rb"(?is)\W*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html|head|meta|style|div|table)\b")
+_OPENING_BYTES = 1000
+# UTF-16's mark, or a tab before any markup or control code
+_TEXT_TABLE = re.compile(rb"\xff\xfe|[^<\x00-\x09]*\t[^\x00]*\Z")
+_NO_RESULTS = "has formulas without a saved result, which read as blank. Save it from Excel."
 
 
 def read(file: InputFile) -> Iterator[Document | Problem]:
     extension, tally = extension_of(file.path), Tally()
     sheets = ods.sheets if extension == ".ods" else xlsx.sheets
     if extension == ".xls":
-        # Many programs export a web page or an .xlsx file under this name.
+        # Many programs export a web page, an .xlsx file or text with tabs under this name.
         with file.location.open("rb") as stream:
-            opening = stream.read(200)
-        if _WEB_PAGE.match(opening):
+            opening = stream.read(_OPENING_BYTES)
+        if html.WEB_PAGE.match(opening):
             yield from html.read(file)
+            return
+        if _TEXT_TABLE.match(opening):
+            yield from delimited.read(file)
             return
         sheets = xlsx.sheets if opening.startswith(b"PK") else xls.sheets
     tables, refusals, emptied = {}, {}, []
@@ -37,6 +43,8 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
             file.discard(f"Sheet {sheet.name!r} is hidden.")
             emptied.append(f"Sheet {sheet.name!r} is hidden.")
             continue
+        if sheet.lacks_results:
+            file.warn(_NO_RESULTS)
         try:
             rows = sheet.rows if file.reads_hidden else _visible(file, sheet)
         except Empty as error:

@@ -4,14 +4,15 @@ import io
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
+from itertools import pairwise
 from pathlib import Path
 
 import xlrd
 from openpyxl.styles.numbers import is_timedelta_format
 
 from graphrag_assets.ingest import limits
-from graphrag_assets.ingest.cells import Range, Sheet, SheetRow, Tally, cell_of
-from graphrag_assets.ingest.problems import Unreadable
+from graphrag_assets.ingest.cells import Range, Sheet, SheetRow, Tally, cell_of, shown, with_strikes
+from graphrag_assets.ingest.problems import ENCRYPTED, Unreadable
 
 _BOLD = 700  # A font's weight
 
@@ -25,7 +26,7 @@ def sheets(location: Path, tally: Tally) -> Iterator[Sheet]:
     except xlrd.biffh.XLRDError as error:
         if "encrypted" not in str(error):  # It has no error of its own for that.
             raise
-        raise Unreadable("The file is encrypted. Save a copy without a password.") from None
+        raise Unreadable(ENCRYPTED) from None
     with book:
         for number in range(book.nsheets):
             source = book.sheet_by_index(number)
@@ -41,7 +42,7 @@ def _sheet(book: xlrd.Book, source: xlrd.sheet.Sheet, tally: Tally) -> Sheet:
             if kind not in (xlrd.XL_CELL_EMPTY, xlrd.XL_CELL_BLANK) and (
                 value := _value(book, source.cell(row, column))
             ):
-                values[column + 1] = value
+                values[column + 1] = with_strikes(value, _runs(book, source, row, column, shown(value)))
                 tally.add(value)
         if values:
             font = book.font_list[book.xf_list[source.cell_xf_index(row, max(values) - 1)].font_index]
@@ -54,6 +55,16 @@ def _sheet(book: xlrd.Book, source: xlrd.sheet.Sheet, tally: Tally) -> Sheet:
         Range(left + 1, top + 1, right, bottom) for top, bottom, left, right in source.merged_cells
     ]
     return sheet
+
+
+def _runs(
+    book: xlrd.Book, source: xlrd.sheet.Sheet, row: int, column: int, text: str
+) -> Iterator[tuple[bool, str]]:
+    """The parts of a cell's text, each with whether its font is struck out."""
+    own = book.xf_list[source.cell_xf_index(row, column)].font_index
+    changes = [(0, own), *source.rich_text_runlist_map.get((row, column), [])[: len(text)], (len(text), own)]
+    for (start, font), (end, _) in pairwise(changes):
+        yield font < len(book.font_list) and bool(book.font_list[font].struck_out), text[start:end]
 
 
 def _value(book: xlrd.Book, cell: xlrd.sheet.Cell) -> str:

@@ -15,6 +15,7 @@ from xml.etree.ElementTree import Element
 
 import openpyxl
 from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.cell.rich_text import CellRichText
 from openpyxl.packaging.relationship import get_dependents
 from openpyxl.utils.cell import range_boundaries
 from openpyxl.utils.escape import unescape
@@ -22,7 +23,7 @@ from openpyxl.worksheet._reader import ROW_TAG, WorkSheetParser
 from openpyxl.xml.functions import fromstring, iterparse
 
 from graphrag_assets.ingest import limits
-from graphrag_assets.ingest.cells import Range, Sheet, SheetRow, Tally, cell_of, shown
+from graphrag_assets.ingest.cells import Range, Sheet, SheetRow, Tally, cell_of, shown, with_strikes
 from graphrag_assets.ingest.strict_office import as_transitional
 
 _TRUE = ("1", "true")
@@ -41,8 +42,14 @@ def sheets(location: Path, tally: Tally) -> Iterator[Sheet]:
     # openpyxl warns of each feature that it would lose on saving.
     with location.open("rb") as stream, warnings.catch_warnings(action="ignore"):
         book = openpyxl.load_workbook(
-            as_transitional(stream), read_only=True, data_only=True, keep_links=False
+            as_transitional(stream), read_only=True, data_only=True, keep_links=False, rich_text=True
         )
+        strings = book.worksheets[0]._shared_strings if book.worksheets else []
+        # Every cell may show one string, and its empty runs would count towards no limit.
+        strings[:] = [
+            CellRichText([run for run in one if str(run)]) if isinstance(one, CellRichText) else one
+            for one in strings
+        ]
         for worksheet in book.worksheets:
             is_visible = worksheet.sheet_state == "visible"
             yield _sheet(worksheet, tally) if is_visible else Sheet(worksheet.title, is_hidden=True)
@@ -54,6 +61,7 @@ def _sheet(worksheet: Any, tally: Tally) -> Sheet:
         parser: Any = WorkSheetParser(
             source, worksheet._shared_strings, True, book.epoch, book._date_formats, book._timedelta_formats
         )
+        parser.rich_text = True
         events: Any = iterparse(source)
         for _, element in events:
             if element.tag != ROW_TAG:
@@ -61,13 +69,16 @@ def _sheet(worksheet: Any, tally: Tally) -> Sheet:
             number, cells = parser.parse_row(element)
             limits.check_rows(number)
             values = {}
-            for cell in cells:
-                if cell["value"] is not None and (value := _value(ReadOnlyCell(worksheet, **cell))):
+            for cell, written in zip(cells, element, strict=True):
+                if cell["value"] is None:
+                    # A formula whose result is an empty string has the type `str`.
+                    sheet.lacks_results |= written.get("t") != "str" and written.find("{*}f") is not None
+                elif value := _value(ReadOnlyCell(worksheet, **cell)):
                     values[cell["column"]] = value
                     tally.add(value)
                     last = cell
             if values:
-                is_bold = _is_bold(ReadOnlyCell(worksheet, **last))
+                is_bold = _has(ReadOnlyCell(worksheet, **last), "b")
                 sheet.rows.append(SheetRow(number, values, max(cell["column"] for cell in cells), is_bold))
                 hidden += sheet.rows[-1:] if _is_hidden(element, "ht") else []
             element.clear()
@@ -85,17 +96,23 @@ def _sheet(worksheet: Any, tally: Tally) -> Sheet:
 
 
 def _value(cell: Any) -> str:
-    value = cell.value
+    value, is_struck = cell.value, _has(cell, "strike")
+    if isinstance(value, CellRichText):
+        runs = [
+            (is_struck if isinstance(run, str) else bool(run.font.strike), unescape(str(run)))
+            for run in value
+        ]
+        return with_strikes("".join(text for _, text in runs), runs)
     if isinstance(value, str):
-        return unescape(value)  # Excel writes a carriage return as _x000D_.
-    if isinstance(value, bool):
-        return str(value).upper()
-    return cell_of(value, cell.number_format)
+        text = unescape(value)  # Excel writes a carriage return as _x000D_.
+    else:
+        text = str(value).upper() if isinstance(value, bool) else cell_of(value, cell.number_format)
+    return with_strikes(text, [(True, shown(text))]) if is_struck else text
 
 
-def _is_bold(cell: Any) -> bool:
+def _has(cell: Any, trait: str) -> bool:
     try:
-        return bool(cell.font.b)
+        return bool(getattr(cell.font, trait))
     except IndexError:  # Some programs write no fonts.
         return False
 

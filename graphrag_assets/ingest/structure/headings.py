@@ -28,7 +28,7 @@ _NAMED = re.compile(
     rf"|(?P<larger>{_LARGER}|{_LARGER.upper()})\s+{_NUMBER}"
     rf"|[A-ZÄÖÜ]\w+te[rs]? (?P<ordinal>Buch|Teil|Titel|Kapitel|Abschnitt|Unterabschnitt)"
     r"|第[\d一二三四五六七八九十百千零〇]+(?P<han>[编編章节節条條回])"
-    r"|(?P<roman>[IVX]+)(?=\.$))(?P<stop>[.:]?)(?:$|\s*[–—]\s*|\s+(?:- )?)(?P<title>.*)"
+    r"|(?P<roman>[IVX]+)(?=\.$))(?P<stop>[.:]?)(?:$|\s*[–—]\s*|- |\s+(?:- )?)(?P<title>.*)"
 )
 _NUMBERED = re.compile(r"(?P<number>\d\d?(?:\.\d\d?){0,4})(?P<stop>\.?)\s+(?P<title>\S.*)")
 # What may open a title before its first word, as in `4. 37SIGNALS STAFF` or `5. 401(k) Plan`
@@ -128,7 +128,7 @@ def _named(lines: Sequence[_Line]) -> Iterator[Heading]:
         if not match["title"]:
             if following := _title_below(lines, position + 1):
                 title, end = f"{title} {following.text}", following.end
-        elif not (_is_title(match["title"]) and _is_followed(lines, position)):
+        elif not (_is_numbered_title(match["title"]) and _is_followed(lines, position)):
             # The provision's own text may begin on the same line.
             runs_in = match["stop"] == "." or match["han"] or match["title"].startswith("(1) ")
             if not runs_in or match["title"][0].islower() or "...." in line.text:

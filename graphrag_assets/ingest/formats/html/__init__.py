@@ -34,6 +34,10 @@ _NEVER_LEFT_OPEN = {"script", "style", "title", "iframe", "textarea", "time"}
 _CDATA = re.compile(
     r"<(script|style)\b[^<>]*(?<!/)>.*?(?:</\1|\Z)|<!--.*?(?:-->|\Z)|<!\[CDATA\[(.*?)(\]\]>|\Z)", re.I | re.S
 )
+WEB_PAGE = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*(?:<[?!][^>]*>\s*)*<(?:html|head|body|meta|style|table|div|p|h1)\b", re.IGNORECASE
+)
+"""The start of a page that a program has exported under a name such as `.doc` or `.xls`."""
 _CLASS_SELECTOR = re.compile(r"\s*\w*\.([\w-]+)\s*")
 
 _UNSEEN = {"script", "style", "noscript", "template", "svg", "iframe", "datalist", "nav", "title", "rt", "rp"}

@@ -28,7 +28,6 @@ _LONGEST_EXTENSION = 20
 # A message's attachments are held together, and a small archive may unpack to much text.
 _MAX_ATTACHED_TEXT, _MAX_ATTACHED_ROWS = 100 * limits.MB, 100_000
 _ATTACHED_TO = "attached_to"
-_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 
 
 def read(file: InputFile) -> Iterator[Document | Problem]:
@@ -38,7 +37,7 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
     limits.check_size(file.location.stat().st_size, MAX_MESSAGE_BYTES, "The message is")
     raw = file.location.read_bytes()
     # Other programs than Outlook also name their files .msg.
-    message = outlook.parse(raw, file) if raw.startswith(_COMPOUND_FILE) else mime.parse(raw, file)
+    message = outlook.parse(raw, file) if raw.startswith(limits.OLE_SIGNATURE) else mime.parse(raw, file)
     yield from _documents(message, file.path, None, file)
 
 

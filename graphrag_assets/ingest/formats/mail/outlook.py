@@ -4,13 +4,12 @@ import struct
 from datetime import UTC, datetime, timedelta
 from email.parser import HeaderParser
 from functools import partial
-from io import BytesIO
 from typing import Any
 
 import compressed_rtf
-import olefile
 
 from graphrag_assets.ingest import limits
+from graphrag_assets.ingest.archive import open_compound
 from graphrag_assets.ingest.decoding import unix_lines
 from graphrag_assets.ingest.formats.mail.message import (
     ENCRYPTED,
@@ -49,10 +48,7 @@ _MAX_RTF_BYTES = 2 * limits.MB
 
 
 def parse(raw: bytes, file: InputFile) -> Message:
-    compound = olefile.OleFileIO(BytesIO(raw))
-    streams = [one for one in compound.direntries if one and one.entry_type == olefile.STGTY_STREAM]
-    if sum(stream.size for stream in streams) > len(raw):
-        raise Unreadable("The file is damaged or cut off: its parts are larger than it is.")
+    compound = open_compound(raw)
     return _message(_Storage(compound, compound.root, _TOP_HEADER, file))
 
 

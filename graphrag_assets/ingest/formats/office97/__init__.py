@@ -4,27 +4,37 @@ import email
 import email.policy
 import json
 import re
+import struct
 import subprocess
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from graphrag_assets.ingest import limits, markup
-from graphrag_assets.ingest.archive import ENCRYPTED, properties
+from graphrag_assets.ingest.archive import open_compound, properties
 from graphrag_assets.ingest.formats import html, rtf, slides, word
 from graphrag_assets.ingest.formats.drawings import UNREAD_OBJECT
 from graphrag_assets.ingest.formats.office97 import converter
 from graphrag_assets.ingest.input_file import Document, InputFile
 from graphrag_assets.ingest.markup import Cell, Piece, placed, table_blocks
-from graphrag_assets.ingest.problems import Unreadable
+from graphrag_assets.ingest.problems import ENCRYPTED, Unreadable
 from graphrag_assets.ingest.symbol_fonts import as_drawn
 
 Node = dict[str, Any]
 
-_WEB_PAGE = re.compile(rb"(?:<[?!][^>]*>\s*)*<(?:html|head|body|meta|table|div|p|h1)\b", re.IGNORECASE)
 _WEB_ARCHIVE = re.compile(rb"(?:[\w-]+:.*\n)*Content-Type: multipart/related", re.IGNORECASE)
 _RISES: dict[str | None, int] = {"superscript": 1, "subscript": -1}
 _UNREAD_NUMBERS = "has lists whose numbers cannot be read, so each item begins with `-`. Save it as .docx."
+_UNREAD_STYLES = (
+    "has a style that hides or strikes out text, which is read as ordinary text. Save it as .docx."
+)
+_UNREAD_STRIKES = "any struck-out text in a .ppt file is read as ordinary text. Save it as .pptx."
+# Where Word's header has the flag that chooses its table stream, and the place and size of its styles there
+_WORD_HEADER, _SECOND_TABLE = struct.Struct("<10xH150xII"), 0x200
+# sprmCFVanish, sprmCFStrike or sprmCFDStrike, turned on (MS-DOC)
+_HIDES_OR_STRIKES = re.compile(rb"(?:\x3c\x08|\x37\x08|\x53\x2a)[\x01\x81]")
+_PROPERTIES = ("title", "author", "subject", "keywords")
 
 
 def read(file: InputFile) -> Iterator[Document]:
@@ -35,14 +45,15 @@ def read(file: InputFile) -> Iterator[Document]:
         return word.read(file) if is_word else slides.read(file)
     if start.startswith(rtf.SIGNATURE):
         return rtf.read(file)
-    if _WEB_PAGE.match(start):
+    if html.WEB_PAGE.match(start):
         return html.read(file)
     if _WEB_ARCHIVE.match(start):  # Confluence's export to Word
         page: Any = email.message_from_bytes(data, policy=email.policy.default).get_body(("html",))
         return iter([file.whole(markup.document_text((), [html.body_text(page.get_content())], ()))])
     content = _converted(_with_fields_marked(file, data), "doc" if is_word else "ppt")
-    sections = content["sections"]
+    sections, compound = content["sections"], open_compound(data)
     if is_word:
+        file.warn(_UNREAD_STYLES if _HIDES_OR_STRIKES.search(_word_styles(compound)) else None)
         headers, footers = (
             [
                 block
@@ -56,8 +67,9 @@ def read(file: InputFile) -> Iterator[Document]:
         blocks = [block for section in sections for block in _blocks(file, section["elements"])]
         text = markup.document_text(headers, blocks, footers)
     else:
+        file.warn(_UNREAD_STRIKES)
         text = slides.deck_text(file, (_slide(file, section) for section in sections))
-    given = {name: _repaired(value) for name, value in content["metadata"].items() if value}
+    given = _properties(compound) | {"created": content["metadata"].get("created") or ""}
     return iter([file.whole(text, *properties(given))])
 
 
@@ -91,13 +103,26 @@ def _converted(data: bytes, kind: str) -> Node:
     return content
 
 
-def _repaired(value: object) -> str:
-    """The library reads properties as cp1252 even where the file says that they are UTF-8."""
-    text = ", ".join(value) if isinstance(value, list) else str(value)
-    try:
-        return text.encode("cp1252").decode()
-    except UnicodeError:
-        return text
+def _properties(compound: Any) -> dict[str, str]:
+    """office-oxide ignores their code page, and makes up a title where there is none."""
+    found = compound.get_metadata()
+    page = (found.codepage or 1252) % 2**16
+    codec = {1200: "utf-16-le", 10000: "mac-roman"}.get(page, f"cp{page}")
+    given = {}
+    for name in _PROPERTIES:
+        with suppress(LookupError):
+            value = getattr(found, name) or ""
+            given[name] = (value.decode(codec, "replace") if isinstance(value, bytes) else str(value)).strip(
+                "\0"
+            )
+    return given
+
+
+def _word_styles(compound: Any) -> bytes:
+    """The style sheet, which the library does not apply to text."""
+    flags, start, size = _WORD_HEADER.unpack_from(compound.openstream("WordDocument").read())
+    name = "1Table" if flags & _SECOND_TABLE else "0Table"
+    return compound.openstream(name).read()[start : start + size] if compound.exists(name) else b""
 
 
 def _slide(file: InputFile, section: Node) -> slides.Slide:

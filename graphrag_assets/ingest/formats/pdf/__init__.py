@@ -26,7 +26,7 @@ from graphrag_assets.ingest.formats.pdf.prose import laid_out_text
 from graphrag_assets.ingest.formats.pdf.scanned_pages import scanned_page
 from graphrag_assets.ingest.formats.pdf.text_layer import read_page
 from graphrag_assets.ingest.input_file import Document, InputFile
-from graphrag_assets.ingest.problems import Empty, Problem, Unreadable
+from graphrag_assets.ingest.problems import ENCRYPTED, Empty, Problem, Unreadable
 from graphrag_assets.ingest.scans import WHY_UNREAD, scale_for
 from graphrag_assets.ingest.structure.dates import FILE_CREATED
 
@@ -53,7 +53,7 @@ def read(file: InputFile) -> Iterator[Document | Problem]:
         reader = PdfReader(stream)
         # A PDF that only forbids printing or editing opens with the empty password.
         if reader.is_encrypted and reader.decrypt("") == PasswordType.NOT_DECRYPTED:
-            raise Unreadable("The file is encrypted. Save a copy without the password.")
+            raise Unreadable(ENCRYPTED)
         properties = _properties(reader)
         pages, bookmarks = _pages(file, _unpacked_sizes(reader))
         for page, source in zip(pages, reader.pages, strict=False):

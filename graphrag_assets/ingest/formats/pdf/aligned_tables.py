@@ -39,6 +39,8 @@ _MOST_COLUMNS = 60
 # A cell is compared with those of so many rows above and below.
 _NEARBY_ROWS = 10
 _LEADER = re.compile(r"(?:\. ?){5}")
+# A comment beside code, or the end of a statement. A clause of a contract ends with `;` too, but is longer.
+_CODE = re.compile(r"^(?://|/\*|# \D|-- )|\*/$|[{}]$|^\S+;$|\S\(.*\);$")
 _UNSURE = "the columns of a table could not all be told apart, so check the figures taken from it."
 
 
@@ -115,7 +117,7 @@ def _goes_on(run: Sequence[Line], line: Line, following: Sequence[Line]) -> bool
 
 
 def _is_list(lines: Sequence[Line]) -> bool:
-    """Items with hanging numbers, labels with their values, equations, or a table of contents."""
+    """Items with hanging numbers, labels with their values, equations, code, or a table of contents."""
     phrases = [phrase for line in lines for phrase in line.phrases]
     labels = sum(phrase.text.endswith(":") for phrase in phrases)
     items = sum(
@@ -123,7 +125,9 @@ def _is_list(lines: Sequence[Line]) -> bool:
     )
     equations = sum(phrase.text.startswith("=") or phrase.text.endswith("=") for phrase in phrases)
     contents = sum(bool(_LEADER.search(line.phrases[-1].text)) for line in lines)
-    return 3 * labels >= len(phrases) or 3 * max(equations, contents) >= len(lines) or 2 * items > len(lines)
+    code = sum(bool(_CODE.search(line.phrases[-1].text)) for line in lines)
+    is_mostly = 2 * max(items, code) > len(lines)
+    return is_mostly or 3 * labels >= len(phrases) or 3 * max(equations, contents) >= len(lines)
 
 
 def _columns(run: Sequence[Line]) -> list[Column]:

@@ -29,6 +29,8 @@ class Drawings:
     picture_area: float = 0
     pixels: int = 0
     """Of the largest picture."""
+    pieces: list[tuple[Any, Any]] = field(default_factory=list)
+    """The instructions that show text, in the order of drawing, each with the matrix of its surroundings."""
 
     def rules(self, turn: int) -> tuple[list[Rule], list[Rule]]:
         """The lines along text of that direction, and those across it. Each list is sorted."""
@@ -51,7 +53,10 @@ def drawings_of(page: Any) -> Drawings:
         item, outer = pending.pop()
         kind = raw.FPDFPageObj_GetType(item)
         found.shapes += kind == raw.FPDF_PAGEOBJ_PATH
-        if kind == raw.FPDF_PAGEOBJ_TEXT or (kind == raw.FPDF_PAGEOBJ_PATH and found.shapes > _MOST_SHAPES):
+        if kind == raw.FPDF_PAGEOBJ_TEXT:
+            found.pieces.append((item, outer))
+            continue
+        if kind == raw.FPDF_PAGEOBJ_PATH and found.shapes > _MOST_SHAPES:
             continue
         raw.FPDFPageObj_GetMatrix(item, own)
         matrix = PdfMatrix.from_raw(own).multiply(outer)
@@ -64,6 +69,7 @@ def drawings_of(page: Any) -> Drawings:
             found.picture_area += abs(matrix.a * matrix.d - matrix.b * matrix.c)
             raw.FPDFImageObj_GetImagePixelSize(item, width, height)
             found.pixels = max(found.pixels, width.value * height.value)
+    found.pieces.reverse()
     return found
 
 

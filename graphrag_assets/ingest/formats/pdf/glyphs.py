@@ -5,7 +5,19 @@ import re
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from ctypes import PYFUNCTYPE, addressof, c_double, c_int, c_uint, c_void_p, cast, create_string_buffer
+from ctypes import (
+    PYFUNCTYPE,
+    addressof,
+    c_double,
+    c_float,
+    c_int,
+    c_ubyte,
+    c_uint,
+    c_ulong,
+    c_void_p,
+    cast,
+    create_string_buffer,
+)
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
@@ -14,6 +26,7 @@ import regex
 from pypdfium2 import raw
 
 from graphrag_assets.ingest.formats.pdf.pages import UNREAD, WORD_GAP, turned
+from graphrag_assets.ingest.symbol_fonts import as_drawn
 
 RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
 
@@ -21,13 +34,10 @@ RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
 _TURN_STEP = 15
 # A glyph that is this many times taller than its font's size has a font with a scale of its own.
 _MISSIZED = 4
+# The longest, such as a family or a region's flag, take about 30.
+_EMOJI_BYTES = 256
 _BOLD = re.compile(r"bold|black|heavy|demi|-medi\b|cmbx|sfbx|\.B\b", re.IGNORECASE)
 _NO_LETTER = regex.compile(r"[\p{Cc}\p{Co}\ufffd-\uffff]")
-# Word gives these fonts' signs as private characters, at U+F000 plus their codes.
-_SIGNS = {
-    "symbol": dict(zip(b" -+=<>\xb7\xb1\xa3\xb3\xb0\xb4\xb9\xaem", " −+=<>•±≤≥°×≠→µ", strict=True)),
-    "wingdings": dict(zip(b" \xa7\xd8vln\x9f\xfc\xfb\xfe\xfdx\xa8oq", " ••••••✓✗☒☒☒☐☐☐", strict=True)),
-}
 # TeX draws an accent as a glyph of its own, over or under its letter.
 _ACCENTS = dict(
     zip(
@@ -75,8 +85,9 @@ class _Font(NamedTuple):
     is_bold: bool
 
 
-def glyphs_of(text: Any) -> list[Glyph]:
-    """In the order of drawing, without blanks."""
+def glyphs_of(text: Any, pieces: Sequence[tuple[Any, Any]]) -> list[Glyph]:
+    """In the order of drawing, without blanks. `pieces` are those of `Drawings`."""
+    ends: dict[int, int] = {}
     glyphs: list[Glyph] = []
     missized: list[tuple[float, Glyph]] = []
     box, x, y = raw.FS_RECTF(), c_double(), c_double()
@@ -111,16 +122,44 @@ def glyphs_of(text: Any) -> list[Glyph]:
             if letter.isspace():
                 follows_blank = True
                 continue
+        elif is_unmapped and code > 0xFF:
+            letter = UNREAD  # PDFium gives the glyph's number as if it were a character's.
         traits = font.is_bold, is_unmapped, follows_blank, piece != last_piece
         glyphs.append(Glyph(letter, left, right, baseline, font.size, font.turn, origin, *traits))
         if (scale := (box.top - box.bottom) / font.size) > _MISSIZED:
             missized.append((scale, glyphs[-1]))
-        follows_blank, last_piece = False, piece
+        follows_blank, last_piece, ends[piece] = False, piece, len(glyphs)
     if 2 * len(missized) > len(glyphs):  # As with TeX's bitmap fonts. Tall letters fill 0.7 of an em.
         scale = sorted(scale for scale, _ in missized)[len(missized) * 3 // 4] / 0.7
         for _, glyph in missized:
             glyph.size = round(glyph.size * scale, 1)
+    for place, glyph in sorted(_dropped(pieces, ends), key=lambda pair: pair[0])[::-1]:
+        glyphs.insert(place, glyph)
     return _with_accents(glyphs)
+
+
+def _dropped(pieces: Sequence[tuple[Any, Any]], ends: dict[int, int]) -> Iterator[tuple[int, Glyph]]:
+    """Flags and other emoji, each with its place among the glyphs. `ends` is the place after each piece.
+
+    PDFium gives no character for a piece whose replacement text (`ActualText`) lies beyond U+FFFF.
+    """
+    place, buffer, length, own = 0, (c_ubyte * _EMOJI_BYTES)(), c_ulong(), raw.FS_MATRIX()
+    for piece, outer in pieces:
+        if (address := addressof(piece.contents)) in ends:
+            place = ends[address]
+            continue
+        for number in range(raw.FPDFPageObj_CountMarks(piece)):
+            mark, buffer[0] = raw.FPDFPageObj_GetMark(piece, number), 0
+            raw.FPDFPageObjMark_GetParamBlobValue(mark, b"ActualText", buffer, len(buffer), length)
+            shown = bytes(buffer)[: length.value].decode("utf-16", "ignore") if buffer[0] == 0xFE else ""
+            if max(shown, default="") > "\uffff":
+                edges = [c_float() for _ in range(4)]
+                raw.FPDFPageObj_GetBounds(piece, *edges)
+                raw.FPDFPageObj_GetMatrix(piece, own)
+                left, bottom, right, top = outer.on_rect(*(edge.value for edge in edges))
+                baseline, size = outer.on_point(own.e, own.f)[1], max(round(top - bottom, 1), 0.1)
+                yield place, Glyph(shown, left, right, baseline, size, 0, left, False, False, True, True)
+                break
 
 
 def _font(text: Any, index: int) -> _Font:
@@ -138,8 +177,8 @@ def _sign(text: Any, index: int, letter: str, font: _Font, baseline: float) -> s
     """What a glyph without a letter shows. A flat stroke at half a letter's height is a minus sign."""
     if raw.FPDFText_IsHyphen(text, index):
         return "-"
-    for name, signs in _SIGNS.items():
-        if name in font.name and (sign := signs.get(ord(letter) - 0xF000)):
+    for name in ("symbol", "wingdings"):  # Word gives their signs as private characters.
+        if name in font.name and (sign := as_drawn(letter, name, only_private=True)) not in (letter, UNREAD):
             return sign
     left, right, bottom, top = (c_double() for _ in range(4))
     raw.FPDFText_GetCharBox(text, index, left, right, bottom, top)

@@ -43,6 +43,10 @@ _LONG_LIST = 15
 _RUN_ON = 0.3
 # A footnote's size is at most this share of the text's.
 _NOTE_SIZE = 0.93
+# The share of a page's height, at its top and its bottom, where small type is a header or a footer.
+_RIM = 0.04
+# Each has a left, a middle and a right part. More phrases there are text that fills the page.
+_MOST_AT_RIM = 6
 _NOTE_MARK = re.compile(r"\^\S+ |[*†‡§¹²³⁴-⁹]|\d{1,3}\.? ?[^\W\d]")
 _CURRENCY = re.compile("[$€£¥]")
 
@@ -52,11 +56,16 @@ def lay_out(page: Page, warnings: list[str]) -> None:
     phrases = _without_line_numbers(page.phrases)
     size, notes = usual_size(phrases), list[Line]()
     marks = set(re.findall(r"\^(\d+)", " ".join(phrase.text for phrase in phrases)))
-    for part in _parts(phrases, _DEEPEST):
+    # A browser prints its header and footer so near to the text that they would pass for rows of it.
+    rims = [one for one in phrases if one.size < _NOTE_SIZE * size and page.is_in_margin(one.baseline, _RIM)]
+    rims = [one for one in rims if not one.table] if len(rims) <= _MOST_AT_RIM else []
+    page.lines += _lines([one for one in rims if 2 * one.baseline > page.top + page.bottom])
+    for part in _parts([one for one in phrases if one not in rims], _DEEPEST):
         lines = _lines(part)
         start = _first_note(lines, size, marks, page)
         page.lines += with_tables(lines[:start], page.horizontals, warnings)
         notes += lines[start:]
+    notes += _lines([one for one in rims if 2 * one.baseline <= page.top + page.bottom])
     for part in (part for aside in page.asides for part in _parts(aside, _DEEPEST)):
         notes += with_tables(_lines(part), [], [])
     page.lines += [replace(line, is_note=True) for line in notes]

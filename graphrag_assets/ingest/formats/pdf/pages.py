@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from graphrag_assets.ingest.markup import Grid
+from graphrag_assets.ingest.markup import Grid, paragraph
 
 UNREAD = "\ufffd"
 """Stands for a glyph, or a line of a scan, that cannot be read."""
@@ -166,7 +166,7 @@ def joined(first: Phrase, second: Phrase) -> Phrase:
 
 def wrapped(phrases: Sequence[Phrase]) -> str:
     """The text of a cell."""
-    return WRAP.join(" ".join(phrase.text for phrase in row) for row in rows_of(phrases))
+    return paragraph(WRAP.join(" ".join(phrase.text for phrase in row) for row in rows_of(phrases)))
 
 
 def table_phrase(table: Table, phrases: Sequence[Phrase]) -> Phrase:

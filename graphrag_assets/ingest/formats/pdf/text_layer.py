@@ -41,8 +41,9 @@ def read_page(source: Any) -> Page:
     with closing(source.get_textpage()) as text:
         if text.count_chars() > limits.MAX_PAGE_CHARACTERS:
             return Page(fault=f"has more characters than the limit of {limits.MAX_PAGE_CHARACTERS:,}.")
-        runs = _runs(glyphs_of(text.raw))
-    drawings, turns = drawings_of(source.raw), Counter[int]()
+        drawings = drawings_of(source.raw)
+        runs = _runs(glyphs_of(text.raw, drawings.pieces))
+    turns = Counter[int]()
     for run in runs:
         turns[run[0].turn] += len(run)
     turn = max(turns, key=turns.__getitem__, default=0)

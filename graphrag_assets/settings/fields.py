@@ -199,7 +199,7 @@ class Settings(BaseModel):
     )
     gleaning: Literal["aimed", "whole"] = Field(
         "aimed",
-        description="What an extra pass sends. `aimed`: the passages that seem missed. `whole`: the chunk.",
+        description="`aimed` rereads what seems missed, if a reply seems incomplete. `whole` rereads every chunk.",
     )
     claims: bool = Field(False, description="Extract claims. Needs a model.")
     claim_subject: str = Field(

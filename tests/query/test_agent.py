@@ -11,7 +11,7 @@ from openai import OpenAI
 from graphrag_assets import Index
 from graphrag_assets.llm.task import PROMPTS
 from tests.fake_answers import shown
-from tests.fake_openai import Reply
+from tests.fake_openai import Reply, error
 from tests.project import Project
 from tests.query.answers import QUESTION, assert_cited, chats, number_of, pointer_at, quotes
 from tests.server.running import events, serving
@@ -96,6 +96,30 @@ def test_a_document_that_is_looked_up_is_cited_by_its_best_sentence(agent, serve
     assert quotes(found) == ["Dogs need a lead."] and "Counted" not in found.text
 
 
+def test_a_declared_field_is_described_and_cited_by_its_evidence(build, server):
+    index = build(ROWS[:3], fields={"ticket": {"type": "number"}}, fields_model="stand-in")
+    script(
+        server,
+        step("documents", where={"ticket": {"$gt": 13}}),
+        lambda prompt: f"The fees of 2024 [cite:{number_of(prompt, 'ticket: 15')}].",
+    )
+    answer = index.ask("Which are dear?", model="stand-in")
+    assert "ticket (number)" in server.asked("answer")[0].prompt
+    assert quotes(answer) == ["A ticket costs 15 euros."]
+
+
+def test_a_model_with_a_small_window_still_takes_steps(index, server):
+    def intercept(call):
+        if len(json.dumps(call.body)) > 22_000:
+            return error(400, "The request exceeds the context size.", type="exceed_context_size_error")
+        return None if "<step>" in call.prompt else Reply(step("documents"))
+
+    server.intercept = intercept
+    answer = index.ask(QUESTION)
+    assert len(answer.steps) == 1 and answer.citations and not answer.extractive
+    assert "context is too small" in answer.warnings[0]
+
+
 def test_a_count_needs_no_citation(agent, server):
     script(server, step("documents", group_by="team"), "Three are the sea team's.")
     answer = agent.ask("How many has each team?")
@@ -159,7 +183,7 @@ def test_a_document_cannot_pass_for_a_step_or_a_result(agent, server):
 
 
 @pytest.mark.parametrize(
-    ("bad", "error"),
+    ("bad", "told"),
     [
         (step("delete"), "The tools are: search, documents"),
         (step("documents", filter={}), "`filter`: Extra inputs"),
@@ -169,10 +193,10 @@ def test_a_document_cannot_pass_for_a_step_or_a_result(agent, server):
         ('<tool_call>{"name": "search"}</tool_call>', "Write a step on one line"),
     ],
 )
-def test_a_bad_step_gets_an_error_and_can_be_corrected(agent, server, bad, error):
+def test_a_bad_step_gets_an_error_and_can_be_corrected(agent, server, bad, told):
     script(server, bad, step("documents"))
     answer = agent.ask("How many?")
-    assert error in chats(server)[1].prompt
+    assert told in chats(server)[1].prompt
     assert [each.failed for each in answer.steps] == [True, False] and "Counted 5" in answer.text
 
 

@@ -88,14 +88,14 @@ async def query(body: QueryRequest, index: NamedIndex, service: TheService, requ
     ask = partial(
         service.ask, index, fields, **body.model_dump(exclude_none=True, exclude={"stream", "context"})
     )
-    events = _QueryEvents(index.snapshot, body.context)
+    events = QueryEvents(index.snapshot, body.context)
     if body.stream:
         return AnswerStream(ask, events)
     return json_response(events.whole(await while_connected(request.receive, ask())))
 
 
 @dataclass(frozen=True)
-class _QueryEvents:
+class QueryEvents:
     snapshot: str
     with_context: bool
 

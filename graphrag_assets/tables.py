@@ -152,7 +152,10 @@ MENTIONS = Table(
 NAME_EMBEDDINGS = Table(
     "name_embeddings",
     "One row per distinct name, to find candidates for resolution. Empty for the local method.",
-    [Column("name", TEXT, "The name."), Column("vector", VECTOR, "Its embedding, of unit length.")],
+    [
+        Column("name", TEXT, "The name."),
+        Column("vector", VECTOR, "Its embedding, projected to at most 256 dimensions and of unit length."),
+    ],
     key=["name"],
 )
 ENTITY_ALIASES = Table(
@@ -327,7 +330,7 @@ EMBEDDINGS = Table(
     [
         Column("kind", TEXT, "text_unit, entity or report."),
         Column("id", TEXT, "The id of the text unit, entity or community."),
-        Column("vector", VECTOR, "The embedding, of unit length."),
+        Column("vector", VECTOR, "The embedding, of unit length. Each component is rounded to 1/2048."),
     ],
     key=["kind", "id"],
 )

@@ -60,7 +60,7 @@ def embed_names(mentions: pl.DataFrame, context: Context) -> pl.DataFrame:
         return NAME_EMBEDDINGS.frame()
     spellings = mentions.filter(pl.col("target").is_null())["name"].unique().sort()
     names = sorted({name_key(name): name for name in spellings}.values())
-    vectors = embed_texts(names, lambda position: (names[position], None), context)
+    vectors = embed_texts(names, lambda position: (names[position], None), context, narrow=True)
     return pl.DataFrame({"name": pl.Series(names, dtype=pl.String), "vector": vectors}).drop_nulls("vector")
 
 

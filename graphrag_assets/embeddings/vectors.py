@@ -8,6 +8,7 @@ import polars as pl
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.embeddings.local import MINILM, named_embedder
+from graphrag_assets.embeddings.quantisation import Codes, from_codes, narrowed, pack, to_codes, unpack
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.llm.attempts import Attempts, QueuedText, next_window
 from graphrag_assets.llm.budget import Usage
@@ -39,8 +40,8 @@ class _Kept:
         self._keys = [
             content_id("vector", self.identity, text, *[generation] * bool(generation)) for text in texts
         ]
-        self._size = 4 * width_of(self.fingerprint) if self.fingerprint else None
-        self._found: dict[str, bytes] = {}
+        self._width = width_of(self.fingerprint) if self.fingerprint else None
+        self._found: dict[str, Codes] = {}
         self._entries = context.jobs.run(self._cache.look_up(list(dict.fromkeys(self._keys))))
         missing: dict[str, int] = {}
         for position, key in enumerate(self._keys):
@@ -48,9 +49,10 @@ class _Kept:
                 entry = self._entries.get(key)
                 # Under `refresh` a fingerprint says if another endpoint's vectors hold. A dry run has none.
                 entry = self._cache.use(key, entry) if self._cache.dry else entry
+                codes = unpack(entry.value) if entry and entry.kind == "vector" else None
                 # An earlier release kept vectors of the wrong width before it refused them.
-                if entry and entry.kind == "vector" and self._size in (None, len(entry.value)):
-                    self._found[key] = entry.value
+                if codes is not None and self._width in (None, len(codes)):
+                    self._found[key] = codes
                 else:
                     missing[key] = position
         self.missing = list(missing.values())
@@ -59,32 +61,28 @@ class _Kept:
         """The shortest text of each width."""
         pairs = sorted(zip(self.texts, self._keys, strict=True), key=lambda pair: -len(pair[0]))
         by_size = {len(self._found[key]): (text, key) for text, key in pairs if key in self._found}
-        return {text: np.frombuffer(self._found[key], "<f4") for text, key in by_size.values()}
+        return {text: from_codes(self._found[key]) for text, key in by_size.values()}
 
     def queued(self, item: Input) -> QueuedText:
         """Raises JobFailed if batches have tried it often enough."""
         key, cache = self._keys[item.position], self._cache
         made = Attempts.of(self._entries.get(key)).within(cache.build)
         window = next_window(made, item.tokens, cache.client.settings.max_attempts)
-        return QueuedText(key, item, len(made), window, self._size)
+        return QueuedText(key, item, len(made), window, self._width and 4 * self._width)
 
     def is_mixed(self) -> bool:
         return len(set(map(len, self._found.values()))) > 1
 
     def add(self, positions: Sequence[int], vectors: Vectors, tokens: int = 0) -> None:
-        if self._size not in (None, 4 * vectors.shape[1]):
+        if self._width not in (None, vectors.shape[1]):
             raise GraphRAGError(
                 f"{self.model} changed the width of its vectors during the run, so the server means more "
                 "than one model by that name. None of the other model's vectors was kept."
             )
-        entries = {
-            self._keys[position]: CacheEntry(
-                "vector", vector.astype("<f4").tobytes(), tokens // len(positions)
-            )
-            for position, vector in zip(positions, vectors, strict=True)
-        }
-        self._cache.keep(entries)
-        self._found.update((key, entry.value) for key, entry in entries.items())
+        fresh = {self._keys[at]: codes for at, codes in zip(positions, to_codes(vectors), strict=True)}
+        share = tokens // len(positions)
+        self._cache.keep({key: CacheEntry("vector", pack(codes), share) for key, codes in fresh.items()})
+        self._found |= fresh
 
     async def adopt(self) -> None:
         """Note the cached vectors as used. Those of the same embedder at another endpoint move here."""
@@ -92,23 +90,20 @@ class _Kept:
         if moved := {key: entry for key, entry in unnoted.items() if not self._cache.use(key, entry)}:
             self._cache.keep(moved)
 
-    def series(self) -> pl.Series:
-        size = max(map(len, self._found.values()), default=0)
-        vectors = [self._found.get(key, b"") for key in self._keys]
-        if not size:
-            return pl.Series("vector", [None] * len(vectors), VECTOR)
-        matrix = np.frombuffer(b"".join(vector.ljust(size, b"\0") for vector in vectors), "<f4")
-        rows = pl.Series(matrix.reshape(len(vectors), -1)).cast(VECTOR)
-        present = pl.Series([len(vector) == size for vector in vectors])
-        return (
-            rows.alias("vector")
-            if present.all()
-            else pl.select(vector=pl.when(present).then(rows)).to_series()
-        )
+    def series(self, narrow: bool) -> pl.Series:
+        width = max(map(len, self._found.values()), default=0)
+        if not width:
+            return pl.Series("vector", [None] * len(self._keys), VECTOR)
+        present = pl.Series([len(self._found.get(key, ())) == width for key in self._keys])
+        codes = np.zeros((len(self._keys), width), np.int16)
+        for position in present.arg_true():
+            codes[position] = self._found[self._keys[position]]
+        rows = pl.Series("vector", from_codes(narrowed(codes) if narrow else codes)).cast(VECTOR)
+        return rows if present.all() else pl.select(vector=pl.when(present).then(rows)).to_series()
 
 
-def embed_texts(texts: Sequence[str], describe: Describe, context: Context) -> pl.Series:
-    """A vector for each text, or null where that failed."""
+def embed_texts(texts: Sequence[str], describe: Describe, context: Context, narrow: bool = False) -> pl.Series:
+    """A rounded vector for each text, or null where that failed. `narrow` bounds its width."""
     if not texts:
         return pl.Series("vector", [], VECTOR)
 
@@ -127,7 +122,7 @@ def embed_texts(texts: Sequence[str], describe: Describe, context: Context) -> p
     context.diagnostics.notes |= {"embedding_model": kept.model, "embedded": len(kept.missing)}
     if kept.fingerprint:
         context.diagnostics.notes["embedder_fingerprint"] = kept.fingerprint
-    return kept.series()
+    return kept.series(narrow)
 
 
 def _locally(kept: _Kept, context: Context) -> None:

@@ -20,6 +20,7 @@ from dataclasses import astuple, dataclass
 from datetime import UTC, datetime
 from typing import IO, Any
 
+from graphrag_assets.embeddings.quantisation import pack, to_codes
 from graphrag_assets.errors import GraphRAGError, StoreDamaged
 from graphrag_assets.indexing.batches.journal import Allowance, Batch, Journal, Line, erase_journal
 from graphrag_assets.llm.attempts import Attempt, Attempts
@@ -109,9 +110,9 @@ class Results:
                 "server means more than one model by that name. None of them was kept."
             )
         else:
-            vectors = pooled(unit_rows(vectors), line.windows, len(line.members)).astype("<f4")
+            codes = to_codes(pooled(unit_rows(vectors), line.windows, len(line.members)))
             share = usage.prompt_tokens // len(line.members)
-            entries = (CacheEntry("vector", row.tobytes(), share, 0, self.batch.endpoint) for row in vectors)
+            entries = (CacheEntry("vector", pack(row), share, 0, self.batch.endpoint) for row in codes)
             self._put(dict(zip(line.members, entries, strict=True)))
 
     def _append(self, attempts: dict[str, Attempt], tries: int) -> None:

@@ -26,7 +26,7 @@ _NAME_WIDTH = 256
 
 
 def to_codes(vectors: Vectors) -> Codes:
-    return np.rint(vectors / STEP).astype(np.int16)
+    return np.asarray(np.rint(vectors / STEP), np.int16)
 
 
 def from_codes(codes: Codes) -> Vectors:
@@ -43,7 +43,7 @@ def unpack(value: bytes) -> Codes:
     if not value.startswith(_MARK):
         return to_codes(np.frombuffer(value, "<f4"))
     pairs = np.frombuffer(zlib.decompress(value[len(_MARK) :]), np.uint8).reshape(2, -1).T
-    return np.frombuffer(pairs.tobytes(), "<i2") - _OFFSET
+    return np.asarray(np.frombuffer(pairs.tobytes(), "<i2") - _OFFSET)
 
 
 def narrowed(codes: Codes) -> Codes:
@@ -52,4 +52,4 @@ def narrowed(codes: Codes) -> Codes:
         return codes
     bits = hashlib.shake_128(b"names").digest(width * _NAME_WIDTH // 8)
     signs = np.unpackbits(np.frombuffer(bits, np.uint8)).reshape(width, -1) * 2.0 - 1
-    return to_codes(unit_rows(codes @ signs))
+    return to_codes(unit_rows(np.asarray(codes @ signs, np.float32)))

@@ -102,7 +102,9 @@ class _Kept:
         return rows if present.all() else pl.select(vector=pl.when(present).then(rows)).to_series()
 
 
-def embed_texts(texts: Sequence[str], describe: Describe, context: Context, narrow: bool = False) -> pl.Series:
+def embed_texts(
+    texts: Sequence[str], describe: Describe, context: Context, narrow: bool = False
+) -> pl.Series:
     """A rounded vector for each text, or null where that failed. `narrow` bounds its width."""
     if not texts:
         return pl.Series("vector", [], VECTOR)

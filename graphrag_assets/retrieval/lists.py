@@ -55,6 +55,18 @@ class Lists:
         places = np.arange(len(positions)) + (self.starts[owners] - sizes.cumsum() + sizes).repeat(sizes)
         return positions, self.rows.take(places), self.weights.take(places)
 
+    def summed(self, owners: Rows, count: int, factors: NDArray[np.float32] | None = None) -> Scores:
+        """For each of `count` rows, the sum of its weights in some lists, each list times its factor."""
+        sums = np.zeros(count, np.float32)
+        if self.sizes[owners].sum() <= _LONG * len(owners):
+            positions, rows, weights = self.gather(owners)
+            np.add.at(sums, rows, weights if factors is None else weights * factors[positions])
+            return sums
+        for place, owner in enumerate(owners.tolist()):
+            rows, weights = self[owner]
+            np.add.at(sums, rows, weights if factors is None else weights * factors[place])
+        return sums
+
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -79,7 +91,10 @@ class Vocabulary:
         owners = self.find(dict.fromkeys(keys))
         if not len(owners) or (owners < 0).any():
             return np.empty(0, np.int64)
-        return np.flatnonzero(np.bincount(self.lists.gather(owners)[1]) == len(owners))
+        rows, *others = sorted((self.lists[owner][0] for owner in owners.tolist()), key=len)
+        for other in others:
+            rows = rows[places_in(other, rows) >= 0]
+        return rows
 
     def rarity(self, keys: Iterable[str]) -> dict[str, float]:
         """Each term's inverse document frequency."""
@@ -95,7 +110,17 @@ def starts_of(sizes: Rows) -> Rows:
     return np.append(0, np.cumsum(sizes, dtype=np.int64))
 
 
-def places_in(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> Rows:
+def distinct(rows: Rows, count: int) -> tuple[Rows, Rows]:
+    """The different rows in order, and each item's place among them. `np.unique` is several times slower."""
+    ordered = np.sort(rows.astype(np.int32))
+    is_first = np.ones(len(rows), bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    found, places = ordered[is_first].astype(np.intp), np.empty(count, np.int32)
+    places[found] = np.arange(len(found))
+    return found, places.take(rows)
+
+
+def places_in(keys: Rows, wanted: Rows) -> Rows:
     """Each one's place among sorted keys, or -1."""
     if not len(keys):
         return np.full(len(wanted), -1)

@@ -13,11 +13,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from graphrag_assets.embeddings.local import uses_minilm
+from graphrag_assets.embeddings.quantisation import Codes, to_codes
 from graphrag_assets.errors import StoreDamaged
+from graphrag_assets.llm.openai.connection import Vectors
 from graphrag_assets.locking import kept_on, locked_property
 from graphrag_assets.nlp.language import ENGLISH
 from graphrag_assets.retrieval import segments
 from graphrag_assets.retrieval.lists import Mask, Rows, Scores, Vocabulary
+from graphrag_assets.retrieval.vectors import VectorIndex
 from graphrag_assets.retrieval.writer import PAGE_LABELS, SEGMENTS, decode_segment, part_name
 from graphrag_assets.store.files import UNREADABLE
 from graphrag_assets.store.parts import decode
@@ -93,13 +96,13 @@ class HeldVectors(HeldTable):
     def ids(self, kind: str, table: str) -> list[str]:
         return [key for part in self._of(kind, table, ["kind", "id"]) for key in part["id"].to_list()]
 
-    def matrix(self, kind: str, table: str, rows: Mapping[str, int]) -> NDArray[np.float32]:
+    def matrix(self, kind: str, table: str, rows: Mapping[str, int]) -> Codes:
         """Each id's vector at its row. One whose embedding failed gets zeros."""
-        matrix = np.zeros((len(rows), self.width), np.float32)
+        matrix = np.zeros((len(rows), self.width), np.int16)
         for part in self._of(kind, table, ["kind", "id", "vector"]):
             places = np.array([rows.get(key, -1) for key in part["id"].to_list()], np.int64)
             vectors = part["vector"].list.to_array(self.width).to_numpy()
-            matrix[places[places >= 0]] = vectors[places >= 0]
+            matrix[places[places >= 0]] = to_codes(vectors[places >= 0])
         return matrix
 
     def _of(self, kind: str, table: str, columns: list[str]) -> Iterator[pl.DataFrame]:
@@ -232,16 +235,17 @@ class Reader:
             return self._vectors.width
 
     @locked_property
-    def unit_vectors(self) -> Scores:
+    def unit_vectors(self) -> VectorIndex:
         matrix = self._matrix("text_unit", "text_units", self._unit_rows)
         if uses_minilm(self.snapshot.settings):
             # An earlier release embedded every language, and its vectors may have been kept.
             matrix[~self.languages.units_in(ENGLISH)] = 0
-        return matrix
+        return VectorIndex(matrix)
 
     @locked_property
-    def report_vectors(self) -> Scores:
-        return self._matrix("report", "community_reports", _rows_of(self.reports["community_id"]))
+    def report_vectors(self) -> VectorIndex:
+        rows = _rows_of(self.reports["community_id"])
+        return VectorIndex(self._matrix("report", "community_reports", rows))
 
     @locked_property
     def embedded_entities(self) -> Rows:
@@ -250,21 +254,17 @@ class Reader:
             return np.sort(self.entity_rows(self._vectors.ids("entity", "entities")))
 
     @locked_property
-    def entity_vectors(self) -> Scores:
+    def entity_vectors(self) -> VectorIndex:
         """Those of `embedded_entities`."""
-        return self._matrix(
-            "entity", "entities", _rows_of(self.entities["id"].gather(self.embedded_entities))
-        )
+        rows = _rows_of(self.entities["id"].gather(self.embedded_entities))
+        return VectorIndex(self._matrix("entity", "entities", rows))
 
-    def similarities(self, kind: Literal["text_unit", "entity", "report"], vector: Scores) -> Scores:
-        """Each row's cosine with a vector, by an exact scan. It is 0 for a row that has no vector."""
-        # A matrix product would wake a BLAS thread, which then spins for longer than the scan takes.
-        if kind != "entity":
-            return np.asarray(
-                np.vecdot(self.unit_vectors if kind == "text_unit" else self.report_vectors, vector)
-            )
+    def similarities(self, kind: Literal["entity", "report"], vector: Vectors) -> Scores:
+        """Each row's cosine with a vector. It is 0 for a row that has no vector."""
+        if kind == "report":
+            return self.report_vectors.similarities(vector)
         scores = np.zeros(self.names.count, np.float32)
-        scores[self.embedded_entities] = np.vecdot(self.entity_vectors, vector)
+        scores[self.embedded_entities] = self.entity_vectors.similarities(vector)
         return scores
 
     def unit_rows(self, ids: Iterable[str]) -> Rows:
@@ -310,7 +310,7 @@ class Reader:
         with self._reading():
             return self._tables[name].read(columns)
 
-    def _matrix(self, kind: str, table: str, rows: dict[str, int]) -> Scores:
+    def _matrix(self, kind: str, table: str, rows: dict[str, int]) -> Codes:
         with self._reading():
             return self._vectors.matrix(kind, table, rows)
 
@@ -371,9 +371,10 @@ def best(scores: Scores, count: int) -> Rows:
     sample = scores[:: max(math.isqrt(len(scores) // max(count, 1)), 1)]
     least = np.sort(sample)[-count]
     [above] = (scores > least).nonzero()
-    rows: Rows = (
-        np.concatenate([above, (scores == least).nonzero()[0][:count]]) if len(above) < count else above
-    )
+    if len(above) <= count:
+        rows: Rows = np.concatenate([above, (scores == least).nonzero()[0][:count]])
+    else:
+        rows = above[scores[above] >= np.sort(scores[above])[-count]]
     return rows[(-scores[rows]).argsort(kind="stable")[:count]]
 
 

@@ -5,17 +5,22 @@ Every signal lies between 0 and 1, whatever the corpus's size and the embedder's
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from graphrag_assets.retrieval.hints import Hints
+from graphrag_assets.retrieval.lists import distinct, starts_of
 from graphrag_assets.retrieval.question import Name, Question
 from graphrag_assets.retrieval.reader import Mask, Reader, Rows, Scores, best, per_reader
 from graphrag_assets.retrieval.timeline import timeline
+from graphrag_assets.retrieval.vectors import SHORTLIST
 
+Links = tuple[Rows, Scores]
+"""Text units, and how strongly each is linked. One may come twice, and then the stronger link counts."""
 CANDIDATES = 64
 """So many text units compete for a start or a step. More would not change the best few."""
 _ELSEWHERE = 0.6
@@ -28,10 +33,16 @@ _COMMON_ENTITY = 2000
 """An entity in more text units than this links nothing in particular."""
 _COMMON_WORD = 300
 """The same for a word."""
+_MOST_SUBJECTS = 20_000
+"""If some words touch more subjects than this, those that they hardly spell are left out."""
+_HARDLY_SPELT = 0.4
+"""This share of a subject makes a link of under 0.03."""
 _PLAIN_WORD = 0.2
 """What a shared word or concept counts for, beside a word of a name."""
 _GRAMS = 5
 """About how many n-grams a word has."""
+_TINY = 1e-9
+"""It stands in for a divisor of zero."""
 _MEANING_ACROSS_LANGUAGES = 0.75
 """Its share of `hybrid`, which is otherwise half: in another language, few of the words can match."""
 
@@ -55,8 +66,8 @@ class _Ties:
 
     matched: frozenset[int]
     """The question's terms among them."""
-    links: dict[str, Scores]
-    """How the others tie it to every text unit."""
+    links: dict[str, Links]
+    """How the others tie it to text units."""
 
 
 @dataclass(frozen=True)
@@ -98,7 +109,7 @@ class Signals:
         hints, follow_up, question = question.hints, question.follow_up, question.own
         self._question, self._reader = question, reader
         self._count = len(reader.unit_documents)
-        self._rarest = np.log(self._count + 2)
+        self._rarest = float(np.log(self._count + 2))
         self.allowed = self._filtered = np.ones(self._count, bool) if allowed is None else allowed
         owners = reader.unit_terms.find(question.weights)
         self._terms = owners[owners >= 0]
@@ -108,33 +119,76 @@ class Signals:
         self._ties: dict[int, _Ties] = {}
         self._rests: dict[frozenset[int], Scores] = {}
         self.words = self._bm25(self._terms, with_grams=True)
-        similarity = reader.similarities("text_unit", question.vector)
-        known = similarity != 0
-        above = known * (similarity - (similarity[known].mean() if known.sum() > 1 else 0))
-        self.meaning = _scaled(np.maximum(above, 0) * self.allowed)
+        self.penalty = self._penalty(hints)
+        """What each text unit lacks of the credit for fitting every hint."""
+        self.meaning, self._nearest = self._meaning(hints)
         # A text unit with no vector is judged by its words alone.
-        share = known * np.where(reader.languages.units_in(question.language), 0.5, _MEANING_ACROSS_LANGUAGES)
-        self.hybrid = (1 - share) * self.words + share * self.meaning
+        known = reader.unit_vectors.known & bool(question.vector.any())
+        in_language = reader.languages.units_in(question.language)
+        self._share = known * np.where(in_language, np.float32(0.5), np.float32(_MEANING_ACROSS_LANGUAGES))
+        self.hybrid: Scores = self.words + self._share * (self.meaning - self.words)
         if follow_up:
             earlier = Signals(follow_up.earlier, reader, allowed)
             self.words = _scaled(self.words + follow_up.weight * earlier.words)
             self.hybrid = _scaled(self.hybrid + follow_up.weight * earlier.hybrid)
-        self.penalty = sum((_ELSEWHERE * (fit.max() - fit) for fit in hints.fits), np.zeros(self._count))
-        """What each text unit lacks of the credit for fitting every hint."""
-        doubts = np.zeros(self._count) if hints.other_versions is None else hints.other_versions
-        # A filter may allow only an earlier version.
-        self.penalty += _ELSEWHERE * np.maximum(doubts - doubts[self.allowed].min(initial=1), 0)
-        self.matches = np.where(self.allowed, self.hybrid - self.penalty, -np.inf)
+        self.matches = self.hybrid - self.penalty
         """Higher is better. For a text unit that fits the hints, it is `hybrid`."""
+        self.matches[~self.allowed] = -np.inf
         times = timeline(reader).times if hints.order == "latest" else None
         self.allowed = self.allowed.copy()
         # The latest version may be the one without a date.
+        doubts = 0 if hints.other_versions is None else hints.other_versions
         merits = self.matches if times is None else np.where(doubts > 0, -1, times)
         self.allowed[_copies(reader).spare(merits, self._filtered)] = False
         self.newest = [] if times is None else self._newest_rivals(times)
         """For a question on how things stand now, the newest text units that rival the best match."""
         # They draw level with the best match, and take nothing from it.
         self.matches[self.newest] = self.matches.max(initial=0)
+
+    def _penalty(self, hints: Hints) -> Scores:
+        penalty = np.zeros(self._count, np.float32)
+        for fit in hints.fits:
+            penalty += _ELSEWHERE * (fit.max() - fit)
+        if (doubts := hints.other_versions) is not None:
+            # A filter may allow only an earlier version.
+            penalty += _ELSEWHERE * np.maximum(doubts - doubts[self.allowed].min(initial=1), 0)
+        return penalty
+
+    def _meaning(self, hints: Hints) -> tuple[Scores, float]:
+        """How far each text unit's cosine is above the mean, as a share of the most; and that most."""
+        vectors = self._reader.unit_vectors
+        if vectors.is_exact:
+            above = self._above_mean(None) * self.allowed
+        else:
+            units, above = self._shortlist(hints), np.zeros(self._count, np.float32)
+            above[units] = self._above_mean(units)
+        most = max(float(above.max(initial=0)), _TINY)
+        return np.divide(above, most, out=above), most
+
+    def _above_mean(self, units: Rows | None) -> Scores:
+        vectors, asked = self._reader.unit_vectors, self._question.vector
+        cosines = vectors.cosines(asked, units)
+        return np.asarray(np.maximum(cosines - vectors.mean_cosine(asked), 0) * (cosines != 0))
+
+    def _shortlist(self, hints: Hints) -> Rows:
+        """Of too many text units to scan, those that are nearest in meaning, or best by all else."""
+        vectors, asked = self._reader.unit_vectors, self._question.vector
+        otherwise = best(
+            np.where(self.allowed, self.words + self._subject - self.penalty, -np.inf), SHORTLIST
+        )
+        # A hint that most text units fit needs no search of its own.
+        narrow = [mask for mask in hints.masks if np.count_nonzero(mask) < self._count / 2]
+        masks = [self.allowed, *([reduce(np.logical_and, narrow, self.allowed)] if narrow else [])]
+        return np.concatenate(
+            [otherwise[self.allowed[otherwise]], *(vectors.nearest(asked, m) for m in masks)]
+        )
+
+    def _hybrid_of(self, units: Rows) -> Scores:
+        """With the meaning of those that were on no shortlist."""
+        if self._reader.unit_vectors.is_exact:
+            return self.hybrid[units]
+        missed = np.minimum(self._above_mean(units) / self._nearest, 1) - self.meaning[units]
+        return np.asarray(np.minimum(self.hybrid[units] + self._share[units] * missed, 1))
 
     def copies_of(self, unit: int) -> tuple[int, ...]:
         return _copies(self._reader).of(unit, self._filtered)
@@ -166,15 +220,18 @@ class Signals:
 
     def start(self) -> dict[str, Scores]:
         """For every text unit."""
-        reader, named = self._reader, np.flatnonzero(self._named)
+        return {"hybrid": self.hybrid, "subject": self._subject}
+
+    @cached_property
+    def _subject(self) -> Scores:
+        """How far each text unit is about something that the question names."""
+        reader, named = self._reader, np.array(list(self._question.named), np.int64)
         places, units, about = reader.entity_units.gather(named)
         # A name that is in every text unit tells none of them apart.
         specific = 1 - np.log(np.maximum(reader.entity_units.sizes[named] - 1, 1)) / self._rarest
-        about_named = self._most(units, about * (self._named[named] * specific)[places])
-        return {
-            "hybrid": self.hybrid,
-            "subject": np.maximum(about_named, self._subjects_spelt_by(self._terms)),
-        }
+        subject = _most(*self._subjects_spelt_by(self._terms), self._count)
+        np.maximum.at(subject, units, (about * (self._named[named] * specific)[places]).astype(np.float32))
+        return subject
 
     def holders(self, name: Name) -> Rows:
         """The text units that mention a name's entities, or hold all of its words."""
@@ -188,27 +245,31 @@ class Signals:
         reader, last = self._reader, path[-1]
         entities, rare = self._linking_entities(path)
         places, holders, about = reader.entity_units.gather(entities)
-        links = {"entity": self._most(holders, rare[places]), **self._ties_of(last).links}
+        links = {"entity": (holders, rare[places]), **self._ties_of(last).links}
+        units, strengths = _joined(links, self._count)
         rest = self._rest(frozenset().union(*(self._ties_of(unit).matched for unit in path)))
-        linked = links["entity"] + links["words"] + links["subject"]
-        is_next = (linked != 0) & self.allowed
-        is_next[list(path)] = False
-        [units] = is_next.nonzero()
-        units = units[best((linked + rest + self.matches)[units], CANDIDATES)]
+        linked = sum(strengths.values(), np.zeros(len(units), np.float32))
+        is_next = (linked != 0) & self.allowed[units]
+        for passed in path:
+            is_next &= units != passed
+        [onward] = is_next.nonzero()
+        chosen = onward[best((linked + rest[units] + self.matches[units])[onward], CANDIDATES)]
+        units = units[chosen]
         asked, here = self._question.vector, reader.unit_vectors[last]
         beyond = np.vecdot(reader.unit_vectors[units], asked - (asked @ here) * here)
         gains = {
             "rest_of_words": rest[units],
             "rest_of_meaning": _scaled(np.maximum(beyond, 0)),
-            "hybrid": self.hybrid[units],
+            "hybrid": self._hybrid_of(units),
         }
-        via = np.full(self._count, -2)
-        via[units] = -1
-        [found] = (via[holders] == -1).nonzero()
+        is_chosen = np.zeros(self._count, bool)
+        is_chosen[units] = True
+        [found] = is_chosen.take(holders).nonzero()
         # The entity that a text unit is about explains the step best.
         found = found[np.lexsort((rare[places[found]], about[found]))]
-        via[holders[found]] = entities[places[found]]
-        return Step(units, {name: link[units] for name, link in links.items()}, gains, via[units])
+        by_unit = dict(zip(holders[found].tolist(), entities[places[found]].tolist(), strict=True))
+        via = np.array([by_unit.get(unit, -1) for unit in units.tolist()], np.int64)
+        return Step(units, {name: link[chosen] for name, link in strengths.items()}, gains, via)
 
     def _ties_of(self, unit: int) -> _Ties:
         if unit not in self._ties:
@@ -236,11 +297,12 @@ class Signals:
             if with_grams:
                 mean = (mean + self._summed(reader.unit_terms.find(grams), [*grams.values()]) / _GRAMS) / 2
             scores = np.where(reader.languages.units_with_stems, mean, scores)
-        return _scaled(scores * self.allowed)
+        scores *= self.allowed
+        scores /= max(float(scores.max(initial=0)), _TINY)
+        return scores
 
     def _summed(self, terms: Rows, weights: list[float]) -> Scores:
-        places, units, scores = self._reader.unit_terms.lists.gather(terms)
-        return np.bincount(units, scores * np.array(weights)[places], self._count).astype(np.float64)
+        return self._reader.unit_terms.lists.summed(terms, self._count, np.array(weights, np.float32))
 
     def _linking_entities(self, path: Sequence[int]) -> tuple[Rows, Scores]:
         """Those of the path's last text unit that lead on, and how rare each is."""
@@ -254,7 +316,7 @@ class Signals:
         rare = new / np.sqrt(np.maximum(lists.sizes[entities] - 1, 1))
         return entities[rare > 0], rare[rare > 0]
 
-    def _word_links(self, unit: int, words: Rows) -> Scores:
+    def _word_links(self, unit: int, words: Rows) -> Links:
         """Rare words link too: "Des Moines, Iowa" to "Des Moines", and text in which no name was found."""
         reader = self._reader
         words = words[reader.unit_terms.lists.sizes[words] <= _COMMON_WORD]
@@ -262,25 +324,35 @@ class Signals:
         entities = reader.unit_entities[unit][0]
         in_name = _among(words, reader.entity_terms[entities[~reader.is_term[entities]]])
         shared = scores * np.where(in_name, 1, _PLAIN_WORD)[places]
-        links = np.bincount(units, shared, self._count)
-        links[unit] = 0
-        return _scaled(links)
+        units, groups = distinct(units, self._count)
+        return units, _scaled(np.bincount(groups, shared) * (units != unit))
 
-    def _subjects_spelt_by(self, terms: Rows) -> Scores:
+    def _subjects_spelt_by(self, terms: Rows) -> Links:
         """For the documents whose title or opening name these terms spell."""
         reader = self._reader
-        _, held, shares = reader.subjects.gather(terms)
-        spelt = np.bincount(held, shares)
-        [subjects] = (spelt > 0).nonzero()
+        spelt = reader.subjects.summed(terms, len(reader.subject_units))
+        is_many = reader.subjects.sizes[terms].sum() > _MOST_SUBJECTS
+        [subjects] = (spelt > (_HARDLY_SPELT if is_many else 0)).nonzero()
         # Half of a name is mostly another name, and a subject of common words is spelt by chance.
         whole = np.square(np.square(spelt[subjects]))
         telling = np.minimum(reader.subject_rarity[subjects] / (1.5 * self._rarest), 1)
-        return self._most(reader.subject_units[subjects], whole * telling)
+        return reader.subject_units[subjects], whole * telling
 
-    def _most(self, units: Rows, values: Scores) -> Scores:
-        most = np.zeros(self._count)
-        np.maximum.at(most, units, values.astype(np.float64))
-        return most
+
+def _most(rows: Rows, values: Scores, count: int) -> Scores:
+    most = np.zeros(count, np.float32)
+    np.maximum.at(most, rows, values.astype(np.float32))
+    return most
+
+
+def _joined(links: dict[str, Links], count: int) -> tuple[Rows, dict[str, Scores]]:
+    """The text units that have a link of any kind, in order, and for each kind how strong it is."""
+    ends = [units for units, _ in links.values()]
+    units, places = distinct(np.concatenate(ends), count)
+    parts = np.split(places, starts_of(np.array(list(map(len, ends))))[1:-1])
+    return units, {
+        name: _most(part, links[name][1], len(units)) for name, part in zip(links, parts, strict=True)
+    }
 
 
 def _among(rows: Rows, others: Rows) -> Mask:
@@ -289,4 +361,4 @@ def _among(rows: Rows, others: Rows) -> Mask:
 
 
 def _scaled(scores: NDArray[Any]) -> Scores:
-    return np.asarray(scores / max(float(scores.max(initial=0)), 1e-9))
+    return np.asarray(scores / max(float(scores.max(initial=0)), _TINY))

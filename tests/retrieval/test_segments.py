@@ -119,7 +119,10 @@ def test_similarities_are_those_of_the_stored_vectors(examples):
     }
     for kind, keys in ids.items():
         wanted = [cosines.get((kind, key), 0) for key in keys]
-        assert any(wanted) and reader.similarities(kind, asked) == pytest.approx(wanted, abs=1e-5)
+        found = (
+            reader.unit_vectors.cosines(asked) if kind == "text_unit" else reader.similarities(kind, asked)
+        )
+        assert any(wanted) and found == pytest.approx(wanted, abs=1e-5)
 
 
 def test_mapped_parts_keep_no_file_open_and_outlive_their_files(examples, tmp_path, monkeypatch):
@@ -130,4 +133,4 @@ def test_mapped_parts_keep_no_file_open_and_outlive_their_files(examples, tmp_pa
     assert not [file for file in psutil.Process().open_files() if file.path.startswith(str(copy))]
     shutil.rmtree(copy)
     assert reader.units.equals(snapshot.read("text_units"))
-    assert reader.unit_vectors.any(axis=1).all() and reader.report_terms.count == reader.reports.height
+    assert reader.unit_vectors.known.all() and reader.report_terms.count == reader.reports.height

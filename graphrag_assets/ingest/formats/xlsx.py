@@ -41,7 +41,7 @@ def sheets(location: Path, tally: Tally) -> Iterator[Sheet]:
     limits.check_office_archive(location, limits.MAX_UNPACKED_BYTES)
     # openpyxl warns of each feature that it would lose on saving.
     with location.open("rb") as stream, warnings.catch_warnings(action="ignore"):
-        book = openpyxl.load_workbook(
+        book: Any = openpyxl.load_workbook(
             as_transitional(stream), read_only=True, data_only=True, keep_links=False, rich_text=True
         )
         strings = book.worksheets[0]._shared_strings if book.worksheets else []

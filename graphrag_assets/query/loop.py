@@ -132,9 +132,7 @@ def _next(pieces: "queue.SimpleQueue[object]") -> object:
             return pieces.get(timeout=1)
 
 
-async def arun(
-    pool: QuestionPool, job: Job[T], on_piece: OnPiece | None = None
-) -> T:
+async def arun(pool: QuestionPool, job: Job[T], on_piece: OnPiece | None = None) -> T:
     """Await a job. What it streams reaches `on_piece`, which may be async, in the caller's loop."""
     pieces: asyncio.Queue[object] = asyncio.Queue()
     submitted = pool.submit(partial(job, on_piece and in_this_loop(pieces.put_nowait)))

@@ -17,6 +17,8 @@ _ALIKE = {mark: f"[{marks}]" for marks in ("'‘’", '"“”', "-‐‑") for 
 # $500 is not in $500,000 or $500.25, but it is in $500.00.
 _NUMBER_GOES_ON = re.compile(r"(?![.,]00?(?![.,]?\d))[.,]\d")
 _NUMBER_BEGAN = re.compile(r"\d[.,]")
+# "lock file" is in "lock files". A lone or short word would be in too much, as "Java" is in "JavaScript".
+_OPEN_ENDED = re.compile(r" [^\W\d_]{4,}$")
 
 
 class Phrase:
@@ -28,7 +30,9 @@ class Phrase:
             raise UsageError(f"`contains` has {len(text):,} characters, and takes up to {LONGEST_PHRASE:,}.")
         text = " ".join(text.encode(errors="replace").decode().split())
         self._starts_word = _joins(text[0]) and not written.lstrip().startswith("*")
-        self._ends_word = _joins(text[-1]) and not written.rstrip().endswith("*")
+        self._ends_word = _joins(text[-1]) and not (
+            written.rstrip().endswith("*") or _OPEN_ENDED.search(text)
+        )
         forms = dict.fromkeys(unicodedata.normalize(form, text) for form in ("NFC", "NFD"))
         self.pattern = "(?i)" + "|".join(map(_pattern, forms))
         """For Polars too. It also matches inside longer words."""

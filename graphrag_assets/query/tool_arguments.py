@@ -18,7 +18,7 @@ Where = Annotated[
 ]
 Contains = Annotated[
     Annotated[str, Field(max_length=LONGEST_PHRASE, coerce_numbers_to_str=True)] | None,
-    Field(description="An exact phrase of whole words, in any letter case. `licen*` opens its end."),
+    Field(description="An exact phrase, in any letter case. A lone word is whole, unless as `licen*`."),
 ]
 OrderBy = Annotated[Name | None, Field(description="A field. `-date` puts the newest first.")]
 GroupBy = Annotated[

@@ -63,6 +63,8 @@ def listed(index, **asked):
         ("$500", "$5000, $500,000, $500.25, $500k, US$500, $500.00 or $500.", ["$500"] * 3),
         ("500", "1,500 and 2.500 but (500)", ["500"]),
         ("art", "party, arts, _Art_", ["Art"]),
+        ("lock file", "block file, Lock files", ["Lock file"]),
+        ("Type A", "Type Annotations, type a.", ["type a"]),
         ("licen*", "sublicense, Licence", ["Licen"]),
         ("*licen*", "sublicense", ["licen"]),
         ("don't  go", "Don’t\r\n  go", ["Don’t\r\n  go"]),
@@ -77,12 +79,12 @@ def test_a_phrase_is_whole_words_in_any_case_across_lines(phrase, text, quotes):
 
 
 def test_a_phrase_gives_exact_offsets_and_says_what_it_left_out(index):
-    found = index.documents(contains="lock file")
-    [row] = found.rows
+    [row, plural] = index.documents(contains="lock file").rows
     [match] = row.matches
     assert ROWS[0]["text"][match.start_char : match.end_char] == match.quote == "Lock\nFile"
-    assert "1 document with the phrase only inside a longer word" in found.warnings[0]
-    assert listed(index, contains="lock file*") == ["a", "b"]
+    assert plural.id == "b"
+    [warning] = index.documents(contains="$500").warnings
+    assert "1 document with the phrase only inside a longer word or number" in warning
     assert listed(index, contains="$500") == ["a", "c"]
 
 

@@ -137,7 +137,8 @@ def test_every_kind_of_record_leads_to_a_sentence_that_supports_it(index, writte
     server.intercept = cite
     answer = index.ask(QUESTION)
     assert_cited(answer, written)
-    assert answer.text[:30] in " ".join(answer.citations[0].quote.split())
+    # A report's line begins with its title, which is two words here.
+    assert " ".join(answer.text.split()[2:7]) in " ".join(answer.citations[0].quote.split())
 
 
 def test_a_global_citation_reaches_the_passage_behind_the_finding(examples, server):

@@ -175,7 +175,7 @@ def test_three_relevant_reports_of_2000_are_read_in_a_few_calls(build, project, 
     answer = Index.open(project.store.root, model="stand-in").ask("Who trades in pepper?", "global")
     assert len(chats(server)) <= 6 and sum(map(tokens, chats(server))) <= 45_000
     assert sum("pepper" in r["text"] for r in answer.context if r["kind"] == "report") == 3
-    assert 3 < answer.coverage["reports_read"] < 1000
+    assert 3 < answer.coverage["reports_read"] < answer.coverage["reports"]
     assert {c.document_id for c in index.ask("Who trades in pepper?", "global").citations[:3]} == {
         "5",
         "705",

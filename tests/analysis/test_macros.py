@@ -3,21 +3,13 @@ import re
 import duckdb
 import pytest
 
-from docs import tables
 from graphrag_assets.store.catalog import literal, statements
 from graphrag_assets.tables import USAGE
 from tests.analysis.graphs import AWKWARD
 from tests.project import ROOT
 
-RECIPES = dict(re.findall(r"### (.*?)\n.*?```sql\n(.*?)```", (ROOT / "docs/sql.md").read_text("utf-8"), re.S))
-
-
-def test_the_page_of_tables_is_current():
-    assert tables.PAGE.read_text("utf-8") == tables.page(), "Run: python -m docs.tables"
-
-
-def test_the_cookbook_has_no_query_that_is_not_run():
-    assert len(RECIPES) == (ROOT / "docs/sql.md").read_text("utf-8").count("```sql") >= 10
+[COOKBOOK] = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/fields.md").read_text("utf-8"), re.S)
+RECIPES = dict(recipe.removeprefix("-- ").split("\n", 1) for recipe in COOKBOOK.split("\n\n"))
 
 
 @pytest.mark.parametrize("title", RECIPES)

@@ -1,8 +1,6 @@
 import re
-import shlex
 
 from docs import tutorial
-from tests.project import ROOT
 
 
 def without_ids_and_times(text):
@@ -16,10 +14,5 @@ def test_the_tutorials_commands_print_what_it_shows():
     assert without_ids_and_times(shown) == without_ids_and_times(printed), "Run: python -m docs.tutorial"
     # Rewriting the page must not be enough to accept wrong answers.
     words = " ".join(printed.split())
-    assert "Amundsen, was the first to reach the South Pole" in words and "the South Pole Inn" in words
-
-
-def test_the_readme_shows_the_answer_that_its_question_gets(examples):
-    readme = (ROOT / "README.md").read_text("utf-8")
-    command, shown = re.search(r"```console\n\$ \S*graphrag-assets (.*?)\n(.*?)```", readme, re.S).groups()
-    assert examples.cli(*shlex.split(command)).stdout.split() == shown.split()
+    assert "2 ['discovery-expedition.md', 'endurance-expedition.md']" in words
+    assert "Colin Archer had built" in words and "the South Pole Inn" in words

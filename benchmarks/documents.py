@@ -83,7 +83,10 @@ def snapshot_of(documents: pl.DataFrame, folder: Path) -> Snapshot:
             shards[asset].append(
                 Shard(name=name, parts={k: seed.parts.put(asset, b) for k, b in files.items()})
             )
-    return with_shards(seed, shards)
+    settings = seed.manifest.settings | {"fields": {"cap": {"type": "number"}}, "fields_model": "none called"}
+    return with_shards(
+        replace(seed, manifest=seed.manifest.model_copy(update={"settings": settings})), shards
+    )
 
 
 def with_shards(snapshot: Snapshot, shards: dict[str, list[Shard]]) -> Snapshot:

@@ -3,13 +3,15 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypedDict
+
+import polars as pl
 
 from graphrag_assets.evidence.sentences import LONGEST_QUOTE, LONGEST_SENTENCE, Sentence, sentences_of
 from graphrag_assets.nlp.outline import Place, place_at, table_header
 from graphrag_assets.nlp.sentences import one_line
-from graphrag_assets.retrieval.reader import Reader, own_metadata
+from graphrag_assets.retrieval.reader import Mask, Reader, own_metadata
 from graphrag_assets.retrieval.timeline import periods_asked, timeline
 from graphrag_assets.retrieval.writer import PAGE_LABELS
 
@@ -101,8 +103,9 @@ def short_metadata(document: Mapping[str, Any]) -> dict[str, str]:
 class Quoter:
     """It reads each text unit once for a question."""
 
-    def __init__(self, reader: Reader) -> None:
-        self.reader = reader
+    def __init__(self, reader: Reader, allowed: Mask | None = None) -> None:
+        """`allowed` are the text units within the question's filter."""
+        self.reader, self._allowed = reader, allowed
         self.row = row = cache(lambda unit: reader.units.row(unit, named=True))
         self.document = cache(reader.document_of)
         self.standing = cache(
@@ -135,6 +138,17 @@ class Quoter:
         has_period = timeline(self.reader).label(unit) and not periods_asked(title)
         is_needed = has_period or document["id"] in self.reader.with_versions
         return str(document["id"]) if is_needed and title != document["id"] else ""
+
+    def version_note(self, document_id: str) -> str:
+        """What the model is told of an earlier version. It names no document outside the filter."""
+        if not (later := self.reader.later_versions.get(document_id)):
+            return ""
+        is_allowed = self._allowed is None or later in self._allowed_documents
+        return f"An earlier version; the next is {later if is_allowed else 'outside the filter'}"
+
+    @cached_property
+    def _allowed_documents(self) -> set[str]:
+        return set(self.reader.units["document_id"].filter(pl.Series(self._allowed)).unique())
 
     def within(self, quote: Quote) -> list[Quote]:
         """The sentences that a span touches. An earlier release may have divided its text otherwise."""

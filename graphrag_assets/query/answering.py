@@ -56,7 +56,7 @@ async def answer(
         search = Search(
             reader=reader,
             tools=tools,
-            scorer=Scorer(Quoter(reader), client.settings, speakers),
+            scorer=Scorer(Quoter(reader, allowed), client.settings, speakers),
             client=client,
             read=read,
             question=await conversation.read_in_turn(text, turns, read),
@@ -115,6 +115,8 @@ def _domain(client: Client, reader: Reader) -> str:
 async def _search(request: Request, search: Search) -> Result | Agent:
     if search.allowed is not None and not search.allowed.any():
         search.warn("No document matches the filter.")
+    for gap in search.tools.lister.gaps(map(search.tools.filters.name_of, request.where or ())):
+        search.warn(gap)
     if request.style and not search.has_model:
         search.warn("A style needs a model to write in it. " + fix("Pass {model}."))
     if request.is_lazy and request.method != "lazy":

@@ -1,7 +1,7 @@
 """Exact lists and counts of documents, with no model."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -23,6 +23,12 @@ _CONTEXT = 100
 """In characters, on each side of a match."""
 _DIGITS = 15
 """A float holds so many. Rounding to them makes 0.1 + 0.2 come to 0.3."""
+_FAILED = "The model failed to read {field!r} in {documents}. Those count as having no value."
+_MAY_BE_MISSED = (
+    "The model did not find {field!r} in {documents} that it read only in part. "
+    "Those count as having no value."
+)
+_MAY_BE_INCOMPLETE = "The list {field!r} may be incomplete in {documents} that the model read only in part."
 
 
 @dataclass(frozen=True)
@@ -119,7 +125,7 @@ class Lister:
         if units is not None:
             chosen &= np.bincount(self._reader.unit_documents[units], minlength=len(chosen)) > 0
         used = [*map(filters.name_of, asked.where or ()), *(own.values.name for own in columns if own)]
-        warnings, ranges = self._gaps(used, within), self._ranges(units) if phrase else {}
+        warnings, ranges = self.gaps(used, within), self._ranges(units) if phrase else {}
         if phrase:
             chosen, in_longer = self._holding(phrase, chosen, ranges)
             if in_longer:
@@ -146,31 +152,35 @@ class Lister:
 
     def fields(self, rows: Rows) -> dict[int, dict[str, Any]]:
         """The declared fields of some documents."""
-        found: dict[int, dict[str, Any]] = {
-            row: dict.fromkeys(self._filters.declared) for row in rows.tolist()
-        }
+        declared = self._filters.declared
+        found: dict[int, dict[str, Any]] = {row: dict.fromkeys(declared) for row in rows.tolist()}
+        if not declared:
+            return found
         values = self._reader.field_values.filter(pl.col("row").is_in(list(found)), status="found")
         for row, name, kind, value in values.select("row", "field", "type", "value").iter_rows():
             own = typed(value, kind)
-            found[row][name] = [*(found[row][name] or ()), own] if name in self._many else own
+            found[row][name] = [*(found[row][name] or ()), own] if declared[name].many else own
         return found
 
-    def _gaps(self, names: list[str], within: Mask | None) -> list[str]:
-        """Where a declared field may lack a value that the document has."""
-        values = self._reader.field_values.filter(pl.col("field").is_in(names))
+    def gaps(self, names: Iterable[str], within: Mask | None = None) -> list[str]:
+        """Warnings of where a declared field may lack a value that the document has."""
+        declared = self._filters.declared
+        if not (used := declared.keys() & names):
+            return []
+        values = self._reader.field_values.filter(pl.col("field").is_in(used))
         if within is not None:
             values = values.filter(np.isin(values["row"], self._reader.unit_documents[within]))
+        status, is_partial = pl.col("status"), pl.col("share_read") < 1
+        is_list = pl.col("field").is_in([name for name in used if declared[name].many])
         causes = {
-            "The model failed to read {field!r} in {documents}.": pl.col("status") == "failed",
-            "The model did not find {field!r} in {documents} that it read only in part.": (
-                (pl.col("status") == "not found") & (pl.col("share_read") < 1)
-            ),
+            _FAILED: status == "failed",
+            _MAY_BE_MISSED: (status == "not found") & is_partial,
+            _MAY_BE_INCOMPLETE: (status == "found") & is_partial & is_list,
         }
         return [
             cause.format(field=name, documents=counted(count, "document"))
-            + " Those count as having no value."
             for cause, applies in causes.items()
-            for name, count in values.filter(applies).group_by("field").len().sort("field").iter_rows()
+            for name, count in sorted(values.filter(applies).group_by("field").agg(pl.n_unique("row")).rows())
         ]
 
     def _ranges(self, units: Mask | None) -> dict[int, list[Span]]:
@@ -188,8 +198,9 @@ class Lister:
         holding, in_longer = np.zeros_like(chosen), 0
         for batch in self._reader.document_texts(chosen):
             for row, text in batch.filter(pl.col("text").str.contains(phrase.pattern)).iter_rows():
-                holding[row] = any(_spans(phrase, text, ranges.get(row)))
-                in_longer += not holding[row] and not any(phrase.spans(text))
+                own = ranges.get(row)
+                holding[row] = any(_within(phrase.spans(text), own))
+                in_longer += not holding[row] and any(_within(phrase.spans(text, in_longer_words=True), own))
         return holding, in_longer
 
     def _ordered(self, chosen: Mask, order: Field | None, descending: bool) -> Rows:
@@ -208,7 +219,7 @@ class Lister:
         if phrase:
             for batch in reader.document_texts(np.isin(np.arange(reader.documents.height), rows)):
                 for row, text in batch.iter_rows():
-                    spans = _spans(phrase, text, ranges.get(row))
+                    spans = _within(phrase.spans(text), ranges.get(row))
                     first = [_match(text, *span) for span in islice(spans, _MOST_MATCHES)]
                     matches[row] = first, len(first) + sum(1 for _ in spans)
         documents = reader.documents.select("id", "title", "metadata", date=reader.document_dates)[rows]
@@ -229,14 +240,9 @@ class Lister:
     def _by_id(self) -> Rows:
         return self._reader.documents["id"].arg_sort().to_numpy().astype(np.int64)
 
-    @locked_property
-    def _many(self) -> set[str]:
-        """The fields that take a list of values."""
-        return {name for name, field in self._reader.snapshot.settings.fields.items() if field.many}
 
-
-def _spans(phrase: Phrase, text: str, ranges: list[Span] | None) -> Iterator[Span]:
-    return (span for span in phrase.spans(text) if not ranges or any(a <= span[0] < b for a, b in ranges))
+def _within(spans: Iterable[Span], ranges: list[Span] | None) -> Iterator[Span]:
+    return (span for span in spans if not ranges or any(a <= span[0] < b for a, b in ranges))
 
 
 def _match(text: str, start: int, end: int) -> PhraseMatch:

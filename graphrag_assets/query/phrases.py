@@ -38,11 +38,11 @@ class Phrase:
         """For Polars too. It also matches inside longer words."""
         self._compiled = re.compile(self.pattern)
 
-    def spans(self, text: str) -> Iterator[Span]:
+    def spans(self, text: str, in_longer_words: bool = False) -> Iterator[Span]:
         position = 0
         while match := self._compiled.search(text, position):
             position = match.start() + 1
-            if self._is_whole(text, *match.span()):
+            if in_longer_words or self._is_whole(text, *match.span()):
                 position = match.end()
                 yield match.span()
 

@@ -34,7 +34,8 @@ class Reranker:
         values: dict[str, str],
         allowed: Mask | None,
     ) -> None:
-        self._reader, self._read, self._allowed, self._quoter = reader, read, allowed, Quoter(reader)
+        self._reader, self._read, self._allowed = reader, read, allowed
+        self._quoter = Quoter(reader, allowed)
         self._test = RelevanceTest(
             client, Scorer(self._quoter, client.settings), values, client.settings.context_tokens
         )

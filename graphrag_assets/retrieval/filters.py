@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -28,6 +28,7 @@ from graphrag_assets.nlp.outline import SECTION_SEPARATOR
 from graphrag_assets.nlp.terms import phrase
 from graphrag_assets.retrieval.reader import Mask, Reader, Rows, Scores
 from graphrag_assets.retrieval.writer import PAGE_LABELS
+from graphrag_assets.settings import DocumentField
 
 Where = Mapping[str, object]
 _Pairs = list[tuple[int, Any]]
@@ -45,6 +46,9 @@ _LONGEST_DATE = 40
 """A longer value is text that mentions a date."""
 _EXACT = 2**53
 """Beyond this, two whole numbers can be the same float."""
+_SAMPLED = 1000
+"""So many of a field's values show whether most are dates, since reading a date is slow."""
+_YEARS = range(1000, 10_000)
 _DATE_PARTS = {"year": 4, "month": 7}
 """What documents can also be grouped by, with the length of that start of a date."""
 
@@ -70,14 +74,18 @@ class _Values:
     1.200 is over a thousand.
     """
 
-    def __init__(self, name: str, texts: Iterable[str], kind: str | None = None) -> None:
+    def __init__(
+        self, name: str, texts: Iterable[str], kind: str | None = None, choices: Sequence[str] = ()
+    ) -> None:
         """`kind` is the type of all of them, as a field declares it. Otherwise they show their own."""
-        self.name, self.kind = name, kind
+        self.name, self.kind, self._choices = name, kind, choices
         self.places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
 
     def among(self, wanted: Iterable[object]) -> Mask:
         found = np.zeros(len(self.places), bool)
-        if isinstance(wanted, range):
+        if isinstance(wanted, range) and self.kind == "date":
+            wanted = [year for year in _YEARS if year in wanted]
+        elif isinstance(wanted, range):
             if self.places and np.isnan(self.numbers).all():
                 raise self._incomparable(wanted)
             steps = (self.numbers - wanted.start) / wanted.step
@@ -89,6 +97,9 @@ class _Values:
             text = _as_text(value)
             if self.kind == "boolean" and text not in ("true", "false"):
                 raise UsageError(f"The field {self.name!r} is true or false, not {value!r}.")
+            if self._choices and text not in map(_as_text, self._choices):
+                choices = ", ".join(map(repr, self._choices))
+                raise UsageError(f"The field {self.name!r} is one of {choices}, not {value!r}.")
             if self.kind == "number" and math.isnan(_number(text)):
                 raise self._incomparable(value)
             found[self._spelt(text)] = True
@@ -113,7 +124,7 @@ class _Values:
     def compared(self, operator: str, bound: object) -> Mask:
         """A year, a month or a day stands for all of itself: `$lte "2024"` takes in December."""
         text = _as_text(bound)
-        number, time = math.nan if self.kind == "date" else _number(text), _time(self.iso(text))
+        number, time = _number(text), _time(self.iso(text))
         is_date = not math.isnan(time.first) and self.kind != "number"
         by_number = ~np.isnan(self.numbers) & (not math.isnan(number))
         # 5000 could be a year, but a column of numbers need not be read as dates for that.
@@ -131,7 +142,7 @@ class _Values:
     @locked_property
     def ranks(self) -> Scores:
         """They order the values as numbers or dates, if most are such, or else as text. NaN has no place."""
-        if self.kind != "date" and 2 * np.count_nonzero(~np.isnan(self.numbers)) > len(self.places):
+        if 2 * np.count_nonzero(~np.isnan(self.numbers)) > len(self.places):
             return self.numbers
         if self._holds_dates:
             return self._starts(True)
@@ -170,7 +181,9 @@ class _Values:
 
     @locked_property
     def numbers(self) -> Scores:
-        """NaN for a value that is none."""
+        """NaN for a value that is none, such as a date that gives only its year."""
+        if self.kind == "date":
+            return np.full(len(self.places), math.nan)
         if self._are_plain_numbers:
             return pl.Series(list(self.places), dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
         return np.array([_number(text, self._has_decimal_commas) for text in self.places], np.float64)
@@ -185,7 +198,8 @@ class _Values:
             return self.kind == "date"
         if self.name in _BUILT_IN:
             return self.name == "date"
-        return bool(2 * np.count_nonzero(~np.isnan(self._starts(True))) > len(self.places))
+        sample = list(self.places)[:: len(self.places) // _SAMPLED + 1]
+        return 2 * sum(not math.isnan(_time(self.iso(text)).first) for text in sample) > len(sample)
 
     @locked_property
     def _are_plain_numbers(self) -> bool:
@@ -228,6 +242,17 @@ class Field:
         return cls(
             values, holders, np.array([values.places[text] for text in texts], np.int64), count, written
         )
+
+    @classmethod
+    def declared(cls, name: str, field: DocumentField, found: pl.DataFrame, count: int) -> Self:
+        """From rows of `field_values`. Each distinct value is read once."""
+        distinct = found["value"].unique(maintain_order=True)
+        written = [typed(value, field.type) for value in distinct]
+        texts = list(map(_as_text, written))
+        values = _Values(name, texts, field.type, field.choices)
+        items = found["value"].cast(pl.Enum(distinct)).to_physical().to_numpy()
+        held = np.array([values.places[text] for text in texts], np.int64)[items]
+        return cls(values, found["row"].to_numpy(), held, count, np.array(written, object)[items].tolist())
 
     def meeting(self, wanted: object) -> Mask:
         """One value must meet all the bounds; `$ne` holds where no value is among those given.
@@ -301,11 +326,16 @@ class Filters:
             units.append(self._units_of("speaker", np.all(inside, axis=0)))
         return documents, np.all(units, axis=0) if units else None
 
-    def name_of(self, given: object, also: Iterable[str] = ()) -> str:
+    def name_of(self, given: object, also: Sequence[str] = ()) -> str:
         """The field of that name, or else the only one that differs just in case, spaces, _ and -."""
-        known = dict.fromkeys([*self.declared, *self._metadata_names, *_BUILT_IN, *also])
-        if isinstance(given, str) and given in known:
+        # The metadata's names come last, since all of it must be read for them.
+        if isinstance(given, str) and (
+            given in (*self.declared, *_BUILT_IN) or given in self._metadata_names
+        ):
             return given
+        known = dict.fromkeys([*self.declared, *self._metadata_names, *_BUILT_IN, *also])
+        if given in also:
+            return str(given)
         if len(alike := [name for name in known if _bare(name) == _bare(str(given))]) == 1:
             return alike[0]
         fields = ", ".join([*self.declared, *sorted(self._metadata_names)][:30]) or "none"
@@ -316,7 +346,7 @@ class Filters:
 
     def column(self, given: str) -> Field:
         """A field's values for each document, to order, group or add up."""
-        name = self.name_of(given, _DATE_PARTS)
+        name = self.name_of(given, [*_DATE_PARTS])
         if name in self.declared:
             return self._declared(name)
         if name in self._metadata_names and name != "date":
@@ -324,9 +354,9 @@ class Filters:
         return kept_on(self, f"column {name}", lambda: self._built_in_column(name))
 
     @locked_property
-    def declared(self) -> dict[str, str]:
-        """The type of each field that a model filled. It hides metadata of the same name."""
-        return dict(self._reader.field_values.select("field", "type").unique(maintain_order=True).iter_rows())
+    def declared(self) -> dict[str, DocumentField]:
+        """The fields that a model filled. Each hides metadata of the same name."""
+        return self._reader.snapshot.settings.fields
 
     @property
     def names(self) -> list[str]:
@@ -343,9 +373,8 @@ class Filters:
 
     def _declared(self, name: str) -> Field:
         def read() -> Field:
-            kind, found = self.declared[name], self._reader.field_values.filter(field=name, status="found")
-            pairs = [(row, typed(value, kind)) for row, value in found.select("row", "value").iter_rows()]
-            return Field.of(name, pairs, self._reader.documents.height, kind)
+            found = self._reader.field_values.filter(field=name, status="found")
+            return Field.declared(name, self.declared[name], found, self._reader.documents.height)
 
         return kept_on(self, f"declared {name}", read)
 

@@ -187,21 +187,23 @@ def test_a_passage_and_its_citation_give_the_printed_page(project):
 
 def test_declared_fields_filter_by_their_types(project, server):
     texts = {
-        "a": "The cap is 900 dollars. It is mutual.",
-        "b": "The cap is 1000 dollars.",
+        "a": "The cap is 900 dollars. It is mutual. The term ends on 2024-03-05. The law is Danish.",
+        "b": "The cap is 1000 dollars. The term ends in 2021. The law is unclear.",
         "c": "Orla Finch signs.",
     }
     fields = {
         "cap": {"type": "number", "description": "The cap"},
         "mutual": {"type": "boolean", "description": "It binds both"},
         "signs": {"many": True, "description": "Who signs"},
+        "term": {"type": "date"},
+        "law": {"choices": ["Danish", "Irish"]},
     }
     project.write({f"{name}.txt": text for name, text in texts.items()})
     project.index(dagster=False, fields=fields, fields_model="stand-in")
     index = Index.open(project.store.root)
     found = index.documents(order_by="-cap", aggregate="cap")
     assert [row.fields["cap"] for row in found.rows] == [1000, 900, None]
-    assert found.rows[2].fields == {"cap": None, "mutual": None, "signs": [texts["c"]]}
+    assert found.rows[2].fields == dict.fromkeys(fields) | {"signs": [texts["c"]]}
     assert (found.aggregate.sum, found.aggregate.missing) == (1900, 1)
     assert (
         ids(index.retrieve("cap", where={"cap": {"$gt": "950"}}))
@@ -212,3 +214,12 @@ def test_declared_fields_filter_by_their_types(project, server):
     assert listed(index, where={"mutual": False}) == []
     with pytest.raises(UsageError, match="true or false"):
         index.documents({"mutual": "yes"})
+    assert listed(index, where={"term": range(2020, 2025)}) == ["a.txt", "b.txt"]
+    with pytest.raises(UsageError, match="needs numbers"):
+        index.documents(aggregate="term")
+    assert [listed(index, where={"law": law}) for law in ("danish", "Irish")] == [["a.txt"], []]
+    with pytest.raises(UsageError, match="one of 'Danish', 'Irish', not 'Dansh'"):
+        index.documents({"law": {"$ne": "Dansh"}})
+    [warning] = index.documents({"law": "Danish"}).warnings
+    assert "failed to read 'law' in 1 document" in warning
+    assert warning in index.ask("What is the cap?", where={"Law": "Danish"}).warnings

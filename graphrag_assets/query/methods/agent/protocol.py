@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 from graphrag_assets.evidence.marks import MARK
@@ -11,7 +11,11 @@ from graphrag_assets.evidence.pointers import pointers
 
 # After a name or a bracket it is an index, as in `losses[step]`.
 _STEP = re.compile(r"(?<![\w\])])\[step\][:*` ]+(?P<tool>\w{1,40})", re.IGNORECASE)
-_UNFINISHED = re.compile(r"\[(?:s|st|ste|step|step\][:*` ]*)?\Z", re.IGNORECASE)
+_UNFINISHED = re.compile(
+    r"\[(?:s|st|ste|step|step\][:*` ]*|k|ke|kee|keep|keep\][:\d ,–-]*)?\Z", re.IGNORECASE
+)
+# A model may end its answer as it was told to end its steps.
+_STRAY_KEEP = re.compile(r"(?<![\w\])])\[keep\]:? *\d(?:[\d ,–-]*\d)?", re.IGNORECASE)
 _KEEP = re.compile(r"\[(?:keep\]:?|cite:)([\d ,.–-]+)", re.IGNORECASE)
 _HELD_OPENING = 300
 """In characters. A model may say what it will do before its steps, so an opening without a citation waits."""
@@ -41,7 +45,7 @@ class StepReader:
         names = "|".join(tools)
         # Models that were trained on another syntax for tools fall back into it.
         self._other_syntax = re.compile(
-            rf"\W*(?:json\W*)?(?:step\]|tool_calls?\b|(?:{names})(?:\s*\{{|\(\s*(?:[\"'{{]|\w+=))"
+            rf"\W*(?:json\W*)?(?:step\]|keep\]|tool_calls?\b|(?:{names})(?:\s*\{{|\(\s*(?:[\"'{{]|\w+=))"
             rf'|"(?:tool|name|step)"\s*:\s*"(?:{names})")'
         )
         self.restart()
@@ -85,7 +89,9 @@ class StepReader:
         if self.has_steps:
             return ""
         start, self._shown = self._shown, end
-        return self._reply[start:end]
+        strays = [match.span() for match in _STRAY_KEEP.finditer(self._reply, start, end)]
+        edges = [start, *chain.from_iterable(strays), end]
+        return "".join(self._reply[first:last] for first, last in zip(edges[::2], edges[1::2], strict=True))
 
 
 def _call(tool: str, rest: str) -> Call:

@@ -106,7 +106,7 @@ class Scope:
         opening = next(self.passages(document["id"]), None)
         standing = standing_of(document, None, self._reader.later_versions)
         about = {"title": document["title"], "date": opening and self._quoter.place(opening).date}
-        about |= {"status": standing["status"], "next version": standing["later_version_id"]}
+        about |= {"status": standing["status"], "version": self._quoter.version_note(document["id"])}
         known = {name: value for name, value in about.items() if value}
         known |= {name: value for name, value in values.items() if known.get(name.lower(), ...) != value}
         told = "; ".join(f"{name}: {written(value, _VALUE_CHARACTERS)}" for name, value in known.items())
@@ -148,8 +148,7 @@ class Scope:
         declared = {} if self._cuts_documents else self._tools.filters.declared
         lines = [
             one_line(f"{name} ({', '.join(field.choices) or field.type}): {field.description}")
-            for name, field in reader.snapshot.settings.fields.items()
-            if name in declared
+            for name, field in declared.items()
         ]
         lines.append("title, section; path, which takes *; later_version_id, which is null for the latest")
         for name in sorted(values.keys() - declared.keys(), key=lambda name: (-len(values[name]), name)):
@@ -163,6 +162,9 @@ class Scope:
     def _checked(self, asked: Selection) -> Iterator[None]:
         filters = self._tools.filters
         try:
+            grouping = asked.group_by and filters.name_of(asked.group_by, _OF_PASSAGES)
+            if self.is_filtered and grouping == "later_version_id":
+                raise StepError("A next version may lie outside the filter, so it cannot name a group.")
             if self._cuts_documents:
                 columns = filter(None, (asked.order_by, asked.group_by, asked.aggregate))
                 names = {filters.name_of(name.removeprefix("-"), _OF_PASSAGES) for name in columns}

@@ -1,5 +1,5 @@
 # One image for every role, because Ray needs the same Python and packages on each node.
-# From the repository's root: docker build --file deploy/Dockerfile --tag graphrag-assets:0.1.0 .
+# From the repository's root: docker build --file deploy/Dockerfile --tag graphrag-assets:0.3.0 .
 FROM python:3.12.11-slim-bookworm
 
 WORKDIR /app

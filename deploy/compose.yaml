@@ -1,8 +1,8 @@
-# Dagster, PostgreSQL, a Ray cluster and the server on one host. docs/deployment.md has the commands.
+# Dagster, PostgreSQL, a Ray cluster and the server on one host. docs/operations.md has the commands.
 name: graphrag-assets
 
 x-ours: &ours
-  image: graphrag-assets:0.1.0
+  image: graphrag-assets:0.3.0
   # ray-head builds it for all.
   pull_policy: never
   init: true

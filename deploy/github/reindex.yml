@@ -1,4 +1,4 @@
-# Copy this to .github/workflows/ in the repository of your documents. docs/deployment.md lists what to set.
+# Copy this to .github/workflows/ in the repository of your documents. docs/operations.md lists what to set.
 name: Reindex
 
 on:

@@ -47,7 +47,7 @@ dagster-user-deployments:
     - name: graphrag
       image:
         repository: registry.example.com/graphrag-assets
-        tag: 0.1.0
+        tag: 0.3.0
         pullPolicy: IfNotPresent
       codeServerArgs: [--module-name, jobs.definitions, --working-directory, /app]
       port: 4000

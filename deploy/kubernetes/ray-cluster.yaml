@@ -17,7 +17,7 @@ spec:
           runAsUser: 10001
         containers:
           - name: ray-head
-            image: &image registry.example.com/graphrag-assets:0.1.0
+            image: &image registry.example.com/graphrag-assets:0.3.0
             env: &token
               - name: RAY_AUTH_MODE
                 value: token

@@ -20,7 +20,7 @@ spec:
         fsGroup: 10001
       containers:
         - name: server
-          image: registry.example.com/graphrag-assets:0.1.0
+          image: registry.example.com/graphrag-assets:0.3.0
           args: [graphrag-assets, serve, --host, 0.0.0.0, --port, "8080", --allow-empty]
           env:
             - name: GRAPHRAG_STORE

@@ -44,7 +44,7 @@ def build(
 ) -> dict[str, Any]:
     """Make a collection match a file or folder, as the `index` command does. Gives what its `--json` prints.
 
-    Other keywords are the settings of docs/configuration.md, and all defaults are those of the command.
+    Other keywords are the settings of docs/reference.md, and all defaults are those of the command.
     A run that leaves something out still publishes, and counts it under "failures".
     Raises `UsageError`, `BudgetReached` or another `GraphRAGError` if nothing is published.
     With `batch=True` it waits for the batches. With `wait=False` too, it raises `BatchesWaiting`.

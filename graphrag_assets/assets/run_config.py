@@ -77,7 +77,7 @@ def run_config(given: Mapping[str, Any], store: str | None = None) -> dict[str, 
 def _typed(name: str, value: object) -> object:
     """Run config is typed, and a command line gives text."""
     if name not in Settings.model_fields:
-        raise UsageError(f"Unknown setting {name!r}. docs/configuration.md lists the settings.")
+        raise UsageError(f"Unknown setting {name!r}. docs/reference.md lists the settings.")
     if value == "" and config_type(name) in (str, Any):
         return ""
     adapter = TypeAdapter[Any](

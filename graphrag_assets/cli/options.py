@@ -29,7 +29,7 @@ AllowRemovalsOption = Annotated[
 RetryFailedOption = Annotated[bool | None, Option("--retry-failed", help="Retry what the model refused.")]
 SetOption = Annotated[
     list[str] | None,
-    Option("--set", metavar="NAME=VALUE", help="Set any setting; see docs/configuration.md."),
+    Option("--set", metavar="NAME=VALUE", help="Set any setting; see docs/reference.md."),
 ]
 
 

@@ -1,4 +1,4 @@
-"""Our assets among your own. docs/extending.md has an example."""
+"""Our assets among your own. docs/serving.md has an example."""
 
 import os
 import re

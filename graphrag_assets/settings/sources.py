@@ -157,7 +157,7 @@ def _explain(error: ValidationError, origins: Mapping[str, str]) -> str:
 def _check_known(name: str, origin: str) -> None:
     if name not in Settings.model_fields:
         close = difflib.get_close_matches(name, Settings.model_fields, n=1)
-        hint = f"Did you mean {close[0]}?" if close else "docs/configuration.md lists the settings."
+        hint = f"Did you mean {close[0]}?" if close else "docs/reference.md lists the settings."
         raise UsageError(f"Unknown setting {name!r} in {origin}. {hint}")
 
 

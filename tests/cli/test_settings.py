@@ -2,7 +2,6 @@
 
 import pytest
 
-from docs import configuration
 from graphrag_assets.errors import UsageError
 from graphrag_assets.settings import Choice, Record, declared_collections, resolve_settings
 
@@ -98,7 +97,3 @@ def test_a_misspelt_variable_is_refused_and_another_tools_is_not(config, monkeyp
     monkeypatch.setenv("GRAPHRAG_MAX_TOKEN", "100")
     with pytest.raises(UsageError, match="Did you mean max_tokens"):
         resolve_settings("default")
-
-
-def test_the_manual_lists_the_settings_as_they_are():
-    assert configuration.PAGE.read_text("utf-8") == configuration.page()

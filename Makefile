@@ -8,7 +8,7 @@ PYTHONS := >=3.11,<3.15
 UV := $(shell uv --version >/dev/null 2>&1 && echo uv)
 INSTALL := $(if $(UV),uv pip install --quiet --compile-bytecode --python $(BIN)/python,$(BIN)/python -m pip install --quiet)
 
-.PHONY: demo test lint ui install constraints
+.PHONY: demo test lint docs ui install constraints
 
 demo: install
 	$(BIN)/graphrag-assets index examples/antarctica
@@ -22,6 +22,13 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed-dev
+	rm -rf build/manual
+	mkdir -p build/manual/docs
+	cp README.md CHANGELOG.md CONTRIBUTING.md build/manual
+	cp -R docs/*.md docs/images build/manual/docs
+	$(BIN)/zensical build --clean
 
 ui: export DAGSTER_HOME := $(DAGSTER_HOME)
 ui: install

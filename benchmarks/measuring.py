@@ -106,9 +106,13 @@ def measured(command: Sequence[object], environment: Mapping[str, str] | None = 
     return Cost(wall, sum(cpu.values()), memory >> 20, driver >> 20, cpu.get(first.pid, 0), printed)
 
 
-def index(source: Path, store: Path, server: Server | None, *flags: object) -> Cost:
+def index_command(store: Path | str, *arguments: object) -> list[object]:
+    return [sys.executable, "-m", "graphrag_assets", "index", "--store", store, "--json", *arguments]
+
+
+def index(source: Path, store: Path | str, server: Server | None, *flags: object) -> Cost:
     """By the stand-in's models, or with no server by the local method."""
-    command = [sys.executable, "-m", "graphrag_assets", "index", source, "--store", store, "--json", *flags]
+    command = index_command(store, source, *flags)
     return measured([*command, *MODELS], server.environment) if server else measured(command)
 
 

@@ -6,6 +6,7 @@ import igraph
 import polars as pl
 
 from graphrag_assets.analysis.communities import partitions
+from graphrag_assets.context.memos import Memos
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import STATISTICS
 
@@ -15,10 +16,10 @@ Point = tuple[str, str | None, float, float]
 
 
 def measure_stored(
-    text_units: Stored, entities: Stored, relationships: Stored, communities: Stored
+    text_units: Stored, entities: Stored, relationships: Stored, communities: Stored, memos: Memos
 ) -> pl.DataFrame:
     return measure(
-        text_units.read(["id", "n_tokens"]),
+        memos.columns(text_units, ["id", "n_tokens"]),
         entities.read(["id", "text_unit_ids"]),
         relationships.read(["source_id", "target_id", "weight"]),
         communities.read(),
@@ -30,7 +31,7 @@ def measure(
 ) -> pl.DataFrame:
     ids = entities["id"].sort()
     ends = [ids.search_sorted(relationships[end]).alias(end) for end in ("source_id", "target_id")]
-    graph = igraph.Graph(n=len(ids), edges=pl.DataFrame(ends).rows())
+    graph = igraph.Graph(n=len(ids), edges=pl.DataFrame(ends).to_numpy())
     points = [
         *_text_units(text_units, entities),
         *_counts("entities_by_degree", graph.degree()),

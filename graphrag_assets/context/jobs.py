@@ -1,7 +1,9 @@
 """One shard's jobs: running them side by side, counting their progress, and listing what they left out."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -11,11 +13,27 @@ from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.limiter import MOST_IN_FLIGHT
 from graphrag_assets.llm.packs import Packs
 from graphrag_assets.llm.task import Task
+from graphrag_assets.store.reply_cache import CacheEntry
 
 Row = dict[str, str | None]
 
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
+
+
+@dataclass
+class ItemWork:
+    """What the work on one item, such as a text unit or a community, leaves besides its rows."""
+
+    jobs: int = 0
+    replies: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """By key, their prompt and completion tokens."""
+    discards: list[tuple[str, str | None, str]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+# Jobs take turns on one event loop, so each task knows its own item.
+_WORK: ContextVar[ItemWork | None] = ContextVar("work", default=None)
 
 
 @dataclass
@@ -32,10 +50,14 @@ class Diagnostics:
 
     def discard(self, item: str, document_id: str | None, reason: str) -> None:
         self.discards.append(self._row(item, document_id, reason))
+        if work := _WORK.get():
+            work.discards.append((item, document_id, reason))
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
             self.warnings.append(message)
+        if (work := _WORK.get()) and message not in work.warnings:
+            work.warnings.append(message)
 
     def _row(self, item: str, document_id: str | None, reason: str) -> Row:
         return {"stage": self.stage, "item": item, "document_id": document_id, "reason": reason}
@@ -65,6 +87,38 @@ class Jobs:
     run: Callable[[Coroutine[Any, Any, Any]], Any]
     """Runs a coroutine on the worker's event loop, and gives its result."""
     on_failure: Callable[[str], None]
+    by_item: dict[str, ItemWork] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        tokens = self._tokens = dict[str, tuple[int, int]]()
+
+        def note(key: str, entry: CacheEntry) -> None:
+            tokens.setdefault(key, (entry.prompt_tokens, entry.completion_tokens))
+            if work := _WORK.get():
+                work.replies[key] = tokens[key]
+
+        self.cache.on_use = note
+
+    @contextmanager
+    def on(self, item: str) -> Iterator[ItemWork]:
+        """The replies, discards and warnings that come meanwhile are this item's."""
+        token = _WORK.set(work := self.by_item.setdefault(item, ItemWork()))
+        try:
+            yield work
+        finally:
+            _WORK.reset(token)
+
+    def repeat(self, item: str, work: ItemWork) -> None:
+        """Account for an earlier run's work on an item as if it had been done again."""
+        self.by_item[item] = work
+        self.progress.known += work.jobs
+        self.progress.done += work.jobs
+        for key, tokens in work.replies.items():
+            self.cache.use(key, CacheEntry("reply", b"", *tokens))
+        for discard in work.discards:
+            self.diagnostics.discard(*discard)
+        for warning in work.warnings:
+            self.diagnostics.warn(warning)
 
     def failed(self, item: str, document_id: str | None, error: JobFailed) -> None:
         if not isinstance(error, Unpaid):
@@ -101,14 +155,17 @@ class Jobs:
         job: Callable[[ItemT], Awaitable[ResultT]],
         describe: Callable[[ItemT], tuple[str, str | None]],
     ) -> list[ResultT | None]:
-        """A model job for each item. One that fails gives None, and a failure named by `describe`."""
+        """A model job for each item, which `describe` names. One that fails gives None, and a failure."""
         results: list[ResultT | None] = [None] * len(items)
 
         async def attempt(index: int) -> None:
+            item, document_id = describe(items[index])
             try:
-                results[index] = await job(items[index])
+                with self.on(item) as work:
+                    work.jobs += 1
+                    results[index] = await job(items[index])
             except JobFailed as error:
-                self.failed(*describe(items[index]), error)
+                self.failed(item, document_id, error)
             self.progress.advance()
 
         self.progress.expect(len(items))
@@ -116,9 +173,12 @@ class Jobs:
         return results
 
     def ask_packed(
-        self, task: Task[Any], jobs: Sequence[str], describe: Callable[[int], str]
+        self, task: Task[Any], jobs: Sequence[str], describe: Callable[[int], str], items: Sequence[str] = ()
     ) -> list[Any | None]:
-        """Small jobs that share requests. The reply type has `results`, each with its job's `id`."""
+        """Small jobs that share requests, and perhaps the item of each.
+
+        The reply type has `results`, each with its job's `id`.
+        """
         positions = {job: position for position, job in enumerate(jobs)}
         packs, results = Packs(self.cache, task), dict[str, Any]()
 
@@ -136,4 +196,8 @@ class Jobs:
             self.progress.expect(len(positions))
             settle(self.run(packs.recall(list(positions))))
             self.concurrently(list(packs.divide([job for job in positions if job not in results])), send)
+        for item, key in zip(items, map(packs.key, jobs), strict=False):
+            with self.on(item) as work:
+                work.jobs += 1
+                work.replies |= {key: self._tokens[key]} if key in self._tokens else {}
         return [results[job] for job in jobs]

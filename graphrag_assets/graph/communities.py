@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import igraph
@@ -17,7 +17,10 @@ from graphrag_assets.tables import COMMUNITIES, RELATIONSHIPS, content_id
 _DRIFT = 0.02
 # An entity may move when so much of its edges' weight has changed. One more edge does not unseat a hub.
 _UNSETTLED = 1 / 3
+# Drift is measured again once this share of all weight has changed. Less can hardly move it.
+_UNWATCHED = 0.001
 _EDGE_COLUMNS = ["id", "source_id", "target_id", "weight"]
+_ENDS = ("source_id", "target_id")
 
 
 def cluster_stored(entities: Stored, relationships: Stored, context: Context) -> pl.DataFrame:
@@ -33,10 +36,15 @@ def find_communities(entities: pl.DataFrame, relationships: pl.DataFrame, contex
         return COMMUNITIES.frame()
     past = _Past(previous.read(COMMUNITIES.name) if previous else COMMUNITIES.frame())
     free: set[str] | None = None
+    changes = None
     if previous and not settings.recluster and previous.settings.seed == settings.seed:
-        free = _unsettled(previous.read(RELATIONSHIPS.name, _EDGE_COLUMNS), relationships)
+        changes = _changes(previous.read(RELATIONSHIPS.name, _EDGE_COLUMNS), relationships)
+        free = _unsettled(changes, relationships)
+        if previous.settings.max_community_size == settings.max_community_size:
+            past.find_untouched(changes)
 
     rows: list[dict[str, Any]] = []
+    intact: list[str] = []
     waiting: deque[tuple[igraph.Graph, dict[str, Any] | None]] = deque([(graph, None)])
     while waiting:
         part, parent = waiting.popleft()
@@ -46,19 +54,25 @@ def find_communities(entities: pl.DataFrame, relationships: pl.DataFrame, contex
         for node, label in enumerate(membership):
             groups[label].append(node)
         if parent is None:
-            _watch_modularity(part, membership, free is not None, context)
+            _watch_modularity(part, membership, _changed_share(changes, relationships), context)
         elif len(groups) == 1:
             continue
-        else:
-            parent["is_leaf"] = False
         for nodes in groups.values():
             members = [names[node] for node in nodes]
-            row = {"id": past.id_for(members, level), "level": level, "entity_ids": members, "is_leaf": True}
+            community = past.id_for(members, level)
+            row = {"id": community, "level": level, "entity_ids": members}
             rows.append(row := row | {"parent_id": parent and parent["id"], "size": len(members)})
-            if len(members) > settings.max_community_size:
+            if len(members) <= settings.max_community_size:
+                continue
+            if past.is_intact(community, members, level):
+                intact.append(community)
+            else:
                 waiting.append((part.induced_subgraph(nodes, "create_from_scratch"), row))
-    communities = COMMUNITIES.frame(rows)
-    context.diagnostics.notes["levels"] = rows[-1]["level"] + 1
+    communities = pl.concat([COMMUNITIES.frame(rows), *past.parts_of(intact)])
+    communities = communities.with_columns(
+        is_leaf=~pl.col("id").is_in(pl.col("parent_id").drop_nulls().implode())
+    )
+    context.diagnostics.notes["levels"] = communities["level"].n_unique()
     return COMMUNITIES.conform(communities.drop("rank").join(_ranks(communities, entities), on="id")).sort(
         "level", "id"
     )
@@ -66,7 +80,7 @@ def find_communities(entities: pl.DataFrame, relationships: pl.DataFrame, contex
 
 def _graph(relationships: pl.DataFrame) -> igraph.Graph:
     names = pl.concat([relationships["source_id"], relationships["target_id"]]).unique().sort()
-    ends = [names.search_sorted(relationships[end]).alias(end) for end in ("source_id", "target_id")]
+    ends = [names.search_sorted(relationships[end]).alias(end) for end in _ENDS]
     graph = igraph.Graph(n=len(names), edges=pl.DataFrame(ends).to_numpy())
     graph.vs["name"] = names.to_list()
     graph.es["weight"] = relationships.select(pl.col("weight") / pl.col("weight").max()).to_series().to_list()
@@ -83,42 +97,86 @@ def _partition(
     return fresh_partition(graph, seed)
 
 
-def _unsettled(old: pl.DataFrame, new: pl.DataFrame) -> set[str]:
+def _changes(old: pl.DataFrame, new: pl.DataFrame) -> pl.DataFrame:
+    """The ends of each edge that has come, gone or changed its weight, and the weight that it has gained."""
     both = old.join(new.select(_EDGE_COLUMNS), on="id", how="full", coalesce=True, suffix="_new")
-    weights = pl.col("weight").fill_null(0), pl.col("weight_new").fill_null(0)
-    ends = both.select(
-        entity=pl.when(pl.col("weight").is_null())
-        .then(pl.concat_list("source_id_new", "target_id_new"))
-        .otherwise(pl.concat_list("source_id", "target_id")),
-        change=(weights[0] - weights[1]).abs(),
-        total=pl.max_horizontal(weights),
+    return both.filter(pl.col("weight").ne_missing(pl.col("weight_new"))).select(
+        *(pl.coalesce(end, f"{end}_new") for end in _ENDS),
+        gain=pl.col("weight_new").fill_null(0) - pl.col("weight").fill_null(0),
     )
-    sums = ends.explode("entity").group_by("entity").sum()
+
+
+def _unsettled(changes: pl.DataFrame, new: pl.DataFrame) -> set[str]:
+    """An entity's change is set against its edges, each at the greater of its two weights."""
+    gain = pl.col("gain")
+    changed = pl.concat(changes.select(entity=end, change=gain.abs(), total=(-gain).clip(0)) for end in _ENDS)
+    held = (
+        new.select(entity=end, change=0.0, total="weight").join(changed, on="entity", how="semi")
+        for end in _ENDS
+    )
+    sums = pl.concat([changed, *held]).group_by("entity").sum()
     return set(sums.filter(pl.col("change") > _UNSETTLED * pl.col("total"))["entity"])
 
 
-def _watch_modularity(graph: igraph.Graph, membership: list[int], pinned: bool, context: Context) -> None:
-    ours = context.diagnostics.notes["modularity"] = round(graph.modularity(membership, weights="weight"), 4)
-    if pinned:
-        fresh = graph.modularity(fresh_partition(graph, context.settings.seed), weights="weight")
-        context.diagnostics.notes["fresh_modularity"] = round(fresh, 4)
-        if fresh - ours > _DRIFT:
-            context.diagnostics.warn(
-                f"Communities have drifted: modularity is {ours:.3f}, and a fresh clustering gives "
-                f"{fresh:.3f}. " + fix("Index with {recluster=True} when you can afford new reports.")
-            )
+def _changed_share(changes: pl.DataFrame | None, relationships: pl.DataFrame) -> float | None:
+    return (
+        None if changes is None else float(changes["gain"].abs().sum()) / float(relationships["weight"].sum())
+    )
+
+
+def _watch_modularity(
+    graph: igraph.Graph, membership: list[int], changed: float | None, context: Context
+) -> None:
+    """`changed` is the share of the weight that has changed, or None for a fresh clustering."""
+    notes, previous = context.diagnostics.notes, context.driver.previous
+    ours = notes["modularity"] = round(graph.modularity(membership, weights="weight"), 4)
+    if changed is None or not previous:
+        notes["unwatched"] = 0
+        return
+    last = previous.manifest.outputs[COMMUNITIES.name].notes
+    unwatched = last.get("unwatched", 1) + changed
+    if unwatched > _UNWATCHED:
+        unwatched, fresh = (
+            0,
+            graph.modularity(fresh_partition(graph, context.settings.seed), weights="weight"),
+        )
+    else:
+        fresh = last.get("fresh_modularity", last["modularity"])
+    notes |= {"fresh_modularity": round(fresh, 4), "unwatched": unwatched}
+    if fresh - ours > _DRIFT:
+        context.diagnostics.warn(
+            f"Communities have drifted: modularity is {ours:.3f}, and a fresh clustering gives "
+            f"{fresh:.3f}. " + fix("Index with {recluster=True} when you can afford new reports.")
+        )
 
 
 def _ranks(communities: pl.DataFrame, entities: pl.DataFrame) -> pl.DataFrame:
-    units = entities.select(entity_ids="id", unit="text_unit_ids").explode("unit")
-    members = communities.select("id", "entity_ids").explode("entity_ids")
-    return members.join(units, on="entity_ids").group_by("id").agg(rank=pl.col("unit").n_unique())
+    """One level at a time, and in integers, since every mention takes part."""
+    units = entities.select(entity=pl.int_range(pl.len(), dtype=pl.UInt32), unit="text_unit_ids").explode(
+        "unit"
+    )
+    units = units.with_columns(pl.col("unit").hash())
+    numbers = entities.select(entity_ids="id").with_row_index("entity")
+    ranks = []
+    for level in communities.partition_by("level"):
+        members = (
+            level.select("entity_ids").with_row_index().explode("entity_ids").join(numbers, on="entity_ids")
+        )
+        counts = (
+            members.select("index", "entity")
+            .join(units, on="entity")
+            .group_by("index")
+            .agg(rank=pl.n_unique("unit"))
+        )
+        ranks.append(level.select("id").with_row_index().join(counts, on="index").drop("index"))
+    return pl.concat(ranks)
 
 
 class _Past:
     """The last published hierarchy."""
 
     def __init__(self, communities: pl.DataFrame) -> None:
+        self._communities, self._untouched = communities, set[str]()
         self._sizes: dict[str, int] = dict(communities.select("id", "size").iter_rows())
         self._labels: dict[int, dict[str, str]] = defaultdict(dict)
         for community, level, members in communities.select("id", "level", "entity_ids").iter_rows():
@@ -126,6 +184,25 @@ class _Past:
 
     def labels(self, names: Sequence[str], level: int) -> list[str | None]:
         return list(map(self._labels[level].get, names))
+
+    def find_untouched(self, changes: pl.DataFrame) -> None:
+        """Note the communities within which no edge has changed."""
+        self._untouched = set(self._sizes)
+        for level in self._labels:
+            sources, targets = (self.labels(changes[end].to_list(), level) for end in _ENDS)
+            self._untouched -= {one for one, other in zip(sources, targets, strict=True) if one == other}
+
+    def is_intact(self, community: str, members: Sequence[str], level: int) -> bool:
+        """Whether it has the members and the edges that it had, and so needs no dividing again."""
+        if community not in self._untouched or self._sizes[community] != len(members):
+            return False
+        return set(self.labels(members, level)) == {community}
+
+    def parts_of(self, communities: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Their rows, level by level."""
+        while communities:
+            yield (parts := self._communities.filter(pl.col("parent_id").is_in(communities)))
+            communities = parts["id"].to_list()
 
     def id_for(self, members: Sequence[str], level: int) -> str:
         """A predecessor's id if most of each is in the other, which only one successor can claim."""
@@ -164,13 +241,21 @@ def pinned_partition(
         return _connected(graph, membership.tolist())
     import leidenalg
 
+    # The fixed nodes of a community act as one, so the work is on a small graph.
+    _, merged = np.unique(
+        np.where(fixed, membership, len(labels) + np.arange(len(labels))), return_inverse=True
+    )
+    small = igraph.Graph(n=merged.max() + 1, edges=merged[edges])
+    small.es["weight"] = graph.es["weight"]
+    small.simplify(loops=False, combine_edges="sum")
+    _, firsts = np.unique(merged, return_index=True)
     partition = leidenalg.ModularityVertexPartition(
-        graph, initial_membership=membership.tolist(), weights="weight"
+        small, initial_membership=membership[firsts].tolist(), weights="weight"
     )
     optimiser = leidenalg.Optimiser()
     optimiser.set_rng_seed(seed)
-    optimiser.optimise_partition(partition, n_iterations=2, is_membership_fixed=fixed.tolist())
-    return _connected(graph, partition.membership)
+    optimiser.optimise_partition(partition, n_iterations=2, is_membership_fixed=fixed[firsts].tolist())
+    return _connected(graph, np.array(partition.membership)[merged].tolist())
 
 
 def _connected(graph: igraph.Graph, membership: Sequence[int]) -> list[int]:

@@ -8,6 +8,8 @@ from typing import Any
 import polars as pl
 
 from graphrag_assets.context.context import Context, Driver
+from graphrag_assets.context.memos import Memos
+from graphrag_assets.context.reuse import LastShards
 from graphrag_assets.graph.extraction.proposals import settle_proposals
 from graphrag_assets.indexing.plans import Planned
 from graphrag_assets.indexing.scheduler import Scheduler
@@ -24,11 +26,14 @@ from graphrag_assets.indexing.stage import Stage
 from graphrag_assets.indexing.upgrades import EarlierResults
 from graphrag_assets.store.parts import Part, Parts, decode, encode
 from graphrag_assets.store.proposals import REVISION
-from graphrag_assets.store.snapshot import Output, Shard, Stored
+from graphrag_assets.store.shards import overlap
+from graphrag_assets.store.snapshot import MEMOS, Output, Shard, Stored
 from graphrag_assets.tables import DISCARDS, FAILURES, FIELD_VALUES, MENTIONS, content_id
 
 # These count what one run did, so a shard that is used again adds nothing to them.
-_OF_ONE_RUN = ("embedded",)
+_OF_ONE_RUN = ("embedded", "summarised")
+# Among a shard's memos, the one on its items. The first shard also holds those of the driver's steps.
+_ITEMS = "items"
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,9 @@ class StageRun:
     def shards(self, tables: Mapping[str, Stored]) -> tuple[list[Shard], dict[str, Any]]:
         """With notes on how they were come by."""
         context = self.scheduler.context(self.stage.name, self.endpoint)
-        context.driver = replace(self.driver, spread=self.scheduler.spread, recipe=self.recipe)
+        known = {key: part for output in self._reusable for key, part in output.memos.items()}
+        memos = Memos(self.parts, self.recipe, known, self.scheduler.spread)
+        context.driver = replace(self.driver, spread=self.scheduler.spread, recipe=self.recipe, memos=memos)
         # A proposal is one small call that all the others wait for, so it is not worth a wave of batches.
         enqueues, context.cache.enqueues = context.cache.enqueues, False
         # The prompt for fields has no domain and no entity types.
@@ -58,17 +65,28 @@ class StageRun:
         if self.stage.prepare:
             context.shared = {**context.shared, **self.stage.prepare(tables, context)}
         context.cache.enqueues = enqueues
-        if not self.stage.plan:
-            return self._whole(tables, context), {}
-        shards, notes = self._planned(self.stage.plan(tables, context.settings), context.shared)
-        # A proposal's reply is not listed: the collection remembers what it said.
-        return shards, add_up([notes, result_of(self.stage, context).notes])
+        if self.stage.plan:
+            shards, notes = self._planned(self.stage.plan(tables, context), context.shared)
+            # A proposal's reply is not listed: the collection remembers what it said.
+            notes = add_up([notes, result_of(self.stage, context).notes])
+        else:
+            shards, notes = self._whole(tables, context), {}
+        if shards:
+            shards[0].memos = shards[0].memos | memos.used
+        return shards, notes
+
+    @property
+    def _reusable(self) -> list[Output]:
+        """The known outputs whose memos may serve."""
+        refresh = self.scheduler.settings.refresh
+        return [output for output in self.known if output.recipe == self.recipe and not refresh]
 
     def _planned(
         self, plan: Sequence[Planned], shared: Mapping[str, Any]
     ) -> tuple[list[Shard], dict[str, Any]]:
         settings, tally = self.scheduler.settings, self.scheduler.coordinator.tally
         keys = [content_id(self.recipe, sorted(shared.items()), shard.name, shard.digest) for shard in plan]
+        recipe = content_id(self.recipe, sorted(shared.items()))
         known = {shard.key: shard for output in self.known for shard in output.shards}
         shards = [self._again(known.get(key)) for key in keys]
         stale = [position for position, shard in enumerate(shards) if shard is None]
@@ -78,8 +96,9 @@ class StageRun:
 
         def task(planned: Planned) -> ShardTask:
             tally.restart(planned.name)
-            earlier = self.earlier.of(planned.name)
-            return ShardTask(self.stage.name, planned.name, planned.load(), self.endpoint, shared, earlier)
+            name, last = planned.name, self._last_shards(planned.name, recipe)
+            earlier = self.earlier.of(name)
+            return ShardTask(self.stage.name, name, planned.load(), self.endpoint, shared, earlier, last)
 
         def store(index: int, result: ShardResult) -> None:
             position, jobs = stale[index], result.notes.get("jobs", 0)
@@ -106,7 +125,18 @@ class StageRun:
         if ENQUEUED in shard.notes or not all(map(self.parts.has, shard.parts.values())):
             return None
         done = {name: 0 for name in _OF_ONE_RUN if name in shard.notes}
-        return shard.model_copy(update={"notes": shard.notes | done})
+        memos = {key: part for key, part in shard.memos.items() if key == _ITEMS}
+        return shard.model_copy(update={"notes": shard.notes | done, "memos": memos})
+
+    def _last_shards(self, name: str, recipe: str) -> LastShards:
+        """Those of the latest output that has any with a memo. A shard may have split or merged since."""
+        table, pairs = self.stage.name, list[tuple[Part, Part]]()
+        for output in self._reusable:
+            found = (old for old in output.shards if _ITEMS in old.memos and overlap(old.name, name))
+            pairs = [(old.parts[table], old.memos[_ITEMS]) for old in found] or pairs
+        whole = self.parts.readable(part for pair in pairs for part in pair)
+        pairs = [(rows, memo) for rows, memo in pairs if rows in whole and memo in whole]
+        return LastShards(recipe, [whole[rows] for rows, _ in pairs], [whole[memo] for _, memo in pairs])
 
     def _whole(self, tables: Mapping[str, Stored], context: Context) -> list[Shard]:
         stage = self.stage
@@ -153,6 +183,7 @@ class StageRun:
             name=name,
             key=key,
             parts={kind: self.parts.put(self.stage.name, blob) for kind, blob in result.blobs.items()},
+            memos={_ITEMS: self.parts.put(MEMOS, result.memo)} if result.memo else {},
             notes=result.notes,
             warnings=result.warnings,
             problems=result.problems,

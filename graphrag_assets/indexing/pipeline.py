@@ -209,4 +209,4 @@ def search_index(
 def statistics(
     text_units: Stored, entities: Stored, relationships: Stored, communities: Stored, context: Context
 ) -> DataFrame:
-    return measure_stored(text_units, entities, relationships, communities)
+    return measure_stored(text_units, entities, relationships, communities, context.driver.memos)

@@ -8,6 +8,7 @@ import polars as pl
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Earlier
+from graphrag_assets.context.reuse import LastShards, Reuse
 from graphrag_assets.errors import with_fixes
 from graphrag_assets.indexing import pipeline  # noqa: F401 - importing the pipeline declares its stages
 from graphrag_assets.indexing.plans import Inputs
@@ -15,7 +16,7 @@ from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.store.parts import Blob, decode, encode
 from graphrag_assets.store.snapshot import BASES, REPLIES, Stored
-from graphrag_assets.tables import DISCARDS, FAILURES, TABLES, Table, known_ids, references
+from graphrag_assets.tables import DISCARDS, DOCUMENTS, FAILURES, TABLES, Table, known_ids, references
 
 ENQUEUED = "enqueued"
 """The note of a shard that waits for a batch. Its output is a draft, which is never staged."""
@@ -32,6 +33,7 @@ class ShardTask:
     endpoint: str
     shared: Mapping[str, Any]
     earlier: Earlier
+    last: LastShards = field(default_factory=LastShards)
 
 
 @dataclass
@@ -43,6 +45,7 @@ class ShardResult:
     problems: list[str] = field(default_factory=list)
     earlier: int = 0
     advice: list[str] = field(default_factory=list)
+    memo: Blob | None = None
 
 
 def compute_shard(task: ShardTask, context: Context) -> ShardResult:
@@ -54,6 +57,9 @@ def compute_shard(task: ShardTask, context: Context) -> ShardResult:
     }
     context.share(task.shared)
     context.earlier = task.earlier
+    keep_earlier_rows(stage, tables, context)
+    # An earlier release's rows are not what their inputs would give, so no item may build on them.
+    context.reuse = None if context.kept else Reuse(task.last, stage.table.schema, context.jobs)
     frame = _computed(stage, tables, context)
     if context.cache.enqueued:
         draft = {stage.name: encode(frame)} if stage.has_drafts and frame.height else {}
@@ -62,6 +68,8 @@ def compute_shard(task: ShardTask, context: Context) -> ShardResult:
     result.problems = problems_of(stage.table, frame, {name: tables[name] for name in task.inputs})
     if frame.height:
         result.blobs[stage.name] = encode(frame)
+        if context.reuse and (memo := context.reuse.memo()) is not None:
+            result.memo = encode(memo)
     return result
 
 
@@ -71,7 +79,6 @@ def keep_earlier_rows(stage: Stage, tables: Mapping[str, pl.DataFrame], context:
 
 
 def _computed(stage: Stage, tables: Mapping[str, pl.DataFrame], context: Context) -> pl.DataFrame:
-    keep_earlier_rows(stage, tables, context)
     if not (stage.keeps and context.kept):
         frame: pl.DataFrame = stage.compute(**tables, context=context)
         return frame
@@ -124,7 +131,8 @@ def problems_of(table: Table, frame: pl.DataFrame, inputs: Mapping[str, pl.DataF
         if target == table.name:
             frames[target] = frame
         elif isinstance(given := inputs.get(target), Stored):
-            frames[target] = given.read(["id"])
+            holding = given.of_documents(values["to"]) if target == DOCUMENTS.name else given
+            frames[target] = holding.read(["id"])
         known = known_ids(target, frames)
         if known is not None and len(
             loose := values.unique().join(known.to_frame("to"), on="to", how="anti")

@@ -48,7 +48,10 @@ class _Piece(NamedTuple):
 
 def chunk_documents(documents: pl.DataFrame, context: Context) -> pl.DataFrame:
     size, overlap = context.settings.unit_size, context.settings.unit_overlap
-    return placed(split_documents(documents, size, overlap, context.counter), documents, context)
+    done = context.unchanged(documents, "document_id")
+    # Every document is placed, since that is where its dates are checked.
+    units = placed(split_documents(done.rest(documents), size, overlap, context.counter), documents, context)
+    return pl.concat([done.rows, units]).sort("document_id", maintain_order=True) if done else units
 
 
 def split_documents(documents: pl.DataFrame, size: int, overlap: int, counter: TokenCounter) -> pl.DataFrame:

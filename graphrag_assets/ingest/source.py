@@ -15,7 +15,8 @@ from tempfile import NamedTemporaryFile
 
 import polars as pl
 
-from graphrag_assets.context.context import Driver, Spread
+from graphrag_assets.context.context import Driver
+from graphrag_assets.context.memos import Spread
 from graphrag_assets.errors import GraphRAGError, fix
 from graphrag_assets.ingest.decoding import check_encoding
 from graphrag_assets.ingest.document_ids import unique_in_files, unique_in_source

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from graphrag_assets.context.context import Context
+from graphrag_assets.context.memos import Memos
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.nlp.dates import MONTH_NUMBERS, parse_date
 from graphrag_assets.nlp.terms import words
@@ -77,7 +78,7 @@ class _Candidate(NamedTuple):
 
 
 def find_versions(documents: Stored, text_units: Stored, context: Context) -> pl.DataFrame:
-    described = _described(documents, text_units)
+    described = _described(documents, text_units, context.driver.memos)
     stated, candidates = _stated(described), _candidates(described)
     involved = {*stated, *stated.values(), *candidates, *(c.id for own in candidates.values() for c in own)}
     chosen = described.filter(pl.col("id").is_in(involved)).sort("id")
@@ -104,20 +105,20 @@ def find_versions(documents: Stored, text_units: Stored, context: Context) -> pl
     )
 
 
-def _described(documents: Stored, text_units: Stored) -> pl.DataFrame:
-    """Each document with its names, their version and date, and a hash of its text."""
+def _contents(text_units: pl.DataFrame) -> pl.DataFrame:
     # A text unit's id is a hash of its text, so no text has to be read.
-    units = (
-        text_units.read(["id", "document_id", "start_char", "date"])
-        .sort("start_char")
-        .group_by("document_id")
-        .agg(own_date=pl.first("date"), content=pl.col("id").str.join().hash())
-    )
+    by_document = text_units.sort("document_id", "start_char").group_by("document_id", maintain_order=True)
+    return by_document.agg(own_date=pl.first("date"), content=pl.col("id").str.join().hash())
+
+
+def _described(documents: Stored, text_units: Stored, memos: Memos) -> pl.DataFrame:
+    """Each document with its names, their version and date, and a hash of its text."""
+    units = memos.of_parts(_contents, text_units, ["id", "document_id", "start_char", "date"])
     # The rows of one file share its path.
     is_file = pl.col("path").is_not_null() & pl.col("path").is_unique()
     place = pl.when(is_file).then(pl.col("path").str.replace(r"\.[A-Za-z]\w{0,7}$", "")).otherwise("id")
     frame = (
-        documents.read(["id", "title", "path", "metadata"])
+        memos.columns(documents, ["id", "title", "path", "metadata"])
         .join(units, left_on="id", right_on="document_id", how="left", maintain_order="left")
         .with_columns(
             place=_plain(place.str.replace_all(r"([a-z])(\d{4})", "${1}-${2}")),

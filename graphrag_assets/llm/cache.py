@@ -67,6 +67,7 @@ class CachedClient:
         self.erased: Sequence[str] = ()
         """The names that a reply may have taken from those, and that no document holds any more."""
         self.keys: set[str] = set()
+        self.on_use: Callable[[str, CacheEntry], None] = lambda key, entry: None
         self.worth = Usage()
         self.unpaid: dict[str, Usage] = {}
         """By task. Its completion tokens are the caps."""
@@ -226,6 +227,7 @@ class CachedClient:
             self._driver.unclaim(key)
 
     def _note(self, key: str, entry: CacheEntry) -> None:
+        self.on_use(key, entry)
         if key not in self.keys:
             self.keys.add(key)
             self.worth += Usage(1, entry.prompt_tokens, entry.completion_tokens)

@@ -23,10 +23,11 @@ class Packs:
     def __init__(self, cache: CachedClient, task: Task[Any]) -> None:
         self._cache, self._task = cache, task
         self._alone: set[str] = set()
+        self._keys: dict[str, str] = {}
 
     async def recall(self, jobs: Sequence[str]) -> dict[str, Any]:
         """What each known job got, or its refusal, whichever others it travelled with."""
-        cache, keys = self._cache, {job: self._key(job) for job in jobs}
+        cache, keys = self._cache, {job: self.key(job) for job in jobs}
         entries, results = await cache.look_up(list(keys.values())), dict[str, Any]()
         entries = await cache.carried_over(
             self._task, {key: _values([job]) for job, key in keys.items()}, entries
@@ -64,11 +65,11 @@ class Packs:
         """Each job's result, or its JobFailed. One bad job does not take the others with it."""
         cache, task = self._cache, self._task
         for_all = Task(task.name, task.reply, task.cap * len(jobs) + 50, task.role)
-        alone = self._key(jobs[0]) if len(jobs) == 1 else None
+        alone = self.key(jobs[0]) if len(jobs) == 1 else None
         error: JobFailed = Unreadable("the reply left this job out")
         answered: dict[str, Any] = {}
         from_another_build = cache.attempts.get(alone or "", Attempts(cache.build)).build != cache.build
-        members = list(map(self._key, jobs)) if cache.enqueues and not alone else []
+        members = list(map(self.key, jobs)) if cache.enqueues and not alone else []
         try:
             reply, usage = await cache.complete(for_all, self._render(jobs), alone, members)
             numbered = _numbered(reply)
@@ -106,11 +107,13 @@ class Packs:
         return results
 
     def _keep(self, answered: Mapping[str, Any], usage: Usage, shared_by: int) -> None:
-        replies = {self._key(job): self._task.reply(results=[result]) for job, result in answered.items()}
+        replies = {self.key(job): self._task.reply(results=[result]) for job, result in answered.items()}
         self._cache.keep({key: reply_entry(reply, usage, shared_by) for key, reply in replies.items()})
 
-    def _key(self, job: str) -> str:
-        return self._cache.key(self._task, self._render([job]))
+    def key(self, job: str) -> str:
+        if job not in self._keys:
+            self._keys[job] = self._cache.key(self._task, self._render([job]))
+        return self._keys[job]
 
     def _render(self, jobs: Sequence[str]) -> list[Message]:
         return self._cache.render(self._task, _values(jobs))

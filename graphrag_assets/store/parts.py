@@ -3,12 +3,14 @@
 import hashlib
 import io
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 from pydantic import BaseModel
 
+from graphrag_assets.errors import StoreDamaged
 from graphrag_assets.store.files import replace_file, write_parquet
 
 FOLDERS = ("parts", "outputs")
@@ -117,6 +119,16 @@ class Parts:
         if part.bytes is None and not data.endswith(b"PAR1"):
             raise DamagedPart(f"{path} is cut short")
         return data
+
+    def readable(self, parts: Iterable[Part]) -> dict[Part, bytes]:
+        """The contents of those that are whole, for a caller that can do without the rest."""
+        present, found = list(filter(self.has, parts)), {}
+        with suppress(StoreDamaged):
+            self.paths(present)
+        for part in present:
+            with suppress(OSError, StoreDamaged):
+                found[part] = self.get(part)
+        return found
 
     def paths(self, parts: Iterable[Part]) -> list[Path]:
         """Files on this machine, for DuckDB and for mapping into memory."""

@@ -58,6 +58,12 @@ def split(frame: pl.DataFrame, places: pl.Series, names: Sequence[str]) -> Shard
     return [(name, groups.get((name,), frame.clear())) for name in names]
 
 
+def row_hashes(frame: pl.DataFrame, seed: int = 0) -> pl.Series:
+    """Their sum, which wraps around, stands for the rows in any order. It holds for one release of Polars."""
+    # Mixed again, so that rows which trade values do not keep their sum.
+    return frame.hash_rows().hash(seed).alias("hash")
+
+
 def overlap(one: str, other: str) -> bool:
     return one.startswith(other) or other.startswith(one)
 

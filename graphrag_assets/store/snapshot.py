@@ -21,6 +21,8 @@ REPLIES = "replies"
 """Beside each table: the keys of the cached replies that it was built from."""
 BASES = "bases"
 """Beside a paid table: a hash of what each item was made from, and of the code that made it."""
+MEMOS = "memos"
+"""The folder of the parts that only save the next run time."""
 SCHEMAS = {name: table.schema for name, table in TABLES.items()} | {
     REPLIES: pl.Schema({"key": pl.String}),
     BASES: pl.Schema({"id": pl.String, "basis": pl.String, "code": pl.String}),
@@ -38,6 +40,8 @@ class Shard(BaseModel):
     """A hash of all that it was computed from. While that stays the same, so does the shard."""
     parts: dict[str, Part] = {}
     """The asset's table, by its name, and what is kept beside it. An empty table has no part."""
+    memos: dict[str, Part] = {}
+    """What spares the next run work. They are erased with the shard, and losing one is no damage."""
     notes: dict[str, Any] = {}
     warnings: list[StoredMessage] = []
     problems: list[str] = []
@@ -73,6 +77,10 @@ class Output(BaseModel):
     def parts(self, table: str | None = None) -> list[Part]:
         """Of one table, or all."""
         return [part for shard in self.shards for name, part in shard.parts.items() if table in (None, name)]
+
+    @property
+    def memos(self) -> dict[str, Part]:
+        return {key: part for shard in self.shards for key, part in shard.memos.items()}
 
 
 @dataclass(frozen=True)

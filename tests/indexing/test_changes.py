@@ -1,58 +1,18 @@
 """Running `index` again after the source has changed."""
 
 import os
-import random
 import shutil
 
 import pytest
 
 from graphrag_assets.errors import GraphRAGError
-from graphrag_assets.ingest import documents
 from tests.fake_replies import jobs, tagged
 from tests.graph.test_summaries import notes_on
 from tests.ingest.reading import write
 from tests.ingest.test_binary_formats import pdf, saved, word, workbook
 from tests.ingest.test_stage import Runs
-from tests.project import MODEL_FLAGS, Project
-from tests.stories import MILL, names, sentence, villages
-
-CAST = [*names(8), "Anna Smith", "Joel Smith", "Smith", "Velmont Rail Company", "Velmont Rail"]
-ROUNDS = [
-    [("write", number, number) for number in range(4)],
-    [("edit", 0, 10), ("rename", 1, 5), ("write", 4, 11)],
-    # A rename on to a file that exists, a file that comes back, and a second edit.
-    [("rename", 2, 3), ("remove", 5, 0), ("write", 1, 1), ("edit", 0, 12)],
-]
-"""The steps before each build: an action, the number of its file, and a seed."""
-
-
-def apply(files, action, number, seed):
-    chance, name = random.Random(seed), f"{number}.txt"
-    if action == "write" or name not in files:
-        files[name] = [sentence(chance, CAST) for _ in range(chance.randint(1, 14))]
-    elif action == "edit":
-        files[name][chance.randrange(len(files[name]))] = sentence(chance, CAST)
-    elif action == "rename":
-        files[f"{seed % 6}.txt"] = files.pop(name)
-    elif len(files) > 1:
-        del files[name]
-
-
-@pytest.mark.parametrize("method", [{"claims": True}, {"model": ""}], ids=["model", "local"])
-def test_a_sequence_of_changes_ends_where_a_fresh_build_does(project, server, monkeypatch, method):
-    monkeypatch.setattr(documents, "MOST_BYTES", 900)
-    chosen, files = method | {"chunk_size": 90, "allow_removals": True}, {}
-    for steps in ROUNDS:
-        gone = dict.fromkeys(files)
-        for step in steps:
-            apply(files, *step)
-        project.write(gone | {name: " ".join(lines) for name, lines in files.items()}).ask_model(**chosen)
-    fresh = Project(project.folder / "fresh")
-    fresh.ask_model(source=project.source, **chosen)
-    assert project.graph() == fresh.graph()
-    for table in ("documents", "text_units", "mentions"):
-        one, other = (each.store.snapshot("default").stored(table) for each in (project, fresh))
-        assert (one.names, one.parts) == (other.names, other.parts) and len(one.names) > 1
+from tests.project import MODEL_FLAGS
+from tests.stories import MILL, villages
 
 
 def test_an_edit_of_the_same_size_and_time_is_followed(project, server):

@@ -4,6 +4,7 @@ import json
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -24,12 +25,22 @@ _BATCH = 32
 
 def extract_mentions(text_units: pl.DataFrame, context: Context) -> pl.DataFrame:
     units = _worth_reading(units_of(text_units), context)
+    # Where a text unit stands in its document has no say in its mentions.
+    shown = [(unit.id, repr(replace(unit, start_char=0))) for unit in units]
+    inputs = pl.DataFrame(shown, {"id": pl.String, "unit": pl.String}, orient="row")
+    done = context.unchanged(inputs, "text_unit_id")
+    settled = set(done.ids)
+    due = [unit for unit in units if unit.id not in settled]
     if context.settings.model:
         types = context.shared["entity_types"]
-        found = context.jobs.each(units, lambda unit: model_mentions(unit, types, context), Unit.describe)
+        found = context.jobs.each(due, lambda unit: model_mentions(unit, types, context), Unit.describe)
     else:
-        found = _locally(units, context)
-    return _frame(units, found)
+        found = _locally(due, context)
+        _note_blind_spots(units, context)
+    if not done:
+        return _frame(due, found)
+    rows = pl.concat([done.rows.filter(pl.col("is_imported").is_null()), _frame(due, found)])
+    return rows.join(inputs.select(text_unit_id="id"), on="text_unit_id", maintain_order="right_left")
 
 
 def _worth_reading(units: Sequence[Unit], context: Context) -> list[Unit]:
@@ -65,14 +76,19 @@ def _locally(units: Sequence[Unit], context: Context) -> list[list[Row] | None]:
             extracted_names(extractor, [unit.text for unit in batch]) if extractor else [None] * len(batch)
         )
         for unit, given in zip(batch, names, strict=True):
-            rows = local_mentions(unit.text, unit.title, given)
+            with context.jobs.on(unit.id) as work:
+                work.jobs += 1
+                rows = local_mentions(unit.text, unit.title, given)
             found.append([row | {"spans": unit.stored_spans(row.get("spans", ()))} for row in rows])
             context.progress.advance()
-    if extractor:
-        return found
+    return found
+
+
+def _note_blind_spots(units: Sequence[Unit], context: Context) -> None:
+    if context.settings.name_extractor:
+        return
     if spots := Counter(filter(None, (blind_spot(unit.text) for unit in units))):
         context.diagnostics.notes["seen_poorly"] = dict(spots)
-    return found
 
 
 def local_warnings(notes: Mapping[str, Any], rows: int, settings: Settings) -> list[str]:

@@ -76,12 +76,17 @@ def describe(
 ) -> pl.DataFrame:
     """`id` and `description` for each subject. The local method quotes so many sentences, or two more."""
     told = mentions.filter(pl.col("description") != "").rename({"description": "text"})
+    ranking = [] if context.settings.model else [name for name in ("name", "strength") if name in told]
+    told = told.select("id", "text", "date", *ranking)
+    done = context.unchanged(told.join(subjects, on="id"), "id")
+    told = done.rest(told)
     notes = _summarised(subjects, told, context) if context.settings.model else _quoted(told, sentences)
     several = notes.filter(pl.col("id").is_duplicated())
     joined = {id_: _joined([Note(*row) for row in rows]) for id_, rows in several.rows_by_key("id").items()}
     description = pl.col("id").replace_strict(joined, default=pl.col("text"), return_dtype=pl.String)
     described = subjects.join(notes.unique("id"), on="id", how="left")
-    return described.select("id", description=description.fill_null(""))
+    described = described.select("id", description=description.fill_null(""))
+    return described.update(done.rows.select("id", "description"), on="id") if done else described
 
 
 def _joined(notes: Sequence[Note]) -> str:
@@ -160,12 +165,14 @@ def _reduce(pending: dict[Subject, list[Note]], budget: int, context: Context) -
             else:
                 jobs.append((key, sorted(group)))
     texts = [key[1] + "".join(f"\n- {note.line}" for note in group) for key, group in jobs]
-    results = context.jobs.ask_packed(SUMMARISE, texts, lambda position: jobs[position][0][1])
+    ids = [id_ for (id_, _), _ in jobs]
+    results = context.jobs.ask_packed(SUMMARISE, texts, lambda position: jobs[position][0][1], ids)
     for (key, group), text, result in zip(jobs, texts, results, strict=True):
         if result:
-            discard_skipped(result, None, context, key[1])
-            if Screen(context, text, None, SUMMARISE).rejects(key[1], "its summary", result.description):
-                result = None
+            with context.jobs.on(key[0]):
+                discard_skipped(result, None, context, key[1])
+                if Screen(context, text, None, SUMMARISE).rejects(key[1], "its summary", result.description):
+                    result = None
         # A failed summary is in `failures`; until the next run, its latest notes stand in.
         summary = " ".join(result.description.split()) if result else _joined(group[-_FEW:])
         note = Note(group[-1].last, min((each.first for each in group if each.first), default=""), summary)

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from graphrag_assets.graph.merging.descriptions import AS_OF, period
-from graphrag_assets.graph.reports.claims import PLACE, ranked_claims
+from graphrag_assets.graph.reports.claims import PLACE
 from graphrag_assets.graph.reports.subgraphs import MIDDLING, Community, Evidence, Rows, Sources, Subgraphs
 from graphrag_assets.llm.task import tagged
 from graphrag_assets.nlp.extraction.relations import RELATED
@@ -86,7 +86,7 @@ class Contexts:
     def __init__(
         self,
         subgraphs: Subgraphs,
-        claims: pl.DataFrame,
+        ranked_claims: pl.DataFrame,
         mentions: pl.DataFrame,
         counter: TokenCounter,
         budget: int,
@@ -115,7 +115,7 @@ class Contexts:
         self._claims: dict[int, list[ReportRecord]] = defaultdict(list)
         self._spare_claims: dict[int, list[ReportRecord]] = defaultdict(list)
         room: dict[int, int] = defaultdict(lambda: budget // _FOR_CLAIMS)
-        for claim in ranked_claims(claims, mentions, subgraphs).iter_rows(named=True):
+        for claim in ranked_claims.iter_rows(named=True):
             row, record = claim["row"], _claim_record(claim)
             if (tokens := self._tokens(record)) <= room[row]:
                 room[row] -= tokens

@@ -10,7 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from graphrag_assets.nlp.sentences import one_line
-from graphrag_assets.tables import content_id
+from graphrag_assets.store.shards import row_hashes
+from graphrag_assets.tables import RELATIONSHIPS, content_id
 
 Rows = NDArray[np.uint32]
 
@@ -78,6 +79,23 @@ class Subgraphs:
                 community.children = children.pop(community.id, [])
                 children[parent].append(community)
                 self.communities.append(community)
+
+    def hashes(self, mentions: pl.DataFrame, ranked_claims: pl.DataFrame) -> pl.DataFrame:
+        """For each community's `id`, hashes of all that a report on it may be written from."""
+        # A report shows neither an entity's text units nor its row.
+        entities = row_hashes(self.entities.drop("text_unit_ids")).to_numpy().copy()
+        np.add.at(entities, ranked_claims["row"].to_numpy(), row_hashes(ranked_claims.drop("row")).to_numpy())
+        stated = pl.DataFrame([mentions["relationship_id"].alias("id"), row_hashes(mentions)])
+        relationships = self.relationships.select(RELATIONSHIPS.schema.names())
+        edges = row_hashes(
+            relationships.join(stated.group_by("id").sum(), on="id", how="left", maintain_order="left")
+        ).to_numpy()
+        found: dict[str, str] = {}
+        for each in self.communities:
+            own = entities[each.members].sum(), edges[each.edges].sum(), edges[each.outer_edges].sum()
+            parts = sorted(found[child.id] for child in each.children)
+            found[each.id] = content_id(each.id, each.level, each.rank, *own, *parts)
+        return pl.DataFrame(list(found.items()), {"id": pl.String, "hash": pl.String}, orient="row")
 
     def _level(self, communities: pl.DataFrame, numbered: pl.DataFrame) -> list[Community]:
         placed = (

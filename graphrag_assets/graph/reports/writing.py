@@ -13,6 +13,7 @@ from rapidfuzz import fuzz, process
 from graphrag_assets.context.context import Context
 from graphrag_assets.evidence.pointers import Numbers
 from graphrag_assets.graph.grounding import Screen, discard_skipped
+from graphrag_assets.graph.reports.claims import ranked_claims
 from graphrag_assets.graph.reports.extractive import extractive_reports
 from graphrag_assets.graph.reports.plain import (
     MOST_FINDINGS,
@@ -77,7 +78,10 @@ def write_reports(
     relationship_mentions: pl.DataFrame | None = None,
 ) -> pl.DataFrame:
     subgraphs, levels = Subgraphs(communities, entities, relationships), context.settings.report_levels
-    kept = {row["community_id"]: row for row in context.kept.rows.to_dicts()}
+    mentions = RELATIONSHIP_MENTIONS.frame() if relationship_mentions is None else relationship_mentions
+    ranked = ranked_claims(claims, mentions, subgraphs)
+    done = context.kept or context.unchanged(subgraphs.hashes(mentions, ranked), "community_id")
+    kept = {row["community_id"]: row for row in done.rows.to_dicts()}
     settled = {*kept, *context.kept.failures["item"]}
     wanted = [
         community
@@ -85,9 +89,10 @@ def write_reports(
         if len(community.members) > 1 and (not levels or _stands_at(community, levels))
     ]
     due = [community for community in wanted if community.id not in settled]
-    mentions = RELATIONSHIP_MENTIONS.frame() if relationship_mentions is None else relationship_mentions
-    if context.settings.model:
-        contexts = Contexts(subgraphs, claims, mentions, context.counter, context.settings.context_tokens)
+    if not due:
+        reports = kept
+    elif context.settings.model:
+        contexts = Contexts(subgraphs, ranked, mentions, context.counter, context.settings.context_tokens)
         reports = _written(due, contexts, kept, context)
     else:
         reports = kept | extractive_reports(due, subgraphs, mentions, context.shared.get("top_rank"))

@@ -93,7 +93,7 @@ def resolve_names(
             named, usages, name_embeddings, overrides, groups, heads, pinned, listings, context
         )
     else:
-        found = apply_rules(usages, groups, pinned, listings)
+        found = apply_rules(usages, groups, pinned, listings, context.driver.memos)
     links = _link_table(found)
     canonical = _canonical_keys(usages, groups, overrides, context.kept)
     named = _with_entities(named, voted, links, groups, canonical)
@@ -210,9 +210,7 @@ def resolve_stored(
     mentions: Stored, name_embeddings: Stored, text_units: Stored, context: Context
 ) -> Sharded:
     named = pl.concat(batch.filter(pl.col("target").is_null()) for batch in mentions.batches())
-    vectors = pl.concat(
-        batch.with_columns(vector=narrowed(batch["vector"])) for batch in name_embeddings.batches()
-    )
+    vectors = context.driver.memos.of_parts(narrowed, name_embeddings, ["name", "vector"])
     all_units = text_units
     if context.settings.model:
         text_units = text_units.of_documents(passages_with_look_alikes(named)["document_id"])

@@ -14,6 +14,7 @@ Vectors = NDArray[np.float32]
 Rows = NDArray[np.intp]
 
 _WIDTH = 256
+_LARGEST = np.iinfo(np.int8).max
 _EXACT_UP_TO = 8192
 _BATCH = 512
 _BITS, _SORTED_BITS = 256, 32
@@ -46,11 +47,13 @@ def mutual_neighbours(vectors: pl.Series, rows: Rows, k: int, least: float) -> l
     return list(mutual.filter(pl.col("one") < pl.col("other")).sort("one", "other").iter_rows())
 
 
-def narrowed(vectors: pl.Series) -> pl.Series:
-    """The vectors as the search sees them, in a fraction of the memory."""
-    if vectors.is_empty():
-        return vectors
-    return pl.Series(vectors.name, _narrowed(vectors, np.arange(len(vectors)))).cast(vectors.dtype)
+def narrowed(embeddings: pl.DataFrame) -> pl.DataFrame:
+    """With each `vector` as the search sees it, in a byte for each dimension. Its length does not matter."""
+    if embeddings.is_empty():
+        return embeddings
+    points = _narrowed(embeddings["vector"], np.arange(embeddings.height))
+    scaled = points * (_LARGEST / np.abs(points).max(axis=1, keepdims=True).clip(min=1e-9))
+    return embeddings.with_columns(vector=pl.Series(scaled.round().astype(np.int8)).arr.to_list())
 
 
 def _narrowed(vectors: pl.Series, rows: Rows) -> Vectors:
@@ -64,7 +67,7 @@ def _narrowed(vectors: pl.Series, rows: Rows) -> Vectors:
     places[rows] = np.arange(len(rows))
     points = np.empty((len(rows) + 1, min(width, _WIDTH)), dtype=np.float32)
     for start in range(0, len(vectors), _BATCH):
-        batch = vectors.slice(start, _BATCH).list.to_array(width).to_numpy()
+        batch = vectors.slice(start, _BATCH).list.to_array(width).to_numpy().astype(np.float32)
         batch = batch if projection is None else batch @ projection
         lengths = np.linalg.norm(batch, axis=1, keepdims=True).clip(min=1e-9)
         points[places[start : start + _BATCH]] = batch / lengths

@@ -6,8 +6,9 @@ from itertools import combinations, groupby
 
 import polars as pl
 
+from graphrag_assets.context.memos import Memos
 from graphrag_assets.graph.resolution.overrides import Overrides
-from graphrag_assets.nlp.lexicon import GIVEN_NAMES, LEGAL_FORMS, NATIONALITIES, NOBLES, is_common
+from graphrag_assets.nlp.lexicon import GIVEN_NAMES, LEGAL_FORMS, NATIONALITIES, is_common
 from graphrag_assets.nlp.names.forms import INCORPORATIONS, PERSON, UNTYPED, Usage, numbers, variant_form
 from graphrag_assets.nlp.names.other_names import ACRONYM, DEFINED_ACRONYM, MAY_STATE
 from graphrag_assets.nlp.names.short_forms import PERSON_VARIANT, Link, short_forms
@@ -15,6 +16,8 @@ from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.nlp.titles import split_qualifier
 
 _MOST_UNEXPLAINED = 10
+# Usages that the search for short forms gets through in a CPU second.
+_PACE = 3e4
 
 Links = dict[tuple[str, str], Link]
 """What a key means in one document, by document and key, where that is not the key's own group."""
@@ -102,7 +105,9 @@ class NameGroups:
         return all(held.isdisjoint(self._apart[key]) for key in keys)
 
 
-def apply_rules(usages: pl.DataFrame, groups: NameGroups, pinned: set[str], listings: set[str]) -> Links:
+def apply_rules(
+    usages: pl.DataFrame, groups: NameGroups, pinned: set[str], listings: set[str], memos: Memos
+) -> Links:
     """Join the keys that seem one entity everywhere, and return those that depend on their document.
 
     `usages` has `document_id` and the fields of `Usage`, sorted by document and key. A pinned key means the
@@ -111,17 +116,33 @@ def apply_rules(usages: pl.DataFrame, groups: NameGroups, pinned: set[str], list
     mains = set(usages.filter("is_main").select("document_id", "key").iter_rows())
     titled = {groups.root(key) for _, key in mains}
     links: Links = {}
-    for document_id, found in _by_document(usages.filter(~pl.col("document_id").is_in(list(listings)))):
-        for key, (target, reason) in short_forms(found, groups.root).items():
-            # Two documents under different titles are about two things, however alike the names.
-            is_rival = (document_id, key) in mains and groups.root(target) in titled
-            if key not in pinned and not is_rival and groups.lend(key, target):
-                links[document_id, key] = target, reason
+    roots = {key: groups.root(key) for key in groups.links}
+    root = pl.col("key").replace_strict(roots, default=pl.col("key"), return_dtype=pl.String)
+    written = usages.filter(~pl.col("document_id").is_in(list(listings))).with_columns(root=root)
+    for document_id, key, target, reason in memos.of_groups(
+        _short_forms, written, "document_id", _PACE
+    ).rows():
+        # Two documents under different titles are about two things, however alike the names.
+        is_rival = (document_id, key) in mains and groups.root(target) in titled
+        if key not in pinned and not is_rival and groups.lend(key, target):
+            links[document_id, key] = target, reason
     # Only its own document may say what a title is short for.
     _spread(usages, links, groups, {key for _, key in mains} - {key for _, key in mains & links.keys()})
-    _join_regnal_names(usages, groups)
     _place_qualified_titles(usages, groups, links, pinned)
     return links
+
+
+def _short_forms(usages: pl.DataFrame) -> pl.DataFrame:
+    """What each short form means in its document, and why. Each key comes with the `root` of its group."""
+    roots = dict(usages.select("key", "root").iter_rows())
+    rows = [
+        (document_id, key, *link)
+        for document_id, found in _by_document(usages)
+        for key, link in short_forms(found, roots.__getitem__).items()
+    ]
+    return pl.DataFrame(
+        rows, dict.fromkeys(["document_id", "key", "target", "reason"], pl.String), orient="row"
+    )
 
 
 def _by_document(usages: pl.DataFrame) -> Iterator[tuple[str, list[Usage]]]:
@@ -181,28 +202,6 @@ def _spread(usages: pl.DataFrame, links: Links, groups: NameGroups, titles: set[
         is_borne_out = support[key] > 1 or uses[key] <= _MOST_UNEXPLAINED
         if len(found) == 1 and is_borne_out and is_telling and numbers(key) == numbers(target):
             groups.join(key, target, reason)
-
-
-def _join_regnal_names(usages: pl.DataFrame, groups: NameGroups) -> None:
-    """Take "Lothair II" for the only "Lothair II of Lotharingia", if a document names him with the realm."""
-    pattern = rf"^(.+?) (?:(?:{'|'.join(sorted(NOBLES))}) )?of (?:the )?(.+)$"
-    full = (
-        usages.select(full=pl.col("key").unique())
-        .with_columns(
-            key=pl.col("full").str.extract(pattern, 1), realm=pl.col("full").str.extract(pattern, 2)
-        )
-        .drop_nulls()
-        .filter(pl.col("realm").n_unique().over("key") == 1)
-    )
-    named = usages.select("document_id", "key")
-    is_ruler = pl.col("key").str.contains(" [ivx]+$") | (pl.col("is_main") & (pl.col("type") == PERSON))
-    tied = (
-        usages.filter(is_ruler)
-        .join(full, on="key")
-        .join(named.rename({"key": "realm"}), on=["document_id", "realm"], how="semi")
-    )
-    for key, target in tied.select("key", "full").unique().sort("key", "full").iter_rows():
-        groups.join(key, target, "rule: the same ruler, with and without the realm")
 
 
 def _place_qualified_titles(usages: pl.DataFrame, groups: NameGroups, links: Links, pinned: set[str]) -> None:

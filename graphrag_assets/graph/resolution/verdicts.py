@@ -46,7 +46,7 @@ def join_by_model(
     """
     stated = _stated_aliases(named, overrides, pinned)
     trial = deepcopy(groups)
-    proposed = apply_rules(_unlinked(usages, stated), trial, pinned, listings)
+    proposed = apply_rules(_unlinked(usages, stated), trial, pinned, listings, context.driver.memos)
     free = _unlinked(usages, stated | proposed)
     names = dict(spellings(free, ["key"]).iter_rows())
 

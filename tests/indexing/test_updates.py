@@ -1,0 +1,111 @@
+"""An update does little, and ends where a fresh build does."""
+
+import random
+from unittest.mock import patch
+
+import pytest
+
+from graphrag_assets.store.history import prune
+from graphrag_assets.store.reply_cache import ReplyCache
+from tests.indexing.small_shards import small_shards
+from tests.project import Project
+from tests.store.erasure import files_with
+from tests.stories import names, sentence, villages
+
+CAST = [*names(8), "Joel Brandt", "Brandt", "Velmont Rail Company", "Velmont Rail"]
+SETTINGS = {"chunk_size": 90, "max_community_size": 4, "allow_removals": True}
+METHODS = {"model": {"claims": True}, "local": {"model": ""}}
+RESOLVED = "SELECT DISTINCT name, title FROM entity_aliases WHERE name LIKE 'Tarn Works%'"
+# The second firm keeps the first from being the plain name's, since their laws differ.
+PLAIN, FIRM, RIVAL = (
+    f"That year the Dunmere Guild paid {name} for a survey."
+    for name in ("Tarn Works", "Tarn Works Ltd", "Tarn Works GmbH")
+)
+
+
+def change(files, chance):
+    """Write, edit, rename or remove one of six files."""
+    name, other = (f"{chance.randrange(6)}.txt" for _ in range(2))
+    action = chance.choice(["write", "edit", "edit", "rename", "remove"]) if name in files else "write"
+    if action == "write":
+        files[name] = [sentence(chance, CAST) for _ in range(chance.randint(8, 24))]
+    elif action == "edit":
+        files[name][chance.randrange(len(files[name]))] = sentence(chance, CAST)
+    elif action == "rename":
+        files[other] = files.pop(name)
+    else:
+        del files[name]
+
+
+def contents(project):
+    """Each shard's files, which include the keys of its replies and its discards, and the warnings."""
+    outputs = project.store.snapshot("default").manifest.outputs
+    return {
+        asset: ([(shard.name, shard.parts) for shard in output.shards], output.warnings)
+        for asset, output in outputs.items()
+        if asset != "communities"
+    }
+
+
+def built_afresh(project, **settings):
+    """With the project's communities, which are the one thing that depends on the past."""
+    fresh, communities = (
+        Project(project.folder / "fresh"),
+        project.store.snapshot("default").read("communities"),
+    )
+    with patch("graphrag_assets.indexing.pipeline.cluster_stored", return_value=communities):
+        fresh.ask_model(source=project.source, **settings)
+    return fresh
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_sequence_of_changes_ends_where_a_fresh_build_does(project, server, method, seed=1):
+    chance, files, resolved = random.Random(seed), {}, []
+    settings = SETTINGS | METHODS[method]
+    project.write(villages(4) | {"plain.txt": PLAIN})
+    with small_shards():
+        for changes, firms in ((8, {"rival.txt": RIVAL}), (3, {"firm.txt": FIRM}), (2, {"rival.txt": None})):
+            gone = dict.fromkeys(files)
+            for _ in range(changes):
+                change(files, chance)
+            project.write(firms)
+            project.write(gone | {name: " ".join(lines) for name, lines in files.items()})
+            project.ask_model(**settings)
+            resolved.append(dict(project.rows(RESOLVED)))
+        updated, fresh = contents(project), contents(built_afresh(project, **settings))
+    assert updated == fresh
+    assert all(len(fresh[table][0]) > 1 for table in ("mentions", "entities", "relationships"))
+    # The plain name has left one firm and joined the other.
+    assert resolved[0]["Tarn Works"] == resolved[0]["Tarn Works GmbH"]
+    assert resolved[1]["Tarn Works Ltd"] != resolved[1]["Tarn Works GmbH"]
+    assert resolved[2]["Tarn Works"] == resolved[2]["Tarn Works Ltd"]
+
+
+def test_an_edit_looks_up_few_replies_and_lost_memos_only_cost_time(project, server):
+    def edit(number):
+        looked_up, get_many = [], ReplyCache.get_many
+
+        def counting(cache, keys):
+            found = get_many(cache, keys)
+            looked_up.extend(key for key, entry in found.items() if entry.kind == "reply")
+            return found
+
+        name = f"village-{number:02}.txt"
+        with patch.object(ReplyCache, "get_many", counting):
+            project.write({name: files[name].replace("In 18", "In 17", 1)}).ask_model()
+        assert project.build.warnings == []
+        return len(looked_up)
+
+    files = villages(16)
+    project.write(files | {"secret.txt": "The spy Edda Ferrow met Hugo Prell."}).ask_model()
+    project.write({"secret.txt": None})
+    assert edit(3) < 8
+    prune(project.store, "default")
+    assert files_with(project, "Ferrow") == []
+    memos = sorted((project.build.collection.folder / "parts" / "memos").iterdir())
+    for position, memo in enumerate(memos):
+        memo.unlink() if position % 2 else memo.write_bytes(bytes(memo.stat().st_size))
+    assert not project.store.survey(thorough=True).damage
+    server.calls.clear()
+    assert edit(9) > 16 and len(server.jobs) < 12
+    assert contents(project) == contents(built_afresh(project))

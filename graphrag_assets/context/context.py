@@ -9,7 +9,7 @@ import polars as pl
 
 from graphrag_assets.context.jobs import Diagnostics, Jobs, Progress
 from graphrag_assets.context.kept import Earlier, Kept
-from graphrag_assets.context.memos import Memos, Spread
+from graphrag_assets.context.memos import Memos, Spread, in_turn
 from graphrag_assets.context.reuse import Reuse
 from graphrag_assets.llm.cache import CachedClient
 from graphrag_assets.llm.embedder import EmbedderPort
@@ -28,7 +28,7 @@ class Driver:
     store: Path = Path(DEFAULT_STORE)
     collection: Collection | None = None
     previous: Snapshot | None = None
-    spread: Spread = lambda function, items, seconds: map(function, items)
+    spread: Spread = in_turn
     recipe: str = ""
     """A hash of the stage's code and settings."""
     memos: Memos = field(default_factory=Memos)

@@ -28,8 +28,10 @@ class ItemWork:
     jobs: int = 0
     replies: dict[str, tuple[int, int]] = field(default_factory=dict)
     """By key, their prompt and completion tokens."""
-    discards: list[tuple[str, str | None, str]] = field(default_factory=list)
+    discards: list[Row] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    notes: dict[str, int] = field(default_factory=dict)
+    """What the stage has measured of it, for the work on other items."""
 
 
 # Jobs take turns on one event loop, so each task knows its own item.
@@ -51,7 +53,7 @@ class Diagnostics:
     def discard(self, item: str, document_id: str | None, reason: str) -> None:
         self.discards.append(self._row(item, document_id, reason))
         if work := _WORK.get():
-            work.discards.append((item, document_id, reason))
+            work.discards.append(self.discards[-1])
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -115,8 +117,7 @@ class Jobs:
         self.progress.done += work.jobs
         for key, tokens in work.replies.items():
             self.cache.use(key, CacheEntry("reply", b"", *tokens))
-        for discard in work.discards:
-            self.diagnostics.discard(*discard)
+        self.diagnostics.discards += work.discards
         for warning in work.warnings:
             self.diagnostics.warn(warning)
 

@@ -1,7 +1,7 @@
-"""Memos: the small results that a step on a whole table keeps for each piece of it.
+"""Memos: the small results that a step on a whole table keeps, for each part or each group of rows.
 
-An edit changes few pieces, so the next run neither reads the others nor works on them. A memo is named by its
-function and its input. One that is lost is computed again, and one that a run does not use is not passed on.
+An edit changes few of those, so the next run works on no other. The work that is due goes to the workers.
+A memo that is lost is computed again, and what a run does not use is not passed on, so `prune` erases it.
 """
 
 import inspect
@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from graphrag_assets.store.parts import Blob, Part, Parts, decode, encode
-from graphrag_assets.store.shards import row_hashes, shard_names, shard_of
+from graphrag_assets.store.shards import row_hashes
 from graphrag_assets.store.snapshot import MEMOS, Stored
 from graphrag_assets.tables import content_id
 
@@ -22,10 +22,15 @@ Spread = Callable[[Callable[[Any], Any], Iterable[Any], float], Iterator[Any]]
 Step = Callable[[pl.DataFrame], pl.DataFrame]
 """A function of its rows alone, at the top level of a module."""
 
-# Enough rows to outweigh the fixed cost of a piece, and few enough that an edit redoes little.
-_MOST_ROWS = 8192
+# About so many rows go to a worker at once, which outweighs the fixed cost of sending them.
+_PIECE_ROWS = 8192
 # Bytes of Parquet that a step which mostly reads gets through in a CPU second.
 _READING_PACE = 2e7
+
+
+def in_turn(function: Callable[[Any], Any], items: Iterable[Any], seconds: float) -> Iterator[Any]:
+    """A `Spread` with no workers."""
+    return map(function, items)
 
 
 @dataclass
@@ -35,22 +40,24 @@ class Memos:
     parts: Parts | None = None
     recipe: str = ""
     known: Mapping[str, Part] = field(default_factory=dict)
-    spread: Spread = lambda function, items, seconds: map(function, items)
+    spread: Spread = in_turn
     used: dict[str, Part] = field(default_factory=dict)
 
     def of_parts(self, step: Step, table: Stored, columns: Sequence[str] | pl.Schema) -> pl.DataFrame:
         """The results of a quick step for each of the table's parts, end to end."""
-        parts, types = table.parts, columns if isinstance(columns, pl.Schema) else table.schema
+        types = columns if isinstance(columns, pl.Schema) else table.schema
         schema = pl.Schema({name: types[name] for name in columns})
-        if not parts:
-            return step(schema.to_frame())
-
-        def load(missing: Sequence[int]) -> Iterator[bytes]:
-            table.files.paths(wanted := [parts[at] for at in missing])
-            return map(table.files.get, wanted)
-
-        seconds = [(part.bytes or 0) / _READING_PACE for part in parts]
-        return self._results(step, schema, [part.file for part in parts], seconds, load)
+        code = self._code(step, schema)
+        keys = {content_id(code, part.file): part for part in table.parts}
+        results = self._recall(keys)
+        missing = {key: part for key, part in keys.items() if key not in results}
+        table.files.paths(missing.values())
+        seconds = sum(part.bytes or 0 for part in missing.values()) / _READING_PACE
+        blobs = self.spread(partial(_computed, step, schema), map(table.files.get, missing.values()), seconds)
+        for key, blob in zip(missing, blobs, strict=True):
+            results[key] = self._keep(key, blob)
+        found = [results[content_id(code, part.file)] for part in table.parts]
+        return pl.read_parquet(found) if found else step(schema.to_frame())
 
     def columns(self, table: Stored, columns: Sequence[str]) -> pl.DataFrame:
         """A few narrow columns of a wide table, whose parts then need not be downloaded."""
@@ -59,44 +66,46 @@ class Memos:
     def of_groups(self, step: Step, frame: pl.DataFrame, by: str, pace: float) -> pl.DataFrame:
         """The result of a step that treats each value of `by` alone, in order of that column.
 
-        The order of the frame's rows must follow from their content. `pace` is in rows a CPU second.
+        The order of a group's rows must follow from their content. `pace` is in rows a CPU second.
         """
         if not (self.parts and frame.height):
             return step(frame).sort(by, maintain_order=True)
-        places = frame[by].hash() % 2**32
-        rows = pl.DataFrame([shard_of(places, shard_names(places, None, _MOST_ROWS)), row_hashes(frame)])
-        pieces = rows.with_row_index().group_by("shard").agg("index", pl.col("hash").sum()).sort("shard")
+        key, groups = (
+            self._code(step, frame.schema),
+            pl.DataFrame([frame[by], row_hashes(frame)]).group_by(by).sum(),
+        )
+        last = map(pl.read_parquet, self._recall([key]).values())
+        memos = [memo.join(groups, on=[by, "hash"], how="semi") for memo in last]
+        due = groups.join(memos[0], on=by, how="anti") if memos else groups
+        if due.height:
+            rows = frame.join(due, on=by, how="semi", maintain_order="left")
+            pieces = rows.with_columns(piece=pl.col(by).hash() % (rows.height // _PIECE_ROWS + 1))
+            encoded = (encode(piece).data for piece in pieces.partition_by("piece", include_key=False))
+            blobs = self.spread(partial(_computed, step, frame.schema), encoded, rows.height / pace)
+            results = (
+                pl.read_parquet([blob.data for blob in blobs])
+                .group_by(by)
+                .agg(rows=pl.struct(pl.exclude(by)))
+            )
+            memos.append(due.join(results, on=by, how="left"))
+        memo = pl.concat(memos).sort(by)
+        self._keep(key, encode(memo))
+        return memo.drop("hash").drop_nulls("rows").explode("rows").unnest("rows")
 
-        def load(missing: Sequence[int]) -> Iterator[bytes]:
-            return (encode(frame[pieces["index"][at]]).data for at in missing)
-
-        seconds = (pieces["index"].list.len() / pace).to_list()
-        results = self._results(step, frame.schema, pieces["hash"].to_list(), seconds, load)
-        return results.sort(by, maintain_order=True)
-
-    def _results(
-        self,
-        step: Step,
-        schema: pl.Schema,
-        inputs: Sequence[object],
-        seconds: Sequence[float],
-        load: Callable[[Sequence[int]], Iterator[bytes]],
-    ) -> pl.DataFrame:
-        if not self.parts:
-            return pl.concat(step(decode([piece], schema)) for piece in load(range(len(inputs))))
+    def _code(self, step: Step, schema: pl.Schema) -> str:
         # Polars' hashes may change with its release.
-        code = content_id(self.recipe, pl.__version__, inspect.getsource(step), schema)
-        keys = [content_id(code, given) for given in inputs]
+        return content_id(self.recipe, pl.__version__, inspect.getsource(step), schema)
+
+    def _recall(self, keys: Iterable[str]) -> dict[str, bytes]:
         known = {key: self.known[key] for key in keys if key in self.known}
-        whole = self.parts.readable(known.values())
+        whole = self.parts.readable(known.values()) if self.parts else {}
         self.used |= {key: part for key, part in known.items() if part in whole}
-        missing = [at for at, key in enumerate(keys) if key not in self.used]
-        work = sum(seconds[at] for at in missing)
-        computed = self.spread(partial(_computed, step, schema), load(missing), work)
-        for at, blob in zip(missing, computed, strict=True):
-            part = self.used[keys[at]] = self.parts.put(MEMOS, blob)
-            whole[part] = blob.data
-        return pl.concat(pl.read_parquet(whole[self.used[key]]) for key in keys)
+        return {key: whole[part] for key, part in known.items() if part in whole}
+
+    def _keep(self, key: str, blob: Blob) -> bytes:
+        if self.parts:
+            self.used[key] = self.parts.put(MEMOS, blob)
+        return blob.data
 
 
 def _as_read(rows: pl.DataFrame) -> pl.DataFrame:

@@ -44,7 +44,7 @@ class Reuse:
         if same.is_empty():
             return Kept()
         for item, work in same.select("id", "work").drop_nulls().iter_rows():
-            self._jobs.repeat(item, _loaded(work))
+            self._jobs.repeat(item, ItemWork(**json.loads(work, object_hook=from_stored)))
         rows = decode(self._last.parts, self._schema)
         return Kept(rows.filter(pl.col(column).is_in(same["id"].implode())), same["id"])
 
@@ -62,13 +62,4 @@ class Reuse:
 
 
 def _dumped(work: ItemWork) -> str:
-    discards = [(item, document_id, to_stored(reason)) for item, document_id, reason in work.discards]
-    return json.dumps(
-        [work.jobs, work.replies, discards, list(map(to_stored, work.warnings))], sort_keys=True
-    )
-
-
-def _loaded(text: str) -> ItemWork:
-    jobs, replies, discards, warnings = json.loads(text)
-    discards = [(item, document_id, from_stored(reason)) for item, document_id, reason in discards]
-    return ItemWork(jobs, replies, discards, list(map(from_stored, warnings)))
+    return json.dumps(to_stored({name: value for name, value in vars(work).items() if value}), sort_keys=True)

@@ -58,11 +58,11 @@ def scan(source: bytes | Path | list[Path], schema: pl.Schema) -> pl.LazyFrame:
 
 
 def decode(
-    files: Iterable[bytes | Path], schema: pl.Schema, columns: Sequence[str] | None = None
+    files: Iterable[bytes | Path | list[Path]], schema: pl.Schema, columns: Sequence[str] | None = None
 ) -> pl.DataFrame:
-    """Parts as one frame."""
+    """Parts as one frame. A list of paths is read in one scan, which is quicker than one for each."""
     wanted = pl.Schema({name: schema[name] for name in columns or schema})
-    frames = [scan(file, wanted).collect() for file in files]
+    frames = [scan(file, wanted).collect() for file in files if file != []]
     return pl.concat(frames) if frames else wanted.to_frame()
 
 

@@ -115,7 +115,7 @@ class Stored:
         return self.files.paths(self.parts)
 
     def read(self, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        return decode(self.paths(), self.schema, columns)
+        return decode([self.paths()], self.schema, columns)
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
         """A few parts at a time. There is always at least one batch."""
@@ -123,11 +123,11 @@ class Stored:
         size = 0
         for part, path in zip(self.parts, self.paths(), strict=True):
             if size > _BATCH_BYTES:
-                yield decode(waiting, self.schema, columns)
+                yield decode([waiting], self.schema, columns)
                 waiting, size = [], 0
             waiting.append(path)
             size += part.bytes or 0
-        yield decode(waiting, self.schema, columns)
+        yield decode([waiting], self.schema, columns)
 
     @cached_property
     def _by_name(self) -> dict[str, Shard]:

@@ -1,6 +1,5 @@
 """The records that a model is shown about one community, within a budget of tokens."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice, zip_longest
@@ -20,6 +19,7 @@ Report = dict[str, Any]
 MOST_EVIDENCE = 8
 _NUMBERING_TOKENS = 3
 _REPORT, _ENTITY, _EDGE, _OUTER_EDGE, _CLAIM, _QUOTATION = range(6)
+_STOPS = (". ", "! ", "? ")
 _OUTSIDE = "(outside) "
 # Of a pair's types in one direction, the commonest few are shown.
 _MOST_TYPES = 5
@@ -97,21 +97,13 @@ class Contexts:
         self._worth = subgraphs.relationships.select(worth).to_series().to_numpy()
         order = pl.struct(pl.col("strength").fill_null(MIDDLING), "weight", "id").rank("ordinal")
         self._strength = subgraphs.relationships.select(order).to_series().to_numpy()
-        entities, edges = (
-            table.drop("text_unit_ids", "evidence", strict=False).iter_rows(named=True)
-            for table in (subgraphs.entities, subgraphs.relationships)
-        )
-        self._entities = [
-            self._record(_ENTITY, f"{entity['title']} ({entity['type']})", entity, row)
-            for row, entity in enumerate(entities)
-        ]
-        self._edges = [
-            self._record(_EDGE, "; ".join(map(" > ".join, directed(edge))), edge, row)
-            for row, edge in enumerate(edges)
-        ]
-        self._entity_tokens, self._edge_tokens = (
-            np.fromiter(map(self._tokens, records), np.int64) for records in (self._entities, self._edges)
-        )
+        self._rows = {
+            kind: table.drop("text_unit_ids", "evidence", "types", strict=False)
+            for kind, table in ((_ENTITY, subgraphs.entities), (_EDGE, subgraphs.relationships))
+        }
+        self._counted: dict[tuple[int, int], tuple[ReportRecord, int]] = {}
+        self.sizes: dict[str, int] = {}
+        """By community, the tokens of its entities and edges. An update knows most beforehand."""
         self._claims: dict[int, list[ReportRecord]] = defaultdict(list)
         self._spare_claims: dict[int, list[ReportRecord]] = defaultdict(list)
         room: dict[int, int] = defaultdict(lambda: budget // _FOR_CLAIMS)
@@ -119,7 +111,6 @@ class Contexts:
             row, record = claim["row"], _claim_record(claim)
             if (tokens := self._tokens(record)) <= room[row]:
                 room[row] -= tokens
-                self._entity_tokens[row] += tokens
                 self._claims[row].append(record)
             else:
                 self._spare_claims[row].append(record)
@@ -175,13 +166,13 @@ class Contexts:
             edges = edges[~np.isin(edges, np.concatenate([child.edges for child, _, _ in swapped]))]
         for edge in self.ranked(edges):
             ends = {int(self.subgraphs.sources[edge]), int(self.subgraphs.targets[edge])} - described
-            room -= int(self._edge_tokens[edge]) + sum(int(self._entity_tokens[end]) for end in ends)
+            room -= self._record(_EDGE, edge)[1] + sum(self._record(_ENTITY, end)[1] for end in ends)
             if room < 0 and chosen:
                 break
             described |= ends
-            chosen.append(self._edges[edge])
+            chosen.append(self._record(_EDGE, edge)[0])
             for end in ends:
-                chosen += [self._entities[end], *self._claims.get(end, [])]
+                chosen += [self._record(_ENTITY, end)[0], *self._claims.get(end, [])]
         for record in self._extras(community):
             if (room := room - self._tokens(record)) < 0:
                 break
@@ -192,7 +183,7 @@ class Contexts:
         """For the room that is left. Of a leaf, these are records that no other report would see."""
         outer = (
             record._replace(kind=_OUTER_EDGE, head=_OUTSIDE + record.head)
-            for record in map(self._edges.__getitem__, self.outer_edges(community))
+            for record, _ in (self._record(_EDGE, edge) for edge in self.outer_edges(community))
         )
         if community.children:
             return (record._replace(text="", date="") for record in islice(outer, _OUTER_EDGES_OF_A_PARENT))
@@ -252,13 +243,33 @@ class Contexts:
         return ReportRecord(_REPORT, "", text, "", units=units, evidence=evidence)
 
     def _size(self, community: Community) -> int:
-        return int(self._entity_tokens[community.members].sum() + self._edge_tokens[community.edges].sum())
+        if community.id not in self.sizes:
+            members, edges, parts = community.members, community.edges, community.children
+            if parts:
+                members = np.setdiff1d(members, np.concatenate([part.members for part in parts]))
+                edges = np.setdiff1d(edges, np.concatenate([part.edges for part in parts]))
+            rows = ((kind, row) for kind, own in ((_ENTITY, members), (_EDGE, edges)) for row in own.tolist())
+            self.sizes[community.id] = sum(map(self._size, parts)) + sum(
+                self._record(*row)[1] for row in rows
+            )
+        return self.sizes[community.id]
 
-    def _record(self, kind: int, head: str, subject: Mapping[str, Any], row: int) -> ReportRecord:
-        """No description may crowd out the rest."""
-        text = self._counter.clip(subject["description"] or "", self._budget // 8)
-        date = period(subject["first_mentioned"], subject["last_mentioned"])
-        return ReportRecord(kind, "", head, text, date, (row,))
+    def _record(self, kind: int, row: int) -> tuple[ReportRecord, int]:
+        """That of an entity or an edge, and its tokens with those of the claims that it brings."""
+        if (kind, row) not in self._counted:
+            subject = self._rows[kind].row(row, named=True)
+            claims = self._claims.get(row, []) if kind == _ENTITY else []
+            head = (
+                f"{subject['title']} ({subject['type']})"
+                if kind == _ENTITY
+                else "; ".join(map(" > ".join, directed(subject)))
+            )
+            # No description may crowd out the rest.
+            text = self._counter.clip(subject["description"] or "", self._budget // 8)
+            date = period(subject["first_mentioned"], subject["last_mentioned"])
+            record = ReportRecord(kind, "", head, text, date, (row,))
+            self._counted[kind, row] = record, sum(map(self._tokens, (record, *claims)))
+        return self._counted[kind, row]
 
     def _tokens(self, record: ReportRecord) -> int:
         return self._counter.count(record.line) + _NUMBERING_TOKENS
@@ -306,5 +317,13 @@ def _without_repeats(records: Sequence[ReportRecord]) -> list[ReportRecord]:
 def _without(description: str, texts: Sequence[str]) -> str:
     """Only whole sentences go. One that follows a date stays, so that the date is still of something."""
     for text in filter(description.__contains__, texts):
-        description = re.sub(rf"(?:^|(?<=[.!?] )){re.escape(text)}(?: |$)", "", description)
+        # A pattern for each text would take far longer to compile than to match.
+        kept, start, at = [], 0, description.find(text)
+        while at >= 0:
+            end = at + len(text)
+            if (not at or description.endswith(_STOPS, 0, at)) and description[end : end + 1] in ("", " "):
+                kept.append(description[start:at])
+                start = end + 1
+            at = description.find(text, max(start, at + 1))
+        description = "".join(kept) + description[start:]
     return description.rstrip()

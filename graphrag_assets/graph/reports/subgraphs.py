@@ -3,7 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -120,36 +122,38 @@ def _rows_by_place(places: NDArray[np.int64], count: int) -> list[Rows]:
     return np.split(order, np.searchsorted(places[order], np.arange(count)))[1:]
 
 
-@dataclass(frozen=True, order=True)
-class Quotation:
+class Quotation(NamedTuple):
     line: str
-    document: str
     text_unit_id: str
-    evidence: Evidence = field(compare=False)
+    evidence: Evidence
 
 
 class Sources:
     def __init__(self, subgraphs: Subgraphs, relationship_mentions: pl.DataFrame) -> None:
         rows = subgraphs.relationships.select(relationship_id="id").with_row_index("edge")
-        mentions = relationship_mentions.select(MENTION_COLUMNS).join(rows, on="relationship_id")
-        self._documents: dict[int, Counter[str]] = defaultdict(Counter)
-        self._quotations: dict[int, tuple[float, str, Quotation]] = {}
-        for row in mentions.iter_rows(named=True):
-            title = one_line(row["document_title"] or "")[:_LONGEST_TITLE]
-            document = ", ".join(filter(None, (title, row["date"])))
-            if document:
-                self._documents[row["edge"]][document] += 1
-            if row["quote"]:
-                line = _line(document, row["speaker"], row["quote"])
-                quotation = Quotation(line, document, row["text_unit_id"], row["evidence"] or ())
-                ranked = -(row["strength"] or 0), content_id(quotation.line), quotation
-                self._quotations[row["edge"]] = min(ranked, self._quotations.get(row["edge"], ranked))
+        mentions = relationship_mentions.select(MENTION_COLUMNS).join(
+            rows, on="relationship_id", maintain_order="left"
+        )
+        self._evidence = mentions["evidence"]
+        self._documents: dict[int, list[str]] = defaultdict(list)
+        self._quotations: dict[int, tuple[float, str, str, str, str, int]] = {}
+        label = cache(_label)
+        columns = ("edge", "document_title", "date", "speaker", "quote", "strength", "text_unit_id")
+        for row, (edge, title, date, speaker, quote, strength, unit_id) in enumerate(
+            mentions.select(columns).rows()
+        ):
+            if document := label(title, date):
+                self._documents[edge].append(document)
+            if quote:
+                line = _line(document, speaker, quote)
+                ranked = -(strength or 0), content_id(line), line, document, unit_id, row
+                self._quotations[edge] = min(ranked, self._quotations.get(edge, ranked))
 
     def documents(self, community: Community) -> list[str]:
         """Those that state most of its relationships, by title."""
-        counts: Counter[str] = Counter()
-        for edge in community.edges.tolist():
-            counts.update(self._documents.get(edge, ()))
+        counts = Counter(
+            chain.from_iterable(filter(None, map(self._documents.get, community.edges.tolist())))
+        )
         main = sorted(sorted(counts, key=lambda document: (-counts[document], document))[:_MOST_DOCUMENTS])
         return main + ["and others"] * (len(counts) > len(main))
 
@@ -157,12 +161,19 @@ class Sources:
         """For its strongest relationships, and from as many documents as may be."""
         ranked = sorted(filter(None, map(self._quotations.get, community.edges.tolist())))
         turns: Counter[str] = Counter()
-        waits: dict[Quotation, int] = {}
-        for _, _, quotation in ranked:
-            if quotation not in waits:
-                waits[quotation] = turns[quotation.document]
-                turns[quotation.document] += 1
-        return sorted(waits, key=waits.__getitem__)[:_MOST_QUOTES]
+        waits: dict[tuple[str, str], tuple[int, int]] = {}
+        for _, _, line, document, unit_id, row in ranked:
+            if (line, unit_id) not in waits:
+                waits[line, unit_id] = turns[document], row
+                turns[document] += 1
+        first = sorted(waits.items(), key=lambda item: item[1][0])[:_MOST_QUOTES]
+        return [
+            Quotation(*place, self._evidence[row : row + 1].to_list()[0] or ()) for place, (_, row) in first
+        ]
+
+
+def _label(title: str | None, date: str | None) -> str:
+    return ", ".join(filter(None, (one_line(title or "")[:_LONGEST_TITLE], date)))
 
 
 def _line(document: str, speaker: str | None, quote: str) -> str:

@@ -81,29 +81,32 @@ def write_reports(
     mentions = RELATIONSHIP_MENTIONS.frame() if relationship_mentions is None else relationship_mentions
     ranked = ranked_claims(claims, mentions, subgraphs)
     done = context.kept or context.unchanged(subgraphs.hashes(mentions, ranked), "community_id")
-    kept = {row["community_id"]: row for row in done.rows.to_dicts()}
-    settled = {*kept, *context.kept.failures["item"]}
+    kept = done.rows if done else COMMUNITY_REPORTS.frame()
+    settled = {*kept["community_id"], *context.kept.failures["item"]}
     wanted = [
         community
         for community in subgraphs.communities
         if len(community.members) > 1 and (not levels or _stands_at(community, levels))
     ]
     due = [community for community in wanted if community.id not in settled]
-    if not due:
-        reports = kept
-    elif context.settings.model:
+    if due and context.settings.model:
         contexts = Contexts(subgraphs, ranked, mentions, context.counter, context.settings.context_tokens)
-        reports = _written(due, contexts, kept, context)
+        parts = kept.filter(pl.col("community_id").is_in([part.id for each in due for part in each.children]))
+        reports = _written(due, contexts, {row["community_id"]: row for row in parts.to_dicts()}, context)
     else:
-        reports = kept | extractive_reports(due, subgraphs, mentions, context.shared.get("top_rank"))
-    rows = (
-        {"full_content": _markdown(report)}
-        | report
-        | {"community_id": community.id, "level": community.level}
-        for community in wanted
+        reports = extractive_reports(due, subgraphs, mentions, context.shared.get("top_rank"))
+    rows = COMMUNITY_REPORTS.frame(
+        report | {"community_id": community.id, "full_content": _markdown(report)}
+        for community in due
         if (report := reports.get(community.id))
     )
-    return COMMUNITY_REPORTS.frame(rows).sort("level", "community_id")
+    places = communities.filter(pl.col("id").is_in([community.id for community in wanted]))
+    placed = (
+        pl.concat([kept, rows])
+        .drop("level")
+        .join(places.select("level", community_id="id"), on="community_id")
+    )
+    return COMMUNITY_REPORTS.conform(placed).sort("level", "community_id")
 
 
 def _stands_at(community: Community, levels: Sequence[int]) -> bool:
@@ -114,6 +117,7 @@ def _stands_at(community: Community, levels: Sequence[int]) -> bool:
 def _written(
     due: list[Community], contexts: Contexts, kept: dict[str, Report], context: Context
 ) -> dict[str, Report]:
+    contexts.sizes |= {item: work.notes["size"] for item, work in context.jobs.by_item.items() if work.notes}
     plain = (each for each in due if is_plain(each, contexts, context.shared.get("leading", ())))
     reports = kept | {community.id: plain_report(community, contexts) for community in plain}
     due = [community for community in due if community.id not in reports]
@@ -138,6 +142,9 @@ def _written(
             for whole in together
             if whole.id in repeating
         }
+    for item, size in contexts.sizes.items():
+        with context.jobs.on(item) as work:
+            work.notes["size"] = size
     return reports
 
 

@@ -210,7 +210,7 @@ def resolve_stored(
     mentions: Stored, name_embeddings: Stored, text_units: Stored, context: Context
 ) -> Sharded:
     named = pl.concat(batch.filter(pl.col("target").is_null()) for batch in mentions.batches())
-    vectors = context.driver.memos.of_parts(narrowed, name_embeddings, ["name", "vector"])
+    vectors = pl.concat(map(narrowed, name_embeddings.batches()))
     all_units = text_units
     if context.settings.model:
         text_units = text_units.of_documents(passages_with_look_alikes(named)["document_id"])

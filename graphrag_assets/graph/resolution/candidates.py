@@ -11,6 +11,7 @@ from rapidfuzz.distance import OSA
 from rapidfuzz.process import cpdist
 
 from graphrag_assets.context.context import Context
+from graphrag_assets.context.memos import Memos, Spread
 from graphrag_assets.graph.grounding import discard_skipped
 from graphrag_assets.graph.resolution.neighbours import mutual_neighbours
 from graphrag_assets.llm.replies.parsing import Salvageable
@@ -20,6 +21,7 @@ from graphrag_assets.nlp.names.forms import initials, must_differ
 from graphrag_assets.nlp.names.other_names import is_acronym
 from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.nlp.sentences import one_line
+from graphrag_assets.tables import TEXT, TEXTS
 
 LARGEST_GROUP = 6
 _NEIGHBOURS = 3
@@ -29,6 +31,8 @@ _WINDOW = 3
 # A short name inside more names than this is a common word or a family name.
 _MOST_CONTAINERS = 3
 _CONTAINED, _ACRONYM, _NUMBERED = 0.8, 0.85, 0.75
+# Names whose forms are found in a CPU second.
+_PACE = 4e4
 # What parts a name from its subtitle or its gloss.
 _SUBTITLE = re.compile(r"\s-+\s|--|—|\s–\s|:\s|：|(?<=\d),?\s(?=\W?[^\W\d])|\s\(")
 _NUMBER_LAST = re.compile(r"(\D{3,}?) ?(\d{1,3})")
@@ -41,19 +45,23 @@ _LONGEST_CONTEXT = 140
 
 
 def candidate_groups(
-    names: Mapping[str, str], embedded: pl.DataFrame, may_join: Callable[[str, str], bool]
+    names: Mapping[str, str], embedded: pl.DataFrame, may_join: Callable[[str, str], bool], memos: Memos
 ) -> list[list[str]]:
     """Disjoint groups of keys. `names` maps each key to its spelling.
 
     `embedded` has `key` and `vector`. A row whose key is null is left out.
     """
     keys = sorted(names)
+    spelt = pl.DataFrame(
+        {"key": list(names), "name": list(names.values())}, dict.fromkeys(("key", "name"), pl.String)
+    )
+    forms = memos.of_groups(_forms, spelt, "key", _PACE)
     links: dict[tuple[str, str], float] = {}
     for source in (
-        _embedded_pairs(embedded),
+        _embedded_pairs(embedded, memos.spread),
         _misspelt_pairs(keys),
-        _contained_pairs(names),
-        _acronyms(names),
+        _contained_pairs(forms),
+        _acronyms(forms),
     ):
         for one, other, score in source:
             pair = (min(one, other), max(one, other))
@@ -74,10 +82,10 @@ def subtitled_pairs(names: Mapping[str, str]) -> Iterator[tuple[str, str]]:
             yield short, key
 
 
-def _embedded_pairs(embedded: pl.DataFrame) -> Iterator[Pair]:
+def _embedded_pairs(embedded: pl.DataFrame, spread: Spread) -> Iterator[Pair]:
     wanted = embedded.select("key").with_row_index().drop_nulls().sort("key")
     keys, rows = wanted["key"].to_list(), wanted["index"].to_numpy()
-    for one, other, cosine in mutual_neighbours(embedded["vector"], rows, _NEIGHBOURS, _LEAST_COSINE):
+    for one, other, cosine in mutual_neighbours(embedded["vector"], rows, _NEIGHBOURS, _LEAST_COSINE, spread):
         yield keys[one], keys[other], cosine
 
 
@@ -97,22 +105,33 @@ def _misspelt_pairs(keys: Sequence[str]) -> Iterator[Pair]:
                     yield ordered[at], ordered[at + step], likeness
 
 
-def _contained_pairs(names: Mapping[str, str]) -> Iterator[Pair]:
-    """A name, and the same with up to two words fewer."""
-    containers: dict[str, list[str]] = defaultdict(list)
-    for key in names:
+def _forms(names: pl.DataFrame) -> pl.DataFrame:
+    """Each key with up to two words fewer, as its initials, and whether it could be an acronym itself."""
+    rows = []
+    for key, name in names.iter_rows():
         parts = key.split()
-        if len(parts) == 2 and parts[0] not in names and parts[1] not in names:
-            continue
         shorter = {
             " ".join(parts[:at] + parts[at + cut :]) for cut in (1, 2) for at in range(len(parts) - cut + 1)
         }
-        for short in shorter:
-            if short in names and short not in SMALL and len(short) > 2 and not is_common(short):
-                containers[short].append(key)
-    for short, found in containers.items():
-        if len(found) <= _MOST_CONTAINERS:
-            yield from ((short, key, _CONTAINED * (1 + len(short) / len(key)) / 2) for key in found)
+        # A tool's acronym is often written in lower case.
+        may_be_acronym = is_acronym(name) or (2 < len(name) < 6 and name.islower() and not is_common(key))
+        rows.append(
+            (key, sorted(short for short in shorter if len(short) > 2), sorted(initials(key)), may_be_acronym)
+        )
+    schema = pl.Schema({"key": TEXT, "shorter": TEXTS, "initials": TEXTS, "is_acronym": pl.Boolean()})
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def _standing_for(forms: pl.DataFrame, column: str, short: pl.Series) -> list[tuple[str, str]]:
+    """Each of the short keys with the keys that have it as a form, unless those are too many to mean much."""
+    found = forms.select(column, "key").explode(column).filter(pl.col(column).is_in(short.implode()))
+    return found.filter(pl.len().over(column) <= _MOST_CONTAINERS).rows()
+
+
+def _contained_pairs(forms: pl.DataFrame) -> Iterator[Pair]:
+    for short, key in _standing_for(forms, "shorter", forms["key"]):
+        if short not in SMALL and not is_common(short):
+            yield short, key, _CONTAINED * (1 + len(short) / len(key)) / 2
 
 
 def _numbered_pairs(keys: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -140,21 +159,9 @@ def _numbered_pairs(keys: Sequence[str]) -> Iterator[tuple[str, str]]:
                 yield only[letters][0], key
 
 
-def _acronyms(names: Mapping[str, str]) -> Iterator[Pair]:
-    expansions: dict[str, list[str]] = defaultdict(list)
-    # A tool's acronym is often written in lower case.
-    acronyms = {
-        key
-        for key, name in names.items()
-        if is_acronym(name) or (2 < len(name) < 6 and name.islower() and not is_common(key))
-    }
-    beginnings = {key[0] for key in acronyms}
-    for key in (key for key in names if key[0] in beginnings):
-        for letters in initials(key) & acronyms:
-            expansions[letters].append(key)
-    for letters, found in expansions.items():
-        if len(found) <= _MOST_CONTAINERS:
-            yield from ((letters, key, _ACRONYM) for key in found)
+def _acronyms(forms: pl.DataFrame) -> Iterator[Pair]:
+    acronyms = forms.filter("is_acronym")["key"]
+    return ((letters, key, _ACRONYM) for letters, key in _standing_for(forms, "initials", acronyms))
 
 
 def _gathered(

@@ -5,10 +5,13 @@ An HNSW index repeats its result only when built on one thread, and must be buil
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+
+from graphrag_assets.context.memos import Spread, in_turn
 
 Vectors = NDArray[np.float32]
 Rows = NDArray[np.intp]
@@ -19,11 +22,15 @@ _EXACT_UP_TO = 8192
 _BATCH = 512
 _BITS, _SORTED_BITS = 256, 32
 _ORDERINGS, _WINDOW = 48, 16
+# The orderings are so many tasks for the workers, who get through so many rows of one in a CPU second.
+_TASKS, _PACE = 8, 3e6
 # About two standard deviations of the share of bits in which two sketches differ.
 _SLACK = 0.05
 
 
-def mutual_neighbours(vectors: pl.Series, rows: Rows, k: int, least: float) -> list[tuple[int, int, float]]:
+def mutual_neighbours(
+    vectors: pl.Series, rows: Rows, k: int, least: float, spread: Spread = in_turn
+) -> list[tuple[int, int, float]]:
     """Pairs of places in `rows`, each among the other's k nearest with a cosine of at least `least`.
 
     The hyperplanes are fixed, so the result repeats, and more rows change little of it.
@@ -31,7 +38,7 @@ def mutual_neighbours(vectors: pl.Series, rows: Rows, k: int, least: float) -> l
     if len(rows) < 2:
         return []
     points = _narrowed(vectors, rows)
-    found = _nearest(points, k) if len(points) <= _EXACT_UP_TO else _sketched(points, least)
+    found = _nearest(points, k) if len(points) <= _EXACT_UP_TO else _sketched(points, least, spread)
     codes = pl.Series(dtype=pl.Int64)
     for ones, others in found:
         codes.append(pl.Series(np.minimum(ones, others) * len(points) + np.maximum(ones, others)))
@@ -48,7 +55,7 @@ def mutual_neighbours(vectors: pl.Series, rows: Rows, k: int, least: float) -> l
 
 
 def narrowed(embeddings: pl.DataFrame) -> pl.DataFrame:
-    """With each `vector` as the search sees it, in a byte for each dimension. Its length does not matter."""
+    """With each `vector` in a byte for each dimension, and no longer of unit length. It saves memory."""
     if embeddings.is_empty():
         return embeddings
     points = _narrowed(embeddings["vector"], np.arange(embeddings.height))
@@ -57,7 +64,7 @@ def narrowed(embeddings: pl.DataFrame) -> pl.DataFrame:
 
 
 def _narrowed(vectors: pl.Series, rows: Rows) -> Vectors:
-    """Unit vectors of bounded width. A random projection keeps high cosines to a few hundredths."""
+    """Unit vectors of bounded width. Earlier releases stored wider ones, which are projected at random."""
     width = len(vectors[0])
     projection = None
     if width > _WIDTH:
@@ -85,27 +92,42 @@ def _nearest(points: Vectors, k: int) -> Iterator[tuple[Rows, Rows]]:
             yield each + start, best
 
 
-def _sketched(points: Vectors, least: float) -> Iterator[tuple[Rows, Rows]]:
+def _sketched(points: Vectors, least: float, spread: Spread) -> Iterator[tuple[Rows, Rows]]:
     """Sort the rows by a few of their bits, and pair each with the likest of those that follow it.
 
     A bit tells the side of a hyperplane, so two sketches differ in proportion to the angle between them.
     """
     random = np.random.default_rng(1)
     planes = random.standard_normal((points.shape[1], _BITS), dtype=np.float32)
-    sides = np.concatenate([points[at : at + _BATCH] @ planes > 0 for at in range(0, len(points), _BATCH)])
-    sketches = np.packbits(sides, axis=1).view(np.uint64)
+    starts = range(0, len(points), _BATCH)
+    sketches = np.concatenate([np.packbits(points[at : at + _BATCH] @ planes > 0, axis=1) for at in starts])
     most = int(_BITS * (np.arccos(least) / np.pi + _SLACK))
-    for _ in range(_ORDERINGS):
-        bits = sides.take(random.choice(_BITS, _SORTED_BITS, replace=False), axis=1)
-        order = np.argsort(np.packbits(bits, axis=1).view(">u4").ravel(), kind="stable")
-        words = np.ascontiguousarray(sketches[order].T)
+    orderings = np.array([random.choice(_BITS, _SORTED_BITS, replace=False) for _ in range(_ORDERINGS)])
+    seconds = _ORDERINGS * len(points) / _PACE
+    return spread(partial(_followers, sketches, most), np.array_split(orderings, _TASKS), seconds)
+
+
+def _followers(sketches: NDArray[np.uint8], most: int, orderings: Rows) -> tuple[Rows, Rows]:
+    """For each ordering's bits, the pairs of a row and a follower that differ in fewer than `most` bits."""
+    columns, ones, others = np.ascontiguousarray(sketches.T), [], []
+    for bits in orderings.tolist():
+        keys = np.zeros(len(sketches), np.uint64)
+        for bit in bits:
+            keys = (keys << 1) | ((columns[bit // 8] >> (7 - bit % 8)) & 1)
+        # With the row's number in its low half, a plain sort does the work of a stable one, and faster.
+        order = (
+            np.sort((keys << 32) | np.arange(len(keys), dtype=np.uint64)).astype(np.uint32).astype(np.intp)
+        )
+        words = np.ascontiguousarray(sketches.view(np.uint64).take(order, axis=0).T)
         # A distance and its step in one number, so that the least of them holds both.
         best = np.full(len(order), most * _WINDOW, dtype=np.uint16)
         for step in range(1, _WINDOW + 1):
             distance = np.bitwise_count(words[:, step:] ^ words[:, :-step]).sum(axis=0, dtype=np.uint16)
             np.minimum(best[:-step], distance * _WINDOW + (step - 1), out=best[:-step])
         near = np.flatnonzero(best < most * _WINDOW)
-        yield order[near], order[near + best[near] % _WINDOW + 1]
+        ones.append(order[near])
+        others.append(order[near + best[near] % _WINDOW + 1])
+    return np.concatenate(ones), np.concatenate(others)
 
 
 def _cosines(points: Vectors, ones: Rows, others: Rows) -> Vectors:

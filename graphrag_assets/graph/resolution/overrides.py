@@ -111,7 +111,7 @@ def read_overrides(path: Path | None) -> Overrides:
     except (OSError, tomllib.TOMLDecodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise UsageError(
-            f"Cannot read the overrides file {path}: {cause}. docs/vocabulary.md shows its form."
+            f"Cannot read the overrides file {path}: {cause}. docs/graph.md shows its form."
         ) from None
     except _Malformed as error:
         raise UsageError(f"The overrides file {path} {error}") from None

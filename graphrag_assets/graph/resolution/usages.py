@@ -48,7 +48,9 @@ def usages_of(voted: pl.DataFrame) -> pl.DataFrame:
     counted = (
         voted.sort(~defines, description == "", description)
         .group_by(USE)
-        .agg(pl.col("is_main").any(), count=pl.len(), context=description.first(), units="unit")
+        .agg(
+            pl.col("is_main").any(), count=pl.len(), context=description.first(), units=pl.col("unit").sort()
+        )
     )
     types = _commonest(voted, USE, "type", pl.col("type") == UNTYPED)
     return counted.join(spellings(voted, USE), on=USE).join(types, on=USE).sort(USE)

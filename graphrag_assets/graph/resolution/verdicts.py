@@ -25,6 +25,9 @@ _JUDGED_HERE = "model: judged to be the same in this document"
 _STATED = "model: extracted as an alias in this document"
 # Stores of formats 1 and 2 have this reason, for a rule that also took ranks off names.
 _EARLIER_VARIANT = "rule: differs only by spacing, abbreviation, rank or legal form"
+_NOTE = ["name", "type", "context"]
+# By a note's hash: a new document seldom displaces it, so the job stays the same and is not paid again.
+_RANK = [(pl.col("context") == "").alias("is_empty"), pl.col("rank"), pl.col("type"), pl.col("name")]
 
 Pair = tuple[str, str]
 
@@ -62,6 +65,7 @@ def join_by_model(
         heads,
         _embedded(name_embeddings, heads, overrides),
         lambda one, other: (one, other) not in everywhere and groups.may_join(one, other),
+        context.driver.memos,
     )
 
     earlier = _earlier_entities(context.kept, overrides)
@@ -73,6 +77,7 @@ def join_by_model(
     lists = [keys for keys in (*sorted(everywhere), *similar) if not earlier.keys() >= set(keys)]
 
     asked = usages.filter(pl.col("key").is_in([key for keys in (*pairs, *lists) for key in keys]))
+    asked = asked.with_columns(rank=pl.Series(map(content_id, asked["context"].to_list()), dtype=pl.String))
     local, usual = _jobs_in_documents(asked, proposed), _usual_notes(asked, free)
     jobs = [local[pair] for pair in pairs] + [{key: usual[key] for key in keys} for keys in lists]
     verdicts = list(same_things(jobs, context))
@@ -152,33 +157,35 @@ def _embedded(name_embeddings: pl.DataFrame, names: Mapping[str, str], overrides
     return pl.DataFrame([keys, name_embeddings["vector"]])
 
 
-def _rank(candidate: Candidate) -> tuple[bool, str, str, str]:
-    """The least hash: a new document seldom displaces it, so the job stays the same and is not paid again."""
-    return not candidate.context, content_id(candidate.context), candidate.type, candidate.name
-
-
 def _usual_notes(asked: pl.DataFrame, free: pl.DataFrame) -> dict[str, Candidate]:
     """For each key, one note: if possible from a document where it is not short for another name."""
-    notes: dict[str, list[Candidate]] = defaultdict(list)
     unlinked = asked.join(free, on=USE, how="semi")
     rows = pl.concat([unlinked, asked.join(unlinked, on="key", how="anti")])
-    names = dict(spellings(rows, ["key"]).iter_rows())
-    for key, kind, told in rows.select("key", "type", "context").iter_rows():
-        notes[key].append(Candidate(names[key], kind, told))
-    return {key: min(found, key=_rank) for key, found in notes.items()}
+    chosen = (
+        rows.sort(_RANK).unique("key", keep="first").drop("name").join(spellings(rows, ["key"]), on="key")
+    )
+    return {key: Candidate(*note) for key, *note in chosen.select("key", *_NOTE).iter_rows()}
 
 
 def _jobs_in_documents(asked: pl.DataFrame, proposed: Links) -> dict[Pair, dict[str, Candidate]]:
     """For each short form and full name, their notes from one of the documents that have both."""
-    rows = asked.select(*USE, "name", "type", "context").iter_rows()
-    notes = {(document_id, key): Candidate(*note) for document_id, key, *note in rows}
-    jobs: dict[Pair, list[dict[str, Candidate]]] = defaultdict(list)
-    for (document_id, key), (target, _) in proposed.items():
-        if (document_id, key) in notes and (full := notes.get((document_id, target))):
-            jobs[key, target].append({target: full, key: notes[document_id, key]})
+    rows = [(*use, target) for use, (target, _) in proposed.items()]
+    links = pl.DataFrame(rows, dict.fromkeys([*USE, "target"], pl.String), orient="row")
+    notes = asked.select(*USE, note=pl.struct(_NOTE), rank=pl.struct(_RANK))
+    both = links.join(notes, on=USE).join(
+        notes.rename({"key": "target"}), on=["document_id", "target"], how="left", suffix="_full"
+    )
+    order = pl.when(pl.col("note_full").is_not_null()).then("rank")
+    chosen = both.sort("rank_full", order, "document_id", nulls_last=True).unique(
+        ["key", "target"], keep="first"
+    )
     # A title may be the full name without being in the short form's document.
-    usual = _usual_notes(asked, asked)
-    for (document_id, key), (target, _) in sorted(proposed.items()):
-        if (key, target) not in jobs and (document_id, key) in notes and target in usual:
-            jobs[key, target].append({target: usual[target], key: notes[document_id, key]})
-    return {pair: min(found, key=lambda job: list(map(_rank, job.values()))) for pair, found in jobs.items()}
+    titles = asked.filter(
+        pl.col("key").is_in(chosen.filter(pl.col("note_full").is_null())["target"].implode())
+    )
+    usual = _usual_notes(titles, titles)
+    return {
+        (key, target): {target: Candidate(**full) if full else usual[target], key: Candidate(**note)}
+        for key, target, note, full in chosen.select("key", "target", "note", "note_full").iter_rows()
+        if full or target in usual
+    }

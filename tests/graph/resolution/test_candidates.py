@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from graphrag_assets.context.memos import Memos
 from graphrag_assets.graph.resolution.candidates import LARGEST_GROUP, candidate_groups
 from graphrag_assets.graph.resolution.neighbours import mutual_neighbours
 from graphrag_assets.tables import VECTOR
@@ -14,7 +15,7 @@ def series(points):
 def groups(keys, points=None):
     points = np.eye(len(keys)) if points is None else points
     embedded = pl.DataFrame([pl.Series("key", keys), series(points)])
-    return candidate_groups({key: key.upper() for key in keys}, embedded, lambda one, other: True)
+    return candidate_groups({key: key.upper() for key in keys}, embedded, lambda one, other: True, Memos())
 
 
 @pytest.mark.parametrize(

@@ -20,20 +20,21 @@ _OPENING = """\
 _COMMANDS = """\
 ## Commands
 
-`graphrag-assets COMMAND --help` explains each flag. `graphrag-assets --version` prints the version and its store format.
+`graphrag-assets COMMAND --help` explains each flag. `graphrag-assets --version` prints the version and its
+store format.
 """
 _EXIT_CODES = """
 ## Exit codes
 
-Only a run that ends with 0 or 3 changes the published index. With `--json`, stdout holds one JSON document: the result, or
-`error` and `exit_code`.
+Only a run that ends with 0 or 3 changes the published index. With `--json`, stdout holds one JSON document:
+the result, or `error` and `exit_code`.
 
 | Code | Meaning |
 |---|---|
 | 0 | Done |
 | 1 | Failed |
 | 2 | Wrong usage or settings |
-| 3 | Done with gaps. `failures` or the evaluation's report lists them. For a build, `--allow-gaps` makes this 0. |
+| 3 | Done with gaps, listed in `failures` or the evaluation's report. `index --allow-gaps` gives 0. |
 | 4 | Stopped at the budget. The next `index` resumes. |
 | 5 | Waiting for [batches](models.md#batches). The next `index` resumes. |
 | 6 | A [threshold](evaluation.md#thresholds-and-exit-codes) is missed |

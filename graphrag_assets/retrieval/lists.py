@@ -112,12 +112,11 @@ def starts_of(sizes: Rows) -> Rows:
 
 def distinct(rows: Rows, count: int) -> tuple[Rows, Rows]:
     """The different rows in order, and each item's place among them. `np.unique` is several times slower."""
-    ordered = np.sort(rows.astype(np.int32))
-    is_first = np.ones(len(rows), bool)
-    is_first[1:] = ordered[1:] != ordered[:-1]
-    found, places = ordered[is_first].astype(np.intp), np.empty(count, np.int32)
+    rows, is_found, places = rows.astype(np.intp), np.zeros(count, bool), np.empty(count, np.int32)
+    is_found[rows] = True
+    [found] = is_found.nonzero()
     places[found] = np.arange(len(found))
-    return found, places.take(rows)
+    return found, places[rows]
 
 
 def places_in(keys: Rows, wanted: Rows) -> Rows:

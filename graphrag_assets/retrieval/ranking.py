@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from operator import iadd
 
 import numpy as np
 
@@ -198,7 +199,9 @@ class Walk:
         grounds = signals.start()
         self._subjects = grounds["subject"]
         self._outside = outside = np.exp(-_HINTS * signals.penalty)
-        odds = np.where(signals.allowed, np.exp(_weighed(grounds, _START)) * outside, 0.0)
+        odds = np.exp(_weighed(grounds, _START))
+        odds *= outside
+        odds *= signals.allowed
         self.starts = _contest(odds)
         # Each name wants a text unit of its own, so that one with many cannot crowd out the others.
         for name in question.own.names:
@@ -274,4 +277,4 @@ def _contest(odds: Scores) -> Scores:
 
 
 def _weighed(signals: Mapping[str, Scores], weights: Mapping[str, float]) -> Scores:
-    return np.asarray(sum(weights[name] * signal for name, signal in signals.items()))
+    return np.asarray(reduce(iadd, (weights[name] * signal for name, signal in signals.items())))

@@ -3,9 +3,9 @@
 Every signal lies between 0 and 1, whatever the corpus's size and the embedder's range.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from graphrag_assets.retrieval.hints import Hints
-from graphrag_assets.retrieval.lists import distinct, starts_of
+from graphrag_assets.retrieval.lists import distinct
 from graphrag_assets.retrieval.question import Name, Question
 from graphrag_assets.retrieval.reader import Mask, Reader, Rows, Scores, best, per_reader
 from graphrag_assets.retrieval.timeline import timeline
@@ -104,6 +104,22 @@ def _copies(reader: Reader) -> _Copies:
     return _Copies(numbered["unit"].to_numpy(), numbered["group"].to_numpy())
 
 
+@per_reader
+def _meaning_shares(reader: Reader) -> Callable[[str | None], Scores]:
+    """What meaning counts for in each text unit's `hybrid`, by the language of a question's vector."""
+    known, languages = reader.unit_vectors.known, reader.languages
+
+    @lru_cache(maxsize=4)
+    def shares(language: str | None) -> Scores:
+        # Where either has no vector, a text unit is judged by its words alone.
+        if language is None:
+            return np.zeros(len(known), np.float32)
+        own = np.where(languages.units_in(language), 0.5, _MEANING_ACROSS_LANGUAGES)
+        return np.asarray(known * own, np.float32)
+
+    return shares
+
+
 class Signals:
     def __init__(self, question: Question, reader: Reader, allowed: Mask | None) -> None:
         hints, follow_up, question = question.hints, question.follow_up, question.own
@@ -121,11 +137,8 @@ class Signals:
         self.words = self._bm25(self._terms, with_grams=True)
         self.penalty = self._penalty(hints)
         """What each text unit lacks of the credit for fitting every hint."""
-        self.meaning, self._nearest = self._meaning(hints)
-        # A text unit with no vector is judged by its words alone.
-        known = reader.unit_vectors.known & bool(question.vector.any())
-        in_language = reader.languages.units_in(question.language)
-        self._share = known * np.where(in_language, np.float32(0.5), np.float32(_MEANING_ACROSS_LANGUAGES))
+        self.meaning, self._most_above = self._meaning(hints)
+        self._share = _meaning_shares(reader)(question.language if question.vector.any() else None)
         self.hybrid: Scores = self.words + self._share * (self.meaning - self.words)
         if follow_up:
             earlier = Signals(follow_up.earlier, reader, allowed)
@@ -173,21 +186,19 @@ class Signals:
     def _shortlist(self, hints: Hints) -> Rows:
         """Of too many text units to scan, those that are nearest in meaning, or best by all else."""
         vectors, asked = self._reader.unit_vectors, self._question.vector
-        otherwise = best(
-            np.where(self.allowed, self.words + self._subject - self.penalty, -np.inf), SHORTLIST
-        )
+        merits = self.words + self._subject - self.penalty
+        otherwise = best(np.where(self.allowed, merits, -np.inf), SHORTLIST)
         # A hint that most text units fit needs no search of its own.
         narrow = [mask for mask in hints.masks if np.count_nonzero(mask) < self._count / 2]
         masks = [self.allowed, *([reduce(np.logical_and, narrow, self.allowed)] if narrow else [])]
-        return np.concatenate(
-            [otherwise[self.allowed[otherwise]], *(vectors.nearest(asked, m) for m in masks)]
-        )
+        nearest = (vectors.nearest(asked, mask) for mask in masks)
+        return np.concatenate([otherwise[self.allowed[otherwise]], *nearest])
 
     def _hybrid_of(self, units: Rows) -> Scores:
         """With the meaning of those that were on no shortlist."""
         if self._reader.unit_vectors.is_exact:
             return self.hybrid[units]
-        missed = np.minimum(self._above_mean(units) / self._nearest, 1) - self.meaning[units]
+        missed = np.minimum(self._above_mean(units) / self._most_above, 1) - self.meaning[units]
         return np.asarray(np.minimum(self.hybrid[units] + self._share[units] * missed, 1))
 
     def copies_of(self, unit: int) -> tuple[int, ...]:
@@ -347,12 +358,11 @@ def _most(rows: Rows, values: Scores, count: int) -> Scores:
 
 def _joined(links: dict[str, Links], count: int) -> tuple[Rows, dict[str, Scores]]:
     """The text units that have a link of any kind, in order, and for each kind how strong it is."""
-    ends = [units for units, _ in links.values()]
-    units, places = distinct(np.concatenate(ends), count)
-    parts = np.split(places, starts_of(np.array(list(map(len, ends))))[1:-1])
-    return units, {
-        name: _most(part, links[name][1], len(units)) for name, part in zip(links, parts, strict=True)
-    }
+    units, places = distinct(np.concatenate([units for units, _ in links.values()]), count)
+    strengths = {}
+    for name, (own, values) in links.items():
+        strengths[name], places = _most(places[: len(own)], values, len(units)), places[len(own) :]
+    return units, strengths
 
 
 def _among(rows: Rows, others: Rows) -> Mask:

@@ -119,8 +119,7 @@ def passage_heading(quote: Quote, quoter: Quoter, notes: Sequence[str] = ()) -> 
     document, place = quoter.document(quote.unit), quoter.place(quote)
     about = context_of(quoter.row(quote.unit) | place._asdict(), title=False).splitlines()
     standing = quoter.standing(quote.unit)
-    if later := standing["later_version_id"]:
-        about.append(f"An earlier version; the next is {later}")
+    about.append(quoter.version_note(document["id"]))
     # The status must not be among the metadata that has no room.
     labels = {name: text for name, text in short_metadata(document).items() if name.lower() != "status"}
     labels = ({"Status": standing["status"]} if standing["status"] else {}) | labels

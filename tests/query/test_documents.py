@@ -189,7 +189,7 @@ def test_declared_fields_filter_by_their_types(project, server):
     texts = {
         "a": "The cap is 900 dollars. It is mutual. The term ends on 2024-03-05. The law is Danish.",
         "b": "The cap is 1000 dollars. The term ends in 2021. The law is unclear.",
-        "c": "Orla Finch signs.",
+        "c": "Orla Finch signs." + " A barge left at dawn." * 100,
     }
     fields = {
         "cap": {"type": "number", "description": "The cap"},
@@ -199,11 +199,11 @@ def test_declared_fields_filter_by_their_types(project, server):
         "law": {"choices": ["Danish", "Irish"]},
     }
     project.write({f"{name}.txt": text for name, text in texts.items()})
-    project.index(dagster=False, fields=fields, fields_model="stand-in")
+    project.index(dagster=False, fields=fields, fields_model="stand-in", context_tokens=500)
     index = Index.open(project.store.root)
     found = index.documents(order_by="-cap", aggregate="cap")
     assert [row.fields["cap"] for row in found.rows] == [1000, 900, None]
-    assert found.rows[2].fields == dict.fromkeys(fields) | {"signs": [texts["c"]]}
+    assert found.rows[2].fields == dict.fromkeys(fields) | {"signs": ["Orla Finch signs."]}
     assert (found.aggregate.sum, found.aggregate.missing) == (1900, 1)
     assert (
         ids(index.retrieve("cap", where={"cap": {"$gt": "950"}}))
@@ -220,6 +220,7 @@ def test_declared_fields_filter_by_their_types(project, server):
     assert [listed(index, where={"law": law}) for law in ("danish", "Irish")] == [["a.txt"], []]
     with pytest.raises(UsageError, match="one of 'Danish', 'Irish', not 'Dansh'"):
         index.documents({"law": {"$ne": "Dansh"}})
-    [warning] = index.documents({"law": "Danish"}).warnings
-    assert "failed to read 'law' in 1 document" in warning
-    assert warning in index.ask("What is the cap?", where={"Law": "Danish"}).warnings
+    failed, unread = index.documents({"law": "Danish"}).warnings
+    assert "failed to read 'law' in 1 document" in failed and "read only in part" in unread
+    assert index.ask("What is the cap?", where={"Law": "Danish"}).warnings == [failed, unread]
+    assert "'signs' may be incomplete in 1 document" in index.documents(group_by="signs").warnings[0]

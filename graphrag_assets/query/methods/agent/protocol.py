@@ -10,7 +10,8 @@ from graphrag_assets.evidence.marks import MARK
 from graphrag_assets.evidence.pointers import pointers
 
 # After a name or a bracket it is an index, as in `losses[step]`.
-_STEP = re.compile(r"(?<![\w\])])\[step\][:*` ]+(?P<tool>\w{1,40})", re.IGNORECASE)
+_STEP_MARK = re.compile(r"(?<![\w\])])\[step\]", re.IGNORECASE)
+_STEP = re.compile(rf"{_STEP_MARK.pattern}[:*` ]+(?P<tool>\w{{1,40}})", re.IGNORECASE)
 _UNFINISHED = re.compile(
     r"\[(?:s|st|ste|step|step\][:*` ]*|k|ke|kee|keep|keep\][:\d ,–-]*)?\Z", re.IGNORECASE
 )
@@ -34,8 +35,8 @@ class Call(NamedTuple):
 
 
 def without_steps(text: str) -> str:
-    """With a space in whatever would pass for a step, if the model were to quote it."""
-    return _STEP.sub(lambda step: f"[ {step[0][1:]}", text)
+    """With a space in whatever would pass for a step, if the model were to quote it on one line."""
+    return _STEP_MARK.sub(lambda step: f"[ {step[0][1:]}", text)
 
 
 class StepReader:

@@ -22,15 +22,16 @@ def within(forecast, used):
 
 
 def test_a_dry_run_calls_nothing_writes_nothing_and_foresees_the_build(project, server):
-    forecast = (
-        project.write(villages(30)).cli("index", project.source, *MODEL_FLAGS, "--dry-run", "--json").json
-    )
+    project.write(villages(30))
+    forecast = project.cli("index", project.source, *MODEL_FLAGS, "--claims", "--dry-run", "--json").json
     assert server.calls == [] and not project.store.root.exists()
     assert forecast["documents"]["added"] == 30 and forecast["estimate"]["cost"] is None
-    project.ask_model()
+    project.ask_model(claims=True)
     first_pass = forecast["stages"]["mentions"]["likely"]
     assert first_pass["calls"] == 30
     assert first_pass["prompt_tokens"] == pytest.approx(server.stats["extract"]["prompt_tokens"], rel=0.02)
+    low, high = (forecast["stages"]["claims"][end]["prompt_tokens"] for end in ("low", "high"))
+    assert low <= server.stats["claims"]["prompt_tokens"] <= high
     assert within(forecast, served(server))
 
 

@@ -112,6 +112,8 @@ class Unread(NamedTuple):
     tokens: float
     names: float
     known_tokens: float
+    prompts: float
+    """The tokens of the first pass's prompts."""
 
     @property
     def growth(self) -> float:
@@ -127,7 +129,8 @@ def unread_text(first_pass: Usage, tables: Mapping[str, Stored], client: Client)
     names = sum(len({name_key(name.text) for name in find_names(text, "")}) for text in sample["text"])
     tokens = float(blank["n_tokens"].sum()) * min(1, first_pass.calls / max(blank.height, 1))
     density = names / max(float(sample["n_tokens"].sum()), 1)
-    return Unread(first_pass.calls, tokens, density * tokens, float(units["n_tokens"].sum()) - tokens)
+    known = float(units["n_tokens"].sum()) - tokens
+    return Unread(first_pass.calls, tokens, density * tokens, known, first_pass.prompt_tokens)
 
 
 def prior_amounts(unread: Unread, scenario: Scenario, client: Client) -> dict[str, Amount]:
@@ -157,7 +160,9 @@ def prior_amounts(unread: Unread, scenario: Scenario, client: Client) -> dict[st
     shown = mentions * distinct * line * _WITH_OUTER_EDGES + claimed * _CLAIM_RECORD_TOKENS
     records = shown * scenario.levels
     candidates = scenario.revisited * entities
-    claims = calls(CLAIM, unread.chunks, unread.tokens + 4 * named, claimed * _CLAIM_TOKENS)
+    # Claims read a chunk as the first pass does: with its title, its context and its sentences' numbers.
+    passages = unread.prompts - calls(EXTRACT, unread.chunks, 0, 0).prompt
+    claims = calls(CLAIM, unread.chunks, passages + 4 * named, claimed * _CLAIM_TOKENS)
     # The chunks themselves are counted, since the dry run has them.
     embedded = entities * line + reports * scenario.report / 5
     return {

@@ -164,7 +164,9 @@ def relationship_record(row: Mapping[str, Any], reader: Reader) -> Record:
 
 def claim_record(row: Mapping[str, Any], reader: Reader) -> Record:
     evidence = _stored_evidence({"evidence": [row], "text_unit_ids": [row["text_unit_id"]]}, reader)
-    held = " to ".join(dict.fromkeys(filter(None, (row["start_date"], row["end_date"]))))
+    start, end = row["start_date"], row["end_date"]
+    # An end alone would read as the day on which the claim began to hold.
+    held = " to ".join(dict.fromkeys(filter(None, (start, end)))) if start else end and f"until {end}"
     text = f"Claim{_aside([row['status'], held, _dates(evidence.units, reader)])}: {row['description']}"
     return Record("claim", row["id"], text, evidence)
 

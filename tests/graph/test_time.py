@@ -6,6 +6,7 @@ import pytest
 
 from graphrag_assets import Index
 from graphrag_assets.graph.merging.descriptions import distinct_notes
+from tests.fake_openai import Reply
 from tests.fake_replies import jobs
 from tests.project import Project
 
@@ -67,3 +68,13 @@ def test_each_summary_reads_one_stretch_of_time_in_order(project, server):
     expected = [f"- ({date}) {said.format(100 - n)}" for n, date in enumerate(dates)]
     assert len(first) > 1 and [note for job in first for note in job] == expected
     assert asked[-1][0].startswith("- (2015-01 to ") and " to 2020-12) " in asked[-1][-1]
+
+
+def test_an_answer_sees_that_a_claims_only_date_is_its_end(project, server):
+    said = "Orla Vik keeps Tarn Bridge open until 2021."
+    claim = {"subject": "Tarn Bridge", "status": "true", "end_date": "2021", "description": said}
+    reply = Reply({"claims": [claim | {"sentences": [1]}]})
+    server.intercept = lambda call: reply if call.task == "claims" else None
+    project.write({"a.txt": said}).ask_model(claims=True)
+    Index.open(project.store.root).ask("What of Tarn Bridge?", "local")
+    assert f"Claim (true; until 2021): {said}" in server.calls[-1].prompt

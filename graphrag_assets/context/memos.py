@@ -70,10 +70,9 @@ class Memos:
         """
         if not (self.parts and frame.height):
             return step(frame).sort(by, maintain_order=True)
-        key, groups = (
-            self._code(step, frame.schema),
-            pl.DataFrame([frame[by], row_hashes(frame)]).group_by(by).sum(),
-        )
+        key = self._code(step, frame.schema)
+        groups = pl.DataFrame([frame[by], row_hashes(frame)]).group_by(by).sum()
+        # A memo has a row for each group: its value, its hash, and the step's rows for it as a list.
         last = map(pl.read_parquet, self._recall([key]).values())
         memos = [memo.join(groups, on=[by, "hash"], how="semi") for memo in last]
         due = groups.join(memos[0], on=by, how="anti") if memos else groups
@@ -82,11 +81,8 @@ class Memos:
             pieces = rows.with_columns(piece=pl.col(by).hash() % (rows.height // _PIECE_ROWS + 1))
             encoded = (encode(piece).data for piece in pieces.partition_by("piece", include_key=False))
             blobs = self.spread(partial(_computed, step, frame.schema), encoded, rows.height / pace)
-            results = (
-                pl.read_parquet([blob.data for blob in blobs])
-                .group_by(by)
-                .agg(rows=pl.struct(pl.exclude(by)))
-            )
+            results = pl.read_parquet([blob.data for blob in blobs])
+            results = results.group_by(by).agg(rows=pl.struct(pl.exclude(by)))
             memos.append(due.join(results, on=by, how="left"))
         memo = pl.concat(memos).sort(by)
         self._keep(key, encode(memo))

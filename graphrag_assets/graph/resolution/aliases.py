@@ -59,6 +59,8 @@ def resolve_names(
         is_main=pl.col("strength").eq_missing(MAIN) & (not has_model),
         unit=pl.col("text_unit_id").fill_null("").hash(),
     )
+    # Each step below copies every column.
+    named = named.drop("target", "date", "spans", strict=False)
     own = read_overrides(context.settings.overrides)
     overrides = replace(
         own, apart=own.apart + apart_by_case(named, own), look_alikes=look_alikes(named, text_units)
@@ -97,6 +99,7 @@ def resolve_names(
     links = _link_table(found)
     canonical = _canonical_keys(usages, groups, overrides, context.kept)
     named = _with_entities(named, voted, links, groups, canonical)
+    del voted, usages
     aliases = _aliases(named, find_namesakes(_open_to_senses(named, pinned, context), context))
     if not context.kept:
         return aliases

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from graphrag_assets.context.memos import Spread, in_turn
 
-Vectors = NDArray[np.float32]
+Vectors = NDArray[np.floating]
 Rows = NDArray[np.intp]
 
 _WIDTH = 256
@@ -37,8 +37,9 @@ def mutual_neighbours(
     """
     if len(rows) < 2:
         return []
-    points = _narrowed(vectors, rows)
-    found = _nearest(points, k) if len(points) <= _EXACT_UP_TO else _sketched(points, least, spread)
+    is_exact = len(rows) <= _EXACT_UP_TO
+    points = _narrowed(vectors, rows, np.float32 if is_exact else np.float16)
+    found = _nearest(points, k) if is_exact else _sketched(points, least, spread)
     codes = pl.Series(dtype=pl.Int64)
     for ones, others in found:
         codes.append(pl.Series(np.minimum(ones, others) * len(points) + np.maximum(ones, others)))
@@ -58,12 +59,12 @@ def narrowed(embeddings: pl.DataFrame) -> pl.DataFrame:
     """With each `vector` in a byte for each dimension, and no longer of unit length. It saves memory."""
     if embeddings.is_empty():
         return embeddings
-    points = _narrowed(embeddings["vector"], np.arange(embeddings.height))
+    points = _narrowed(embeddings["vector"], np.arange(embeddings.height), np.float32)
     scaled = points * (_LARGEST / np.abs(points).max(axis=1, keepdims=True).clip(min=1e-9))
     return embeddings.with_columns(vector=pl.Series(scaled.round().astype(np.int8)).arr.to_list())
 
 
-def _narrowed(vectors: pl.Series, rows: Rows) -> Vectors:
+def _narrowed(vectors: pl.Series, rows: Rows, dtype: type[np.floating]) -> Vectors:
     """Unit vectors of bounded width. Earlier releases stored wider ones, which are projected at random."""
     width = len(vectors[0])
     projection = None
@@ -72,7 +73,7 @@ def _narrowed(vectors: pl.Series, rows: Rows) -> Vectors:
     # Gathering the rows first would copy every vector. Unwanted ones go to a place past the end.
     places = np.full(len(vectors), len(rows))
     places[rows] = np.arange(len(rows))
-    points = np.empty((len(rows) + 1, min(width, _WIDTH)), dtype=np.float32)
+    points = np.empty((len(rows) + 1, min(width, _WIDTH)), dtype=dtype)
     for start in range(0, len(vectors), _BATCH):
         batch = vectors.slice(start, _BATCH).list.to_array(width).to_numpy().astype(np.float32)
         batch = batch if projection is None else batch @ projection
@@ -134,5 +135,5 @@ def _cosines(points: Vectors, ones: Rows, others: Rows) -> Vectors:
     cosines = np.empty(len(ones), dtype=np.float32)
     for start in range(0, len(ones), _BATCH):
         batch = slice(start, start + _BATCH)
-        cosines[batch] = np.einsum("ij,ij->i", points[ones[batch]], points[others[batch]])
+        cosines[batch] = np.einsum("ij,ij->i", points[ones[batch]], points[others[batch]], dtype=np.float32)
     return cosines.round(4)

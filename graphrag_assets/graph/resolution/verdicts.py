@@ -175,6 +175,7 @@ def _jobs_in_documents(asked: pl.DataFrame, proposed: Links) -> dict[Pair, dict[
     both = links.join(notes, on=USE).join(
         notes.rename({"key": "target"}), on=["document_id", "target"], how="left", suffix="_full"
     )
+    # Where no document has both, the first document's note serves.
     order = pl.when(pl.col("note_full").is_not_null()).then("rank")
     chosen = both.sort("rank_full", order, "document_id", nulls_last=True).unique(
         ["key", "target"], keep="first"

@@ -104,7 +104,7 @@ def main() -> None:
             if edits:
                 print(f"  That is {edit.wall / edits[0]:.2f} times the edit at {options.times[0]} times")
             elif options.s3:
-                share = share_downloaded(source, store, edited(edited(grown(documents, times), 8)), server)
+                share = share_downloaded(source, store, edited(edited(grown(documents, times), 3)), server)
                 print(f"  Another edit, on S3 from an empty disk, downloads {share:.1%} of the store")
             edits.append(edit.wall)
             os.environ.update(server.environment)

@@ -98,7 +98,8 @@ def by_name(tables: Tables, context: Context) -> list[Planned]:
 def _placed_names(mentions: pl.DataFrame) -> pl.DataFrame:
     names = mentions.filter(pl.col("target").is_null()).unique().sort("name")
     # The spellings of one key share a vector, so they must share a shard.
-    return names.with_columns(positions_of(pl.Series(list(map(name_key, names["name"])), dtype=pl.String)))
+    keys = pl.Series(list(map(name_key, names["name"])), dtype=pl.String)
+    return names.with_columns(positions_of(keys).cast(pl.Int64))
 
 
 def by_entity(tables: Tables, context: Context) -> list[Planned]:

@@ -28,8 +28,9 @@ _loading = threading.Lock()
 class QuestionEmbedder:
     """A known text goes with each request, to show that the model's name still means the same embedder."""
 
-    def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+    def __init__(self, reader: Reader, by_words: bool = False) -> None:
+        """`by_words` embeds nothing, so that words and the graph alone find the passages."""
+        self._reader, self._by_words = reader, by_words
         self._passage_agreed = False
 
     async def read(self, texts: Sequence[str], client: Client) -> list[Question]:
@@ -38,7 +39,7 @@ class QuestionEmbedder:
         questions = [read_question(*pair, self._reader) for pair in zip(starts, vectors, strict=True)]
         # A hint's words are matched as words. In the vector they would drown the subject.
         subjects = [" ".join(question.hints.subject.split()) or question.text for question in questions]
-        if not texts or not width:
+        if not texts or not width or self._by_words:
             pass
         elif client.settings.embedding_model:
             vectors = await self._from_endpoint(subjects, client)

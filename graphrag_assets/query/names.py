@@ -1,9 +1,11 @@
 """Finding the names that hold some words, through a sorted list of every ending of every word."""
 
+import re
+
 import numpy as np
 import polars as pl
 
-from graphrag_assets.analysis.explorer.folding import folded
+from graphrag_assets.analysis.explorer.folding import ARTICLE, folded
 from graphrag_assets.retrieval.lists import Lists, Rows
 
 _KEPT_LETTERS, _LONGEST_WORD = 12, 200
@@ -40,16 +42,17 @@ class NameSearch:
 
     def find(self, search: str) -> Rows:
         """Whole names first, then those with a word that starts so, then the rest; each in order."""
-        wanted: str = pl.select(folded(pl.lit(search))).item()
-        if not wanted:
+        typed: str = pl.select(folded(pl.lit(search))).item()
+        if not (wanted := re.sub(ARTICLE, "", typed)):
             return np.empty(0, np.int64)
         words, name = sorted(set(wanted.split(" "))), pl.col("name")
         holding = min(map(self._words_with, words), key=lambda found: self._holders.sizes[found].sum())
         begins = (" " + name).str.contains(f" {wanted}", literal=True)
+        tier = pl.when(name == typed).then(0).when(name == wanted).then(1).when(begins).then(2).otherwise(3)
         return (
             self._names[self._holders.gather(holding)[1]]
             .filter(name.str.contains(word, literal=True) for word in words)
-            .select("row", tier=pl.when(name == wanted).then(0).when(begins).then(1).otherwise(2))
+            .select("row", tier=tier)
             .sort("tier", "row")["row"]
             .unique(maintain_order=True)
             .to_numpy()

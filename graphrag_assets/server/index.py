@@ -1,8 +1,9 @@
 """An `Index` as the server holds it: read in advance, and spending within the server's budgets."""
 
 from collections.abc import Mapping
+from copy import copy
 from importlib import import_module
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from graphrag_assets.errors import UsageError
 from graphrag_assets.llm.budget import Budget, Prices
 from graphrag_assets.llm.openai.endpoint import endpoint_for
 from graphrag_assets.llm.task import Prompts
+from graphrag_assets.query.embedder import QuestionEmbedder
 from graphrag_assets.query.index import Index
 from graphrag_assets.query.request import AGENT_TOKENS
 from graphrag_assets.query.tools import Tools
@@ -69,6 +71,13 @@ class ServedIndex(Index):
             rank(read_question(text, np.zeros(reader.vector_width, np.float32), reader), reader, 5, None)
         else:
             self.retrieve(text)
+
+    def without_hosted_embedder(self) -> Self:
+        """The same index, for when its endpoint is down or its budget is spent."""
+        index = copy(self)
+        if self._settings.embedding_model:
+            index._embedder, index._can_embed = QuestionEmbedder(self._reader, by_words=True), True
+        return index
 
     def can_raise(self, max_tokens: int | None) -> bool:
         """Whether a request could give the agent a larger budget than this."""

@@ -1,15 +1,17 @@
 """A corpus for the explorer's tests, and the ways in which they use its pages."""
 
+import json
 import re
 from itertools import combinations
 
 from playwright.sync_api import expect
 
-from tests.analysis.graphs import AWKWARD, lines
+from tests.analysis.graphs import AWKWARD, MARKUP, lines
 
 expect.set_options(timeout=30_000)
 TYPED = {
     "lodz": "Łódź",
+    "the hatter": "Hatter",
     "tromso": "Tromsø",
     "strasse": "Hauptstraße",
     "o'connor": "O’Connor",
@@ -20,8 +22,9 @@ TYPED = {
 }
 SPOKES = 70
 # Each of these takes two of JavaScript's units, and one code point.
-SAGA = "🐧" * 2500 + " Odd knows Pia\n{}\n\n" + "𝔞" * 6000 + " The end."
+SAGA = "🐧" * 20_500 + " Odd knows Pia\n{}\n\n" + "lull " * 4200 + "The end."
 KEEPER = "Rolf keeps the lighthouse lamp burning 🔥 through winter."
+DIARY = "---\ndate: {}-01-05\n---\nday {} was {}\nUna knows Vic"
 _RING = [[f"Ring{group}{letter}" for letter in "abc"] for group in range(14)]
 TALES = {
     "names.txt": lines(("Atlas", name) for name in TYPED.values()),
@@ -31,9 +34,45 @@ TALES = {
         pair for at, own in enumerate(_RING) for pair in (*combinations(own, 2), (own[0], _RING[at - 1][1]))
     ),
     "=cmd.txt": lines(combinations(AWKWARD, 2)),
-    **{f"diary{day}.txt": f"day {day} was {'long, ' * 60}\nUna knows Vic" for day in range(11)},
+    **{f"diary{day}.md": DIARY.format(2020 + day % 2, day, "long, " * 60) for day in range(11)},
     "saga #1?.txt": SAGA.format(KEEPER),
 }
+FARES = """---
+title: Ferry prices
+date: {year}-03-01
+team: sea
+---
+# Ferry prices 🐧
+
+The ferry leaves the quay at nine on every working day. Passengers board through the north gate.
+
+4. Bikes go *free* on [all routes](routes/all.html "Routes"), all year &amp; all day.
+7. Tickets are sold on board. The **fare** is {fare} euros.
+
+| Animal | Rule |
+|---|---|
+| Dogs \\| cats | Need a `lead` |
+"""
+FORMULAS = ["=1+1", ' @a;"b"\n-c', MARKUP]
+OFFICE = {
+    "old/fares-2021.md": FARES.format(year=2021, fare=12),
+    "new/fares-2024.md": FARES.format(year=2024, fare=15),
+    "new/call.txt": "ANN LEE: Is the fare 9 euros?\n\nBO RAY: It is 2 * 4 * 1.\n\n" * 2,
+    "staff.txt": lines([("Ann", "Bo")]),
+    "rows.jsonl": "\n".join(
+        json.dumps({"id": f"row{row:02}", "text": f"Note {row}.", "team": FORMULAS[row % 3]})
+        for row in range(50)
+    ),
+}
+# The ranges of a text whose marks hold other letters and digits than those that the range shows.
+MISPLACED_MARKS = r"""(text) => {
+    const letters = (own) => own.replace(/[^\p{L}\p{N}]/gu, "");
+    const shown = text.replace(/\]\(.*?\)|&amp;|^\d\./gm, (markup) => " ".repeat(markup.length));
+    const marked = (span) => el("div", {}, documentBlocks(text, span, true)).querySelectorAll("mark");
+    return [...text.matchAll(/./gu)].map(({ index }) => [index, index + 9]).filter((span) =>
+        letters([...marked(span)].map((mark) => mark.textContent).join("")) !==
+        letters(shown.slice(...span)));
+}"""
 SAMPLE_ANSWERS = """async () => {
     const told = [];
     const get = (name, given) => source.get(name, { offset: 0, limit: 100, ...given });
@@ -43,7 +82,7 @@ SAMPLE_ANSWERS = """async () => {
     const spans = ({ items }) => items.map((row) => `${row.document_id} ${row.start_char}`);
     const drawing = (own) => [own.entities, own.relationships, own.among, own.total];
     await tell("drawing", {}, drawing);
-    for (const search of ["sea", "ISLAND ross", "ton"]) await tell("entities", { search }, ids);
+    for (const search of ["sea", "ISLAND ross", "ton", "the sea"]) await tell("entities", { search }, ids);
     for (const id of ids(await get("entities", { limit: 4 }))) {
         await tell("drawing", { around: id }, drawing);
         await tell("claims", { entity: id }, spans);
@@ -78,7 +117,7 @@ class Tab:
 
     def open(self, url, phone=False, scheme="light"):
         self._own = re.split("[?#]", url)[0]
-        self._page.set_viewport_size({"width": 360 if phone else 1000, "height": 640})
+        self._page.set_viewport_size({"width": 320 if phone else 1000, "height": 640})
         self._page.emulate_media(color_scheme=scheme)
         self._page.goto(url)
         return self._page
@@ -87,9 +126,12 @@ class Tab:
         """Leaves the page, and gives its faults."""
         if not self._own:
             return []
-        self._page.evaluate("sessionStorage.clear()")
+        # The page saves its draft as it leaves.
+        self._page.evaluate("sessionStorage.clear(); Storage.prototype.setItem = () => {}; null")
         self._page.goto("about:blank")
-        faults = self._faults + [url for url in self.requests if not url.startswith((self._own, "data:"))]
+        faults = self._faults + [
+            url for url in self.requests if not url.startswith((self._own, "data:", "blob:"))
+        ]
         self._faults, self.requests, self._own = [], [], None
         return faults
 
@@ -119,6 +161,17 @@ def search(page, typed, title=None):
     page.fill("#search", typed)
     page.press("#search", "Enter")
     expect(page.locator("#details h2")).to_have_text(title or typed)
+
+
+def add_filter(page, field, condition, value):
+    page.get_by_role("button", name="Add filter").click()
+    page.get_by_label("Field", exact=True).select_option(field)
+    page.get_by_label("Condition").select_option(condition)
+    if field in ("folder", "speaker"):
+        page.locator("select[aria-label=Value]").select_option(value)
+    else:
+        page.get_by_label("Value").fill(value)
+    page.get_by_role("button", name="Add", exact=True).click()
 
 
 def ask(page, question):

@@ -1,5 +1,6 @@
 """Both pages, in one browser. A test that takes `explore` runs on the offline page and on the served one."""
 
+import csv
 import os
 import re
 import shutil
@@ -13,15 +14,21 @@ from playwright.sync_api import expect, sync_playwright
 from graphrag_assets.analysis.explorer import page as explorer
 from graphrag_assets.server.access import Access, Policy
 from graphrag_assets.server.limits import Limits
+from graphrag_assets.store.history import rollback
 from tests.analysis import conftest
 from tests.analysis.browsing import (
+    FARES,
+    FORMULAS,
     KEEPER,
+    MISPLACED_MARKS,
+    OFFICE,
     SAGA,
     SAMPLE_ANSWERS,
     SPOKES,
     TALES,
     TYPED,
     Tab,
+    add_filter,
     ask,
     click_node,
     drawn,
@@ -33,7 +40,7 @@ from tests.fake_answers import records
 from tests.fake_openai import Reply, StandIn, error
 from tests.fake_replies import tagged
 from tests.project import Project
-from tests.server.running import serving, until
+from tests.server.running import serving, stall_answers, until
 
 SETTINGS = {"gleanings": 0, "chunk_size": 1500, "max_relationships": 500, "max_community_size": 3}
 
@@ -62,6 +69,9 @@ def tales(model, tmp_path_factory):
     model.intercept = tell_tales
     project = Project(tmp_path_factory.mktemp("tales")).write(TALES)
     project.ask_model(**SETTINGS)
+    source = Project(tmp_path_factory.mktemp("office")).write(OFFICE).source
+    fields = {"fare": {"type": "number", "description": "In euros"}}
+    project.ask_model(collection="office", source=source, fields=fields, **SETTINGS)
     return project
 
 
@@ -95,7 +105,7 @@ def url_of(tmp_path_factory):
 @pytest.fixture(scope="module")
 def tabs(browser):
     """A new tab costs more than most tests do."""
-    context = browser.new_context()
+    context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
     return [Tab(context.new_page()) for _ in range(2)]
 
 
@@ -120,14 +130,14 @@ def entity(project, title):
     return "#entity/" + project.column("SELECT id FROM entities WHERE title = ?", title)[0]
 
 
-def test_going_from_the_hierarchy_down_to_a_passage_and_back(explore, examples, visit):
+def test_going_from_the_hierarchy_down_to_a_passage_and_back(url_of, examples, visit):
     [(title, summary, size), (child, _, _)] = examples.rows(
         "SELECT r.title, summary, size FROM community_members m "
         "JOIN community_reports r USING (community_id) JOIN communities ON id = community_id "
         "WHERE m.title = 'Ernest Shackleton' AND m.level < 2 ORDER BY m.level"
     )
     # A small drawing to start from, since the whole graph takes a second to lay out.
-    page = explore(examples, entity(examples, "Yelcho"))
+    page = visit(url_of("served", examples) + entity(examples, "Yelcho"))
     details = page.locator("#details")
     page.locator("#hierarchy").get_by_title(title, exact=True).click()
     expect(details).to_contain_text(summary)
@@ -178,17 +188,20 @@ def test_the_place_in_a_report_survives_back_a_reload_and_a_link(visit, url_of, 
     expect(visit(link).locator(last)).to_be_in_viewport()
 
 
-def test_a_dead_link_says_so(explore, known):
-    page = explore(known, "#entity/gone")
-    for address in ("#community/%zz", "#constructor"):
-        expect(page.locator("#details h2")).to_have_text("This link leads nowhere")
-        search(page, "Ann")
-        page.evaluate("go", address)
-    expect(page.locator("#details h2")).to_have_text("This link leads nowhere")
-
-
-def test_names_are_found_as_people_type_them_and_relationships_show_their_direction(explore, tales):
+def test_names_findings_timelines_hubs_and_dead_links(explore, tales):
+    """In one visit, since loading the page costs more than any of them."""
     page = explore(tales, entity(tales, "Atlas"))
+    names_are_found_as_people_type_them(page)
+    a_finding_counts_its_passages_and_marks_its_sentence(page, tales)
+    a_timeline_has_each_date_once(page)
+    communities_of_one_title_are_told_apart_and_a_hub_comes_in_pages(page, tales)
+    for address in ("#entity/gone", "#community/%zz", "#constructor"):
+        search(page, "Vic")
+        page.evaluate("go", address)
+        expect(page.locator("#details h2")).to_have_text("This link leads nowhere")
+
+
+def names_are_found_as_people_type_them(page):
     tie = page.locator(".tie", has_text="Łódź")
     expect(tie).to_have_text("→Łódź×1Atlas knows Łódź")
     for typed, name in TYPED.items():
@@ -198,11 +211,14 @@ def test_names_are_found_as_people_type_them_and_relationships_show_their_direct
     assert page.evaluate("['knows', 'בנה את'].map(directionOf)") == ["ltr", "rtl"]
     page.fill("#search", "nowhere at all")
     expect(page.locator("#results")).to_have_text("Nothing found")
+    page.keyboard.press("Escape")
+    expect(page.locator("#search")).to_have_value("")
+    expect(page.locator("#hierarchy")).to_be_visible()
 
 
-def test_a_finding_says_how_many_of_its_passages_it_shows_and_marks_its_sentence(explore, tales):
+def a_finding_counts_its_passages_and_marks_its_sentence(page, tales):
     [key] = tales.column("SELECT community_id FROM community_members WHERE title = 'Una'")
-    page = explore(tales, f"#community/{key}")
+    page.evaluate("go", f"#community/{key}")
     page.get_by_text("From 8 of 11 passages").click()
     expect(page.locator(".excerpt mark.quote")).to_have_text(["Una knows Vic"] * 8)
     expect(page.locator(".excerpt mark.mention")).to_have_text(["Una", "Vic"] * 8)
@@ -210,11 +226,19 @@ def test_a_finding_says_how_many_of_its_passages_it_shows_and_marks_its_sentence
     expect(page.locator("#details")).to_contain_text("Passages (11)")
 
 
-def test_communities_of_one_title_are_told_apart_and_a_hub_comes_in_pages(explore, tales):
+def a_timeline_has_each_date_once(page):
+    search(page, "Una")
+    expect(page.locator(".moment time")).to_have_text(["2020-01-05", "2021-01-05"])
+    page.get_by_role("button", name="4 more passages").click()
+    expect(page.locator(".moment").last.locator(".passage")).to_have_count(5)
+    page.press("#search", "Escape")
+
+
+def communities_of_one_title_are_told_apart_and_a_hub_comes_in_pages(page, tales):
     [(key, size)] = tales.rows(
         "SELECT id, size FROM communities WHERE level = 1 ORDER BY size DESC, id LIMIT 1"
     )
-    page = explore(tales, f"#community/{key}")
+    page.evaluate("go", f"#community/{key}")
     expect(page.locator("#details h2")).to_have_text(f"Friends (level 1, {size} entities)")
     expect(page.locator('#hierarchy .twigs [aria-current="true"]')).to_be_visible()
     titles = page.locator("#hierarchy .name").all_text_contents()
@@ -324,28 +348,119 @@ def answering(text, **options):
     return reply
 
 
-def test_a_citation_leads_to_its_words_in_the_document_and_on_into_the_graph(visit, url_of, tales, model):
-    model.intercept = answering(f"{KEEPER} [cite]")
+def test_a_citation_leads_to_its_words_and_the_readers_place_lasts(visit, url_of, tales, model):
+    model.intercept, question = answering(f"{KEEPER} [cite]"), "Who keeps the lighthouse lamp burning?"
     page = visit(url_of("served", tales))
     page.select_option("#method", "basic")
-    turn = ask(page, "Who keeps the lighthouse lamp burning?")
-    turn.get_by_role("link", name="Source 1").click()
-    expect(turn).to_contain_text("Basic search")
+    ask(page, question).get_by_role("link", name="Source 1").click()
+    expect(page.locator(".turn")).to_contain_text("Basic search")
     expect(page.locator("#reader mark")).to_have_text(KEEPER)
     expect(page.locator("#reader mark")).to_be_in_viewport()
     for side in ("earlier", "later"):
         page.get_by_role("button", name=f"Show {side} text").click()
-    expect(page.locator("#reader .document")).to_have_text(SAGA.format(KEEPER))
+    whole = SAGA.format(KEEPER).split("\n\n")
+    expect(page.locator("#reader .document > p")).to_have_text(whole)
 
+    for later in ("And in summer?", "And in spring?"):
+        expect(ask(page, later).locator(".source")).to_be_visible()
+    assert f"user: {question}" in model.asked("answer")[-1].prompt
+    page.fill("#question", "And in au")
+    page.locator("#turns").evaluate(
+        "log => new Promise((done) => { log.onscrollend = done; log.scrollTop = 30 })"
+    )
     page.reload()
+    expect(page.locator("#reader mark")).to_have_text(KEEPER)
+    expect(page.locator("#turns")).to_have_js_property("scrollTop", 30)
+    expect(page.locator("#method")).to_have_value("basic")
+    expect(page.locator("#question")).to_have_value("And in au")
     page.locator(".chips").get_by_title("Odd").click()
     expect(page.locator("#details h2")).to_have_text("Odd")
     assert sorted(drawn(page)) == ["Odd", "Pia"]
     page.go_back()
-    expect(ask(page, "And in summer?").locator(".source")).to_be_visible()
-    assert "user: Who keeps the lighthouse lamp burning?" in model.asked("answer")[-1].prompt
+    expect(page.locator("#reader")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("#reader .document > p")).to_have_text(whole)
+
+    calls, sent = len(model.asked("answer")), visit(page.url)
+    expect(sent.locator("#reader mark")).to_have_text(KEEPER)
+    expect(sent.locator("#question")).to_have_value(question)
+    assert len(model.asked("answer")) == calls
+    page.keyboard.press("Escape")
+    expect(page.locator("#reader")).to_be_hidden()
     page.get_by_role("button", name="New conversation").click()
     expect(page.locator(".turn")).to_have_count(0)
+    page.get_by_role("button", name="Undo").click()
+    expect(page.locator(".turn")).to_have_count(3)
+
+
+def test_a_filtered_question_shows_its_steps_and_is_copied_with_its_sources(visit, url_of, tales, model):
+    page = visit(url_of("served", tales, "office"))
+    add_filter(page, "date", "from", "soon")
+    expect(page.get_by_role("dialog").get_by_role("alert")).to_contain_text("cannot be compared with 'soon'")
+    page.keyboard.press("Escape")
+    for condition in (("speaker", "is", "ANN LEE"), ("folder", "is", "new/*"), ("date", "from", "2022")):
+        add_filter(page, *condition)
+    page.get_by_label("Remove the filter speaker is ANN LEE").click()
+
+    release, steps = stall_answers(model), [Reply('[step] documents {"contains": "euros"}')]
+    stall = model.intercept
+    model.intercept = lambda call: steps.pop() if call.task == "answer" and steps else stall(call)
+    page.fill("#question", "What is the fare in euros?")
+    for composing in ({"isComposing": True}, {"keyCode": 229}):
+        page.dispatch_event("#question", "keydown", {"key": "Enter", **composing})
+    expect(page.locator(".turn")).to_have_count(0)
+    page.dblclick("#send")
+    turn, count = page.locator(".turn"), "Counted 1 of the 1 document that the filter allows"
+    expect(turn.locator(".steps li")).to_contain_text(count)
+    expect(turn.locator(".answer")).to_be_empty()
+    release.set()
+    turn.get_by_role("button", name="Copy with sources").click()
+    expect(turn.locator(".answer")).to_contain_text(count)
+    expect(turn.locator(".chip")).to_have_text(["folder is new/*", "date from 2022"])
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied.startswith("What is the fare in euros?\n\nFilters: folder is new/*; date from 2022\n\n")
+    assert re.search(r"\n\[\d] Ferry prices, 2024-03-01, .*new/fares-2024.md\n> .*is 15 euros.", copied)
+    assert "12 euros" not in copied
+
+
+def test_documents_are_sorted_grouped_downloaded_and_compared(visit, url_of, tales):
+    page = visit(url_of("served", tales, "office") + "#documents")
+    rows, panel = page.locator("#rows tbody tr"), page.locator("#document")
+    page.get_by_role("button", name="Next").click()
+    expect(rows).to_have_count(4)
+    page.get_by_role("button", name="Columns").click()
+    page.get_by_label("team").uncheck()
+    page.keyboard.press("Escape")
+    expect(page.locator("#rows th")).to_have_text(["Document", "date", "fare"])
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download CSV").click()
+    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
+        saved = {row["id"]: (row["fare"], row["team"]) for row in csv.DictReader(file)}
+    assert len(saved) == 54 and saved["old/fares-2021.md"] == ("12", "sea")
+    assert [saved[f"row0{row}"][1] for row in range(3)] == [f"'{FORMULAS[0]}", f"'{FORMULAS[1]}", MARKUP]
+
+    page.select_option("#group", "team")
+    expect(rows.filter(has_text=MARKUP)).to_contain_text("17")
+    page.select_option("#sum", "fare")
+    expect(rows.filter(has_text="sea").locator("td")).to_have_text(["sea", "2", "27", "13.5", "12", "15"])
+    rows.get_by_role("link", name="sea").click()
+    for order in (["12", "15"], ["15", "12"]):
+        page.get_by_role("button", name="fare").click()
+        expect(page.locator("th[aria-sort]")).to_be_visible()
+        expect(rows.locator(".number")).to_have_text(order)
+    expect(page.locator("#count")).to_contain_text("2 of 54 documents")
+
+    rows.get_by_role("link", name="15", exact=True).click()
+    expect(panel.locator("li[value='7'] mark")).to_have_text(["The", "fare", "is 15 euros."])
+    expect(panel.locator(".document :is(h3, td)")).to_have_text(
+        ["Ferry prices 🐧", "Dogs | cats", "Need a lead"]
+    )
+    assert panel.locator(".document a").count() == 0
+    assert page.evaluate(MISPLACED_MARKS, FARES + "\n| a |\n|---|\n| kept | surplus |\n") == []
+    panel.get_by_text("Versions (2): this is the latest").click()
+    panel.get_by_role("link", name="What differs").click()
+    expect(panel.locator(".change").last.locator("del, ins")).to_have_text(["12", "15"])
+    page.evaluate("go", "#documents/new%2Fcall.txt")
+    expect(panel).to_contain_text("It is 2 * 4 * 1.")
 
 
 def test_an_answer_is_markdown_that_loads_and_links_nothing(visit, url_of, tales, model):
@@ -371,7 +486,9 @@ def test_an_answer_is_markdown_that_loads_and_links_nothing(visit, url_of, tales
         ":is(a, img, script)": [],
     }
     assert {part: turn.locator(f".answer {part}").all_text_contents() for part in expected} == expected
-    expect(turn.page.locator("#send")).to_be_in_viewport(ratio=1)
+    for control in ("#send", "#clear", "#statistics-tab"):
+        expect(turn.page.locator(control)).to_be_in_viewport(ratio=1)
+    assert turn.page.locator("#method").bounding_box()["width"] > 100
 
 
 def test_an_answer_streams_and_can_be_stopped_and_failures_can_be_tried_again(visit, tales, model):
@@ -386,38 +503,66 @@ def test_an_answer_streams_and_can_be_stopped_and_failures_can_be_tried_again(vi
         expect(turn).to_contain_text("Stopped before the end.")
         until(lambda: running.service.questions.taken == 0)
 
-        model.intercept = lambda call: error(404, "No such model.") if call.task == "answer" else None
+        # The embedder is down too.
+        model.intercept = lambda call: error(404, "No such model.")
         refused.get_by_role("button", name="Try again").click()
-        expect(refused.get_by_role("alert")).to_contain_text("A call to the model failed.")
+        expect(refused.get_by_role("alert")).to_contain_text("The model is not answering.")
+        refused.get_by_role("button", name="Quote without a model").click()
+        expect(other.locator(".answer")).to_contain_text([KEEPER])
         model.intercept = answering("Rolf does [cite:99].")
-        refused.get_by_role("button", name="Try again").click()
-        expect(other.locator(".answer")).to_have_text(["Rolf does."])
+        expect(ask(other, "Who keeps it?").locator(".answer")).to_have_text("Rolf does.")
     expect(ask(other, "Still there?").get_by_role("alert")).to_contain_text("The server does not answer.")
     other.get_by_role("link", name="Graph").click()
     expect(other.locator("#details").get_by_role("alert")).to_contain_text("The server does not answer.")
 
 
-def test_the_page_asks_for_a_token_and_offers_only_its_collections(visit, tabs, known):
-    with serving(known.store, Policy({"s3cret": Access(frozenset({"dense", "other"}))})) as running:
+def test_a_token_gets_its_collections_and_leaves_nothing_behind(visit, tabs, known, model):
+    def sign_in(token, told="needs a token"):
+        expect(page.get_by_role("dialog")).to_contain_text(told)
+        page.get_by_label("Access token").fill(token)
+        page.keyboard.press("Enter")
+
+    tokens = {"s3cret": Access(frozenset({"dense", "other"})), "next": Access(frozenset({"other"}))}
+    with serving(known.store, Policy(tokens), Limits(daily_tokens=1), base_url=model.url) as running:
         page = visit(running.url)
-        for token, told in (("wrong", "needs a token"), ("s3cret", "refused that token")):
-            expect(page.get_by_role("dialog")).to_contain_text(told)
-            page.get_by_label("Access token").fill(token)
-            page.keyboard.press("Enter")
+        sign_in("wrong")
+        sign_in("s3cret", "refused that token")
         expect(page.locator("#collection option")).to_have_text(["dense", "other"])
-        page.select_option("#collection", "other")
+        expect(page.locator("#question")).to_be_focused()
+        page.press("#collection", "ArrowDown")
+        expect(page.locator("#collection")).to_have_value("other")
+        assert "collection=dense" in page.url
+        page.keyboard.press("Enter")
         expect(page.locator(".welcome h2")).to_have_text("Ask about other")
+        expect(page.locator("#collection")).to_be_focused()
+
+        turn = ask(page, "Whom does Ann know?")
+        expect(turn.get_by_role("alert")).to_contain_text("has used up today's budget")
+        turn.get_by_role("button", name="Quote without a model").click()
+        expect(turn.locator(".answer")).to_contain_text("Ann knows")
+        page.fill("#question", "Half a secret")
+        page.get_by_role("button", name="Sign out").click()
+        expect(page.get_by_role("dialog")).to_be_visible()
+        assert (page.evaluate("sessionStorage.length"), page.url) == (0, f"{running.url}/")
+        sign_in("next")
+        expect(page.locator(".welcome")).to_be_visible()
+        # A token that stops working takes its answers with it too.
+        expect(ask(page, "Whom does Bob know?").get_by_role("alert")).to_be_visible()
+        page.evaluate("token.value = 'revoked'; go('#documents')")
+        expect(page.get_by_role("dialog")).to_be_visible()
+        assert page.evaluate("[sessionStorage.length, turns.length]") == [0, 0]
         assert not any("s3cret" in url for url in tabs[0].requests)
 
 
-def test_the_page_follows_a_new_snapshot_and_an_old_citation_still_finds_its_words(visit, project, model):
+def test_the_page_follows_a_reindex_and_a_rollback_and_an_old_citation_still_finds_its_words(
+    visit, project, model
+):
     def publish(text):
         """In a thread, where Playwright's event loop is not running."""
         with ThreadPoolExecutor() as thread:
             return thread.submit(project.write({"lamp.txt": text}).ask_model, **SETTINGS).result().id
 
-    def republish(text):
-        snapshot = publish(text)
+    def served(snapshot):
         until(lambda: running.service.registry.entries["default"].index.snapshot == snapshot)
 
     model.intercept = answering(f"{KEEPER} [cite]")
@@ -426,13 +571,21 @@ def test_the_page_follows_a_new_snapshot_and_an_old_citation_still_finds_its_wor
         page = visit(running.url)
         source = ask(page, "Who keeps the lighthouse lamp burning?").locator(".source")
         expect(source).to_be_visible()
-        republish(f"🐧🐧 Odd knows Pia\nPia knows Rolf\n\n{KEEPER}")
+        served(publish(f"🐧🐧 Odd knows Pia\nPia knows Rolf\n\n{KEEPER}"))
         source.click()
         expect(page.locator("#banner")).to_contain_text("The index was updated")
         expect(page.locator("#totals")).to_contain_text("3 entities")
         expect(page.locator("#reader mark")).to_have_text(KEEPER)
 
-        republish("Odd knows Pia\n\nThe lamp was put out for good, and nobody has been back since then.")
-        page.reload()
+        page.get_by_role("button", name="Dismiss").click()
+        served(rollback(project.store, "default").id)
+        page.get_by_role("link", name="Documents").click()
+        expect(page.locator("#banner")).to_contain_text("The index was updated")
+        expect(page.locator("#totals")).to_contain_text("2 entities")
+
+        served(
+            publish("Odd knows Pia\n\nThe lamp was put out for good, and nobody has been back since then.")
+        )
+        page.go_back()
         expect(page.locator("#reader .note")).to_contain_text(f"no longer says here:{KEEPER}")
         expect(page.locator("#reader mark")).to_have_count(0)

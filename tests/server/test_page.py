@@ -28,11 +28,12 @@ def test_the_shell_needs_no_token_and_every_other_route_keeps_to_the_tokens_coll
         policy = shell.headers["Content-Security-Policy"]
         assert policy.startswith("default-src 'none'") and "unsafe" not in policy
         assert "Shackleton" not in shell.text
-        paths = [path for path in running.http.get("/openapi.json").json()["paths"] if "/page/" in path]
-        assert len(paths) > 10
-        for path in (path.format(collection="default") for path in paths):
-            assert running.http.get(path).status_code == 401
-            refused = running.http.get(path, headers=bearer("narrow"))
+        paths = running.http.get("/openapi.json").json()["paths"]
+        routes = [(*paths[path], path.format(collection="default")) for path in paths if "/page/" in path]
+        assert len(routes) > 10
+        for route in routes:
+            assert running.http.request(*route).status_code == 401
+            refused = running.http.request(*route, headers=bearer("narrow"))
             assert refused.json()["error"]["code"] == "collection_not_found"
 
 
@@ -50,6 +51,8 @@ def test_the_shell_needs_no_token_and_every_other_route_keeps_to_the_tokens_coll
         ("document?id=ernest-shackleton.md&start=99999", 200),
         ("drawing?document=ernest-shackleton.md&start=99999", 200),
         ("mentioned?document=missing.md", 404),
+        ("about?id=missing.md", 404),
+        ("changes?first=ernest-shackleton.md&second=missing.md", 404),
     ],
 )
 def test_a_request_is_bounded_and_an_unknown_id_is_not_found(served, address, status):

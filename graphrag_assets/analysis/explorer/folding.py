@@ -10,7 +10,9 @@ _LETTERS = {
     "ø": "o", "ł": "l", "đ": "d", "ð": "d", "ħ": "h", "ı": "i", "ς": "σ",
     "ß": "ss", "æ": "ae", "œ": "oe", "þ": "th", "“": '"', "”": '"',
 }  # fmt: skip
-RULES = {"dropped": _DROPPED, "spaces": _SPACES, "letters": _LETTERS}
+ARTICLE = "^(?:the|an?|der|die|das|l[ae]s?|el|los|il) "
+"""People type "the hatter" for a name that is stored without its article."""
+RULES = {"dropped": _DROPPED, "spaces": _SPACES, "letters": _LETTERS, "article": ARTICLE}
 
 
 def folded(text: pl.Expr) -> pl.Expr:

@@ -15,14 +15,17 @@ from graphrag_assets.store.snapshot import Snapshot
 
 _MOST_ENTITIES, _MOST_BYTES = 50_000, 25_000_000
 _HERE = Path(__file__).parent
-_STYLES = ("theme", "layout", "lists", "details", "ask")
+_STYLES = ("theme", "layout", "lists", "details", "ask", "documents")
 # Scripts share one scope, in this order. Each page adds its own source of data, and starts the views on it.
 _VIEWS = ("dom", "navigation", "lists", "passages", "details", "graph", "finder", "explorer", "app")
 _OFFLINE = ("offline",)
-_SERVED = ("served/source", "served/reader", "served/markdown", "served/conversation")
+_SERVED = tuple(
+    f"served/{name}"
+    for name in ("source", "markdown", "reader", "filters", "documents", "conversation", "start")
+)
 # Found without importing pyvis, which would load IPython.
 _VIS_NETWORK = "pyvis/lib/vis-9.1.2/vis-network.min.js"
-_MARKDOWN_IT = _HERE / "vendor/markdown-it.umd.min.js"
+_VENDORED = (_HERE / "vendor/markdown-it.umd.min.js", _HERE / "vendor/table-core.umd.min.js")
 
 
 class Page(NamedTuple):
@@ -45,7 +48,7 @@ def explorer_page(snapshot: Snapshot, max_entities: int | None) -> tuple[str, in
 
 def served_page(options: Mapping[str, Any]) -> Page:
     """It holds nothing of any index, so it needs no token."""
-    return _render("graphrag-assets", _SERVED, options, connect="'self'", libraries=[_MARKDOWN_IT])
+    return _render("graphrag-assets", _SERVED, options, connect="'self'", libraries=_VENDORED)
 
 
 def _render(

@@ -1,15 +1,17 @@
 """The page, and what it loads. Each route gives a bounded piece, whatever the size of the index."""
 
 from collections.abc import AsyncIterator
-from functools import cache
+from functools import cache, partial
 from typing import Annotated
 
 import numpy as np
+import polars as pl
 from fastapi import APIRouter, Depends, Query, Response
 from fastapi.responses import HTMLResponse
 
 from graphrag_assets.analysis.explorer import content
 from graphrag_assets.analysis.explorer.page import Page, served_page
+from graphrag_assets.analysis.export import FORMULA
 from graphrag_assets.errors import GraphRAGError, NotFound
 from graphrag_assets.locking import kept_on
 from graphrag_assets.query.communities import NO_COMMUNITY
@@ -19,7 +21,7 @@ from graphrag_assets.query.tools import Tools
 from graphrag_assets.retrieval.lists import Rows
 from graphrag_assets.server import limits
 from graphrag_assets.server.errors import SEE_LOG, ApiError, log
-from graphrag_assets.server.page import drawings, shapes
+from graphrag_assets.server.page import documents, drawings, shapes
 from graphrag_assets.server.page.shapes import (
     MOST_ALIASES,
     entity_rows,
@@ -30,7 +32,9 @@ from graphrag_assets.server.page.shapes import (
     shaped,
     spellings,
 )
-from graphrag_assets.server.routes import NamedIndex, TheService
+from graphrag_assets.server.responses import STREAMED, AnswerStream
+from graphrag_assets.server.routes import NamedIndex, QueryEvents, TheService
+from graphrag_assets.server.schemas import QueryRequest
 
 _MOST_ROWS, _MOST_CHARACTERS, _MOST_UNITS = 100, 50_000, 20
 Offset = Annotated[int, Query(ge=0, lt=2**31)]
@@ -53,23 +57,29 @@ async def _paging(offset: Offset = 0, limit: Annotated[int, Query(ge=1, le=_MOST
 
 TheTools = Annotated[Tools, Depends(_tools)]
 Paging = Annotated[slice, Depends(_paging)]
-router = APIRouter(
-    prefix="/page/{collection}",
-    tags=["The page's own routes, which may change"],
-    dependencies=[Depends(_slot)],
-)
+router = APIRouter(prefix="/page/{collection}", tags=["The page's own routes, which may change"])
+lookups = APIRouter(dependencies=[Depends(_slot)])
 
 
-@router.get("/overview")
-def overview(tools: TheTools) -> shapes.Overview:
-    """Like every route here, it names the snapshot that answered in the header `X-Snapshot`."""
+@router.post("/query", responses=STREAMED)
+async def query(body: QueryRequest, index: NamedIndex, service: TheService) -> Response:
+    """The stream of `/v1`'s query, but its messages name no option, and `model: ""` calls no endpoint."""
+    if body.model == "":
+        index = index.without_hosted_embedder()
+    options = body.model_dump(exclude_none=True, exclude={"stream", "context"})
+    return AnswerStream(partial(service.ask, index, (), **options), QueryEvents(index.snapshot, False))
+
+
+@lookups.get("/overview")
+def overview(tools: TheTools, index: NamedIndex) -> shapes.Overview:
+    """Like every look-up here, it names the snapshot that answered in the header `X-Snapshot`."""
     snapshot = tools.reader.snapshot
     leading = tools.reader.entity_titles.gather(tools.graph.best_connected[:_MOST_ROWS]).to_list()
     told = kept_on(tools, "overview", lambda: content.overview(snapshot, tools.communities.table, leading))
-    return shapes.Overview(**told)
+    return shapes.Overview(**told, has_model=bool(index.model))
 
 
-@router.get("/statistics")
+@lookups.get("/statistics")
 def statistics(tools: TheTools) -> shapes.Statistics:
     snapshot = tools.reader.snapshot
     try:
@@ -82,7 +92,7 @@ def statistics(tools: TheTools) -> shapes.Statistics:
     return shapes.Statistics(**told)
 
 
-@router.get("/entities")
+@lookups.get("/entities")
 def entities(
     tools: TheTools, paging: Paging, search: Search = None, community: str | None = None
 ) -> shapes.Listed[shapes.EntityRow]:
@@ -95,7 +105,7 @@ def entities(
     return shapes.Listed(items=entity_rows(tools, rows[paging]), total=len(rows))
 
 
-@router.get("/entity")
+@lookups.get("/entity")
 def entity(tools: TheTools, id: str) -> shapes.EntityDetails:
     row = tools.graph.row(id)
     [found] = picked(tools.reader.entities, [row], "description", "aliases")
@@ -104,14 +114,14 @@ def entity(tools: TheTools, id: str) -> shapes.EntityDetails:
     return shapes.EntityDetails(**dict(entity_rows(tools, [row])[0]), **found, lineage=lineage)
 
 
-@router.get("/relationships")
+@lookups.get("/relationships")
 def relationships(tools: TheTools, paging: Paging, entity: str) -> shapes.Listed[shapes.RelationshipRow]:
     """An entity's, the strongest first."""
     rows = tools.graph.relationships_of(tools.graph.row(entity))
     return shapes.Listed(items=relationship_rows(tools, rows[paging]), total=len(rows))
 
 
-@router.get("/relationship")
+@lookups.get("/relationship")
 def relationship(tools: TheTools, entity: str, other: str) -> shapes.RelationshipDetails:
     row = tools.graph.relationship(tools.graph.row(entity), tools.graph.row(other))
     [found] = relationship_rows(tools, np.array([row]))
@@ -120,18 +130,22 @@ def relationship(tools: TheTools, entity: str, other: str) -> shapes.Relationshi
     )
 
 
-@router.get("/claims")
+@lookups.get("/claims")
 def claims(tools: TheTools, paging: Paging, entity: str) -> shapes.Listed[shapes.ClaimRow]:
     rows = tools.graph.claims_of(tools.graph.row(entity))
     return shapes.Listed(items=shaped(shapes.ClaimRow, tools.reader.claims, rows[paging]), total=len(rows))
 
 
-@router.get("/passages")
-def passages(tools: TheTools, paging: Paging, entity: str, other: str | None = None) -> shapes.PassageList:
+@lookups.get("/passages")
+def passages(
+    tools: TheTools, paging: Paging, entity: str, other: str | None = None, date: str | None = None
+) -> shapes.PassageList:
     """An entity's, starting with those that are about it; or those of its relationship with `other`."""
     reader, ends = tools.reader, [tools.graph.row(key) for key in (entity, other) if key is not None]
     if other is None:
         units = tools.graph.units_of(*ends)
+        if date is not None:
+            units = units[reader.units["date"].gather(units).eq_missing(date).to_numpy()]
         total, shown = len(units), units[paging]
     else:
         ids = reader.relationships["text_unit_ids"][tools.graph.relationship(*ends)]
@@ -139,7 +153,19 @@ def passages(tools: TheTools, paging: Paging, entity: str, other: str | None = N
     return shapes.PassageList(items=passage_rows(tools, shown), total=total, names=spellings(tools, ends))
 
 
-@router.get("/communities")
+@lookups.get("/timeline")
+def timeline(tools: TheTools, paging: Paging, entity: str) -> shapes.Timeline:
+    """An entity's first passage of each date, the earliest first. One date alone makes no timeline."""
+    row = tools.graph.row(entity)
+    units = tools.graph.units_of(row)
+    dated = pl.DataFrame({"unit": units, "date": tools.reader.units["date"].gather(units)}).drop_nulls()
+    dates = dated.group_by("date").agg(pl.first("unit"), pl.len()).sort("date").filter(pl.len() > 1)
+    firsts = zip(passage_rows(tools, dates["unit"][paging].to_numpy()), dates["len"][paging], strict=True)
+    items = [shapes.MomentRow(**dict(passage), count=count) for passage, count in firsts]
+    return shapes.Timeline(items=items, total=dates.height, names=spellings(tools, [row]))
+
+
+@lookups.get("/communities")
 def communities(
     tools: TheTools, paging: Paging, search: Search = None, parent: str | None = None
 ) -> shapes.Listed[shapes.CommunityRow]:
@@ -152,7 +178,7 @@ def communities(
     return shapes.Listed(items=shaped(shapes.CommunityRow, known.table, rows[paging]), total=len(rows))
 
 
-@router.get("/community")
+@lookups.get("/community")
 def community(tools: TheTools, id: str) -> shapes.CommunityDetails:
     row = tools.communities.row(id)
     columns = *shapes.CommunityRow.model_fields, "summary", "rating", "model"
@@ -164,7 +190,7 @@ def community(tools: TheTools, id: str) -> shapes.CommunityDetails:
     return shapes.CommunityDetails(**found, findings=findings)
 
 
-@router.get("/evidence")
+@lookups.get("/evidence")
 def evidence(tools: TheTools, paging: Paging, community: str, finding: Offset) -> shapes.PassageList:
     """The passages of a report's finding, which is numbered from 0."""
     findings = tools.communities.findings(tools.communities.row(community))
@@ -182,7 +208,7 @@ def evidence(tools: TheTools, paging: Paging, community: str, finding: Offset) -
     )
 
 
-@router.get("/document")
+@lookups.get("/document")
 def document(
     tools: TheTools,
     id: str,
@@ -193,7 +219,24 @@ def document(
     return tools.documents.read(id, start, characters)
 
 
-@router.get("/mentioned")
+@lookups.get("/fields")
+def fields(tools: TheTools) -> shapes.Fields:
+    """What the documents can be filtered by."""
+    return kept_on(tools, "fields", lambda: documents.fields_of(tools))
+
+
+@lookups.get("/about")
+def about(tools: TheTools, id: str) -> shapes.DocumentDetails:
+    return documents.about(tools, id)
+
+
+@lookups.get("/changes")
+def changes(tools: TheTools, paging: Paging, first: str, second: str) -> shapes.Listed[shapes.ChangeRow]:
+    """Where the texts of two documents differ."""
+    return documents.changes(tools, first, second, paging)
+
+
+@lookups.get("/mentioned")
 def mentioned(
     tools: TheTools, paging: Paging, document: str, start: Offset = 0, end: Offset = 0
 ) -> shapes.Listed[shapes.EntityRow]:
@@ -202,7 +245,7 @@ def mentioned(
     return shapes.Listed(items=entity_rows(tools, rows[paging]), total=len(rows))
 
 
-@router.get("/drawing")
+@lookups.get("/drawing")
 def drawing(
     tools: TheTools,
     community: str | None = None,
@@ -221,6 +264,9 @@ def drawing(
     return drawings.of_entities(tools, tools.graph.best_connected)
 
 
+router.include_router(lookups)
+
+
 def _mentioned(tools: Tools, document: str, start: int, end: int) -> Rows:
     return tools.graph.entities_in(tools.documents.units_in(document, start, end)[:_MOST_UNITS])
 
@@ -234,4 +280,6 @@ def shell() -> HTMLResponse:
 @cache
 def _page() -> Page:
     methods = {name: {"title": method.title, "hint": method.hint} for name, method in METHODS.items()}
-    return served_page({"methods": methods, "longest_question": limits.MAX_QUESTION_CHARACTERS})
+    return served_page(
+        {"methods": methods, "longest_question": limits.MAX_QUESTION_CHARACTERS, "formula": FORMULA}
+    )

@@ -1,7 +1,7 @@
 """What the page's routes give, and rows in those shapes. The offline page's source gives the same."""
 
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 import polars as pl
@@ -29,6 +29,7 @@ class Overview(BaseModel):
     created_at: str
     totals: dict[str, int]
     unplaced: int = Field(description="The number of entities in no community.")
+    has_model: bool
 
 
 class Statistics(BaseModel):
@@ -105,6 +106,65 @@ class PassageRow(Span):
 
 class PassageList(Listed[PassageRow]):
     names: list[list[str]] = Field(description="The spellings of each entity to mark.")
+
+
+class MomentRow(PassageRow):
+    count: int = Field(description="The entity's passages of this date, of which this is the first.")
+
+
+class Timeline(Listed[MomentRow]):
+    names: list[list[str]]
+
+
+class FieldRow(BaseModel):
+    name: str
+    origin: Literal["built-in", "declared", "metadata"]
+    type: str | None = Field(description="Metadata has none.")
+    description: str = ""
+    is_usual: bool = Field(True, description="Most documents have a value that a table can show.")
+    has_numbers: bool = False
+
+
+class Fields(BaseModel):
+    fields: list[FieldRow]
+    folders: list[str]
+
+
+class ValueRow(BaseModel):
+    field: str
+    value: str | None
+    status: str
+    share_read: float | None
+    start_char: int | None
+    end_char: int | None
+
+
+class VersionRow(BaseModel):
+    id: str
+    date: str | None
+
+
+class DocumentDetails(BaseModel):
+    is_markdown: bool
+    date: str | None
+    metadata: dict[str, Any]
+    values: list[ValueRow]
+    versions: list[VersionRow] = Field(
+        description="The earliest first, with this one. Empty if it has no other."
+    )
+
+
+class ChangeSide(BaseModel):
+    start_char: int
+    end_char: int
+    parts: list[str] = Field(
+        description="Words that the other side has too, and words that it lacks, by turns."
+    )
+
+
+class ChangeRow(BaseModel):
+    first: ChangeSide
+    second: ChangeSide
 
 
 class DrawnEntity(BaseModel):

@@ -47,9 +47,9 @@ async function route(event) {
     const whole = [overview.title, overview.about.join(", ")].filter(Boolean).join(": ");
     document.title = title ? `${title} · ${overview.title}` : whole;
     // What was asked for is then the next thing that a keyboard or a screen reader comes to.
-    if (event) panel.querySelector("h2")?.focus({ preventScroll: true });
+    if (event && !panel.hidden) panel.querySelector("h2")?.focus({ preventScroll: true });
   } catch (error) {
-    if (isCurrent()) fill(panel, failure(error, route)).ariaBusy = false;
+    if (isCurrent()) Object.assign(fill(panel, failure(error, route)), { ariaBusy: false, hidden: false });
   }
 }
 

@@ -29,6 +29,7 @@ async function entityDetails(entity) {
     entity.degree > 0 && el("p", {}, el("a", { href: links.around(id) }, "Draw its neighbours")),
     await Promise.all([
       passagesSection({ entity: id }),
+      timelineSection(id),
       section("Relationships", pagesOf("relationships", { entity: id }), (tie) => relationshipRow(tie, entity)),
       section("Claims", pagesOf("claims", { entity: id }), claimCard),
     ]),
@@ -128,6 +129,8 @@ function showInPanel(panel, content) {
   const target = panel.querySelector(".target");
   panel.scrollTop = 0;
   const above = target ? target.getBoundingClientRect().top - panel.getBoundingClientRect().top : 0;
-  panel.scrollTop = place.values.scroll ?? (above > panel.clientHeight * 0.6 ? above - panel.clientHeight * 0.4 : 0);
+  // A document's head stays in view, and covers what is beneath it.
+  const room = Math.max(panel.clientHeight * 0.4, (panel.querySelector(".reader-head")?.offsetHeight ?? 0) + 40);
+  panel.scrollTop = place.values.scroll ?? (above > panel.clientHeight * 0.6 ? above - room : 0);
   panel.onscroll = () => panel.ariaBusy === "false" && panel.offsetParent && place.set("scroll", panel.scrollTop);
 }

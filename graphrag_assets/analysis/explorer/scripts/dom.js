@@ -39,6 +39,11 @@ function counted(count, noun) {
   return `${number(count)} ${count === 1 ? noun : noun.replace(/y$/, "ie") + "s"}`;
 }
 
+/** The key belongs to an input method. Safari says so only by the code. */
+function isComposing(event) {
+  return event.isComposing || event.keyCode === 229;
+}
+
 /** The source has nothing of that id. */
 class NotFound extends Error {}
 

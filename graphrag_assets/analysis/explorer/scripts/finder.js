@@ -74,13 +74,21 @@ function showFinder(shown) {
   byId("finder").classList.toggle("open", shown);
 }
 
+function closeFinder() {
+  byId("search").value = "";
+  showResults();
+  showFinder(false);
+  byId("search").focus();
+}
+
 function moveInFinder(event) {
   const rows = [...byId("found").querySelectorAll("a, .more, .note button")].filter((one) => one.offsetParent);
   const at = rows.indexOf(document.activeElement);
   const toggle = rows[at]?.parentElement.querySelector(":scope > .toggle");
+  if (isComposing(event)) return;
   if (event.key === "ArrowDown") (at < 0 ? rows.find((one) => one.ariaCurrent === "true") ?? rows[0] : rows[at + 1])?.focus();
   else if (event.key === "ArrowUp") (rows[at - 1] ?? byId("search")).focus();
-  else if (event.key === "Escape") showFinder(false);
+  else if (event.key === "Escape") closeFinder();
   else if (toggle && event.key === (toggle.ariaExpanded === "true" ? "ArrowLeft" : "ArrowRight")) toggle.click();
   else return;
   event.preventDefault();
@@ -93,7 +101,7 @@ byId("search").oninput = () => {
   searchTimer = setTimeout(showResults, 120);
 };
 byId("search").onkeydown = async (event) => {
-  if (event.key !== "Enter" || event.isComposing || !byId("search").value.trim()) return;
+  if (event.key !== "Enter" || isComposing(event) || !byId("search").value.trim()) return;
   clearTimeout(searchTimer);
   await showResults();
   byId("results").querySelector("a")?.click();

@@ -24,17 +24,20 @@ function joinPath(...parts) {
   return parts.map(encodeURIComponent).join("/");
 }
 
+/** Without the options that are undefined. */
+function queryOf(options) {
+  return String(new URLSearchParams(Object.entries(options).filter(([, value]) => value !== undefined)));
+}
+
 function addressOf(parts, options = {}) {
-  const query = String(new URLSearchParams(options)).replaceAll("%2F", "/");
+  const query = queryOf(options).replaceAll("%2F", "/");
   return `#${joinPath(...parts)}${query && "?"}${query}`;
 }
 
 /** Changes one option of the address, with no new step in the history. */
 function amendAddress(name, value) {
   const { kind, ids, options } = readAddress();
-  if (value === undefined) options.delete(name);
-  else options.set(name, value);
-  history.replaceState(history.state, "", addressOf([kind, ...ids], options));
+  history.replaceState(history.state, "", addressOf([kind, ...ids], { ...Object.fromEntries(options), [name]: value }));
 }
 
 const links = {
@@ -43,8 +46,8 @@ const links = {
   community: (id) => addressOf(["community", id]),
   relationship: (source, target) => addressOf(["relationship", source, target]),
   /** `snapshot` is the one that the offsets come from. */
-  document: ({ document_id, start_char, end_char }, snapshot, kind = "document") =>
-    addressOf([kind, document_id], { from: start_char, to: end_char, snapshot }),
+  document: ({ document_id, start_char, end_char }, snapshot) =>
+    addressOf(["document", document_id], { from: start_char, to: end_char, snapshot }),
 };
 
 /** The range of a document that an address names. */

@@ -70,15 +70,16 @@ function fold(text) {
 
 /** Whole names first, then those with a word that starts so, then the rest; each in the given order. */
 function matching(items, search) {
-  const wanted = fold(search);
+  const typed = fold(search);
+  const wanted = typed.replace(new RegExp(data.folding.article), "");
   const words = wanted.split(" ");
-  const tiers = [[], [], []];
+  const tiers = [[], [], [], []];
   for (const item of wanted ? items : []) {
     item.names ??= [item.title, ...(item.aliases ?? [])].map(fold);
     const names = item.names.filter((name) => words.every((word) => name.includes(word)));
     if (!names.length) continue;
     const starts = names.some((name) => ` ${name}`.includes(` ${wanted}`));
-    tiers[names.includes(wanted) ? 0 : starts ? 1 : 2].push(item);
+    tiers[names.includes(typed) ? 0 : names.includes(wanted) ? 1 : starts ? 2 : 3].push(item);
   }
   return tiers.flat();
 }
@@ -134,6 +135,10 @@ function passagesPage(positions, total, entities, range) {
   return { ...pageOf(positions.map((position) => data.passages[position]), range, total), names };
 }
 
+function byDate(entity) {
+  return Map.groupBy(entity.passages.filter((position) => data.passages[position].date), (position) => data.passages[position].date);
+}
+
 const offlineAnswers = {
   overview: () => data.overview,
   statistics: () => data.statistics,
@@ -165,11 +170,21 @@ const offlineAnswers = {
   },
 
   /** Those of a document that is named for the entity come first. */
-  passages({ entity, other, ...range }) {
+  passages({ entity, other, date, ...range }) {
+    if (date) return passagesPage(byDate(entityOf(entity)).get(date), undefined, [entityOf(entity)], range);
     const ends = [entity, other].filter(Boolean).map(entityOf);
     const { passages, sources } = other ? tieOf(entity, other) : ends[0];
     const isAbout = (position) => ends.some((end) => end.title === data.passages[position].title);
     return passagesPage([...passages].sort((a, b) => isAbout(b) - isAbout(a) || a - b), sources, ends, range);
+  },
+
+  timeline({ entity, ...range }) {
+    const own = entityOf(entity);
+    const dates = [...byDate(own)].sort(([a], [b]) => (a < b ? -1 : 1));
+    const moments = dates.map(([, positions]) => ({ ...data.passages[positions[0]], count: positions.length }));
+    // With some of its passages missing, a timeline would have gaps that nobody could see.
+    const isWhole = moments.length > 1 && own.passages.length === own.sources;
+    return { ...pageOf(isWhole ? moments : [], range), names: [[own.title, ...own.aliases]] };
   },
 
   evidence({ community, finding, ...range }) {

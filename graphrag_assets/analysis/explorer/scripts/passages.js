@@ -74,7 +74,7 @@ function widened(text, start, end, length) {
 function whereFrom({ title, date, speaker, section, page, page_label, later_version_id, status }) {
   const within = section === title ? "" : section?.replace(`${title} > `, "");
   const standing = [later_version_id && "earlier version", status && `status: ${status}`];
-  return [date, speaker, within, page && `p. ${page_label ?? page}`, ...standing].filter(Boolean).map(named);
+  return [date, speaker, within, page && `p. ${page_label ?? page}`, ...standing].filter(Boolean);
 }
 
 function documentLink(range) {
@@ -93,7 +93,7 @@ function passageCard(passage, names, quoted, key) {
       el("span", { className: "faint" }, ` ${number(start_char)}–${number(end_char)}`),
       el("span", { className: "excerpt", dir: "auto" }, excerpt, spans.at(-1)[1] < text.length && "…")),
     el("p", { className: "text" }, marked(text, [0, text.length], found, quote)),
-    faint(named(document_id), ...whereFrom(passage), documentLink(passage)));
+    faint(named(document_id), ...whereFrom(passage).map(named), documentLink(passage)));
   card.ontoggle = () => card.isConnected && place.set(own, card.open);
   return card;
 }
@@ -101,6 +101,24 @@ function passageCard(passage, names, quoted, key) {
 function passagesSection(given, quoted) {
   const card = (passage, { names }) => passageCard(passage, names, quoted, "passage");
   return section("Passages", pagesOf("passages", given), card, { key: "Passages", first: 3 });
+}
+
+/** For each date, one passage, and the others on request. */
+function timelineSection(entity) {
+  const card = (passage, { names }) => passageCard(passage, names, undefined, "timeline");
+  const moment = (first, page) => {
+    const box = el("div", {}, card(first, page));
+    const showAll = async () => {
+      try {
+        fill(box, (await pagedList(pagesOf("passages", { entity, date: first.date }), card)).element);
+      } catch (error) {
+        fill(box, failure(error, showAll));
+      }
+    };
+    if (first.count > 1) box.append(button(`${counted(first.count - 1, "more passage")}`, showAll));
+    return el("div", { className: "moment" }, el("time", {}, first.date), box);
+  };
+  return section("Timeline", pagesOf("timeline", { entity }), moment, { key: "Timeline", first: 4 });
 }
 
 function claimCard(claim) {

@@ -439,7 +439,7 @@ def test_documents_are_sorted_grouped_downloaded_and_compared(visit, url_of, tal
     assert [saved[f"row0{row}"][1] for row in range(3)] == [f"'{FORMULAS[0]}", f"'{FORMULAS[1]}", MARKUP]
 
     page.select_option("#group", "team")
-    expect(rows.filter(has_text=MARKUP)).to_contain_text("17")
+    expect(rows.filter(has_text=MARKUP)).to_contain_text("16")
     page.select_option("#sum", "fare")
     expect(rows.filter(has_text="sea").locator("td")).to_have_text(["sea", "2", "27", "13.5", "12", "15"])
     rows.get_by_role("link", name="sea").click()

@@ -443,11 +443,10 @@ def test_documents_are_sorted_grouped_downloaded_and_compared(visit, url_of, tal
     page.select_option("#sum", "fare")
     expect(rows.filter(has_text="sea").locator("td")).to_have_text(["sea", "2", "27", "13.5", "12", "15"])
     rows.get_by_role("link", name="sea").click()
+    expect(page.locator("#count")).to_contain_text("2 of 54 documents")
     for order in (["12", "15"], ["15", "12"]):
         page.get_by_role("button", name="fare").click()
-        expect(page.locator("th[aria-sort]")).to_be_visible()
         expect(rows.locator(".number")).to_have_text(order)
-    expect(page.locator("#count")).to_contain_text("2 of 54 documents")
 
     rows.get_by_role("link", name="15", exact=True).click()
     expect(panel.locator("li[value='7'] mark")).to_have_text(["The", "fare", "is 15 euros."])

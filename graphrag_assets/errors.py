@@ -29,7 +29,16 @@ FLAGS = frozenset(
         *("embedding_model", "encoding", "entity_types", "exclude", "exhaustive", "graph", "id_column"),
         *("include", "level", "max_cost", "max_steps", "max_tokens", "method", "model", "ray_address"),
         *("recluster", "refresh", "relevance_budget", "requests_per_minute", "retry_failed", "snapshot"),
-        *("store", "style", "text_column", "title_column", "tokens_per_minute", "wait", "where"),
+        *(
+            "date_column",
+            "store",
+            "style",
+            "text_column",
+            "title_column",
+            "tokens_per_minute",
+            "wait",
+            "where",
+        ),
     )
 )
 """The options that have a flag of their own. The command line takes any other after `--set`."""

@@ -68,7 +68,7 @@ def query(
     level: Annotated[int | None, Option(help="Global: read this level's reports; 0 is coarsest.")] = None,
     exhaustive: Annotated[bool, Option("--exhaustive", help="Global: read every report of a level.")] = False,
     context_tokens: Annotated[
-        int | None, Option(help="Maximum context in one call. Default: 12,000.")
+        int | None, Option(help="Most tokens of context in a call. Default: 1.5 times the build's.")
     ] = None,
     relevance_budget: Annotated[
         int | None,

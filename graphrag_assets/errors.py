@@ -26,19 +26,10 @@ EXIT_WITH_GAPS = 3
 FLAGS = frozenset(
     (
         *("allow_gaps", "allow_removals", "batch", "claims", "collection", "concurrency", "context_tokens"),
-        *("embedding_model", "encoding", "entity_types", "exclude", "exhaustive", "graph", "id_column"),
-        *("include", "level", "max_cost", "max_steps", "max_tokens", "method", "model", "ray_address"),
-        *("recluster", "refresh", "relevance_budget", "requests_per_minute", "retry_failed", "snapshot"),
-        *(
-            "date_column",
-            "store",
-            "style",
-            "text_column",
-            "title_column",
-            "tokens_per_minute",
-            "wait",
-            "where",
-        ),
+        *("date_column", "embedding_model", "encoding", "entity_types", "exclude", "exhaustive", "graph"),
+        *("id_column", "include", "level", "max_cost", "max_steps", "max_tokens", "method", "model"),
+        *("ray_address", "recluster", "refresh", "relevance_budget", "requests_per_minute", "retry_failed"),
+        *("snapshot", "store", "style", "text_column", "title_column", "tokens_per_minute", "wait", "where"),
     )
 )
 """The options that have a flag of their own. The command line takes any other after `--set`."""

@@ -199,7 +199,7 @@ class Settings(BaseModel):
     )
     gleaning: Literal["aimed", "whole"] = Field(
         "aimed",
-        description="`aimed` rereads what seems missed, if a reply seems incomplete. `whole` rereads every chunk.",
+        description="`aimed` rereads the gaps of a reply that seems incomplete. `whole` rereads each chunk.",
     )
     claims: bool = Field(False, description="Extract claims. Needs a model.")
     claim_subject: str = Field(

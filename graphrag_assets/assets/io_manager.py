@@ -114,6 +114,9 @@ def filled(source: Path, asset: dg.AssetKey, rows: Any) -> Iterator[None]:
 
 def _write(rows: Any, file: Path, named: str) -> None:
     try:
+        if isinstance(rows, str | bytes):
+            # Polars would make a row of each character.
+            raise TypeError("it has no rows")
         frame = rows if isinstance(rows, pl.LazyFrame) else pl.DataFrame(rows, infer_schema_length=None)
         frame.lazy().sink_parquet(file)
     except (TypeError, ValueError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:

@@ -86,7 +86,7 @@ def test_one_asset_alone_never_publishes_a_mixture(site, server):
     first = site.ask_model(collection="mill", source=site.source / "mill")
     before = site.graph(("documents", "text_units", "entities"))
     site.fill("mill", {"ferry.txt": "The ferry of Ivo Brandt left Vexford in 1912."})
-    for asset, stale in (("documents", "text_units"), ("text_units", "mentions")):
+    for asset, stale in (("documents", "text_units"), ("text_units", "versions")):
         result = site.materialize(asset)
         [event] = result.get_asset_materialization_events()
         assert event.materialization.metadata["dagster/row_count"].value == 4

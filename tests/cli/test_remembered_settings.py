@@ -137,7 +137,7 @@ def test_a_budget_lasts_until_it_is_unset(project, server):
     project.write(villages(5))
     with pytest.raises(BudgetReached):
         project.ask_model(max_tokens=10)
-    again = project.cli("index", *MODEL_FLAGS, dagster=False)
+    again = project.cli("index", *MODEL_FLAGS)
     assert again.returncode == 4 and "remembers this budget" in again.stderr
     assert Index.open(project.store.root).ask(QUESTION).text
     lifted = project.cli("index", "--set", "max_tokens=", dagster=False)

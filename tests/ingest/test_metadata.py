@@ -78,11 +78,11 @@ def test_a_title_line_gives_the_title_unless_a_heading_or_front_matter_has(tmp_p
     assert metadata(reading)[2:] == [{"title": "Mate"}, {"Status": "Final"}]
 
 
-DATES = (
-    "SELECT DISTINCT document_id, date FROM text_units"
-)
+DATES = "SELECT DISTINCT document_id, date FROM text_units"
 DATED = {
-    "log.csv": "id,text,date,Seen On\na,Ice.,2020-01-01,5 March 2024\nb,Fog.,2020-01-01,01/02/2024\nc,Sun.,2020,\n",
+    "log.csv": (
+        "id,text,date,Seen On\na,Ice.,2020-01-01,5 March 2024\nb,Fog.,2020-01-01,01/02/2024\nc,Sun.,2020,\n"
+    ),
     "n.md": f"---\ndate: 2020-01-01\nseen_on: 2024-04-16\nsummary: {SUMMARY}\n---\nSnow.",
     "o.txt": "Date: 2021-06-01\n\nRain.",
 }

@@ -168,9 +168,10 @@ def test_a_dagster_run_ends_while_batches_are_out_and_the_sensor_resumes_it(site
         config=run_config({"batch": True, "batch_embeddings": False, "max_tokens": 90_000})
     )
     assert result.success and not site.store.published("mill")
-    assert [event.asset_key.path for event in result.get_asset_materialization_events()] == [
+    assert sorted(event.asset_key.path for event in result.get_asset_materialization_events()) == [
         ["documents"],
         ["text_units"],
+        ["versions"],
     ]
     assert result.asset_observations_for_node("mentions")[0].metadata["exit_code"].value == 5
     assert "still running" in site.sense("resume_batches").skip_message

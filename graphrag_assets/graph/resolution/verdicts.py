@@ -1,8 +1,9 @@
 """Merging with a model: the rules and the search for similar names only propose, and the model decides."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from itertools import combinations
 
 import polars as pl
 
@@ -17,6 +18,7 @@ from graphrag_assets.graph.resolution.candidates import (
 from graphrag_assets.graph.resolution.overrides import Overrides
 from graphrag_assets.graph.resolution.rules import Links, NameGroups, apply_rules
 from graphrag_assets.graph.resolution.usages import USE, keyed, spellings
+from graphrag_assets.nlp.names.forms import numbers
 from graphrag_assets.nlp.names.other_names import DEFINED_ACRONYM
 from graphrag_assets.tables import content_id
 
@@ -82,7 +84,9 @@ def join_by_model(
     jobs = [local[pair] for pair in pairs] + [{key: usual[key] for key in keys} for keys in lists]
     verdicts = list(same_things(jobs, context))
     agreed.update(pair for pair, same in zip(pairs, verdicts, strict=False) if same)
-    joins += [(first, key) for same in verdicts[len(pairs) :] for first, *others in same for key in others]
+    joins += _unambiguous(
+        [(first, key) for same in verdicts[len(pairs) :] for first, *others in same for key in others]
+    )
 
     accepted = {
         use: (target, reason if reason == DEFINED_ACRONYM else _JUDGED_HERE)
@@ -93,6 +97,20 @@ def join_by_model(
     for one, other in joins:
         groups.join(one, other, _JUDGED)
     return links
+
+
+def _unambiguous(judged: Sequence[Pair]) -> list[Pair]:
+    """Separate jobs may take `Report` for `Report: 2021` and for `Report: 2022`, and it would chain them."""
+    partners: dict[str, list[set[str]]] = defaultdict(list)
+    for pair in judged:
+        for key, other in (pair, pair[::-1]):
+            partners[key].append(set(numbers(other)))
+    ambiguous = {
+        key
+        for key, found in partners.items()
+        if any(one - other and other - one for one, other in combinations(found, 2))
+    }
+    return [pair for pair in judged if ambiguous.isdisjoint(pair)]
 
 
 def repeat_earlier_merges(usages: pl.DataFrame, overrides: Overrides, groups: NameGroups, kept: Kept) -> None:

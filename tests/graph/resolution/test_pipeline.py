@@ -132,6 +132,13 @@ def test_a_name_that_the_model_puts_in_two_groups_chains_nothing(project, server
     assert len(entities(project)) == 3
 
 
+def test_a_bare_name_does_not_chain_two_that_differ_in_their_numbers(project, server):
+    stories = about("Orla Report", "Orla Report: 2021", "Orla Report: 2022", "Tarn Act", "Tarn Act: 1990")
+    server.intercept = scripted(stories)
+    write(project, stories).index(dagster=False, **MODEL)
+    assert [len(spellings) for spellings in entities(project)] == [1, 1, 1, 2]
+
+
 def test_overrides_beat_the_model_and_an_edit_of_them_takes_effect(project, server):
     stories = about("Tchaikovsky", "Tchaikovski", "Pyotr")
     server.intercept = scripted(stories)

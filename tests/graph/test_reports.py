@@ -168,6 +168,19 @@ def test_claims_are_chosen_by_importance_and_shown_in_date_order(server):
     assert server.asked("report")[-1].prompt.count("Claim about") == 46
 
 
+def test_a_plain_report_words_a_claim_for_readers(server):
+    place = {"subject": "Orla", "text_unit_id": "u0", "start_char": 0, "end_char": 9, "document_id": "d"}
+    claims = [
+        place | {"id": "0", "status": "true", "description": "Orla shut.", "start_date": "1949"},
+        place | {"id": "1", "status": "false", "description": "Orla burned.", "date": "2020"},
+    ]
+    _, reports = reported(star("Orla", 1), claims)
+    assert [(each["summary"], each["explanation"]) for each in reports["findings"][0][1:]] == [
+        ("Orla, from 1949", "Orla shut."),
+        ("Orla", "As of 2020: The source denies this: Orla burned."),
+    ]
+
+
 def test_a_hub_gets_room_and_a_parent_that_nearly_equals_it_costs_no_call(server):
     ring = names(6, seed=1)
     beside = [(a, "knows", b) for a, b in pairwise(ring)] + [("Orla", "hired", name) for name in ring]

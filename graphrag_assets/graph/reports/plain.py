@@ -42,8 +42,7 @@ def plain_report(community: Community, contexts: Contexts) -> Report:
     ends = (int(side[row]) for row in inner for side in (subgraphs.sources, subgraphs.targets))
     main = [subgraphs.entities.row(row, named=True) for row in list(dict.fromkeys(ends))[:_MOST_MEMBERS]]
     claims = [
-        # Readers may see the explanation alone, so it says whether the claim holds.
-        {"summary": claim.head, "explanation": claim.line} | sourced(claim.units, claim.evidence)
+        {"summary": claim.finding[0], "explanation": claim.finding[1]} | sourced(claim.units, claim.evidence)
         for claim in contexts.claims(community)
     ]
     outer = contexts.outer_edges(community)[:MOST_FINDINGS]

@@ -21,6 +21,8 @@ _NUMBERING_TOKENS = 3
 _REPORT, _ENTITY, _EDGE, _OUTER_EDGE, _CLAIM, _QUOTATION = range(6)
 _STOPS = (". ", "! ", "? ")
 _OUTSIDE = "(outside) "
+# Readers may see a finding's explanation alone, so it says if the claim does not hold.
+_DOUBTS = {"false": "The source denies this: ", "suspected": "Unconfirmed: "}
 # Of a pair's types in one direction, the commonest few are shown.
 _MOST_TYPES = 5
 # One part in so many of the budget is kept for the documents and their quotations.
@@ -44,6 +46,8 @@ class ReportRecord(NamedTuple):
     """Of its entity or its relationships."""
     units: Sequence[str] = ()
     evidence: Evidence = ()
+    finding: tuple[str, str] = ("", "")
+    """A claim's heading and explanation, as a plain report gives them to readers."""
 
     @property
     def line(self) -> str:
@@ -282,7 +286,10 @@ def _claim_record(claim: Mapping[str, Any]) -> ReportRecord:
     )
     head = ", ".join(filter(None, (f"Claim about {claim['subject']} ({claim['status']})", held)))
     time, place = start or end or claim["first"] or "", {name: claim[name] for name in PLACE}
-    return ReportRecord(_CLAIM, time, head, claim["description"], said, (), [claim["text_unit_id"]], [place])
+    text, units = claim["description"], [claim["text_unit_id"]]
+    told = "".join(filter(None, (said and f"{AS_OF} {said}: ", _DOUBTS.get(claim["status"]), text)))
+    finding = ", ".join(filter(None, (claim["subject"], held))), told
+    return ReportRecord(_CLAIM, time, head, text, said, (), units, [place], finding)
 
 
 def _without_repeats(records: Sequence[ReportRecord]) -> list[ReportRecord]:

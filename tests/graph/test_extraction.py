@@ -104,6 +104,20 @@ def test_claims_are_located_in_the_document_and_feed_reports(project, server):
     assert any("Claim about Orla Mill (true)" in call.prompt for call in server.asked("report"))
 
 
+def test_claims_are_not_shown_an_alias_as_another_entity(project, server):
+    reading = {
+        "entities": [{"name": "Orla Mill", "type": "organization"}],
+        "aliases": [{"name": "Orla Mill", "alias": "Old Wheel"}],
+    }
+    claim = {"subject": "Old Wheel", "description": "It opened in 1910.", "sentences": [1]}
+    server.intercept = lambda call: {"extract": Reply(reading), "claims": Reply({"claims": [claim]})}.get(
+        call.task
+    )
+    project.write({"a.txt": "Orla Mill, or the Old Wheel, opened in 1910."}).ask_model(claims=True)
+    assert "<known>Orla Mill</known>" in server.asked("claims")[0].prompt
+    assert project.column("SELECT title FROM claims JOIN entities e ON e.id = subject_id") == ["Orla Mill"]
+
+
 def test_a_claim_without_its_quote_or_subject_is_discarded(project, server):
     told = {
         "subject": "Orla Mill",

@@ -59,6 +59,12 @@ def test_a_row_comes_with_its_header():
     assert gleaned(conversation((None, table))) == f"| firm | staff |{GAP}| a shop in Lillevik | 9 |"
 
 
+def test_a_passage_that_opens_with_its_heading_shows_it_once():
+    text = "## Orla Mill\n\nIt was sold to Tessa Marlow."
+    unit = Unit("unit", "talk", "Talk", text, 0, 100, parts=[Part(0, None, "Sales > Orla Mill")])
+    assert gleaned(unit) == f"# Sales\n{text}"
+
+
 def test_the_second_half_of_a_split_job_is_told_its_own_speaker():
     unit = conversation(("ANA", "Yes, I do."), ("BO", ARGUMENT))
     first, second = unit.halves(unit.values())

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from datetime import date
 from typing import Annotated, Any, Literal
 
@@ -79,9 +80,13 @@ def extract_claims(
             listed.add(spelling)
             named[unit_id][name] = entity_id
 
+    aliases: dict[str, dict[str, str]] = defaultdict(dict)
+    for unit_id, alias, name in mentions.select(*use, "alias_of").drop_nulls().iter_rows():
+        aliases[unit_id][alias] = name
+
     async def ask(unit: Unit) -> list[dict[str, Any]]:
         values = unit.values() | {
-            "known": "; ".join(sorted(named[unit.id])),
+            "known": "; ".join(_without_aliases(named[unit.id], aliases[unit.id])),
             "claim_subject": context.settings.claim_subject,
         }
         replies = await context.cache.ask(CLAIM.sized(unit.n_tokens), values, unit.halves)
@@ -97,6 +102,12 @@ def extract_claims(
     # Neighbouring chunks overlap, and may both hold a claim.
     claims = CLAIMS.frame(row for rows in found for row in rows or [])
     return claims.unique("id", keep="first", maintain_order=True)
+
+
+def _without_aliases(names: Collection[str], aliases: Mapping[str, str]) -> list[str]:
+    """In a list, an alias would pass for another entity. Two that are given for each other both stay."""
+    main = {name for name in names if name not in aliases}
+    return sorted(name for name in names if aliases.get(name) not in main)
 
 
 def _span(claim: FoundClaim, unit: Unit, pointers: Pointers) -> Span | None:

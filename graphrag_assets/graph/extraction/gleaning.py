@@ -10,6 +10,7 @@ from graphrag_assets.graph.extraction.units import Unit
 from graphrag_assets.nlp.extraction.capitals import blind_spot
 from graphrag_assets.nlp.extraction.finder import names_by_sentence
 from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.nlp.outline import SECTION_SEPARATOR
 from graphrag_assets.nlp.sentences import Span
 
 GAP = "\n[…]\n"
@@ -172,7 +173,10 @@ def _runs(unit: Unit, sentences: Sequence[Sentence], positions: Collection[int])
 
 
 def _labelled(unit: Unit, span: Span) -> str:
-    place = unit.place_at(span[0])
-    heading = f"# {place.section}\n" if place.section else ""
+    place, passage = unit.place_at(span[0]), unit.spoken(span, with_numbers=True)
+    outer, _, own = (place.section or "").rpartition(SECTION_SEPARATOR)
+    has_heading = passage.partition("\n")[0].strip("# ") == own
+    section = outer if has_heading else place.section
+    heading = f"# {section}\n" if section else ""
     speaker = f"[{place.speaker.upper()}] " if place.speaker else ""
-    return defused(heading + speaker) + unit.spoken(span, with_numbers=True)
+    return defused(heading + speaker) + passage

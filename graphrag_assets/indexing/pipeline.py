@@ -33,6 +33,7 @@ from graphrag_assets.indexing.plans import (
     by_segment,
 )
 from graphrag_assets.indexing.stage import stage
+from graphrag_assets.ingest.changes import READING
 from graphrag_assets.ingest.chunking import chunk_documents
 from graphrag_assets.ingest.documents import Shards, read_documents
 from graphrag_assets.ingest.structure.outline import date_warnings
@@ -46,7 +47,7 @@ _EMBEDDER = ["embedding_model", "local_embedder"]
 _SUMMARY = {"prompts": ["summarise"], "role": "summary", "pace": 1e6}
 
 
-@stage(settings=["encoding", "text_column", "title_column", "id_column"])
+@stage(settings=READING)
 def documents(context: Context) -> Shards:
     return read_documents(context)
 

@@ -23,9 +23,13 @@ from graphrag_assets.errors import GraphRAGError, fix, joined
 from graphrag_assets.ingest.last_table import LastTable, by_change
 from graphrag_assets.ingest.listing import Listing
 from graphrag_assets.ingest.problems import Problem, with_folders
-from graphrag_assets.ingest.source import Reading
+from graphrag_assets.ingest.source import Reading, Source
 from graphrag_assets.nlp.plurals import counted
+from graphrag_assets.store.snapshot import BASES
+from graphrag_assets.tables import DOCUMENTS
 
+READING = ("encoding", "text_column", "title_column", "id_column")
+"""The settings that change how a file is read."""
 # To delete a folder's only file is an ordinary edit.
 _SEVERAL_FILES = 2
 
@@ -59,7 +63,7 @@ def current_documents(reading: Reading, listing: Listing, last: LastTable, conte
 
 
 def check_removals(
-    documents: pl.DataFrame, graph_paths: list[str], listing: Listing, last: LastTable, context: Context
+    documents: pl.DataFrame, graph_paths: list[str], source: Source, last: LastTable, context: Context
 ) -> None:
     """Stop a run that would lose documents which the user may not have meant to remove."""
     settings, known = context.settings, _known(last, context)
@@ -67,9 +71,11 @@ def check_removals(
         return
     # A document that only moved is not lost.
     lost = known.join(documents, on="id", how="anti").join(documents, on="text_hash", how="anti")
+    if lost.height:
+        lost = lost.filter(~pl.col("path").is_in(_read_anew(documents, source, context)))
     if settings.source:
-        _check_links(lost, listing)
-        _check_folders(lost, listing, settings.source)
+        _check_links(lost, source.listing)
+        _check_folders(lost, source.listing, settings.source)
     # The many documents of a graph must not hide the loss of the user's own.
     for among in (pl.lit(True), ~pl.col("path").is_in(graph_paths)):
         gone, total = lost.filter(among), known.filter(among).height
@@ -80,6 +86,22 @@ def check_removals(
                 f"such as {gone['id'].min()!r}. If {' with '.join(given)} "
                 + fix("is right, pass {allow_removals=True}.")
             )
+
+
+def _read_anew(documents: pl.DataFrame, source: Source, context: Context) -> list[str]:
+    """The unchanged files that still give documents. A better reader may have given those other ids."""
+    previous = context.driver.previous
+    if not previous or any(
+        getattr(previous.settings, name) != getattr(context.settings, name) for name in READING
+    ):
+        return []
+    hashes = replace(previous.stored(DOCUMENTS.name), table=BASES).read()
+    same = {
+        path
+        for path, digest in hashes.select("id", "basis").rows()
+        if source.parsed.digests.get(path) == digest
+    }
+    return [path for path in documents["path"].unique() if path in same]
 
 
 def _check_links(lost: pl.DataFrame, listing: Listing) -> None:

@@ -43,7 +43,7 @@ def read_documents(context: Context) -> Shards:
         documents = pl.concat([own, imported.documents]).sort("id")
         hashes = imported.facts.select("id", "facts_hash").sort("id")
         new_facts = with_other_facts(hashes, last)
-        check_removals(documents, imported.documents["path"].head(1).to_list(), source.listing, last, context)
+        check_removals(documents, imported.documents["path"].head(1).to_list(), source, last, context)
         note_changes(documents, new_facts, last, context)
         beside = source.parsed.frames() | {LISTING: listing_of(documents)}
         beside |= {FACT_HASHES: hashes} if hashes.height else {}

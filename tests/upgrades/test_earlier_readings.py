@@ -5,6 +5,7 @@ from functools import partial
 
 import pytest
 
+from graphrag_assets import GraphRAGError
 from graphrag_assets.ingest import source as source_module
 from graphrag_assets.ingest.formats import plain
 from graphrag_assets.ingest.input_file import InputFile
@@ -102,3 +103,14 @@ def test_edited_tables_are_read_as_before_until_a_refresh(project, server, earli
     assert "Anna Berg rows." in documents()["faq.csv#1"] and "Ida Vik saw smoke." in documents().values()
     project.ask_model(refresh=True)
     assert "fix: Bo Lind put it out." in documents()["tickets.csv#1"]
+
+
+def test_rows_that_get_other_ids_from_a_better_reader_are_no_removal(project, earlier_release):
+    rows = "body,fix\nIda Vik saw smoke.,Bo Lind put it out.\nCleo Dahl fell.,Erik Moe helped her.\n"
+    with earlier_release("ingest/tabular.py") as patch:
+        patch.setattr(source_module, "InputFile", partial(InputFile, text_only=True))
+        project.write({"tickets.csv": rows}).index(dagster=False)
+    project.index(dagster=False)
+    assert len(project.column("SELECT id FROM documents WHERE contains(text, 'fix: ')")) == 2
+    with pytest.raises(GraphRAGError, match="would remove 2"):
+        project.index(dagster=False, text_column="fix")

@@ -126,7 +126,8 @@ def test_the_prompts_own_example_is_dropped_and_counted(project, server):
     server.intercept = echo
     project.write(MILL | {"blank.txt": "Page 14. Intentionally blank."}).ask_model(gleanings=0)
     assert project.rows("FROM entity_mentions WHERE document_id = 'blank.txt'") == []
-    assert project.column("SELECT count(*) FROM discards WHERE document_id = 'blank.txt'") == [5 + 3]
+    # The example has five entities, three relationships and an alias.
+    assert project.column("SELECT count(*) FROM discards WHERE document_id = 'blank.txt'") == [5 + 3 + 1]
     assert project.rows("FROM failures") == []
 
 

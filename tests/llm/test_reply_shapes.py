@@ -169,7 +169,7 @@ def test_every_task_is_read_the_same_way(kind, good):
 
 
 def test_what_is_skipped_is_neither_asked_of_the_model_nor_needed_in_the_cache():
-    assert list(EXTRACT.schema["properties"]) == ["entities", "relationships"]
+    assert list(EXTRACT.schema["properties"]) == ["entities", "relationships", "aliases"]
     assert Extraction.model_validate_json(WHOLE).skipped == []
 
 

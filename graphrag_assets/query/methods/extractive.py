@@ -178,7 +178,7 @@ def _excerpts(
         if not any(quote.overlaps(other) or _repeats(quote, other, quoter) for other in shown):
             shown.append(quote)
             search.context.append(passage_record(quote.unit, quoter))
-            yield Excerpt(quote, lead, list(_notes(search, signals, quote.unit, hits)))
+            yield Excerpt(quote, lead, list(_notes(search, signals, quote, hits)))
 
 
 def _repeats(quote: Quote, other: Quote, quoter: Quoter) -> bool:
@@ -208,14 +208,17 @@ def _in_context(quote: Quote, quoter: Quoter) -> tuple[Quote, Quote | None]:
     return quote, lead
 
 
-def _notes(search: Search, signals: Signals, unit: int, hits: Sequence[Hit]) -> Iterator[str]:
+def _notes(search: Search, signals: Signals, quote: Quote, hits: Sequence[Hit]) -> Iterator[str]:
     """The fields that the question names, the way that led to a passage, and its copies."""
-    reader, fields = search.reader, short_metadata(search.scorer.quoter.document(unit))
+    reader, quoter, unit = search.reader, search.scorer.quoter, quote.unit
+    fields, asked = short_metadata(quoter.document(unit)), set(search.question.subject)
+    # A value that only repeats the quote's words adds nothing.
+    unquoted = asked.difference(terms(quoter.text(quote)))
     for name, value in fields.items():
         is_shown = name.lower() == "status" or f"{name} (as shown)" in fields
-        label = f"{name.removesuffix(' (as shown)')}: {value}"
-        if not is_shown and set(terms(label)).intersection(search.question.subject):
-            yield label
+        label = name.removesuffix(" (as shown)")
+        if not is_shown and (asked.intersection(terms(label)) or unquoted.intersection(terms(value))):
+            yield f"{label}: {value}"
     via = next((hit.via for hit in hits if hit.unit == unit), ())
     # A passage that names the question's entity needs no explaining.
     if len(via) > 1 and via[0] not in reader.unit_entities[unit][0]:

@@ -286,7 +286,7 @@ class Settings(BaseModel):
     workers: int | None = Field(
         None,
         ge=1,
-        description="Ray workers on each node. Unset: one per core, up to 16; small work stays in the driver.",
+        description="Ray workers per node. Unset: one per core, up to 16; small work stays in the driver.",
     )
     previews: bool = Field(
         False, description="Show the documents' text in Dagster, whose history `prune` cannot erase."

@@ -10,6 +10,7 @@ import polars as pl
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Kept
 from graphrag_assets.graph.resolution.candidates import (
+    LARGEST_GROUP,
     Candidate,
     candidate_groups,
     same_things,
@@ -57,9 +58,10 @@ def join_by_model(
 
     here = {(key, target) for (_, key), (target, reason) in proposed.items() if reason != DEFINED_ACRONYM}
     by_rule = {(key, other) for key, linked in trial.links.items() for other, _ in linked if key < other}
+    subtitled, series = _subtitled(names)
     everywhere = {
         (min(pair), max(pair))
-        for pair in (*by_rule, *subtitled_pairs(names), *_aliases_used_elsewhere(stated, names))
+        for pair in (*by_rule, *subtitled, *_aliases_used_elsewhere(stated, names))
         if groups.root(pair[0]) != groups.root(pair[1]) and groups.may_join(*pair)
     }
     heads = {key: name for key, name in names.items() if canonical.get(groups.root(key), key) == key}
@@ -75,28 +77,38 @@ def join_by_model(
     agreed = {pair for pair in here if not earlier.get(pair[0], set()).isdisjoint(earlier.get(pair[1], ()))}
     joins = [pair for pair in sorted(everywhere) if len(earlier.get(pair[0], ())) == 1]
     joins = [(one, other) for one, other in joins if earlier[one] == earlier.get(other)]
-    pairs = [pair for pair in sorted(here) if not earlier.keys() >= set(pair)]
-    lists = [keys for keys in (*sorted(everywhere), *similar) if not earlier.keys() >= set(keys)]
+    pairs = {pair for pair in here if not earlier.keys() >= set(pair)}
+    lists = [keys for keys in (*sorted(everywhere), *series, *similar) if not earlier.keys() >= set(keys)]
 
     asked = usages.filter(pl.col("key").is_in([key for keys in (*pairs, *lists) for key in keys]))
     asked = asked.with_columns(rank=pl.Series(map(content_id, asked["context"].to_list()), dtype=pl.String))
-    local, usual = _jobs_in_documents(asked, proposed), _usual_notes(asked, free)
-    jobs = [local[pair] for pair in pairs] + [{key: usual[key] for key in keys} for keys in lists]
+    doubtful = {use: link for use, link in proposed.items() if (use[1], link[0]) in pairs}
+    local, usual = _jobs_in_documents(asked, doubtful), _usual_notes(asked, free)
+    jobs = [*local.values(), *({key: usual[key] for key in keys} for keys in lists)]
     verdicts = list(same_things(jobs, context))
-    agreed.update(pair for pair, same in zip(pairs, verdicts, strict=False) if same)
+    judged = {use for use, same in zip(local, verdicts, strict=False) if same}
     joins += _unambiguous(
-        [(first, key) for same in verdicts[len(pairs) :] for first, *others in same for key in others]
+        [(first, key) for same in verdicts[len(local) :] for first, *others in same for key in others]
     )
 
     accepted = {
         use: (target, reason if reason == DEFINED_ACRONYM else _JUDGED_HERE)
         for use, (target, reason) in proposed.items()
-        if reason == DEFINED_ACRONYM or (use[1], target) in agreed
+        if reason == DEFINED_ACRONYM or use in judged or (use[1], target) in agreed
     }
     links = _lent(stated | accepted, groups)
     for one, other in joins:
         groups.join(one, other, _JUDGED)
     return links
+
+
+def _subtitled(names: Mapping[str, str]) -> tuple[list[Pair], list[list[str]]]:
+    """Names with one subtitled form, and names with several, which the model must see side by side."""
+    forms: dict[str, list[str]] = defaultdict(list)
+    for short, key in sorted(subtitled_pairs(names)):
+        forms[short].append(key)
+    only = [(short, keys[0]) for short, keys in forms.items() if len(keys) == 1]
+    return only, [[short, *keys] for short, keys in forms.items() if 1 < len(keys) < LARGEST_GROUP]
 
 
 def _unambiguous(judged: Sequence[Pair]) -> list[Pair]:
@@ -186,25 +198,18 @@ def _usual_notes(asked: pl.DataFrame, free: pl.DataFrame) -> dict[str, Candidate
 
 
 def _jobs_in_documents(asked: pl.DataFrame, proposed: Links) -> dict[Pair, dict[str, Candidate]]:
-    """For each short form and full name, their notes from one of the documents that have both."""
+    """For each use of a short form, its note and the full name's. Each document may mean someone else."""
     rows = [(*use, target) for use, (target, _) in proposed.items()]
     links = pl.DataFrame(rows, dict.fromkeys([*USE, "target"], pl.String), orient="row")
-    notes = asked.select(*USE, note=pl.struct(_NOTE), rank=pl.struct(_RANK))
+    notes = asked.select(*USE, note=pl.struct(_NOTE))
     both = links.join(notes, on=USE).join(
         notes.rename({"key": "target"}), on=["document_id", "target"], how="left", suffix="_full"
     )
-    # Where no document has both, the first document's note serves.
-    order = pl.when(pl.col("note_full").is_not_null()).then("rank")
-    chosen = both.sort("rank_full", order, "document_id", nulls_last=True).unique(
-        ["key", "target"], keep="first"
-    )
     # A title may be the full name without being in the short form's document.
-    titles = asked.filter(
-        pl.col("key").is_in(chosen.filter(pl.col("note_full").is_null())["target"].implode())
-    )
+    titles = asked.filter(pl.col("key").is_in(both.filter(pl.col("note_full").is_null())["target"].implode()))
     usual = _usual_notes(titles, titles)
     return {
-        (key, target): {target: Candidate(**full) if full else usual[target], key: Candidate(**note)}
-        for key, target, note, full in chosen.select("key", "target", "note", "note_full").iter_rows()
+        (document_id, key): {target: Candidate(**full) if full else usual[target], key: Candidate(**note)}
+        for document_id, key, target, note, full in both.sort(USE).iter_rows()
         if full or target in usual
     }

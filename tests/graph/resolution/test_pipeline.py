@@ -139,6 +139,33 @@ def test_a_bare_name_does_not_chain_two_that_differ_in_their_numbers(project, se
     assert [len(spellings) for spellings in entities(project)] == [1, 1, 1, 2]
 
 
+def test_a_short_form_is_judged_in_each_document(project, server):
+    smiths = {"Anna Smith": "person", "Smith": "person"}
+    stories = {"Anna Smith paints. Critics admire Smith.": smiths, "Anna Smith had a father, Smith.": smiths}
+    extracting = scripted(stories)
+
+    def intercept(call):
+        if call.task != "resolve":
+            return extracting(call)
+        verdicts = [
+            {"id": at, "groups": [] if "father" in job else [[1, 2]]} for at, job in jobs(call.prompt)
+        ]
+        return Reply({"results": verdicts})
+
+    server.intercept = intercept
+    write(project, stories).index(dagster=False, **MODEL)
+    titles = project.column("SELECT title FROM entity_aliases WHERE name = 'Smith' ORDER BY document_id")
+    assert titles == ["Anna Smith", "Smith"]
+
+
+def test_a_name_with_several_subtitles_is_shown_beside_all_of_them(project, server):
+    stories = about("Orla Saga", "Orla Saga: The Flood", "Orla Saga: Winter Returns")
+    server.intercept = scripted(stories, lambda name: False)
+    write(project, stories).index(dagster=False, **MODEL)
+    asked = [job for call in server.asked("resolve") for _, job in jobs(call.prompt) if "Flood" in job]
+    assert asked and all("Winter Returns" in job for job in asked)
+
+
 def test_overrides_beat_the_model_and_an_edit_of_them_takes_effect(project, server):
     stories = about("Tchaikovsky", "Tchaikovski", "Pyotr")
     server.intercept = scripted(stories)

@@ -55,7 +55,9 @@ function copyOf({ question, conditions = [], text, answer }) {
     `\n> ${citation.quote.replace(/\s+/g, " ")}`;
   return [question, conditions.length > 0 && `Filters: ${conditions.map(conditionText).join("; ")}`, text,
     ...answer.warnings.map((warning) => `Note: ${warning}`),
-    answer.citations.length > 0 && "Sources:", ...answer.citations.map(sourceLines)].filter(Boolean).join("\n\n");
+    answer.citations.length > 0 && "Sources:", ...answer.citations.map(sourceLines)].filter(Boolean).join("\n\n")
+    // A picture or a tag would load something where it is pasted.
+    .replace(/(?<!\\)((?:\\\\)*)(\[(?<=!\[)|<(?=[a-z]))/gi, "$1\\$2");
 }
 
 function copyButton(turn) {

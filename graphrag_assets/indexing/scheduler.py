@@ -194,11 +194,14 @@ class Scheduler:
         tasks = list(map(asyncio.create_task, works))
         try:
             await asyncio.gather(*tasks)
-        except GraphRAGError as error:
-            self.coordinator.halted = self.coordinator.halted or error
-            await self._here.drain(error)
+        except (GraphRAGError, OSError) as error:
+            reason = (
+                error if isinstance(error, GraphRAGError) else GraphRAGError(f"The run stopped: {error}.")
+            )
+            self.coordinator.halted = self.coordinator.halted or reason
+            await self._here.drain(reason)
             if self._pool:
-                await self._pool.tell_all(Worker.drain, error)
+                await self._pool.tell_all(Worker.drain, reason)
             raise
         finally:
             for task in tasks:
@@ -207,7 +210,9 @@ class Scheduler:
 
     def _remember_capabilities(self) -> None:
         if self._collection and not self.dry:
-            self._collection.remember(STATE_KEY, dump_capabilities(self.coordinator.capabilities))
+            # They can be learnt again, but an error here would lose the paid reply that showed them.
+            with suppress(OSError):
+                self._collection.remember(STATE_KEY, dump_capabilities(self.coordinator.capabilities))
 
 
 async def _awaited(task: asyncio.Task[Any]) -> Any:

@@ -211,7 +211,7 @@ def http(project):
             *keys("failure" if reply.is_error else label, reply.json()),
         }
     for path in ("/v1/collections/{name}/retrieve", "/v1/collections/{name}/query"):
-        [route] = [known for known in described["paths"] if known.endswith(path.rpartition("}")[2])]
+        [route] = [known for known in described["paths"] if re.sub(r"\{\w+\}", "{name}", known) == path]
         body = described["paths"][route]["post"]["requestBody"]["content"]["application/json"]["schema"]
         body = described["components"]["schemas"][body["$ref"].rpartition("/")[2]] if "$ref" in body else body
         found |= {f"POST {path} takes {field}" for field in body["properties"]}

@@ -263,12 +263,13 @@ class Build:
         return stage.choices(self.settings, self.counter.name)
 
     def _record_calls(self, model: str, usage: Usage) -> None:
-        if not self.usage and self.settings.model:
-            self.collection.remember("counter", self.counter.name)
-        self._count(stage := self.scheduler.coordinator.tally.stage, model, usage)
+        is_first, stage = not self.usage, self.scheduler.coordinator.tally.stage
         spent = usage.calls, usage.prompt_tokens, usage.completion_tokens, usage.cost
         self.cache.add_calls(self.run_id, self.started_at, stage, model, spent)
+        self._count(stage, model, usage)
+        if is_first and self.settings.model:
+            self.collection.remember("counter", self.counter.name)
 
     def _count(self, stage: str, model: str, usage: Usage) -> None:
-        self.endpoints.record_call(model)
         self.usage[stage] = self.usage.get(stage, Usage()) + usage
+        self.endpoints.record_call(model)

@@ -120,6 +120,21 @@ class Coordinator:
         finally:
             session.abandon()
 
+    def halt(self, error: GraphRAGError | OSError) -> GraphRAGError:
+        """Start no more calls. Gives the first reason."""
+        if isinstance(error, OSError):
+            error = GraphRAGError(f"A read or write failed: {error}. The published index is as it was.")
+        self.halted = self.halted or error
+        return self.halted
+
+    @contextmanager
+    def halting_on_disk_errors(self) -> Iterator[None]:
+        """For writes between a reply's arrival and its caching: to raise there would lose a paid reply."""
+        try:
+            yield
+        except OSError as error:
+            self.halt(error)
+
     async def permits(self, quota: str, calls: Sequence[int], limits: Limits) -> list[str]:
         """No call starts while replies cannot be saved, since a run that then ended would lose them all."""
         if quota not in self.limiters:
@@ -222,7 +237,8 @@ class Session:
         for model, usage in calls:
             totals[model] += usage
         for model, total in totals.items():
-            self._run.on_usage(model, total)
+            with self._run.halting_on_disk_errors():
+                self._run.on_usage(model, total)
 
     async def acquire(
         self, quota: str, calls: Sequence[int], limits: Limits
@@ -259,7 +275,8 @@ class Session:
             # A blank one says that the server has changed, and that all must be learnt again.
             known = self._run.capabilities.get(name, learnt) if learnt != Capabilities() else learnt
             self._run.capabilities[name] = known.merged(learnt)
-        self._run.on_learnt()
+        with self._run.halting_on_disk_errors():
+            self._run.on_learnt()
 
     def warn(self, message: str) -> None:
         if message not in self._run.warnings:

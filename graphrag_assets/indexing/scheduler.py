@@ -195,10 +195,7 @@ class Scheduler:
         try:
             await asyncio.gather(*tasks)
         except (GraphRAGError, OSError) as error:
-            reason = (
-                error if isinstance(error, GraphRAGError) else GraphRAGError(f"The run stopped: {error}.")
-            )
-            self.coordinator.halted = self.coordinator.halted or reason
+            reason = self.coordinator.halt(error)
             await self._here.drain(reason)
             if self._pool:
                 await self._pool.tell_all(Worker.drain, reason)
@@ -210,9 +207,7 @@ class Scheduler:
 
     def _remember_capabilities(self) -> None:
         if self._collection and not self.dry:
-            # They can be learnt again, but an error here would lose the paid reply that showed them.
-            with suppress(OSError):
-                self._collection.remember(STATE_KEY, dump_capabilities(self.coordinator.capabilities))
+            self._collection.remember(STATE_KEY, dump_capabilities(self.coordinator.capabilities))
 
 
 async def _awaited(task: asyncio.Task[Any]) -> Any:

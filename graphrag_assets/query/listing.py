@@ -14,8 +14,9 @@ from graphrag_assets.locking import locked_property
 from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.nlp.sentences import Span, one_line
 from graphrag_assets.query.phrases import Phrase
-from graphrag_assets.retrieval.filters import Field, Filters, Where, typed
+from graphrag_assets.retrieval.filters import Filters, Where
 from graphrag_assets.retrieval.reader import Mask, Reader, Rows, own_metadata
+from graphrag_assets.retrieval.values import Field, typed
 
 _MOST_MATCHES = 20
 """So many of a document's matches are given. `match_count` counts them all."""

@@ -51,7 +51,7 @@ class StageRun:
     def shards(self, tables: Mapping[str, Stored]) -> tuple[list[Shard], dict[str, Any]]:
         """With notes on how they were come by."""
         context = self.scheduler.context(self.stage.name, self.endpoint)
-        known = {key: part for output in self._reusable for key, part in output.memos.items()}
+        known = {key: part for output in self._reusable for key, part in output.shards[0].memos.items()}
         memos = Memos(self.parts, self.recipe, known, self.scheduler.spread)
         context.driver = replace(self.driver, spread=self.scheduler.spread, recipe=self.recipe, memos=memos)
         # A proposal is one small call that all the others wait for, so it is not worth a wave of batches.

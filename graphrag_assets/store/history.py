@@ -96,7 +96,7 @@ def prune(store: Store, name: str, keep: int = 1, unfinished: bool = False) -> P
         def erase_files() -> None:
             collection.erase_snapshots_but(kept_ids)
             collection.parts.erase_all_but(
-                part for output in outputs for part in (*output.parts(), *output.memos.values())
+                part for output in outputs for part in output.parts() + output.memos
             )
 
         # First the register, so that a crash leaves only spare files. On a full disk it has to come second.

@@ -79,8 +79,8 @@ class Output(BaseModel):
         return [part for shard in self.shards for name, part in shard.parts.items() if table in (None, name)]
 
     @property
-    def memos(self) -> dict[str, Part]:
-        return {key: part for shard in self.shards for key, part in shard.memos.items()}
+    def memos(self) -> list[Part]:
+        return [part for shard in self.shards for part in shard.memos.values()]
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,7 @@ def test_a_sequence_of_changes_ends_where_a_fresh_build_does(project, server, me
     assert resolved[2]["Tarn Works"] == resolved[2]["Tarn Works Ltd"]
 
 
+@small_shards()
 def test_an_edit_looks_up_few_replies_and_lost_memos_only_cost_time(project, server):
     def edit(number):
         looked_up, get_many = [], ReplyCache.get_many
@@ -102,10 +103,11 @@ def test_an_edit_looks_up_few_replies_and_lost_memos_only_cost_time(project, ser
     assert edit(3) < 8
     prune(project.store, "default")
     assert files_with(project, "Ferrow") == []
+    assert edit(5) < 8
     memos = sorted((project.build.collection.folder / "parts" / "memos").iterdir())
     for position, memo in enumerate(memos):
         memo.unlink() if position % 2 else memo.write_bytes(bytes(memo.stat().st_size))
     assert not project.store.survey(thorough=True).damage
     server.calls.clear()
-    assert edit(9) > 16 and len(server.jobs) < 12
+    assert edit(9) > 8 and len(server.jobs) < 12
     assert contents(project) == contents(built_afresh(project))

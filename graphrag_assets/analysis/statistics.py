@@ -18,12 +18,7 @@ Point = tuple[str, str | None, float, float]
 def measure_stored(
     text_units: Stored, entities: Stored, relationships: Stored, communities: Stored, memos: Memos
 ) -> pl.DataFrame:
-    return measure(
-        memos.columns(text_units, ["id", "n_tokens"]),
-        entities.read(["id", "text_unit_ids"]),
-        relationships.read(["source_id", "target_id", "weight"]),
-        communities.read(),
-    )
+    return measure(*map(memos.columns, (text_units, entities, relationships)), communities.read())
 
 
 def measure(

@@ -7,7 +7,7 @@ A memo that is lost is computed again, and what a run does not use is not passed
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -26,6 +26,13 @@ Step = Callable[[pl.DataFrame], pl.DataFrame]
 _PIECE_ROWS = 8192
 # Bytes of Parquet that a step which mostly reads gets through in a CPU second.
 _READING_PACE = 2e7
+# What the steps on a whole table read. They all take the same columns, so that they share the memos.
+_NARROW = {
+    "documents": ["id", "title", "path", "metadata"],
+    "text_units": ["id", "start_char", "n_tokens"],
+    "entities": ["id", "title", "degree", "text_unit_ids"],
+    "relationships": ["id", "source_id", "target_id", "weight"],
+}
 
 
 def in_turn(function: Callable[[Any], Any], items: Iterable[Any], seconds: float) -> Iterator[Any]:
@@ -47,21 +54,25 @@ class Memos:
         """The results of a quick step for each of the table's parts, end to end."""
         types = columns if isinstance(columns, pl.Schema) else table.schema
         schema = pl.Schema({name: types[name] for name in columns})
-        code = self._code(step, schema)
-        keys = {content_id(code, part.file): part for part in table.parts}
-        results = self._recall(keys)
-        missing = {key: part for key, part in keys.items() if key not in results}
-        table.files.paths(missing.values())
-        seconds = sum(part.bytes or 0 for part in missing.values()) / _READING_PACE
-        blobs = self.spread(partial(_computed, step, schema), map(table.files.get, missing.values()), seconds)
-        for key, blob in zip(missing, blobs, strict=True):
-            results[key] = self._keep(key, blob)
-        found = [results[content_id(code, part.file)] for part in table.parts]
+        found = self.by_part(step, table.parts, table.files, schema)
         return pl.read_parquet(found) if found else step(schema.to_frame())
 
-    def columns(self, table: Stored, columns: Sequence[str]) -> pl.DataFrame:
-        """A few narrow columns of a wide table, whose parts then need not be downloaded."""
-        return self.of_parts(_as_read, table, columns)
+    def by_part(self, step: Step, parts: Sequence[Part], files: Parts, schema: pl.Schema) -> list[bytes]:
+        """The same results, each as Parquet."""
+        code = self.key(step, schema)
+        keys = {content_id(code, part.file): part for part in parts}
+        results = self.recall(keys)
+        missing = {key: part for key, part in keys.items() if key not in results}
+        files.paths(missing.values())
+        seconds = sum(part.bytes or 0 for part in missing.values()) / _READING_PACE
+        blobs = self.spread(partial(_computed, step, schema), map(files.get, missing.values()), seconds)
+        for key, blob in zip(missing, blobs, strict=True):
+            results[key] = self.keep(key, blob)
+        return [results[content_id(code, part.file)] for part in parts]
+
+    def columns(self, table: Stored) -> pl.DataFrame:
+        """The narrow columns of a wide table, whose parts then need not be downloaded."""
+        return self.of_parts(as_read, table.unmoved(), _NARROW[table.table])
 
     def of_groups(self, step: Step, frame: pl.DataFrame, by: str, pace: float) -> pl.DataFrame:
         """The result of a step that treats each value of `by` alone, in order of that column.
@@ -70,10 +81,10 @@ class Memos:
         """
         if not (self.parts and frame.height):
             return step(frame).sort(by, maintain_order=True)
-        key = self._code(step, frame.schema)
+        key = self.key(step, frame.schema)
         groups = pl.DataFrame([frame[by], row_hashes(frame)]).group_by(by).sum()
         # A memo has a row for each group: its value, its hash, and the step's rows for it as a list.
-        last = map(pl.read_parquet, self._recall([key]).values())
+        last = map(pl.read_parquet, self.recall([key]).values())
         memos = [memo.join(groups, on=[by, "hash"], how="semi") for memo in last]
         due = groups.join(memos[0], on=by, how="anti") if memos else groups
         if due.height:
@@ -85,27 +96,41 @@ class Memos:
             results = results.group_by(by).agg(rows=pl.struct(pl.exclude(by)))
             memos.append(due.join(results, on=by, how="left"))
         memo = pl.concat(memos).sort(by)
-        self._keep(key, encode(memo))
+        self.keep(key, encode(memo))
         return memo.drop("hash").drop_nulls("rows").explode("rows").unnest("rows")
 
-    def _code(self, step: Step, schema: pl.Schema) -> str:
-        # Polars' hashes may change with its release.
-        return content_id(self.recipe, pl.__version__, inspect.getsource(step), schema)
+    def key(self, step: Step, schema: pl.Schema) -> str:
+        # Stages share their narrow columns. Polars' hashes may change with its release.
+        recipe = "" if step is as_read else self.recipe
+        return content_id(recipe, pl.__version__, _source(step), schema)
 
-    def _recall(self, keys: Iterable[str]) -> dict[str, bytes]:
+    def recall(self, keys: Iterable[str]) -> dict[str, bytes]:
         known = {key: self.known[key] for key in keys if key in self.known}
         whole = self.parts.readable(known.values()) if self.parts else {}
         self.used |= {key: part for key, part in known.items() if part in whole}
         return {key: whole[part] for key, part in known.items() if part in whole}
 
-    def _keep(self, key: str, blob: Blob) -> bytes:
+    def keep(self, key: str, blob: Blob) -> bytes:
         if self.parts:
             self.used[key] = self.parts.put(MEMOS, blob)
         return blob.data
 
+    def put(self, blob: Blob) -> Part:
+        """A part that another memo names. It must be held too."""
+        assert self.parts
+        return self.parts.put(MEMOS, blob)
 
-def _as_read(rows: pl.DataFrame) -> pl.DataFrame:
+    def hold(self, parts: Iterable[Part]) -> None:
+        self.used |= {content_id(part.file): part for part in parts}
+
+
+def as_read(rows: pl.DataFrame) -> pl.DataFrame:
     return rows
+
+
+@cache
+def _source(step: Step) -> str:
+    return inspect.getsource(step)
 
 
 def _computed(step: Step, schema: pl.Schema, piece: bytes) -> Blob:

@@ -24,21 +24,24 @@ _ENDS = ("source_id", "target_id")
 
 
 def cluster_stored(entities: Stored, relationships: Stored, context: Context) -> pl.DataFrame:
-    return find_communities(
-        entities.read(["id", "text_unit_ids"]), relationships.read(_EDGE_COLUMNS), context
-    )
+    settings, memos, previous, changes = context.settings, context.driver.memos, context.driver.previous, None
+    if previous and not settings.recluster and previous.settings.seed == settings.seed:
+        then, now = previous.stored(RELATIONSHIPS.name).unmoved(), relationships.unmoved()
+        changes = _changes(then.without(now).read(_EDGE_COLUMNS), now.without(then).read(_EDGE_COLUMNS))
+    return find_communities(memos.columns(entities), memos.columns(relationships), context, changes)
 
 
-def find_communities(entities: pl.DataFrame, relationships: pl.DataFrame, context: Context) -> pl.DataFrame:
+def find_communities(
+    entities: pl.DataFrame, relationships: pl.DataFrame, context: Context, changes: pl.DataFrame | None = None
+) -> pl.DataFrame:
+    """Given the edges' `changes` since the previous snapshot, its communities are kept in place."""
     settings, previous = context.settings, context.driver.previous
     graph = _graph(relationships)
     if not graph.vcount():
         return COMMUNITIES.frame()
     past = _Past(previous.read(COMMUNITIES.name) if previous else COMMUNITIES.frame())
     free: set[str] | None = None
-    changes = None
-    if previous and not settings.recluster and previous.settings.seed == settings.seed:
-        changes = _changes(previous.read(RELATIONSHIPS.name, _EDGE_COLUMNS), relationships)
+    if previous and changes is not None:
         free = _unsettled(changes, relationships)
         if previous.settings.max_community_size == settings.max_community_size:
             past.find_untouched(changes)

@@ -26,7 +26,7 @@ from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.reply_cache import ReplyCache
 from graphrag_assets.store.snapshot import Output, Snapshot
 from graphrag_assets.store.store import Store
-from graphrag_assets.tables import COMMUNITIES, DOCUMENTS, content_id
+from graphrag_assets.tables import COMMUNITIES, DOCUMENTS, TEXT_UNITS, content_id
 
 _GENERATION = "embedder_generation"
 _BUILT_ON = ("documents", "relationships", "communities")
@@ -230,8 +230,12 @@ class Build:
             Driver(self.store.root, self.collection, self._past),
             upgrades.EarlierResults(stage, past, settings, self.counter.name),
             [*self._known(stage), *filter(None, [self._drafts.pop(stage.name, None)])],
+            list(self.outputs.values()),
         )
-        shards, notes = run.shards({name: self.collection.stored(output) for name, output in inputs.items()})
+        tables = {name: self.collection.stored(output) for name, output in inputs.items()}
+        # No input, since the evidence of those moves whenever a text unit does.
+        units = self.collection.stored(self.staged(TEXT_UNITS.name)) if stage.in_units else None
+        shards, notes = run.shards(tables, units)
         self.cache.flush()
         output = output_of(
             stage.name,

@@ -178,41 +178,6 @@ def _with_claims_repointed(earlier: Earlier, tables: Tables, context: Context) -
     )
 
 
-def _with_evidence_moved(earlier: Earlier, tables: Tables, context: Context) -> Earlier:
-    """The findings' evidence follows a text unit that an edit has moved.
-
-    A unit has moved by the one distance that lays most of its cited sentences on the records' evidence.
-    What does not lie there is dropped, and the finding keeps its text units.
-    """
-    rows = [] if earlier.hashes.is_empty() else earlier.rows.to_dicts()
-    if not (findings := [finding for row in rows for finding in row["findings"] if finding["evidence"]]):
-        return earlier
-    stated = tables["relationships"].select("evidence").explode("evidence").drop_nulls().unnest("evidence")
-    now, then = (
-        frame.unique().with_columns(length=pl.col("end_char") - pl.col("start_char"))
-        for frame in (
-            pl.concat([stated, tables["claims"].select(stated.columns)]),
-            pl.DataFrame([run for finding in findings for run in finding["evidence"]], stated.schema),
-        )
-    )
-    shift, unit = pl.col("start_char_now") - pl.col("start_char"), "text_unit_id"
-    # Where two distances fit as well, the unit has not moved or it cannot be told how far.
-    votes = 2 * pl.len().over(unit, "shift") + (shift == 0)
-    fitting = (
-        then.join(now, on=[unit, "length"], suffix="_now")
-        .with_columns(shift=shift)
-        .with_columns(votes=votes)
-        .filter(pl.col("votes") == pl.col("votes").max().over(unit))
-        .filter(pl.col("shift").n_unique().over(unit) == 1)
-    )
-    now_at = pl.struct(unit, start_char="start_char_now", end_char="end_char_now").alias("now")
-    moved = {(*old,): run for *old, run in fitting.select(*stated.columns, now_at).iter_rows()}
-    for finding in findings:
-        places = (tuple(run.values()) for run in finding["evidence"])
-        finding["evidence"] = [moved[place] for place in places if place in moved] or None
-    return replace(earlier, rows=COMMUNITY_REPORTS.frame(rows))
-
-
 TEXT_UNITS = KeepingRows(
     "document_id",
     input_hashes.of_texts,
@@ -240,7 +205,7 @@ FOUND_CLAIMS = KeepingRows(
     repair=_with_claims_repointed,
     update=lambda tables, context: CLAIMS.conform(dated(context.kept.rows, tables["text_units"])),
 )
-REPORTS = Keeping("community_id", input_hashes.of_report_material, repair=_with_evidence_moved)
+REPORTS = Keeping("community_id", input_hashes.of_report_material)
 VECTORS = KeepingRows(
     "id",
     input_hashes.of_embedded_texts,

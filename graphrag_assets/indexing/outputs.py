@@ -11,6 +11,7 @@ from graphrag_assets.context.context import Context, Driver
 from graphrag_assets.context.memos import Memos
 from graphrag_assets.context.reuse import LastShards
 from graphrag_assets.graph.extraction.proposals import settle_proposals
+from graphrag_assets.indexing.offsets import UnitStarts
 from graphrag_assets.indexing.plans import Planned
 from graphrag_assets.indexing.scheduler import Scheduler
 from graphrag_assets.indexing.shard import (
@@ -22,12 +23,12 @@ from graphrag_assets.indexing.shard import (
     result_of,
     why_empty,
 )
-from graphrag_assets.indexing.stage import Stage
+from graphrag_assets.indexing.stage import PLAIN_PACE, Stage
 from graphrag_assets.indexing.upgrades import EarlierResults
 from graphrag_assets.store.parts import Part, Parts, decode, encode
 from graphrag_assets.store.proposals import REVISION
 from graphrag_assets.store.shards import overlap
-from graphrag_assets.store.snapshot import MEMOS, Output, Shard, Stored
+from graphrag_assets.store.snapshot import IN_UNITS, MEMOS, Output, Shard, Stored
 from graphrag_assets.tables import DISCARDS, FAILURES, FIELD_VALUES, MENTIONS, content_id
 
 # These count what one run did, so a shard that is used again adds nothing to them.
@@ -47,11 +48,16 @@ class StageRun:
     earlier: EarlierResults
     known: Sequence[Output]
     """The stage's last outputs, whose shards may be used again."""
+    upstream: Sequence[Output]
+    """The run's outputs so far. A memo of theirs may serve this stage too."""
 
-    def shards(self, tables: Mapping[str, Stored]) -> tuple[list[Shard], dict[str, Any]]:
-        """With notes on how they were come by."""
+    def shards(
+        self, tables: Mapping[str, Stored], units: Stored | None
+    ) -> tuple[list[Shard], dict[str, Any]]:
+        """With notes on how they were come by. The text units are for a stage that is `in_units`."""
         context = self.scheduler.context(self.stage.name, self.endpoint)
-        known = {key: part for output in self._reusable for key, part in output.shards[0].memos.items()}
+        firsts = (shard for output in (*self.upstream, *self._reusable) for shard in output.shards[:1])
+        known = {key: part for shard in firsts for key, part in shard.memos.items()}
         memos = Memos(self.parts, self.recipe, known, self.scheduler.spread)
         context.driver = replace(self.driver, spread=self.scheduler.spread, recipe=self.recipe, memos=memos)
         # A proposal is one small call that all the others wait for, so it is not worth a wave of batches.
@@ -66,7 +72,10 @@ class StageRun:
             context.shared = {**context.shared, **self.stage.prepare(tables, context)}
         context.cache.enqueues = enqueues
         if self.stage.plan:
-            shards, notes = self._planned(self.stage.plan(tables, context), context.shared)
+            plan = self.stage.plan({**tables, units.table: units} if units else tables, context)
+            shards, notes = self._planned(plan, context.shared)
+            if units:
+                shards = self._in_documents(shards, plan, UnitStarts.recall(units, memos))
             # A proposal's reply is not listed: the collection remembers what it said.
             notes = add_up([notes, result_of(self.stage, context).notes])
         else:
@@ -105,7 +114,10 @@ class StageRun:
             shards[position] = self._stored(plan[position].name, keys[position], result)
             tally.advance(plan[position].name, jobs, jobs)
 
-        seconds = sum(plan[position].size for position in stale) / self.stage.pace
+        # A shard with a memo of its items may have next to nothing to do.
+        is_update = any(_ITEMS in old.memos for output in self._reusable for old in output.shards)
+        pace = PLAIN_PACE if is_update else self.stage.pace
+        seconds = sum(plan[position].size for position in stale) / pace
         if self.stage.embeds and not settings.embedding_model:
             # The local embedder is slow, but here it has every core, so only more nodes can help.
             seconds = 30 * seconds if settings.ray_address else 0
@@ -115,25 +127,43 @@ class StageRun:
         on_ray = self.scheduler.compute(tasks, store, seconds, waits=bool(self.stage.model(settings)))
         if too_many := tally.verdict():
             raise too_many
-        notes = {"shards": len(plan), "shards_computed": len(stale), "shards_on_ray": len(stale) * on_ray}
+        notes = {"shards": len(plan), "shards_computed": len(stale), "shards_on_ray": on_ray}
         return [shard for shard in shards if shard], notes
 
     def _again(self, shard: Shard | None) -> Shard | None:
         """The shard, unless it has failures to ask for again or has lost a part."""
         if not shard or shard.problems or FAILURES.name in shard.parts or self.scheduler.settings.refresh:
             return None
-        if ENQUEUED in shard.notes or not all(map(self.parts.has, shard.parts.values())):
+        memos = {key: part for key, part in shard.memos.items() if key in (_ITEMS, IN_UNITS)}
+        needed = [*shard.parts.values(), *([memos[IN_UNITS]] if IN_UNITS in memos else [])]
+        if ENQUEUED in shard.notes or not all(map(self.parts.has, needed)):
             return None
         done = {name: 0 for name in _OF_ONE_RUN if name in shard.notes}
-        memos = {key: part for key, part in shard.memos.items() if key == _ITEMS}
         return shard.model_copy(update={"notes": shard.notes | done, "memos": memos})
+
+    def _in_documents(
+        self, shards: Sequence[Shard], plan: Sequence[Planned], starts: UnitStarts
+    ) -> list[Shard]:
+        """With the table of each shard that is new, or that cites a text unit which has moved."""
+        table = self.stage.table
+        due = [
+            (shard, planned.moved)
+            for shard, planned in zip(shards, plan, strict=True)
+            if IN_UNITS in shard.memos and shard.moved != planned.moved
+        ]
+        self.parts.paths(shard.memos[IN_UNITS] for shard, _ in due)
+        for shard, moved in due:
+            rows = starts.in_documents(decode([self.parts.get(shard.memos[IN_UNITS])], table.schema))
+            shard.parts = shard.parts | {table.name: self.parts.put(table.name, encode(rows))}
+            shard.moved = moved
+        return list(shards)
 
     def _last_shards(self, name: str, recipe: str) -> LastShards:
         """Those of the latest output that has any with a memo. A shard may have split or merged since."""
         table, pairs = self.stage.name, list[tuple[Part, Part]]()
         for output in self._reusable:
             found = (old for old in output.shards if _ITEMS in old.memos and overlap(old.name, name))
-            pairs = [(old.parts[table], old.memos[_ITEMS]) for old in found] or pairs
+            pairs = [(old.memos.get(IN_UNITS, old.parts[table]), old.memos[_ITEMS]) for old in found] or pairs
         whole = self.parts.readable(part for pair in pairs for part in pair)
         pairs = [(rows, memo) for rows, memo in pairs if rows in whole and memo in whole]
         return LastShards(recipe, [whole[rows] for rows, _ in pairs], [whole[memo] for _, memo in pairs])
@@ -179,11 +209,15 @@ class StageRun:
         return self.parts.put(table.name, blob)
 
     def _stored(self, name: str, key: str, result: ShardResult) -> Shard:
+        memos = {
+            _ITEMS: result.memo,
+            IN_UNITS: self.stage.in_units and result.blobs.pop(self.stage.name, None),
+        }
         return Shard(
             name=name,
             key=key,
             parts={kind: self.parts.put(self.stage.name, blob) for kind, blob in result.blobs.items()},
-            memos={_ITEMS: self.parts.put(MEMOS, result.memo)} if result.memo else {},
+            memos={kind: self.parts.put(MEMOS, blob) for kind, blob in memos.items() if blob},
             notes=result.notes,
             warnings=result.warnings,
             problems=result.problems,

@@ -15,7 +15,7 @@ from graphrag_assets.graph.extraction import mentions as extraction
 from graphrag_assets.graph.extraction.claims import extract_claims
 from graphrag_assets.graph.extraction.mentions import dated, to_extract, with_imported
 from graphrag_assets.graph.merging import merge
-from graphrag_assets.graph.merging.quotes import with_evidence, with_quotes
+from graphrag_assets.graph.merging.quotes import with_evidence, with_merged_evidence, with_quotes
 from graphrag_assets.graph.reports.writing import standings, write_reports
 from graphrag_assets.graph.resolution.aliases import resolve_stored
 from graphrag_assets.graph.resolution.known_names import with_known_mentions
@@ -136,6 +136,7 @@ def entities(
     settings=["context_tokens"],
     keeps=keeping.RELATIONSHIP_SUMMARIES,
     drafts=["entities"],
+    in_units=True,
     **_SUMMARY,
 )
 def relationships(relationship_mentions: DataFrame, entities: DataFrame, context: Context) -> DataFrame:
@@ -174,6 +175,7 @@ def communities(entities: Stored, relationships: Stored, context: Context) -> Da
     role="report",
     keeps=keeping.REPORTS,
     prepare=standings,
+    in_units=True,
     pace=4e5,
 )
 def community_reports(
@@ -184,6 +186,7 @@ def community_reports(
     claims: DataFrame,
     context: Context,
 ) -> DataFrame:
+    relationships = with_merged_evidence(relationships, relationship_mentions)
     return write_reports(communities, entities, relationships, claims, context, relationship_mentions)
 
 

@@ -1,34 +1,29 @@
 """How a stage's inputs are divided into the shards that workers take."""
 
-import io
-import tempfile
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import IO
+from functools import partial
 
 import polars as pl
 
 from graphrag_assets.context.context import Context
+from graphrag_assets.context.memos import Memos
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.graph.reports.subgraphs import MENTION_COLUMNS, reporting_end
+from graphrag_assets.indexing.regrouping import Group, Regrouping, Route
 from graphrag_assets.nlp.normalise import name_key
-from graphrag_assets.store.parts import Part, decode
-from graphrag_assets.store.shards import positions, positions_of, row_hashes, shard_names, shard_of
+from graphrag_assets.store.parts import Part, Parts, decode
+from graphrag_assets.store.shards import positions, positions_of, row_hashes, shard_names, shard_of, split
 from graphrag_assets.store.snapshot import Stored
-from graphrag_assets.tables import INT, TEXT, TEXTS, content_id
+from graphrag_assets.tables import INT, RELATIONSHIPS, TEXT, TEXTS, content_id
 
 Tables = Mapping[str, Stored]
 Inputs = dict[str, list[bytes] | pl.DataFrame]
 """By table: its Parquet parts, or rows that the driver has gathered."""
-Route = Callable[[pl.DataFrame], pl.DataFrame]
-"""Gives the rows and columns that are wanted, each row with the name of its `shard`."""
 _MOST_NAMES, _MOST_MENTIONS, _MOST_MEMBERS = 512, 4096, 1024
-# Bytes of rows that a shuffle holds before it writes them to its temporary file.
-_IN_MEMORY = 48 * 2**20
 # Rows take about so many times the room of their Parquet.
 _COMPRESSION = 3
+_ENDS = ("source_id", "target_id")
 # What the vectors and the search index are made from. An edit moves far more evidence than it rewords.
 _EMBEDDED = {
     "entities": pl.Schema({"id": TEXT, "title": TEXT, "type": TEXT, "description": TEXT, "frequency": INT}),
@@ -55,6 +50,8 @@ class Planned:
     load: Callable[[], Inputs]
     parts: Sequence[Part] = ()
     """Those that `load` reads."""
+    moved: str = ""
+    """See `Shard.moved`."""
 
 
 Plan = Callable[[Tables, Context], Sequence[Planned]]
@@ -89,10 +86,9 @@ def by_segment(tables: Tables, context: Context) -> list[Planned]:
 def by_name(tables: Tables, context: Context) -> list[Planned]:
     mentions = tables["mentions"] if context.settings.model else tables["mentions"].only([])
     names = context.driver.memos.of_parts(_placed_names, mentions, ["name", "target"]).unique().sort("name")
-    shards = shard_names(places := names["position"], None, _MOST_NAMES)
-    return _gathered(
-        shards, {"mentions": iter([names.drop("position").with_columns(shard_of(places, shards))])}
-    )
+    shards = shard_names(names["position"], None, _MOST_NAMES)
+    own = dict(split(names.drop("position"), names["position"], shards))
+    return _gathered(shards, mentions.files, {}, {"mentions": own})
 
 
 def _placed_names(mentions: pl.DataFrame) -> pl.DataFrame:
@@ -103,73 +99,71 @@ def _placed_names(mentions: pl.DataFrame) -> pl.DataFrame:
 
 
 def by_entity(tables: Tables, context: Context) -> list[Planned]:
-    mentions, pairs = tables["entity_mentions"], tables["relationship_mentions"]
-    shards = _shards_for(mentions, "entity_id")
-
-    def to_both_ends(batch: pl.DataFrame) -> pl.DataFrame:
-        batch = batch.unique(maintain_order=True)
-        ends = [_by(end, shards)(batch) for end in ("source_id", "target_id")]
-        return pl.concat(ends).unique(maintain_order=True)
-
-    return _gathered(
-        shards,
-        {
-            "entity_mentions": map(_by("entity_id", shards), mentions.batches()),
-            "entity_aliases": map(
-                _by("entity_id", shards), tables["entity_aliases"].batches(["name", "entity_id", "title"])
-            ),
-            "relationship_mentions": map(
-                to_both_ends, pairs.batches(["relationship_id", "source_id", "target_id"])
-            ),
-        },
+    memos = context.driver.memos
+    sources = (
+        mentions := Regrouping(memos, tables["entity_mentions"]),
+        Regrouping(memos, tables["entity_aliases"], ["entity_id", "name", "title"]),
+        Regrouping(memos, tables["relationship_mentions"], ["relationship_id", *_ENDS], _at_both_ends),
     )
+    shards = mentions.shards_by("entity_id", _MOST_MENTIONS)
+    groups = {source.table.table: source.groups(*_by("entity_id", shards)) for source in sources}
+    return _gathered(shards, mentions.table.files, groups)
+
+
+def _at_both_ends(pairs: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat(pairs.select(pl.col(end).alias("entity_id"), pl.all()) for end in _ENDS)
 
 
 def by_pair(tables: Tables, context: Context) -> list[Planned]:
-    mentions, titles = tables["relationship_mentions"], tables["entities"].read(["id", "title"])
-    shards = _shards_for(mentions, "relationship_id")
-    route = _by("relationship_id", shards)
-
-    def ends(batch: pl.DataFrame) -> pl.DataFrame:
-        pairs = route(batch)
-        return pl.concat(pairs.select("shard", id=end) for end in ("source_id", "target_id")).unique()
-
-    narrow = mentions.batches(["relationship_id", "source_id", "target_id"])
-    named = pl.concat(map(ends, narrow)).unique().join(titles, on="id").sort("id")
-    return _gathered(
-        shards, {"relationship_mentions": map(route, mentions.batches()), "entities": iter([named])}
+    memos, files = context.driver.memos, tables["entities"].files
+    mentions = _in_units(tables, "relationship_mentions", memos)
+    shards = mentions.shards_by("relationship_id", _MOST_MENTIONS)
+    groups = mentions.groups(*_by("relationship_id", shards))
+    parts = {name: group.part for name, group in groups.items() if group.part}
+    found = memos.by_part(_ends, list(parts.values()), files, pl.Schema(dict.fromkeys(_ENDS, TEXT)))
+    ends = (
+        pl.read_parquet(ids).with_columns(shard=pl.lit(name)) for name, ids in zip(parts, found, strict=True)
     )
+    titles = memos.columns(tables["entities"]).select("id", "title")
+    named = pl.concat([_no_homes(), *ends]).join(titles, on="id", maintain_order="left")
+    return _gathered(
+        shards, files, {"relationship_mentions": groups}, {"entities": _in_shards(named, shards)}
+    )
+
+
+def _ends(mentions: pl.DataFrame) -> pl.DataFrame:
+    return pl.concat(mentions.select(id=end) for end in _ENDS).unique().sort("id")
 
 
 def by_community(tables: Tables, context: Context) -> list[Planned]:
     """A top-level community stays with its parts, whose reports it may be written from."""
-    communities = tables["communities"].read()
+    memos, communities = context.driver.memos, tables["communities"].read()
     tops = communities.filter(level=0)
-    shards = shard_names(positions(tops["id"]), tops["size"], _MOST_MEMBERS)
-    homes = _by("id", shards)(tops).select("shard", member="entity_ids").explode("member")
+    shards = shard_names(places := positions(tops["id"]), tops["size"], _MOST_MEMBERS)
+    members = tops.select(id="entity_ids", shard=shard_of(places, shards)).explode("id")
+    edges, degrees = (memos.columns(tables[name]) for name in ("relationships", "entities"))
+    for end in ("source", "target"):
+        of_end = degrees.select("id", "degree").rename(lambda name, end=end: f"{end}_{name}")
+        edges = edges.join(of_end, on=f"{end}_id")
+    pairs = edges.join(members, left_on=reporting_end(), right_on="id").select("id", "shard")
+    # A relationship's evidence is that of its mentions.
+    stated = [name for name in RELATIONSHIPS.schema if name != "evidence"]
+    shown = MENTION_COLUMNS if context.settings.model else None
+    by_member, by_edge = _members(members, shards), _members(pairs, shards)
+    sources = (
+        (Regrouping(memos, tables["entities"], step=_connected), _at("id", members), by_member),
+        (Regrouping(memos, tables["relationships"].unmoved(), stated), _at("id", pairs), by_edge),
+        (_in_units(tables, "relationship_mentions", memos, shown), _at("relationship_id", pairs), by_edge),
+        (_in_units(tables, "claims", memos), _at("subject_id", members), by_member),
+    )
+    groups = {source.table.table: source.groups(route, hashes) for source, route, hashes in sources}
+    homes = _at("id", members)(communities.select(id=pl.col("entity_ids").list.first()))
+    own = _in_shards(communities.with_columns(shard=homes), shards)
+    return _gathered(shards, tables["entities"].files, groups, {"communities": own})
 
-    def with_member(column: str | pl.Expr) -> Route:
-        return lambda batch: (
-            batch.with_columns(member=column).join(homes, on="member", maintain_order="left").drop("member")
-        )
 
-    degrees = tables["entities"].read(["id", "degree"])
-
-    def to_reporting_end(batch: pl.DataFrame) -> pl.DataFrame:
-        for end in ("source", "target"):
-            of_end = degrees.rename({"id": f"{end}_id", "degree": f"{end}_degree"})
-            batch = batch.join(of_end, on=f"{end}_id", maintain_order="left")
-        return with_member(reporting_end())(batch).drop("source_degree", "target_degree")
-
-    mentions = tables["relationship_mentions"].batches(MENTION_COLUMNS if context.settings.model else None)
-    routes = {
-        "entities": map(with_member("id"), tables["entities"].batches()),
-        "communities": iter([with_member(pl.col("entity_ids").list.first())(communities)]),
-        "relationships": map(to_reporting_end, tables["relationships"].batches()),
-        "relationship_mentions": map(with_member("source_id"), mentions),
-        "claims": map(with_member("subject_id"), tables["claims"].batches()),
-    }
-    return _gathered(shards, routes)
+def _connected(entities: pl.DataFrame) -> pl.DataFrame:
+    return entities.filter(pl.col("degree") > 0)
 
 
 def _aligned(name: str, source: str, tables: Tables) -> Planned:
@@ -187,7 +181,7 @@ def _aligned(name: str, source: str, tables: Tables) -> Planned:
 
 def _alone(table: Stored, schema: pl.Schema | None, context: Context) -> Iterator[Planned]:
     """Given a schema, the stage gets only those columns, so a change in another redoes nothing."""
-    kind, digests = table.table, dict[Part, int]()
+    kind, digests, table = table.table, dict[Part, int](), table.unmoved()
     if schema and table.parts:
         digests.update(
             zip(table.parts, context.driver.memos.of_parts(_digest, table, schema)["hash"], strict=True)
@@ -210,91 +204,58 @@ def _digest(rows: pl.DataFrame) -> pl.DataFrame:
     return row_hashes(rows.with_row_index()).to_frame().sum()
 
 
-def _shards_for(table: Stored, column: str) -> list[str]:
-    counts = pl.concat(batch.group_by(column).len() for batch in table.batches([column]))
-    return shard_names(positions(counts[column]), counts["len"], _MOST_MENTIONS)
+def _in_units(tables: Tables, name: str, memos: Memos, columns: Sequence[str] | None = None) -> Regrouping:
+    return Regrouping(memos, tables[name], columns, text_units=tables["text_units"])
 
 
-def _by(column: str, shards: Sequence[str]) -> Route:
-    return lambda batch: batch.with_columns(shard_of(positions(batch[column]), shards))
+def _by(column: str, shards: Sequence[str]) -> tuple[Route, dict[str, str]]:
+    """By a hash, so a shard's name alone says which rows it gets."""
+    return lambda rows: shard_of(positions(rows[column]), shards), dict.fromkeys(shards, "")
 
 
-def _gathered(shards: Sequence[str], routed: Mapping[str, Iterator[pl.DataFrame]]) -> list[Planned]:
-    shuffle = _Shuffle()
-    for table, batches in routed.items():
-        for batch in batches:
-            shuffle.add(table, batch)
-    return [
-        Planned(
-            shard,
-            content_id(pl.__version__, [shuffle.hashes[table, shard] % 2**64 for table in routed]),
-            shuffle.rows[next(iter(routed)), shard],
-            shuffle.sizes[shard] // _COMPRESSION,
-            partial(shuffle.load, shard),
-        )
-        for shard in shards
+def _at(column: str, homes: pl.DataFrame) -> Route:
+    """`homes` has the `shard` of each `id`."""
+    return lambda rows: rows.select(id=column).join(homes, on="id", how="left", maintain_order="left")[
+        "shard"
     ]
 
 
-class _Shuffle:
-    """Rows by table and shard. What outgrows the memory allowed waits in a temporary file."""
+def _members(homes: pl.DataFrame, shards: Sequence[str]) -> dict[str, str]:
+    sums = pl.DataFrame([homes["shard"], row_hashes(homes)]).group_by("shard").sum()
+    return dict.fromkeys(shards, "") | {shard: str(total) for shard, total in sums.iter_rows()}
 
-    def __init__(self) -> None:
-        self.hashes, self.rows = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
-        self.sizes = Counter[str]()
-        self._blanks: dict[str, pl.DataFrame] = {}
-        self._held: dict[str, list[pl.DataFrame]] = defaultdict(list)
-        self._held_bytes = 0.0
-        self._spilled: dict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
 
-    def add(self, table: str, batch: pl.DataFrame) -> None:
-        rows, size = batch.drop("shard"), batch.estimated_size()
-        sums = (
-            pl.DataFrame([batch["shard"], row_hashes(rows)]).group_by("shard").agg(pl.sum("hash"), pl.len())
+def _no_homes() -> pl.DataFrame:
+    return pl.DataFrame(schema={"id": TEXT, "shard": TEXT})
+
+
+def _in_shards(rows: pl.DataFrame, shards: Sequence[str]) -> dict[str, pl.DataFrame]:
+    found = rows.partition_by("shard", as_dict=True, include_key=False)
+    return {name: found.get((name,), rows.clear().drop("shard")) for name in shards}
+
+
+def _gathered(
+    shards: Sequence[str],
+    files: Parts,
+    groups: Mapping[str, Mapping[str, Group]],
+    frames: Mapping[str, Mapping[str, pl.DataFrame]] | None = None,
+) -> list[Planned]:
+    """Each table has a group or a frame for each shard."""
+
+    def planned(name: str) -> Planned:
+        own = {table: found[name] for table, found in groups.items()}
+        held = {table: found[name] for table, found in (frames or {}).items()}
+        parts = [part for group in own.values() for part in group.parts]
+        hashes = [row_hashes(rows).sum() for rows in held.values()]
+        return Planned(
+            name,
+            content_id(pl.__version__, [group.part for group in own.values()], hashes),
+            [*(group.rows for group in own.values()), *map(len, held.values())][0],
+            sum(part.bytes or 0 for part in parts)
+            + sum(int(rows.estimated_size()) for rows in held.values()) // _COMPRESSION,
+            lambda: {**held, **{table: list(map(files.get, group.parts)) for table, group in own.items()}},
+            parts,
+            content_id(*(group.moved for group in own.values())),
         )
-        for shard, hashed, count in sums.iter_rows():
-            self.hashes[table, shard] += hashed
-            self.rows[table, shard] += count
-            self.sizes[shard] += int(size * count / batch.height)
-        self._blanks[table] = rows.clear()
-        self._held[table].append(batch)
-        self._held_bytes += size
-        if self._held_bytes > _IN_MEMORY:
-            for key, piece in self._take_held().items():
-                self._spilled[key].append((self._file.tell(), self._file.write(_packed(piece))))
 
-    def load(self, shard: str) -> Inputs:
-        inputs: Inputs = {}
-        for table, blank in self._blanks.items():
-            pieces = [self._read(*place) for place in self._spilled[table, shard]]
-            pieces += [_packed(self._rest[table, shard])] if (table, shard) in self._rest else []
-            inputs[table] = pl.concat([blank, *map(pl.read_ipc, pieces)], rechunk=True)
-        return inputs
-
-    def _take_held(self) -> dict[tuple[str, str], pl.DataFrame]:
-        held, self._held, self._held_bytes = self._held, defaultdict(list), 0
-        return {
-            (table, str(shard)): piece
-            for table in list(held)
-            for (shard,), piece in pl.concat(held.pop(table))
-            .partition_by("shard", as_dict=True, include_key=False)
-            .items()
-        }
-
-    @cached_property
-    def _rest(self) -> dict[tuple[str, str], pl.DataFrame]:
-        return self._take_held()
-
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        return tempfile.TemporaryFile()
-
-    def _read(self, start: int, size: int) -> bytes:
-        self._file.seek(start)
-        return self._file.read(size)
-
-
-def _packed(piece: pl.DataFrame) -> bytes:
-    """In the oldest form, which leaves behind the strings of the other rows that it was cut from."""
-    piece.write_ipc(buffer := io.BytesIO(), compat_level=pl.CompatLevel.oldest())
-    return buffer.getvalue()
+    return list(map(planned, shards))

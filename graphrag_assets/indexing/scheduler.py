@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -34,6 +35,8 @@ from graphrag_assets.store.reply_cache import ReplyCache
 _WORTH_STARTING = 10
 # Those that repay handing work to it once it runs.
 _WORTH_SENDING = 0.3
+# The seconds that a stage runs in the driver before its pace is judged. Its first shards load libraries.
+_TRIAL = 2
 # The shards that a worker holds at once, so that the next has arrived when one is done.
 _SLOTS = 2
 # More where they call a model, since those mostly wait.
@@ -99,24 +102,42 @@ class Scheduler:
         on_result: Callable[[int, ShardResult], None],
         seconds: float,
         waits: bool,
-    ) -> bool:
-        """Each task is loaded when a worker is free for it. True if they ran on Ray."""
-        on_ray = bool(tasks) and self._repays_ray(seconds, waits, len(tasks))
-        slots = _WAITING_SLOTS if waits else _SLOTS
+    ) -> int:
+        """Each task is loaded when a worker is free for it. Gives how many ran on Ray.
+
+        `seconds` is the least that they may take. If they prove slow here, the rest go to Ray after all.
+        """
+        slots, began = _WAITING_SLOTS if waits else _SLOTS, time.monotonic()
         turns = asyncio.Semaphore(_WAITING_SLOTS if waits else 1)
+        on_ray = bool(tasks) and self._repays_ray(seconds, waits, len(tasks))
+        begun = done = sent = 0
+
+        def goes_to_ray() -> bool:
+            nonlocal on_ray
+            if not on_ray and done and (spent := time.monotonic() - began) > _TRIAL:
+                left = len(tasks) - begun
+                on_ray = self._repays_ray(spent / done * left, waits, left)
+            return on_ray and not self._ray_failed
 
         async def result_of(task: Callable[[], ShardTask]) -> ShardResult:
-            if on_ray:
-                with self._unless_ray_fails():
-                    return await self._workers().run(slots, Worker.compute, lambda: (task(),))
+            nonlocal begun, done, sent
             async with turns:
-                return await self._here.compute(task())
+                if not goes_to_ray():
+                    begun += 1
+                    result = await self._here.compute(task())
+                    done += 1
+                    return result
+            with self._unless_ray_fails():
+                result = await self._workers().run(slots, Worker.compute, lambda: (task(),))
+                sent += 1
+                return result
+            return await result_of(task)
 
         async def one(position: int) -> None:
             on_result(position, await result_of(tasks[position]))
 
         self.run(self._all([one(position) for position in range(len(tasks))]))
-        return on_ray and not self._ray_failed
+        return sent
 
     def spread(self, function: Callable[[Any], Any], items: Iterable[Any], seconds: float) -> Iterator[Any]:
         if not self._repays_ray(seconds, False, 2):

@@ -24,6 +24,8 @@ from graphrag_assets.tables import TABLES, Table, content_id
 
 ComputeT = TypeVar("ComputeT", bound=Callable[..., object])
 EXTRACTOR_CODE = "the code of name_extractor"
+PLAIN_PACE = 5e6
+"""The pace of a stage that does little more than read and write."""
 STAGES: dict[str, "Stage"] = {}
 """In the order declared, which puts each after its inputs."""
 
@@ -76,7 +78,9 @@ class Stage:
     """Warnings, from the notes and the rows of all the shards together."""
     drafts: Sequence[str] = ()
     """The inputs whose model replies none of its prompts holds. It can share a wave of batches with them."""
-    pace: float = 5e6
+    in_units: bool = False
+    """Whether it takes and gives evidence by offsets in the text units. See `offsets.py`."""
+    pace: float = PLAIN_PACE
     """About how many bytes of Parquet it gets through in a CPU second."""
 
     @property

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from graphrag_assets.context.kept import FIRST_RELEASE, Earlier
 from graphrag_assets.graph.resolution.overrides import read_overrides
 from graphrag_assets.indexing import pipeline  # noqa: F401 - importing the pipeline declares its stages
 from graphrag_assets.indexing.moves import Moves
+from graphrag_assets.indexing.offsets import UnitStarts
 from graphrag_assets.indexing.plans import by_document, by_part
 from graphrag_assets.indexing.stage import EXTRACTOR_CODE, STAGES, Stage
 from graphrag_assets.llm.budget import Usage
@@ -112,6 +113,8 @@ class EarlierResults:
 
         def read(table: str) -> pl.DataFrame:
             rows, (kind, _, name) = replace(stored, table=table).read(), shard.rpartition("/")
+            if self._stage.in_units and table == stored.table:
+                rows = self._starts.in_units(rows)
             if self._arrivals and kind in ("", "text_units"):
                 return self._moves.in_shard(name, rows, self._arrivals[table])
             return self._moves.followed(rows)
@@ -127,6 +130,16 @@ class EarlierResults:
             snapshot.manifest.created_at if output.code == FIRST_RELEASE else None,
             None if with_rows else stored,
         )
+
+    @cached_property
+    def _starts(self) -> UnitStarts:
+        """Where the text units started when the snapshot's evidence was placed."""
+        assert self._snapshot
+        units = self._snapshot.stored(TEXT_UNITS.name)
+        whole = (
+            shard.name for shard in units.shards if all(map(units.files.has, units.only([shard.name]).parts))
+        )
+        return UnitStarts.read(units.only(whole), missing=None)
 
 
 def _first_release_choices(

@@ -118,7 +118,7 @@ def _described(documents: Stored, text_units: Stored, memos: Memos) -> pl.DataFr
     is_file = pl.col("path").is_not_null() & pl.col("path").is_unique()
     place = pl.when(is_file).then(pl.col("path").str.replace(r"\.[A-Za-z]\w{0,7}$", "")).otherwise("id")
     frame = (
-        memos.columns(documents, ["id", "title", "path", "metadata"])
+        memos.columns(documents)
         .join(units, left_on="id", right_on="document_id", how="left", maintain_order="left")
         .with_columns(
             place=_plain(place.str.replace_all(r"([a-z])(\d{4})", "${1}-${2}")),

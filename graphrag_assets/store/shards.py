@@ -37,7 +37,7 @@ def shard_names(places: pl.Series, weights: pl.Series | None, most: int) -> list
         if before[high] - before[low] <= most or sorted_places[low] == sorted_places[high - 1]:
             yield name
         else:
-            middle = int(np.searchsorted(sorted_places, _start(name + "1")))
+            middle = int(np.searchsorted(sorted_places, start_of(name + "1")))
             yield from divide(name + "0", low, middle)
             yield from divide(name + "1", middle, high)
 
@@ -46,7 +46,7 @@ def shard_names(places: pl.Series, weights: pl.Series | None, most: int) -> list
 
 def shard_of(places: pl.Series, names: Sequence[str]) -> pl.Series:
     """The name of each position's shard."""
-    found = np.searchsorted([_start(name) for name in names], places.to_numpy(), side="right") - 1
+    found = np.searchsorted([start_of(name) for name in names], places.to_numpy(), side="right") - 1
     return pl.Series("shard", names, pl.String).gather(found)
 
 
@@ -68,5 +68,6 @@ def overlap(one: str, other: str) -> bool:
     return one.startswith(other) or other.startswith(one)
 
 
-def _start(name: str) -> int:
+def start_of(name: str) -> int:
+    """A shard's first position."""
     return int(name.ljust(_BITS, "0"), 2)

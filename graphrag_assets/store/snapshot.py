@@ -23,6 +23,8 @@ BASES = "bases"
 """Beside a paid table: a hash of what each item was made from, and of the code that made it."""
 MEMOS = "memos"
 """The folder of the parts that only save the next run time."""
+IN_UNITS = "in_units"
+"""Among a shard's memos: its table, with evidence by offsets in the text units."""
 SCHEMAS = {name: table.schema for name, table in TABLES.items()} | {
     REPLIES: pl.Schema({"key": pl.String}),
     BASES: pl.Schema({"id": pl.String, "basis": pl.String, "code": pl.String}),
@@ -38,6 +40,8 @@ class Shard(BaseModel):
     name: str
     key: str = ""
     """A hash of all that it was computed from. While that stays the same, so does the shard."""
+    moved: str = ""
+    """It changes, and the key does not, when a text unit that it cites moves in its document."""
     parts: dict[str, Part] = {}
     """The asset's table, by its name, and what is kept beside it. An empty table has no part."""
     memos: dict[str, Part] = {}
@@ -110,6 +114,22 @@ class Stored:
     def of_documents(self, ids: pl.Series) -> "Stored":
         """For a table that is sharded by document: the shards that hold these."""
         return self.only(shard_of(positions_of(ids), self.names))
+
+    def unmoved(self) -> "Stored":
+        """For a reader that needs no offsets: parts that stay the same when evidence moves, if any."""
+        shards = [
+            Shard(name=shard.name, parts={self.table: memo})
+            if (memo := shard.memos.get(IN_UNITS)) and self.files.has(memo)
+            else shard
+            for shard in self.shards
+        ]
+        return Stored(self.table, shards, self.files)
+
+    def without(self, other: "Stored") -> "Stored":
+        """The shards whose part the other lacks."""
+        same = set(other.parts)
+        shards = [shard for shard in self.shards if shard.parts.get(self.table) not in same]
+        return Stored(self.table, shards, self.files)
 
     def paths(self) -> list[Path]:
         return self.files.paths(self.parts)

@@ -8,7 +8,7 @@ from graphrag_assets.cli import main
 LIMITS = {
     "graphrag_assets.ingest.documents.MOST_BYTES": 3000,
     "graphrag_assets.context.memos._PIECE_ROWS": 40,
-    "graphrag_assets.indexing.plans._IN_MEMORY": 10_000,
+    "graphrag_assets.indexing.regrouping._IN_MEMORY": 10_000,
     "graphrag_assets.indexing.plans._MOST_NAMES": 40,
     "graphrag_assets.indexing.plans._MOST_MENTIONS": 40,
     "graphrag_assets.indexing.plans._MOST_MEMBERS": 30,

@@ -6,7 +6,7 @@ import polars as pl
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.graph.merging.descriptions import describe
-from graphrag_assets.graph.merging.quotes import merged_evidence
+from graphrag_assets.graph.merging.quotes import with_merged_evidence
 from graphrag_assets.tables import ENTITIES, ENTITY_MENTIONS, RELATIONSHIP_MENTIONS, RELATIONSHIPS, content_id
 
 _VAGUE_TYPES = ["other", "related to"]
@@ -96,7 +96,7 @@ def _as_stated(entities: pl.DataFrame, stated: pl.DataFrame) -> pl.DataFrame:
 
 
 def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, context: Context) -> pl.DataFrame:
-    mentions = mentions.rename({"relationship_id": "id"})
+    mentions = mentions.with_columns(id="relationship_id")
     relationships = (
         mentions.group_by("id")
         .agg(
@@ -106,7 +106,7 @@ def merge_relationships(mentions: pl.DataFrame, entities: pl.DataFrame, context:
             strength=pl.col("strength").max(),
         )
         .join(_with_directions(_vote(mentions, "type", "source_id", "target_id"), mentions), on="id")
-        .join(merged_evidence(mentions), on="id", how="left")
+        .pipe(with_merged_evidence, mentions)
         .join(entities.select(source_id="id", source="title"), on="source_id")
         .join(entities.select(target_id="id", target="title"), on="target_id")
     )

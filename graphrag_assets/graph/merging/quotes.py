@@ -35,10 +35,14 @@ def with_evidence(mentions: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFr
     )
 
 
-def merged_evidence(mentions: pl.DataFrame) -> pl.DataFrame:
-    """For each `id`, the `evidence` of all its mentions."""
-    entries = mentions.select("id", "evidence").explode("evidence").drop_nulls().unnest("evidence")
-    return entries.unique().sort(pl.all()).group_by("id").agg(evidence=pl.struct(pl.exclude("id")))
+def with_merged_evidence(relationships: pl.DataFrame, mentions: pl.DataFrame) -> pl.DataFrame:
+    """Each relationship, with the `evidence` of all its mentions."""
+    entries = mentions.select("evidence", id="relationship_id").explode("evidence").drop_nulls()
+    ordered = entries.unnest("evidence").unique().sort(pl.all())
+    merged = ordered.group_by("id").agg(evidence=pl.struct(pl.exclude("id")))
+    return relationships.drop("evidence", strict=False).join(
+        merged, on="id", how="left", maintain_order="left"
+    )
 
 
 def with_quotes(mentions: pl.DataFrame, text_units: pl.DataFrame) -> pl.DataFrame:

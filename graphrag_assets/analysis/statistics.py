@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 import igraph
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from graphrag_assets.analysis.communities import partitions
 from graphrag_assets.context.memos import Memos
@@ -24,14 +26,14 @@ def measure_stored(
 def measure(
     text_units: pl.DataFrame, entities: pl.DataFrame, relationships: pl.DataFrame, communities: pl.DataFrame
 ) -> pl.DataFrame:
-    ids = entities["id"].sort()
-    ends = [ids.search_sorted(relationships[end]).alias(end) for end in ("source_id", "target_id")]
-    graph = igraph.Graph(n=len(ids), edges=pl.DataFrame(ends).to_numpy())
+    numbers = pl.col("source_id", "target_id").cast(pl.Enum(entities["id"])).to_physical().cast(pl.Int64)
+    ends = relationships.select(numbers).to_numpy(order="c")
+    graph = igraph.Graph(n=entities.height, edges=ends)
     points = [
         *_text_units(text_units, entities),
         *_counts("entities_by_degree", graph.degree()),
         *_counts("components_by_size", graph.connected_components().sizes()),
-        *_levels(graph, ids, relationships["weight"].to_list(), communities),
+        *_levels(ends, entities["id"], relationships["weight"].to_numpy(), communities),
     ]
     return pl.DataFrame(points, schema=STATISTICS.schema, orient="row")
 
@@ -75,7 +77,7 @@ def _counts(name: str, values: list[int]) -> Iterator[Point]:
 
 
 def _levels(
-    graph: igraph.Graph, ids: pl.Series, weights: list[float], communities: pl.DataFrame
+    ends: NDArray[np.int64], ids: pl.Series, weights: NDArray[np.float64], communities: pl.DataFrame
 ) -> Iterator[Point]:
     for level, members in enumerate(partitions(communities)):
         sizes = members["community_id"].unique_counts().sort()
@@ -84,5 +86,7 @@ def _levels(
             yield "community_size", label, level, sizes[round(share * (len(sizes) - 1))]
         # Entities in no community have no relationships, so their shared label adds nothing.
         labels = ids.to_frame("entity_id").join(members, on="entity_id", how="left", maintain_order="left")
-        membership = labels["community_id"].rank("dense").fill_null(0).to_list()
-        yield "modularity", None, level, round(graph.modularity(membership, weights=weights), 4)
+        sources, targets = labels["community_id"].rank("dense").fill_null(0).to_numpy()[ends.T]
+        shares = np.bincount(np.append(sources, targets), np.tile(weights, 2)) / (2 * weights.sum())
+        inside = weights[sources == targets].sum() / weights.sum()
+        yield "modularity", None, level, round(float(inside - shares @ shares), 4)

@@ -46,7 +46,8 @@ def run_job(build: Build) -> Snapshot:
         if not error or error.cls_name == dg.DagsterExecutionInterruptedError.__name__:
             raise KeyboardInterrupt
         raise GraphRAGError(str(error))
-    build.warnings.extend(build.store.survey().warnings)
+    # The run has just checked its own.
+    build.warnings.extend(build.store.survey(but=name).warnings)
     return build.store.snapshot(name)
 
 

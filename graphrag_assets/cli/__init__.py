@@ -69,7 +69,7 @@ def _options(
 
 def main() -> None:
     # Imports and tables make many objects and few cycles. Searching them takes seconds, at exit too.
-    gc.set_threshold(50_000, 20, 100)
+    gc.set_threshold(50_000, 100, 100)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):

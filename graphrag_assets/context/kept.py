@@ -68,6 +68,8 @@ class Earlier:
 
     def keep(self, now: pl.DataFrame, column: str, retry_failed: bool) -> Kept:
         """The items whose input hash is still what it was."""
+        if self.hashes.is_empty():
+            return Kept(hashes=now.with_columns(code=pl.lit(self.code)).sort("id"))
         # An item that has moved has no input hash until it is kept under its new id.
         is_same = pl.col("basis").is_null() | (pl.col("basis") == pl.col("basis_right"))
         same = self.hashes.join(now, on="id").filter(is_same).unique("id", maintain_order=True)

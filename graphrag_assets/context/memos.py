@@ -20,7 +20,7 @@ from graphrag_assets.tables import content_id
 Spread = Callable[[Callable[[Any], Any], Iterable[Any], float], Iterator[Any]]
 """A function's result for each item, in order: from Ray's workers, if so many CPU seconds repay that."""
 Step = Callable[[pl.DataFrame], pl.DataFrame]
-"""A function of its rows alone, at the top level of a module."""
+"""A function of its rows and the stage's settings alone, at the top level of a module."""
 
 # About so many rows go to a worker at once, which outweighs the fixed cost of sending them.
 _PIECE_ROWS = 8192
@@ -50,21 +50,25 @@ class Memos:
     spread: Spread = in_turn
     used: dict[str, Part] = field(default_factory=dict)
 
-    def of_parts(self, step: Step, table: Stored, columns: Sequence[str] | pl.Schema) -> pl.DataFrame:
-        """The results of a quick step for each of the table's parts, end to end."""
+    def of_parts(
+        self, step: Step, table: Stored, columns: Sequence[str] | pl.Schema, pace: float = _READING_PACE
+    ) -> pl.DataFrame:
+        """A step's results for each of the table's parts, end to end. `pace` is in bytes a CPU second."""
         types = columns if isinstance(columns, pl.Schema) else table.schema
         schema = pl.Schema({name: types[name] for name in columns})
-        found = self.by_part(step, table.parts, table.files, schema)
+        found = self.by_part(step, table.parts, table.files, schema, pace)
         return pl.read_parquet(found) if found else step(schema.to_frame())
 
-    def by_part(self, step: Step, parts: Sequence[Part], files: Parts, schema: pl.Schema) -> list[bytes]:
+    def by_part(
+        self, step: Step, parts: Sequence[Part], files: Parts, schema: pl.Schema, pace: float = _READING_PACE
+    ) -> list[bytes]:
         """The same results, each as Parquet."""
         code = self.key(step, schema)
         keys = {content_id(code, part.file): part for part in parts}
         results = self.recall(keys)
         missing = {key: part for key, part in keys.items() if key not in results}
         files.paths(missing.values())
-        seconds = sum(part.bytes or 0 for part in missing.values()) / _READING_PACE
+        seconds = sum(part.bytes or 0 for part in missing.values()) / pace
         blobs = self.spread(partial(_computed, step, schema), map(files.get, missing.values()), seconds)
         for key, blob in zip(missing, blobs, strict=True):
             results[key] = self.keep(key, blob)
@@ -85,7 +89,7 @@ class Memos:
         groups = pl.DataFrame([frame[by], row_hashes(frame)]).group_by(by).sum()
         # A memo has a row for each group: its value, its hash, and the step's rows for it as a list.
         last = map(pl.read_parquet, self.recall([key]).values())
-        memos = [memo.join(groups, on=[by, "hash"], how="semi") for memo in last]
+        memos = [memo.filter(pl.col("hash").is_in(groups["hash"].implode())) for memo in last]
         due = groups.join(memos[0], on=by, how="anti") if memos else groups
         if due.height:
             rows = frame.join(due, on=by, how="semi", maintain_order="left")
@@ -130,7 +134,7 @@ def as_read(rows: pl.DataFrame) -> pl.DataFrame:
 
 @cache
 def _source(step: Step) -> str:
-    return inspect.getsource(step)
+    return inspect.getsource(step.func if isinstance(step, partial) else step)
 
 
 def _computed(step: Step, schema: pl.Schema, piece: bytes) -> Blob:

@@ -42,8 +42,8 @@ def pack(codes: Codes) -> bytes:
 def unpack(value: bytes) -> Codes:
     if not value.startswith(_MARK):
         return to_codes(np.frombuffer(value, "<f4"))
-    pairs = np.frombuffer(zlib.decompress(value[len(_MARK) :]), np.uint8).reshape(2, -1).T
-    return np.asarray(np.frombuffer(pairs.tobytes(), "<i2") - _OFFSET)
+    low, high = np.frombuffer(zlib.decompress(value[len(_MARK) :]), np.uint8).astype(np.int16).reshape(2, -1)
+    return np.asarray((high << 8 | low) - _OFFSET)
 
 
 def narrowed(codes: Codes) -> Codes:

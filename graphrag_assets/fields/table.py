@@ -35,8 +35,6 @@ class _Entry(Reading):
 
 def fill_fields(documents: pl.DataFrame, context: Context) -> pl.DataFrame:
     settings, diagnostics = context.settings, context.diagnostics
-    if not settings.model_for(ROLE):
-        return FIELD_VALUES.frame()
     texts: list[tuple[str, str]] = documents.select("id", "text").rows()
     read = context.jobs.each(texts, lambda row: _CachedFields(*row, context).read(), lambda row: ("", row[0]))
     rows, counts = [], {name: dict.fromkeys(_COUNTED, 0) for name in sorted(settings.fields)}

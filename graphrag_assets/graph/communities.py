@@ -83,8 +83,8 @@ def find_communities(
 
 def _graph(relationships: pl.DataFrame) -> igraph.Graph:
     names = pl.concat([relationships["source_id"], relationships["target_id"]]).unique().sort()
-    ends = [names.search_sorted(relationships[end]).alias(end) for end in _ENDS]
-    graph = igraph.Graph(n=len(names), edges=pl.DataFrame(ends).to_numpy())
+    ends = relationships.select(pl.col(_ENDS).cast(pl.Enum(names)).to_physical().cast(pl.Int64))
+    graph = igraph.Graph(n=len(names), edges=ends.to_numpy(order="c"))
     graph.vs["name"] = names.to_list()
     graph.es["weight"] = relationships.select(pl.col("weight") / pl.col("weight").max()).to_series().to_list()
     return graph

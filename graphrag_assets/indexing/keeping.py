@@ -13,6 +13,7 @@ import polars as pl
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Earlier, Kept
+from graphrag_assets.context.memos import Memos
 from graphrag_assets.graph.extraction.claims import DROPPED_SUBJECT
 from graphrag_assets.graph.extraction.mentions import dated, with_imported
 from graphrag_assets.indexing import input_hashes
@@ -33,8 +34,8 @@ class Keeping:
     """The table's column that names each row's item."""
     hashes: Callable[..., pl.DataFrame]
     """One of `input_hashes`."""
-    columns: Sequence[str] | None = None
-    """Those that the hashes need, where the stage sees whole tables."""
+    read: Callable[[Stored, Memos], pl.DataFrame] = lambda table, memos: table.read()
+    """Gives the rows that the hashes need, where the stage sees whole tables."""
     withheld: Mapping[str, str] = field(default_factory=dict)
     """The inputs that lose the kept items, each with the column that names them."""
     repair: Callable[[Earlier, Tables, Context], Earlier] | None = None
@@ -142,7 +143,7 @@ def _with_todays_facts(tables: Tables, context: Context) -> pl.DataFrame:
 def moved_entities(tables: Mapping[str, Stored], context: Context) -> dict[str, Any]:
     """`moved` has, for each entity that has left a text unit, what its names now mean there, if anything."""
     previous = context.driver.previous
-    if not (previous and context.settings.claims) or context.earlier.hashes.is_empty():
+    if not previous or context.earlier.hashes.is_empty():
         return {}
     if not all(map(previous.parts.has, (stored := previous.stored("entity_mentions")).parts)):
         return {}
@@ -178,6 +179,14 @@ def _with_claims_repointed(earlier: Earlier, tables: Tables, context: Context) -
     )
 
 
+def _names(mentions: Stored, memos: Memos) -> pl.DataFrame:
+    return memos.of_parts(_distinct_names, mentions, ["name", "target"])
+
+
+def _distinct_names(mentions: pl.DataFrame) -> pl.DataFrame:
+    return mentions.filter(pl.col("target").is_null()).unique().sort("name")
+
+
 TEXT_UNITS = KeepingRows(
     "document_id",
     input_hashes.of_texts,
@@ -191,7 +200,7 @@ EXTRACTIONS = KeepingRows(
     withheld={"text_units": "document_id", "documents": "id"},
     update=_with_todays_facts,
 )
-VERDICTS = Keeping("name", input_hashes.of_names, columns=["name", "target"])
+VERDICTS = Keeping("name", input_hashes.of_names, read=_names)
 ENTITY_SUMMARIES = KeepingDescriptions(
     "id", input_hashes.of_entity_notes, withheld={"entity_mentions": "entity_id"}
 )

@@ -1,6 +1,6 @@
 """Computing one stage's output: the shards whose inputs have changed, beside those that have not."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -25,9 +25,9 @@ from graphrag_assets.indexing.shard import (
 )
 from graphrag_assets.indexing.stage import PLAIN_PACE, Stage
 from graphrag_assets.indexing.upgrades import EarlierResults
-from graphrag_assets.store.parts import Part, Parts, decode, encode
+from graphrag_assets.store.parts import Blob, Part, Parts, decode, encode
 from graphrag_assets.store.proposals import REVISION
-from graphrag_assets.store.shards import overlap
+from graphrag_assets.store.shards import overlap, row_hashes
 from graphrag_assets.store.snapshot import IN_UNITS, MEMOS, Output, Shard, Stored
 from graphrag_assets.tables import DISCARDS, FAILURES, FIELD_VALUES, MENTIONS, content_id
 
@@ -55,10 +55,12 @@ class StageRun:
         self, tables: Mapping[str, Stored], units: Stored | None
     ) -> tuple[list[Shard], dict[str, Any]]:
         """With notes on how they were come by. The text units are for a stage that is `in_units`."""
+        if not self.stage.is_on(self.scheduler.settings):
+            return [Shard(name="")], {}
         context = self.scheduler.context(self.stage.name, self.endpoint)
         firsts = (shard for output in (*self.upstream, *self._reusable) for shard in output.shards[:1])
         known = {key: part for shard in firsts for key, part in shard.memos.items()}
-        memos = Memos(self.parts, self.recipe, known, self.scheduler.spread)
+        memos = Memos(self.parts, self.recipe, known, partial(self.scheduler.spread, in_threads=True))
         context.driver = replace(self.driver, spread=self.scheduler.spread, recipe=self.recipe, memos=memos)
         # A proposal is one small call that all the others wait for, so it is not worth a wave of batches.
         enqueues, context.cache.enqueues = context.cache.enqueues, False
@@ -172,41 +174,58 @@ class StageRun:
         stage = self.stage
         context.earlier = self.earlier.of("", with_rows=bool(stage.keeps))
         if stage.keeps and stage.leads_to_cost(context.settings):
-            read = {name: tables[name].read(stage.keeps.columns) for name in stage.keeps.inputs}
+            read = {name: stage.keeps.read(tables[name], context.driver.memos) for name in stage.keeps.inputs}
             keep_earlier_rows(stage, read, context)
         computed = stage.compute(**tables, context=context)
         if context.cache.enqueued:
             return [Shard(name="", notes={ENQUEUED: context.cache.enqueued})]
         frames = [("", computed)] if isinstance(computed, pl.DataFrame) else computed
-        shards = [
-            Shard(name=name, parts={stage.name: frame})
-            if isinstance(frame, Part)
-            else Shard(
-                name=name,
-                parts={stage.name: self._part(name, frame)} if frame.height else {},
-                problems=problems_of(stage.table, frame, tables),
-            )
-            for name, frame in frames
-        ]
+        shards = list(self._checked(frames, tables, context.driver.memos))
         if too_many := self.scheduler.coordinator.tally.verdict():
             raise too_many
         # What belongs to no shard goes with the first.
-        first = self._stored(shards[0].name, "", result_of(stage, context))
+        first = self._stored(shards[0].name, shards[0].key, result_of(stage, context))
         first = first.model_copy(
             update={"parts": shards[0].parts | first.parts, "problems": shards[0].problems}
         )
         return [first, *shards[1:]]
 
-    def _part(self, name: str, frame: pl.DataFrame) -> Part:
-        """The last part, if it has the same rows. Another release of Polars may encode them otherwise."""
-        blob, table = encode(frame), self.stage.table
+    def _checked(
+        self, frames: Iterable[tuple[str, pl.DataFrame | Part]], tables: Mapping[str, Stored], memos: Memos
+    ) -> Iterator[Shard]:
+        """Rows that are as they were, and that cite the same tables, are not encoded or checked again."""
+        table, known = self.stage.table, {old.key: old for output in self._reusable for old in output.shards}
+        cited = content_id(
+            [tables[column.refers_to].parts for column in table.columns if column.refers_to in tables]
+        )
+        for name, frame in frames:
+            if isinstance(frame, Part):
+                yield Shard(name=name, parts={table.name: frame})
+                continue
+            key = content_id(pl.__version__, cited, row_hashes(frame.with_row_index()).sum())
+            if (old := known.get(key)) and (part := old.parts.get(table.name)) and self.parts.has(part):
+                yield Shard(name=name, key=key, parts={table.name: part}, problems=old.problems)
+                continue
+            shard, blob = (
+                Shard(name=name, key=key, problems=problems_of(table, frame, tables, memos)),
+                encode(frame),
+            )
+            if part := self._encoded_otherwise(name, frame, blob):
+                shard.key, shard.parts = "", {table.name: part}
+            elif frame.height:
+                shard.parts = {table.name: self.parts.put(table.name, blob)}
+            yield shard
+
+    def _encoded_otherwise(self, name: str, frame: pl.DataFrame, blob: Blob) -> Part | None:
+        """The last part, if it has the same rows in other bytes, as after an upgrade of Polars."""
+        table = self.stage.table
         for output in self.known[:1]:
             for last in Stored(table.name, output.shards, self.parts).only([name]).parts:
                 if last == self.parts.name(table.name, blob) or last.rows != frame.height:
                     continue
                 if self.parts.has(last) and frame.equals(decode(self.parts.paths([last]), table.schema)):
                     return last
-        return self.parts.put(table.name, blob)
+        return None
 
     def _stored(self, name: str, key: str, result: ShardResult) -> Shard:
         memos = {

@@ -150,6 +150,7 @@ def relationships(relationship_mentions: DataFrame, entities: DataFrame, context
     role="extraction",
     keeps=keeping.FOUND_CLAIMS,
     prepare=keeping.moved_entities,
+    is_on=lambda settings: settings.claims,
     pace=1e6,
 )
 def claims(
@@ -158,7 +159,14 @@ def claims(
     return extract_claims(text_units, mentions, entity_mentions, context)
 
 
-@stage(by_document, settings=["fields", "context_tokens"], prompts=["fields"], role="fields", pace=5e5)
+@stage(
+    by_document,
+    settings=["fields", "context_tokens"],
+    prompts=["fields"],
+    role="fields",
+    is_on=lambda settings: settings.model_for("fields"),
+    pace=5e5,
+)
 def field_values(documents: DataFrame, context: Context) -> DataFrame:
     return fill_fields(documents, context)
 

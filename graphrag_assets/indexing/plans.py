@@ -23,6 +23,8 @@ Inputs = dict[str, list[bytes] | pl.DataFrame]
 _MOST_NAMES, _MOST_MENTIONS, _MOST_MEMBERS = 512, 4096, 1024
 # Rows take about so many times the room of their Parquet.
 _COMPRESSION = 3
+# Bytes of mentions whose names are placed in a CPU second.
+_NAMING_PACE = 5e6
 _ENDS = ("source_id", "target_id")
 # What the vectors and the search index are made from. An edit moves far more evidence than it rewords.
 _EMBEDDED = {
@@ -85,7 +87,11 @@ def by_segment(tables: Tables, context: Context) -> list[Planned]:
 
 def by_name(tables: Tables, context: Context) -> list[Planned]:
     mentions = tables["mentions"] if context.settings.model else tables["mentions"].only([])
-    names = context.driver.memos.of_parts(_placed_names, mentions, ["name", "target"]).unique().sort("name")
+    names = (
+        context.driver.memos.of_parts(_placed_names, mentions, ["name", "target"], _NAMING_PACE)
+        .unique()
+        .sort("name")
+    )
     shards = shard_names(names["position"], None, _MOST_NAMES)
     own = dict(split(names.drop("position"), names["position"], shards))
     return _gathered(shards, mentions.files, {}, {"mentions": own})

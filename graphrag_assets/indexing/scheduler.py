@@ -34,7 +34,7 @@ from graphrag_assets.store.reply_cache import ReplyCache
 # The CPU seconds of work that repay starting Ray.
 _WORTH_STARTING = 10
 # Those that repay handing work to it once it runs.
-_WORTH_SENDING = 0.3
+_WORTH_SENDING = 0.15
 # The seconds that a stage runs in the driver before its pace is judged. Its first shards load libraries.
 _TRIAL = 2
 # The shards that a worker holds at once, so that the next has arrived when one is done.
@@ -139,15 +139,20 @@ class Scheduler:
         self.run(self._all([one(position) for position in range(len(tasks))]))
         return sent
 
-    def spread(self, function: Callable[[Any], Any], items: Iterable[Any], seconds: float) -> Iterator[Any]:
-        if not self._repays_ray(seconds, False, 2):
+    def spread(
+        self, function: Callable[[Any], Any], items: Iterable[Any], seconds: float, in_threads: bool = False
+    ) -> Iterator[Any]:
+        """See `Spread`. `in_threads` lets work that stays here use every core, as Polars and NumPy can."""
+        on_ray = self._repays_ray(seconds, False, 2)
+        if not (on_ray or in_threads):
             yield from map(function, items)
             return
 
         async def one(item: Any) -> Any:
-            with self._unless_ray_fails():
-                return await self._workers().run(_SLOTS, Worker.call, lambda: (function, item))
-            return function(item)
+            if on_ray:
+                with self._unless_ray_fails():
+                    return await self._workers().run(_SLOTS, Worker.call, lambda: (function, item))
+            return await self._here.call(function, item) if in_threads else function(item)
 
         running: deque[asyncio.Task[Any]] = deque()
         try:

@@ -8,6 +8,7 @@ import polars as pl
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Earlier
+from graphrag_assets.context.memos import Memos
 from graphrag_assets.context.reuse import LastShards, Reuse
 from graphrag_assets.errors import with_fixes
 from graphrag_assets.indexing import pipeline  # noqa: F401 - importing the pipeline declares its stages
@@ -16,7 +17,7 @@ from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.store.parts import Blob, decode, encode
 from graphrag_assets.store.snapshot import BASES, REPLIES, Stored
-from graphrag_assets.tables import DISCARDS, DOCUMENTS, FAILURES, TABLES, Table, known_ids, references
+from graphrag_assets.tables import DISCARDS, FAILURES, TABLES, Table, known_ids, references
 
 ENQUEUED = "enqueued"
 """The note of a shard that waits for a batch. Its output is a draft, which is never staged."""
@@ -65,7 +66,9 @@ def compute_shard(task: ShardTask, context: Context) -> ShardResult:
         draft = {stage.name: encode(frame)} if stage.has_drafts and frame.height else {}
         return ShardResult(draft, {ENQUEUED: context.cache.enqueued, "jobs": context.progress.known})
     result = result_of(stage, context)
-    result.problems = problems_of(stage.table, frame, {name: tables[name] for name in task.inputs})
+    result.problems = problems_of(
+        stage.table, frame, {name: tables[name] for name in task.inputs}, context.driver.memos
+    )
     if frame.height:
         result.blobs[stage.name] = encode(frame)
         if context.reuse and (memo := context.reuse.memo()) is not None:
@@ -115,7 +118,9 @@ def _with_kept(found: pl.DataFrame, kept: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([found, kept.join(found, on=kept.columns, how="anti", nulls_equal=True)]).sort(pl.all())
 
 
-def problems_of(table: Table, frame: pl.DataFrame, inputs: Mapping[str, pl.DataFrame | Stored]) -> list[str]:
+def problems_of(
+    table: Table, frame: pl.DataFrame, inputs: Mapping[str, pl.DataFrame | Stored], memos: Memos
+) -> list[str]:
     """The inputs have passed these checks, so they vouch for the ids that they hold."""
     if frame.schema != table.schema:
         return [f"{table.name} has the schema {dict(frame.schema)}, not {dict(table.schema)}."]
@@ -131,8 +136,7 @@ def problems_of(table: Table, frame: pl.DataFrame, inputs: Mapping[str, pl.DataF
         if target == table.name:
             frames[target] = frame
         elif isinstance(given := inputs.get(target), Stored):
-            holding = given.of_documents(values["to"]) if target == DOCUMENTS.name else given
-            frames[target] = holding.read(["id"])
+            frames[target] = memos.columns(given)
         known = known_ids(target, frames)
         if known is not None and len(
             loose := values.unique().join(known.to_frame("to"), on="to", how="anti")

@@ -78,6 +78,8 @@ class Stage:
     """Warnings, from the notes and the rows of all the shards together."""
     drafts: Sequence[str] = ()
     """The inputs whose model replies none of its prompts holds. It can share a wave of batches with them."""
+    is_on: Callable[[Settings], object] = lambda settings: True
+    """If not, its table is empty, and no input is read."""
     in_units: bool = False
     """Whether it takes and gives evidence by offsets in the text units. See `offsets.py`."""
     pace: float = PLAIN_PACE

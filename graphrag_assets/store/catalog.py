@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import polars as pl
@@ -62,6 +62,11 @@ _DOCUMENT_FIELDS = (
 )
 
 
+class _Files(NamedTuple):
+    paths: Sequence[Path]
+    is_uniform: bool = False
+
+
 def statements(
     snapshots: Sequence[Snapshot],
     usage: Mapping[str, Path],
@@ -74,10 +79,13 @@ def statements(
     made, sources = [], {}
     for table in TABLES.values():
         if table is USAGE:
-            files = {name: [path] for name, path in usage.items()}
+            files = {name: _Files([locate(path)]) for name, path in usage.items()}
         else:
-            files = {snapshot.collection: snapshot.files(table.name) for snapshot in snapshots}
-        sources[table.name] = _select(table, {name: [*map(locate, paths)] for name, paths in files.items()})
+            stored = {snapshot.collection: snapshot.stored(table.name) for snapshot in snapshots}
+            files = {
+                name: _Files([*map(locate, one.paths())], one.is_uniform) for name, one in stored.items()
+            }
+        sources[table.name] = _select(table, files)
         made += [] if table is DOCUMENTS else _view(table, sources[table.name])
     made += _view(DOCUMENTS_VIEW, _documents(sources))
     made += _view(QUESTION_USAGE, _question_usage(questions and locate(questions), only))
@@ -188,11 +196,11 @@ def _damage_view(damage: Mapping[str, Sequence[str]]) -> list[str]:
     return [view] if rows else []
 
 
-def _select(table: Table, files: Mapping[str, Sequence[Path]]) -> str:
+def _select(table: Table, files: Mapping[str, _Files]) -> str:
     selects = [
-        f"SELECT {literal(collection)} AS collection, {_columns(table, paths)} FROM {_scan(paths)}"
-        for collection, paths in files.items()
-        if paths
+        f"SELECT {literal(collection)} AS collection, {_columns(table, own.paths)} FROM {_scan(own)}"
+        for collection, own in files.items()
+        if own.paths
     ]
     blanks = ", ".join(f'NULL::{_sql_type(column.dtype)} AS "{column.name}"' for column in table.columns)
     # First, and by name: it gives the order of the columns, and those that an older store lacks.
@@ -217,13 +225,13 @@ def _question_usage(path: Path | None, only: str | None) -> str:
     """Its one file spans the collections."""
     empty = _select(QUESTION_USAGE, {})
     where = f" WHERE collection = {literal(only)}" if only else ""
-    return f"{empty} UNION ALL BY NAME SELECT * FROM {_scan([path])}{where}" if path else empty
+    return f"{empty} UNION ALL BY NAME SELECT * FROM {_scan(_Files([path]))}{where}" if path else empty
 
 
-def _scan(paths: Sequence[Path]) -> str:
-    listed = ", ".join(literal(glob.escape(str(path))) for path in paths)
-    # By name, because a part that is kept from an earlier release may lack a column that its neighbours have.
-    return f"read_parquet([{listed}], hive_partitioning = false, union_by_name = true)"
+def _scan(files: _Files) -> str:
+    listed = ", ".join(literal(glob.escape(str(path))) for path in files.paths)
+    # To unite them by name, DuckDB opens every file for each view and each query.
+    return f"read_parquet([{listed}], hive_partitioning = false, union_by_name = {not files.is_uniform})"
 
 
 def _view(table: Table, body: str) -> list[str]:

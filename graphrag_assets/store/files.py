@@ -15,7 +15,8 @@ UNREADABLE = (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
 """What reading a lost or damaged Parquet file raises."""
 
 
-def replace_file(path: Path, content: str | bytes | pl.DataFrame) -> None:
+def replace_file(path: Path, content: str | bytes | pl.DataFrame, durably: bool = True) -> None:
+    """Unless it is done `durably`, the caller syncs the file and its folder."""
     draft = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_native_id()}.draft")
     try:
         if isinstance(content, str):
@@ -24,11 +25,13 @@ def replace_file(path: Path, content: str | bytes | pl.DataFrame) -> None:
             draft.write_bytes(content)
         else:
             write_parquet(content, draft)
-        sync(draft)
+        if durably:
+            sync(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-    sync(path.parent)
+    if durably:
+        sync(path.parent)
 
 
 def write_parquet(frame: pl.DataFrame, path: Path | BinaryIO) -> None:

@@ -11,7 +11,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from graphrag_assets.errors import StoreDamaged
-from graphrag_assets.store.files import replace_file, write_parquet
+from graphrag_assets.store.files import replace_file, sync, write_parquet
 
 FOLDERS = ("parts", "outputs")
 """The second holds the tables of format 1."""
@@ -73,6 +73,7 @@ class Parts:
         self._folder, self._scratch = folder, scratch
         self._checked_file = folder / CHECKED
         self._whole: set[str] = set()
+        self._unsynced: list[Path] = []
 
     def with_scratch(self, scratch: Path) -> "Parts":
         return Parts(self._folder, scratch)
@@ -86,16 +87,21 @@ class Parts:
         if not self.has(part):
             path = (self._scratch or self._folder) / part.file
             path.parent.mkdir(parents=True, exist_ok=True)
-            replace_file(path, blob.data)
+            replace_file(path, blob.data, durably=False)
             self._whole.add(part.file)
+            self._unsynced += [] if self._scratch else [path]
         return part
 
     def flush(self) -> None:
-        """Wait until the new parts are stored. In a folder they are at once."""
+        """Wait until the new parts are stored. `has` finds one that a power cut tore before that."""
+        for path in (*self._unsynced, *{path.parent for path in self._unsynced}):
+            sync(path)
+        self._unsynced.clear()
 
     def reset(self) -> None:
         """Forget what was seen, and stop what is under way. For when the writer changes."""
         self._whole.clear()
+        self._unsynced.clear()
 
     def first_lost(self, parts: Iterable[Part], thorough: bool = False) -> Part | None:
         return next((part for part in parts if not self.has(part, thorough)), None)
@@ -153,7 +159,10 @@ class Parts:
                     path.unlink()
 
     def _checked_at(self) -> int:
-        return self._checked_file.stat().st_mtime_ns if self._checked_file.exists() else 0
+        try:
+            return self._checked_file.stat().st_mtime_ns
+        except FileNotFoundError:
+            return 0
 
     def _path(self, part: Part) -> Path:
         if self._scratch and (path := self._scratch / part.file).exists():

@@ -13,6 +13,8 @@ from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.store.migrations.format1 import add_endpoints
 from graphrag_assets.tables import USAGE
 
+# Keys are random, so each write changes a page of their index. A longer log writes those back less often.
+_LOGGING = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8192;"
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (
     key TEXT PRIMARY KEY, kind TEXT NOT NULL, value BLOB NOT NULL,
@@ -68,7 +70,7 @@ class ReplyCache:
             if path and read_only and self._rows("sqlite_master WHERE name = 'usage'"):
                 self._db.execute("PRAGMA query_only = ON")
             else:
-                self._db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; {_SCHEMA}")
+                self._db.executescript(_LOGGING + _SCHEMA)
         except sqlite3.OperationalError:
             raise
         except sqlite3.DatabaseError as error:

@@ -29,6 +29,7 @@ SCHEMAS = {name: table.schema for name, table in TABLES.items()} | {
     REPLIES: pl.Schema({"key": pl.String}),
     BASES: pl.Schema({"id": pl.String, "basis": pl.String, "code": pl.String}),
 }
+_SHARED = (FAILURES.name, DISCARDS.name, REPLIES)
 _BATCH_BYTES = 2 * 2**20
 StoredMessage = Annotated[
     InstanceOf[str], BeforeValidator(from_stored), PlainSerializer(to_stored, when_used="json")
@@ -39,7 +40,10 @@ StoredMessage = Annotated[
 class Shard(BaseModel):
     name: str
     key: str = ""
-    """A hash of all that it was computed from. While that stays the same, so does the shard."""
+    """A hash of all that it was computed from. While that stays the same, so does the shard.
+
+    It is empty if the part may be an earlier release's.
+    """
     moved: str = ""
     """It changes, and the key does not, when a text unit that it cites moves in its document."""
     parts: dict[str, Part] = {}
@@ -106,6 +110,11 @@ class Stored:
     @property
     def parts(self) -> list[Part]:
         return [shard.parts[self.table] for shard in self.shards if self.table in shard.parts]
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether one release wrote all its parts. One that is kept from another may lack a column."""
+        return self.table not in _SHARED and all(shard.key for shard in self.shards)
 
     def only(self, names: Iterable[str]) -> "Stored":
         shards = [self._by_name[name] for name in sorted(set(names)) if name in self._by_name]
@@ -193,7 +202,7 @@ class Snapshot:
 
     def stored(self, table: str) -> Stored:
         """A table is one asset's, except for those that every asset adds to."""
-        shared = table in (FAILURES.name, DISCARDS.name, REPLIES)
+        shared = table in _SHARED
         outputs = [output for asset, output in self.manifest.outputs.items() if shared or asset == table]
         return Stored(table, [shard for output in outputs for shard in output.shards], self.parts)
 

@@ -159,11 +159,11 @@ class Store:
         self.collection(name).save(manifest)
         self.update(advance, writer=name)
 
-    def survey(self, only: str | None = None, thorough: bool = False) -> Survey:
+    def survey(self, only: str | None = None, thorough: bool = False, but: str | None = None) -> Survey:
         """What readers can use now. Files that a writer erases meanwhile are not taken for damage."""
         while True:
             histories = self.histories()
-            found = self._survey(histories, only, thorough)
+            found = self._survey(histories, only, thorough, but)
             now = self.histories()
             if all(now.get(name) == histories.get(name) for name in found.damage):
                 return found
@@ -311,10 +311,14 @@ class Store:
         return names - set(self.dropping())
 
     def _survey(
-        self, histories: dict[str, History], only: str | None = None, thorough: bool = False
+        self,
+        histories: dict[str, History],
+        only: str | None = None,
+        thorough: bool = False,
+        but: str | None = None,
     ) -> Survey:
         found = Survey()
-        for name in [only] if only else sorted(self._folders() | set(histories)):
+        for name in [only] if only else sorted({*self._folders(), *histories} - {but or ""}):
             found.add(self.collection(name), histories[name].current if name in histories else None, thorough)
         return found
 

@@ -62,8 +62,6 @@ def extract_claims(
     entity_mentions: pl.DataFrame,
     context: Context,
 ) -> pl.DataFrame:
-    if not context.settings.claims:
-        return CLAIMS.frame()
     named: dict[str, dict[str, str]] = defaultdict(dict)
     listed = set()
     # The prompt has the names as they were extracted, so a glossary or a correction does not change it.

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Kept
 from graphrag_assets.graph.resolution.known_names import with_known_names
-from graphrag_assets.graph.resolution.neighbours import narrowed
+from graphrag_assets.graph.resolution.neighbours import NameVectors
 from graphrag_assets.graph.resolution.overrides import Overrides, read_overrides
 from graphrag_assets.graph.resolution.rules import Links, NameGroups, apply_rules, join_variants
 from graphrag_assets.graph.resolution.senses import find_namesakes
@@ -17,6 +18,7 @@ from graphrag_assets.graph.resolution.usages import (
     apart_by_case,
     keyed,
     look_alikes,
+    named_rows,
     passages_with_look_alikes,
     spellings,
     usages_of,
@@ -31,14 +33,14 @@ from graphrag_assets.nlp.extraction.corpus_checks import (
     singulars,
     unsupported_concepts,
 )
-from graphrag_assets.nlp.extraction.mentions import MAIN
-from graphrag_assets.nlp.names.forms import UNTYPED
 from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.store.shards import Sharded, positions_of, split
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import ENTITY_ALIASES, content_id
 
 _ROW = ["document_id", "name"]
+# Bytes of mentions whose names are read in a CPU second.
+_PACE = 3e6
 
 
 def resolve_names(
@@ -51,16 +53,14 @@ def resolve_names(
 
     Given the text units, the local method leaves out the words that they show to be no names, as discards.
     """
+    named = named_rows(mentions, bool(context.settings.model))
+    return _resolved(named, NameVectors.of(name_embeddings), context, text_units)
+
+
+def _resolved(
+    named: pl.DataFrame, vectors: NameVectors, context: Context, text_units: pl.DataFrame | None
+) -> pl.DataFrame:
     has_model = bool(context.settings.model)
-    named = mentions.filter(pl.col("target").is_null()).with_columns(
-        pl.col("type").fill_null(UNTYPED).str.to_lowercase(),
-        pl.col("description").fill_null(""),
-        pl.col("is_imported").fill_null(False),
-        is_main=pl.col("strength").eq_missing(MAIN) & (not has_model),
-        unit=pl.col("text_unit_id").fill_null("").hash(),
-    )
-    # Each step below copies every column.
-    named = named.drop("target", "date", "spans", strict=False)
     own = read_overrides(context.settings.overrides)
     overrides = replace(
         own, apart=own.apart + apart_by_case(named, own), look_alikes=look_alikes(named, text_units)
@@ -77,7 +77,8 @@ def resolve_names(
     voted = votes(named)
     usages = usages_of(voted)
     if text_units is not None and not (has_model or context.settings.name_extractor):
-        gone = keyed(_discarded(ordinary_words(usages.filter(is_open), text_units), context), overrides)
+        words = _discarded(ordinary_words(usages.filter(is_open), text_units), context)
+        gone = named.join(words, on=_ROW, how="semi")
         named, voted, usages = (
             frame.join(gone, on=USE, how="anti", maintain_order="left") for frame in (named, voted, usages)
         )
@@ -91,9 +92,7 @@ def resolve_names(
     if has_model:
         repeat_earlier_merges(usages, overrides, groups, context.kept)
         heads = _canonical_keys(usages, groups, overrides, context.kept)
-        found = join_by_model(
-            named, usages, name_embeddings, overrides, groups, heads, pinned, listings, context
-        )
+        found = join_by_model(named, usages, vectors, overrides, groups, heads, pinned, listings, context)
     else:
         found = apply_rules(usages, groups, pinned, listings, context.driver.memos)
     links = _link_table(found)
@@ -212,13 +211,14 @@ def _aliases(named: pl.DataFrame, namesakes: pl.DataFrame) -> pl.DataFrame:
 def resolve_stored(
     mentions: Stored, name_embeddings: Stored, text_units: Stored, context: Context
 ) -> Sharded:
-    named = pl.concat(batch.filter(pl.col("target").is_null()) for batch in mentions.batches())
-    vectors = pl.concat(map(narrowed, name_embeddings.batches()))
+    memos, step = context.driver.memos, partial(named_rows, has_model=bool(context.settings.model))
+    named = memos.of_parts(step, mentions, mentions.schema, _PACE)
+    vectors = NameVectors.stored(name_embeddings, memos)
     all_units = text_units
     if context.settings.model:
         text_units = text_units.of_documents(passages_with_look_alikes(named)["document_id"])
     texts = text_units.read(["id", "document_id", "text"])
-    aliases = with_known_names(resolve_names(named, vectors, context, texts), named, texts, context)
+    aliases = with_known_names(_resolved(named, vectors, context, texts), named, texts, context)
     aliases = corrected(aliases, all_units, context)
     return split(aliases, positions_of(aliases["document_id"]), mentions.names)
 

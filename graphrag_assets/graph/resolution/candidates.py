@@ -3,7 +3,8 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from itertools import starmap
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,9 +12,9 @@ from rapidfuzz.distance import OSA
 from rapidfuzz.process import cpdist
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.context.memos import Memos, Spread
+from graphrag_assets.context.memos import Memos
 from graphrag_assets.graph.grounding import discard_skipped
-from graphrag_assets.graph.resolution.neighbours import mutual_neighbours
+from graphrag_assets.graph.resolution.neighbours import NameVectors, mutual_neighbours
 from graphrag_assets.llm.replies.parsing import Salvageable
 from graphrag_assets.llm.task import Task
 from graphrag_assets.nlp.lexicon import SMALL, is_common
@@ -27,7 +28,7 @@ LARGEST_GROUP = 6
 _NEIGHBOURS = 3
 _LEAST_COSINE = 0.8
 _LEAST_LIKENESS = 0.8
-_WINDOW = 3
+_WINDOW, _MOST_EDITS = 3, 2
 # A short name inside more names than this is a common word or a family name.
 _MOST_CONTAINERS = 3
 _CONTAINED, _ACRONYM, _NUMBERED = 0.8, 0.85, 0.75
@@ -45,26 +46,20 @@ _LONGEST_CONTEXT = 140
 
 
 def candidate_groups(
-    names: Mapping[str, str], embedded: pl.DataFrame, may_join: Callable[[str, str], bool], memos: Memos
+    names: pl.DataFrame, vectors: NameVectors, may_join: Callable[[str, str], bool], memos: Memos
 ) -> list[list[str]]:
-    """Disjoint groups of keys. `names` maps each key to its spelling.
-
-    `embedded` has `key` and `vector`. A row whose key is null is left out.
-    """
-    keys = sorted(names)
-    spelt = pl.DataFrame(
-        {"key": list(names), "name": list(names.values())}, dict.fromkeys(("key", "name"), pl.String)
-    )
-    forms = memos.of_groups(_forms, spelt, "key", _PACE)
+    """Disjoint groups of keys. `names` has each `key` with its `name`, and its `row` in `vectors` if any."""
+    names = names.sort("key")
+    keys, forms = names["key"].to_list(), memos.of_groups(_forms, names.select("key", "name"), "key", _PACE)
     links: dict[tuple[str, str], float] = {}
     for source in (
-        _embedded_pairs(embedded, memos.spread),
-        _misspelt_pairs(keys),
+        _embedded_pairs(names.drop_nulls("row"), vectors, memos),
+        _misspelt_pairs(names),
         _contained_pairs(forms),
         _acronyms(forms),
     ):
         for one, other, score in source:
-            pair = (min(one, other), max(one, other))
+            pair = (one, other) if one < other else (other, one)
             links[pair] = max(links.get(pair, 0), round(score, 3))
     numbered = {(min(pair), max(pair)) for pair in _numbered_pairs(keys)}
     links |= {pair: links.get(pair, _NUMBERED) for pair in numbered}
@@ -82,27 +77,25 @@ def subtitled_pairs(names: Mapping[str, str]) -> Iterator[tuple[str, str]]:
             yield short, key
 
 
-def _embedded_pairs(embedded: pl.DataFrame, spread: Spread) -> Iterator[Pair]:
-    wanted = embedded.select("key").with_row_index().drop_nulls().sort("key")
-    keys, rows = wanted["key"].to_list(), wanted["index"].to_numpy()
-    for one, other, cosine in mutual_neighbours(embedded["vector"], rows, _NEIGHBOURS, _LEAST_COSINE, spread):
+def _embedded_pairs(names: pl.DataFrame, vectors: NameVectors, memos: Memos) -> Iterator[Pair]:
+    keys, rows = names["key"].to_list(), names["row"].to_numpy().astype(np.intp)
+    for one, other, cosine in mutual_neighbours(vectors, rows, _NEIGHBOURS, _LEAST_COSINE, memos):
         yield keys[one], keys[other], cosine
 
 
-def _misspelt_pairs(keys: Sequence[str]) -> Iterator[Pair]:
+def _misspelt_pairs(names: pl.DataFrame) -> Iterator[Pair]:
     """Names a few edits apart lie close when sorted: forwards, backwards, or with their words in order."""
     key = pl.col("key")
-    frame = pl.DataFrame({"key": keys}, schema={"key": pl.String}).filter(key.str.len_chars() > 4)
+    frame = names.filter(key.str.len_chars() > 4)
     for form in (key, key.str.reverse(), key.str.split(" ").list.sort().list.join(" ")):
-        forms, ordered = (
-            frame.select(form.alias("form"), key).sort("form", "key").to_dict(as_series=False).values()
-        )
+        ordered = frame.select(form.alias("form"), key).sort("form", "key")
+        forms, lengths = ordered["form"].to_list(), ordered["form"].str.len_chars().to_numpy()
         for step in range(1, min(_WINDOW + 1, len(forms))):
-            edits = cpdist(forms[:-step], forms[step:], scorer=OSA.distance, score_cutoff=2)
-            for at in np.flatnonzero(edits <= 2):
-                likeness = 1 - int(edits[at]) / max(len(forms[at]), len(forms[at + step]))
-                if likeness >= _LEAST_LIKENESS:
-                    yield ordered[at], ordered[at + step], likeness
+            edits = cpdist(forms[:-step], forms[step:], scorer=OSA.distance, score_cutoff=_MOST_EDITS)
+            likeness = 1 - edits / np.maximum(lengths[:-step], lengths[step:])
+            near = np.flatnonzero((edits <= _MOST_EDITS) & (likeness >= _LEAST_LIKENESS))
+            ones, others = (ordered["key"].gather(at).to_list() for at in (near, near + step))
+            yield from zip(ones, others, likeness[near].tolist(), strict=True)
 
 
 def _forms(names: pl.DataFrame) -> pl.DataFrame:
@@ -169,14 +162,12 @@ def _gathered(
 ) -> list[list[str]]:
     """Strongest links first. Two groups join only if half their pairs are linked, against chaining."""
     groups: dict[str, list[str]] = {}
-    for one, other in sorted(links, key=lambda pair: (-links[pair], pair)):
+    for _, (one, other) in sorted((-score, pair) for pair, score in links.items()):
         left, right = groups.get(one, [one]), groups.get(other, [other])
         if left is right or len(left) + len(right) > LARGEST_GROUP:
             continue
-        across = [(min(a, b), max(a, b)) for a in left for b in right]
-        if 2 * sum(pair in links for pair in across) >= len(across) and all(
-            may_join(*pair) for pair in across
-        ):
+        across = [(a, b) if a < b else (b, a) for a in left for b in right]
+        if 2 * len(links.keys() & across) >= len(across) and all(starmap(may_join, across)):
             joined = sorted(left + right)
             groups.update(dict.fromkeys(joined, joined))
     return sorted(group for key, group in groups.items() if key == group[0])
@@ -196,8 +187,7 @@ RESOLVE = Task("resolve", Verdicts, cap=48, role="resolution")
 NAMESAKES = Task("namesakes", Verdicts, cap=48, role="resolution")
 
 
-@dataclass(frozen=True)
-class Candidate:
+class Candidate(NamedTuple):
     name: str
     type: str
     context: str

@@ -4,20 +4,26 @@ An HNSW index repeats its result only when built on one thread, and must be buil
 15,000 vectors, usearch 2.26 then took 4 to 12 times as long as this, and found fewer of the close pairs.
 """
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from graphrag_assets.context.memos import Spread, in_turn
+from graphrag_assets.context.memos import Memos, Spread
+from graphrag_assets.llm.embedder import unit_rows
+from graphrag_assets.nlp.normalise import name_key
+from graphrag_assets.store.parts import decode, encode
+from graphrag_assets.store.snapshot import Stored
+from graphrag_assets.tables import NAME_EMBEDDINGS
 
 Vectors = NDArray[np.floating]
 Rows = NDArray[np.intp]
 
 _WIDTH = 256
-_LARGEST = np.iinfo(np.int8).max
 _EXACT_UP_TO = 8192
 _BATCH = 512
 _BITS, _SORTED_BITS = 256, 32
@@ -28,8 +34,44 @@ _TASKS, _PACE = 8, 3e6
 _SLACK = 0.05
 
 
+@dataclass(frozen=True)
+class NameVectors:
+    """The search needs only the sketches. It reads vectors for the pairs that no earlier run has compared."""
+
+    sketches: pl.DataFrame
+    """Each `name` with its plain `key`, its `sketch` and a `hash` of its vector."""
+    sizes: Sequence[int]
+    """How many rows each piece of the table has."""
+    read: Callable[[Sequence[int]], Iterator[pl.DataFrame]]
+    """Gives those pieces."""
+
+    @classmethod
+    def of(cls, embeddings: pl.DataFrame) -> Self:
+        return cls(_sketches(embeddings), [embeddings.height], lambda pieces: (embeddings for _ in pieces))
+
+    @classmethod
+    def stored(cls, table: Stored, memos: Memos) -> Self:
+        def read(pieces: Sequence[int]) -> Iterator[pl.DataFrame]:
+            return (decode([path], table.schema) for path in table.files.paths(parts[at] for at in pieces))
+
+        parts = table.parts
+        sketches = memos.of_parts(_sketches, table, NAME_EMBEDDINGS.schema)
+        return cls(sketches, [part.rows for part in parts], read)
+
+    def points(self, rows: Rows, dtype: type[np.floating]) -> Vectors:
+        order, starts = np.argsort(rows), np.cumsum([0, *self.sizes])
+        by_piece = np.split(order, np.searchsorted(rows[order], starts[1:-1]))
+        pieces = [at for at, own in enumerate(by_piece) if len(own)]
+        points = np.empty((0, 0), dtype)
+        for at, piece in zip(pieces, self.read(pieces), strict=True):
+            found = _points(piece["vector"].gather(rows[by_piece[at]] - starts[at]))
+            points = points if len(points) else np.empty((len(rows), found.shape[1]), dtype)
+            points[by_piece[at]] = found
+        return points
+
+
 def mutual_neighbours(
-    vectors: pl.Series, rows: Rows, k: int, least: float, spread: Spread = in_turn
+    vectors: NameVectors, rows: Rows, k: int, least: float, memos: Memos
 ) -> list[tuple[int, int, float]]:
     """Pairs of places in `rows`, each among the other's k nearest with a cosine of at least `least`.
 
@@ -37,14 +79,13 @@ def mutual_neighbours(
     """
     if len(rows) < 2:
         return []
-    is_exact = len(rows) <= _EXACT_UP_TO
-    points = _narrowed(vectors, rows, np.float32 if is_exact else np.float16)
-    found = _nearest(points, k) if is_exact else _sketched(points, least, spread)
-    codes = pl.Series(dtype=pl.Int64)
-    for ones, others in found:
-        codes.append(pl.Series(np.minimum(ones, others) * len(points) + np.maximum(ones, others)))
-    ones, others = np.divmod(codes.unique().sort().to_numpy(), len(points))
-    pairs = pl.DataFrame({"one": ones, "other": others, "cosine": _cosines(points, ones, others)})
+    if len(rows) <= _EXACT_UP_TO:
+        points = vectors.points(rows, np.float32)
+        pairs = _distinct(_nearest(points, k))
+        pairs = pairs.with_columns(cosine=_cosines(points, *pairs.to_numpy().T))
+    else:
+        sketches = vectors.sketches["sketch"].gather(rows).to_numpy()
+        pairs = _compared(_distinct(_sketched(sketches, least, memos.spread)), vectors, rows, memos)
     pairs = pairs.filter(pl.col("cosine") >= least, pl.col("one") != pl.col("other"))
     chosen = (
         pl.concat([pairs, pairs.select(one="other", other="one", cosine="cosine")])
@@ -55,31 +96,54 @@ def mutual_neighbours(
     return list(mutual.filter(pl.col("one") < pl.col("other")).sort("one", "other").iter_rows())
 
 
-def narrowed(embeddings: pl.DataFrame) -> pl.DataFrame:
-    """With each `vector` in a byte for each dimension, and no longer of unit length. It saves memory."""
-    if embeddings.is_empty():
-        return embeddings
-    points = _narrowed(embeddings["vector"], np.arange(embeddings.height), np.float32)
-    scaled = points * (_LARGEST / np.abs(points).max(axis=1, keepdims=True).clip(min=1e-9))
-    return embeddings.with_columns(vector=pl.Series(scaled.round().astype(np.int8)).arr.to_list())
+def _distinct(found: Iterator[tuple[Rows, Rows]]) -> pl.DataFrame:
+    pairs = (pl.DataFrame({"one": np.minimum(*pair), "other": np.maximum(*pair)}) for pair in found)
+    return pl.concat(pairs).unique()
 
 
-def _narrowed(vectors: pl.Series, rows: Rows, dtype: type[np.floating]) -> Vectors:
+def _compared(pairs: pl.DataFrame, vectors: NameVectors, rows: Rows, memos: Memos) -> pl.DataFrame:
+    """The pairs, with their `cosine`."""
+    hashes = vectors.sketches["hash"].gather(rows)
+    ends = pl.DataFrame([hashes.gather(pairs[end]).alias(end) for end in pairs.columns])
+    pairs = pairs.with_columns(pair=ends.hash_rows())
+    key, blank = (
+        memos.key(_sketches, pairs.schema),
+        pl.DataFrame(schema={"pair": pl.UInt64, "cosine": pl.Float32}),
+    )
+    known = pl.concat([blank, *map(pl.read_parquet, memos.recall([key]).values())])
+    due = pairs.join(known, on="pair", how="anti")
+    wanted, places = np.unique(due.select("one", "other").to_numpy(), return_inverse=True)
+    cosines = _cosines(vectors.points(rows[wanted], np.float16), *places.reshape(-1, 2).T)
+    pairs = pl.concat([pairs.join(known, on="pair"), due.with_columns(cosine=cosines)])
+    memos.keep(key, encode(pairs.select("pair", "cosine").unique().sort("pair")))
+    return pairs.drop("pair")
+
+
+def _sketches(embeddings: pl.DataFrame) -> pl.DataFrame:
+    """A bit tells the side of a hyperplane, so sketches differ in proportion to the angle between them."""
+    bits = np.zeros((0, _BITS), bool)
+    if embeddings.height:
+        points = _points(embeddings["vector"])
+        bits = points @ _planes(points.shape[1]) > 0
+    keys = pl.Series(list(map(name_key, embeddings["name"])), dtype=pl.String)
+    sketches = pl.Series(np.packbits(bits, axis=1), dtype=pl.Array(pl.UInt8, _BITS // 8))
+    return embeddings.select("name", key=keys, sketch=sketches, hash=pl.col("vector").hash())
+
+
+def _points(vectors: pl.Series) -> Vectors:
     """Unit vectors of bounded width. Earlier releases stored wider ones, which are projected at random."""
-    width = len(vectors[0])
-    projection = None
-    if width > _WIDTH:
-        projection = np.random.default_rng(0).standard_normal((width, _WIDTH), dtype=np.float32)
-    # Gathering the rows first would copy every vector. Unwanted ones go to a place past the end.
-    places = np.full(len(vectors), len(rows))
-    places[rows] = np.arange(len(rows))
-    points = np.empty((len(rows) + 1, min(width, _WIDTH)), dtype=dtype)
-    for start in range(0, len(vectors), _BATCH):
-        batch = vectors.slice(start, _BATCH).list.to_array(width).to_numpy().astype(np.float32)
-        batch = batch if projection is None else batch @ projection
-        lengths = np.linalg.norm(batch, axis=1, keepdims=True).clip(min=1e-9)
-        points[places[start : start + _BATCH]] = batch / lengths
-    return points[:-1]
+    points = vectors.list.to_array(width := len(vectors[0])).to_numpy()
+    return unit_rows(points @ _projection(width) if width > _WIDTH else points)
+
+
+@cache
+def _projection(width: int) -> Vectors:
+    return np.random.default_rng(0).standard_normal((width, _WIDTH), dtype=np.float32)
+
+
+@cache
+def _planes(width: int) -> Vectors:
+    return np.random.default_rng(1).standard_normal((width, _BITS), dtype=np.float32)
 
 
 def _nearest(points: Vectors, k: int) -> Iterator[tuple[Rows, Rows]]:
@@ -93,18 +157,12 @@ def _nearest(points: Vectors, k: int) -> Iterator[tuple[Rows, Rows]]:
             yield each + start, best
 
 
-def _sketched(points: Vectors, least: float, spread: Spread) -> Iterator[tuple[Rows, Rows]]:
-    """Sort the rows by a few of their bits, and pair each with the likest of those that follow it.
-
-    A bit tells the side of a hyperplane, so two sketches differ in proportion to the angle between them.
-    """
-    random = np.random.default_rng(1)
-    planes = random.standard_normal((points.shape[1], _BITS), dtype=np.float32)
-    starts = range(0, len(points), _BATCH)
-    sketches = np.concatenate([np.packbits(points[at : at + _BATCH] @ planes > 0, axis=1) for at in starts])
+def _sketched(sketches: NDArray[np.uint8], least: float, spread: Spread) -> Iterator[tuple[Rows, Rows]]:
+    """Sort the rows by a few of their bits, and pair each with the likest of those that follow it."""
+    random = np.random.default_rng(2)
     most = int(_BITS * (np.arccos(least) / np.pi + _SLACK))
     orderings = np.array([random.choice(_BITS, _SORTED_BITS, replace=False) for _ in range(_ORDERINGS)])
-    seconds = _ORDERINGS * len(points) / _PACE
+    seconds = _ORDERINGS * len(sketches) / _PACE
     return spread(partial(_followers, sketches, most), np.array_split(orderings, _TASKS), seconds)
 
 

@@ -80,6 +80,11 @@ class Overrides:
         return self.spelling_keys.get(name) or (marked_key(name) if key in self._shared_keys else key)
 
     @cached_property
+    def divided_keys(self) -> set[str]:
+        """The plain keys whose names may have another."""
+        return self._shared_keys | set(map(name_key, self.spelling_keys))
+
+    @cached_property
     def _shared_keys(self) -> set[str]:
         return {name_key(names[0]) for names in self.look_alikes}
 

@@ -58,6 +58,8 @@ class NameGroups:
         return key
 
     def may_join(self, one: str, other: str) -> bool:
+        if not (self._distinct or self._guarded):
+            return True
         one, other = self.root(one), self.root(other)
         are_distinct = one != other and one in self._distinct and other in self._distinct
         return not are_distinct and self._admits(one, self._guarded.get(other, set()))

@@ -17,7 +17,6 @@ from graphrag_assets.nlp.names.definitions import (
     Definition,
     contradict,
     raise_doubt,
-    read_definitions,
 )
 from graphrag_assets.nlp.names.forms import UNTYPED
 from graphrag_assets.nlp.normalise import name_key
@@ -50,7 +49,7 @@ Sense = list[Account]
 def find_namesakes(mentions: pl.DataFrame, context: Context) -> pl.DataFrame:
     """`sense_title` and `sense_reason` for each `entity` and `document_id` that is not of the main sense.
 
-    The mentions also have their entity's `title`, `is_main`, and the `topic` of their document.
+    The mentions also have their entity's `title`, and the `topic` of their document.
     """
     shared = mentions.filter(pl.col("document_id").n_unique().over("entity") > 1)
     if shared.is_empty():
@@ -75,10 +74,11 @@ def find_namesakes(mentions: pl.DataFrame, context: Context) -> pl.DataFrame:
 
 def _accounts(mentions: pl.DataFrame, by_model: bool) -> dict[tuple[str, str], list[Account]]:
     """By entity and title, for those whose accounts vary. The fullest come first."""
-    mentions = mentions.select(*_USE, "title", "name", "type", "description", "is_main")
+    mentions = mentions.select(*_USE, "title", "name", "type", "description", "definition")
     fullness = pl.sum_horizontal(pl.col(FACTS).is_not_null())
-    defined = read_definitions(mentions, by_model).sort(-fullness.cast(int), "description", "type", "name")
-    typed = mentions.filter(pl.col("type") != UNTYPED)
+    defined = mentions.drop_nulls("definition").unnest("definition")
+    defined = defined.sort(-fullness.cast(int), "description", "type", "name")
+    typed = mentions.drop("definition").filter(pl.col("type") != UNTYPED)
     if by_model:
         is_contested = pl.col("type").n_unique().over("entity") > 1
         typed = typed.filter(is_contested | pl.col("entity").is_in(defined["entity"].implode()))

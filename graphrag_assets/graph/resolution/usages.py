@@ -7,21 +7,62 @@ import polars as pl
 import regex
 
 from graphrag_assets.graph.resolution.overrides import Lists, Overrides
+from graphrag_assets.nlp.extraction.mentions import MAIN
 from graphrag_assets.nlp.lexicon import FUNCTION, is_common
+from graphrag_assets.nlp.names.definitions import with_definitions
 from graphrag_assets.nlp.names.forms import UNTYPED
 from graphrag_assets.nlp.normalise import comparable, is_written, marked_key, name_key
+from graphrag_assets.tables import content_id
 
 USE = ["document_id", "key"]
 
+# So much of a hash fits a whole number.
+_RANK_DIGITS = 15
 _NEAR = 300
 _WORKS = ["book", "film", "publication", "work"]
 _GLOSS = r" ?\( ?(?:\w+(?: \w+)? ?: )?|,? \(?(?:also|often|sometimes) (?:spel\w+|written)(?: as)? "
 
 
+def named_rows(mentions: pl.DataFrame, has_model: bool) -> pl.DataFrame:
+    """The mentions of entities, with all that can be read from one document alone.
+
+    `key` is the name's plain key. `order` ranks the descriptions of a document, and `rank` those of any.
+    """
+    named = mentions.filter(pl.col("target").is_null()).select(
+        *("document_id", "text_unit_id", "name", "strength", "weight", "is_row", "alias_of"),
+        pl.col("type").fill_null(UNTYPED).str.to_lowercase(),
+        pl.col("description").fill_null(""),
+        pl.col("is_imported").fill_null(False),
+        is_main=pl.col("strength").eq_missing(MAIN) & (not has_model),
+    )
+    notes = named.select("description").unique()
+    # By a note's hash: a new document seldom displaces it, so the job stays the same and is not paid again.
+    ranks = [
+        int(content_id(text)[:_RANK_DIGITS] if text else "f" * _RANK_DIGITS, 16)
+        for text in notes["description"]
+    ]
+    # A description that may define an acronym or another name comes first.
+    description = pl.col("description")
+    defines = description.str.contains(r"\( ?\p{Lu}\S*\p{Lu}|known as")
+    notes = notes.with_columns(rank=pl.Series(ranks, dtype=pl.Int64)).sort(
+        ~defines, description == "", description
+    )
+    named = named.join(_with_keys(named["name"].unique()), on="name", maintain_order="left")
+    return with_definitions(
+        named.join(notes.with_row_index("order"), on="description", maintain_order="left"), has_model
+    )
+
+
 def keyed(frame: pl.DataFrame, overrides: Overrides) -> pl.DataFrame:
-    names = frame["name"].unique()
-    keys = pl.Series("key", [overrides.key(name) for name in names], dtype=pl.String)
-    return frame.join(pl.DataFrame([names, keys]).filter(pl.col("key") != ""), on="name")
+    """Each name's plain `key` gives way to the one that the overrides give it. A blank name is left out."""
+    key, special = pl.col("key"), overrides.divided_keys
+    if special:
+        names = frame.filter(key.is_in(list(special)))["name"].unique()
+        keys = {name: overrides.key(name) for name in names}
+        frame = frame.with_columns(
+            key=pl.col("name").replace_strict(keys, default=key, return_dtype=pl.String)
+        )
+    return frame.filter(key != "")
 
 
 def votes(named: pl.DataFrame) -> pl.DataFrame:
@@ -42,18 +83,26 @@ def spellings(frame: pl.DataFrame, by: list[str]) -> pl.DataFrame:
 
 def usages_of(voted: pl.DataFrame) -> pl.DataFrame:
     """One row per key in a document, with its usual spelling and type and one of its descriptions."""
-    description = pl.col("description")
-    # A description that may define an acronym or another name comes first.
-    defines = description.str.contains(r"\( ?\p{Lu}\S*\p{Lu}|known as")
+    best, name, kind = pl.col("order").arg_min(), pl.col("name"), pl.col("type")
     counted = (
-        voted.sort(~defines, description == "", description)
+        voted.with_columns(unit=pl.col("text_unit_id").fill_null("").hash())
+        .sort("unit")
         .group_by(USE)
         .agg(
-            pl.col("is_main").any(), count=pl.len(), context=description.first(), units=pl.col("unit").sort()
+            pl.col("is_main").any(),
+            name.first(),
+            kind.first(),
+            pl.col("rank").get(best),
+            count=pl.len(),
+            context=pl.col("description").get(best),
+            units="unit",
+            varies=(name.min() != name.max()) | (kind.min() != kind.max()),
         )
     )
-    types = _commonest(voted, USE, "type", pl.col("type") == UNTYPED)
-    return counted.join(spellings(voted, USE), on=USE).join(types, on=USE).sort(USE)
+    varying = voted.join(counted.filter("varies"), on=USE, how="semi")
+    usual = spellings(varying, USE).join(_commonest(varying, USE, "type", kind == UNTYPED), on=USE)
+    voted_on = counted.filter("varies").drop("name", "type").join(usual, on=USE)
+    return pl.concat([counted.filter(~pl.col("varies")), voted_on], how="diagonal").drop("varies").sort(USE)
 
 
 def _commonest(frame: pl.DataFrame, by: list[str], column: str, last: pl.Expr) -> pl.DataFrame:
@@ -89,11 +138,11 @@ def passages_with_look_alikes(named: pl.DataFrame) -> pl.DataFrame:
     marked = marked.filter(marked.str.contains(r"[^\x00-\x7f]|(?:^|\s)[.@#$]|[-*](?:\s|$)"))
     units = named.filter(pl.col("name").is_in(marked.implode()))
     named = named.join(units, on=["document_id", "text_unit_id"], how="semi")
-    spellings = _with_keys(named["name"].unique()).filter(pl.len().over("key") > 1)
+    spellings = named.select("name", "key").unique().filter(pl.len().over("key") > 1)
     marks = pl.Series("marked", list(map(marked_key, spellings["name"])), dtype=pl.String)
     spellings = spellings.with_columns(marks).filter(pl.col("marked").n_unique().over("key") > 1)
     return (
-        named.join(spellings, on="name")
+        named.join(spellings, on="name", how="semi")
         .group_by("document_id", "text_unit_id", "key")
         .agg(pl.col("name").unique().sort())
         .filter(pl.col("name").list.len() > 1)

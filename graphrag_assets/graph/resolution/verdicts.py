@@ -16,12 +16,12 @@ from graphrag_assets.graph.resolution.candidates import (
     same_things,
     subtitled_pairs,
 )
+from graphrag_assets.graph.resolution.neighbours import NameVectors
 from graphrag_assets.graph.resolution.overrides import Overrides
 from graphrag_assets.graph.resolution.rules import Links, NameGroups, apply_rules
 from graphrag_assets.graph.resolution.usages import USE, keyed, spellings
 from graphrag_assets.nlp.names.forms import numbers
 from graphrag_assets.nlp.names.other_names import DEFINED_ACRONYM
-from graphrag_assets.tables import content_id
 
 _JUDGED = "model: judged to be the same"
 _JUDGED_HERE = "model: judged to be the same in this document"
@@ -29,8 +29,6 @@ _STATED = "model: extracted as an alias in this document"
 # Stores of formats 1 and 2 have this reason, for a rule that also took ranks off names.
 _EARLIER_VARIANT = "rule: differs only by spacing, abbreviation, rank or legal form"
 _NOTE = ["name", "type", "context"]
-# By a note's hash: a new document seldom displaces it, so the job stays the same and is not paid again.
-_RANK = [(pl.col("context") == "").alias("is_empty"), pl.col("rank"), pl.col("type"), pl.col("name")]
 
 Pair = tuple[str, str]
 
@@ -38,7 +36,7 @@ Pair = tuple[str, str]
 def join_by_model(
     named: pl.DataFrame,
     usages: pl.DataFrame,
-    name_embeddings: pl.DataFrame,
+    vectors: NameVectors,
     overrides: Overrides,
     groups: NameGroups,
     canonical: Mapping[str, str],
@@ -54,7 +52,8 @@ def join_by_model(
     trial = deepcopy(groups)
     proposed = apply_rules(_unlinked(usages, stated), trial, pinned, listings, context.driver.memos)
     free = _unlinked(usages, stated | proposed)
-    names = dict(spellings(free, ["key"]).iter_rows())
+    spelt = spellings(free, ["key"])
+    names = dict(spelt.iter_rows())
 
     here = {(key, target) for (_, key), (target, reason) in proposed.items() if reason != DEFINED_ACRONYM}
     by_rule = {(key, other) for key, linked in trial.links.items() for other, _ in linked if key < other}
@@ -64,10 +63,10 @@ def join_by_model(
         for pair in (*by_rule, *subtitled, *_aliases_used_elsewhere(stated, names))
         if groups.root(pair[0]) != groups.root(pair[1]) and groups.may_join(*pair)
     }
-    heads = {key: name for key, name in names.items() if canonical.get(groups.root(key), key) == key}
+    joined = [key for key in groups.links if canonical.get(groups.root(key), key) != key]
     similar = candidate_groups(
-        heads,
-        _embedded(name_embeddings, heads, overrides),
+        _with_rows(spelt.filter(~pl.col("key").is_in(joined)), vectors, overrides),
+        vectors,
         lambda one, other: (one, other) not in everywhere and groups.may_join(one, other),
         context.driver.memos,
     )
@@ -81,7 +80,6 @@ def join_by_model(
     lists = [keys for keys in (*sorted(everywhere), *series, *similar) if not earlier.keys() >= set(keys)]
 
     asked = usages.filter(pl.col("key").is_in([key for keys in (*pairs, *lists) for key in keys]))
-    asked = asked.with_columns(rank=pl.Series(map(content_id, asked["context"].to_list()), dtype=pl.String))
     doubtful = {use: link for use, link in proposed.items() if (use[1], link[0]) in pairs}
     local, usual = _jobs_in_documents(asked, doubtful), _usual_notes(asked, free)
     jobs = [*local.values(), *({key: usual[key] for key in keys} for keys in lists)]
@@ -179,21 +177,18 @@ def _unlinked(usages: pl.DataFrame, links: Links) -> pl.DataFrame:
     return usages.join(uses, on=USE, how="anti", maintain_order="left")
 
 
-def _embedded(name_embeddings: pl.DataFrame, names: Mapping[str, str], overrides: Overrides) -> pl.DataFrame:
-    """The vectors, with a `key` on one row for each of the names."""
-    rows = keyed(name_embeddings.select("name").with_row_index(), overrides).sort("key", "name")
-    rows = rows.filter(pl.col("key").is_in(list(names)), pl.col("key").is_first_distinct())
-    keys = pl.Series("key", [None] * name_embeddings.height, pl.String).scatter(rows["index"], rows["key"])
-    return pl.DataFrame([keys, name_embeddings["vector"]])
+def _with_rows(names: pl.DataFrame, vectors: NameVectors, overrides: Overrides) -> pl.DataFrame:
+    """Each key with the `row` of one of its spellings' vectors."""
+    rows = keyed(vectors.sketches.select("name", "key").with_row_index("row"), overrides)
+    return names.join(rows.sort("name").unique("key", keep="first").drop("name"), on="key", how="left")
 
 
 def _usual_notes(asked: pl.DataFrame, free: pl.DataFrame) -> dict[str, Candidate]:
     """For each key, one note: if possible from a document where it is not short for another name."""
     unlinked = asked.join(free, on=USE, how="semi")
     rows = pl.concat([unlinked, asked.join(unlinked, on="key", how="anti")])
-    chosen = (
-        rows.sort(_RANK).unique("key", keep="first").drop("name").join(spellings(rows, ["key"]), on="key")
-    )
+    first = rows.filter(pl.col("rank") == pl.col("rank").min().over("key")).sort("type", "name")
+    chosen = first.unique("key", keep="first").drop("name").join(spellings(rows, ["key"]), on="key")
     return {key: Candidate(*note) for key, *note in chosen.select("key", *_NOTE).iter_rows()}
 
 

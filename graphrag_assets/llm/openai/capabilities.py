@@ -111,12 +111,14 @@ def without_max_items(node: Any) -> Any:
 
 
 def shown_by_reply(response: Response, prompt: str, counter: TokenCounter) -> Capabilities:
-    reasoned = response.reasoning_tokens
+    reasoned, billed = response.reasoning_tokens, response.completion_tokens or 0
     # Blanks that run on are few tokens to us, and many to the server.
     if not reasoned and not response.content[-200:].isspace():
-        # The margin is for a tokenizer that differs from ours.
-        shown = 1.5 * counter.count(without_reasoning(response.content, prompt)) + 100
-        reasoned = max(0, int((response.completion_tokens or 0) - shown))
+        text = without_reasoning(response.content, prompt)
+        # Most replies need no counting: at three characters a token, their text explains the bill.
+        if 3 * billed > len(text):
+            # The margin is for a tokenizer that differs from ours.
+            reasoned = max(0, int(billed - 1.5 * counter.count(text) - 100))
     return Capabilities(
         answered=True,
         # Reasoning that was cut off may have been a loop, so it is no measure for other jobs.

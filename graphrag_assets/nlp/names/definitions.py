@@ -99,6 +99,12 @@ class Definition:
 
 
 FACTS = [field.name for field in fields(Definition)]
+_DEFINITION = pl.Struct(
+    dict.fromkeys(FACTS, pl.String)
+    | dict.fromkeys(("occupations", "origins", "places"), pl.List(pl.String))
+    | dict.fromkeys(("year", "born", "died"), pl.Int64)
+    | {"is_lead": pl.Boolean}
+)
 
 
 def contradict(one: Definition, other: Definition) -> bool:
@@ -200,16 +206,22 @@ _ELSEWHERE = r" (?:between|border\w*|from|named|near|that|where|which|who)\b.*"
 _AFTER, _PLAIN, _REST, _PHRASE, _NOUN = map(pl.col, ("after", "plain", "rest", "phrase", "noun"))
 
 
-def read_definitions(mentions: pl.DataFrame, by_model: bool) -> pl.DataFrame:
-    """The mentions whose description defines their name, with the columns of `FACTS`.
+def with_definitions(mentions: pl.DataFrame, by_model: bool) -> pl.DataFrame:
+    """The mentions, with a `definition` of the `FACTS` where the description defines the name.
 
     A model's description may leave the name out: "A 1987 film".
     """
+    numbered = mentions.with_row_index()
+    found = _read(numbered.select("index", "name", "description", "is_main"), by_model)
+    return numbered.join(found, on="index", how="left", maintain_order="left").drop("index")
+
+
+def _read(mentions: pl.DataFrame, by_model: bool) -> pl.DataFrame:
     may_define = rf"{_IS_A}|[0-9]{{3}} ?[);]|, an? " + ("|^(?:An?|The) " if by_model else "")
     told = mentions.filter(pl.col("description").str.contains(may_define))
     told = told.with_columns(after=_after_name(by_model)).drop_nulls("after")
     if told.is_empty():
-        return mentions.clear().with_columns(pl.lit(None).alias(fact) for fact in FACTS)
+        return told.select("index", definition=pl.lit(None, _DEFINITION))
     statement = _PLAIN.str.extract(rf"^{_LETTERS}{_ASIDE}??,? ({_IS_A}.*)")
     occupation = _PHRASE.str.extract(rf"{_OCCUPATION}(?:,| and) ")
     life = _AFTER.str.extract(rf"^{_LETTERS}(?:, [^(),]{{1,60}})?({_BRACKET})")
@@ -233,7 +245,7 @@ def read_definitions(mentions: pl.DataFrame, by_model: bool) -> pl.DataFrame:
         .with_columns(told_type=_NOUN.replace_strict(types, default=None))
         .with_columns(**_facts())
         .filter(pl.any_horizontal(pl.col("noun", "year", "born", "died").is_not_null()))
-        .select(*mentions.columns, *FACTS)
+        .select("index", definition=pl.struct(FACTS).cast(_DEFINITION))
         .collect()
     )
 

@@ -2,25 +2,29 @@
 
 import json
 import sqlite3
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+from pydantic_core import from_json
 
 from graphrag_assets.store.files import file_digest
 from graphrag_assets.store.parts import Part
 from graphrag_assets.store.snapshot import REPLIES, Manifest, Output, Shard, Snapshot
 from graphrag_assets.tables import content_id
 
+ModelT = TypeVar("ModelT", bound=BaseModel)
 DROPPED = "dropped"
 """The folder that an interrupted `drop` left, with the collection's files in it."""
 
 
 def read_manifest(data: bytes) -> Manifest:
     """Of any format. Raises ValueError if it is damaged."""
-    return Manifest.model_validate(json.loads(data, object_hook=_with_shards))
+    return _read(Manifest, data)
 
 
 def read_output(data: bytes) -> Output:
     """Of any format. Raises ValueError if it is damaged."""
-    return Output.model_validate(json.loads(data, object_hook=_with_shards))
+    return _read(Output, data)
 
 
 def is_format_1(snapshot: Snapshot) -> bool:
@@ -39,6 +43,13 @@ def add_endpoints(cache: sqlite3.Connection) -> None:
     """The reply cache did not record which server gave a reply."""
     if "endpoint" not in (column for _, column, *_ in cache.execute("PRAGMA table_info(entries)").fetchall()):
         cache.execute("ALTER TABLE entries ADD COLUMN endpoint TEXT NOT NULL DEFAULT ''")
+
+
+def _read(model: type[ModelT], data: bytes) -> ModelT:
+    # The hook would take most of the time for a large manifest of today.
+    return model.model_validate(
+        json.loads(data, object_hook=_with_shards) if b'"folder"' in data else from_json(data)
+    )
 
 
 def _with_shards(found: dict[str, Any]) -> dict[str, Any]:

@@ -4,18 +4,19 @@ import pytest
 
 from graphrag_assets.context.memos import Memos
 from graphrag_assets.graph.resolution.candidates import LARGEST_GROUP, candidate_groups
-from graphrag_assets.graph.resolution.neighbours import mutual_neighbours
+from graphrag_assets.graph.resolution.neighbours import NameVectors, mutual_neighbours
 from graphrag_assets.tables import VECTOR
 
 
-def series(points):
-    return pl.Series("vector", np.asarray(points, dtype=np.float32)).cast(VECTOR)
+def embedded(points):
+    vectors = pl.Series("vector", np.asarray(points, dtype=np.float32)).cast(VECTOR)
+    return NameVectors.of(vectors.to_frame().with_columns(name=pl.lit("")))
 
 
 def groups(keys, points=None):
-    points = np.eye(len(keys)) if points is None else points
-    embedded = pl.DataFrame([pl.Series("key", keys), series(points)])
-    return candidate_groups({key: key.upper() for key in keys}, embedded, lambda one, other: True, Memos())
+    names = pl.DataFrame({"key": keys, "name": [key.upper() for key in keys]}).with_row_index("row")
+    vectors = embedded(np.eye(len(keys)) if points is None else points)
+    return candidate_groups(names, vectors, lambda one, other: True, Memos())
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,7 @@ def test_a_chain_of_neighbours_is_not_one_group():
 def test_among_many_vectors_nearly_all_close_pairs_are_found_and_the_same_each_time():
     points = np.random.default_rng(0).standard_normal((10_000, 64))
     points[1:1000:2] = points[0:1000:2] + 0.4 * points[1:1000:2]
-    found = mutual_neighbours(series(points), np.arange(len(points)), 3, 0.8)
+    found = mutual_neighbours(embedded(points), np.arange(len(points)), 3, 0.8, Memos())
     assert 490 <= len(found) <= 500
     assert all(other == one + 1 < 1000 for one, other, _ in found)
-    assert mutual_neighbours(series(points), np.arange(len(points)), 3, 0.8) == found
+    assert mutual_neighbours(embedded(points), np.arange(len(points)), 3, 0.8, Memos()) == found

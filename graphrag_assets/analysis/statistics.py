@@ -20,7 +20,8 @@ Point = tuple[str, str | None, float, float]
 def measure_stored(
     text_units: Stored, entities: Stored, relationships: Stored, communities: Stored, memos: Memos
 ) -> pl.DataFrame:
-    return measure(*map(memos.columns, (text_units, entities, relationships)), communities.read())
+    units, nodes, edges = map(memos.columns, (text_units, entities, relationships))
+    return measure(units, nodes, edges, communities.read())
 
 
 def measure(

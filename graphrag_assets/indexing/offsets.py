@@ -41,7 +41,7 @@ class UnitStarts:
         return units.replace_strict(self._among(units), default=self.missing, return_dtype=pl.Int64)
 
     def _among(self, units: pl.Series) -> dict[str, int]:
-        return {unit: self.starts[unit] for unit in units.unique() if unit in self.starts}
+        return {unit: self.starts[unit] for unit in self.starts.keys() & units.unique().to_list()}
 
     def _shifted(self, rows: pl.DataFrame, sign: int) -> pl.DataFrame:
         """Of claims, or of a table with `evidence` or `findings`."""

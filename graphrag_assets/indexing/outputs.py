@@ -77,7 +77,7 @@ class StageRun:
             plan = self.stage.plan({**tables, units.table: units} if units else tables, context)
             shards, notes = self._planned(plan, context.shared)
             if units:
-                shards = self._in_documents(shards, plan, UnitStarts.recall(units, memos))
+                self._place(shards, plan, UnitStarts.recall(units, memos))
             # A proposal's reply is not listed: the collection remembers what it said.
             notes = add_up([notes, result_of(self.stage, context).notes])
         else:
@@ -143,10 +143,8 @@ class StageRun:
         done = {name: 0 for name in _OF_ONE_RUN if name in shard.notes}
         return shard.model_copy(update={"notes": shard.notes | done, "memos": memos})
 
-    def _in_documents(
-        self, shards: Sequence[Shard], plan: Sequence[Planned], starts: UnitStarts
-    ) -> list[Shard]:
-        """With the table of each shard that is new, or that cites a text unit which has moved."""
+    def _place(self, shards: Sequence[Shard], plan: Sequence[Planned], starts: UnitStarts) -> None:
+        """Write the table of each shard that is new, or that cites a text unit which has moved."""
         table = self.stage.table
         due = [
             (shard, planned.moved)
@@ -158,7 +156,6 @@ class StageRun:
             rows = starts.in_documents(decode([self.parts.get(shard.memos[IN_UNITS])], table.schema))
             shard.parts = shard.parts | {table.name: self.parts.put(table.name, encode(rows))}
             shard.moved = moved
-        return list(shards)
 
     def _last_shards(self, name: str, recipe: str) -> LastShards:
         """Those of the latest output that has any with a memo. A shard may have split or merged since."""
@@ -195,9 +192,8 @@ class StageRun:
     ) -> Iterator[Shard]:
         """Rows that are as they were, and that cite the same tables, are not encoded or checked again."""
         table, known = self.stage.table, {old.key: old for output in self._reusable for old in output.shards}
-        cited = content_id(
-            [tables[column.refers_to].parts for column in table.columns if column.refers_to in tables]
-        )
+        targets = {column.refers_to for column in table.columns}
+        cited = content_id([given.parts for name, given in tables.items() if name in targets])
         for name, frame in frames:
             if isinstance(frame, Part):
                 yield Shard(name=name, parts={table.name: frame})
@@ -206,10 +202,8 @@ class StageRun:
             if (old := known.get(key)) and (part := old.parts.get(table.name)) and self.parts.has(part):
                 yield Shard(name=name, key=key, parts={table.name: part}, problems=old.problems)
                 continue
-            shard, blob = (
-                Shard(name=name, key=key, problems=problems_of(table, frame, tables, memos)),
-                encode(frame),
-            )
+            blob = encode(frame)
+            shard = Shard(name=name, key=key, problems=problems_of(table, frame, tables, memos))
             if part := self._encoded_otherwise(name, frame, blob):
                 shard.key, shard.parts = "", {table.name: part}
             elif frame.height:
@@ -228,10 +222,9 @@ class StageRun:
         return None
 
     def _stored(self, name: str, key: str, result: ShardResult) -> Shard:
-        memos = {
-            _ITEMS: result.memo,
-            IN_UNITS: self.stage.in_units and result.blobs.pop(self.stage.name, None),
-        }
+        # Such a table is stored once its evidence is placed.
+        in_units = result.blobs.pop(self.stage.name, None) if self.stage.in_units else None
+        memos = {_ITEMS: result.memo, IN_UNITS: in_units}
         return Shard(
             name=name,
             key=key,

@@ -87,11 +87,8 @@ def by_segment(tables: Tables, context: Context) -> list[Planned]:
 
 def by_name(tables: Tables, context: Context) -> list[Planned]:
     mentions = tables["mentions"] if context.settings.model else tables["mentions"].only([])
-    names = (
-        context.driver.memos.of_parts(_placed_names, mentions, ["name", "target"], _NAMING_PACE)
-        .unique()
-        .sort("name")
-    )
+    found = context.driver.memos.of_parts(_placed_names, mentions, ["name", "target"], _NAMING_PACE)
+    names = found.unique().sort("name")
     shards = shard_names(names["position"], None, _MOST_NAMES)
     own = dict(split(names.drop("position"), names["position"], shards))
     return _gathered(shards, mentions.files, {}, {"mentions": own})
@@ -147,11 +144,7 @@ def by_community(tables: Tables, context: Context) -> list[Planned]:
     tops = communities.filter(level=0)
     shards = shard_names(places := positions(tops["id"]), tops["size"], _MOST_MEMBERS)
     members = tops.select(id="entity_ids", shard=shard_of(places, shards)).explode("id")
-    edges, degrees = (memos.columns(tables[name]) for name in ("relationships", "entities"))
-    for end in ("source", "target"):
-        of_end = degrees.select("id", "degree").rename(lambda name, end=end: f"{end}_{name}")
-        edges = edges.join(of_end, on=f"{end}_id")
-    pairs = edges.join(members, left_on=reporting_end(), right_on="id").select("id", "shard")
+    pairs = _reported_by(memos.columns(tables["relationships"]), memos.columns(tables["entities"]), members)
     # A relationship's evidence is that of its mentions.
     stated = [name for name in RELATIONSHIPS.schema if name != "evidence"]
     shown = MENTION_COLUMNS if context.settings.model else None
@@ -166,6 +159,14 @@ def by_community(tables: Tables, context: Context) -> list[Planned]:
     homes = _at("id", members)(communities.select(id=pl.col("entity_ids").list.first()))
     own = _in_shards(communities.with_columns(shard=homes), shards)
     return _gathered(shards, tables["entities"].files, groups, {"communities": own})
+
+
+def _reported_by(edges: pl.DataFrame, nodes: pl.DataFrame, members: pl.DataFrame) -> pl.DataFrame:
+    """Each relationship's `id`, with the `shard` of the end that reports it."""
+    for end in ("source", "target"):
+        degrees = nodes.select(pl.col("id", "degree").name.prefix(f"{end}_"))
+        edges = edges.join(degrees, on=f"{end}_id")
+    return edges.join(members, left_on=reporting_end(), right_on="id").select("id", "shard")
 
 
 def _connected(entities: pl.DataFrame) -> pl.DataFrame:

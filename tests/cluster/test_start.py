@@ -5,6 +5,9 @@ import sys
 
 import pytest
 
+from graphrag_assets.indexing.stage import STAGES
+from graphrag_assets.indexing.startup import open_build
+from tests.indexing.small_shards import small_shards
 from tests.project import MODEL_FLAGS
 from tests.stories import villages
 
@@ -47,6 +50,24 @@ def test_a_run_goes_on_in_the_driver_if_ray_does_not_start(project, server, over
     assert done.returncode == 0 and done.json["documents"]["added"] == 4 and done.json["rows"]["entities"]
     [warning] = [warning for warning in done.json["warnings"] if "Ray did not start" in warning]
     assert "went on in its own process" in warning
+
+
+@small_shards()
+def test_an_update_turns_to_ray_only_once_its_shards_prove_slow(project, server, overloaded, monkeypatch):
+    def tries_ray(trial, century):
+        monkeypatch.setattr("graphrag_assets.indexing.scheduler._TRIAL", trial)
+        project.write({name: text.replace("In 18", f"In {century}") for name, text in files.items()})
+        with open_build(project.store, "default", {}) as build:
+            build.materialize_all(STAGES[name] for name in ("documents", "text_units", "mentions"))
+        return any("Ray did not start" in warning for warning in build.warnings)
+
+    files = villages(40)
+    project.write(files).ask_model()
+    # A first build of so much text would be worth it. So is waiting for slow replies.
+    monkeypatch.setattr("graphrag_assets.indexing.scheduler._WORTH_STARTING", 0.1)
+    server.latency = 0.2
+    assert not tries_ray(trial=600, century=17)
+    assert tries_ray(trial=0, century=16)
 
 
 def test_a_run_that_asked_for_workers_fails_if_ray_does_not_start(project, server, overloaded):

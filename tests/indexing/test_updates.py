@@ -16,6 +16,8 @@ CAST = [*names(8), "Joel Brandt", "Brandt", "Velmont Rail Company", "Velmont Rai
 SETTINGS = {"chunk_size": 90, "max_community_size": 4, "allow_removals": True}
 METHODS = {"model": {"claims": True}, "local": {"model": ""}}
 RESOLVED = "SELECT DISTINCT name, title FROM entity_aliases WHERE name LIKE 'Tarn Works%'"
+PLACED = """SELECT 'relationship', start_char, quote FROM relationship_evidence
+    UNION ALL SELECT 'finding', start_char, quote FROM finding_evidence ORDER BY ALL"""
 # The second firm keeps the first from being the plain name's, since their laws differ.
 PLAIN, FIRM, RIVAL = (
     f"That year the Dunmere Guild paid {name} for a survey."
@@ -63,7 +65,8 @@ def test_a_sequence_of_changes_ends_where_a_fresh_build_does(project, server, me
     chance, files, resolved = random.Random(seed), {}, []
     settings = SETTINGS | METHODS[method]
     project.write(villages(4) | {"plain.txt": PLAIN})
-    with small_shards():
+    # With so few names, similar ones would not be found by their sketches.
+    with small_shards(), patch("graphrag_assets.graph.resolution.neighbours._EXACT_UP_TO", 4):
         for changes, firms in ((8, {"rival.txt": RIVAL}), (3, {"firm.txt": FIRM}), (2, {"rival.txt": None})):
             gone = dict.fromkeys(files)
             for _ in range(changes):
@@ -79,6 +82,22 @@ def test_a_sequence_of_changes_ends_where_a_fresh_build_does(project, server, me
     assert resolved[0]["Tarn Works"] == resolved[0]["Tarn Works GmbH"]
     assert resolved[1]["Tarn Works Ltd"] != resolved[1]["Tarn Works GmbH"]
     assert resolved[2]["Tarn Works"] == resolved[2]["Tarn Works Ltd"]
+
+
+@small_shards()
+@pytest.mark.parametrize("method", METHODS)
+def test_evidence_follows_an_edit_above_it_and_no_shard_is_computed_for_that(project, server, method):
+    preface = "\n\n".join(f"it rained on day {day}, and nobody went out to the fields." for day in range(20))
+    text, settings = "\n\n".join([preface, *villages(8).values()]), SETTINGS | METHODS[method]
+    project.write({"long.txt": text}).ask_model(**settings)
+    before = project.rows(PLACED)
+    assert {table for table, *_ in before} == {"relationship", "finding"}
+    for now, shift in ((text.replace("rained", "thundered", 1), 3), (text, 0)):
+        outputs = project.write({"long.txt": now}).ask_model(**settings).manifest.outputs
+        assert project.rows(PLACED) == [(table, start + shift, quote) for table, start, quote in before]
+        assert [
+            outputs[name].notes["shards_computed"] for name in ("relationships", "community_reports")
+        ] == [0, 0]
 
 
 @small_shards()

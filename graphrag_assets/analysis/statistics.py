@@ -14,6 +14,7 @@ from graphrag_assets.tables import STATISTICS
 
 _PERCENTILES = {"min": 0.0, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p90": 0.9, "max": 1.0}
 _BINS = 12
+_ENDS = ["source_id", "target_id"]
 Point = tuple[str, str | None, float, float]
 
 
@@ -27,8 +28,10 @@ def measure_stored(
 def measure(
     text_units: pl.DataFrame, entities: pl.DataFrame, relationships: pl.DataFrame, communities: pl.DataFrame
 ) -> pl.DataFrame:
-    numbers = pl.col("source_id", "target_id").cast(pl.Enum(entities["id"])).to_physical().cast(pl.Int64)
-    ends = relationships.select(numbers).to_numpy(order="c")
+    # An end is unknown only while `relationships` waits to be materialized again.
+    numbers = pl.col(_ENDS).cast(pl.Enum(entities["id"]), strict=False).to_physical().cast(pl.Int64)
+    relationships = relationships.with_columns(numbers).drop_nulls(_ENDS)
+    ends = relationships.select(_ENDS).to_numpy(order="c")
     graph = igraph.Graph(n=entities.height, edges=ends)
     points = [
         *_text_units(text_units, entities),

@@ -24,7 +24,7 @@ from graphrag_assets.settings import Settings
 from graphrag_assets.settings.fields import SELECTION
 from graphrag_assets.store.collection import Collection
 from graphrag_assets.store.reply_cache import ReplyCache
-from graphrag_assets.store.snapshot import Output, Snapshot
+from graphrag_assets.store.snapshot import Output, Snapshot, Stored
 from graphrag_assets.store.store import Store
 from graphrag_assets.tables import COMMUNITIES, DOCUMENTS, TEXT_UNITS, content_id
 
@@ -233,9 +233,7 @@ class Build:
             list(self.outputs.values()),
         )
         tables = {name: self.collection.stored(output) for name, output in inputs.items()}
-        # No input, since the evidence of those moves whenever a text unit does.
-        units = self.collection.stored(self.staged(TEXT_UNITS.name)) if stage.in_units else None
-        shards, notes = run.shards(tables, units)
+        shards, notes = run.shards(tables, self._text_units(inputs) if stage.in_units else None)
         self.cache.flush()
         output = output_of(
             stage.name,
@@ -249,6 +247,14 @@ class Build:
         if generation := self._generation(stage):
             output.notes[_GENERATION] = generation
         return reviewed(stage, output, self.scheduler, parts)
+
+    def _text_units(self, inputs: Mapping[str, Output]) -> Stored:
+        """Those by which the inputs' evidence was placed."""
+        units = self.staged(TEXT_UNITS.name)
+        for name, output in inputs.items():
+            if output.rows and output.inputs.get(TEXT_UNITS.name, units.digest) != units.digest:
+                raise GraphRAGError(f"{name} was built from other text_units. Materialize it first.")
+        return self.collection.stored(units)
 
     @cached_property
     def _past(self) -> Snapshot | None:

@@ -19,12 +19,10 @@ _UNIT, _ENDS = "text_unit_id", ("start_char", "end_char")
 @dataclass(frozen=True)
 class UnitStarts:
     starts: Mapping[str, int]
-    missing: int | None = 0
-    """What stands for the start of an unknown text unit. With None, its evidence is left out."""
 
     @classmethod
-    def read(cls, text_units: Stored, missing: int | None = 0) -> Self:
-        return cls(dict(text_units.read(["id", "start_char"]).iter_rows()), missing)
+    def read(cls, text_units: Stored) -> Self:
+        return cls(dict(text_units.read(["id", "start_char"]).iter_rows()))
 
     @classmethod
     def recall(cls, text_units: Stored, memos: Memos) -> Self:
@@ -38,7 +36,7 @@ class UnitStarts:
         return self._shifted(rows, 1)
 
     def starts_of(self, units: pl.Series) -> pl.Series:
-        return units.replace_strict(self._among(units), default=self.missing, return_dtype=pl.Int64)
+        return units.replace_strict(self._among(units), return_dtype=pl.Int64)
 
     def _among(self, units: pl.Series) -> dict[str, int]:
         return {unit: self.starts[unit] for unit in self.starts.keys() & units.unique().to_list()}
@@ -50,12 +48,11 @@ class UnitStarts:
         has_findings = "findings" in rows.columns
         records = rows["findings"].explode().struct.unnest() if has_findings else rows
         starts = self._among(records["evidence"].explode().struct.field(_UNIT))
-        start = pl.field(_UNIT).replace_strict(starts, default=self.missing, return_dtype=pl.Int64)
+        start = pl.field(_UNIT).replace_strict(starts, default=None, return_dtype=pl.Int64)
 
         def shifted(evidence: pl.Expr) -> pl.Expr:
             runs = evidence.list.eval(pl.element().struct.with_fields(pl.field(list(_ENDS)) + sign * start))
-            if self.missing is not None:
-                return runs
+            # An earlier release's evidence cannot be placed if the part with its text unit is lost.
             known = runs.list.filter(pl.element().struct.field("start_char").is_not_null())
             return pl.when(known.list.len() > 0).then(known)
 

@@ -53,7 +53,7 @@ class Planned:
     parts: Sequence[Part] = ()
     """Those that `load` reads."""
     moved: str = ""
-    """See `Shard.moved`."""
+    """It changes, and the digest does not, when a text unit that the shard cites moves in its document."""
 
 
 Plan = Callable[[Tables, Context], Sequence[Planned]]

@@ -45,7 +45,7 @@ def publish(build: Build, approve: Callable[[Manifest], None] = lambda manifest:
             approve(manifest)
         build.store.publish(build.collection.name, manifest)
     build.record_writer.published()
-    build.collection.parts.mark_checked()
+    build.collection.parts.mark_checked([memo for output in outputs.values() for memo in output.memos])
     build.endpoints.record_publish(build.settings.refresh)
     recipes = [output.recipe for output in outputs.values()]
     build.cache.settle(recipes, build.collection.keys_of(outputs.values()))

@@ -30,6 +30,8 @@ Route = Callable[[pl.DataFrame], pl.Series]
 _IN_MEMORY = 48 * 2**20
 # Rows that are sorted and encoded in a CPU second.
 _PACE = 2e5
+# So many dissolved groups are routed together, since a route may join each batch with the whole graph.
+_AT_ONCE = 32
 # The rows that have no shard are kept under this name, since they may get one.
 _SPARE = "spare"
 # The routes and the offsets decide what a memo holds, and no stage's hash covers them.
@@ -97,29 +99,37 @@ class Regrouping:
     def groups(self, route: Route, members: Mapping[str, str]) -> dict[str, Group]:
         """By shard. `members` has a key for each."""
         last, shuffle = self._last.groups, _Shuffle()
+        # A group stands while its shard is there and gets the same keys. The others' rows are routed again.
         standing = {name: group for name, group in last.items() if members.get(name) == group.members}
         dissolved = [part for name, group in last.items() if name not in standing for part in group.parts]
         for sign, batch, starts in self._changed_rows(dissolved):
             shuffle.add(batch, route(batch).fill_null(_SPARE), sign, starts)
-        moved = content_id(self.text_units.parts) if self.text_units else ""
-        groups = {name: Group(members=members.get(name, ""), moved=moved) for name in (*members, _SPARE)}
-        due = sorted(shuffle.changed())
-        for name in standing.keys() - due:
-            groups[name] = standing[name].model_copy(
-                update={"moved": moved} if shuffle.has_moved(name) else {}
-            )
-        before = {name: standing[name].parts for name in due if name in standing}
-        self.table.files.paths(part for parts in before.values() for part in parts)
-        work = ((list(map(self.table.files.get, before.get(name, []))), shuffle.load(name)) for name in due)
-        rows = sum(shuffle.rows[name] + (standing[name].rows if name in before else 0) for name in due)
-        for name, blob in zip(due, self.memos.spread(_merged, work, rows / _PACE), strict=True):
-            groups[name].part = self.memos.put(blob) if blob.rows else None
-        spare = {_SPARE: groups[_SPARE]} if groups[_SPARE].part else {}
-        groups.pop(_SPARE)
-        memo = _Memo(sources=self._sources, groups=groups | spare)
-        self.memos.keep(self._key, Blob(memo.model_dump_json(exclude_defaults=True).encode(), suffix=".json"))
-        self.memos.hold(part for group in memo.groups.values() for part in group.parts)
+        parts = {name: group.part for name, group in standing.items()} | self._written(shuffle, standing)
+        now = content_id(self.text_units.parts) if self.text_units else ""
+        settled = {name: group.moved for name, group in standing.items() if not shuffle.touches(name)}
+        groups = {
+            name: Group(part=parts.get(name), members=own, moved=settled.get(name, now))
+            for name, own in members.items()
+        }
+        self._keep(groups | ({_SPARE: Group(part=parts[_SPARE])} if _SPARE in parts else {}))
         return groups
+
+    def _written(self, shuffle: "_Shuffle", standing: Mapping[str, Group]) -> dict[str, Part | None]:
+        """The new part of each group whose rows have changed."""
+        files = self.table.files
+        due = {name: standing.get(name, Group()) for name in sorted(shuffle.rows) if shuffle.changes(name)}
+        files.paths(part for group in due.values() for part in group.parts)
+        work = ((list(map(files.get, group.parts)), shuffle.load(name)) for name, group in due.items())
+        seconds = sum(shuffle.rows[name] + group.rows for name, group in due.items()) / _PACE
+        blobs = self.memos.spread(_merged, work, seconds)
+        return {
+            name: self.memos.put(blob) if blob.rows else None for name, blob in zip(due, blobs, strict=True)
+        }
+
+    def _keep(self, groups: dict[str, Group]) -> None:
+        memo = _Memo(sources=self._sources, groups=groups).model_dump_json(exclude_defaults=True)
+        self.memos.keep(self._key, Blob(memo.encode(), suffix=".json"))
+        self.memos.hold(part for group in groups.values() for part in group.parts)
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -127,7 +137,8 @@ class Regrouping:
 
     @cached_property
     def _key(self) -> str:
-        return content_id(self.memos.key(self.step, self.schema), self.table.table, _CODE)
+        # With the recipe in any case: two stages may take the same rows by different routes.
+        return content_id(self.memos.recipe, self.memos.key(self.step, self.schema), self.table.table, _CODE)
 
     @cached_property
     def _sources(self) -> list[Shard]:
@@ -163,7 +174,8 @@ class Regrouping:
     ) -> Iterator[tuple[int, pl.DataFrame, pl.Series | None]]:
         """Each batch with its sign, and a hash of where each row's text unit starts."""
         self.table.files.paths(dissolved)
-        yield from ((1, self._read([part]), None) for part in dissolved)
+        for start in range(0, len(dissolved), _AT_ONCE):
+            yield 1, self._read(dissolved[start : start + _AT_ONCE]), None
         for sign, table in self._changes:
             if not table.parts:
                 continue
@@ -213,12 +225,13 @@ class _Shuffle:
             for shard, piece in self._take_held().items():
                 self._spilled[shard].append((self._file.tell(), self._file.write(_packed(piece))))
 
-    def changed(self) -> set[str]:
-        """The shards whose rows that came are not those that went."""
-        return {shard for shard, total in self._hashes.items() if total % 2**64}
+    def changes(self, shard: str) -> bool:
+        """Whether the rows that came are not those that went."""
+        return bool(self._hashes[shard] % 2**64)
 
-    def has_moved(self, shard: str) -> bool:
-        return bool(self._starts[shard] % 2**64)
+    def touches(self, shard: str) -> bool:
+        """Whether its rows have changed, or their text units have moved."""
+        return self.changes(shard) or bool(self._starts[shard] % 2**64)
 
     def load(self, shard: str) -> list[bytes]:
         spilled = [self._read(*place) for place in self._spilled[shard]]

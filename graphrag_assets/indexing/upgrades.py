@@ -139,7 +139,7 @@ class EarlierResults:
         whole = (
             shard.name for shard in units.shards if all(map(units.files.has, units.only([shard.name]).parts))
         )
-        return UnitStarts.read(units.only(whole), missing=None)
+        return UnitStarts.read(units.only(whole))
 
 
 def _first_release_choices(

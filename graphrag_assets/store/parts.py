@@ -4,6 +4,7 @@ import hashlib
 import io
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,16 +85,17 @@ class Parts:
 
     def put(self, asset: str, blob: Blob) -> Part:
         part = self.name(asset, blob)
-        if not self.has(part):
+        # A file of that name may be what a power cut left of an unfinished run's.
+        if not self.readable([part]):
             path = (self._scratch or self._folder) / part.file
             path.parent.mkdir(parents=True, exist_ok=True)
             replace_file(path, blob.data, durably=False)
             self._whole.add(part.file)
-            self._unsynced += [] if self._scratch else [path]
+        self._unsynced += [] if self._scratch else [self._folder / part.file]
         return part
 
     def flush(self) -> None:
-        """Wait until the new parts are stored. `has` finds one that a power cut tore before that."""
+        """Wait until the new parts are stored."""
         for path in (*self._unsynced, *{path.parent for path in self._unsynced}):
             sync(path)
         self._unsynced.clear()
@@ -144,8 +146,11 @@ class Parts:
         """For a message."""
         return str(self._folder / part.file)
 
-    def mark_checked(self) -> None:
+    def mark_checked(self, memos: Sequence[Part]) -> None:
+        """A run checks the tables, but only the memos that it uses. A damaged one must not pass for whole."""
         if not self._scratch:
+            for part in filterfalse(self.has, memos):
+                self._path(part).unlink(missing_ok=True)
             self._checked_file.touch()
 
     def erase_all_but(self, parts: Iterable[Part]) -> None:

@@ -5,6 +5,9 @@ from unittest.mock import patch
 
 import pytest
 
+from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.indexing.stage import STAGES
+from graphrag_assets.indexing.startup import open_build
 from graphrag_assets.store.history import prune
 from graphrag_assets.store.reply_cache import ReplyCache
 from tests.indexing.small_shards import small_shards
@@ -127,6 +130,39 @@ def test_an_edit_looks_up_few_replies_and_lost_memos_only_cost_time(project, ser
     for position, memo in enumerate(memos):
         memo.unlink() if position % 2 else memo.write_bytes(bytes(memo.stat().st_size))
     assert not project.store.survey(thorough=True).damage
+    # A run that needs none of them must not vouch for them.
+    project.ask_model()
     server.calls.clear()
     assert edit(9) > 8 and len(server.jobs) < 12
     assert contents(project) == contents(built_afresh(project))
+
+
+@small_shards()
+@patch.multiple("graphrag_assets.indexing.plans", _MOST_MENTIONS=12, _MOST_MEMBERS=4)
+def test_reports_get_their_mentions_though_one_of_their_shards_is_empty(project):
+    outputs = project.write(villages(8)).index(dagster=False).manifest.outputs
+    assert any(not shard.parts for shard in outputs["community_reports"].shards)
+    assert project.column("SELECT min(len(findings)) FROM community_reports") > [0]
+
+
+def test_a_part_that_a_power_cut_tore_is_written_again(project):
+    files = villages(3)
+    edited = {"village-00.txt": files["village-00.txt"].replace("In 18", "In 17", 1)}
+    project.write(files).index(dagster=False)
+    parts = project.build.collection.folder / "parts"
+    before = set(parts.rglob("*.*"))
+    with open_build(project.write(edited).store, "default", {}) as build:
+        build.materialize_all()
+    for torn in set(parts.rglob("*.*")) - before:
+        torn.write_bytes(bytes(torn.stat().st_size))
+    project.write(files).index(dagster=False)
+    project.write(edited).index(dagster=False)
+    assert not project.store.survey(thorough=True).damage
+
+
+def test_relationships_are_not_placed_by_text_units_that_their_mentions_have_not_seen(project):
+    project.write(villages(3)).index(dagster=False)
+    with open_build(project.write(villages(4)).store, "default", {"context_tokens": 4000}) as build:
+        build.materialize_all(STAGES[name] for name in ("documents", "text_units"))
+        with pytest.raises(GraphRAGError, match="relationship_mentions was built from other text_units"):
+            build.materialize(STAGES["relationships"])

@@ -18,7 +18,7 @@ from graphrag_assets.llm.embedder import unit_rows
 from graphrag_assets.nlp.normalise import name_key
 from graphrag_assets.store.parts import decode, encode
 from graphrag_assets.store.snapshot import Stored
-from graphrag_assets.tables import NAME_EMBEDDINGS
+from graphrag_assets.tables import NAME_EMBEDDINGS, content_id
 
 Vectors = NDArray[np.floating]
 Rows = NDArray[np.intp]
@@ -107,7 +107,7 @@ def _compared(pairs: pl.DataFrame, vectors: NameVectors, rows: Rows, memos: Memo
     ends = pl.DataFrame([hashes.gather(pairs[end]).alias(end) for end in pairs.columns])
     pairs = pairs.with_columns(pair=ends.hash_rows())
     key, blank = (
-        memos.key(_sketches, pairs.schema),
+        content_id(memos.recipe, pl.__version__, "cosines"),
         pl.DataFrame(schema={"pair": pl.UInt64, "cosine": pl.Float32}),
     )
     known = pl.concat([blank, *map(pl.read_parquet, memos.recall([key]).values())])

@@ -1,6 +1,6 @@
 """Parts in a bucket. One is copied to the local cache when it is first read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cached_property
@@ -91,8 +91,11 @@ class BucketParts(Parts):
             )
         return super().paths(parts)
 
-    def mark_checked(self) -> None:
+    def mark_checked(self, memos: Sequence[Part]) -> None:
         if not self._scratch:
+            self._check(memos, thorough=False)
+            damaged = sorted(self._changed.intersection(part.file for part in memos))
+            self._bucket.delete((f"{self._prefix}/{file}" for file in damaged), self._lease.confirm)
             self._bucket.put(f"{self._prefix}/{CHECKED}", b"")
 
     def erase_all_but(self, parts: Iterable[Part]) -> None:

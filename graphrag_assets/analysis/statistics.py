@@ -5,9 +5,7 @@ from collections.abc import Iterator
 import igraph
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from graphrag_assets.analysis.communities import partitions
 from graphrag_assets.context.memos import Memos
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import STATISTICS
@@ -28,18 +26,24 @@ def measure_stored(
 def measure(
     text_units: pl.DataFrame, entities: pl.DataFrame, relationships: pl.DataFrame, communities: pl.DataFrame
 ) -> pl.DataFrame:
-    # An end is unknown only while `relationships` waits to be materialized again.
-    numbers = pl.col(_ENDS).cast(pl.Enum(entities["id"]), strict=False).to_physical().cast(pl.Int64)
-    relationships = relationships.with_columns(numbers).drop_nulls(_ENDS)
-    ends = relationships.select(_ENDS).to_numpy(order="c")
-    graph = igraph.Graph(n=entities.height, edges=ends)
+    ids = entities["id"]
+    edges = _numbered(relationships, _ENDS, ids)
+    members = communities.with_row_index("community").select("community", "level", "entity_ids")
+    members = _numbered(members.explode("entity_ids"), ["entity_ids"], ids)
+    graph = igraph.Graph(n=len(ids), edges=edges.select(_ENDS).to_numpy(order="c"))
     points = [
         *_text_units(text_units, entities),
         *_counts("entities_by_degree", graph.degree()),
         *_counts("components_by_size", graph.connected_components().sizes()),
-        *_levels(ends, entities["id"], relationships["weight"].to_numpy(), communities),
+        *_levels(edges, members, len(ids)),
     ]
     return pl.DataFrame(points, schema=STATISTICS.schema, orient="row")
+
+
+def _numbered(rows: pl.DataFrame, columns: list[str], ids: pl.Series) -> pl.DataFrame:
+    """With numbers for the entities. One is unknown only while an asset waits to be materialized again."""
+    numbers = pl.col(columns).cast(pl.Enum(ids), strict=False).to_physical().cast(pl.Int64)
+    return rows.with_columns(numbers).drop_nulls(columns)
 
 
 def level_table(statistics: pl.DataFrame) -> list[dict[str, float]]:
@@ -80,17 +84,17 @@ def _counts(name: str, values: list[int]) -> Iterator[Point]:
         yield name, None, value, count
 
 
-def _levels(
-    ends: NDArray[np.int64], ids: pl.Series, weights: NDArray[np.float64], communities: pl.DataFrame
-) -> Iterator[Point]:
-    for level, members in enumerate(partitions(communities)):
-        sizes = members["community_id"].unique_counts().sort()
+def _levels(edges: pl.DataFrame, members: pl.DataFrame, entities: int) -> Iterator[Point]:
+    ends, weights = edges.select(_ENDS).to_numpy().T, edges["weight"].to_numpy()
+    # A leaf's members keep their label at deeper levels. Those in no community have no relationships.
+    labels = np.zeros(entities, np.int64)
+    for (level,), own in members.sort("level").group_by("level", maintain_order=True):
+        labels[own["entity_ids"].to_numpy()] = own["community"].to_numpy() + 1
+        sizes = np.sort(np.unique_counts(labels[labels > 0]).counts)
         yield "communities", None, level, len(sizes)
         for label, share in _PERCENTILES.items():
-            yield "community_size", label, level, sizes[round(share * (len(sizes) - 1))]
-        # Entities in no community have no relationships, so their shared label adds nothing.
-        labels = ids.to_frame("entity_id").join(members, on="entity_id", how="left", maintain_order="left")
-        sources, targets = labels["community_id"].rank("dense").fill_null(0).to_numpy()[ends.T]
+            yield "community_size", label, level, int(sizes[round(share * (len(sizes) - 1))])
+        sources, targets = labels[ends]
         shares = np.bincount(np.append(sources, targets), np.tile(weights, 2)) / (2 * weights.sum())
         inside = weights[sources == targets].sum() / weights.sum()
-        yield "modularity", None, level, round(float(inside - shares @ shares), 4)
+        yield "modularity", None, level, round(float(inside - np.square(shares).sum()), 4)

@@ -68,9 +68,7 @@ def _options(
 
 
 def main() -> None:
-    # Imports and tables make many objects and few cycles. Searching them takes seconds, at exit too.
-    gc.set_threshold(50_000, 100, 100)
-    atexit.register(gc.freeze)
+    _collect_less_garbage()
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
@@ -92,6 +90,18 @@ def main() -> None:
         if "--json" in sys.argv and ended.code in _ENDINGS:
             print(json.dumps({"error": _ENDINGS[ended.code], "exit_code": ended.code}))
         raise
+
+
+def _collect_less_garbage() -> None:
+    """Imports and tables make many objects and few cycles. Searching them takes seconds, at exit too."""
+
+    def after_imports(*_: object) -> None:
+        gc.set_threshold(50_000, 100, 100)
+        gc.callbacks.remove(after_imports)
+
+    gc.set_threshold(1_000_000)
+    gc.callbacks.append(after_imports)
+    atexit.register(gc.freeze)
 
 
 @contextmanager

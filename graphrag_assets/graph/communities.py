@@ -3,17 +3,21 @@
 import random
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import igraph
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.errors import fix
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import COMMUNITIES, RELATIONSHIPS, content_id
 
+Edges = NDArray[np.int64]
+"""The two ends of each, by number."""
 _DRIFT = 0.02
 # An entity may move when so much of its edges' weight has changed. One more edge does not unseat a hub.
 _UNSETTLED = 1 / 3
@@ -221,9 +225,8 @@ class _Past:
 def fresh_partition(graph: igraph.Graph, seed: int) -> list[int]:
     igraph.set_random_number_generator(random.Random(seed))
     try:
-        return _connected(
-            graph, graph.community_leiden("modularity", weights="weight", n_iterations=3).membership
-        )
+        found = graph.community_leiden("modularity", weights="weight", n_iterations=3)
+        return _connected(_edges(graph), found.membership)
     finally:
         igraph.set_random_number_generator(random)
 
@@ -236,12 +239,12 @@ def pinned_partition(
     membership = np.array(
         [numbers.setdefault(label or node, len(numbers)) for node, label in enumerate(labels)]
     )
-    edges = np.array(graph.get_edgelist(), dtype=np.int64).reshape(-1, 2)
+    edges = _edges(graph)
     has_fellow = np.zeros(len(labels), dtype=bool)
     has_fellow[edges[membership[edges[:, 0]] == membership[edges[:, 1]]]] = True
     fixed = has_fellow & ~np.array(free, dtype=bool)
     if fixed.all():
-        return _connected(graph, membership.tolist())
+        return _connected(edges, membership.tolist())
     import leidenalg
 
     # The fixed nodes of a community act as one, so the work is on a small graph.
@@ -258,11 +261,15 @@ def pinned_partition(
     optimiser = leidenalg.Optimiser()
     optimiser.set_rng_seed(seed)
     optimiser.optimise_partition(partition, n_iterations=2, is_membership_fixed=fixed[firsts].tolist())
-    return _connected(graph, np.array(partition.membership)[merged].tolist())
+    return _connected(edges, np.array(partition.membership)[merged].tolist())
 
 
-def _connected(graph: igraph.Graph, membership: Sequence[int]) -> list[int]:
+def _edges(graph: igraph.Graph) -> Edges:
+    return np.fromiter(chain.from_iterable(graph.get_edgelist()), np.int64).reshape(-1, 2)
+
+
+def _connected(edges: Edges, membership: Sequence[int]) -> list[int]:
     """Split any community that has fallen into pieces, as pinning and removals can make it."""
-    crossing = igraph.VertexClustering(graph, membership).crossing()
-    inside = [edge for edge, crosses in enumerate(crossing) if not crosses]
-    return list(graph.subgraph_edges(inside, delete_vertices=False).connected_components().membership)
+    sources, targets = np.asarray(membership)[edges.T]
+    inside = igraph.Graph(n=len(membership), edges=edges[sources == targets])
+    return list(inside.connected_components().membership)

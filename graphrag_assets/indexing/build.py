@@ -56,6 +56,7 @@ class Build:
         self.reused: set[str] = set()
         self.usage: dict[str, Usage] = {}
         """By stage."""
+        self.has_published = False
         self.error: BaseException | None = None
         self.evaluation: dict[str, Any] | None = None
         """The scores on `evaluation_questions`."""

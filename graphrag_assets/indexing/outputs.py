@@ -77,7 +77,7 @@ class StageRun:
             plan = self.stage.plan({**tables, units.table: units} if units else tables, context)
             shards, notes = self._planned(plan, context.shared)
             if units:
-                self._place(shards, plan, UnitStarts.recall(units, memos))
+                self._place(shards, plan, UnitStarts.recall(units, memos), memos)
             # A proposal's reply is not listed: the collection remembers what it said.
             notes = add_up([notes, result_of(self.stage, context).notes])
         else:
@@ -143,7 +143,9 @@ class StageRun:
         done = {name: 0 for name in _OF_ONE_RUN if name in shard.notes}
         return shard.model_copy(update={"notes": shard.notes | done, "memos": memos})
 
-    def _place(self, shards: Sequence[Shard], plan: Sequence[Planned], starts: UnitStarts) -> None:
+    def _place(
+        self, shards: Sequence[Shard], plan: Sequence[Planned], starts: UnitStarts, memos: Memos
+    ) -> None:
         """Write the table of each shard that is new, or that cites a text unit which has moved."""
         table = self.stage.table
         due = [
@@ -152,9 +154,14 @@ class StageRun:
             if IN_UNITS in shard.memos and shard.moved != planned.moved
         ]
         self.parts.paths(shard.memos[IN_UNITS] for shard, _ in due)
-        for shard, moved in due:
-            rows = starts.in_documents(decode([self.parts.get(shard.memos[IN_UNITS])], table.schema))
-            shard.parts = shard.parts | {table.name: self.parts.put(table.name, encode(rows))}
+
+        def placed(data: bytes) -> Blob:
+            return encode(starts.in_documents(decode([data], table.schema)))
+
+        # Not on the workers, since each shard would have to bring the starts of all text units.
+        blobs = memos.spread(placed, (self.parts.get(shard.memos[IN_UNITS]) for shard, _ in due), 0)
+        for (shard, moved), blob in zip(due, blobs, strict=True):
+            shard.parts = shard.parts | {table.name: self.parts.put(table.name, blob)}
             shard.moved = moved
 
     def _last_shards(self, name: str, recipe: str) -> LastShards:

@@ -44,6 +44,7 @@ def publish(build: Build, approve: Callable[[Manifest], None] = lambda manifest:
         with build.batches.ending_on_errors():
             approve(manifest)
         build.store.publish(build.collection.name, manifest)
+    build.has_published = True
     build.record_writer.published()
     build.collection.parts.mark_checked([memo for output in outputs.values() for memo in output.memos])
     build.endpoints.record_publish(build.settings.refresh)

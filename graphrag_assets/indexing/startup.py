@@ -178,7 +178,8 @@ def _tidy(build: Build) -> None:
     with suppress(GraphRAGError), disk_errors(build.store):
         if build.usage:
             build.save_usage()
-            build.store.refresh_catalog()
+            if not build.has_published:
+                build.store.refresh_catalog()
 
 
 def _check(settings: Settings, name: str, dry: bool) -> None:

@@ -15,6 +15,8 @@ from graphrag_assets.tables import USAGE
 
 # Keys are random, so each write changes a page of their index. A longer log writes those back less often.
 _LOGGING = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA wal_autocheckpoint = 8192;"
+# Older releases of SQLite take at most 999 parameters.
+_KEYS_AT_ONCE = 500
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS entries (
     key TEXT PRIMARY KEY, kind TEXT NOT NULL, value BLOB NOT NULL,
@@ -79,8 +81,14 @@ class ReplyCache:
             ) from None
 
     def get_many(self, keys: Sequence[str]) -> dict[str, CacheEntry]:
-        rows = (self._db.execute("SELECT * FROM entries WHERE key = ?", (key,)).fetchone() for key in keys)
-        return {row[0]: CacheEntry(*row[1:]) for row in rows if row}
+        found = {}
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            some = keys[start : start + _KEYS_AT_ONCE]
+            rows = self._db.execute(
+                f"SELECT * FROM entries WHERE key IN ({', '.join('?' * len(some))})", some
+            )
+            found |= {key: CacheEntry(*fields) for key, *fields in rows}
+        return found
 
     def put(self, entries: Mapping[str, CacheEntry]) -> None:
         with self._db:

@@ -12,7 +12,7 @@ from graphrag_assets.graph.resolution.known_names import with_known_names
 from graphrag_assets.graph.resolution.neighbours import NameVectors
 from graphrag_assets.graph.resolution.overrides import Overrides, read_overrides
 from graphrag_assets.graph.resolution.rules import Links, NameGroups, apply_rules, join_variants
-from graphrag_assets.graph.resolution.senses import find_namesakes
+from graphrag_assets.graph.resolution.senses import find_namesakes, in_doubt
 from graphrag_assets.graph.resolution.usages import (
     USE,
     apart_by_case,
@@ -39,6 +39,7 @@ from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import ENTITY_ALIASES, content_id
 
 _ROW = ["document_id", "name"]
+_OF_SENSES = [*_ROW, "key", "type", "description", "definition", "is_main", "is_imported"]
 # Bytes of mentions whose names are read in a CPU second.
 _PACE = 3e6
 
@@ -97,7 +98,7 @@ def _resolved(
         found = apply_rules(usages, groups, pinned, listings, context.driver.memos)
     links = _link_table(found)
     canonical = _canonical_keys(usages, groups, overrides, context.kept)
-    named = _with_entities(named, voted, links, groups, canonical)
+    named = _with_entities(named.select(_OF_SENSES), voted, links, groups, canonical)
     del voted, usages
     aliases = _aliases(named, find_namesakes(_open_to_senses(named, pinned, context), context))
     if not context.kept:
@@ -178,6 +179,7 @@ def _open_to_senses(named: pl.DataFrame, pinned: set[str], context: Context) -> 
     is_settled = pl.col("key").is_in(list(pinned)) | pl.col("name").is_in(context.kept.ids.implode())
     is_term = (pl.col("type") == CONCEPT) & (not context.settings.model)
     topics = named.filter("is_main").group_by("document_id").agg(topic=pl.col("name").min())
+    named = in_doubt(named, bool(context.settings.model))
     return (
         named.join(named.filter(is_settled), on="entity", how="anti")
         .join(named.filter("is_imported"), on=["entity", "document_id"], how="anti")

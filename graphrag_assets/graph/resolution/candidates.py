@@ -91,7 +91,9 @@ def _misspelt_pairs(names: pl.DataFrame) -> Iterator[Pair]:
         ordered = frame.select(form.alias("form"), key).sort("form", "key")
         forms, lengths = ordered["form"].to_list(), ordered["form"].str.len_chars().to_numpy()
         for step in range(1, min(_WINDOW + 1, len(forms))):
-            edits = cpdist(forms[:-step], forms[step:], scorer=OSA.distance, score_cutoff=_MOST_EDITS)
+            edits = cpdist(
+                forms[:-step], forms[step:], scorer=OSA.distance, score_cutoff=_MOST_EDITS, workers=-1
+            )
             likeness = 1 - edits / np.maximum(lengths[:-step], lengths[step:])
             near = np.flatnonzero((edits <= _MOST_EDITS) & (likeness >= _LEAST_LIKENESS))
             ones, others = (ordered["key"].gather(at).to_list() for at in (near, near + step))

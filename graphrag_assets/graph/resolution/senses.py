@@ -46,6 +46,17 @@ class Account:
 Sense = list[Account]
 
 
+def in_doubt(mentions: pl.DataFrame, by_model: bool) -> pl.DataFrame:
+    """The mentions of each `entity` that may split: a text defines it, or a model gave it two types."""
+    doubts = mentions.group_by("entity").agg(
+        is_defined=pl.col("definition").is_not_null().any(),
+        is_contested=(pl.col("type").min() != pl.col("type").max()) & by_model,
+    )
+    return mentions.join(
+        doubts.filter(pl.col("is_defined") | pl.col("is_contested")), on="entity", how="semi"
+    )
+
+
 def find_namesakes(mentions: pl.DataFrame, context: Context) -> pl.DataFrame:
     """`sense_title` and `sense_reason` for each `entity` and `document_id` that is not of the main sense.
 

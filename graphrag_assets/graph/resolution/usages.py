@@ -134,10 +134,9 @@ def look_alikes(named: pl.DataFrame, text_units: pl.DataFrame | None) -> Lists:
 
 def passages_with_look_alikes(named: pl.DataFrame) -> pl.DataFrame:
     # Only a name with an accent or a sign has a marked key of its own.
-    marked = named["name"].unique()
-    marked = marked.filter(marked.str.contains(r"[^\x00-\x7f]|(?:^|\s)[.@#$]|[-*](?:\s|$)"))
-    units = named.filter(pl.col("name").is_in(marked.implode()))
-    named = named.join(units, on=["document_id", "text_unit_id"], how="semi")
+    is_marked = pl.col("name").str.contains(r"[^\x00-\x7f]|(?:^|\s)[.@#$]|[-*](?:\s|$)")
+    named = named.select("document_id", "text_unit_id", "name", "key")
+    named = named.join(named.filter(is_marked), on=["text_unit_id", "key"], how="semi")
     spellings = named.select("name", "key").unique().filter(pl.len().over("key") > 1)
     marks = pl.Series("marked", list(map(marked_key, spellings["name"])), dtype=pl.String)
     spellings = spellings.with_columns(marks).filter(pl.col("marked").n_unique().over("key") > 1)

@@ -2,7 +2,7 @@
 
 python -m benchmarks.scale CORPUS QUESTIONS --times 10 50 --s3
 
-With --s3, the first store is also copied to a MinIO server, and edited there from an empty disk.
+With --s3, each store is also copied to a MinIO server, and edited there from an empty disk.
 """
 
 import os
@@ -103,7 +103,7 @@ def main() -> None:
             print(f"  An edit: {edit}; {edit.wall / cold.wall:.1%} of the time; the store grows {growth:.1%}")
             if edits:
                 print(f"  That is {edit.wall / edits[0]:.2f} times the edit at {options.times[0]} times")
-            elif options.s3:
+            if options.s3:
                 share = share_downloaded(source, store, edited(edited(grown(documents, times), 3)), server)
                 print(f"  Another edit, on S3 from an empty disk, downloads {share:.1%} of the store")
             edits.append(edit.wall)

@@ -16,7 +16,7 @@ Answer = tuple[int, Any, BaseException | None]
 # Long enough for the jobs that are ready together to travel together.
 _GATHER_SECONDS = 0.001
 # The longest that a busy worker lets its messages pile up.
-_BUSY_SECONDS = 0.15
+_BUSY_SECONDS = 0.05
 # Between two trips, over all workers. A trip costs the driver more than several calls' messages do, so
 # more workers must mean fuller trips and not more of them.
 _TRIP_SECONDS = 0.003

@@ -39,7 +39,7 @@ class Cluster:
         self.address = address
         self._starting: Future[None] | None = None
         self._opened = ExitStack()
-        # Ray's processes die with the thread that made them, so this one lasts until `stop`.
+        # Ray's processes die with the thread that made them, so this one lasts until `close`.
         self._thread = ThreadPoolExecutor(1)
 
     def start(self) -> Future[None]:
@@ -86,7 +86,7 @@ class Cluster:
         except Exception as error:
             raise RayUnavailable(_explain(error, self.address)) from None
 
-    def stop(self) -> None:
+    def close(self) -> None:
         if self._starting:
             wait([self._starting])
         self._opened.close()

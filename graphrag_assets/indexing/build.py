@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from graphrag_assets.cluster.actor import release_free_memory
+from graphrag_assets.cluster.connection import Cluster
 from graphrag_assets.context.context import Driver
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing import upgrades
@@ -44,6 +45,7 @@ class Build:
         record_writer: RecordWriter,
         counter: TokenCounter,
         cache: ReplyCache,
+        cluster: Cluster,
         run_id: str,
         dry: bool,
     ) -> None:
@@ -72,6 +74,7 @@ class Build:
             on_usage=self._record_calls,
             dry=dry,
             collection=collection,
+            cluster=cluster,
             batch_build=batch_build.id if batch_build else "",
         )
         self.batches = Batches(journal, batch_build, self.scheduler, self._count)

@@ -54,10 +54,11 @@ class Scheduler:
         on_usage: Callable[[str, Usage], None] = lambda model, usage: None,
         dry: bool = False,
         collection: Collection | None = None,
+        cluster: Cluster | None = None,
         batch_build: str = "",
     ) -> None:
         self.settings, self.dry = settings, dry
-        self._collection, self._cluster = collection, Cluster(settings.ray_address)
+        self._collection, self._cluster = collection, cluster or Cluster(settings.ray_address)
         self._runner = asyncio.Runner()
         self._pool: Pool[Worker] | None = None
         self._ray_is_chosen = bool(settings.ray_address or settings.workers)
@@ -89,6 +90,8 @@ class Scheduler:
     def expect_much_work(self) -> None:
         """Start Ray and its workers in the background."""
         self._workers()
+        if self._setup.endpoints:
+            import openai  # noqa: F401 - slow, and later the workers would wait for the driver's first call
 
     def context(self, stage: str = "", endpoint: str = "") -> Context:
         """For a stage that sees whole tables, in the driver."""
@@ -177,7 +180,7 @@ class Scheduler:
             self._runner.run(close_all())
             self._runner.close()
         finally:
-            self._cluster.stop()
+            self._cluster.close()
             self.coordinator.lookups.close()
             self.coordinator.cache.close()
 

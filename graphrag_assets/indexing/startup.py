@@ -4,13 +4,14 @@ import sqlite3
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from graphrag_assets.cluster.connection import Cluster
 from graphrag_assets.embeddings.local import load_embedder, named_embedder
 from graphrag_assets.errors import GraphRAGError, UsageError, fix
 from graphrag_assets.graph.extraction.name_extractor import check_extractor
@@ -79,6 +80,10 @@ def open_build(
         # Again, now that no other run can publish.
         record = read_record(store, name)
         settings = _resolved(collection, given, record)
+        cluster = stack.enter_context(closing(Cluster(settings.ray_address)))
+        if is_large := not dry and _is_large_first_build(settings, store, collection):
+            # So early that it starts on another core while this process gets ready.
+            cluster.start()
         counter, warnings = _counter(settings, collection.recall("counter"))
         if dry:
             collection.parts = collection.parts.with_scratch(
@@ -88,7 +93,9 @@ def open_build(
             previous = migrated(replace(previous, parts=collection.parts))
         cache = collection.open_cache(read_only=dry)
         run_id, record_writer = run_id or str(uuid.uuid4()), RecordWriter(collection, record)
-        build = Build(store, collection, previous, settings, record_writer, counter, cache, run_id, dry)
+        build = Build(
+            store, collection, previous, settings, record_writer, counter, cache, cluster, run_id, dry
+        )
         stack.callback(build.scheduler.close)
         stack.callback(build.batches.close)
         build.warnings += repairs + warnings + budget_warnings(settings, record)
@@ -111,8 +118,8 @@ def open_build(
             )
         if not dry:
             stack.callback(_tidy, build)
-            if not (previous or build.batches.journal.out) and _is_large(settings, store):
-                build.scheduler.expect_much_work()
+        if is_large:
+            build.scheduler.expect_much_work()
         yield build
 
 
@@ -167,8 +174,10 @@ def _refuse_widening(settings: Settings, before: Record) -> None:
             )
 
 
-def _is_large(settings: Settings, store: Store) -> bool:
-    """Whether a first build of the source is sure to need Ray."""
+def _is_large_first_build(settings: Settings, store: Store, collection: Collection) -> bool:
+    """Whether the run is sure to need Ray."""
+    if collection.name in store.histories() or Journal(collection).out:
+        return False
     texts = (file for file in list_files(settings, store.root).files if file.path.endswith(_PLAIN_TEXT))
     return sum(file.size for file in texts) > _LARGE_SOURCE
 

@@ -30,7 +30,7 @@ embedded = cluster.Cluster()
 embedded.start().result()
 import ray
 print(ray.get(ray.remote(lambda: 10 + 1).remote()), len(raylets))
-embedded.stop()
+embedded.close()
 """
 
 

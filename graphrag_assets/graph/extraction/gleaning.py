@@ -61,15 +61,16 @@ def seems_incomplete(
     is_most = missed >= _SEVERAL_NAMES and 3 * missed > 2 * len(seen)
     if missed >= _MANY_NAMES or is_most or (missed and not known):
         return True
-    share = _longest_untouched(unit, known, pointed) / len(unit.text)
-    return share >= _UNTOUCHED_SHARE and share * unit.n_tokens >= _UNTOUCHED_TOKENS
+    least = len(unit.text) * max(_UNTOUCHED_SHARE, _UNTOUCHED_TOKENS / max(unit.n_tokens, 1))
+    # Most readings point all over their chunk, which spares the search for their names.
+    return all(_longest_untouched(unit, keys, pointed) >= least for keys in ((), known))
 
 
 def _longest_untouched(unit: Unit, known: Sequence[str], pointed: Collection[int]) -> int:
     """The characters in the longest run of sentences that have no known name and are no record's evidence."""
     longest = start = 0
     for number, sentence in enumerate(unit.sentences, 1):
-        text = name_key(unit.spoken((sentence.start, sentence.end)))
+        text = name_key(unit.spoken((sentence.start, sentence.end))) if known else ""
         # A script without spaces shows no ends of words.
         if number in pointed or any((f" {key} " if key.isascii() else key) in f" {text} " for key in known):
             start = sentence.end

@@ -81,7 +81,7 @@ class ReplyCache:
             ) from None
 
     def get_many(self, keys: Sequence[str]) -> dict[str, CacheEntry]:
-        found = {}
+        found: dict[str, CacheEntry] = {}
         for start in range(0, len(keys), _KEYS_AT_ONCE):
             some = keys[start : start + _KEYS_AT_ONCE]
             rows = self._db.execute(

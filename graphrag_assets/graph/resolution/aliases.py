@@ -98,8 +98,9 @@ def _resolved(
         found = apply_rules(usages, groups, pinned, listings, context.driver.memos)
     links = _link_table(found)
     canonical = _canonical_keys(usages, groups, overrides, context.kept)
-    named = _with_entities(named.select(_OF_SENSES), voted, links, groups, canonical)
+    titles = spellings(voted, ["key"]).select(entity="key", title="name")
     del voted, usages
+    named = _with_entities(named.select(_OF_SENSES), titles, links, groups, canonical)
     aliases = _aliases(named, find_namesakes(_open_to_senses(named, pinned, context), context))
     if not context.kept:
         return aliases
@@ -151,7 +152,7 @@ def _canonical_keys(
 
 def _with_entities(
     named: pl.DataFrame,
-    voted: pl.DataFrame,
+    titles: pl.DataFrame,
     links: pl.DataFrame,
     groups: NameGroups,
     canonical: dict[str, str],
@@ -166,10 +167,12 @@ def _with_entities(
         .when(pl.col("name") != pl.col("title"))
         .then(pl.lit("rule: the same normalised name"))
     )
+    # A join would copy every column.
     return (
-        named.join(links, on=USE, how="left")
+        named.hstack(named.select(USE).join(links, on=USE, how="left", maintain_order="left").drop(USE))
         .with_columns(entity=meant.replace_strict(heads, default=meant, return_dtype=pl.String))
-        .join(spellings(voted, ["key"]).select(entity="key", title="name"), on="entity")
+        .with_columns(title=pl.col("entity").replace_strict(*titles, default=None, return_dtype=pl.String))
+        .drop_nulls("title")
         .with_columns(reason=reason)
     )
 

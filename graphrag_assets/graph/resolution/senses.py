@@ -87,7 +87,7 @@ def _accounts(mentions: pl.DataFrame, by_model: bool) -> dict[tuple[str, str], l
     """By entity and title, for those whose accounts vary. The fullest come first."""
     mentions = mentions.select(*_USE, "title", "name", "type", "description", "definition")
     fullness = pl.sum_horizontal(pl.col(FACTS).is_not_null())
-    defined = mentions.drop_nulls("definition").unnest("definition")
+    defined = mentions.drop_nulls("definition").explode("definition").unnest("definition")
     defined = defined.sort(-fullness.cast(int), "description", "type", "name")
     typed = mentions.drop("definition").filter(pl.col("type") != UNTYPED)
     if by_model:

@@ -68,6 +68,7 @@ def keyed(frame: pl.DataFrame, overrides: Overrides) -> pl.DataFrame:
 def votes(named: pl.DataFrame) -> pl.DataFrame:
     """A text unit counts once for a key, in however many ways it spells it."""
     name, unit = pl.col("name"), pl.col("text_unit_id")
+    named = named.select(*USE, name, unit, "type", "description", "is_main", "order", "rank")
     is_alone = named.select(unit.is_null() | (pl.len().over(unit, "key") == 1)).to_series()
     ranked = named.filter(~is_alone).sort(
         ~pl.col("is_main"), name == name.str.to_uppercase(), -name.str.len_chars().cast(pl.Int64), name

@@ -209,6 +209,7 @@ _AFTER, _PLAIN, _REST, _PHRASE, _NOUN = map(pl.col, ("after", "plain", "rest", "
 def with_definitions(mentions: pl.DataFrame, by_model: bool) -> pl.DataFrame:
     """The mentions, with a `definition` of the `FACTS` where the description defines the name.
 
+    It is a list of one, since most are null and a null struct takes the room of all its fields.
     A model's description may leave the name out: "A 1987 film".
     """
     numbered = mentions.with_row_index()
@@ -221,7 +222,7 @@ def _read(mentions: pl.DataFrame, by_model: bool) -> pl.DataFrame:
     told = mentions.filter(pl.col("description").str.contains(may_define))
     told = told.with_columns(after=_after_name(by_model)).drop_nulls("after")
     if told.is_empty():
-        return told.select("index", definition=pl.lit(None, _DEFINITION))
+        return told.select("index", definition=pl.lit(None, pl.List(_DEFINITION)))
     statement = _PLAIN.str.extract(rf"^{_LETTERS}{_ASIDE}??,? ({_IS_A}.*)")
     occupation = _PHRASE.str.extract(rf"{_OCCUPATION}(?:,| and) ")
     life = _AFTER.str.extract(rf"^{_LETTERS}(?:, [^(),]{{1,60}})?({_BRACKET})")
@@ -245,7 +246,7 @@ def _read(mentions: pl.DataFrame, by_model: bool) -> pl.DataFrame:
         .with_columns(told_type=_NOUN.replace_strict(types, default=None))
         .with_columns(**_facts())
         .filter(pl.any_horizontal(pl.col("noun", "year", "born", "died").is_not_null()))
-        .select("index", definition=pl.struct(FACTS).cast(_DEFINITION))
+        .select("index", definition=pl.concat_list(pl.struct(FACTS).cast(_DEFINITION)))
         .collect()
     )
 

@@ -33,6 +33,7 @@ _NARROW = {
     "entities": ["id", "title", "degree", "text_unit_ids"],
     "relationships": ["id", "source_id", "target_id", "weight"],
 }
+_source = cache(inspect.getsource)
 
 
 def in_turn(function: Callable[[Any], Any], items: Iterable[Any], seconds: float) -> Iterator[Any]:
@@ -106,7 +107,9 @@ class Memos:
     def key(self, step: Step, schema: pl.Schema) -> str:
         # Stages share their narrow columns. Polars' hashes may change with its release.
         recipe = "" if step is as_read else self.recipe
-        return content_id(recipe, pl.__version__, _source(step), schema)
+        return content_id(
+            recipe, pl.__version__, _source(step.func if isinstance(step, partial) else step), schema
+        )
 
     def recall(self, keys: Iterable[str]) -> dict[str, bytes]:
         known = {key: self.known[key] for key in keys if key in self.known}
@@ -130,11 +133,6 @@ class Memos:
 
 def as_read(rows: pl.DataFrame) -> pl.DataFrame:
     return rows
-
-
-@cache
-def _source(step: Step) -> str:
-    return inspect.getsource(step.func if isinstance(step, partial) else step)
 
 
 def _computed(step: Step, schema: pl.Schema, piece: bytes) -> Blob:

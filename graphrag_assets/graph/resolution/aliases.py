@@ -39,6 +39,7 @@ from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import ENTITY_ALIASES, content_id
 
 _ROW = ["document_id", "name"]
+# All that is needed of the mentions once the names are joined.
 _OF_SENSES = [*_ROW, "key", "type", "description", "definition", "is_main", "is_imported"]
 # Bytes of mentions whose names are read in a CPU second.
 _PACE = 3e6

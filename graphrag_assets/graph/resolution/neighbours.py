@@ -32,6 +32,8 @@ _ORDERINGS, _WINDOW = 48, 16
 _TASKS, _PACE = 8, 3e6
 # About two standard deviations of the share of bits in which two sketches differ.
 _SLACK = 0.05
+# The memo of the pairs that were compared, each by a hash of its two vectors.
+_COSINES = pl.Schema({"pair": pl.UInt64, "cosine": pl.Float32})
 
 
 @dataclass(frozen=True)
@@ -106,16 +108,13 @@ def _compared(pairs: pl.DataFrame, vectors: NameVectors, rows: Rows, memos: Memo
     hashes = vectors.sketches["hash"].gather(rows)
     ends = pl.DataFrame([hashes.gather(pairs[end]).alias(end) for end in pairs.columns])
     pairs = pairs.with_columns(pair=ends.hash_rows())
-    key, blank = (
-        content_id(memos.recipe, pl.__version__, "cosines"),
-        pl.DataFrame(schema={"pair": pl.UInt64, "cosine": pl.Float32}),
-    )
-    known = pl.concat([blank, *map(pl.read_parquet, memos.recall([key]).values())])
+    key = content_id(memos.recipe, pl.__version__, "cosines")
+    known = decode(memos.recall([key]).values(), _COSINES)
     due = pairs.join(known, on="pair", how="anti")
     wanted, places = np.unique(due.select("one", "other").to_numpy(), return_inverse=True)
     cosines = _cosines(vectors.points(rows[wanted], np.float16), *places.reshape(-1, 2).T)
     pairs = pl.concat([pairs.join(known, on="pair"), due.with_columns(cosine=cosines)])
-    memos.keep(key, encode(pairs.select("pair", "cosine").unique().sort("pair")))
+    memos.keep(key, encode(pairs.select(_COSINES.names()).unique().sort("pair")))
     return pairs.drop("pair")
 
 

@@ -26,7 +26,8 @@ _GLOSS = r" ?\( ?(?:\w+(?: \w+)? ?: )?|,? \(?(?:also|often|sometimes) (?:spel\w+
 def named_rows(mentions: pl.DataFrame, has_model: bool) -> pl.DataFrame:
     """The mentions of entities, with all that can be read from one document alone.
 
-    `key` is the name's plain key. `order` ranks the descriptions of a document, and `rank` those of any.
+    `key` is the name's plain key. A document's best description of a name has the lowest `order`. Among the
+    documents, the model is shown the one with the lowest `rank`.
     """
     named = mentions.filter(pl.col("target").is_null()).select(
         *("document_id", "text_unit_id", "name", "strength", "weight", "is_row", "alias_of"),
@@ -44,13 +45,10 @@ def named_rows(mentions: pl.DataFrame, has_model: bool) -> pl.DataFrame:
     # A description that may define an acronym or another name comes first.
     description = pl.col("description")
     defines = description.str.contains(r"\( ?\p{Lu}\S*\p{Lu}|known as")
-    notes = notes.with_columns(rank=pl.Series(ranks, dtype=pl.Int64)).sort(
-        ~defines, description == "", description
-    )
+    notes = notes.with_columns(rank=pl.Series(ranks, dtype=pl.Int64))
+    notes = notes.sort(~defines, description == "", description).with_row_index("order")
     named = named.join(_with_keys(named["name"].unique()), on="name", maintain_order="left")
-    return with_definitions(
-        named.join(notes.with_row_index("order"), on="description", maintain_order="left"), has_model
-    )
+    return with_definitions(named.join(notes, on="description", maintain_order="left"), has_model)
 
 
 def keyed(frame: pl.DataFrame, overrides: Overrides) -> pl.DataFrame:
@@ -87,6 +85,7 @@ def usages_of(voted: pl.DataFrame) -> pl.DataFrame:
     best, name, kind = pl.col("order").arg_min(), pl.col("name"), pl.col("type")
     counted = (
         voted.with_columns(unit=pl.col("text_unit_id").fill_null("").hash())
+        # So that `units` is in order.
         .sort("unit")
         .group_by(USE)
         .agg(
@@ -100,6 +99,7 @@ def usages_of(voted: pl.DataFrame) -> pl.DataFrame:
             varies=(name.min() != name.max()) | (kind.min() != kind.max()),
         )
     )
+    # Few names have several spellings or types in one document, and only those need a vote.
     varying = voted.join(counted.filter("varies"), on=USE, how="semi")
     usual = spellings(varying, USE).join(_commonest(varying, USE, "type", kind == UNTYPED), on=USE)
     voted_on = counted.filter("varies").drop("name", "type").join(usual, on=USE)

@@ -24,7 +24,8 @@ settings.load_profile("seeded")
 # A worker takes whole files, so one of these that began last would leave the other workers idle.
 LONGEST_FIRST = [
     "test_cluster.py",
-    "test_explorer.py",
+    "test_browsing.py",
+    "test_asking.py",
     "test_live_dagster.py",
     "test_crashes.py",
     "test_upgrades.py",

@@ -1,4 +1,4 @@
-"""The routes that the page loads from. tests/analysis/test_explorer.py uses them in a browser."""
+"""The routes that the page loads from. The tests in tests/analysis/explorer use them in a browser."""
 
 import re
 import zipfile

@@ -6,9 +6,12 @@ from itertools import combinations
 
 from playwright.sync_api import expect
 
-from tests.analysis.graphs import AWKWARD, MARKUP, lines
+from tests.analysis.graphs import AWKWARD, KNOWS, MARKUP, extract_lines, lines
+from tests.fake_openai import Reply
+from tests.fake_replies import tagged
 
 expect.set_options(timeout=30_000)
+SETTINGS = {"gleanings": 0, "chunk_size": 1500, "max_relationships": 500, "max_community_size": 3}
 TYPED = {
     "lodz": "Łódź",
     "the hatter": "Hatter",
@@ -102,6 +105,19 @@ _WHERE = """([title, onLabel]) => {
     if (!onLabel) return network.canvasToDOM(network.getPosition(id));
     return network.canvasToDOM({ x: label.x + label.half / 2, y: label.y + label.height / 2 });
 }"""
+
+
+def tell_tales(call):
+    """Only lines that relate two names are extracted, and every report gets the same title."""
+    if call.task == "report":
+        finding = {"summary": "They meet", "explanation": "They know each other.", "records": [1]}
+        return Reply({"title": "Friends", "summary": MARKUP, "rating": 5, "findings": [finding]})
+    if call.task == "extract":
+        told = (line.lstrip("🐧 ") for line in tagged(call.prompt, "text").split("\n") if KNOWS in line)
+        text = "\n".join(told)
+        call.prompt = f"<text>\n{text}\n</text>"
+        return extract_lines(call) if text else Reply({"entities": [], "relationships": []})
+    return None
 
 
 class Tab:

@@ -84,6 +84,8 @@ class Retrier:
             await self._probe_server(request, error)
             raise
         finally:
+            # Its steps refer back to it, so the prompt would stay in memory until a full garbage collection.
+            retrying.iter_state.reset()
             self.sender.head_start_over.set()
             self._heard.set()
 

@@ -1,6 +1,7 @@
 """What a server does: refusing parameters, jobs or everything, and failing now and then."""
 
 import asyncio
+import gc
 import random
 import socket
 from itertools import pairwise
@@ -10,6 +11,7 @@ from aiohttp import web
 
 from graphrag_assets import Index
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.llm.transport import ModelRequest
 from tests.fake_openai import Reply, error
 from tests.indexing.batches.builds import extract
 from tests.project import KEY, MODEL_FLAGS, Project
@@ -27,6 +29,20 @@ def test_a_refused_parameter_is_dropped_once_and_for_all(project, server, refuse
     chat = [call.body for call in server.calls if call.task != "embed"]
     assert all("max_tokens" in body or "max_completion_tokens" in body for body in chat)
     assert project.rows("FROM failures") == []
+
+
+def test_a_prompt_is_freed_with_its_call_and_waits_for_no_garbage_collection(project, server):
+    def held():
+        return sum(type(found) is ModelRequest for found in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = held()
+        project.write(villages(4)).ask_model()
+        assert server.asked("extract") and held() == before
+    finally:
+        gc.enable()
 
 
 def test_a_server_that_drops_part_of_the_prompt_stops_the_run(project, server):

@@ -1,4 +1,4 @@
-"""The embedded Ray on a machine in trouble."""
+"""When the embedded Ray starts, what it runs, and what happens if it does not start."""
 
 import subprocess
 import sys
@@ -11,35 +11,26 @@ from tests.indexing.small_shards import small_shards
 from tests.project import MODEL_FLAGS
 from tests.stories import villages
 
-# Its first raylet dies at once, as one does that has waited too long for its agents.
-FIRST_RAYLET_DIES = """
-from graphrag_assets.cluster import connection as cluster
-cluster.os.environ.update(cluster._QUIET | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"})
-from ray._private import services
+# It prints a task's result, and any of Ray's agents that run.
+ONE_TASK = """
+import psutil
+from graphrag_assets.cluster.connection import Cluster
 
-start, raylets = services.start_raylet, []
-
-def start_raylet(*arguments, **options):
-    raylets.append(start(*arguments, **options))
-    if len(raylets) == 1:
-        raylets[0].process.kill()
-    return raylets[-1]
-
-services.start_raylet = start_raylet
-embedded = cluster.Cluster()
+embedded = Cluster()
 embedded.start().result()
 import ray
-print(ray.get(ray.remote(lambda: 10 + 1).remote()), len(raylets))
+print(ray.get(ray.remote(lambda: 10 + 1).remote()))
+print(*(child.name() for child in psutil.Process().children(recursive=True) if "Agent" in child.name()))
 embedded.close()
 """
 
 
 @pytest.fixture
 def overloaded(monkeypatch):
-    """Ray's start fails as it does after three raylets have died, and any two shards would repay it."""
+    """Ray's start fails, and any two shards would repay it."""
 
     def embedded_ray(options):
-        raise ChildProcessError("its raylet ended while starting. The machine may be overloaded.")
+        raise Exception("The current node timed out during startup.")
 
     monkeypatch.setattr("graphrag_assets.cluster.connection.embedded_ray", embedded_ray)
     monkeypatch.setattr("graphrag_assets.indexing.scheduler._WORTH_STARTING", -1)
@@ -75,8 +66,7 @@ def test_a_run_that_asked_for_workers_fails_if_ray_does_not_start(project, serve
     assert done.returncode == 1 and "Ray did not start" in done.stderr
 
 
-def test_a_node_that_dies_while_starting_is_started_again():
-    done = subprocess.run(
-        [sys.executable, "-c", FIRST_RAYLET_DIES], capture_output=True, text=True, timeout=300
-    )
-    assert done.stdout.split() == ["11", "2"], done.stderr
+def test_tasks_run_without_rays_agents_even_inside_a_ray_job(monkeypatch):
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", '{"runtime_env": {"env_vars": {"TEAM": "sea"}}}')
+    done = subprocess.run([sys.executable, "-c", ONE_TASK], capture_output=True, text=True, timeout=120)
+    assert done.stdout.split() == ["11"], done.stderr

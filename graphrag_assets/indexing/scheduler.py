@@ -7,7 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from types import FrameType
 from typing import Any, TypeVar
@@ -44,6 +44,30 @@ _WAITING_SLOTS = 4
 T = TypeVar("T")
 
 
+@dataclass
+class _Pace:
+    """How long the rest of a stage's shards would take in the driver."""
+
+    left: int
+    """The shards that the driver has not begun."""
+    expected: float
+    """The least that all of them may take, in seconds."""
+    _done: int = 0
+    _began: float = field(default_factory=time.monotonic)
+
+    @property
+    def seconds_left(self) -> float:
+        spent = time.monotonic() - self._began
+        measured = spent / self._done * self.left if self._done and spent > _TRIAL else 0
+        return max(self.expected, measured)
+
+    @contextmanager
+    def timing(self) -> Iterator[None]:
+        self.left -= 1
+        yield
+        self._done += 1
+
+
 class Scheduler:
     def __init__(
         self,
@@ -57,6 +81,7 @@ class Scheduler:
         cluster: Cluster | None = None,
         batch_build: str = "",
     ) -> None:
+        """The caller closes the cluster."""
         self.settings, self.dry = settings, dry
         self._collection, self._cluster = collection, cluster or Cluster(settings.ray_address)
         self._runner = asyncio.Runner()
@@ -110,37 +135,23 @@ class Scheduler:
 
         `seconds` is the least that they may take. If they prove slow here, the rest go to Ray after all.
         """
-        slots, began = _WAITING_SLOTS if waits else _SLOTS, time.monotonic()
+        pace, slots = _Pace(len(tasks), seconds), _WAITING_SLOTS if waits else _SLOTS
         turns = asyncio.Semaphore(_WAITING_SLOTS if waits else 1)
-        on_ray = bool(tasks) and self._repays_ray(seconds, waits, len(tasks))
-        begun = done = sent = 0
-
-        def goes_to_ray() -> bool:
-            nonlocal on_ray
-            if not on_ray and done and (spent := time.monotonic() - began) > _TRIAL:
-                left = len(tasks) - begun
-                on_ray = self._repays_ray(spent / done * left, waits, left)
-            return on_ray and not self._ray_failed
 
         async def result_of(task: Callable[[], ShardTask]) -> ShardResult:
-            nonlocal begun, done, sent
             async with turns:
-                if not goes_to_ray():
-                    begun += 1
-                    result = await self._here.compute(task())
-                    done += 1
-                    return result
+                if not self._repays_ray(pace.seconds_left, waits, pace.left):
+                    with pace.timing():
+                        return await self._here.compute(task())
             with self._unless_ray_fails():
-                result = await self._workers().run(slots, Worker.compute, lambda: (task(),))
-                sent += 1
-                return result
+                return await self._workers().run(slots, Worker.compute, lambda: (task(),))
             return await result_of(task)
 
         async def one(position: int) -> None:
             on_result(position, await result_of(tasks[position]))
 
         self.run(self._all([one(position) for position in range(len(tasks))]))
-        return sent
+        return pace.left
 
     def spread(
         self, function: Callable[[Any], Any], items: Iterable[Any], seconds: float, in_threads: bool = False
@@ -180,7 +191,6 @@ class Scheduler:
             self._runner.run(close_all())
             self._runner.close()
         finally:
-            self._cluster.close()
             self.coordinator.lookups.close()
             self.coordinator.cache.close()
 

@@ -1,7 +1,7 @@
 """The results of the checks on `published_index`: what a snapshot lacks, its scores, or that it waits."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
@@ -9,12 +9,13 @@ from graphrag_assets.assets.messages import redacted
 from graphrag_assets.assets.metadata import usage_metadata
 from graphrag_assets.assets.names import PUBLISHED, WAITING_TAG, Names
 from graphrag_assets.errors import BatchesWaiting
-from graphrag_assets.evaluation.scores import MEASURES
 from graphrag_assets.indexing.build import Build
-from graphrag_assets.indexing.gate import Gate
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.nlp.plurals import counted
 from graphrag_assets.store.snapshot import Manifest
+
+if TYPE_CHECKING:
+    from graphrag_assets.indexing.gate import Gate
 
 IS_COMPLETE = "is_complete"
 _SHOWN = ("failures", "failed_items", "discards", "discarded_items")
@@ -39,19 +40,10 @@ def check_gaps(manifest: Manifest, collection: str, shown: Mapping[str, Any]) ->
     )
 
 
-def scores(gate: Gate) -> dict[str, Any]:
-    """For the partition. Not the evaluation's own cost and time, which would pass for the run's."""
-    if not gate.report:
-        return {}
-    [side] = gate.report.candidates
-    return {
-        name: float(estimate.value) for name, estimate in side.measures.items() if MEASURES[name].is_share
-    }
-
-
-def check_quality(gate: Gate, build: Build, held_back: bool = False) -> dg.AssetCheckResult:
+def check_quality(gate: "Gate | None", build: Build, held_back: bool = False) -> dg.AssetCheckResult:
     metadata: dict[str, Any] = {"collection": build.collection.name}
-    if gate.report:
+    verdict = gate.verdict if gate else "Nothing was evaluated: evaluation_questions is not set."
+    if gate and gate.report:
         [side] = gate.report.candidates
         metadata |= {name: float(estimate.value) for name, estimate in side.measures.items()}
         # By line, since the event log outlives the questions' text.
@@ -59,9 +51,9 @@ def check_quality(gate: Gate, build: Build, held_back: bool = False) -> dg.Asset
         metadata |= {"misses": len(side.misses), "missed": dg.MetadataValue.json(misses)}
     return dg.AssetCheckResult(
         check_name=MEETS_THRESHOLDS,
-        passed=gate.passed,
+        passed=not gate or gate.passed,
         severity=dg.AssetCheckSeverity.ERROR if held_back else dg.AssetCheckSeverity.WARN,
-        description=f"Collection {build.collection.name!r}: {redacted(gate.verdict, build)}",
+        description=f"Collection {build.collection.name!r}: {redacted(verdict, build)}",
         metadata=metadata,
     )
 

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 import dagster as dg
 
-from graphrag_assets.assets.checks import DESCRIPTIONS, check_gaps, check_quality, scores, waiting_events
+from graphrag_assets.assets.checks import DESCRIPTIONS, check_gaps, check_quality, waiting_events
 from graphrag_assets.assets.io_manager import filled, parquet_io_manager
 from graphrag_assets.assets.messages import for_reader, redacted, redacted_with_hint
 from graphrag_assets.assets.metadata import column_schema, output_metadata, snapshot_metadata
@@ -20,8 +20,7 @@ from graphrag_assets.indexing import (
     shard,
 )
 from graphrag_assets.indexing.build import Build
-from graphrag_assets.indexing.gate import Gate
-from graphrag_assets.indexing.publication import publish
+from graphrag_assets.indexing.publication import open_gate, publish
 from graphrag_assets.indexing.stage import STAGES, Stage
 from graphrag_assets.settings import Settings
 from graphrag_assets.store.store import FORMAT
@@ -97,7 +96,7 @@ def _table(stage: Stage, names: Names, watched: bool) -> dg.AssetsDefinition:
                 started = time.monotonic()
                 if stage.table is DOCUMENTS:
                     # A bad question file stops the run now, and not when all is paid for.
-                    Gate(build)
+                    open_gate(build)
                 if given:
                     stack.enter_context(filled(writer.source, given, inputs["rows"]))
                 output = build.materialize(stage)
@@ -133,8 +132,8 @@ def _published(names: Names, watched: bool) -> dg.AssetsDefinition:
         gate = None
         try:
             with writer.step(context, names) as build:
-                gate = Gate(build)
-                manifest = publish(build, gate.approve)
+                gate = open_gate(build)
+                manifest = publish(build, gate.approve) if gate else publish(build)
                 metadata = snapshot_metadata(manifest, build, names.of) if watched else {}
         except BatchesWaiting as waiting:
             yield from waiting_events(context, waiting, names)
@@ -143,7 +142,7 @@ def _published(names: Names, watched: bool) -> dg.AssetsDefinition:
             if gate and not gate.passed:
                 check = check_quality(gate, build, held_back=True)
                 # Nothing is materialized, so only an observation puts the scores on the partition.
-                facts = {"held_back": check.description} | scores(gate)
+                facts = {"held_back": check.description} | gate.scores
                 context.log_event(dg.AssetObservation(context.asset_key, None, facts, context.partition_key))
                 yield check
             raise
@@ -152,7 +151,7 @@ def _published(names: Names, watched: bool) -> dg.AssetsDefinition:
             context.log.warning(redacted_with_hint(for_reader(warning, context.run.tags, names.of), build))
         exit_code = EXIT_WITH_GAPS if manifest.failures and not build.settings.allow_gaps else 0
         yield dg.MaterializeResult(
-            metadata=metadata | scores(gate) | {"exit_code": exit_code},
+            metadata=metadata | (gate.scores if gate else {}) | {"exit_code": exit_code},
             check_results=[
                 check_gaps(manifest, build.collection.name, metadata),
                 check_quality(gate, build),

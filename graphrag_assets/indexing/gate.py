@@ -4,13 +4,12 @@ from dataclasses import asdict
 
 from graphrag_assets.errors import BudgetReached, GraphRAGError, UsageError, fix, joined
 from graphrag_assets.evaluation.candidate import RETRIEVE, Candidate, check_method, check_model
-from graphrag_assets.evaluation.questions import QuestionFile, read_questions
+from graphrag_assets.evaluation.questions import read_questions
 from graphrag_assets.evaluation.report import Scorecard, error_of, report_of
 from graphrag_assets.evaluation.run import Evaluation
 from graphrag_assets.evaluation.scores import MEASURES
 from graphrag_assets.evaluation.thresholds import ThresholdMissed, read_thresholds, shown
 from graphrag_assets.indexing.build import Build
-from graphrag_assets.settings import DEFAULT, LAST_BUILD
 from graphrag_assets.store.snapshot import Manifest, Snapshot
 
 STAGE = "evaluation"
@@ -21,22 +20,13 @@ class Gate:
     def __init__(self, build: Build) -> None:
         """Refuses bad settings or questions. A run makes one at its start, before it pays for anything."""
         self._build, settings = build, build.settings
+        assert settings.evaluation_questions
         self._method = settings.evaluation_method or ("local" if settings.evaluation_model else RETRIEVE)
-        self._file: QuestionFile | None = None
         self.report: Scorecard | None = None
-        self.verdict = "Nothing was evaluated: evaluation_questions is not set."
+        self.scores: dict[str, float] = {}
+        """The report's shares. Not the evaluation's own cost and time, which would pass for the run's."""
+        self.verdict = ""
         self.passed = True
-        self._check()
-
-    def _check(self) -> None:
-        settings = self._build.settings
-        if not settings.evaluation_questions:
-            is_new = (
-                settings.evaluation_thresholds and settings.origin_of("evaluation_thresholds") != LAST_BUILD
-            )
-            if is_new and settings.origin_of("evaluation_questions") == DEFAULT:
-                raise UsageError("evaluation_thresholds needs questions. Set evaluation_questions too.")
-            return
         try:
             check_method(self._method)
             check_model(settings, settings.evaluation_model)
@@ -48,14 +38,12 @@ class Gate:
 
     def approve(self, manifest: Manifest) -> None:
         """Raises unless the snapshot may be published."""
-        if not self._file:
-            return
         build, settings = self._build, self._build.settings
         last = build.previous.manifest if build.previous else None
         if settings.evaluation_model and last and manifest.id == last.id and _rules(manifest) == _rules(last):
             self.verdict = "Nothing was evaluated, to save its cost: the index is unchanged."
             return
-        evaluation = self._evaluation(self._file, manifest)
+        evaluation = self._evaluation(manifest)
         try:
             evaluation.run(build.progress)
         finally:
@@ -65,7 +53,8 @@ class Gate:
         measures = {
             name: own for name, own in report.candidates[0].measures.items() if MEASURES[name].is_share
         }
-        scores = ", ".join(f"{name} {shown(name, own.value)}" for name, own in measures.items())
+        self.scores = {name: float(own.value) for name, own in measures.items()}
+        scores = ", ".join(f"{name} {shown(name, value)}" for name, value in self.scores.items())
         self.verdict = f"{scores or 'No scores'}, on the {report.questions:,} questions of {report.file}."
         build.evaluation = {
             "summary": self.verdict,
@@ -78,13 +67,13 @@ class Gate:
                 raise self._held_back(error, report)
             build.warnings.append("The evaluation is incomplete. " + str(error))
 
-    def _evaluation(self, file: QuestionFile, manifest: Manifest) -> Evaluation:
+    def _evaluation(self, manifest: Manifest) -> Evaluation:
         build, settings = self._build, self._build.settings
         snapshot = Snapshot(build.collection.name, manifest, build.collection.parts)
         try:
             candidate = Candidate.staged(build.store, snapshot, self._method, settings)
             candidate.budget.count(build.spent)
-            return Evaluation(file, [candidate], thresholds=settings.evaluation_thresholds, strict=True)
+            return Evaluation(self._file, [candidate], thresholds=settings.evaluation_thresholds, strict=True)
         except UsageError as error:
             raise _unusable(error) from None
 

@@ -3,12 +3,30 @@
 import json
 from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import GraphRAGError, UsageError
 from graphrag_assets.indexing.build import Build
 from graphrag_assets.indexing.stage import STAGES
+from graphrag_assets.settings import DEFAULT, LAST_BUILD
 from graphrag_assets.store.snapshot import Manifest, Output
 from graphrag_assets.tables import content_id
+
+if TYPE_CHECKING:
+    from graphrag_assets.indexing.gate import Gate
+
+
+def open_gate(build: Build) -> "Gate | None":
+    """None if the run has no questions. It then need not load the code that answers them."""
+    settings = build.settings
+    if settings.evaluation_questions:
+        from graphrag_assets.indexing.gate import Gate
+
+        return Gate(build)
+    is_new = settings.evaluation_thresholds and settings.origin_of("evaluation_thresholds") != LAST_BUILD
+    if is_new and settings.origin_of("evaluation_questions") == DEFAULT:
+        raise UsageError("evaluation_thresholds needs questions. Set evaluation_questions too.")
+    return None
 
 
 def publish(build: Build, approve: Callable[[Manifest], None] = lambda manifest: None) -> Manifest:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import regex
 from rapidfuzz.distance import OSA
@@ -134,7 +135,8 @@ def variant_form(key: str) -> str:
     ) + "".join(f" {number}" for number in _DIGITS.findall(key))
 
 
-def numbers(key: str) -> list[str]:
+@lru_cache(maxsize=1 << 16)
+def numbers(key: str) -> tuple[str, ...]:
     """The numbers and dates in a name, so written that "II", "2nd" and "second" are equal."""
     parts = key.split()
     found = [number.lstrip("0") for number in _DIGITS.findall(key)]
@@ -148,7 +150,7 @@ def numbers(key: str) -> list[str]:
             found.append(_NUMERALS[part])
         elif part[0] in "xl" and part not in ("li", "liv") and _LONG_ROMAN.fullmatch(part):
             found.append(part)
-    return found
+    return tuple(found)
 
 
 def initials(key: str) -> set[str]:

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from graphrag_assets.context.memos import Memos
+from graphrag_assets.graph.numbering import graph_of, numbered
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import STATISTICS
 
@@ -27,23 +28,17 @@ def measure(
     text_units: pl.DataFrame, entities: pl.DataFrame, relationships: pl.DataFrame, communities: pl.DataFrame
 ) -> pl.DataFrame:
     ids = entities["id"]
-    edges = _numbered(relationships, _ENDS, ids)
+    # An entity is unknown only while an asset waits to be materialized again.
+    graph = graph_of(relationships, _ENDS, ids)
     members = communities.with_row_index("community").select("community", "level", "entity_ids")
-    members = _numbered(members.explode("entity_ids"), ["entity_ids"], ids)
-    graph = igraph.Graph(n=len(ids), edges=edges.select(_ENDS).to_numpy(order="c"))
+    members = numbered(members.explode("entity_ids"), ["entity_ids"], ids)
     points = [
         *_text_units(text_units, entities),
         *_counts("entities_by_degree", graph.degree()),
         *_counts("components_by_size", graph.connected_components().sizes()),
-        *_levels(edges, members, len(ids)),
+        *_levels(graph, members),
     ]
     return pl.DataFrame(points, schema=STATISTICS.schema, orient="row")
-
-
-def _numbered(rows: pl.DataFrame, columns: list[str], ids: pl.Series) -> pl.DataFrame:
-    """With numbers for the entities. One is unknown only while an asset waits to be materialized again."""
-    numbers = pl.col(columns).cast(pl.Enum(ids), strict=False).to_physical().cast(pl.Int64)
-    return rows.with_columns(numbers).drop_nulls(columns)
 
 
 def level_table(statistics: pl.DataFrame) -> list[dict[str, float]]:
@@ -84,17 +79,13 @@ def _counts(name: str, values: list[int]) -> Iterator[Point]:
         yield name, None, value, count
 
 
-def _levels(edges: pl.DataFrame, members: pl.DataFrame, entities: int) -> Iterator[Point]:
-    ends, weights = edges.select(_ENDS).to_numpy().T, edges["weight"].to_numpy()
+def _levels(graph: igraph.Graph, members: pl.DataFrame) -> Iterator[Point]:
     # A leaf's members keep their label at deeper levels. Those in no community have no relationships.
-    labels = np.zeros(entities, np.int64)
+    labels = np.zeros(graph.vcount(), np.int64)
     for (level,), own in members.sort("level").group_by("level", maintain_order=True):
         labels[own["entity_ids"].to_numpy()] = own["community"].to_numpy() + 1
         sizes = np.sort(np.unique_counts(labels[labels > 0]).counts)
         yield "communities", None, level, len(sizes)
         for label, share in _PERCENTILES.items():
             yield "community_size", label, level, int(sizes[round(share * (len(sizes) - 1))])
-        sources, targets = labels[ends]
-        shares = np.bincount(np.append(sources, targets), np.tile(weights, 2)) / (2 * weights.sum())
-        inside = weights[sources == targets].sum() / weights.sum()
-        yield "modularity", None, level, round(float(inside - np.square(shares).sum()), 4)
+        yield "modularity", None, level, round(graph.modularity(labels.tolist(), weights="weight"), 4)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.errors import fix
+from graphrag_assets.graph.numbering import graph_of
 from graphrag_assets.store.snapshot import Stored
 from graphrag_assets.tables import COMMUNITIES, RELATIONSHIPS, content_id
 
@@ -24,7 +25,7 @@ _UNSETTLED = 1 / 3
 # Drift is measured again once this share of all weight has changed. Less can hardly move it.
 _UNWATCHED = 0.001
 _EDGE_COLUMNS = ["id", "source_id", "target_id", "weight"]
-_ENDS = ("source_id", "target_id")
+_ENDS = ["source_id", "target_id"]
 
 
 def cluster_stored(entities: Stored, relationships: Stored, context: Context) -> pl.DataFrame:
@@ -87,10 +88,8 @@ def find_communities(
 
 def _graph(relationships: pl.DataFrame) -> igraph.Graph:
     names = pl.concat([relationships["source_id"], relationships["target_id"]]).unique().sort()
-    ends = relationships.select(pl.col(_ENDS).cast(pl.Enum(names)).to_physical().cast(pl.Int64))
-    graph = igraph.Graph(n=len(names), edges=ends.to_numpy(order="c"))
+    graph = graph_of(relationships.with_columns(pl.col("weight") / pl.col("weight").max()), _ENDS, names)
     graph.vs["name"] = names.to_list()
-    graph.es["weight"] = relationships.select(pl.col("weight") / pl.col("weight").max()).to_series().to_list()
     return graph
 
 

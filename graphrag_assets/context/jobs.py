@@ -1,13 +1,14 @@
 """One shard's jobs: running them side by side, counting their progress, and listing what they left out."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.errors import GraphRAGError, from_stored, to_stored
 from graphrag_assets.llm.cache import CachedClient, Unpaid
 from graphrag_assets.llm.errors import JobFailed
 from graphrag_assets.llm.limiter import MOST_IN_FLIGHT
@@ -19,6 +20,7 @@ Row = dict[str, str | None]
 
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")
+_DECODER = json.JSONDecoder(object_hook=from_stored)
 
 
 @dataclass
@@ -32,6 +34,14 @@ class ItemWork:
     warnings: list[str] = field(default_factory=list)
     notes: dict[str, int] = field(default_factory=dict)
     """What the stage has measured of it, for the work on other items."""
+
+    @classmethod
+    def loaded(cls, text: str) -> Self:
+        return cls(**_DECODER.decode(text))
+
+    def dumped(self) -> str:
+        filled = {name: value for name, value in vars(self).items() if value}
+        return json.dumps(to_stored(filled), sort_keys=True)
 
 
 # Jobs take turns on one event loop, so each task knows its own item.

@@ -112,7 +112,7 @@ class Memos:
         )
 
     def recall(self, keys: Iterable[str]) -> dict[str, bytes]:
-        known = {key: self.known[key] for key in keys if key in self.known}
+        known = {key: part for key in keys if (part := self.used.get(key) or self.known.get(key))}
         whole = self.parts.readable(known.values()) if self.parts else {}
         self.used |= {key: part for key, part in known.items() if part in whole}
         return {key: whole[part] for key, part in known.items() if part in whole}

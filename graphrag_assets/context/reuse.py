@@ -4,7 +4,6 @@ The shard's memo has a hash of each item's inputs, and all else that the work on
 replies, its discards and its warnings. So the shard ends up just as if every item had been computed.
 """
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +11,6 @@ import polars as pl
 
 from graphrag_assets.context.jobs import ItemWork, Jobs
 from graphrag_assets.context.kept import Kept
-from graphrag_assets.errors import from_stored, to_stored
 from graphrag_assets.store.parts import decode
 from graphrag_assets.store.shards import row_hashes
 from graphrag_assets.tables import content_id
@@ -44,7 +42,7 @@ class Reuse:
         if same.is_empty():
             return Kept()
         for item, work in same.select("id", "work").drop_nulls().iter_rows():
-            self._jobs.repeat(item, ItemWork(**json.loads(work, object_hook=from_stored)))
+            self._jobs.repeat(item, ItemWork.loaded(work))
         rows = decode(self._last.parts, self._schema)
         return Kept(rows.filter(pl.col(column).is_in(same["id"].implode())), same["id"])
 
@@ -57,9 +55,5 @@ class Reuse:
         if jobs.cache.keys - {key for own in work if own for key in own.replies}:
             return None
         return self._hashes.with_columns(
-            work=pl.Series([own and _dumped(own) for own in work], dtype=pl.String)
+            work=pl.Series([own and own.dumped() for own in work], dtype=pl.String)
         )
-
-
-def _dumped(work: ItemWork) -> str:
-    return json.dumps(to_stored({name: value for name, value in vars(work).items() if value}), sort_keys=True)

@@ -13,9 +13,9 @@ import polars as pl
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Earlier, Kept
-from graphrag_assets.context.memos import Memos
 from graphrag_assets.graph.extraction.claims import DROPPED_SUBJECT
 from graphrag_assets.graph.extraction.mentions import dated, with_imported
+from graphrag_assets.graph.resolution.aliases import stored_named_rows
 from graphrag_assets.indexing import input_hashes
 from graphrag_assets.ingest.structure.outline import placed
 from graphrag_assets.store.proposals import without_names
@@ -34,7 +34,7 @@ class Keeping:
     """The table's column that names each row's item."""
     hashes: Callable[..., pl.DataFrame]
     """One of `input_hashes`."""
-    read: Callable[[Stored, Memos], pl.DataFrame] = lambda table, memos: table.read()
+    read: Callable[[Stored, Context], pl.DataFrame] = lambda table, context: table.read()
     """Gives the rows that the hashes need, where the stage sees whole tables."""
     withheld: Mapping[str, str] = field(default_factory=dict)
     """The inputs that lose the kept items, each with the column that names them."""
@@ -179,12 +179,9 @@ def _with_claims_repointed(earlier: Earlier, tables: Tables, context: Context) -
     )
 
 
-def _names(mentions: Stored, memos: Memos) -> pl.DataFrame:
-    return memos.of_parts(_distinct_names, mentions, ["name", "target"])
-
-
-def _distinct_names(mentions: pl.DataFrame) -> pl.DataFrame:
-    return mentions.filter(pl.col("target").is_null()).unique().sort("name")
+def _names(mentions: Stored, context: Context) -> pl.DataFrame:
+    """From the memos that resolution reads anyway."""
+    return stored_named_rows(mentions, context, ["name"]).with_columns(target=None)
 
 
 TEXT_UNITS = KeepingRows(

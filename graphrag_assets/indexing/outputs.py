@@ -178,7 +178,7 @@ class StageRun:
         stage = self.stage
         context.earlier = self.earlier.of("", with_rows=bool(stage.keeps))
         if stage.keeps and stage.leads_to_cost(context.settings):
-            read = {name: stage.keeps.read(tables[name], context.driver.memos) for name in stage.keeps.inputs}
+            read = {name: stage.keeps.read(tables[name], context) for name in stage.keeps.inputs}
             keep_earlier_rows(stage, read, context)
         computed = stage.compute(**tables, context=context)
         if context.cache.enqueued:

@@ -1,11 +1,13 @@
 """An update does little, and ends where a fresh build does."""
 
 import random
+import shutil
 from unittest.mock import patch
 
 import pytest
 
 from graphrag_assets.errors import GraphRAGError
+from graphrag_assets.graph.resolution import judging
 from graphrag_assets.indexing.stage import STAGES
 from graphrag_assets.indexing.startup import open_build
 from graphrag_assets.store.history import prune
@@ -135,6 +137,22 @@ def test_an_edit_looks_up_few_replies_and_lost_memos_only_cost_time(project, ser
     server.calls.clear()
     assert edit(9) > 8 and len(server.jobs) < 12
     assert contents(project) == contents(built_afresh(project))
+
+
+def test_an_edit_renders_only_the_verdicts_that_it_changes_and_prune_keeps_the_others(project, server):
+    def rendered(files):
+        with patch.object(judging, "_line", wraps=judging._line) as line:
+            project.write(files).ask_model()
+        return {call.args[1].name for call in line.call_args_list}
+
+    files = {"a.txt": "In May, Edda Ferrow met Hugo Prell.", "b.txt": "In June, Edda Ferow paid Hugo Prel."}
+    assert rendered(files) == {"Edda Ferrow", "Edda Ferow", "Hugo Prell", "Hugo Prel"}
+    assert rendered({"c.txt": "In July, Ines Marlow met Ines Marlo."}) == {"Ines Marlow", "Ines Marlo"}
+    assert contents(project) == contents(built_afresh(project))
+    prune(project.store, "default")
+    shutil.rmtree(project.build.collection.folder / "parts" / "memos")
+    server.calls.clear()
+    assert len(rendered({"d.txt": "In August, Joel Brandt sailed."})) == 6 and not server.asked("resolve")
 
 
 @small_shards()

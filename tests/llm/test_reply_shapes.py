@@ -11,7 +11,7 @@ from graphrag_assets.graph.extraction.claims import FoundClaims
 from graphrag_assets.graph.extraction.model_mentions import EXTRACT, Extraction
 from graphrag_assets.graph.merging.descriptions import Summaries
 from graphrag_assets.graph.reports.writing import WrittenReport
-from graphrag_assets.graph.resolution.candidates import Verdicts
+from graphrag_assets.graph.resolution.judging import Verdicts
 from graphrag_assets.llm.errors import Unreadable
 from graphrag_assets.llm.replies.parsing import parse_reply
 from graphrag_assets.query.methods.drift_search import Step

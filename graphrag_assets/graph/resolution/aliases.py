@@ -214,12 +214,17 @@ def _aliases(named: pl.DataFrame, namesakes: pl.DataFrame) -> pl.DataFrame:
     return ENTITY_ALIASES.conform(rows.join(ids, on="entity")).sort(_ROW)
 
 
+def stored_named_rows(mentions: Stored, context: Context, columns: list[str] | None = None) -> pl.DataFrame:
+    step = partial(named_rows, has_model=bool(context.settings.model))
+    found = context.driver.memos.by_part(step, mentions.parts, mentions.files, mentions.schema, _PACE)
+    return pl.read_parquet(found, columns=columns) if found else step(mentions.schema.to_frame())
+
+
 def resolve_stored(
     mentions: Stored, name_embeddings: Stored, text_units: Stored, context: Context
 ) -> Sharded:
-    memos, step = context.driver.memos, partial(named_rows, has_model=bool(context.settings.model))
-    named = memos.of_parts(step, mentions, mentions.schema, _PACE)
-    vectors = NameVectors.stored(name_embeddings, memos)
+    named = stored_named_rows(mentions, context)
+    vectors = NameVectors.stored(name_embeddings, context.driver.memos)
     all_units = text_units
     if context.settings.model:
         text_units = text_units.of_documents(passages_with_look_alikes(named)["document_id"])

@@ -1,27 +1,21 @@
-"""Groups of names that may be one entity, found without comparing all pairs, and the model's verdicts."""
+"""Groups of names that may be one entity, found without comparing all pairs."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import starmap
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from rapidfuzz.distance import OSA
 from rapidfuzz.process import cpdist
 
-from graphrag_assets.context.context import Context
 from graphrag_assets.context.memos import Memos
-from graphrag_assets.graph.grounding import discard_skipped
 from graphrag_assets.graph.resolution.neighbours import NameVectors, mutual_neighbours
-from graphrag_assets.llm.replies.parsing import Salvageable
-from graphrag_assets.llm.task import Task
 from graphrag_assets.nlp.lexicon import SMALL, is_common
 from graphrag_assets.nlp.names.forms import initials, must_differ
 from graphrag_assets.nlp.names.other_names import is_acronym
 from graphrag_assets.nlp.normalise import name_key
-from graphrag_assets.nlp.sentences import one_line
 from graphrag_assets.tables import TEXT, TEXTS
 
 LARGEST_GROUP = 6
@@ -40,9 +34,6 @@ _NUMBER_LAST = re.compile(r"(\D{3,}?) ?(\d{1,3})")
 
 Pair = tuple[str, str, float]
 """Two keys and how alike they are, from 0 to 1."""
-
-_LONGEST_NAME = 120
-_LONGEST_CONTEXT = 140
 
 
 def candidate_groups(
@@ -173,63 +164,3 @@ def _gathered(
             joined = sorted(left + right)
             groups.update(dict.fromkeys(joined, joined))
     return sorted(group for key, group in groups.items() if key == group[0])
-
-
-class Verdict(Salvageable):
-    id: int
-    groups: list[list[int]]
-
-
-class Verdicts(Salvageable):
-    # A job whose result is skipped is asked again.
-    results: list[Verdict]
-
-
-RESOLVE = Task("resolve", Verdicts, cap=48, role="resolution")
-NAMESAKES = Task("namesakes", Verdicts, cap=48, role="resolution")
-
-
-class Candidate(NamedTuple):
-    name: str
-    type: str
-    context: str
-
-
-def same_things(jobs: Sequence[Mapping[str, Candidate]], context: Context) -> Iterator[list[list[str]]]:
-    """For each job, the lists of its keys that the model takes for one entity. A failed job has none."""
-    verdicts = _grouped(RESOLVE, [list(job.values()) for job in jobs], context)
-    for keys, verdict in zip(map(list, jobs), verdicts, strict=True):
-        yield [[keys[at] for at in same] for same in verdict if len(same) > 1]
-
-
-def different_things(jobs: Sequence[Sequence[Candidate]], context: Context) -> Iterator[dict[int, int]]:
-    """For the notes on each name, which thing each is about, by position. A failed job splits nothing."""
-    for verdict in _grouped(NAMESAKES, jobs, context):
-        yield {at: thing for thing, notes in enumerate(verdict) for at in notes}
-
-
-def _grouped(
-    task: Task[Verdicts], jobs: Sequence[Sequence[Candidate]], context: Context
-) -> Iterator[list[list[int]]]:
-    """The model's groups for each job, as positions in it."""
-    if not jobs:
-        return
-    texts = ["\n".join(_line(at, candidate) for at, candidate in enumerate(job, 1)) for job in jobs]
-    labels = [" / ".join(dict.fromkeys(candidate.name for candidate in job)) for job in jobs]
-    verdicts = context.jobs.ask_packed(task, texts, labels.__getitem__)
-    for job, label, verdict in zip(jobs, labels, verdicts, strict=True):
-        if verdict:
-            discard_skipped(verdict, None, context, label)
-        answers = [set(numbers) for numbers in verdict.groups] if verdict else []
-        uses = Counter(number for numbers in answers for number in numbers)
-        # A line put in two groups is ambiguous, and would chain them.
-        yield [
-            [at for at in range(len(job)) if at + 1 in numbers and uses[at + 1] == 1] for numbers in answers
-        ]
-
-
-def _line(number: int, candidate: Candidate) -> str:
-    context = one_line(candidate.context)
-    if len(context) > _LONGEST_CONTEXT:
-        context = context[:_LONGEST_CONTEXT].rsplit(" ", 1)[0] + "…"
-    return f"{number}. {one_line(candidate.name)[:_LONGEST_NAME]} ({candidate.type}): {context}".rstrip(": ")

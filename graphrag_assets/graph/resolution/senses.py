@@ -9,7 +9,7 @@ import polars as pl
 import regex
 
 from graphrag_assets.context.context import Context
-from graphrag_assets.graph.resolution.candidates import Candidate, different_things
+from graphrag_assets.graph.resolution.judging import Candidate, different_things
 from graphrag_assets.nlp.lexicon import KNOWN_PLACES, NATIONALITIES, is_common
 from graphrag_assets.nlp.names.definitions import (
     FACTS,

@@ -9,13 +9,8 @@ import polars as pl
 
 from graphrag_assets.context.context import Context
 from graphrag_assets.context.kept import Kept
-from graphrag_assets.graph.resolution.candidates import (
-    LARGEST_GROUP,
-    Candidate,
-    candidate_groups,
-    same_things,
-    subtitled_pairs,
-)
+from graphrag_assets.graph.resolution.candidates import LARGEST_GROUP, candidate_groups, subtitled_pairs
+from graphrag_assets.graph.resolution.judging import Candidate, same_things
 from graphrag_assets.graph.resolution.neighbours import NameVectors
 from graphrag_assets.graph.resolution.overrides import Overrides
 from graphrag_assets.graph.resolution.rules import Links, NameGroups, apply_rules

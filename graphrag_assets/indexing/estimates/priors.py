@@ -15,7 +15,7 @@ from graphrag_assets.graph.extraction.claims import CLAIM
 from graphrag_assets.graph.extraction.model_mentions import EXTRACT, GLEAN
 from graphrag_assets.graph.merging.descriptions import SUMMARISE
 from graphrag_assets.graph.reports.writing import REPORT
-from graphrag_assets.graph.resolution.candidates import RESOLVE
+from graphrag_assets.graph.resolution.judging import RESOLVE
 from graphrag_assets.llm.budget import Usage
 from graphrag_assets.llm.client import Client
 from graphrag_assets.llm.task import Task

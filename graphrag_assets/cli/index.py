@@ -1,6 +1,5 @@
 """The commands that build: `index` runs here, and `trigger` on a Dagster server."""
 
-import os
 import signal
 import time
 from typing import TYPE_CHECKING, Annotated, Any
@@ -104,9 +103,6 @@ def index(
 
 def _build(store: str, collection: str, given: dict[str, Any], as_json: bool) -> None:
     started = time.monotonic()
-    from graphrag_assets.cluster.actor import FRUGAL
-
-    os.environ.update(FRUGAL)
     from graphrag_assets.assets.indexer import run_index
     from graphrag_assets.cli.output import print_json, progress_display, say, usage_line
     from graphrag_assets.cli.summary import print_summary

@@ -15,7 +15,7 @@ from graphrag_assets.errors import GraphRAGError
 # There is a worker for each core.
 _ONE_CORE = {"POLARS_MAX_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 # Polars would keep the memory that it frees. It reads this as it is imported.
-FRUGAL = {"_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:200,muzzy_decay_ms:0"}
+_FRUGAL = {"_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:200,muzzy_decay_ms:0"}
 
 
 @cache
@@ -25,7 +25,7 @@ def release() -> str:
 
 class Actor:
     def __init__(self) -> None:
-        os.environ.update(_ONE_CORE | FRUGAL)
+        os.environ.update(_ONE_CORE | _FRUGAL)
         gc.set_threshold(50_000, 20, 100)
         self._link = Link[Any]()
         self._worker: Any = None

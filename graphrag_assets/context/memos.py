@@ -6,9 +6,9 @@ A memo that is lost is computed again, and what a run does not use is not passed
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -41,6 +41,14 @@ def in_turn(function: Callable[[Any], Any], items: Iterable[Any], seconds: float
     return map(function, items)
 
 
+class Narrow(NamedTuple):
+    """A table's narrow columns, with the parts that they are of and the memos that hold them."""
+
+    rows: pl.DataFrame
+    sources: list[Part]
+    memos: dict[str, Part]
+
+
 @dataclass
 class Memos:
     """Those of one stage, in the driver. Without `parts`, nothing is kept."""
@@ -49,6 +57,8 @@ class Memos:
     recipe: str = ""
     known: Mapping[str, Part] = field(default_factory=dict)
     spread: Spread = in_turn
+    narrow: dict[str, Narrow] = field(default_factory=dict)
+    """By table. All the stages of a run share it."""
     used: dict[str, Part] = field(default_factory=dict)
 
     def of_parts(
@@ -77,7 +87,12 @@ class Memos:
 
     def columns(self, table: Stored) -> pl.DataFrame:
         """The narrow columns of a wide table, whose parts then need not be downloaded."""
-        return self.of_parts(as_read, table.unmoved(), _NARROW[table.table])
+        name, table = table.table, table.unmoved()
+        if name not in self.narrow or self.narrow[name].sources != table.parts:
+            own = replace(self, used={})
+            self.narrow[name] = Narrow(own.of_parts(as_read, table, _NARROW[name]), table.parts, own.used)
+        self.used |= self.narrow[name].memos
+        return self.narrow[name].rows
 
     def of_groups(self, step: Step, frame: pl.DataFrame, by: str, pace: float) -> pl.DataFrame:
         """The result of a step that treats each value of `by` alone, in order of that column.

@@ -8,6 +8,7 @@ from typing import Any
 from graphrag_assets.cluster.actor import release_free_memory
 from graphrag_assets.cluster.connection import Cluster
 from graphrag_assets.context.context import Driver
+from graphrag_assets.context.memos import Narrow
 from graphrag_assets.errors import GraphRAGError
 from graphrag_assets.indexing import upgrades
 from graphrag_assets.indexing.batches.batches import Batches, build_of, stages_ahead
@@ -65,6 +66,7 @@ class Build:
         self.selected: list[str] | None = None
         """The assets that the run is to materialize, if not all."""
         self._drafts: dict[str, Output] = {}
+        self._narrow: dict[str, Narrow] = {}
         self.endpoints = Endpoints(collection, settings)
         batch_build = build_of(journal := Journal(collection), settings)
         self.scheduler = Scheduler(
@@ -235,6 +237,7 @@ class Build:
             upgrades.EarlierResults(stage, past, settings, self.counter.name),
             [*self._known(stage), *filter(None, [self._drafts.pop(stage.name, None)])],
             list(self.outputs.values()),
+            self._narrow,
         )
         tables = {name: self.collection.stored(output) for name, output in inputs.items()}
         shards, notes = run.shards(tables, self._text_units(inputs) if stage.in_units else None)

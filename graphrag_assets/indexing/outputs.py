@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from graphrag_assets.context.context import Context, Driver
-from graphrag_assets.context.memos import Memos
+from graphrag_assets.context.memos import Memos, Narrow
 from graphrag_assets.context.reuse import LastShards
 from graphrag_assets.graph.extraction.proposals import settle_proposals
 from graphrag_assets.indexing.offsets import UnitStarts
@@ -50,6 +50,7 @@ class StageRun:
     """The stage's last outputs, whose shards may be used again."""
     upstream: Sequence[Output]
     """The run's outputs so far. A memo of theirs may serve this stage too."""
+    narrow: dict[str, Narrow]
 
     def shards(
         self, tables: Mapping[str, Stored], units: Stored | None
@@ -60,7 +61,8 @@ class StageRun:
         context = self.scheduler.context(self.stage.name, self.endpoint)
         firsts = (shard for output in (*self.upstream, *self._reusable) for shard in output.shards[:1])
         known = {key: part for shard in firsts for key, part in shard.memos.items()}
-        memos = Memos(self.parts, self.recipe, known, partial(self.scheduler.spread, in_threads=True))
+        spread = partial(self.scheduler.spread, in_threads=True)
+        memos = Memos(self.parts, self.recipe, known, spread, self.narrow)
         context.driver = replace(self.driver, spread=self.scheduler.spread, recipe=self.recipe, memos=memos)
         # A proposal is one small call that all the others wait for, so it is not worth a wave of batches.
         enqueues, context.cache.enqueues = context.cache.enqueues, False

@@ -4,6 +4,7 @@ import hashlib
 import io
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
 from typing import NamedTuple
@@ -104,6 +105,7 @@ class Parts:
         """Forget what was seen, and stop what is under way. For when the writer changes."""
         self._whole.clear()
         self._unsynced.clear()
+        vars(self).pop("_checked_at", None)
 
     def first_lost(self, parts: Iterable[Part], thorough: bool = False) -> Part | None:
         return next((part for part in parts if not self.has(part, thorough)), None)
@@ -113,7 +115,7 @@ class Parts:
         if part.file not in self._whole:
             try:
                 status = self._path(part).stat()
-                if thorough or status.st_size != part.bytes or status.st_ctime_ns >= self._checked_at():
+                if thorough or status.st_size != part.bytes or status.st_ctime_ns >= self._checked_at:
                     self.get(part)
             except OSError:
                 return False
@@ -163,7 +165,9 @@ class Parts:
                 elif path not in kept and path != self._checked_file:
                     path.unlink()
 
+    @cached_property
     def _checked_at(self) -> int:
+        """After a later publish, this only makes more parts be read."""
         try:
             return self._checked_file.stat().st_mtime_ns
         except FileNotFoundError:

@@ -6,7 +6,8 @@ import shutil
 import site
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,7 @@ def _start(scratch: str, options: Mapping[str, Any]) -> None:
         # Workers inherit this process's environment, so they need no runtime environment of a Ray job's.
         "RAY_JOB_CONFIG_JSON_ENV_VAR": "{}",
     }
-    with _own_home(), _environment(variables), _without_idle_services():
+    with _own_home(), _environment(variables), _patched_start():
         ray.init(
             "local",
             include_dashboard=False,
@@ -100,7 +101,7 @@ def _start(scratch: str, options: Mapping[str, Any]) -> None:
 
 
 @contextmanager
-def _without_idle_services() -> Iterator[None]:
+def _patched_start() -> Iterator[None]:
     from ray._private import services
     from ray._private.node import Node
 
@@ -110,13 +111,37 @@ def _without_idle_services() -> Iterator[None]:
         # Of a repeated flag, the last counts.
         return start_process(command + _NO_AGENTS if kind == "raylet" else command, kind, **options)
 
-    patches: list[tuple[object, str, object]] = [(services, "start_ray_process", without_agents)]
-    patches += [(Node, name, lambda *_, **__: None) for name in _IDLE_SERVICES]
+    patches: list[tuple[object, str, object]] = [
+        (services, "start_ray_process", without_agents),
+        (Node, "start_ray_processes", _until_registered(Node.start_ray_processes)),
+        *((Node, name, lambda *_, **__: None) for name in _IDLE_SERVICES),
+    ]
     with ExitStack() as restore:
         for owner, name, replacement in patches:
             restore.callback(setattr, owner, name, getattr(owner, name))
             setattr(owner, name, replacement)
         yield
+
+
+def _until_registered(start: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Ray waits 30 seconds for its node to register, and has no switch for that. So wait before it does."""
+    from ray.exceptions import RayError
+
+    def start_and_wait(node: Any) -> None:
+        start(node)
+        deadline = time.monotonic() + _START_SECONDS
+        while time.monotonic() < deadline and not node.dead_processes():
+            with suppress(RayError):
+                if node.get_gcs_client().get_all_node_info(timeout=5):
+                    return
+            time.sleep(0.05)
+        dead = ", ".join(name for name, _ in node.dead_processes())
+        node.kill_all_processes(check_alive=False)
+        if dead:
+            raise ChildProcessError(f"its {dead} ended while starting. The machine may be overloaded.")
+        raise TimeoutError(f"it was not ready after {_START_SECONDS} seconds. The machine may be overloaded.")
+
+    return start_and_wait
 
 
 @contextmanager

@@ -23,14 +23,32 @@ print(ray.get(ray.remote(lambda: 10 + 1).remote()))
 print(*(child.name() for child in psutil.Process().children(recursive=True) if "Agent" in child.name()))
 embedded.close()
 """
+# It prints the error, and any of Ray's processes that are left.
+RAYLET_DIES = """
+from graphrag_assets.cluster import connection
+connection.os.environ.update(connection._QUIET | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"})
+import psutil
+from ray._private import services
+
+def start_raylet(*arguments, start=services.start_raylet, **options):
+    raylet = start(*arguments, **options)
+    raylet.process.kill()
+    return raylet
+
+services.start_raylet = start_raylet
+embedded = connection.Cluster()
+print(embedded.start().exception())
+print(*(child.name() for child in psutil.Process().children() if child.name() in ("gcs_server", "raylet")))
+embedded.close()
+"""
 
 
 @pytest.fixture
 def overloaded(monkeypatch):
-    """Ray's start fails, and any two shards would repay it."""
+    """Ray's start fails as it does when its raylet dies, and any two shards would repay it."""
 
     def embedded_ray(options):
-        raise Exception("The current node timed out during startup.")
+        raise ChildProcessError("its raylet ended while starting. The machine may be overloaded.")
 
     monkeypatch.setattr("graphrag_assets.cluster.connection.embedded_ray", embedded_ray)
     monkeypatch.setattr("graphrag_assets.indexing.scheduler._WORTH_STARTING", -1)
@@ -70,3 +88,9 @@ def test_tasks_run_without_rays_agents_even_inside_a_ray_job(monkeypatch):
     monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", '{"runtime_env": {"env_vars": {"TEAM": "sea"}}}')
     done = subprocess.run([sys.executable, "-c", ONE_TASK], capture_output=True, text=True, timeout=120)
     assert done.stdout.split() == ["11"], done.stderr
+
+
+def test_a_node_that_dies_while_starting_is_named_and_leaves_no_process():
+    done = subprocess.run([sys.executable, "-c", RAYLET_DIES], capture_output=True, text=True, timeout=120)
+    told = "Ray did not start: its raylet ended while starting. The machine may be overloaded."
+    assert done.stdout.strip() == told, done.stderr

@@ -71,12 +71,12 @@ class Build:
         batch_build = build_of(journal := Journal(collection), settings)
         self.scheduler = Scheduler(
             settings,
+            cluster,
             counter,
             cache,
             on_usage=self._record_calls,
             dry=dry,
             collection=collection,
-            cluster=cluster,
             batch_build=batch_build.id if batch_build else "",
         )
         self.batches = Batches(journal, batch_build, self.scheduler, self._count)

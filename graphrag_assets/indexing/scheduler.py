@@ -50,8 +50,8 @@ class _Pace:
 
     left: int
     """The shards that the driver has not begun."""
-    expected: float
-    """The least that all of them may take, in seconds."""
+    least: float
+    """The seconds that the stage was expected to take. Only a slower pace changes where it runs."""
     _done: int = 0
     _began: float = field(default_factory=time.monotonic)
 
@@ -59,7 +59,7 @@ class _Pace:
     def seconds_left(self) -> float:
         spent = time.monotonic() - self._began
         measured = spent / self._done * self.left if self._done and spent > _TRIAL else 0
-        return max(self.expected, measured)
+        return max(self.least, measured)
 
     @contextmanager
     def timing(self) -> Iterator[None]:
@@ -72,18 +72,18 @@ class Scheduler:
     def __init__(
         self,
         settings: Settings,
+        cluster: Cluster,
         counter: TokenCounter | None = None,
         cache: ReplyCache | None = None,
         *,
         on_usage: Callable[[str, Usage], None] = lambda model, usage: None,
         dry: bool = False,
         collection: Collection | None = None,
-        cluster: Cluster | None = None,
         batch_build: str = "",
     ) -> None:
         """The caller closes the cluster."""
         self.settings, self.dry = settings, dry
-        self._collection, self._cluster = collection, cluster or Cluster(settings.ray_address)
+        self._collection, self._cluster = collection, cluster
         self._runner = asyncio.Runner()
         self._pool: Pool[Worker] | None = None
         self._ray_is_chosen = bool(settings.ray_address or settings.workers)

@@ -167,7 +167,7 @@ class Parts:
 
     @cached_property
     def _checked_at(self) -> int:
-        """After a later publish, this only makes more parts be read."""
+        """The time of the last publish. If that gets out of date, more parts are read, and none is missed."""
         try:
             return self._checked_file.stat().st_mtime_ns
         except FileNotFoundError:

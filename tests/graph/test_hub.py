@@ -4,6 +4,7 @@ from contextlib import closing
 
 import polars as pl
 
+from graphrag_assets.cluster.connection import Cluster
 from graphrag_assets.graph.communities import find_communities
 from graphrag_assets.graph.merging import merge as merging
 from graphrag_assets.graph.reports.writing import write_reports
@@ -25,7 +26,7 @@ def mentions_in(chunk):
 def test_prompts_stay_within_the_budget_and_tables_grow_linearly(server):
     settings = Settings(model="stand-in")
     mentions = MENTIONS.frame(row for chunk in range(CHUNKS) for row in mentions_in(chunk))
-    with closing(Scheduler(settings)) as scheduler:
+    with closing(Scheduler(settings, Cluster())) as scheduler:
         context = scheduler.context()
         aliases = resolve_names(mentions, NAME_EMBEDDINGS.frame(), context)
         related = merging.resolve_relationship_mentions(mentions, aliases, context)

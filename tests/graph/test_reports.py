@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import polars as pl
 
+from graphrag_assets.cluster.connection import Cluster
 from graphrag_assets.graph.communities import find_communities
 from graphrag_assets.graph.merging import merge
 from graphrag_assets.graph.merging.quotes import with_quotes
@@ -112,7 +113,7 @@ def reported(edges, claims=(), **settings):
         for own in ({"name": a, "target": b, "type": kind}, *({"name": x, "type": "firm"} for x in (a, b)))
     ]
     frame = MENTIONS.frame(mentions)
-    with closing(Scheduler(Settings(model="stand-in", **settings))) as scheduler:
+    with closing(Scheduler(Settings(model="stand-in", **settings), Cluster())) as scheduler:
         context = scheduler.context()
         aliases = resolve_names(frame, NAME_EMBEDDINGS.frame(), context)
         related = merge.resolve_relationship_mentions(frame, aliases, context)

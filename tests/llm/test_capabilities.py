@@ -10,6 +10,7 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
+from graphrag_assets.cluster.connection import Cluster
 from graphrag_assets.errors import BudgetReached, GraphRAGError
 from graphrag_assets.indexing.scheduler import Scheduler
 from graphrag_assets.llm.errors import JobFailed
@@ -31,7 +32,9 @@ def talk(*prompts, **settings):
     async def ask(prompt):
         replies.append((await scheduler.client.complete(TALK, [{"role": "user", "content": prompt}]))[0].text)
 
-    with closing(Scheduler(Settings(**{"model": "stand-in", "retry_wait": 0.01} | settings))) as scheduler:
+    with closing(
+        Scheduler(Settings(**{"model": "stand-in", "retry_wait": 0.01} | settings), Cluster())
+    ) as scheduler:
         scheduler.context().jobs.concurrently(prompts, ask)
     return replies, scheduler
 

@@ -38,7 +38,7 @@ class Cost:
     def __str__(self) -> str:
         return (
             f"{self.wall:.1f} s wall, {self.cpu:.1f} s CPU, {self.memory:,} MiB "
-            f"(driver: {self.driver_cpu / max(self.cpu, 0.01):.0%} of the CPU, {self.driver_memory:,} MiB)"
+            f"(driver: {self.driver_cpu / max(self.cpu, 0.01):.1%} of the CPU, {self.driver_memory:,} MiB)"
         )
 
 

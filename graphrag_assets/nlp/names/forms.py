@@ -44,6 +44,7 @@ RANKS = lexicon.HONORIFICS | lexicon.NOBLES | lexicon.OFFICES
 GENERATIONS = words("jr sr")
 _VARYING = lexicon.LEGAL_FORMS.union(_ABBREVIATIONS, _NUMERALS, ("us", "uk"))
 _PLAIN_WORDS = re.compile(r"[a-z]{2,}(?: [a-z]{2,})*")
+_SPELT_OUT_PLACES = KNOWN_PLACES - {"us", "usa", "uk"}
 _OPPOSED = [set(two.split("/")) for two in words("jr/sr mr/mrs mr/ms men/women mens/womens king/queen")]
 # Ways of writing other scripts differ in these: Gaddafi and Qaddafi, Busan and Pusan.
 _SOUNDS = str.maketrans("cqgbdzwj", "kkkptsvi", "aeiouyh")
@@ -196,13 +197,10 @@ def must_differ(one: str, other: str) -> bool:
         return _NUMERALS[a] != _NUMERALS[b]
     if is_same_given_name(a, b):
         return False
-    if (
-        {a, b} <= lexicon.DIRECTIONS
-        or {a, b} <= lexicon.KNOWN_PLACES - {"us", "usa", "uk"}
-        or {a, b} in _OPPOSED
-    ):
+    both = {a, b}
+    if both <= lexicon.DIRECTIONS or both <= _SPELT_OUT_PLACES or both in _OPPOSED:
         return a[:4] != b[:4] or len(left) == 1
-    if {a, b} <= lexicon.GIVEN_NAMES and OSA.normalized_similarity(a, b) < 0.6:
+    if both <= lexicon.GIVEN_NAMES and OSA.normalized_similarity(a, b) < 0.6:
         return True
     return _is_near_miss(a, b)
 

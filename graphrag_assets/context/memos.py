@@ -62,13 +62,21 @@ class Memos:
     used: dict[str, Part] = field(default_factory=dict)
 
     def of_parts(
-        self, step: Step, table: Stored, columns: Sequence[str] | pl.Schema, pace: float = _READING_PACE
+        self,
+        step: Step,
+        table: Stored,
+        columns: Sequence[str] | pl.Schema,
+        pace: float = _READING_PACE,
+        only: list[str] | None = None,
     ) -> pl.DataFrame:
-        """A step's results for each of the table's parts, end to end. `pace` is in bytes a CPU second."""
+        """A step's results for each of the table's parts, end to end. `pace` is in bytes a CPU second.
+
+        The step gets the table's `columns`. `only` names the columns to read of its results.
+        """
         types = columns if isinstance(columns, pl.Schema) else table.schema
         schema = pl.Schema({name: types[name] for name in columns})
         found = self.by_part(step, table.parts, table.files, schema, pace)
-        return pl.read_parquet(found) if found else step(schema.to_frame())
+        return pl.read_parquet(found, columns=only) if found else step(schema.to_frame()).select(only or "*")
 
     def by_part(
         self, step: Step, parts: Sequence[Part], files: Parts, schema: pl.Schema, pace: float = _READING_PACE

@@ -216,8 +216,7 @@ def _aliases(named: pl.DataFrame, namesakes: pl.DataFrame) -> pl.DataFrame:
 
 def stored_named_rows(mentions: Stored, context: Context, columns: list[str] | None = None) -> pl.DataFrame:
     step = partial(named_rows, has_model=bool(context.settings.model))
-    found = context.driver.memos.by_part(step, mentions.parts, mentions.files, mentions.schema, _PACE)
-    return pl.read_parquet(found, columns=columns) if found else step(mentions.schema.to_frame())
+    return context.driver.memos.of_parts(step, mentions, mentions.schema, _PACE, only=columns)
 
 
 def resolve_stored(
